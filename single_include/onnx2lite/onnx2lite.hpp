@@ -5953,12 +5953,12 @@ inline Value reshape_operand(Graph& graph, Shape shape) {
 
 /// False if no open sizes give `shape` so many elements.
 inline bool may_hold(const Shape& shape, Dim count) {
-  const Dim room = product(shape);
-  if (room.is_known() || !count.is_known()) return !surely_differ(count, room);
+  const Dim capacity = product(shape);
+  if (surely_differ(count, capacity)) return false;
   const auto divides = [&](Dim size) {
     return !size.is_known() || size == 0 || count.number() % size.number() == 0;
   };
-  return !surely_differ(count, room) && all_of(shape, divides);
+  return capacity.is_known() || !count.is_known() || all_of(shape, divides);
 }
 
 inline Value reshape(Value x, const Shape& shape) {
@@ -5972,6 +5972,13 @@ inline Value reshape(Value x, const Shape& shape) {
 inline Value flatten(Value x) { return reshape(x, {x.size()}); }
 inline Value unsqueeze(Value x, int axis) { return reshape(x, x.shape().inserted(axis, 1)); }
 inline Value with_rank(Value x, int rank) { return reshape(x, padded_to(x.shape(), rank)); }
+
+/// Makes one axis of those from `first` up to, but without, `last`.
+inline Value merge_axes(Value x, int first, int last) {
+  const Shape& shape = x.shape();
+  return reshape(x,
+                 shape.first(first) + Shape{product(shape.range(first, last))} + shape.from(last));
+}
 
 inline Value squeeze(Value x, const Axes& axes) {
   return reshape(x, pick(x.shape(), other_axes(axes, x.rank())));
@@ -6150,10 +6157,9 @@ struct Operand {
     const Constant& constant = *e.operands[index];
     const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
     step = constant.size() == 1 ? 0 : 1;
-    array = dense(
-        e.arena,
-        step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape),
-        type);
+    const Constant* repeated =
+        step == 0 ? &constant : broadcast_walk(e.arena, constant, e.shape(index), e.result().shape);
+    array = dense(e.arena, *repeated, type);
   }
 
   Array array;
@@ -6163,7 +6169,7 @@ struct Operand {
 /// False if a number in a formula has saturated, as one from INT64_MAX does.
 inline bool is_exact(Dim dim) { return has_coefficients_up_to(dim, kHuge / 2 - 1); }
 
-/// Whether `type` holds `dim` at every size. The types that sizes come in are taken to.
+/// Whether `type` holds `dim` at every size. Int32 and int64 are assumed to.
 inline bool stays_within(Dim dim, Type type) {
   const Bounds range = bounds_of(dim);
   if (type == Type::Float16 || type == Type::Bfloat16) {
@@ -6192,8 +6198,7 @@ inline Symbol of_symbols(const Node& node, Dim a, Dim b) {
   return dim;
 }
 
-/// 2h / h is NaN at 0. Models mean a scale of 2 by it, so h counts as a workload, and that call
-/// fails.
+/// Whether 2h / h may become 2. It is NaN at h = 0, so a call with that size is made to fail.
 inline bool cancels(const Node& division, Dim quotient, Dim divisor) {
   Graph& graph = division.graph();
   if (surely_differ(divisor, 0)) return true;
@@ -6251,6 +6256,10 @@ constexpr bool can_divide(int64_t a, int64_t b) { return b != 0 && (a != INT64_M
 inline void require_same_type(Value a, Value b) {
   require(a.graph(), a.type() == b.type(),
           {"the operands' types differ: ", a.type(), " and ", b.type()});
+}
+
+inline void require_float(Value x) {
+  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
 }
 
 inline Value unary(const Primitive& primitive, Value x, OptionList options = {}) {
@@ -6339,7 +6348,7 @@ inline Value cast(Value x, Type type) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/arithmetic.hpp
-// Arithmetic with broadcasting. Integers wrap. A number beside a Value takes its type.
+// Arithmetic with broadcasting. Integers wrap. A number or a size beside a Value takes its type.
 
 #include <cmath>
 
@@ -6477,6 +6486,23 @@ inline constexpr Primitive kFloor = pointwise::monotone(Builtin::Floor, pointwis
 inline constexpr Primitive kCeil = pointwise::monotone(Builtin::Ceil, pointwise::kCeilRule);
 inline constexpr Primitive kRound = pointwise::monotone(Builtin::Round, pointwise::kRoundRule);
 
+/// A size as a scalar of the type of `x`.
+inline Value dim_like(Value x, Dim dim) { return dim_scalar(x.graph(), dim, x.type()); }
+
+/// A number or a size as an operand.
+class Scalar {
+ public:
+  template <class T, class = std::enable_if_t<std::is_convertible_v<T, double>>>
+  Scalar(T number) : number_(static_cast<double>(number)) {}
+  Scalar(Dim size) : size_(size) {}
+
+  Value like(Value x) const { return size_ ? dim_like(x, *size_) : scalar_like(x, number_); }
+
+ private:
+  double number_ = 0;
+  std::optional<Dim> size_;
+};
+
 // A constant goes second in + and *, so that rules look for it in one place.
 
 inline Value operator+(Value a, Value b) {
@@ -6498,23 +6524,25 @@ inline Value operator/(Value a, Value b) {
 }
 inline Value operator-(Value x) { return pointwise::unary(kNeg, x); }
 
-inline Value operator+(Value a, double b) { return a + scalar_like(a, b); }
-inline Value operator-(Value a, double b) { return a - scalar_like(a, b); }
-inline Value operator*(Value a, double b) { return a * scalar_like(a, b); }
-inline Value operator/(Value a, double b) { return a / scalar_like(a, b); }
-inline Value operator-(double a, Value b) { return scalar_like(b, a) - b; }
-inline Value operator/(double a, Value b) { return scalar_like(b, a) / b; }
-
-/// A size as a scalar of the type of `x`.
-inline Value dim_like(Value x, Dim dim) { return dim_scalar(x.graph(), dim, x.type()); }
+inline Value operator+(Value a, Scalar b) { return a + b.like(a); }
+inline Value operator-(Value a, Scalar b) { return a - b.like(a); }
+inline Value operator*(Value a, Scalar b) { return a * b.like(a); }
+inline Value operator/(Value a, Scalar b) { return a / b.like(a); }
+inline Value operator-(Scalar a, Value b) { return a.like(b) - b; }
+inline Value operator/(Scalar a, Value b) { return a.like(b) / b; }
 
 inline Value floor_div(Value a, Value b) { return pointwise::binary(kFloorDiv, a, b); }
 /// The remainder with the divisor's sign.
 inline Value floor_mod(Value a, Value b) { return pointwise::binary(kFloorMod, a, b); }
 inline Value maximum(Value a, Value b) { return pointwise::binary(kMaximum, a, b); }
 inline Value minimum(Value a, Value b) { return pointwise::binary(kMinimum, a, b); }
-inline Value maximum(Value a, double b) { return maximum(a, scalar_like(a, b)); }
-inline Value minimum(Value a, double b) { return minimum(a, scalar_like(a, b)); }
+inline Value floor_div(Value a, Scalar b) { return floor_div(a, b.like(a)); }
+inline Value floor_mod(Value a, Scalar b) { return floor_mod(a, b.like(a)); }
+inline Value maximum(Value a, Scalar b) { return maximum(a, b.like(a)); }
+inline Value minimum(Value a, Scalar b) { return minimum(a, b.like(a)); }
+
+/// The addend may be null.
+inline Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
 
 inline Value square(Value x) { return is_float(x.type()) ? pointwise::unary(kSquare, x) : x * x; }
 inline Value floor(Value x) { return is_float(x.type()) ? pointwise::unary(kFloor, x) : x; }
@@ -6538,14 +6566,15 @@ ONNX2LITE_DETAIL_END
 // Comparisons, logic on bools and bits, and the choice between two tensors.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace pointwise {
 
 inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
+inline Dim one_if_equal(Dim a, Dim b) { return clamp(1 - one_if_different(a, b), 0, 1); }
 
-inline constexpr ElementRule kEqualRule{
-    [](double a, double b) { return a == b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a == b); },
-    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
+namespace pointwise {
+
+inline constexpr ElementRule kEqualRule{[](double a, double b) { return a == b ? 1.0 : 0.0; },
+                                        [](int64_t a, int64_t b) { return Integer(a == b); },
+                                        [](Dim a, Dim b) { return Symbol(one_if_equal(a, b)); }};
 inline constexpr ElementRule kNotEqualRule{
     [](double a, double b) { return a != b ? 1.0 : 0.0; },
     [](int64_t a, int64_t b) { return Integer(a != b); },
@@ -6632,11 +6661,12 @@ inline Value operator<=(Value a, Value b) {
 inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 
-inline Value equal(Value a, double b) { return equal(a, scalar_like(a, b)); }
-inline Value not_equal(Value a, double b) { return not_equal(a, scalar_like(a, b)); }
-inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
-inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
-inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
+inline Value equal(Value a, Scalar b) { return equal(a, b.like(a)); }
+inline Value not_equal(Value a, Scalar b) { return not_equal(a, b.like(a)); }
+inline Value operator<(Value a, Scalar b) { return a < b.like(a); }
+inline Value operator<=(Value a, Scalar b) { return a <= b.like(a); }
+inline Value operator>(Value a, Scalar b) { return a > b.like(a); }
+inline Value operator>=(Value a, Scalar b) { return a >= b.like(a); }
 
 inline Value logical_not(Value x) {
   if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->data().current();
@@ -6645,9 +6675,8 @@ inline Value logical_not(Value x) {
 
 inline Value logical_and(Value a, Value b) {
   if (pointwise::is_neutral(a, 1, b)) return b;
-  return pointwise::is_neutral(b, 1, a)
-             ? a
-             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
+  if (pointwise::is_neutral(b, 1, a)) return a;
+  return pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
 }
 
 inline Value logical_or(Value a, Value b) {
@@ -6655,6 +6684,7 @@ inline Value logical_or(Value a, Value b) {
   if (pointwise::is_neutral(b, 0, a)) return a;
   return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
 }
+
 inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
 inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
 
@@ -6811,8 +6841,8 @@ inline Value broadcast_to(Value x, const Shape& shape) {
   }
   require(x.graph(), fits, {"cannot broadcast ", x.shape(), " to ", shape});
   x = reshape(x, from);
-  return from == shape ? x
-                       : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
+  if (from == shape) return x;
+  return emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
 }
 
 /// `x` without the repeats that broadcasting makes.
@@ -6834,8 +6864,8 @@ inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
 inline Value tile(Value x, const Shape& times) {
   Shape shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * times[axis];
-  return shape == x.shape() ? x
-                            : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
+  if (shape == x.shape()) return x;
+  return emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
 }
 
 inline const Constant* evaluate_range(const Evaluation& e) {
@@ -6890,16 +6920,16 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   const Array positions = e.input(1);
   // Encoded weights stay encoded if one scale serves them all.
   Constant result = *e.operands[0];
-  const bool is_plain =
+  const bool has_many_scales =
       any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
-  const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
+  const Array data = has_many_scales ? e.input(0) : dense(e.arena, result.raw(), result.stored);
   const Array picked = e.allocate(data.type());
   for (int64_t i = 0; i * width < picked.size(); ++i) {
     const int64_t position = positions.integer(i % positions.size());
     e.require_position(position, length);
     picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
   }
-  if (is_plain) return e.finish(picked);
+  if (has_many_scales) return e.finish(picked);
   result.store_in(*e.finish(picked));
   return e.arena.make(result);
 }
@@ -7101,7 +7131,7 @@ inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value
   return slice(pad(x, added_before, added_after, filler), first, shape);
 }
 
-/// Puts `step - 1` zeros behind each element of an axis.
+/// Puts `step - 1` zeros after each element of an axis.
 inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;
   return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
@@ -7126,6 +7156,386 @@ inline PadWidths widths_of(const Node& padding) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/node_axes.hpp
+// Which axes a node works on, and how to emit it again with those arranged otherwise.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  Axes axes;
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != node.data().dim(axis)) axes.push_back(axis);
+      }
+      return axes;
+    case AxisRule::ListedAxes:
+      return axes_in(node.axes());
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option(option::kAxis).integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return axes;
+  }
+}
+
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  return product(pick(reduction.data().shape(), axes_in(reduction.axes())));
+}
+
+/// The row of a table that leaves an axis of this length alone.
+inline Dim identity_row(Role table, Dim length) {
+  switch (table) {
+    case Role::Factors:
+      return 1;
+    case Role::Sizes:
+      return length.is_known() ? length : -1;
+    case Role::Ends:
+      return length.is_known() ? length : INT32_MAX;
+    case Role::NewShape:
+      return length;
+    default:
+      return 0;
+  }
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  Axes now_worked;
+  for (int i = 0; i < sources.size(); ++i) {
+    if (contains(worked, sources[i])) now_worked.push_back(i);
+  }
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : identity_row(role_of(node, k), shape[axis]);
+    });
+  }
+  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.reason = node.reason;
+  fresh.lacks_integer_form = node.lacks_integer_form;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
+    set_option(fresh, option::kAxis, now_worked[0]);
+  return emit(fresh);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/reduce.hpp
+// Reductions and running sums. A reduced axis stays, with length 1; squeeze() drops it.
+
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+inline constexpr OptionsTable kReducerOptions = options_table(UnionTag{27}, option::kKeepDims);
+inline constexpr OptionsTable kArgMaxOptions = options_table(UnionTag{40}, option::kOutputType);
+inline constexpr OptionsTable kArgMinOptions = options_table(UnionTag{57}, option::kOutputType);
+inline constexpr OptionsTable kCumsumOptions =
+    options_table(UnionTag{102}, option::kExclusive, option::kReverse);
+
+namespace reducing {
+
+/// How two elements become one. Bools are the integers 0 and 1.
+enum class Step { Add, Multiply, Maximum, Minimum };
+
+constexpr Step step_of(Builtin builtin) {
+  if (builtin == Builtin::ReduceProd) return Step::Multiply;
+  if (builtin == Builtin::ReduceMax || builtin == Builtin::ReduceAny) return Step::Maximum;
+  if (builtin == Builtin::ReduceMin || builtin == Builtin::ReduceAll) return Step::Minimum;
+  return Step::Add;
+}
+
+/// A formula does not wrap, as sums in narrow and unsigned types do.
+constexpr bool folds_symbols(Type type) { return !is_integer(type) || is_size_type(type); }
+
+inline bool is_below(const Array& a, int64_t i, const Array& b, int64_t j) {
+  if (is_float(a.type())) return a.real(i) < b.real(j);
+  const int64_t bias = a.type() == Type::Uint64 ? INT64_MIN : 0;
+  return (a.integer(i) ^ bias) < (b.integer(j) ^ bias);
+}
+
+/// total[i] = step(total[i], x[j]). Integers wrap.
+inline void accumulate(Step step, const Array& total, int64_t i, const Array& x, int64_t j) {
+  const bool adds = step == Step::Add;
+  if (total.type() == kSymbols) {
+    const Dim a = total.dim(i);
+    const Dim b = x.dim(j);
+    if (adds || step == Step::Multiply) return total.set_dim(i, adds ? a + b : a * b);
+    total.set_dim(i, step == Step::Maximum ? maximum(a, b) : minimum(a, b));
+  } else if (step == Step::Maximum || step == Step::Minimum) {
+    const bool is_beyond =
+        step == Step::Maximum ? is_below(total, i, x, j) : is_below(x, j, total, i);
+    if (is_beyond || std::isnan(x.real(j))) total.set_from(i, x, j);
+  } else if (is_float(total.type())) {
+    total.set_real(i, adds ? total.real(i) + x.real(j) : total.real(i) * x.real(j));
+  } else {
+    const auto a = static_cast<uint64_t>(total.integer(i));
+    const auto b = static_cast<uint64_t>(x.integer(j));
+    total.set_integer(i, static_cast<int64_t>(adds ? a + b : a * b));
+  }
+}
+
+/// Reduces `x`, which has elements, from one static shape to another.
+inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from, const Shape& to) {
+  // Floats add up in double, so that long sums lose nothing.
+  const Type type = is_float(x.type()) ? Type::Float64 : x.type();
+  const Array total = Array::allocate(arena, type, product(to).number());
+  // The last axes are all reduced or all kept, so the position of a run is worked out once.
+  const bool reduces_run = to.empty() || to.back() == 1;
+  int64_t run = 1;
+  for (int axis = from.size(); axis-- > 0 && (to[axis] == 1) == reduces_run;)
+    run *= from[axis].number();
+  for (int64_t j = 0; j < x.size(); j += run) {
+    int64_t i = 0;
+    int64_t rest = j;
+    int64_t stride = 1;
+    bool is_first = true;
+    for (int axis = from.size(); axis-- > 0; rest /= from[axis].number()) {
+      const int64_t position = rest % from[axis].number();
+      is_first &= to[axis] != 1 || position == 0;
+      i += position % to[axis].number() * stride;
+      stride *= to[axis].number();
+    }
+    for (int64_t k = 0; k < run; ++k) {
+      const int64_t target = reduces_run ? i : i + k;
+      if (is_first && (k == 0 || !reduces_run)) {
+        total.set_from(target, x, j + k);
+      } else {
+        accumulate(step, total, target, x, j + k);
+      }
+    }
+  }
+  return total;
+}
+
+inline const Constant* evaluate_reduction(const Evaluation& e) {
+  const Array x = e.input(0);
+  if (x.size() == 0) return nullptr;
+  const Array total = reduced(e.arena, step_of(e.node.builtin()), x, e.shape(0), e.result().shape);
+  const int64_t count = e.node.is(Builtin::Mean) ? x.size() / total.size() : 1;
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    if (is_float(x.type())) {
+      result.set_real(i, total.real(i) / to_double(count));
+    } else {
+      result.set_integer(i, total.integer(i) / count);
+    }
+  }
+  return e.finish(result);
+}
+
+/// The elements along one axis at one position of all the others.
+struct Lane {
+  int64_t number;  ///< Counts the lanes in row-major order.
+  int64_t first;
+  int64_t step;
+  int64_t length;
+
+  int64_t operator[](int64_t position) const { return first + position * step; }
+};
+
+inline void for_each_lane(const Shape& shape, int axis, FunctionRef<void(const Lane&)> visit) {
+  const int64_t length = shape[axis].number();
+  const int64_t step = product(shape.from(axis + 1)).number();
+  const int64_t count = product(shape.without(axis)).number();
+  for (int64_t i = 0; i < count; ++i) visit({i, i / step * step * length + i % step, step, length});
+}
+
+inline int listed_axis(const Evaluation& e) { return static_cast<int>(e.input(1).integer(0)); }
+
+inline const Constant* evaluate_position(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  for_each_lane(e.shape(0), listed_axis(e), [&](const Lane& lane) {
+    int64_t best = 0;
+    for (int64_t i = 1; i < lane.length; ++i) {
+      const bool is_better = e.node.is(Builtin::ArgMax) ? is_below(x, lane[best], x, lane[i])
+                                                        : is_below(x, lane[i], x, lane[best]);
+      if (is_better) best = i;
+    }
+    result.set_integer(lane.number, best);
+  });
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_cumsum(const Evaluation& e) {
+  const Array x = e.input(0, e.data_type());
+  const Array result = e.allocate(x.type());
+  const Array total = Array::allocate(e.arena, x.type(), 1);
+  const bool is_exclusive = e.node.option(option::kExclusive).integer() != 0;
+  const bool is_reversed = e.node.option(option::kReverse).integer() != 0;
+  for_each_lane(e.shape(0), listed_axis(e), [&](const Lane& lane) {
+    total.set_integer(0, 0);
+    for (int64_t i = 0; i < lane.length; ++i) {
+      const int64_t at = lane[is_reversed ? lane.length - 1 - i : i];
+      if (is_exclusive) result.set_from(at, total, 0);
+      accumulate(Step::Add, total, 0, x, at);
+      if (!is_exclusive) result.set_from(at, total, 0);
+    }
+  });
+  return e.finish(result);
+}
+
+constexpr Primitive reduction(Builtin builtin) {
+  return describe(builtin)
+      .with_axes(AxisRule::ListedAxes)
+      .with_traits(Trait::kReduces)
+      .with_options(kReducerOptions)
+      .with_evaluator(evaluate_reduction);
+}
+
+/// ARG_MAX or ARG_MIN as TFLite has it: without the axis.
+constexpr Primitive position(Builtin builtin) {
+  return describe(builtin)
+      .with_traits(Trait::kGivesPositions)
+      .with_options(builtin == Builtin::ArgMax ? kArgMaxOptions : kArgMinOptions);
+}
+
+inline constexpr Primitive kSqueezedArgMax = position(Builtin::ArgMax);
+inline constexpr Primitive kSqueezedArgMin = position(Builtin::ArgMin);
+
+inline void lower_position(Node& node) {
+  const Value kept = node.output();
+  const Shape shape = kept.shape().without(axes_in(node.axes())[0]);
+  const Primitive& primitive = node.is(Builtin::ArgMax) ? kSqueezedArgMax : kSqueezedArgMin;
+  replace(node,
+          reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
+}
+
+constexpr Primitive kept_position(Builtin builtin) {
+  return position(builtin)
+      .with_axes(AxisRule::ListedAxes)
+      .with_evaluator(evaluate_position)
+      .with_lowering(lower_position);
+}
+
+/// The reduction of no elements.
+inline Value neutral_element(Graph& graph, Builtin builtin, Type type) {
+  if (builtin == Builtin::Mean) return scalar(graph, type, NAN);
+  const Step step = step_of(builtin);
+  if (step == Step::Add || step == Step::Multiply)
+    return scalar(graph, type, step == Step::Add ? 0 : 1);
+  const bool is_maximum = step == Step::Maximum;
+  if (is_float(type)) return scalar(graph, type, is_maximum ? -HUGE_VAL : HUGE_VAL);
+  const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
+  return integer_scalar(graph, type, is_maximum ? lowest_integer(type) : highest);
+}
+
+inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
+  Graph& graph = x.graph();
+  Shape shape = x.shape();
+  for (const int axis : axes) {
+    require_axis(x, axis);
+    shape[axis] = 1;
+  }
+  Axes long_axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (shape[axis] != x.dim(axis)) long_axes.push_back(axis);
+  }
+  if (long_axes.empty()) return x;
+  if (x.size() == 0)
+    return broadcast_to(neutral_element(graph, primitive.kernel.builtin, x.type()), shape);
+  if (x.is_symbolic() && primitive.kernel.builtin != Builtin::Mean && folds_symbols(x.type())) {
+    const Array dims = reduced(graph.arena, step_of(primitive.kernel.builtin),
+                               dense(graph.arena, *x->constant, kSymbols), x.shape(), shape);
+    return tabulate(graph, x.type(), shape, [&](int64_t i) { return dims.dim(i); });
+  }
+  return emit(primitive, {x, axis_list(graph, long_axes)}, shaped_like(x, shape),
+              {{option::kKeepDims, true}});
+}
+
+inline Value find_position(const Primitive& primitive, Value x, int axis) {
+  require_axis(x, axis);
+  require(x.graph(), x.dim(axis) != 0, {"axis ", axis, " has no elements to choose from"});
+  return emit(primitive, {x, axis_list(x.graph(), {axis})}, {Type::Int32, x.shape().with(axis, 1)},
+              {{option::kOutputType, kInt32InSchema}});
+}
+
+}  // namespace reducing
+
+inline constexpr Primitive kSum =
+    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign).with_values(ValueRule::Sum);
+inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
+inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Product);
+inline constexpr Primitive kReduceMax =
+    reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
+inline constexpr Primitive kReduceMin =
+    reducing::reduction(Builtin::ReduceMin).with_traits(Trait::kSelects);
+inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
+inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
+
+// No axes means no reduction. Axes may repeat and come in any order.
+
+inline Value reduce_sum(Value x, const Axes& axes) { return reducing::reduce(kSum, x, axes); }
+/// The mean of integers is truncated.
+inline Value reduce_mean(Value x, const Axes& axes) { return reducing::reduce(kMean, x, axes); }
+inline Value reduce_prod(Value x, const Axes& axes) {
+  return reducing::reduce(kReduceProd, x, axes);
+}
+inline Value reduce_any(Value x, const Axes& axes) { return reducing::reduce(kReduceAny, x, axes); }
+inline Value reduce_all(Value x, const Axes& axes) { return reducing::reduce(kReduceAll, x, axes); }
+
+inline Value reduce_max(Value x, const Axes& axes) {
+  return x.type() == Type::Bool ? reduce_any(x, axes) : reducing::reduce(kReduceMax, x, axes);
+}
+
+inline Value reduce_min(Value x, const Axes& axes) {
+  return x.type() == Type::Bool ? reduce_all(x, axes) : reducing::reduce(kReduceMin, x, axes);
+}
+
+/// The sum along one axis, without that axis.
+inline Value sum_over(Value x, int axis) { return squeeze(reduce_sum(x, {axis}), {axis}); }
+
+inline constexpr Primitive kArgMax = reducing::kept_position(Builtin::ArgMax);
+inline constexpr Primitive kArgMin = reducing::kept_position(Builtin::ArgMin);
+
+/// The first position of the largest element, as int32.
+inline Value arg_max(Value x, int axis) { return reducing::find_position(kArgMax, x, axis); }
+inline Value arg_min(Value x, int axis) { return reducing::find_position(kArgMin, x, axis); }
+
+inline constexpr Primitive kCumSum = describe(Builtin::CumSum)
+                                         .with_axes(AxisRule::ListedAxes)
+                                         .with_traits(Trait::kIgnoresSign)
+                                         .with_options(kCumsumOptions)
+                                         .with_evaluator(reducing::evaluate_cumsum)
+                                         .with_values(ValueRule::Sum);
+
+/// An exclusive sum leaves out the element itself. A reversed one starts at the end.
+inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_reversed = false) {
+  require_axis(x, axis);
+  return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x,
+              {{option::kExclusive, is_exclusive}, {option::kReverse, is_reversed}});
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/scatter.hpp
 // The builtins that write to computed positions. Positions are int32 and never negative.
 
@@ -7137,20 +7547,14 @@ namespace scattering {
 /// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
 inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
                     int64_t from) {
-  const bool is_real = is_float(result.type());
-  if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
-    const bool is_larger =
-        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
-    if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
-    return;
+  using reducing::Step;
+  const bool is_max = kind == Builtin::UnsortedSegmentMax;
+  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
+    const Step step = kind == Builtin::UnsortedSegmentProd ? Step::Multiply : Step::Add;
+    reducing::accumulate(step, result, to, updates, from);
+  } else if (reducing::is_below(result, to, updates, from) == is_max) {
+    result.copy_from(to, updates, from, 1);
   }
-  const auto reduce = [&](auto a, auto b) {
-    return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
-  };
-  if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
-  result.set_integer(to,
-                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
-                                                 static_cast<uint64_t>(updates.integer(from)))));
 }
 
 /// Sets an element to what `kind` makes of no elements.
@@ -7161,33 +7565,27 @@ inline void start(Builtin kind, const Array& result, int64_t index) {
   } else if (is_float(result.type())) {
     result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
   } else {
-    result.set_integer(index, (is_max ? lowest_integer : highest_integer)(result.type()));
+    const Type type = result.type();
+    const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
+    result.set_integer(index, is_max ? lowest_integer(type) : highest);
   }
 }
 
-inline const Constant* evaluate(const Evaluation& evaluation) {
-  const Builtin kind = evaluation.node.builtin();
-  const Array updates = evaluation.input(0);
-  const Array positions = evaluation.input(1);
-  const Shape& shape = evaluation.result().shape;
+inline const Constant* evaluate(const Evaluation& e) {
+  const Builtin kind = e.node.builtin();
+  const Array updates = e.input(0);
+  const Array positions = e.input(1);
+  const Shape& shape = e.result().shape;
   const int64_t part = product(shape.from(1)).number();
-  const Array result = evaluation.allocate();
+  const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
   for (int64_t row = 0; row * part < updates.size(); ++row) {
     const int64_t position = positions.integer(row);
-    evaluation.require_position(position, shape[0].number());
+    e.require_position(position, shape[0].number());
     for (int64_t i = 0; i < part; ++i)
       combine(kind, result, position * part + i, updates, row * part + i);
   }
-  return evaluation.finish(result);
-}
-
-inline Value segments(const Primitive& primitive, Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
-          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
-  return emit(primitive, {data, ids, dim_scalar(graph, count)},
-              {data.type(), data.shape().with(0, count)});
+  return e.finish(result);
 }
 
 inline const Constant* evaluate_update(const Evaluation& e) {
@@ -7199,36 +7597,38 @@ inline const Constant* evaluate_update(const Evaluation& e) {
   result.copy_from(0, e.input(0, update.type()), 0, result.size());
   const int64_t width = part.back().number();
   for (int64_t first = 0; first < update.size(); first += width) {
-    int64_t place = 0;
+    int64_t offset = 0;
     int64_t step = 1;
     int64_t rest = first;
     for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
       const int64_t position = corner.integer(axis) + rest % part[axis].number();
       e.require_position(position,
                          whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
-      place += position * step;
+      offset += position * step;
       step *= whole[axis].number();
     }
-    result.copy_from(place, update, first, width);
+    result.copy_from(offset, update, first, width);
   }
   return e.finish(result);
 }
 
-constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
+constexpr Primitive primitive(Builtin builtin) {
+  return describe(builtin).with_evaluator(evaluate);
+}
 
 }  // namespace scattering
 
-inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
+inline constexpr Primitive kSegmentSum = scattering::primitive(Builtin::UnsortedSegmentSum)
                                              .with_traits(Trait::kIgnoresSign)
                                              .with_values(ValueRule::Sum);
-inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
+inline constexpr Primitive kSegmentProd = scattering::primitive(Builtin::UnsortedSegmentProd)
                                               .with_traits(Trait::kIgnoresSign)
                                               .with_values(ValueRule::Product);
 // Nothing reads what these two give for an empty segment.
 inline constexpr Primitive kSegmentMax =
-    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
 inline constexpr Primitive kSegmentMin =
-    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
 /// A maximum of which more is known; see segment_last().
 inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
@@ -7244,22 +7644,21 @@ inline Value update_slice(Value x, Value part, Value corner) {
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum of int32 is negative, and other maxima and minima may be anything.
-inline Value segment_sum(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentSum, data, ids, count);
-}
-inline Value segment_prod(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentProd, data, ids, count);
-}
-inline Value segment_max(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMax, data, ids, count);
-}
-inline Value segment_min(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMin, data, ids, count);
+inline Value reduce_segments(const Primitive& primitive, Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
+          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
+  return emit(primitive, {data, ids, dim_scalar(graph, count)},
+              {data.type(), data.shape().with(0, count)});
 }
 
-/// segment_max() of a list of int32 that are not negative and do not fall within a segment.
+inline Value segment_sum(Value data, Value ids, Dim count) {
+  return reduce_segments(kSegmentSum, data, ids, count);
+}
+
+/// The maximum of a list of int32 that are not negative and do not fall within a segment.
 inline Value segment_last(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentLast, data, ids, count);
+  return reduce_segments(kSegmentLast, data, ids, count);
 }
 
 ONNX2LITE_DETAIL_END
@@ -7269,29 +7668,25 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
-  const Array data = evaluation.input(0);
-  const Array result = evaluation.allocate();
-  const int64_t length = evaluation.shape(0).back().number();
-  const int64_t count = evaluation.result().shape.back().number();
-  const auto is_larger = [&](int64_t a, int64_t b) {
-    if (is_float(data.type())) return data.real(a) > data.real(b);
-    if (is_signed(data.type())) return data.integer(a) > data.integer(b);
-    return static_cast<uint64_t>(data.integer(a)) > static_cast<uint64_t>(data.integer(b));
-  };
-  const Span<int64_t> order = evaluation.arena.array<int64_t>(length);
+inline const Constant* evaluate_top_k(const Evaluation& e) {
+  const Array data = e.input(0);
+  const Array result = e.allocate();
+  const int64_t length = e.shape(0).back().number();
+  const int64_t count = e.result().shape.back().number();
+  const auto is_larger = [&](int64_t a, int64_t b) { return reducing::is_below(data, b, data, a); };
+  const Span<int64_t> order = e.arena.array<int64_t>(length);
   for (int64_t row = 0; row * count < result.size(); ++row) {
     std::iota(order.begin(), order.end(), row * length);
-    stable_sort(evaluation.arena, order, is_larger);
+    stable_sort(e.arena, order, is_larger);
     for (int64_t i = 0; i < count; ++i) {
-      if (evaluation.output == 0) {
+      if (e.output == 0) {
         result.copy_from(row * count + i, data, order[i], 1);
       } else {
         result.set_integer(row * count + i, order[i] - row * length);
       }
     }
   }
-  return evaluation.finish(result);
+  return e.finish(result);
 }
 
 inline constexpr Primitive kTopK = describe(Builtin::TopK)
@@ -7489,7 +7884,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// (kernels/internal/types.h, ConvParams and PaddingValues).
 inline constexpr int64_t kLongestStep = INT16_MAX;
 
-/// A window's course along one spatial axis.
+/// How a window slides along one spatial axis.
 struct Slide {
   int64_t kernel = 1;
   int64_t stride = 1;
@@ -7501,7 +7896,11 @@ struct Slide {
   Dim positions(Dim length) const {
     return floor_div(before + length + after - extent(), stride) + 1;
   }
-  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
+  /// The length after a transposed convolution, which cuts the padding off. That may be negative.
+  Dim transposed_length(Dim length) const {
+    return (length - 1) * stride + extent() - before - after;
+  }
+  bool is_identity() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
 
   /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
   Slide padded_same(Dim length) const {
@@ -7509,7 +7908,7 @@ struct Slide {
     return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
   }
 
-  /// Whether TFLite's SAME puts the window at the same places.
+  /// Whether TFLite's SAME puts the window at the same positions.
   bool is_same(Dim length) const {
     const Slide same = padded_same(length);
     return extent() / 2 <= kLongestStep && before == same.before &&
@@ -7522,6 +7921,10 @@ struct Slide {
 };
 
 using Window = PerAxis<Slide>;
+
+inline bool is_identity(const Window& window) {
+  return all_of(window, [](const Slide& slide) { return slide.is_identity(); });
+}
 
 /// The spatial sizes of the result.
 inline Shape window_positions(Value x, const Window& window) {
@@ -7577,6 +7980,32 @@ inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
   const Value y =
       work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
   return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
+}
+
+/// The window of a convolution or pool along axis 1 or 2, with the padding of its mode.
+inline Slide slide_of(const Node& node, int axis) {
+  const auto setting = [&](const OptionKey& height, const OptionKey& width) {
+    return std::max(node.option(axis == 1 ? height : width).integer(), 1);
+  };
+  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
+                                   : setting(option::kFilterH, option::kFilterW),
+                    setting(option::kStrideH, option::kStrideW),
+                    setting(option::kDilationH, option::kDilationW)};
+  return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
+                                                        : slide;
+}
+
+/// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
+/// channels.
+inline std::optional<Window> window_through(const Node& padding, const Node& node) {
+  const auto [before, after] = widths_of(padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  Window window{slide_of(node, 1), slide_of(node, 2)};
+  for (const int i : {0, 1}) {
+    window[i].before = window[i].before + before[1 + i];
+    window[i].after = window[i].after + after[1 + i];
+  }
+  return window;
 }
 
 ONNX2LITE_DETAIL_END
@@ -7657,14 +8086,37 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   return channels_first(emit(node)[0]);
 }
 
+inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
+  Graph& graph = x.graph();
+  const Dim channels = weights.dim(1);
+  Shape wanted{x.dim(0), 0, 0, channels};
+  Shape whole = wanted;
+  bool is_same = true;
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    wanted[1 + i] = slide.transposed_length(x.dim(2 + i));
+    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
+    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
+               slide.before == (slide.kernel - slide.stride) / 2;
+  }
+  if (is_same) whole = wanted;
+  const Value y = emit(kTransposeConv,
+                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+                        bias_or_zeros(bias, x, channels)},
+                       {x.type(), whole},
+                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
+                        {option::kStrideH, window[0].stride},
+                        {option::kStrideW, window[1].stride}});
+  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
+}
+
 inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
                              int64_t groups) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, weights);
-  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  require(graph,
-          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
-              weights.size() != 0,
+  pointwise::require_float(x);
+  const bool fit = !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0;
+  require(graph, fit && weights.size() != 0,
           {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
            x.shape()});
   fixed(x.dim(1));
@@ -7687,11 +8139,9 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
         convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
         {2});
   }
-  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
-    const auto as_plane = [](Value v) {
-      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
-    };
-    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
+  if (is_identity(window.from(1))) {
+    const Value y = convolution(merge_axes(x, 3, x.rank()), merge_axes(weights, 3, weights.rank()),
+                                bias, window.first(2), groups);
     return reshape(y, y.shape().first(3) + x.shape().from(3));
   }
   Value sum;
@@ -7705,39 +8155,6 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
   return sum;
 }
 
-namespace convolutions {
-
-/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
-inline Dim spread_length(const Slide& slide, Dim length) {
-  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
-}
-
-inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
-  Graph& graph = x.graph();
-  const Dim channels = weights.dim(1);
-  Shape wanted{x.dim(0), 0, 0, channels};
-  Shape whole = wanted;
-  bool is_same = true;
-  for (int i = 0; i < 2; ++i) {
-    const Slide& slide = window[i];
-    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
-    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
-    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
-               slide.before == (slide.kernel - slide.stride) / 2;
-  }
-  if (is_same) whole = wanted;
-  const Value y = emit(kTransposeConv,
-                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
-                        bias_or_zeros(bias, x, channels)},
-                       {x.type(), whole},
-                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
-                        {option::kStrideH, window[0].stride},
-                        {option::kStrideW, window[1].stride}});
-  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
-}
-
-}  // namespace convolutions
-
 /// The weights are [C, O / groups, ...].
 inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
                                     int64_t groups) {
@@ -7748,12 +8165,13 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
                    {2});
   }
   const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
-           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+    const bool only_crops =
+        surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+    return only_crops && slide.extent() == slide.kernel &&
+           std::max(slide.kernel, slide.stride) <= kLongestStep;
   };
-  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
+  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin))
     return convolutions::planar_transposed(x, weights, bias, window);
-  }
   // Otherwise: spread the input out, and convolve with the mirrored kernel.
   const Shape kernel = weights.shape().from(2);
   const Dim inputs = floor_div(weights.dim(0), groups);
@@ -7778,96 +8196,6 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
 /// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
 inline bool needs_bias_like_weights(const Node& node) {
   return weighted(node) && node.has_option(option::kPadding);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/node_axes.hpp
-// Which axes a node works on, and how to emit it again with those arranged otherwise.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  Axes axes;
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.data().dim(axis)) axes.push_back(axis);
-      }
-      return axes;
-    case AxisRule::ListedAxes:
-      return axes_in(node.axes());
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option(option::kAxis).integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return axes;
-  }
-}
-
-/// How many elements go into each result of a reduction.
-inline Dim count_of_terms(const Node& reduction) {
-  return product(pick(reduction.data().shape(), axes_in(reduction.axes())));
-}
-
-/// The row of a table that leaves an axis of this length alone.
-inline Dim identity_row(Role table, Dim length) {
-  switch (table) {
-    case Role::Factors:
-      return 1;
-    case Role::Sizes:
-      return length.is_known() ? length : -1;
-    case Role::Ends:
-      return length.is_known() ? length : INT32_MAX;
-    case Role::NewShape:
-      return length;
-    default:
-      return 0;
-  }
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : identity_row(role_of(node, k), shape[axis]);
-    });
-  }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.reason = node.reason;
-  fresh.lacks_integer_form = node.lacks_integer_form;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
-    set_option(fresh, option::kAxis, now_worked[0]);
-  return emit(fresh);
 }
 
 ONNX2LITE_DETAIL_END
@@ -8265,7 +8593,7 @@ inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
 inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
 
 inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  require_float(x);
   return unary(primitive, x, options);
 }
 
@@ -8497,26 +8825,23 @@ enum class Alignment { Origin, Centers, Corners };
 
 inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
                          Alignment alignment) {
-  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
-                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
-  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
-  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
-  return emit(node)[0];
+  return emit(primitive, {x, dim_list(x.graph(), {height, width})},
+              {x.type(), {x.dim(0), height, width, x.dim(3)}},
+              {{option::kAlignCorners, alignment == Alignment::Corners},
+               {option::kHalfPixelCenters, alignment == Alignment::Centers}});
 }
 
 /// The pixel that RESIZE_NEAREST_NEIGHBOR takes (reference/resize_nearest_neighbor.h); -1 where its
 /// fixed-point variant for 8 bits takes another (optimized_ops.h).
-inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
+inline int64_t nearest_pixel(int64_t position, int64_t from, int64_t to, Alignment alignment) {
   const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
   const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
   const float source =
-      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
+      (static_cast<float>(position) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
   const int64_t pixel =
       std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
-  return alignment != Alignment::Origin ||
-                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
-             ? pixel
-             : -1;
+  const int64_t in_fixed_point = std::min(position * ((from << 16) / to + 1) >> 16, from - 1);
+  return alignment != Alignment::Origin || pixel == in_fixed_point ? pixel : -1;
 }
 
 inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
@@ -10546,293 +10871,6 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/reduce.hpp
-// Reductions and running sums. A reduced axis stays, with length 1; squeeze() drops it.
-
-#include <cmath>
-
-ONNX2LITE_DETAIL_BEGIN
-inline constexpr OptionsTable kReducerOptions = options_table(UnionTag{27}, option::kKeepDims);
-inline constexpr OptionsTable kArgMaxOptions = options_table(UnionTag{40}, option::kOutputType);
-inline constexpr OptionsTable kArgMinOptions = options_table(UnionTag{57}, option::kOutputType);
-inline constexpr OptionsTable kCumsumOptions =
-    options_table(UnionTag{102}, option::kExclusive, option::kReverse);
-
-namespace reducing {
-
-/// How two elements become one. Bools are the integers 0 and 1.
-enum class Step { Add, Multiply, Maximum, Minimum };
-
-constexpr Step step_of(Builtin builtin) {
-  if (builtin == Builtin::ReduceProd) return Step::Multiply;
-  if (builtin == Builtin::ReduceMax || builtin == Builtin::ReduceAny) return Step::Maximum;
-  if (builtin == Builtin::ReduceMin || builtin == Builtin::ReduceAll) return Step::Minimum;
-  return Step::Add;
-}
-
-/// A formula does not wrap, as sums in narrow and unsigned types do.
-constexpr bool folds_symbols(Type type) { return !is_integer(type) || is_size_type(type); }
-
-inline bool is_below(const Array& a, int64_t i, const Array& b, int64_t j) {
-  if (is_float(a.type())) return a.real(i) < b.real(j);
-  const int64_t bias = a.type() == Type::Uint64 ? INT64_MIN : 0;
-  return (a.integer(i) ^ bias) < (b.integer(j) ^ bias);
-}
-
-/// total[i] = step(total[i], x[j]). Integers wrap.
-inline void accumulate(Step step, const Array& total, int64_t i, const Array& x, int64_t j) {
-  const bool adds = step == Step::Add;
-  if (total.type() == kSymbols) {
-    const Dim a = total.dim(i);
-    const Dim b = x.dim(j);
-    if (adds || step == Step::Multiply) return total.set_dim(i, adds ? a + b : a * b);
-    total.set_dim(i, step == Step::Maximum ? maximum(a, b) : minimum(a, b));
-  } else if (step == Step::Maximum || step == Step::Minimum) {
-    const bool is_beyond =
-        step == Step::Maximum ? is_below(total, i, x, j) : is_below(x, j, total, i);
-    if (is_beyond || std::isnan(x.real(j))) total.set_from(i, x, j);
-  } else if (is_float(total.type())) {
-    total.set_real(i, adds ? total.real(i) + x.real(j) : total.real(i) * x.real(j));
-  } else {
-    const auto a = static_cast<uint64_t>(total.integer(i));
-    const auto b = static_cast<uint64_t>(x.integer(j));
-    total.set_integer(i, static_cast<int64_t>(adds ? a + b : a * b));
-  }
-}
-
-/// Reduces `x`, which has elements, from one static shape to another.
-inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from, const Shape& to) {
-  // Floats add up in double, so that long sums lose nothing.
-  const Type type = is_float(x.type()) ? Type::Float64 : x.type();
-  const Array total = Array::allocate(arena, type, product(to).number());
-  // The last axes are all reduced or all kept, so the place of a run is worked out once.
-  const bool reduces_run = to.empty() || to.back() == 1;
-  int64_t run = 1;
-  for (int axis = from.size(); axis-- > 0 && (to[axis] == 1) == reduces_run;)
-    run *= from[axis].number();
-  for (int64_t j = 0; j < x.size(); j += run) {
-    int64_t i = 0;
-    int64_t rest = j;
-    int64_t stride = 1;
-    bool is_first = true;
-    for (int axis = from.size(); axis-- > 0; rest /= from[axis].number()) {
-      const int64_t position = rest % from[axis].number();
-      is_first &= to[axis] != 1 || position == 0;
-      i += position % to[axis].number() * stride;
-      stride *= to[axis].number();
-    }
-    for (int64_t k = 0; k < run; ++k) {
-      const int64_t place = reduces_run ? i : i + k;
-      if (is_first && (k == 0 || !reduces_run)) {
-        total.set_from(place, x, j + k);
-      } else {
-        accumulate(step, total, place, x, j + k);
-      }
-    }
-  }
-  return total;
-}
-
-inline const Constant* evaluate_reduction(const Evaluation& e) {
-  const Array x = e.input(0);
-  if (x.size() == 0) return nullptr;
-  const Array total = reduced(e.arena, step_of(e.node.builtin()), x, e.shape(0), e.result().shape);
-  const int64_t count = e.node.is(Builtin::Mean) ? x.size() / total.size() : 1;
-  const Array result = e.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) {
-    if (is_float(x.type())) {
-      result.set_real(i, total.real(i) / to_double(count));
-    } else {
-      result.set_integer(i, total.integer(i) / count);
-    }
-  }
-  return e.finish(result);
-}
-
-/// The elements along one axis at one position of all the others.
-struct Lane {
-  int64_t number;  ///< Counts the lanes in row-major order.
-  int64_t first;
-  int64_t step;
-  int64_t length;
-
-  int64_t operator[](int64_t position) const { return first + position * step; }
-};
-
-inline void for_each_lane(const Shape& shape, int axis, FunctionRef<void(const Lane&)> visit) {
-  const int64_t length = shape[axis].number();
-  const int64_t step = product(shape.from(axis + 1)).number();
-  const int64_t count = product(shape.without(axis)).number();
-  for (int64_t i = 0; i < count; ++i) visit({i, i / step * step * length + i % step, step, length});
-}
-
-inline int listed_axis(const Evaluation& e) { return static_cast<int>(e.input(1).integer(0)); }
-
-inline const Constant* evaluate_position(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  for_each_lane(e.shape(0), listed_axis(e), [&](const Lane& lane) {
-    int64_t best = 0;
-    for (int64_t i = 1; i < lane.length; ++i) {
-      const bool is_better = e.node.is(Builtin::ArgMax) ? is_below(x, lane[best], x, lane[i])
-                                                        : is_below(x, lane[i], x, lane[best]);
-      if (is_better) best = i;
-    }
-    result.set_integer(lane.number, best);
-  });
-  return e.finish(result);
-}
-
-inline const Constant* evaluate_cumsum(const Evaluation& e) {
-  const Array x = e.input(0, e.data_type());
-  const Array result = e.allocate(x.type());
-  const Array total = Array::allocate(e.arena, x.type(), 1);
-  const bool is_exclusive = e.node.option(option::kExclusive).integer() != 0;
-  const bool is_reversed = e.node.option(option::kReverse).integer() != 0;
-  for_each_lane(e.shape(0), listed_axis(e), [&](const Lane& lane) {
-    total.set_integer(0, 0);
-    for (int64_t i = 0; i < lane.length; ++i) {
-      const int64_t at = lane[is_reversed ? lane.length - 1 - i : i];
-      if (is_exclusive) result.set_from(at, total, 0);
-      accumulate(Step::Add, total, 0, x, at);
-      if (!is_exclusive) result.set_from(at, total, 0);
-    }
-  });
-  return e.finish(result);
-}
-
-constexpr Primitive reduction(Builtin builtin) {
-  return describe(builtin)
-      .with_axes(AxisRule::ListedAxes)
-      .with_traits(Trait::kReduces)
-      .with_options(kReducerOptions)
-      .with_evaluator(evaluate_reduction);
-}
-
-/// ARG_MAX or ARG_MIN as TFLite has it: without the axis.
-constexpr Primitive position(Builtin builtin) {
-  return describe(builtin)
-      .with_traits(Trait::kGivesPositions)
-      .with_options(builtin == Builtin::ArgMax ? kArgMaxOptions : kArgMinOptions);
-}
-
-inline constexpr Primitive kSqueezedArgMax = position(Builtin::ArgMax);
-inline constexpr Primitive kSqueezedArgMin = position(Builtin::ArgMin);
-
-inline void lower_position(Node& node) {
-  const Value kept = node.output();
-  const Shape shape = kept.shape().without(axes_in(node.axes())[0]);
-  const Primitive& primitive = node.is(Builtin::ArgMax) ? kSqueezedArgMax : kSqueezedArgMin;
-  replace(node,
-          reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
-}
-
-constexpr Primitive kept_position(Builtin builtin) {
-  return position(builtin)
-      .with_axes(AxisRule::ListedAxes)
-      .with_evaluator(evaluate_position)
-      .with_lowering(lower_position);
-}
-
-/// The reduction of no elements.
-inline Value neutral_element(Graph& graph, Builtin builtin, Type type) {
-  if (builtin == Builtin::Mean) return scalar(graph, type, NAN);
-  const Step step = step_of(builtin);
-  if (step == Step::Add || step == Step::Multiply)
-    return scalar(graph, type, step == Step::Add ? 0 : 1);
-  const bool is_maximum = step == Step::Maximum;
-  if (is_float(type)) return scalar(graph, type, is_maximum ? -HUGE_VAL : HUGE_VAL);
-  const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
-  return integer_scalar(graph, type, is_maximum ? lowest_integer(type) : highest);
-}
-
-inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
-  Graph& graph = x.graph();
-  Shape shape = x.shape();
-  for (const int axis : axes) {
-    require_axis(x, axis);
-    shape[axis] = 1;
-  }
-  Axes long_axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (shape[axis] != x.dim(axis)) long_axes.push_back(axis);
-  }
-  if (long_axes.empty()) return x;
-  if (x.size() == 0)
-    return broadcast_to(neutral_element(graph, primitive.kernel.builtin, x.type()), shape);
-  if (x.is_symbolic() && primitive.kernel.builtin != Builtin::Mean && folds_symbols(x.type())) {
-    const Array dims = reduced(graph.arena, step_of(primitive.kernel.builtin),
-                               dense(graph.arena, *x->constant, kSymbols), x.shape(), shape);
-    return tabulate(graph, x.type(), shape, [&](int64_t i) { return dims.dim(i); });
-  }
-  return emit(primitive, {x, axis_list(graph, long_axes)}, shaped_like(x, shape),
-              {{option::kKeepDims, true}});
-}
-
-inline Value find_position(const Primitive& primitive, Value x, int axis) {
-  require_axis(x, axis);
-  require(x.graph(), x.dim(axis) != 0, {"axis ", axis, " has no elements to choose from"});
-  return emit(primitive, {x, axis_list(x.graph(), {axis})}, {Type::Int32, x.shape().with(axis, 1)},
-              {{option::kOutputType, kInt32InSchema}});
-}
-
-}  // namespace reducing
-
-inline constexpr Primitive kSum =
-    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign).with_values(ValueRule::Sum);
-inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
-inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd)
-                                             .with_traits(Trait::kIgnoresSign)
-                                             .with_values(ValueRule::Product);
-inline constexpr Primitive kReduceMax =
-    reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
-inline constexpr Primitive kReduceMin =
-    reducing::reduction(Builtin::ReduceMin).with_traits(Trait::kSelects);
-inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
-inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
-
-// No axes means no reduction. Axes may repeat and come in any order.
-
-inline Value reduce_sum(Value x, const Axes& axes) { return reducing::reduce(kSum, x, axes); }
-/// The mean of integers is truncated.
-inline Value reduce_mean(Value x, const Axes& axes) { return reducing::reduce(kMean, x, axes); }
-inline Value reduce_prod(Value x, const Axes& axes) {
-  return reducing::reduce(kReduceProd, x, axes);
-}
-inline Value reduce_any(Value x, const Axes& axes) { return reducing::reduce(kReduceAny, x, axes); }
-inline Value reduce_all(Value x, const Axes& axes) { return reducing::reduce(kReduceAll, x, axes); }
-
-inline Value reduce_max(Value x, const Axes& axes) {
-  return x.type() == Type::Bool ? reduce_any(x, axes) : reducing::reduce(kReduceMax, x, axes);
-}
-
-inline Value reduce_min(Value x, const Axes& axes) {
-  return x.type() == Type::Bool ? reduce_all(x, axes) : reducing::reduce(kReduceMin, x, axes);
-}
-
-inline constexpr Primitive kArgMax = reducing::kept_position(Builtin::ArgMax);
-inline constexpr Primitive kArgMin = reducing::kept_position(Builtin::ArgMin);
-
-/// The first position of the largest element, as int32.
-inline Value arg_max(Value x, int axis) { return reducing::find_position(kArgMax, x, axis); }
-inline Value arg_min(Value x, int axis) { return reducing::find_position(kArgMin, x, axis); }
-
-inline constexpr Primitive kCumSum = describe(Builtin::CumSum)
-                                         .with_axes(AxisRule::ListedAxes)
-                                         .with_traits(Trait::kIgnoresSign)
-                                         .with_options(kCumsumOptions)
-                                         .with_evaluator(reducing::evaluate_cumsum)
-                                         .with_values(ValueRule::Sum);
-
-/// An exclusive sum leaves out the element itself. A reversed one starts at the end.
-inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_reversed = false) {
-  require_axis(x, axis);
-  return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x,
-              {{option::kExclusive, is_exclusive}, {option::kReverse, is_reversed}});
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/pooling.hpp
 // Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
 
@@ -10857,6 +10895,9 @@ namespace pooling {
 /// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
 inline Value planar(const Primitive& primitive, Value x, const Window& window,
                     bool may_skip_padding) {
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, may_skip_padding),
+                   {2});
   const Slide h = window[0];
   const Slide w = window[1];
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
@@ -10878,11 +10919,11 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
   window_positions(x, window);
   for (int i = 0; i < window.size(); ++i) {
     const Slide slide = window[i];
-    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams).
-    if (slide.is_idle() ||
-        (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2))
-      continue;
-    if (slide.dilation == 1 && slide.kernel > 2 && i >= window.size() - 2) continue;
+    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams), so a short
+    // one is done by slices.
+    const bool skips_cells = slide.kernel <= 2 && slide.stride > slide.kernel;
+    const bool suits_builtin = i >= window.size() - 2 && slide.dilation == 1 && !skips_cells;
+    if (slide.is_identity() || suits_builtin) continue;
     Value total;
     for (int64_t tap = 0; tap < slide.kernel; ++tap) {
       const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
@@ -10892,10 +10933,8 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
     x = is_max ? total : total * (1.0 / to_double(slide.kernel));
     window[i] = {};
   }
-  if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
-  if (window.size() == 1)
-    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
-  if (window.size() == 2) return planar(primitive, x, window, is_max);
+  if (is_identity(window)) return x;
+  if (window.size() <= 2) return planar(primitive, x, window, is_max);
   return with_depth_in_batch(
       x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
 }
@@ -10918,24 +10957,19 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
   }
   window_positions(x, window);
   if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
-  if (is_builtin && window.size() == 2) return pooling::planar(kAveragePool2D, x, window, true);
-  if (is_builtin)
-    return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true),
-                   {2});
+  if (is_builtin) return pooling::planar(kAveragePool2D, x, window, true);
 
   const Value means = pooling::separable(kAveragePool2D, x, window);
   Value correction = scalar_like(x, 1);
   for (int i = 0; i < window.size(); ++i) {
     const Slide& slide = window[i];
     if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts =
-        unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
-    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) -
-                                  dim_scalar(graph, slide.before));
-    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
-                                     cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
+    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * slide.stride;
+    const Value cells = starts + (iota(graph, slide.kernel) * slide.dilation - slide.before);
+    const Value counts =
+        logical_and(cells >= -counted[i].before, cells < x.dim(2 + i) + counted[i].after);
     const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction = correction * along_axis(to_double(slide.kernel) / count, 2 + i, x.rank());
+    correction = correction * along_axis(slide.kernel / count, 2 + i, x.rank());
   }
   return means * correction;
 }
@@ -11930,39 +11964,6 @@ inline int64_t multiply_accumulates(const Node& node) {
       (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
   return saturating_multiply(known_size(positions.without(positions.size() - 1)),
                              known_size(node.inputs[at->weights].shape()));
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/slides.hpp
-// Reads the window back from a convolution or pool.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Its course along axis 1 or 2, with the padding that its mode stands for.
-inline Slide slide_of(const Node& node, int axis) {
-  const auto setting = [&](const OptionKey& height, const OptionKey& width) {
-    return std::max(node.option(axis == 1 ? height : width).integer(), 1);
-  };
-  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
-                                   : setting(option::kFilterH, option::kFilterW),
-                    setting(option::kStrideH, option::kStrideW),
-                    setting(option::kDilationH, option::kDilationW)};
-  return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
-                                                        : slide;
-}
-
-/// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
-/// channels.
-inline std::optional<Window> window_through(const Node& padding, const Node& node) {
-  const auto [before, after] = widths_of(padding);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
-  Window window{slide_of(node, 1), slide_of(node, 2)};
-  for (const int i : {0, 1}) {
-    window[i].before = window[i].before + before[1 + i];
-    window[i].after = window[i].after + after[1 + i];
-  }
-  return window;
 }
 
 ONNX2LITE_DETAIL_END
@@ -14450,17 +14451,13 @@ ONNX2LITE_DETAIL_BEGIN
 /// L2_NORMALIZATION divides by no less than this (kernels/l2norm.cc).
 inline constexpr double kLeastL2Norm = 1e-6;
 
-namespace lanewise {
-
-inline Value along(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
+inline Value on_last_axis(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
   require_axis(x, axis);
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  pointwise::require_float(x);
   const int last = x.rank() - 1;
   const Value moved = move_axis(x, axis, last);
   return move_axis(emit(primitive, {moved}, *moved, options), last, axis);
 }
-
-}  // namespace lanewise
 
 inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
 inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
@@ -14470,13 +14467,13 @@ inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)
                                           .with_options(kSoftmaxOptions);
 
 inline Value softmax(Value x, int axis) {
-  return lanewise::along(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
+  return on_last_axis(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
 }
 
 inline constexpr Primitive kLogSoftmax =
     describe(Builtin::LogSoftmax).with_axes(AxisRule::LastAxis);
 
-inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
+inline Value log_softmax(Value x, int axis) { return on_last_axis(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
 inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
@@ -14487,9 +14484,7 @@ inline constexpr Primitive kL2Normalization = describe(Builtin::L2Normalization)
                                                   .with_options(kL2NormOptions);
 
 /// x / max(norm, kLeastL2Norm)
-inline Value l2_normalization(Value x, int axis) {
-  return lanewise::along(kL2Normalization, x, axis);
-}
+inline Value l2_normalization(Value x, int axis) { return on_last_axis(kL2Normalization, x, axis); }
 
 ONNX2LITE_DETAIL_END
 
@@ -19979,6 +19974,8 @@ class Call {
                      : Span<std::string_view>();
   }
 
+  Value tensor_value(std::string_view name) const { return load_tensor(graph, tensor(name)); }
+
   /// The TensorProto of an attribute.
   Bytes tensor(std::string_view name) const {
     return onnx::message_field(graph.arena, message(name, Kind::Tensor), 5);
@@ -20028,6 +20025,12 @@ class Call {
   /// For integer attributes whose other values ask for something that the builder lacks.
   void accept_only(std::string_view name, int64_t number) const {
     if (integer(name, number) != number) unsupported({"the attribute ", name, " must be ", number});
+  }
+
+  void refuse_inputs_from(int first, int last = INT_MAX) const {
+    for (int i = first; i < input_count() && i <= last; ++i) {
+      if (any_input(i)) unsupported({"input ", i, " is not supported"});
+    }
   }
 
  private:
@@ -26387,21 +26390,22 @@ inline void for_each_seeded(Span<Node* const> nodes, FunctionRef<void(Node&)> vi
   }
 }
 
-/// Emits one of `rounds` copies of a body. In ONNX all rounds draw from one generator, so each copy
-/// of that gets a stream of its own.
-inline void emit_round(Graph& graph, int64_t round, int64_t rounds, FunctionRef<void()> emit_body) {
+/// Emits one of `trip_count` copies of a body. In ONNX all iterations draw from one generator, so
+/// each copy of that gets a stream of its own.
+inline void emit_iteration(Graph& graph, int64_t iteration, int64_t trip_count,
+                           FunctionRef<void()> emit_body) {
   const int first = graph.builder.block->nodes.size();
   emit_body();
   for_each_seeded(Span<Node*>(graph.builder.block->nodes).from(first), [&](Node& node) {
     const int64_t inner_stream = node.option(option::kSeed2).integer() - 1;
-    set_option(node, option::kSeed2, (inner_stream * rounds + round) % INT32_MAX + 1);
+    set_option(node, option::kSeed2, (inner_stream * trip_count + iteration) % INT32_MAX + 1);
   });
 }
 
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/control_flow.hpp
-// Branches and loops. What can be decided while converting leaves no IF or WHILE behind.
+// Branches and loops. What can be decided while converting leaves no IF or WHILE.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -26477,20 +26481,20 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
   return emit(node);
 }
 
-/// What one round of a loop gives.
-struct RoundResult {
+/// What one iteration of a loop gives.
+struct Iteration {
   Values state;
-  Values scanned;  ///< Stacked along a new first axis over all rounds.
-  Value goes_on;   ///< A bool; null stands for true.
+  Values scanned = {};    ///< Stacked along a new first axis over all iterations.
+  Value keep_going = {};  ///< A bool; null stands for true.
 };
 
-/// Its arguments are the round's number, as an int32 scalar, and the state.
-using LoopBody = FunctionRef<RoundResult(Value, Values)>;
+/// Its arguments are the iteration's number, as an int32 scalar, and the state.
+using LoopBody = FunctionRef<Iteration(Value, Values)>;
 
 namespace flow {
 
-/// Loops of up to this many rounds are unrolled. Longer ones would outgrow their weights.
-inline constexpr int64_t kUnrolledRounds = 8;
+/// Loops of up to this many iterations are unrolled. Longer ones would outgrow their weights.
+inline constexpr int64_t kUnrolledIterations = 8;
 /// Loops within loops are unrolled until a body would be built more often than this.
 inline constexpr int64_t kUnrolledCopies = 64;
 
@@ -26499,31 +26503,34 @@ inline constexpr int64_t kSlackWithoutLoops = 512;
 
 class WhileBuilder {
  public:
-  WhileBuilder(Value rounds, Value goes_on, Values state)
-      : graph_(rounds.graph()), rounds_(rounds), initial_(graph_.arena), open_(graph_.arena) {
+  WhileBuilder(Value trip_count, Value keep_going, Values state)
+      : graph_(trip_count.graph()),
+        trip_count_(trip_count),
+        initial_(graph_.arena),
+        open_(graph_.arena) {
     open_.resize(state.size() + 2);
     initial_.push_back(dim_scalar(graph_, 0));
-    initial_.push_back(goes_on);
+    initial_.push_back(keep_going);
     initial_.append(state);
   }
 
   /// The final state, then the scanned results.
   Values build(LoopBody step) {
     const int first_inner = graph_.symbols.count;
-    RoundResult round;
-    // An axis that a round changes is open from then on, so this ends.
+    Iteration iteration;
+    // An axis that an iteration changes is open from then on, so this ends.
     bool is_settled = false;
-    while (!is_settled) is_settled = trace(step, round);
+    while (!is_settled) is_settled = trace(step, iteration);
     const bool is_counted =
-        is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
-    const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
+        is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && trip_count_->constant;
+    const Span<bool> has_buffer = graph_.arena.array<bool>(iteration.scanned.size());
     for (int i = 0; i < has_buffer.size(); ++i) {
-      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(),
+      has_buffer[i] = is_counted && all_of(iteration.scanned[i].shape(),
                                            [&](Dim dim) { return is_outer(dim, first_inner); });
       if (has_buffer[i]) {
-        fill_buffer(round.scanned[i]);
+        fill_buffer(iteration.scanned[i]);
       } else {
-        append_to_list(round.scanned[i]);
+        append_to_list(iteration.scanned[i]);
       }
     }
     // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). A spare variable that
@@ -26533,13 +26540,13 @@ class WhileBuilder {
     }
     if (may_be_prepared_again()) for_each_seeded(body_->nodes, &drop_seed);
     body_->always_runs =
-        is_all(initial_[1], 1) && rounds_->constant && bounds_of(counted_rounds()).low > 0;
+        is_all(initial_[1], 1) && trip_count_->constant && bounds_of(known_trip_count()).low > 0;
     Block& condition = new_block(graph_);
     emit_into(graph_, condition, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
-      const Value has_rounds = condition.inputs[0] < rounds_;
-      condition.outputs.push_back(is_counted ? has_rounds
-                                             : logical_and(has_rounds, condition.inputs[1]));
+      const Value has_iterations_left = condition.inputs[0] < trip_count_;
+      condition.outputs.push_back(
+          is_counted ? has_iterations_left : logical_and(has_iterations_left, condition.inputs[1]));
     });
     const Span<TensorInfo> infos = graph_.arena.array<TensorInfo>(initial_.size());
     for (int i = 0; i < infos.size(); ++i) infos[i] = *initial_[i];
@@ -26549,14 +26556,14 @@ class WhileBuilder {
     for (int i = 0; i < infos.size(); ++i) open(node.outputs[i], i);
     const Values outputs = emit(node);
     Vector<Value> results(graph_.arena);
-    results.append(outputs.from(2).first(round.state.size()));
+    results.append(outputs.from(2).first(iteration.state.size()));
     for (int i = 0, next = 2 + results.size(); i < has_buffer.size(); ++i) {
       results.push_back(outputs[next++]);
       if (has_buffer[i]) {
-        results.back() = slice_axis(results.back(), 0, 0, counted_rounds());
+        results.back() = slice_axis(results.back(), 0, 0, known_trip_count());
         continue;
       }
-      Shape shape = round.scanned[i].shape();
+      Shape shape = iteration.scanned[i].shape();
       const Span<const Dim> last_shape = dims_in(outputs[next++]);
       for (int axis = 0; axis < shape.size(); ++axis)
         shape[axis] =
@@ -26567,8 +26574,8 @@ class WhileBuilder {
   }
 
  private:
-  /// Whether the body has a shape that the runtime works out in each round, or bodies of its own,
-  /// which are allocated on each entry (kernels/while.cc, kernels/if.cc).
+  /// Whether the body has a shape that the runtime works out in each iteration, or bodies of its
+  /// own, which are allocated on each entry (kernels/while.cc, kernels/if.cc).
   bool may_be_prepared_again() const {
     const auto is_open = [](Value x) { return x && (x.is_symbolic() || !all_known(x.shape())); };
     return any_of(body_->outputs, is_open) || any_of(body_->nodes, [&](const Node* node) {
@@ -26578,10 +26585,11 @@ class WhileBuilder {
   }
 
   /// A generator starts over from its seed whenever it is prepared (kernels/random_ops.cc), which
-  /// would give every round the same numbers.
+  /// would give every iteration the same numbers.
   static void drop_seed(Node& generator) {
     warn(generator.graph(), WarningCode::RandomNumbers,
-         {"a seed in this loop is dropped, since LiteRT would start over from it in each round"});
+         {"a seed in this loop is dropped, since LiteRT would start over from it in each "
+          "iteration"});
     set_option(generator, option::kSeed, 0);
     set_option(generator, option::kSeed2, 0);
   }
@@ -26593,16 +26601,16 @@ class WhileBuilder {
   }
 
   /// Builds the body. False if that changed a shape that was taken to be fixed.
-  bool trace(LoopBody step, RoundResult& round) {
+  bool trace(LoopBody step, Iteration& iteration) {
     body_ = &new_block(graph_);
     bool is_settled = true;
     emit_into(graph_, *body_, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, *body_, *initial_[i]), i);
-      round = step(body_->inputs[0], Values(body_->inputs).from(2));
+      iteration = step(body_->inputs[0], Values(body_->inputs).from(2));
       body_->outputs.push_back(body_->inputs[0] + 1);
-      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {})
-                                             : scalar(graph_, Type::Bool, 1));
-      body_->outputs.append(round.state);
+      body_->outputs.push_back(iteration.keep_going ? reshape(iteration.keep_going, {})
+                                                    : scalar(graph_, Type::Bool, 1));
+      body_->outputs.append(iteration.state);
     });
     for (int i = 0; i < initial_.size(); ++i) {
       require_alike(initial_[i], body_->outputs[i], "a loop's variables");
@@ -26624,12 +26632,12 @@ class WhileBuilder {
     });
   }
 
-  Dim counted_rounds() const { return maximum(dims_in(rounds_)[0], 0); }
+  Dim known_trip_count() const { return maximum(dims_in(trip_count_)[0], 0); }
 
   /// The body is prepared even if it never runs, and then too its element must fit the buffer.
   void fill_buffer(Value element) {
-    const Dim rows = try_exclude_empty(graph_, counted_rounds()) ? counted_rounds()
-                                                                 : maximum(counted_rounds(), 1);
+    const Dim rows = try_exclude_empty(graph_, known_trip_count()) ? known_trip_count()
+                                                                   : maximum(known_trip_count(), 1);
     carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner =
           concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
@@ -26637,7 +26645,7 @@ class WhileBuilder {
     });
   }
 
-  /// For when the number of rounds or the shape is not known beforehand.
+  /// For when the number of iterations or the shape is not known beforehand.
   void append_to_list(Value element) {
     carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) {
       return concat({list, flatten(element)}, 0);
@@ -26647,37 +26655,40 @@ class WhileBuilder {
   }
 
   Graph& graph_;
-  Value rounds_;
-  Vector<Value> initial_;  ///< The round's number, whether to go on, the state, the buffers.
+  Value trip_count_;
+  Vector<Value> initial_;  ///< The iteration's number, whether to go on, the state, the buffers.
   Vector<Axes> open_;
   Block* body_ = nullptr;
 };
 
-/// The state, then each scanned result stacked. `scanned` holds them round by round.
-inline Values gathered(Arena& arena, Values state, Values scanned, int rounds) {
+/// The state, then each scanned result stacked. `scanned` holds them iteration by iteration.
+inline Values gathered(Arena& arena, Values state, Values scanned, int trip_count) {
   Vector<Value> results(arena);
   results.append(state);
-  const int count = scanned.size() / rounds;
+  const int count = scanned.size() / trip_count;
   for (int i = 0; i < count; ++i) {
-    const Span<Value> parts = arena.array<Value>(rounds);
-    for (int round = 0; round < rounds; ++round) parts[round] = scanned[round * count + i];
+    const Span<Value> parts = arena.array<Value>(trip_count);
+    for (int iteration = 0; iteration < trip_count; ++iteration)
+      parts[iteration] = scanned[iteration * count + i];
     results.push_back(stack(parts, 0));
   }
   return results;
 }
 
 /// Nothing if the data decides when the loop ends.
-inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state, LoopBody step) {
+inline std::optional<Values> unrolled(Graph& graph, int64_t trip_count, Values state,
+                                      LoopBody step) {
   Vector<Value> scanned(graph.arena);
   int done = 0;
-  while (done < rounds) {
-    RoundResult round;
-    emit_round(graph, done, rounds, [&] { round = step(dim_scalar(graph, done), state); });
+  while (done < trip_count) {
+    Iteration iteration;
+    emit_iteration(graph, done, trip_count,
+                   [&] { iteration = step(dim_scalar(graph, done), state); });
     ++done;
-    state = round.state;
-    scanned.append(round.scanned);
-    if (done == rounds || !round.goes_on || is_all(round.goes_on, 1)) continue;
-    if (!round.goes_on.is_constant()) return {};
+    state = iteration.state;
+    scanned.append(iteration.scanned);
+    if (done == trip_count || !iteration.keep_going || is_all(iteration.keep_going, 1)) continue;
+    if (!iteration.keep_going.is_constant()) return {};
     break;
   }
   return gathered(graph.arena, state, scanned, done);
@@ -26685,17 +26696,17 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 
 }  // namespace flow
 
-// `step` runs at most `rounds` times, an int32 scalar, and only while `goes_on`, which may be null.
-// The results are the final state, then what was scanned.
+// `step` runs at most `trip_count` times, an int32 scalar, and only while `keep_going`, which may
+// be null. The results are the final state, then what was scanned.
 
-inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state,
+inline std::optional<Values> try_unrolling(Value trip_count, Value keep_going, Values state,
                                            LoopBody step) {
-  const int64_t count = truncate(uniform_number(rounds).value_or(0));
-  Graph& graph = rounds.graph();
-  const int64_t slack =
-      !graph.backend().has(Flaw::Missing, Builtin::While) ? 1 : flow::kSlackWithoutLoops;
-  if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
-    return {};
+  const int64_t count = truncate(uniform_number(trip_count).value_or(0));
+  Graph& graph = trip_count.graph();
+  const bool lacks_loops = graph.backend().has(Flaw::Missing, Builtin::While);
+  const int64_t slack = lacks_loops ? flow::kSlackWithoutLoops : 1;
+  const bool is_short = count >= 1 && count <= flow::kUnrolledIterations * slack;
+  if (!is_short || (keep_going && !is_all(keep_going, 1))) return {};
   const int64_t outer_copies = graph.builder.unrolled_copies;
   if (outer_copies * count > flow::kUnrolledCopies * slack) return {};
   graph.builder.unrolled_copies = outer_copies * count;
@@ -26704,15 +26715,15 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
   return results;
 }
 
-inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {
-  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {})
-                    : scalar(rounds.graph(), Type::Bool, 1);
-  return flow::WhileBuilder(rounds, goes_on, state).build(step);
+inline Values emit_while(Value trip_count, Value keep_going, Values state, LoopBody step) {
+  keep_going = keep_going ? reshape(pointwise::as_condition(keep_going), {})
+                          : scalar(trip_count.graph(), Type::Bool, 1);
+  return flow::WhileBuilder(trip_count, keep_going, state).build(step);
 }
 
-inline Values repeat(Value rounds, Value goes_on, Values state, LoopBody step) {
-  const std::optional<Values> results = try_unrolling(rounds, goes_on, state, step);
-  return results ? *results : emit_while(rounds, goes_on, state, step);
+inline Values repeat(Value trip_count, Value keep_going, Values state, LoopBody step) {
+  const std::optional<Values> results = try_unrolling(trip_count, keep_going, state, step);
+  return results ? *results : emit_while(trip_count, keep_going, state, step);
 }
 
 /// The part of `x` at a position along its first axis that a scalar gives.
@@ -30480,9 +30491,9 @@ inline Value exact_mean(const Node& node) {
   const Axes axes = axes_in(node.axes());
   const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
-  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / dim_like(x, count);
+  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / count;
   // In half precision the sum may overflow.
-  return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * dim_like(x, count) - sum; });
+  return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * count - sum; });
 }
 
 inline Value exact_average_pool(const Node& node) {
@@ -30490,17 +30501,13 @@ inline Value exact_average_pool(const Node& node) {
   const Value y = node.output();
   Graph& graph = x.graph();
   if (graph.backend().has(Flaw::Inexact, Builtin::Div) || !x.dim(3).is_known()) return {};
-  Window window{{node.option(option::kFilterH).integer(), node.option(option::kStrideH).integer()},
-                {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
+  const Window window{slide_of(node, 1), slide_of(node, 2)};
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
-  for (int i = 0; is_padded && i < 2; ++i) window[i] = window[i].padded_same(x.dim(1 + i));
   Value counts = scalar_like(x, 1);
   for (int i = 0; i < 2; ++i) {
     const Slide& slide = window[i];
-    const Value starts = iota(graph, y.dim(1 + i)) * dim_scalar(graph, slide.stride) -
-                         dim_scalar(graph, slide.before);
-    const Value ends =
-        minimum(starts + dim_scalar(graph, slide.kernel), dim_scalar(graph, x.dim(1 + i)));
+    const Value starts = iota(graph, y.dim(1 + i)) * slide.stride - slide.before;
+    const Value ends = minimum(starts + slide.kernel, x.dim(1 + i));
     counts = counts * (is_padded ? along_axis(cast(ends - maximum(starts, 0), x.type()), 1 + i, 4)
                                  : dim_like(x, slide.kernel));
   }
@@ -30744,7 +30751,8 @@ struct Pow {
         return cast_size(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
       exponent = cast(exponent, type);
     }
-    if (!holds(type, exponent.type()) && !fits_int32(exponent)) exponent = shortened(exponent);
+    if (!holds(type, exponent.type()) && !fits_int32(exponent))
+      exponent = with_small_magnitude(exponent);
     if (!may_be_negative(exponent)) return pow(x, cast(exponent, type));
     // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
     const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
@@ -30759,13 +30767,13 @@ struct Pow {
       return power;
     const Value is_negative = x < 0;
     if (is_all(is_negative, 0)) return power;
-    const Value is_odd = not_equal(floor_mod(exponent, scalar_like(exponent, 2)), 0);
+    const Value is_odd = not_equal(floor_mod(exponent, 2), 0);
     return select(logical_and(is_negative, is_odd), -abs(power), power);
   }
 
   /// Beyond 64, only the sign and parity of an exponent tell powers that fit apart.
-  static Value shortened(Value exponent) {
-    const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  static Value with_small_magnitude(Value exponent) {
+    const Value parity = floor_mod(exponent, 2);
     const Value below = minimum(exponent, parity + 64);
     return is_signed(exponent.type()) ? maximum(below, parity - 64) : below;
   }
@@ -30802,15 +30810,13 @@ struct Xor : Binary<not_equal> {
 struct Not : Unary<logical_not> {
   static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"};
 };
+struct IsNaN : Unary<is_nan> {
+  static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
+};
 
 struct Where {
   static constexpr OpInfo info{"Where", 9, "", "SELECT_V2"};
   static Value build(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
-};
-
-struct IsNaN {
-  static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
-  static Value build(Call& call) { return is_nan(call.input(0)); }
 };
 
 struct IsInf {
@@ -30859,22 +30865,20 @@ inline Value scaled_elu(Value x, double alpha) {
 }
 
 inline Value softsign(Value x) { return x / (abs(x) + 1); }
+inline Value mish(Value x) { return x * tanh_of_softplus(x); }
 
 /// Before opset 13 these work on all axes from "axis" on, as one.
-inline Value along_old_or_new_axis(Value (*function)(Value, int), Value x, int axis,
-                                   int64_t opset) {
+inline Value along_axis_of_opset(Value (*function)(Value, int), Value x, int axis, int64_t opset) {
   if (opset >= 13) return function(x, axis);
-  return reshape(
-      function(reshape(x, x.shape().first(axis) + Shape{product(x.shape().from(axis))}), axis),
-      x.shape());
+  return reshape(function(merge_axes(x, axis, x.rank()), axis), x.shape());
 }
 
 template <Value (*Function)(Value, int)>
 struct AlongAxis {
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
-    return along_old_or_new_axis(
-        Function, x, call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1), call.opset);
+    const int axis = call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1);
+    return along_axis_of_opset(Function, x, axis, call.opset);
   }
 };
 
@@ -30898,6 +30902,9 @@ struct HardSwish : Unary<hard_swish> {
 };
 struct Softplus : Unary<softplus> {
   static constexpr OpInfo info = delicate({"Softplus", 1, "", "EXP DIV MUL"});
+};
+struct Mish : Unary<mish> {
+  static constexpr OpInfo info = delicate({"Mish", 18, "", "EXP DIV MUL"});
 };
 struct Softsign : Unary<softsign> {
   static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
@@ -30992,11 +30999,6 @@ struct Gelu {
   }
 };
 
-struct Mish {
-  static constexpr OpInfo info = delicate({"Mish", 18, "", "EXP DIV MUL"});
-  static Value build(Call& call) { return call.input(0) * tanh_of_softplus(call.input(0)); }
-};
-
 struct Swish {
   static constexpr OpInfo info{"Swish", 24, "alpha", "LOGISTIC MUL"};
   static Value build(Call& call) {
@@ -31014,8 +31016,8 @@ struct Clip {
     const std::optional<double> most = high ? uniform_number(high) : call.real("max", HUGE_VALF);
     if (x.type() == Type::Float32 && least && most) return clip(x, *least, *most);
     if (low || call.has("min")) x = maximum(x, low ? reshape(low, {}) : scalar_like(x, *least));
-    return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most))
-                                   : x;
+    if (high || call.has("max")) x = minimum(x, high ? reshape(high, {}) : scalar_like(x, *most));
+    return x;
   }
 };
 
@@ -31134,13 +31136,13 @@ struct Attention {
   }
 
  private:
-  /// The place of the first query among the keys. In a cache of fixed size the queries are the
-  /// last of the valid places.
+  /// The position of the first query among the keys. In a cache of fixed size the queries are the
+  /// last of the valid positions.
   static Value first_query(const Call& call, Value scores) {
     if (const Value past = call.optional_input(4)) return dim_scalar(call.graph, past.dim(2));
     const Value lengths = call.optional_input(6);
     if (!lengths) return dim_scalar(call.graph, 0);
-    return along_axis(cast(lengths, Type::Int32), 0, 4) - dim_scalar(call.graph, scores.dim(2));
+    return along_axis(cast(lengths, Type::Int32), 0, 4) - scores.dim(2);
   }
 
   /// Nothing for a side that is open, or wider than any sequence.
@@ -31161,12 +31163,12 @@ struct Attention {
                       scalar_like(bias, -HUGE_VAL));
     }
     if (call.flag("is_causal")) hide_unless(causal_mask(scores, first_query(call, scores)));
-    const auto frontier = [&](int64_t offset) {
-      return causal_mask(scores, first_query(call, scores) + dim_scalar(call.graph, offset));
+    const auto visible_up_to = [&](int64_t offset) {
+      return causal_mask(scores, first_query(call, scores) + offset);
     };
     if (const auto left = window(call, "left_window_size"))
-      hide_unless(logical_not(frontier(-*left - 1)));
-    if (const auto right = window(call, "right_window_size")) hide_unless(frontier(*right));
+      hide_unless(logical_not(visible_up_to(-*left - 1)));
+    if (const auto right = window(call, "right_window_size")) hide_unless(visible_up_to(*right));
     if (const Value lengths = call.optional_input(6)) hide_unless(length_mask(scores, lengths));
     return bias;
   }
@@ -31221,6 +31223,82 @@ struct RotaryEmbedding {
   }
 };
 
+/// Built as the recurrence that defines it.
+struct LinearAttention {
+  static constexpr OpInfo info = delicate(
+      {"LinearAttention", 29, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+       "WHILE BATCH_MATMUL"});
+  static void build(Call& call) {
+    Graph& graph = call.graph;
+    const Tokens tokens = tokens_of(call);
+    const Dim length = tokens.query.dim(0);
+    const Dim batch = tokens.query.dim(1);
+    const Shape state_shape = tokens.key.shape().from(1).with(3, tokens.value.dim(4));
+    const Dim width = tokens.query.dim(2) * tokens.query.dim(3) * tokens.value.dim(4);
+    const Value past = call.optional_input(3);
+    const Value first =
+        past ? reshape(past, state_shape) : full(graph, Type::Float32, state_shape, 0);
+    if (length == 0) {
+      call.set_output(0, full(graph, Type::Float32, {batch, 0, width}, 0));
+      call.set_output(1, first);
+      return call.set_output(2, full(graph, Type::Float32, state_shape.inserted(1, 0), 0));
+    }
+    const auto step = [&](Value iteration, Values state) {
+      const Value next = updated(state[0], tokens, iteration);
+      const Values scanned =
+          graph.arena.copy(Values{matmul(row_at(tokens.query, iteration), next), next});
+      return Iteration{scanned.from(1), scanned.first(call.wants_output(2) ? 2 : 1)};
+    };
+    const Values results = repeat(dim_scalar(graph, length), {}, graph.arena.array(1, first), step);
+    call.set_output(0, reshape(move_axis(results[1], 0, 1), {batch, length, width}));
+    call.set_output(1, results[0]);
+    if (call.wants_output(2)) call.set_output(2, move_axis(results[2], 0, 1));
+  }
+
+ private:
+  /// Each is [length, batch, heads of the state, rows, columns]. Keys and decays are columns.
+  struct Tokens {
+    Value query;
+    Value key;
+    Value value;
+    Value decay;
+    Value rate;
+  };
+
+  static Tokens tokens_of(const Call& call) {
+    const int64_t queries = call.count("q_num_heads");
+    const int64_t keys = call.count("kv_num_heads");
+    const int64_t heads = call.flag("v_num_heads") ? call.count("v_num_heads") : keys;
+    call.require(queries % keys == 0 && heads % keys == 0 && (heads == keys || queries == keys),
+                 {"the numbers of heads do not fit each other"});
+    const auto split = [&](int index, Dim count, Dim rows) {
+      const Value x = move_axis(call.input(index, 3, 3), 1, 0);
+      return reshape(x, {x.dim(0), x.dim(1), count, rows, floor_div(x.dim(2), count * rows)});
+    };
+    const Value owners = floor_div(iota(call.graph, heads), heads / keys);
+    const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
+    const Value query = split(0, keys, queries / keys);
+
+    Tokens tokens;
+    tokens.query = gather(scaled_query(query, call.real("scale", 0)), owners, 2);
+    tokens.key = transpose_matrices(gather(split(1, keys, 1), owners, 2));
+    tokens.value = split(2, heads, 1);
+    if (has_word("gated gated_delta", rule))
+      tokens.decay = exp(transpose_matrices(split(4, heads, 1)));
+    if (has_word("delta gated_delta", rule)) tokens.rate = split(5, call.input(5, 3, 3).dim(2), 1);
+    return tokens;
+  }
+
+  static Value updated(Value state, const Tokens& tokens, Value iteration) {
+    const Value key = row_at(tokens.key, iteration);
+    Value update = row_at(tokens.value, iteration);
+    if (tokens.decay) state = state * row_at(tokens.decay, iteration);
+    if (tokens.rate)
+      update = (update - matmul(transpose_matrices(key), state)) * row_at(tokens.rate, iteration);
+    return state + key * update;
+  }
+};
+
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
@@ -31231,12 +31309,14 @@ ONNX2LITE_DETAIL_BEGIN
 namespace bitwise {
 
 /// From (a + b) / 2 = (a & b) + (a ^ b) / 2, halved first so that nothing overflows.
-inline Value both(Value a, Value b) {
+inline Value bitwise_and(Value a, Value b) {
   const auto half = [](Value x) { return right_shift(x, scalar_like(x, 1)); };
   return half(a) + half(b) + minimum(a - half(a) * 2, b - half(b) * 2) - half(bitwise_xor(a, b));
 }
 
-inline Value either(Value a, Value b) { return bitwise_xor(bitwise_xor(a, b), both(a, b)); }
+inline Value bitwise_or(Value a, Value b) {
+  return bitwise_xor(bitwise_xor(a, b), bitwise_and(a, b));
+}
 
 /// Works on int32: on the two halves of a 64-bit type, and on the others widened.
 template <Value (*Function)(Value, Value)>
@@ -31302,10 +31382,10 @@ inline Value unsigned_right_shift(Value x, Value count) {
 
 namespace ops {
 
-struct BitwiseAnd : bitwise::OnWords<bitwise::both> {
+struct BitwiseAnd : bitwise::OnWords<bitwise::bitwise_and> {
   static constexpr OpInfo info{"BitwiseAnd", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
 };
-struct BitwiseOr : bitwise::OnWords<bitwise::either> {
+struct BitwiseOr : bitwise::OnWords<bitwise::bitwise_or> {
   static constexpr OpInfo info{"BitwiseOr", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
 };
 struct BitwiseXor : bitwise::OnWords<bitwise_xor> {
@@ -31349,41 +31429,6 @@ struct BitCast {
 };
 
 }  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/demanded_rank.hpp
-// Looks ahead in the ONNX graph for the rank that a value must have.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The rank that a node demands of its first input, if only one will do.
-inline std::optional<int> rank_taken_by(const Call& call, const onnx::Node& node) {
-  if (node.op_type == "Gemm" && call.opset < 29) return 2;
-  if (has_word("RNN GRU LSTM", node.op_type)) return 3;
-  for (const onnx::Attribute& attribute : node.attributes) {
-    const bool is_window = attribute.name == "kernel_shape";
-    if (attribute.kind != onnx::Attribute::Kind::Ints || (!is_window && attribute.name != "perm"))
-      continue;
-    return onnx::repeated_integers(call.graph.arena, attribute.message, 8).size() +
-           (is_window ? 2 : 0);
-  }
-  return {};
-}
-
-/// Follows the value through nodes that keep its rank.
-inline std::optional<int> demanded_rank(const Call& call, std::string_view name) {
-  constexpr const char* kKeepRank =
-      "BatchNormalization Cast Clip Dropout Elu Gelu HardSigmoid HardSwish Identity "
-      "LayerNormalization "
-      "LeakyRelu Relu Sigmoid Softmax Tanh";
-  for (const onnx::Node& node : call.owner.nodes) {
-    if (!node.domain.empty() || node.inputs.empty() || node.inputs[0] != name) continue;
-    if (const std::optional<int> rank = rank_taken_by(call, node)) return rank;
-    if (has_word(kKeepRank, node.op_type) && !node.outputs.empty()) name = node.outputs[0];
-  }
-  return {};
-}
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/sequence.hpp
@@ -31587,9 +31632,7 @@ struct ConcatFromSequence {
     }
     const int axis = call.axis(call.integer("axis"), sequence.stacked().rank() - 1 + added);
     const Value y = move_axis(sequence.stacked(), 0, axis);
-    return added == 1
-               ? y
-               : reshape(y, y.shape().without(axis).with(axis, y.dim(axis) * y.dim(axis + 1)));
+    return added == 1 ? y : merge_axes(y, axis, axis + 2);
   }
 };
 
@@ -31609,7 +31652,7 @@ struct SequenceMap {
         arguments[i] = sequence.elements()[sequence.position(k, 0)];
       }
       Span<Value> mapped;
-      emit_round(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
+      emit_iteration(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
       for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
     }
     for (int i = 0; i < results.size(); ++i)
@@ -31660,13 +31703,13 @@ class CarriedValues {
         initial_(initial),
         joined_axes_(graph.arena.array(initial.size(), kStacked)) {}
 
-  /// The values before the first round. A trial round shows the elements of a sequence that starts
-  /// empty.
-  Span<Value> start(FunctionRef<Values()> trial_round) {
+  /// The values before the first iteration. A trial iteration shows the elements of a sequence that
+  /// starts empty.
+  Span<Value> start(FunctionRef<Values()> trial_iteration) {
     const Span<Value> tensors = graph_.arena.copy(initial_);
     if (!any_of(initial_, is_sequence)) return tensors;
     const int first_inner = graph_.symbols.count;
-    const Values later = trial_round();
+    const Values later = trial_iteration();
     for (int i = 0; i < initial_.size(); ++i) {
       if (!is_sequence(initial_[i])) continue;
       const SequenceView sequence(graph_, initial_[i]);
@@ -31720,6 +31763,33 @@ class CarriedValues {
   Span<int> joined_axes_;
 };
 
+/// The rank that a node demands of its first input, if only one will do.
+inline std::optional<int> rank_taken_by(const Call& call, const onnx::Node& node) {
+  if (node.op_type == "Gemm" && call.opset < 29) return 2;
+  if (has_word("RNN GRU LSTM", node.op_type)) return 3;
+  for (const onnx::Attribute& attribute : node.attributes) {
+    const bool is_window = attribute.name == "kernel_shape";
+    if (attribute.kind != onnx::Attribute::Kind::Ints || (!is_window && attribute.name != "perm"))
+      continue;
+    return onnx::repeated_integers(call.graph.arena, attribute.message, 8).size() +
+           (is_window ? 2 : 0);
+  }
+  return {};
+}
+
+/// Looks ahead for the rank that a value must have, through nodes that keep its rank.
+inline std::optional<int> demanded_rank(const Call& call, std::string_view name) {
+  constexpr const char* kKeepRank =
+      "BatchNormalization Cast Clip Dropout Elu Gelu HardSigmoid HardSwish Identity "
+      "LayerNormalization LeakyRelu Relu Sigmoid Softmax Tanh";
+  for (const onnx::Node& node : call.owner.nodes) {
+    if (!node.domain.empty() || node.inputs.empty() || node.inputs[0] != name) continue;
+    if (const std::optional<int> rank = rank_taken_by(call, node)) return rank;
+    if (has_word(kKeepRank, node.op_type) && !node.outputs.empty()) name = node.outputs[0];
+  }
+  return {};
+}
+
 namespace ops {
 
 struct If {
@@ -31760,32 +31830,32 @@ struct Loop {
     for (int i = 2; i < call.input_count(); ++i)
       state.push_back(call.any_input(i) ? call.any_input(i) : call.input(i));
     const Value limit = call.optional_input(0);
-    Value rounds = limit ? cast(minimum(maximum(reshape(limit, {}), 0), INT32_MAX), Type::Int32)
-                         : dim_scalar(graph, INT32_MAX);
+    Value trip_count = limit ? cast(minimum(maximum(reshape(limit, {}), 0), INT32_MAX), Type::Int32)
+                             : dim_scalar(graph, INT32_MAX);
     const bool has_scan_outputs = call.output_count() > state.size();
-    if (has_scan_outputs) rounds = as_formulas(rounds);
+    if (has_scan_outputs) trip_count = as_formulas(trip_count);
     const Value condition = call.optional_input(1);
-    const auto step = [&](Value round, Values current) {
+    const auto step = [&](Value iteration, Values current) {
       Vector<Value> arguments(graph.arena);
-      arguments.append({as_declared(call, 0, cast(round, Type::Int64)),
+      arguments.append({as_declared(call, 0, cast(iteration, Type::Int64)),
                         as_declared(call, 1, scalar(graph, Type::Bool, 1))});
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
       // The body can end a loop that has no condition to start with, as in ONNX Runtime.
-      return RoundResult{results.from(1).first(current.size()), results.from(1 + current.size()),
-                         results[0]};
+      return Iteration{results.from(1).first(current.size()), results.from(1 + current.size()),
+                       results[0]};
     };
-    if (const auto results = try_unrolling(rounds, condition, state, step))
+    if (const auto results = try_unrolling(trip_count, condition, state, step))
       return set_outputs(call, *results);
     CarriedValues carried(graph, state);
     const Values initial = carried.start([&] { return step(dim_scalar(graph, 0), state).state; });
-    set_outputs(call, carried.unpacked(
-                          emit_while(rounds, condition, initial, [&](Value round, Values current) {
-                            RoundResult result = step(round, carried.unpacked(current));
-                            result.state = carried.packed(result.state);
-                            return result;
-                          })));
+    const auto packed_step = [&](Value iteration, Values current) {
+      Iteration result = step(iteration, carried.unpacked(current));
+      result.state = carried.packed(result.state);
+      return result;
+    };
+    set_outputs(call, carried.unpacked(emit_while(trip_count, condition, initial, packed_step)));
   }
 
  private:
@@ -31809,7 +31879,7 @@ struct Scan {
                 repeat(dim_scalar(graph, call.input(1, 1).dim(0)), {}, {}, [&](Value item, Values) {
                   const Span<Value> rows = graph.arena.array<Value>(call.input_count() - 1);
                   for (int i = 0; i < rows.size(); ++i) rows[i] = row_at(call.input(1 + i), item);
-                  return RoundResult{{}, scan(call, rows), {}};
+                  return Iteration{{}, scan(call, rows)};
                 }));
   }
 
@@ -31832,13 +31902,13 @@ struct Scan {
     }
     const Span<Value> results = graph.arena.copy(
         repeat(dim_scalar(graph, lists[0].dim(0)), {}, inputs.first(states),
-               [&](Value round, Values state) {
+               [&](Value iteration, Values state) {
                  Vector<Value> arguments(graph.arena);
                  arguments.append(state);
-                 for (const Value list : lists) arguments.push_back(row_at(list, round));
+                 for (const Value list : lists) arguments.push_back(row_at(list, iteration));
                  const Values outputs = call.run("body", arguments);
                  call.require(outputs.size() >= states, {"the body has too few outputs"});
-                 return RoundResult{outputs.first(states), outputs.from(states), {}};
+                 return Iteration{outputs.first(states), outputs.from(states)};
                }));
     for (int i = 0; i < results.size() - states; ++i) {
       Value& y = results[states + i];
@@ -31933,15 +32003,15 @@ inline Value convolve_transposed(const Call& call, Value x, Value weights, Value
   const std::string_view mode = auto_pad(call);
   for (int i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
+    const int64_t added = extra.empty() ? 0 : extra[i];
     if (!sizes.empty() || mode[0] == 'S') {
       const Dim wanted =
           sizes.empty() ? x.dim(2 + i) * slide.stride : sizes[sizes.size() - window.size() + i];
-      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() +
-                        (extra.empty() ? 0 : extra[i]) - wanted;
+      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() + added - wanted;
       slide.before = floor_div(maximum(total, 0) + (mode == "SAME_UPPER" ? 0 : 1), 2);
       slide.after = total - slide.before;
     }
-    slide.after = slide.after - (extra.empty() ? 0 : extra[i]);
+    slide.after = slide.after - added;
   }
   return transposed_convolution(x, weights, bias, window, call.count("group", 1));
 }
@@ -31993,12 +32063,10 @@ struct CausalConvWithState {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/live_axes.hpp
+// ---- onnx2lite/ops/runtime_axes.hpp
 // Axes that arrive at run time, as formulas: a flag for each axis, and sizes chosen by the flags.
 
 ONNX2LITE_DETAIL_BEGIN
-
-inline Dim one_if_equal(Dim a, Dim b) { return clamp(1 - pointwise::one_if_different(a, b), 0, 1); }
 
 /// 1 for each axis that is listed, else 0.
 inline Shape axis_flags(const Call& call, Span<const Dim> listed, int rank) {
@@ -32022,12 +32090,12 @@ inline Dim size_or_one(Dim flag, Dim size) {
 /// The `count` sizes whose flag is 0.
 inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) {
   Shape result = Shape::filled(count, 0);
-  Dim place = 0;
+  Dim position = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
     for (int i = 0; i < count; ++i)
       result[i] =
-          maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
-    place = place + 1 - flags[axis];
+          maximum(result[i], minimum(1 - flags[axis], one_if_equal(position, i)) * shape[axis]);
+    position = position + 1 - flags[axis];
   }
   return result;
 }
@@ -32044,19 +32112,19 @@ inline Value along_given_axis(const Call& call, FunctionRef<Value(Value, int)> a
   const Value x = call.input(0, 1);
   const Dim axis = call.size_input(1);
   if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
-  const Dim place = floor_mod(axis, x.rank());
+  const Dim wrapped = floor_mod(axis, x.rank());
   if (is_resizable(call.graph)) {
     // A reshape by the axis would make every later shape wait for the call.
     Value y = along(x, 0);
     for (int i = 1; i < x.rank(); ++i)
-      y = select(equal(dim_scalar(call.graph, place), i), along(x, i), y);
+      y = select(equal(dim_scalar(call.graph, wrapped), i), along(x, i), y);
     return y;
   }
   Shape parts = ones(3);
   for (int i = 0; i < x.rank(); ++i) {
-    parts[0] = parts[0] * size_or_one(one_if_less(i, place), x.dim(i));
-    parts[1] = parts[1] * size_or_one(one_if_equal(i, place), x.dim(i));
-    parts[2] = parts[2] * size_or_one(one_if_less(place, i), x.dim(i));
+    parts[0] = parts[0] * size_or_one(one_if_less(i, wrapped), x.dim(i));
+    parts[1] = parts[1] * size_or_one(one_if_equal(i, wrapped), x.dim(i));
+    parts[2] = parts[2] * size_or_one(one_if_less(wrapped, i), x.dim(i));
   }
   return reshape(along(reshape(x, parts), 1), x.shape());
 }
@@ -32066,9 +32134,9 @@ inline Value running_product(Value x, int axis, bool is_exclusive) {
   if (x.size() == 0) return x;
   Graph& graph = x.graph();
   const Value rows = move_axis(x, axis, 0);
-  const auto step = [&](Value round, Values state) {
-    const Values next = graph.arena.array(1, state[0] * row_at(rows, round));
-    return RoundResult{next, is_exclusive ? graph.arena.array(1, state[0]) : next, {}};
+  const auto step = [&](Value iteration, Values state) {
+    const Values next = graph.arena.array(1, state[0] * row_at(rows, iteration));
+    return Iteration{next, is_exclusive ? graph.arena.array(1, state[0]) : next};
   };
   const Values first = graph.arena.array(1, full(graph, x.type(), rows.shape().from(1), 1));
   return move_axis(repeat(dim_scalar(graph, rows.dim(0)), {}, first, step)[1], 0, axis);
@@ -32080,7 +32148,8 @@ inline Value log_add_exp(Value a, Value b) {
   return select(abs(larger) < HUGE_VAL, larger + log1p_of_fraction(exp(-abs(a - b))), larger);
 }
 
-/// Each round doubles the stretch that an element covers, so errors grow with the logarithm only.
+/// Each iteration doubles the span that an element covers, so errors grow with the logarithm
+/// only.
 inline Value running_log_sum_exp(Value x, int axis) {
   if (x.size() == 0) return x;
   Graph& graph = x.graph();
@@ -32090,12 +32159,12 @@ inline Value running_log_sum_exp(Value x, int axis) {
     const Value sums = log_add_exp(state[0], gather(state[0], maximum(earlier, 0), axis));
     const Span<Value> next = graph.arena.array(2, state[1] * 2);
     next[0] = select(along_axis(earlier < 0, axis, x.rank()), state[0], sums);
-    return RoundResult{next, {}, next[1] < length};
+    return Iteration{next, {}, next[1] < length};
   };
-  int rounds = 1;
-  while (rounds < 30 && !surely_at_most(x.dim(axis), int64_t{1} << rounds)) ++rounds;
+  int trip_count = 1;
+  while (trip_count < 30 && !surely_at_most(x.dim(axis), int64_t{1} << trip_count)) ++trip_count;
   const Values first = graph.arena.copy(Values{x, dim_scalar(graph, 1)});
-  const Value sums = repeat(dim_scalar(graph, rounds), {}, first, step)[0];
+  const Value sums = repeat(dim_scalar(graph, trip_count), {}, first, step)[0];
   return select(cumsum(cast(not_equal(x, x), Type::Float32), axis) > 0, NAN, sums);
 }
 
@@ -32114,8 +32183,8 @@ struct CumProd {
   static constexpr OpInfo info = delicate({"CumProd", 26, "exclusive reverse", "WHILE MUL"});
   static Value build(Call& call) {
     return along_given_axis(call, [&](Value x, int axis) {
-      const auto turned = [&](Value v) { return call.flag("reverse") ? reverse(v, axis) : v; };
-      return turned(running_product(turned(x), axis, call.flag("exclusive")));
+      const auto in_order = [&](Value v) { return call.flag("reverse") ? reverse(v, axis) : v; };
+      return in_order(running_product(in_order(x), axis, call.flag("exclusive")));
     });
   }
 };
@@ -32128,15 +32197,6 @@ struct LogCumSumExp {
 };
 
 }  // namespace ops
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/custom.hpp
-// An operator for which the user brings a kernel.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr Primitive kCustom = describe(Builtin::Custom).with_traits(Trait::kImpure);
 
 ONNX2LITE_DETAIL_END
 
@@ -32230,6 +32290,8 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+inline constexpr Primitive kCustom = describe(Builtin::Custom).with_traits(Trait::kImpure);
+
 namespace ops {
 
 /// Takes, with Options::allow_custom, every operator that no other does.
@@ -32273,29 +32335,19 @@ struct Custom {
 
   static Bytes attributes_of(const Call& call) {
     FlexMap map(call.graph.arena);
-    for (const onnx::Attribute* attribute : call.attributes()) {
-      const std::string_view name = attribute->name;
-      switch (attribute->kind) {
-        case Call::Kind::Int:
-          map.add(name, call.integer(name));
-          break;
-        case Call::Kind::Float:
-          map.add(name, double{call.real(name, 0)});
-          break;
-        case Call::Kind::String:
-          map.add(name, call.text(name));
-          break;
-        case Call::Kind::Ints:
-          map.add(name, call.integers(name));
-          break;
-        case Call::Kind::Floats:
-          map.add(name, call.reals(name));
-          break;
-        default:
-          call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
-      }
-    }
+    for (const onnx::Attribute* attribute : call.attributes())
+      add_attribute(map, call, attribute->name, attribute->kind);
     return map.finish();
+  }
+
+  static void add_attribute(FlexMap& map, const Call& call, std::string_view name,
+                            Call::Kind kind) {
+    if (kind == Call::Kind::Int) return map.add(name, call.integer(name));
+    if (kind == Call::Kind::Float) return map.add(name, double{call.real(name, 0)});
+    if (kind == Call::Kind::String) return map.add(name, call.text(name));
+    if (kind == Call::Kind::Ints) return map.add(name, call.integers(name));
+    if (kind == Call::Kind::Floats) return map.add(name, call.reals(name));
+    call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
   }
 };
 
@@ -32358,7 +32410,7 @@ struct Unique {
           gather(segment_sum(iota(graph, count), bottom_k(distinct.values, count).positions, count),
                  inverse, 0);
     }
-    const Value firsts = segment_min(iota(graph, length), inverse, count);
+    const Value firsts = reduce_segments(kSegmentMin, iota(graph, length), inverse, count);
     call.set_output(0, gather(x, firsts, axis));
     call.set_output(1, cast(firsts, Type::Int64));
     call.set_output(2, cast(inverse, Type::Int64));
@@ -32383,34 +32435,34 @@ inline Value strict_threshold(Value threshold) {
 }
 
 /// The builtin picks a box again and again unless it overlaps itself, which one with no area does
-/// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each gets a place of its
-/// own beyond the others. So do all unless `may_overlap`.
-inline Value with_loners_apart(Value boxes, Value may_overlap) {
+/// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each is replaced by one
+/// far from all others. So are all unless `may_overlap`.
+inline Value with_empty_boxes_apart(Value boxes, Value may_overlap) {
   Graph& graph = boxes.graph();
   const Value sides = slice_axis(boxes, 2, 2, 2) - slice_axis(boxes, 2, 0, 2);
   const Value has_area = abs(slice_axis(sides, 2, 0, 1) * slice_axis(sides, 2, 1, 1)) > 0;
   const auto corners = [&](Span<const double> list) {
-    return tabulate(graph, boxes.type(), {4}, [&](int64_t i) { return list[i]; });
+    return constant_list(graph, boxes.type(), list);
   };
-  const Value places =
+  const Value apart =
       positions_along(graph, boxes.shape(), 1, boxes.type()) * corners({0, 1, 0, 1}) +
       corners({2, 0, 3, 0.5});
   return select(logical_and(has_area, may_overlap), boxes,
-                places * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
+                apart * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
 }
 
-/// The kept boxes of one class, best first, with -1 in the places that stay empty.
+/// The kept boxes of one class, best first, with -1 in the slots that stay empty.
 inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Value least_score) {
   Graph& graph = boxes.graph();
   const Dim count = scores.size();
   // The builtin leaves the order of equal scores open, so it gets ranks instead.
   const Ranking ranking = top_k(scores, count);
-  Value merit = dim_like(scores, count) - iota(graph, count, Type::Float32);
-  if (least_score) merit = select(ranking.values > least_score, merit, 0);
+  Value priority = dim_like(scores, count) - iota(graph, count, Type::Float32);
+  if (least_score) priority = select(ranking.values > least_score, priority, 0);
   const Span<Value> kept =
       emit(new_node(graph, kSuppress,
-                    {gather(boxes, ranking.positions, 0), merit, dim_scalar(graph, most), overlap,
-                     scalar_like(scores, 0.5)},
+                    {gather(boxes, ranking.positions, 0), priority, dim_scalar(graph, most),
+                     overlap, scalar_like(scores, 0.5)},
                     {{Type::Int32, {most}}, {Type::Int32, {}}}));
   return select(iota(graph, most) < kept[1], gather(ranking.positions, kept[0], 0), -1);
 }
@@ -32449,18 +32501,16 @@ struct NonMaxSuppression {
       boxes = concat({centers - halves, centers + halves}, 2);
     }
     const Value overlap = setting(3) ? setting(3) : scalar_like(scores, 0);
-    boxes = suppression::with_loners_apart(boxes, overlap < 1);
+    boxes = suppression::with_empty_boxes_apart(boxes, overlap < 1);
     const Value lists = reshape(scores, {lanes, scores.dim(2)});
-    Value kept = repeat(dim_scalar(graph, lanes), {}, {}, [&](Value lane, Values) {
-      const Value image = row_at(boxes, floor_div(lane, dim_scalar(graph, scores.dim(1))));
-      return RoundResult{
-          {},
-          graph.arena.array(
-              1, suppression::kept_boxes(image, row_at(lists, lane), most,
-                                         suppression::strict_threshold(overlap), setting(4))),
-          {}};
-    })[0];
-    if (masks_limit) kept = select(iota(graph, most) < dim_scalar(graph, limit), kept, -1);
+    const auto step = [&](Value lane, Values) {
+      const Value image = row_at(boxes, floor_div(lane, scores.dim(1)));
+      const Value best = suppression::kept_boxes(
+          image, row_at(lists, lane), most, suppression::strict_threshold(overlap), setting(4));
+      return Iteration{{}, graph.arena.array(1, best)};
+    };
+    Value kept = repeat(dim_scalar(graph, lanes), {}, {}, step)[0];
+    if (masks_limit) kept = select(iota(graph, most) < limit, kept, -1);
     return rows(call, flatten(kept), scores.dim(1), maximum(most, 1));
   }
 
@@ -32475,13 +32525,11 @@ struct NonMaxSuppression {
             " rows: further ones are dropped, and missing ones are -1"});
       kept = pad_axis(kept, 0, 0, maximum(*fixed_rows - kept.size(), 0), dim_scalar(graph, -1));
     }
-    const Value places =
+    const Value positions =
         fixed_rows ? top_k(minimum(kept, 0), *fixed_rows).positions : where_true(kept >= 0);
-    const Value lane = floor_div(places, dim_scalar(graph, most));
-    const Value box = gather(kept, places, 0);
-    const Value table = stack({floor_div(lane, dim_scalar(graph, classes)),
-                               floor_mod(lane, dim_scalar(graph, classes)), box},
-                              1);
+    const Value lane = floor_div(positions, most);
+    const Value box = gather(kept, positions, 0);
+    const Value table = stack({floor_div(lane, classes), floor_mod(lane, classes), box}, 1);
     return cast(fixed_rows ? select(unsqueeze(box, 1) < 0, -1, table) : table, Type::Int64);
   }
 };
@@ -32524,9 +32572,7 @@ struct Scaling {
     if (real.size() == 1) return reshape(real, {});
     if (block == 0 && real.rank() > 1) return real;
     const int at = call.axis(axis, x.rank());
-    if (block > 0)
-      return gather(real, floor_div(iota(call.graph, x.dim(at)), dim_scalar(call.graph, block)),
-                    at);
+    if (block > 0) return gather(real, floor_div(iota(call.graph, x.dim(at)), Dim(block)), at);
     call.require(
         !surely_differ(real.size(), x.dim(at)),
         {"there are ", real.size(), " scales or zero points for axis ", at, " of ", x.shape()});
@@ -32534,7 +32580,7 @@ struct Scaling {
   }
 };
 
-/// From the inputs at `index` and behind it.
+/// From the inputs at `index` and after it.
 inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) {
   return {call.input(index), call.optional_input(index + 1), axis};
 }
@@ -32543,22 +32589,23 @@ inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) {
 inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) {
   if (!x.is_constant() || !scaling.is_constant() || x.size() == 0) return {};
   Shape shape = x.shape();
-  Value grid = scaling.scale;
+  Value scale = scaling.scale;
   if (scaling.block > 0 && !scaling.is_single()) {
     const int axis = call.axis(scaling.axis, x.rank());
-    if (grid.rank() != x.rank() || grid.shape().with(axis, grid.dim(axis) * scaling.block) != shape)
+    if (scale.rank() != x.rank() ||
+        scale.shape().with(axis, scale.dim(axis) * scaling.block) != shape)
       return {};
-    shape = grid.shape().inserted(axis + 1, scaling.block);
-    grid = unsqueeze(grid, axis + 1);
+    shape = scale.shape().inserted(axis + 1, scaling.block);
+    scale = unsqueeze(scale, axis + 1);
   } else {
-    grid = scaling.spread_over(call, grid, x);
-    grid = broadcast_to(
-        grid, padded_to(broadcast_shape(call.graph, grid.shape(),
-                                        scaling.spread_over(call, scaling.zero_point, x).shape()),
-                        x.rank()));
-    if (broadcast_shape(call.graph, grid.shape(), shape) != shape) return {};
+    scale = scaling.spread_over(call, scale, x);
+    scale = broadcast_to(
+        scale, padded_to(broadcast_shape(call.graph, scale.shape(),
+                                         scaling.spread_over(call, scaling.zero_point, x).shape()),
+                         x.rank()));
+    if (broadcast_shape(call.graph, scale.shape(), shape) != shape) return {};
   }
-  const Array scale_list = elements(grid);
+  const Array scale_list = elements(scale);
   const Array zero_list = scaling.zero_point ? elements(scaling.zero_point) : Array();
   if (zero_list.size() > 1 && zero_list.size() != scale_list.size()) return {};
   const Span<float> scales = call.graph.arena.array<float>(scale_list.size());
@@ -32569,8 +32616,8 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
       zero_points[i] = static_cast<int32_t>(zero_list.integer(i % zero_list.size()));
   }
   PerAxis<int64_t> steps;
-  for (int axis = 0; axis < grid.rank(); ++axis)
-    steps.push_back(grid.dim(axis) == 1 ? 0 : product(grid.shape().from(axis + 1)).number());
+  for (int axis = 0; axis < scale.rank(); ++axis)
+    steps.push_back(scale.dim(axis) == 1 ? 0 : product(scale.shape().from(axis + 1)).number());
   return reshape(encoded(reshape(x, shape), scales, zero_points, steps), x.shape());
 }
 
@@ -32674,7 +32721,7 @@ inline Value by_digits(Value x, int base, FunctionRef<Value(Value)> of_digit) {
   return total;
 }
 
-/// In which the input and the weights are written as digits.
+/// The bases in which the input and the weights are split into digits.
 struct Bases {
   int input = 256;
   int weights = 256;
@@ -32688,7 +32735,8 @@ inline Bases bases_for_float32(Dim terms) {
   return {base, 256};
 }
 
-/// These take up to 64 products in the place of one, which the flag spares.
+/// Digits so small that float16 holds every sum. That takes up to 64 matrix products instead of
+/// one, which Options::allow_narrowing avoids.
 inline Bases bases_for_half(Graph& graph, Dim terms) {
   for (Bases bases; bases.input > 1 && !graph.options().allow_narrowing;) {
     if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
@@ -32706,7 +32754,7 @@ inline Value in_digits(Value x, Value weights, Dim terms, Bases bases, Linear li
   });
   // Where an open sum is too long even for those digits, a division by 0 makes the call fail.
   const Dim is_exact = one_if_less(terms, kLargestSum / bases.input / (bases.weights - 1) + 1);
-  return is_exact == 1 ? sums : floor_div(sums, dim_scalar(x.graph(), is_exact));
+  return is_exact == 1 ? sums : floor_div(sums, is_exact);
 }
 
 /// Where the operands of a product have their zero points, and the channels that it sums over.
@@ -32742,8 +32790,9 @@ inline Value integer_product(const Call& call, Dim taps, integer_products::Opera
   };
   Value total = dim_scalar(graph, 0);
   if (surely_less(kMostTerms, channels * taps)) {
-    if (!channels.is_known() || !surely_at_most(taps, kMostTerms) ||
-        surely_differ(x.dim(input_axes.summed), channels))
+    const bool can_split =
+        channels.is_known() && !surely_differ(x.dim(input_axes.summed), channels);
+    if (!can_split || !surely_at_most(taps, kMostTerms))
       call.unsupported({"sums of ", channels * taps, " products cannot be exact here; at most ",
                         kMostTerms, " can"});
     const int64_t piece = kMostTerms / bounds_of(taps).high;
@@ -32827,7 +32876,7 @@ struct Factor {
 };
 
 template <class Predicate>
-Labels those(const Labels& labels, Predicate predicate) {
+Labels filtered(const Labels& labels, Predicate predicate) {
   Labels result;
   for (const int label : labels) {
     if (predicate(label)) result.push_back(label);
@@ -32874,19 +32923,19 @@ inline Factor plain(const Call& call, Value x, Labels labels) {
 }
 
 inline Factor summed(const Factor& factor, FunctionRef<bool(int)> is_needed) {
-  const Axes axes = those(all_axes(factor.labels.size()),
-                          [&](int axis) { return !is_needed(factor.labels[axis]); });
-  return {squeeze(reduce_sum(factor.value, axes), axes), those(factor.labels, is_needed)};
+  const Axes axes = filtered(all_axes(factor.labels.size()),
+                             [&](int axis) { return !is_needed(factor.labels[axis]); });
+  return {squeeze(reduce_sum(factor.value, axes), axes), filtered(factor.labels, is_needed)};
 }
 
 inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
   a = summed(a, [&](int label) { return is_needed(label) || contains(b.labels, label); });
   b = summed(b, [&](int label) { return is_needed(label) || contains(a.labels, label); });
   const Labels batch =
-      those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
-  const Labels inner = those(a.labels, [&](int label) { return !is_needed(label); });
-  const Labels rows = those(a.labels, [&](int label) { return !contains(b.labels, label); });
-  const Labels columns = those(b.labels, [&](int label) { return !contains(a.labels, label); });
+      filtered(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
+  const Labels inner = filtered(a.labels, [&](int label) { return !is_needed(label); });
+  const Labels rows = filtered(a.labels, [&](int label) { return !contains(b.labels, label); });
+  const Labels columns = filtered(b.labels, [&](int label) { return !contains(a.labels, label); });
   if (inner.empty()) {
     const Labels all = a.labels + columns;
     return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
@@ -32915,8 +32964,8 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
       return stays(label) && !contains(factors[i].labels, label);
     };
     int64_t size = 1;
-    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) +
-                             factors[j].sizes(those(factors[j].labels, is_new))) {
+    for (const Dim dim : factors[i].sizes(filtered(factors[i].labels, stays)) +
+                             factors[j].sizes(filtered(factors[j].labels, is_new))) {
       size = saturating_multiply(size, dim.is_known() ? dim.number() : kTypicalOpenSize);
     }
     return size;
@@ -32940,7 +32989,7 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
   }
   const Factor last = summed(factors[0], [&](int label) { return contains(result, label); });
   return reshape(
-      last.in_order(those(result, [&](int label) { return contains(last.labels, label); })),
+      last.in_order(filtered(result, [&](int label) { return contains(last.labels, label); })),
       last.sizes(result));
 }
 
@@ -32985,47 +33034,6 @@ struct Einsum {
 };
 
 }  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/exponential.hpp
-// Logarithms and exponentials that stay accurate near 0.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// A float64 near -1 would be rounded before the sum. From -1 to -0.5 its bits count steps of
-/// 2^-53.
-inline Value one_plus(Value x) {
-  if (x.type() != Type::Float64 || !x.graph().backend().computes_in_int64) return x + 1;
-  const Value steps = bitcast(scalar_like(x, -1), Type::Int64) - bitcast(x, Type::Int64);
-  return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
-}
-
-/// log(1 + x), given that `sum`, which has rounded a small x away. Infinity and NaN go round LOG:
-/// XNNPACK's kernel for AVX2 gives about 88 for both.
-inline Value log1p(Value x, Value sum) {
-  return select(abs(x) < 0.5, log1p_of_fraction(x), select(x < HUGE_VAL, log(sum), x));
-}
-
-inline Value log_of_one_plus(Value x) { return log1p(x, one_plus(x)); }
-
-inline Value exp_minus_one(Value x) {
-  const Value power = exp(x);
-  const Value series = x * polynomial(x, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
-                                          1.0 / 5040, 1.0 / 40320});
-  return select(abs(x) >= 0.5, select(x < 20, power - 1, power), series);
-}
-
-namespace ops {
-
-struct Log1p : Unary<log_of_one_plus> {
-  static constexpr OpInfo info = delicate({"Log1p", 29, "", "LOG DIV SELECT_V2"});
-};
-struct Expm1 : Unary<exp_minus_one> {
-  static constexpr OpInfo info = delicate({"Expm1", 29, "", "EXP SELECT_V2"});
-};
-
-}  // namespace ops
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/gguf.hpp
@@ -33075,9 +33083,7 @@ inline Value spread_to(Value scales, Value numbers) {
 inline Value scaled(Value numbers, Value scales) { return numbers * spread_to(scales, numbers); }
 
 inline Value looked_up(Value codes, Span<const int> table) {
-  const Value list =
-      tabulate(codes.graph(), Type::Float32, {table.size()}, [&](int64_t i) { return table[i]; });
-  return gather(list, cast(codes, Type::Int32), 0);
+  return gather(constant_list(codes.graph(), Type::Float32, table), cast(codes, Type::Int32), 0);
 }
 
 inline Value nonlinear_levels(Value codes) {
@@ -33318,12 +33324,12 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// For each index, the place in the flattened data of the element that it picks along `axis`.
-inline Value element_places(const Shape& shape, Value indices, int axis) {
+/// For each index, the offset in the flattened data of the element that it picks along `axis`.
+inline Value element_offsets(const Shape& shape, Value indices, int axis) {
   Graph& graph = indices.graph();
   require(graph, indices.rank() == shape.size(),
           {"the indices ", indices.shape(), " do not fit the data ", shape});
-  const auto stride = [&](int at) { return dim_scalar(graph, product(shape.from(at + 1))); };
+  const auto stride = [&](int at) { return product(shape.from(at + 1)); };
   Value base = dim_scalar(graph, 0);
   for (const int other : other_axes({axis}, shape.size()))
     base = base + positions_along(graph, indices.shape(), other) * stride(other);
@@ -33331,13 +33337,13 @@ inline Value element_places(const Shape& shape, Value indices, int axis) {
 }
 
 inline Value gather_elements(Value x, Value indices, int axis) {
-  return gather(flatten(x), element_places(x.shape(), indices, axis), 0);
+  return gather(flatten(x), element_offsets(x.shape(), indices, axis), 0);
 }
 
 /// The rows that tuples of indices address, after `batch` axes that both share.
 struct Rows {
   Value data;
-  Value places;
+  Value offsets;
 };
 
 inline Rows rows_of(Value x, Value indices, int64_t batch) {
@@ -33348,28 +33354,28 @@ inline Rows rows_of(Value x, Value indices, int64_t batch) {
           {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
   const auto first = static_cast<int>(batch);
   const Shape addressed = x.shape().first(first + static_cast<int>(depth));
-  Value places = dim_scalar(graph, 0);
+  Value offsets = dim_scalar(graph, 0);
   for (int axis = 0; axis < addressed.size(); ++axis) {
     const Value position =
         axis < first ? positions_along(graph, indices.shape().first(last), axis)
                      : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
-    places = places * dim_scalar(graph, x.dim(axis)) + position;
+    offsets = offsets * x.dim(axis) + position;
   }
-  if (depth == 0) places = broadcast_to(places, indices.shape().first(last));
-  return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
+  if (depth == 0) offsets = broadcast_to(offsets, indices.shape().first(last));
+  return {merge_axes(x, 0, addressed.size()), offsets};
 }
 
 /// The mean of each row and its updates. Each term is divided first, so that no sum overflows.
-inline Value mean_with_updates(Value rows, Value places, Value updates) {
+inline Value mean_with_updates(Value rows, Value offsets, Value updates) {
   const Type type = rows.type();
   Type wide = holds(Type::Int32, type) ? Type::Int32 : Type::Int64;
   if (is_float(type)) wide = type;
   const Dim count = rows.dim(0);
-  const Value each = full(rows.graph(), Type::Int32, places.shape(), 1);
-  const Value terms = along_axis(cast(segment_sum(each, places, count) + 1, wide), 0, rows.rank());
+  const Value each = full(rows.graph(), Type::Int32, offsets.shape(), 1);
+  const Value terms = along_axis(cast(segment_sum(each, offsets, count) + 1, wide), 0, rows.rank());
   const auto sum_of = [&](FunctionRef<Value(Value, Value)> part) {
     return part(cast(rows, wide), terms) +
-           segment_sum(part(cast(updates, wide), gather(terms, places, 0)), places, count);
+           segment_sum(part(cast(updates, wide), gather(terms, offsets, 0)), offsets, count);
   };
   if (is_float(type)) return sum_of([](Value x, Value n) { return x / n; });
   const Value whole = sum_of([](Value x, Value n) { return exact_floor_div(x, n); });
@@ -33378,34 +33384,34 @@ inline Value mean_with_updates(Value rows, Value places, Value updates) {
 }
 
 /// The kernels give a row without updates the last finite number of the type that they compute in.
-inline Value extreme_with_updates(Value rows, Value places, Value updates, bool is_maximum) {
+inline Value extreme_with_updates(Value rows, Value offsets, Value updates, bool is_maximum) {
   const Dim count = rows.dim(0);
-  const Value y = is_maximum ? maximum(rows, segment_max(updates, places, count))
-                             : minimum(rows, segment_min(updates, places, count));
+  const Value y = is_maximum ? maximum(rows, reduce_segments(kSegmentMax, updates, offsets, count))
+                             : minimum(rows, reduce_segments(kSegmentMin, updates, offsets, count));
   if (rows.type() == Type::Float32 && !may_be_infinite(rows)) return y;
-  const Value is_updated = segment_last(places, places, count) >= 0;
+  const Value is_updated = segment_last(offsets, offsets, count) >= 0;
   return select(along_axis(is_updated, 0, rows.rank()), y, rows);
 }
 
-/// `rows` with the updates written to `places`. Of several for one place the last wins.
-inline Value scatter_rows(Value rows, Value places, Value updates,
+/// `rows` with the updates written to `offsets`. Of several for one row the last wins.
+inline Value scatter_rows(Value rows, Value offsets, Value updates,
                           std::string_view reduction = "none") {
   Graph& graph = rows.graph();
   pointwise::require_same_type(rows, updates);
   const Dim count = rows.dim(0);
-  places = flatten(places);
-  updates = reshape(updates, rows.shape().with(0, places.size()));
-  if (places.size() == 0) return rows;
-  if (reduction == "add") return rows + segment_sum(updates, places, count);
-  if (reduction == "mean") return mean_with_updates(rows, places, updates);
-  if (reduction == "mul") return rows * segment_prod(updates, places, count);
+  offsets = flatten(offsets);
+  updates = reshape(updates, rows.shape().with(0, offsets.size()));
+  if (offsets.size() == 0) return rows;
+  if (reduction == "add") return rows + segment_sum(updates, offsets, count);
+  if (reduction == "mean") return mean_with_updates(rows, offsets, updates);
+  if (reduction == "mul") return rows * reduce_segments(kSegmentProd, updates, offsets, count);
   if (reduction == "max" || reduction == "min")
-    return extreme_with_updates(rows, places, updates, reduction == "max");
-  const Value winners =
-      segment_last(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
+    return extreme_with_updates(rows, offsets, updates, reduction == "max");
+  const Value winners = segment_last(iota(graph, offsets.size()) + count, offsets, count);
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
 }
 
+inline constexpr const char* kScatterBuiltins = "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX";
 inline constexpr const char* kScatterReductions = "none add mul max min mean";
 
 namespace ops {
@@ -33430,49 +33436,44 @@ struct GatherND {
   static constexpr OpInfo info{"GatherND", 11, "batch_dims", "GATHER"};
   static Value build(Call& call) {
     const Rows rows = rows_of(call.input(0), call.input(1), call.integer("batch_dims", 0));
-    return gather(rows.data, rows.places, 0);
+    return gather(rows.data, rows.offsets, 0);
   }
 };
 
 struct ScatterElements {
-  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
-                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction", kScatterBuiltins};
   static Value build(Call& call) {
     const Value x = call.input(0);
     const int axis = call.axis_of(x, 0);
     const std::string_view reduction = call.choice("reduction", kScatterReductions);
-    if (const Value y = reduction == "none"
-                            ? slice_assignment::by_elements(x, call.input(1), call.input(2), axis)
-                            : Value())
-      return y;
-    const Value places = element_places(x.shape(), call.input(1), axis);
-    return reshape(scatter_rows(flatten(x), places, call.input(2), reduction), x.shape());
+    if (reduction == "none") {
+      if (const Value y = slice_assignment::by_elements(x, call.input(1), call.input(2), axis))
+        return y;
+    }
+    const Value offsets = element_offsets(x.shape(), call.input(1), axis);
+    return reshape(scatter_rows(flatten(x), offsets, call.input(2), reduction), x.shape());
   }
 };
 
 struct Scatter : ScatterElements {
-  static constexpr OpInfo info{"Scatter", 9, "axis",
-                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"Scatter", 9, "axis", kScatterBuiltins};
 };
 
 struct ScatterND {
-  static constexpr OpInfo info{"ScatterND", 11, "reduction",
-                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"ScatterND", 11, "reduction", kScatterBuiltins};
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Rows rows = rows_of(x, call.input(1), 0);
     const std::string_view reduction = call.choice("reduction", kScatterReductions);
-    if (const Value y = reduction == "none"
-                            ? slice_assignment::by_tuples(x, call.input(1), call.input(2))
-                            : Value())
-      return y;
-    return reshape(scatter_rows(rows.data, rows.places, call.input(2), reduction), x.shape());
+    if (reduction == "none") {
+      if (const Value y = slice_assignment::by_tuples(x, call.input(1), call.input(2))) return y;
+    }
+    return reshape(scatter_rows(rows.data, rows.offsets, call.input(2), reduction), x.shape());
   }
 };
 
 struct TensorScatter {
-  static constexpr OpInfo info{"TensorScatter", 24, "axis mode",
-                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"TensorScatter", 24, "axis mode", kScatterBuiltins};
   static Value build(Call& call) {
     Graph& graph = call.graph;
     const Value cache = call.input(0, 2);
@@ -33480,7 +33481,7 @@ struct TensorScatter {
     const int axis = call.axis_of(cache, -2);
     const bool is_circular = call.choice("mode", "linear circular") == "circular";
     const auto in_cache = [&](Value positions) {
-      return is_circular ? floor_mod(positions, dim_scalar(graph, cache.dim(axis))) : positions;
+      return is_circular ? floor_mod(positions, cache.dim(axis)) : positions;
     };
     const Value starts =
         call.optional_input(2) ? flatten(cast(call.input(2), Type::Int32)) : Value();
@@ -33493,11 +33494,9 @@ struct TensorScatter {
     Value positions = positions_along(graph, front, axis);
     if (starts) positions = positions + along_axis(starts, 0, front.size());
     positions = in_cache(positions);
-    const Shape addressed = cache.shape().first(axis + 1);
-    const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
-    return reshape(
-        scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update),
-        cache.shape());
+    const Value offsets =
+        element_offsets(cache.shape().first(axis + 1), broadcast_to(positions, front), axis);
+    return reshape(scatter_rows(merge_axes(cache, 0, axis + 1), offsets, update), cache.shape());
   }
 };
 
@@ -33528,99 +33527,13 @@ struct ReverseSequence {
     const Shape front = x.shape().first(2);
     const Value steps = positions_along(call.graph, front, time);
     const Value lengths = along_axis(cast(call.input(1), Type::Int32), 1 - time, 2);
-    const Value places =
-        element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
-    return gather(reshape(x, Shape{product(front)} + x.shape().from(2)), places, 0);
+    const Value offsets =
+        element_offsets(front, select(steps < lengths, lengths - 1 - steps, steps), time);
+    return gather(merge_axes(x, 0, 2), offsets, 0);
   }
 };
 
 }  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/linear_attention.hpp
-// LinearAttention, as the recurrence that defines it.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace ops {
-
-struct LinearAttention {
-  static constexpr OpInfo info = delicate(
-      {"LinearAttention", 29, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
-       "WHILE BATCH_MATMUL"});
-  static void build(Call& call) {
-    Graph& graph = call.graph;
-    const Tokens tokens = tokens_of(call);
-    const Dim length = tokens.query.dim(0);
-    const Dim batch = tokens.query.dim(1);
-    const Shape state_shape = tokens.key.shape().from(1).with(3, tokens.value.dim(4));
-    const Dim width = tokens.query.dim(2) * tokens.query.dim(3) * tokens.value.dim(4);
-    const Value past = call.optional_input(3);
-    const Value first =
-        past ? reshape(past, state_shape) : full(graph, Type::Float32, state_shape, 0);
-    if (length == 0) {
-      call.set_output(0, full(graph, Type::Float32, {batch, 0, width}, 0));
-      call.set_output(1, first);
-      return call.set_output(2, full(graph, Type::Float32, state_shape.inserted(1, 0), 0));
-    }
-    const auto step = [&](Value round, Values state) {
-      const Value next = updated(state[0], tokens, round);
-      const Values scanned =
-          graph.arena.copy(Values{matmul(row_at(tokens.query, round), next), next});
-      return RoundResult{scanned.from(1), scanned.first(call.wants_output(2) ? 2 : 1), {}};
-    };
-    const Values results = repeat(dim_scalar(graph, length), {}, graph.arena.array(1, first), step);
-    call.set_output(0, reshape(move_axis(results[1], 0, 1), {batch, length, width}));
-    call.set_output(1, results[0]);
-    if (call.wants_output(2)) call.set_output(2, move_axis(results[2], 0, 1));
-  }
-
- private:
-  /// Each is [length, batch, heads of the state, rows, columns]. Keys and decays are columns.
-  struct Tokens {
-    Value query;
-    Value key;
-    Value value;
-    Value decay;
-    Value rate;
-  };
-
-  static Tokens tokens_of(const Call& call) {
-    const int64_t queries = call.count("q_num_heads");
-    const int64_t keys = call.count("kv_num_heads");
-    const int64_t heads = call.flag("v_num_heads") ? call.count("v_num_heads") : keys;
-    call.require(queries % keys == 0 && heads % keys == 0 && (heads == keys || queries == keys),
-                 {"the numbers of heads do not fit each other"});
-    const auto split = [&](int index, Dim count, Dim rows) {
-      const Value x = move_axis(call.input(index, 3, 3), 1, 0);
-      return reshape(x, {x.dim(0), x.dim(1), count, rows, floor_div(x.dim(2), count * rows)});
-    };
-    const auto as_column = [](Value row) { return transpose_matrices(row); };
-    const Value owners = floor_div(iota(call.graph, heads), dim_scalar(call.graph, heads / keys));
-    const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
-    const Value query = split(0, keys, queries / keys);
-
-    Tokens tokens;
-    tokens.query = gather(scaled_query(query, call.real("scale", 0)), owners, 2);
-    tokens.key = as_column(gather(split(1, keys, 1), owners, 2));
-    tokens.value = split(2, heads, 1);
-    if (has_word("gated gated_delta", rule)) tokens.decay = exp(as_column(split(4, heads, 1)));
-    if (has_word("delta gated_delta", rule)) tokens.rate = split(5, call.input(5, 3, 3).dim(2), 1);
-    return tokens;
-  }
-
-  static Value updated(Value state, const Tokens& tokens, Value round) {
-    const Value key = row_at(tokens.key, round);
-    Value update = row_at(tokens.value, round);
-    if (tokens.decay) state = state * row_at(tokens.decay, round);
-    if (tokens.rate)
-      update = (update - matmul(transpose_matrices(key), state)) * row_at(tokens.rate, round);
-    return state + key * update;
-  }
-};
-
-}  // namespace ops
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/loss.hpp
@@ -33631,17 +33544,15 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value negative_log_likelihood(const Call& call, Value log_probabilities) {
   Value target = call.input(1);
   Value weights = full(call.graph, log_probabilities.type(), target.shape(), 1);
-  Value counts = scalar(call.graph, Type::Bool, 1);
+  Value is_counted = scalar(call.graph, Type::Bool, 1);
   if (call.has("ignore_index"))
-    counts =
+    is_counted =
         not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
-  target = select(counts, cast(target, Type::Int32), 0);
+  target = select(is_counted, cast(target, Type::Int32), 0);
   if (const Value by_class = call.optional_input(2)) weights = gather(by_class, target, 0);
-  weights = select(counts, weights, 0);
-  const Value loss =
-      -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}),
-              0) *
-      weights;
+  weights = select(is_counted, weights, 0);
+  const Value picked = squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1});
+  const Value loss = -select(is_counted, picked, 0) * weights;
   const std::string_view reduction = call.choice("reduction", "mean sum none");
   const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
   if (reduction == "none") return loss;
@@ -33728,13 +33639,10 @@ struct GroupedMatMul {
   }
 
   static Value by_all(Value x, Value weights, Value groups) {
-    Graph& graph = x.graph();
-    const Value rows = reshape(weights, {weights.dim(0) * weights.dim(1), weights.dim(2)});
+    const Value rows = merge_axes(weights, 0, 2);
     const Value all =
         reshape(matmul(x, transpose_matrices(rows)), {x.dim(0) * weights.dim(0), weights.dim(1)});
-    return gather(
-        all, positions_along(graph, groups.shape(), 0) * dim_scalar(graph, weights.dim(0)) + groups,
-        0);
+    return gather(all, positions_along(x.graph(), groups.shape(), 0) * weights.dim(0) + groups, 0);
   }
 };
 
@@ -33746,16 +33654,16 @@ struct Det {
     Value a = call.input(0, 2);
     const int rows = a.rank() - 2;
     call.require(a.dim(-1) == a.dim(-2), {"the matrices of ", a.shape(), " are not square"});
-    const Value places = positions_along(call.graph, a.shape(), rows);
-    Value unused = full(call.graph, a.type(), places.shape(), 1);
+    const Value positions = positions_along(call.graph, a.shape(), rows);
+    Value unused = full(call.graph, a.type(), positions.shape(), 1);
     Value determinant = full(call.graph, a.type(), a.shape().first(rows) + ones(2), 1);
     for (int64_t k = 0; k < fixed(a.dim(-1)); ++k) {
       const Value column = slice_axis(a, rows + 1, k, 1) * unused;
       const Value best = arg_max(abs(column), rows);
-      const Value chosen = cast(equal(places, best), a.type());
+      const Value chosen = cast(equal(positions, best), a.type());
       const Value pivot = reduce_sum(column * chosen, {rows});
-      const Value passed = reduce_sum(cast(places < best, a.type()) * unused, {rows});
-      determinant = determinant * pivot * (1 - floor_mod(passed, scalar_like(a, 2)) * 2);
+      const Value passed = reduce_sum(cast(positions < best, a.type()) * unused, {rows});
+      determinant = determinant * pivot * (1 - floor_mod(passed, 2) * 2);
       a = a - column / select(equal(pivot, 0), 1, pivot) * reduce_sum(a * chosen, {rows});
       unused = unused * (1 - chosen);
     }
@@ -33766,6 +33674,220 @@ struct Det {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/pooling.hpp
+// Pools.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// With ceil_mode, the padding at the end grows to fit one more window, if that starts before it.
+inline Window with_ceil_mode(const Call& call, Value x, Window window) {
+  for (int i = 0; call.flag("ceil_mode") && auto_pad(call)[0] != 'S' && i < window.size(); ++i) {
+    Slide& slide = window[i];
+    const Dim length = slide.before + x.dim(2 + i);
+    const Dim steps = minimum(ceil_div(length + slide.after - slide.extent(), slide.stride),
+                              floor_div(length - 1, slide.stride));
+    slide.after = maximum(steps * slide.stride + slide.extent() - length, 0);
+  }
+  return window;
+}
+
+inline Value average_pool_of(const Call& call, Value x) {
+  call.require(x.rank() >= 3, {"the input must have at least 3 axes, but is ", x.shape()});
+  const Window window = window_of(call, x);
+  return average_pool(x, with_ceil_mode(call, x, window),
+                      call.flag("count_include_pad") ? window : Window::filled(window.size(), {}));
+}
+
+/// Where each maximum lies in the flattened input. The first of equal ones wins.
+inline Value max_pool_offsets(Value x, const Window& window, bool is_column_major) {
+  Graph& graph = x.graph();
+  Value offsets = reshape(iota(graph, x.size()), x.shape());
+  if (is_column_major) {
+    Axes mirrored = all_axes(x.rank());
+    std::reverse(mirrored.begin() + 2, mirrored.end());
+    offsets = transpose(reshape(offsets, pick(x.shape(), mirrored)), mirrored);
+  }
+  for (int i = window.size(); i-- > 0;) {
+    Value best, best_offsets;
+    for (int64_t tap = 0; tap < window[i].kernel; ++tap) {
+      const Value cells = window_tap(x, 2 + i, window[i], tap, lowest_like(x));
+      const Value cell_offsets = window_tap(offsets, 2 + i, window[i], tap, dim_scalar(graph, -1));
+      best_offsets =
+          best ? select(logical_or(best < cells, best_offsets < 0), cell_offsets, best_offsets)
+               : cell_offsets;
+      best = best ? maximum(best, cells) : cells;
+    }
+    x = best;
+    offsets = best_offsets;
+  }
+  return cast(offsets, Type::Int64);
+}
+
+inline Value lp_norm(const Call& call, FunctionRef<Value(Value)> sum) {
+  const Value x = call.input(0, 3);
+  const auto p = static_cast<double>(call.count("p", 2));
+  return pow(sum(pow(abs(x), scalar_like(x, p))), scalar_like(x, 1 / p));
+}
+
+template <Value (*Function)(Value, const Axes&)>
+struct GlobalPool {
+  static Value build(Call& call) {
+    return Function(call.input(0, 2), axes_between(2, call.input(0).rank()));
+  }
+};
+
+namespace ops {
+
+struct MaxPool {
+  static constexpr OpInfo info{
+      "MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+      "MAX_POOL_2D"};
+  static void build(Call& call) {
+    const Value x = call.input(0, 3);
+    const Window window = with_ceil_mode(call, x, window_of(call, x));
+    call.set_output(0, max_pool(x, window));
+    if (call.wants_output(1))
+      call.set_output(1, max_pool_offsets(x, window, call.flag("storage_order")));
+  }
+};
+
+struct AveragePool {
+  static constexpr OpInfo info{
+      "AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+      "AVERAGE_POOL_2D"};
+  static Value build(Call& call) { return average_pool_of(call, call.input(0)); }
+};
+
+struct LpPool {
+  static constexpr OpInfo info{"LpPool", 2,
+                               "auto_pad ceil_mode dilations kernel_shape p pads strides",
+                               "AVERAGE_POOL_2D POW"};
+  static Value build(Call& call) {
+    return lp_norm(call, [&](Value x) {
+      const Window window = with_ceil_mode(call, x, window_of(call, x));
+      double cells = 1;
+      for (const Slide& slide : window) cells *= static_cast<double>(slide.kernel);
+      return average_pool(x, window, window) * cells;
+    });
+  }
+};
+
+struct GlobalAveragePool : GlobalPool<reduce_mean> {
+  static constexpr OpInfo info{"GlobalAveragePool", 1, "", "MEAN"};
+};
+struct GlobalMaxPool : GlobalPool<reduce_max> {
+  static constexpr OpInfo info{"GlobalMaxPool", 1, "", "REDUCE_MAX"};
+};
+
+struct GlobalLpPool {
+  static constexpr OpInfo info{"GlobalLpPool", 2, "p", "SUM POW"};
+  static Value build(Call& call) {
+    return lp_norm(call, [](Value x) { return reduce_sum(x, axes_between(2, x.rank())); });
+  }
+};
+
+struct MaxUnpool {
+  static constexpr OpInfo info{"MaxUnpool", 9, "kernel_shape pads strides",
+                               "GATHER UNSORTED_SEGMENT_MAX"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 3);
+    const Window window = plain_window(call, x.rank() - 2);
+    Shape shape = x.shape();
+    for (int i = 0; i < window.size(); ++i)
+      shape[2 + i] = window[i].transposed_length(shape[2 + i]);
+    if (const Value given = call.optional_input(2)) shape = dims_in(given);
+    return reshape(scatter_rows(full(call.graph, x.type(), {product(shape)}, 0),
+                                cast(call.input(1), Type::Int32), x),
+                   shape);
+  }
+};
+
+struct Col2Im {
+  static constexpr OpInfo info{"Col2Im", 18, "dilations pads strides", "UNSORTED_SEGMENT_SUM"};
+  static Value build(Call& call) {
+    Graph& graph = call.graph;
+    const Value x = call.input(0, 3, 3);
+    const Shape image(dims_in(call.input(1)));
+    const Shape block(dims_in(call.input(2)));
+    const int rank = image.size();
+    call.require(rank > 0 && block.size() == rank,
+                 {"the block ", block, " does not fit the image ", image});
+    const Window window = plain_window(call, rank, ones(rank));
+    Shape padded, first = zeros(2);
+    Value offsets = dim_scalar(graph, 0);
+    for (int i = 0; i < rank; ++i) {
+      const Slide& slide = window[i];
+      padded.push_back(slide.before + image[i] + slide.after);
+      first.push_back(slide.before);
+      const Dim positions =
+          floor_div(padded[i] - (block[i] - 1) * slide.dilation - 1, slide.stride) + 1;
+      offsets = offsets * padded[i] +
+                along_axis(iota(graph, block[i]) * slide.dilation, i, 2 * rank) +
+                along_axis(iota(graph, positions) * slide.stride, rank + i, 2 * rank);
+    }
+    const Shape front{x.dim(0), floor_div(x.dim(1), product(block))};
+    const Value sums = segment_sum(transpose_matrices(reshape(x, {product(front), offsets.size()})),
+                                   flatten(offsets), product(padded));
+    return slice(reshape(transpose_matrices(sums), front + padded), first, front + image);
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/qlinear.hpp
+// Operators on quantized tensors. Each is its float form between a dequantize and a quantize; the
+// pass FuseQuantized then finds the integer kernel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The input at `index`, whose scale and zero point follow it.
+inline Value real_input(const Call& call, int index, int64_t axis = 1) {
+  return dequantize_linear(call, call.input(index), scaling_at(call, index + 1, axis));
+}
+
+/// `y` by the scale at `index` and the zero point after it, or else in the type of `like`.
+inline Value quantized_output(const Call& call, Value y, int index, Value like) {
+  const Scaling scaling = scaling_at(call, index);
+  return quantize_linear(call, y, scaling, (scaling.zero_point ? scaling.zero_point : like).type());
+}
+
+/// An int32 bias has the scale of the products that it is added to.
+inline Value real_bias(const Call& call, int index, Value input_scale, Value weight_scale) {
+  const Value bias = call.optional_input(index);
+  return bias ? cast(bias, Type::Float32) * (flatten(input_scale) * flatten(weight_scale))
+              : Value();
+}
+
+/// The weights have their output channels on `kChannelAxis`.
+template <Value (*Convolve)(const Call&, Value, Value, Value), int kChannelAxis>
+struct QLinearConvolution {
+  static Value build(Call& call) {
+    const Value x = real_input(call, 0);
+    const Value weights = real_input(call, 3, kChannelAxis);
+    const Value bias = real_bias(call, 8, call.input(1), call.input(4));
+    return quantized_output(call, Convolve(call, x, weights, bias), 6, call.input(0));
+  }
+};
+
+namespace ops {
+
+struct QLinearConv : QLinearConvolution<convolve, 0> {
+  static constexpr OpInfo info{"QLinearConv", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
+};
+
+struct QLinearMatMul {
+  static constexpr OpInfo info{"QLinearMatMul", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) {
+    return quantized_output(call, matmul(real_input(call, 0, -2), real_input(call, 3, -1)), 6,
+                            call.input(0));
+  }
+};
+
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/recurrent.hpp
 // RNN, GRU and LSTM. TFLite's own LSTM keeps its state between calls, so they are built as loops
 // unless Options::fused_lstm asks for it.
@@ -33773,11 +33895,31 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace recurrent {
 
+/// An activation, which takes the first `parameters` of alpha and beta.
 struct Function {
   std::string_view name;
+  Value (*compute)(Value x, const Function& f) = nullptr;
+  int parameters = 0;
   float alpha = 0;
   float beta = 0;
+
+  Value operator()(Value x) const { return compute(x, *this); }
 };
+
+/// With their default parameters.
+inline constexpr Function kFunctions[] = {
+    {"relu", [](Value x, auto&) { return relu(x); }},
+    {"tanh", [](Value x, auto&) { return tanh(x); }},
+    {"sigmoid", [](Value x, auto&) { return sigmoid(x); }},
+    {"softsign", [](Value x, auto&) { return softsign(x); }},
+    {"softplus", [](Value x, auto&) { return softplus(x); }},
+    {"leakyrelu", [](Value x, auto& f) { return leaky_relu(x, f.alpha); }, 1, 0.01F},
+    {"thresholdedrelu", [](Value x, auto& f) { return select(x > f.alpha, x, 0); }, 1, 1},
+    {"elu", [](Value x, auto& f) { return scaled_elu(x, f.alpha); }, 1, 1},
+    {"affine", [](Value x, auto& f) { return x * f.alpha + f.beta; }, 2, 1, 0},
+    {"scaledtanh", [](Value x, auto& f) { return tanh(x * f.beta) * f.alpha; }, 2, 1, 1},
+    {"hardsigmoid", [](Value x, auto& f) { return hard_sigmoid(x, f.alpha, f.beta); }, 2, 0.2F,
+     0.5F}};
 
 inline bool is_named(std::string_view name, std::string_view lower_case) {
   return std::equal(name.begin(), name.end(), lower_case.begin(), lower_case.end(),
@@ -33787,21 +33929,6 @@ inline bool is_named(std::string_view name, std::string_view lower_case) {
 /// The activations of all directions. Each takes from the lists only the parameters that it has.
 inline Span<Function> functions_of(const Call& call, Span<const std::string_view> defaults,
                                    int directions) {
-  struct Known {
-    Function function;
-    int parameters;
-  };
-  static constexpr Known kKnown[] = {{{"relu"}, 0},
-                                     {{"tanh"}, 0},
-                                     {{"sigmoid"}, 0},
-                                     {{"softsign"}, 0},
-                                     {{"softplus"}, 0},
-                                     {{"leakyrelu", 0.01F}, 1},
-                                     {{"thresholdedrelu", 1}, 1},
-                                     {{"elu", 1}, 1},
-                                     {{"affine", 1, 0}, 2},
-                                     {{"scaledtanh", 1, 1}, 2},
-                                     {{"hardsigmoid", 0.2F, 0.5F}, 2}};
   const Span<const std::string_view> names =
       call.texts("activations").empty() ? defaults : call.texts("activations");
   Span<const float> alphas = call.reals("activation_alpha");
@@ -33810,12 +33937,11 @@ inline Span<Function> functions_of(const Call& call, Span<const std::string_view
       call.graph.arena.array<Function>(int64_t{defaults.size()} * directions);
   for (int i = 0; i < functions.size(); ++i) {
     const std::string_view name = names[i % names.size()];
-    const Known* known = std::find_if(std::begin(kKnown), std::end(kKnown), [&](const Known& k) {
-      return is_named(name, k.function.name);
-    });
-    if (known == std::end(kKnown))
+    const Function* known = std::find_if(std::begin(kFunctions), std::end(kFunctions),
+                                         [&](const Function& f) { return is_named(name, f.name); });
+    if (known == std::end(kFunctions))
       call.unsupported({"the activation ", Quoted{name}, " is not supported"});
-    functions[i] = known->function;
+    functions[i] = *known;
     if (known->parameters > 0 && !alphas.empty()) {
       functions[i].alpha = alphas[0];
       alphas = alphas.from(1);
@@ -33826,18 +33952,6 @@ inline Span<Function> functions_of(const Call& call, Span<const std::string_view
     }
   }
   return functions;
-}
-
-inline Value apply(const Function& f, Value x) {
-  if (f.name == "sigmoid") return sigmoid(x);
-  if (f.name == "tanh") return tanh(x);
-  if (f.name == "relu" || f.name == "leakyrelu") return leaky_relu(x, f.alpha);
-  if (f.name == "thresholdedrelu") return select(x > f.alpha, x, 0);
-  if (f.name == "elu") return scaled_elu(x, f.alpha);
-  if (f.name == "affine") return x * f.alpha + f.beta;
-  if (f.name == "scaledtanh") return tanh(x * f.beta) * f.alpha;
-  if (f.name == "hardsigmoid") return hard_sigmoid(x, f.alpha, f.beta);
-  return f.name == "softsign" ? softsign(x) : softplus(x);
 }
 
 /// One direction's weights. Each gate takes `size` rows of them.
@@ -33860,7 +33974,7 @@ struct Cell {
 
   Value activate(int function, Value x) const {
     const float limit = call.real("clip", HUGE_VALF);
-    return apply(functions[function], clip(x, -limit, limit));
+    return functions[function](clip(x, -limit, limit));
   }
 };
 
@@ -33894,7 +34008,7 @@ inline void lstm_step(const Cell& cell, Value projected, Span<Value> state) {
   const Value input = gate(0, state[1]);
   state[1] = (cell.call.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] +
              input * cell.activate(1, cell.gates(sums, 3));
-  state[0] = gate(1, state[1]) * apply(cell.functions[2], state[1]);
+  state[0] = gate(1, state[1]) * cell.functions[2](state[1]);
 }
 
 class Network {
@@ -33957,12 +34071,11 @@ class Network {
           cell.recurrent_bias ? cell.gates(bias, 0, gates_) : cell.gates(bias, 0, gates_) + second;
     }
     const auto project = [&](Value x) {
-      const Value product = matmul(x, transpose_matrices(part_at(weights_, 0, d)));
-      return bias ? product + bias : product;
+      return plus_optional(matmul(x, transpose_matrices(part_at(weights_, 0, d))), bias);
     };
     // One product for all steps is faster, but its result is as long as the sequence.
     const bool spares_memory =
-        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledRounds, x_.dim(0));
+        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledIterations, x_.dim(0));
     const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
@@ -33974,8 +34087,8 @@ class Network {
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
     const Span<Value> results =
-        graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
-          const Value time = is_backward ? steps - 1 - round : round;
+        graph_.arena.copy(repeat(steps, {}, initial, [&](Value iteration, Values state) {
+          const Value time = is_backward ? steps - 1 - iteration : iteration;
           const Span<Value> next = graph_.arena.copy(state);
           step_(cell, projected ? row_at(projected, time) : project(row_at(x_, time)), next);
           const Span<Value> hidden =
@@ -33983,7 +34096,7 @@ class Network {
                                  lengths ? select(time < lengths, next[0], 0) : next[0]);
           for (int i = 0; lengths && i < states; ++i)
             next[i] = select(time < lengths, next[i], state[i]);
-          return RoundResult{next, hidden, {}};
+          return Iteration{next, hidden};
         }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
@@ -33997,20 +34110,25 @@ class Network {
     return results;
   }
 
+  /// Why TFLite's LSTM cannot stand for this one, or null.
+  const char* obstacle_to_fusing(const Cell& cell, Values initial, Value bias) const {
+    const bool has_extras = lengths_ || cell.peepholes || call_.flag("input_forget") ||
+                            call_.real("clip", HUGE_VALF) != HUGE_VALF;
+    const bool has_default_functions = cell.functions[0].name == "sigmoid" &&
+                                       cell.functions[1].name == "tanh" &&
+                                       cell.functions[2].name == "tanh";
+    if (has_extras || !has_default_functions)
+      return "it has lengths, peepholes, a clip or other activations";
+    if (!is_all(initial[0], 0) || !is_all(initial[1], 0)) return "its state does not start at zero";
+    if (!weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant()))
+      return "its weights are computed at run time";
+    if (!all_known(x_.shape()) || x_.size() == 0) return "its shape is open or empty";
+    return graph_.builder.block != &graph_.main ? "it lies in a branch or loop" : nullptr;
+  }
+
   /// Warns either way.
   bool may_fuse(const Cell& cell, Values initial, Value bias) const {
-    const bool is_plain = !lengths_ && !cell.peepholes && !call_.flag("input_forget") &&
-                          call_.real("clip", HUGE_VALF) == HUGE_VALF &&
-                          cell.functions[0].name == "sigmoid" && cell.functions[1].name == "tanh" &&
-                          cell.functions[2].name == "tanh";
-    const char* obstacle =
-        !is_plain ? "it has lengths, peepholes, a clip or other activations"
-        : !is_all(initial[0], 0) || !is_all(initial[1], 0) ? "its state does not start at zero"
-        : !weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant())
-            ? "its weights are computed at run time"
-        : !all_known(x_.shape()) || x_.size() == 0 ? "its shape is open or empty"
-        : graph_.builder.block != &graph_.main     ? "it lies in a branch or loop"
-                                                   : nullptr;
+    const char* obstacle = obstacle_to_fusing(cell, initial, bias);
     if (obstacle) {
       warn(graph_, WarningCode::OptionIgnored, {"it is not fused: ", obstacle});
     } else {
@@ -34090,10 +34208,26 @@ struct LSTM {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/dynamic_range.hpp
-// The operators that ONNX Runtime's dynamic quantizer writes.
+// ---- onnx2lite/ops/microsoft/quantized.hpp
+// The operators that ONNX Runtime's static and dynamic quantizers write.
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// A QLinear operator of one input, which ONNX Runtime may have laid out with the channels last.
+inline Value qlinear_unary(const Call& call, FunctionRef<Value(Value)> function) {
+  const Value x = real_input(call, 0);
+  const bool is_moved = call.flag("channels_last") && x.rank() > 2;
+  return quantized_output(call, is_moved ? channels_last(function(channels_first(x))) : function(x),
+                          3, call.input(0));
+}
+
+template <Value (*Function)(Value, Value)>
+struct QLinearBinary {
+  static Value build(Call& call) {
+    const Value a = real_input(call, 0);
+    return quantized_output(call, Function(a, real_input(call, 3)), 6, call.input(0));
+  }
+};
 
 /// Input 0 as floats. If DynamicQuantizeLinear made it, those are the ones before the rounding, and
 /// a hybrid kernel rounds them.
@@ -34107,6 +34241,104 @@ inline Value real_activations(const Call& call, const Scaling& scaling) {
 
 namespace ops::microsoft {
 
+struct QuantizeLinear : ops::QuantizeLinear {
+  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
+};
+struct DequantizeLinear : ops::DequantizeLinear {
+  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
+};
+struct QLinearAdd : QLinearBinary<(operator+)> {
+  static constexpr OpInfo info = microsoft_op("QLinearAdd", "", "ADD");
+};
+struct QLinearMul : QLinearBinary<(operator*)> {
+  static constexpr OpInfo info = microsoft_op("QLinearMul", "", "MUL");
+};
+
+struct QGemm {
+  static constexpr OpInfo info = microsoft_op("QGemm", "alpha transA transB", "FULLY_CONNECTED");
+  static Value build(Call& call) {
+    const Value bias = real_bias(call, 6, call.input(1), call.input(4));
+    const Value y =
+        gemm(call, real_input(call, 0), real_input(call, 3, call.flag("transB") ? 0 : 1),
+             bias ? bias * call.real("alpha", 1) : bias);
+    return call.optional_input(7) ? quantized_output(call, y, 7, call.input(0)) : y;
+  }
+};
+
+struct QLinearConcat {
+  static constexpr OpInfo info = microsoft_op("QLinearConcat", "axis", "CONCATENATION");
+  static Value build(Call& call) {
+    const int axis = call.axis_of(call.input(2), 0);
+    Vector<Value> parts(call.graph.arena);
+    for (int i = 2; i < call.input_count(); i += 3) parts.push_back(real_input(call, i));
+    return quantized_output(call, concat(parts, axis), 0, call.input(2));
+  }
+};
+
+struct QLinearSigmoid {
+  static constexpr OpInfo info = microsoft_op("QLinearSigmoid", "", "LOGISTIC");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [](Value x) { return sigmoid(x); });
+  }
+};
+
+struct QLinearLeakyRelu {
+  static constexpr OpInfo info = microsoft_op("QLinearLeakyRelu", "alpha", "LEAKY_RELU");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [&](Value x) { return leaky_relu(x, call.real("alpha", 0.01F)); });
+  }
+};
+
+struct QLinearSoftmax {
+  static constexpr OpInfo info = microsoft_op("QLinearSoftmax", "axis opset", "SOFTMAX");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [&](Value x) {
+      return along_axis_of_opset(softmax, x, call.axis_of(x, -1), call.integer("opset", 13));
+    });
+  }
+};
+
+struct QLinearAveragePool {
+  static constexpr OpInfo info =
+      microsoft_op("QLinearAveragePool",
+                   "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+                   "AVERAGE_POOL_2D");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [&](Value x) { return average_pool_of(call, x); });
+  }
+};
+
+struct QLinearGlobalAveragePool {
+  static constexpr OpInfo info = microsoft_op("QLinearGlobalAveragePool", "channels_last", "MEAN");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [](Value x) { return reduce_mean(x, axes_between(2, x.rank())); });
+  }
+};
+
+struct QLinearReduceMean {
+  static constexpr OpInfo info = microsoft_op("QLinearReduceMean", "axes keepdims", "MEAN");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [&](Value x) {
+      const Axes axes =
+          call.has("axes") ? call.axes(call.list("axes", 5), x.rank()) : all_axes(x.rank());
+      return squeeze(reduce_mean(x, axes), call.flag("keepdims", true) ? Axes() : axes);
+    });
+  }
+};
+
+struct QLinearWhere {
+  static constexpr OpInfo info = microsoft_op("QLinearWhere", "", "SELECT_V2");
+  static Value build(Call& call) {
+    return quantized_output(call, select(call.input(0), real_input(call, 1), real_input(call, 4)),
+                            7, call.input(1));
+  }
+};
+
+struct QLinearConvTranspose : QLinearConvolution<convolve_transposed, 1> {
+  static constexpr OpInfo info =
+      microsoft_op("QLinearConvTranspose", kConvTransposeAttributes, "TRANSPOSE_CONV");
+};
+
 struct DynamicQuantizeMatMul {
   static constexpr OpInfo info =
       microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input more finely");
@@ -34114,7 +34346,7 @@ struct DynamicQuantizeMatMul {
     allow_hybrid(call);
     const Value y =
         matmul(call.input(0), dequantize_linear(call, call.input(1), scaling_at(call, 2, -1)));
-    return call.optional_input(4) ? y + call.input(4) : y;
+    return plus_optional(y, call.optional_input(4));
   }
 };
 
@@ -34125,7 +34357,7 @@ struct MatMulIntegerToFloat {
     const Value x = real_activations(call, {call.input(2), call.optional_input(4), -2});
     const Value y = matmul(
         x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
-    return call.optional_input(6) ? y + call.input(6) : y;
+    return plus_optional(y, call.optional_input(6));
   }
 };
 
@@ -34152,21 +34384,6 @@ struct DynamicQuantizeLSTM {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/operands.hpp
-// The many optional operands of ONNX Runtime's operators.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
-
-inline void refuse_inputs_from(const Call& call, int first, int last = INT_MAX) {
-  for (int i = first; i < call.input_count() && i <= last; ++i) {
-    if (call.any_input(i)) call.unsupported({"input ", i, " is not supported"});
-  }
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ops/microsoft/attention.hpp
 // ONNX Runtime's attention for encoders.
 
@@ -34189,8 +34406,7 @@ inline Value masked_scores(const Call& call, Value query, Value key, Value mask,
   if (call.flag("unidirectional")) {
     // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
     Graph& graph = call.graph;
-    const Value is_last =
-        positions_along(graph, scores.shape().from(2), 0) >= dim_scalar(graph, query.dim(2) - 1);
+    const Value is_last = positions_along(graph, scores.shape().from(2), 0) >= query.dim(2) - 1;
     Value first_query = dim_scalar(graph, past);
     if (past + query.dim(2) != key.dim(2))
       first_query = select(is_last, dim_scalar(graph, key.dim(2)), first_query);
@@ -34203,34 +34419,28 @@ inline Value attended(Value scores, Value value) {
   return join_heads(headwise_product(softmax(scores, 3), value));
 }
 
-struct ProjectedAttention {
-  Value x;
-  Value weights;  ///< Of queries, keys and values side by side.
-  Value mask;
-  Value past;
-  Value score_bias;
-
-  void build(Call& call) const {
-    call.accept_only("do_rotary", 0);
-    call.accept_only("past_present_share_buffer", 0);
-    const Span<const int64_t> sizes = call.integers("qkv_hidden_sizes");
-    const Value bias = call.optional_input(2);
-    Value parts[3];
-    Dim first = 0;
-    for (int i = 0; i < 3; ++i) {
-      const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
-      const Value projected = matmul(x, slice_axis(weights, 1, first, size));
-      parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
-                             call.count("num_heads"));
-      if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
-      first = first + size;
-    }
-    const Value scores =
-        masked_scores(call, parts[0], parts[1], mask, score_bias, past ? past.dim(3) : 0);
-    call.set_output(0, attended(scores, parts[2]));
-    if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
+/// The weights are those of queries, keys and values side by side.
+inline void projected_attention(Call& call, Value x, Value weights, Value mask, Value past,
+                                Value score_bias) {
+  call.accept_only("do_rotary", 0);
+  call.accept_only("past_present_share_buffer", 0);
+  const Span<const int64_t> sizes = call.integers("qkv_hidden_sizes");
+  const Value bias = call.optional_input(2);
+  Value parts[3];
+  Dim first = 0;
+  for (int i = 0; i < 3; ++i) {
+    const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
+    const Value projected = matmul(x, slice_axis(weights, 1, first, size));
+    parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
+                           call.count("num_heads"));
+    if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
+    first = first + size;
   }
-};
+  const Value scores =
+      masked_scores(call, parts[0], parts[1], mask, score_bias, past ? past.dim(3) : 0);
+  call.set_output(0, attended(scores, parts[2]));
+  if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
+}
 
 namespace ops::microsoft {
 
@@ -34241,10 +34451,10 @@ struct Attention {
       "rotary_embedding_dim scale unidirectional",
       "FULLY_CONNECTED BATCH_MATMUL SOFTMAX", "no rotary embedding or shared buffer");
   static void build(Call& call) {
-    refuse_inputs_from(call, 6);
-    ProjectedAttention{call.input(0), call.input(1, 2, 2), call.optional_input(3),
-                       call.optional_input(4), call.optional_input(5)}
-        .build(call);
+    call.refuse_inputs_from(6);
+    const Value x = call.input(0);
+    projected_attention(call, x, call.input(1, 2, 2), call.optional_input(3),
+                        call.optional_input(4), call.optional_input(5));
   }
 };
 
@@ -34256,7 +34466,7 @@ struct QAttention {
     const Value x = real_activations(call, {call.input(3), call.optional_input(6)});
     const Value weights =
         dequantize_linear(call, call.input(1, 2, 2), {call.input(4), call.optional_input(7), 1});
-    ProjectedAttention{x, weights, call.optional_input(5), call.optional_input(8), {}}.build(call);
+    projected_attention(call, x, weights, call.optional_input(5), call.optional_input(8), {});
   }
 };
 
@@ -34265,7 +34475,7 @@ struct MultiHeadAttention {
       microsoft_op("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
                    "BATCH_MATMUL SOFTMAX", "no shared buffer");
   static void build(Call& call) {
-    refuse_inputs_from(call, 8);
+    call.refuse_inputs_from(8);
     const Value bias = call.optional_input(3);
     const Dim width = unpacked(call, 0).dim(2);
     Value parts[3];
@@ -34285,7 +34495,7 @@ struct MultiHeadAttention {
   }
 
  private:
-  /// The query, key or value. An input of rank 5 holds it and those behind it, head by head.
+  /// The query, key or value. An input of rank 5 holds it and those after it, head by head.
   static Value unpacked(const Call& call, int index) {
     for (int holder = 0; holder <= std::min(index, 1); ++holder) {
       const Value x = call.input(holder);
@@ -34351,12 +34561,10 @@ struct MatMulNBits {
     const Value x = pad_axis(call.input(0), last, 0, blocks * block - call.count("K"));
     const Value y = plus_optional(matmul(x, transpose_matrices(weights)), call.optional_input(5));
     if (!has_real_zeros) return y;
-    // The weights keep their integers. What a zero point is off the middle meets the sum of its
-    // block.
+    // The weights keep their integers, so each block's sum of inputs corrects its zero point.
     const Value offsets = (cast(zeros, scales.type()) - reshape(given, scales.shape())) * scales;
-    const Value sums =
-        reduce_sum(reshape(x, x.shape().first(last) + Shape{blocks, block}), {last + 1});
-    return y + matmul(squeeze(sums, {last + 1}), transpose_matrices(offsets));
+    const Value sums = sum_over(reshape(x, x.shape().first(last) + Shape{blocks, block}), last + 1);
+    return y + matmul(sums, transpose_matrices(offsets));
   }
 };
 
@@ -34390,9 +34598,10 @@ struct GatherBlockQuantized {
                                  call.input(2, 1).dim(-1))
                     : middle_of_range(call.graph, bits);
     }
-    const Shape grid = data.shape().with(axis, ceil_div(data.dim(axis), block));
-    if (zeros && zeros.size() != 1) zeros = broadcast_to(zeros, grid);
-    return dequantize_linear(call, data, {broadcast_to(call.input(2), grid), zeros, axis, block});
+    const Shape scale_shape = data.shape().with(axis, ceil_div(data.dim(axis), block));
+    if (zeros && zeros.size() != 1) zeros = broadcast_to(zeros, scale_shape);
+    return dequantize_linear(call, data,
+                             {broadcast_to(call.input(2), scale_shape), zeros, axis, block});
   }
 };
 
@@ -34587,6 +34796,17 @@ struct LRN {
   }
 };
 
+/// ONNX has withdrawn it, but conversions from Core ML still carry it.
+struct ImageScaler {
+  static constexpr OpInfo info{"ImageScaler", 1, "bias scale", "MUL ADD"};
+  static Value build(Call& call) {
+    const Value y = call.input(0, 4, 4) * call.real("scale", 1);
+    const Span<const float> bias = call.reals("bias");
+    if (bias.empty()) return y;
+    return y + along_axis(constant_list(call.graph, y.type(), bias), 0, 3);
+  }
+};
+
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
@@ -34596,7 +34816,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 /// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
-/// length, behind which its new tokens go. The rest of the cache is zero.
+/// length, after which its new tokens go. The rest of the cache is zero.
 class GroupedAttention {
  public:
   explicit GroupedAttention(Call& call)
@@ -34606,9 +34826,8 @@ class GroupedAttention {
         total_(maximum(call.size_input(6), 1)),
         used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
         is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
-        past_(appends() ? used_ - dim_scalar(graph_, length_)
-                        : select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
-        places_(past_ + iota(graph_, length_)) {}
+        past_(appends() ? used_ - length_ : select(is_prompt_, 0, used_ - length_)),
+        positions_(past_ + iota(graph_, length_)) {}
 
   void build() const {
     const Value query = with_positions(part(0), kQueryNorm, "q_norm_epsilon");
@@ -34620,7 +34839,7 @@ class GroupedAttention {
       scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
                                     zeros(4).with(3, key.dim(2) - bias.dim(-1)));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
-    call_.set_output(0, join_heads(zero_where_blind(headwise_product(weights, value))));
+    call_.set_output(0, join_heads(zero_where_all_masked(headwise_product(weights, value))));
     call_.set_output(1, key);
     call_.set_output(2, value);
   }
@@ -34639,11 +34858,12 @@ class GroupedAttention {
   };
 
  private:
-  /// Whether it is known that there is one row, whose past is full and has no padding behind it.
+  /// Whether it is known that there is one row, whose past is full and has no padding after it.
   bool appends() const {
     const Value past = call_.optional_input(3);
-    return past && past.rank() == 4 && used_->constant && used_.size() == 1 &&
-           dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
+    const bool has_one_known_row = used_->constant && used_.size() == 1;
+    if (!past || past.rank() != 4 || !has_one_known_row) return false;
+    return dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
   }
 
   /// The query, key or value, with its heads apart.
@@ -34662,11 +34882,11 @@ class GroupedAttention {
     if (const Value gain = call_.optional_input(norm))
       x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
     if (!call_.flag("do_rotary")) return x;
-    Value positions = places_;  // The padding of a prompt counts on like its tokens.
+    Value positions = positions_;  // The padding of a prompt counts on like its tokens.
     if (call_.optional_input(kPositions)) {
       // A prompt counts on from the very first of them.
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
-      positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + places_, given);
+      positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + positions_, given);
     }
     const auto table = [&](int index) { return gather(call_.input(index, 2, 2), positions, 0); };
     return rotated(x, table(kCosines), table(kSines), call_.flag("rotary_interleaved"));
@@ -34676,13 +34896,11 @@ class GroupedAttention {
     if (!past) past = slice_axis(fresh, 2, 0, 0);
     if (appends()) return concat({past, fresh}, 2);
     const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
-    const Value place = iota(graph_, maximum(total_, past.dim(2)));
-    const Value among_fresh = minimum(place - past_, dim_scalar(graph_, length_));
-    const Value sources =
-        select(place < past_, place, among_fresh + dim_scalar(graph_, past.dim(2)));
+    const Value slot = iota(graph_, maximum(total_, past.dim(2)));
+    const Value among_fresh = minimum(slot - past_, length_);
+    const Value sources = select(slot < past_, slot, among_fresh + past.dim(2));
     const Dim lanes = rows.dim(0) * rows.dim(1);
-    const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) *
-                         dim_scalar(graph_, rows.dim(2));
+    const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) * rows.dim(2);
     return gather(reshape(rows, {lanes * rows.dim(2), rows.dim(3)}), starts + unsqueeze(sources, 1),
                   0);
   }
@@ -34690,7 +34908,7 @@ class GroupedAttention {
   /// As [batch, 1, queries, keys].
   Value visible(Dim keys) const {
     const Value key = iota(graph_, keys);
-    const Value query = unsqueeze(places_, 2);
+    const Value query = unsqueeze(positions_, 2);
     Value is_visible = key < unsqueeze(used_, 2);
     if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
     if (const Value width = window()) is_visible = logical_and(is_visible, query - width < key);
@@ -34704,9 +34922,9 @@ class GroupedAttention {
   }
 
   /// A query so far into a prompt's padding that its window holds no token gives zeros.
-  Value zero_where_blind(Value heads) const {
+  Value zero_where_all_masked(Value heads) const {
     if (!window() || appends() || length_ == 1) return heads;
-    const Value sees_a_token = places_ - window() + 1 < used_;
+    const Value sees_a_token = positions_ - window() + 1 < used_;
     return heads * unsqueeze(unsqueeze(cast(sees_a_token, heads.type()), 1), 3);
   }
 
@@ -34723,10 +34941,10 @@ class GroupedAttention {
   Graph& graph_;
   Dim length_;
   Dim total_;
-  Value used_;  ///< For each row, how many places of the cache it fills after this call.
+  Value used_;  ///< For each row, how many positions of the cache it fills after this call.
   Value is_prompt_;
-  Value past_;    ///< And how many before.
-  Value places_;  ///< Of the new tokens.
+  Value past_;       ///< And how many before.
+  Value positions_;  ///< Of the new tokens.
 };
 
 namespace ops::microsoft {
@@ -34745,8 +34963,8 @@ struct GroupQueryAttention {
     if (!call.graph.conversion.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
-    refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
-    refuse_inputs_from(call, GroupedAttention::kQueryLengths);
+    call.refuse_inputs_from(GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
+    call.refuse_inputs_from(GroupedAttention::kQueryLengths);
     const Value key = call.optional_input(1);
     if (key && surely_differ(key.dim(1), call.input(0).dim(1)))
       call.unsupported({"queries and keys must have one length"});
@@ -34819,11 +35037,8 @@ struct FusedConv {
     const auto parameter = [&](int i) {
       return i < given.size() ? std::optional<float>(given[i]) : std::nullopt;
     };
-    return named_activation(
-        call,
-        plus_optional(convolve(call, call.input(0), call.input(1), call.optional_input(2)),
-                      call.optional_input(3)),
-        parameter(0), parameter(1));
+    const Value y = plus_optional(Conv::build(call), call.optional_input(3));
+    return named_activation(call, y, parameter(0), parameter(1));
   }
 };
 
@@ -35010,349 +35225,7 @@ struct SkipGroupNorm {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/pooling.hpp
-// Pools.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// With ceil_mode, the padding at the end grows to fit one more window, if that starts before it.
-inline Window with_ceil_mode(const Call& call, Value x, Window window) {
-  for (int i = 0; call.flag("ceil_mode") && auto_pad(call)[0] != 'S' && i < window.size(); ++i) {
-    Slide& slide = window[i];
-    const Dim length = slide.before + x.dim(2 + i);
-    const Dim steps = minimum(ceil_div(length + slide.after - slide.extent(), slide.stride),
-                              floor_div(length - 1, slide.stride));
-    slide.after = maximum(steps * slide.stride + slide.extent() - length, 0);
-  }
-  return window;
-}
-
-inline Value average_pool_of(const Call& call, Value x) {
-  call.require(x.rank() >= 3, {"the input must have at least 3 axes, but is ", x.shape()});
-  const Window window = window_of(call, x);
-  return average_pool(x, with_ceil_mode(call, x, window),
-                      call.flag("count_include_pad") ? window : Window::filled(window.size(), {}));
-}
-
-/// Where each maximum lies in the flattened input. The first of equal ones wins.
-inline Value max_pool_places(Value x, const Window& window, bool is_column_major) {
-  Graph& graph = x.graph();
-  Value places = reshape(iota(graph, x.size()), x.shape());
-  if (is_column_major) {
-    Axes mirrored = all_axes(x.rank());
-    std::reverse(mirrored.begin() + 2, mirrored.end());
-    places = transpose(reshape(places, pick(x.shape(), mirrored)), mirrored);
-  }
-  for (int i = window.size(); i-- > 0;) {
-    Value best, best_places;
-    for (int64_t tap = 0; tap < window[i].kernel; ++tap) {
-      const Value cells = window_tap(x, 2 + i, window[i], tap, lowest_like(x));
-      const Value cell_places = window_tap(places, 2 + i, window[i], tap, dim_scalar(graph, -1));
-      best_places =
-          best ? select(logical_or(best < cells, best_places < 0), cell_places, best_places)
-               : cell_places;
-      best = best ? maximum(best, cells) : cells;
-    }
-    x = best;
-    places = best_places;
-  }
-  return cast(places, Type::Int64);
-}
-
-inline Value lp_norm(const Call& call, FunctionRef<Value(Value)> sum) {
-  const Value x = call.input(0, 3);
-  const auto p = static_cast<double>(call.count("p", 2));
-  return pow(sum(pow(abs(x), scalar_like(x, p))), scalar_like(x, 1 / p));
-}
-
-namespace ops {
-
-struct MaxPool {
-  static constexpr OpInfo info{
-      "MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
-      "MAX_POOL_2D"};
-  static void build(Call& call) {
-    const Value x = call.input(0, 3);
-    const Window window = with_ceil_mode(call, x, window_of(call, x));
-    call.set_output(0, max_pool(x, window));
-    if (call.wants_output(1))
-      call.set_output(1, max_pool_places(x, window, call.flag("storage_order")));
-  }
-};
-
-struct AveragePool {
-  static constexpr OpInfo info{
-      "AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
-      "AVERAGE_POOL_2D"};
-  static Value build(Call& call) { return average_pool_of(call, call.input(0)); }
-};
-
-struct LpPool {
-  static constexpr OpInfo info{"LpPool", 2,
-                               "auto_pad ceil_mode dilations kernel_shape p pads strides",
-                               "AVERAGE_POOL_2D POW"};
-  static Value build(Call& call) {
-    return lp_norm(call, [&](Value x) {
-      const Window window = with_ceil_mode(call, x, window_of(call, x));
-      double cells = 1;
-      for (const Slide& slide : window) cells *= static_cast<double>(slide.kernel);
-      return average_pool(x, window, window) * cells;
-    });
-  }
-};
-
-struct GlobalAveragePool {
-  static constexpr OpInfo info{"GlobalAveragePool", 1, "", "MEAN"};
-  static Value build(Call& call) {
-    return reduce_mean(call.input(0, 2), axes_between(2, call.input(0).rank()));
-  }
-};
-
-struct GlobalMaxPool {
-  static constexpr OpInfo info{"GlobalMaxPool", 1, "", "REDUCE_MAX"};
-  static Value build(Call& call) {
-    return reduce_max(call.input(0, 2), axes_between(2, call.input(0).rank()));
-  }
-};
-
-struct GlobalLpPool {
-  static constexpr OpInfo info{"GlobalLpPool", 2, "p", "SUM POW"};
-  static Value build(Call& call) {
-    return lp_norm(call, [](Value x) { return reduce_sum(x, axes_between(2, x.rank())); });
-  }
-};
-
-struct MaxUnpool {
-  static constexpr OpInfo info{"MaxUnpool", 9, "kernel_shape pads strides",
-                               "GATHER UNSORTED_SEGMENT_MAX"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 3);
-    const Window window = plain_window(call, x.rank() - 2);
-    Shape shape = x.shape();
-    for (int i = 0; i < window.size(); ++i)
-      shape[2 + i] = (shape[2 + i] - 1) * window[i].stride + window[i].kernel - window[i].before -
-                     window[i].after;
-    if (const Value given = call.optional_input(2)) shape = dims_in(given);
-    return reshape(scatter_rows(full(call.graph, x.type(), {product(shape)}, 0),
-                                cast(call.input(1), Type::Int32), x),
-                   shape);
-  }
-};
-
-struct Col2Im {
-  static constexpr OpInfo info{"Col2Im", 18, "dilations pads strides", "UNSORTED_SEGMENT_SUM"};
-  static Value build(Call& call) {
-    Graph& graph = call.graph;
-    const Value x = call.input(0, 3, 3);
-    const Shape image(dims_in(call.input(1)));
-    const Shape block(dims_in(call.input(2)));
-    const int rank = image.size();
-    call.require(rank > 0 && block.size() == rank,
-                 {"the block ", block, " does not fit the image ", image});
-    const Window window = plain_window(call, rank, ones(rank));
-    Shape padded, first = zeros(2);
-    Value places = dim_scalar(graph, 0);
-    for (int i = 0; i < rank; ++i) {
-      const Slide& slide = window[i];
-      padded.push_back(slide.before + image[i] + slide.after);
-      first.push_back(slide.before);
-      const Dim positions =
-          floor_div(padded[i] - (block[i] - 1) * slide.dilation - 1, slide.stride) + 1;
-      places =
-          places * dim_scalar(graph, padded[i]) +
-          along_axis(iota(graph, block[i]) * dim_scalar(graph, slide.dilation), i, 2 * rank) +
-          along_axis(iota(graph, positions) * dim_scalar(graph, slide.stride), rank + i, 2 * rank);
-    }
-    const Shape front{x.dim(0), floor_div(x.dim(1), product(block))};
-    const Value sums = segment_sum(transpose_matrices(reshape(x, {product(front), places.size()})),
-                                   flatten(places), product(padded));
-    return slice(reshape(transpose_matrices(sums), front + padded), first, front + image);
-  }
-};
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/qlinear.hpp
-// Operators on quantized tensors. Each is its float form between a dequantize and a quantize; the
-// pass FuseQuantized then finds the integer kernel.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The input at `index`, whose scale and zero point follow it.
-inline Value real_input(const Call& call, int index, int64_t axis = 1) {
-  return dequantize_linear(call, call.input(index), scaling_at(call, index + 1, axis));
-}
-
-/// `y` by the scale at `index` and the zero point behind it, or else in the type of `like`.
-inline Value quantized_output(const Call& call, Value y, int index, Value like) {
-  const Scaling scaling = scaling_at(call, index);
-  return quantize_linear(call, y, scaling, (scaling.zero_point ? scaling.zero_point : like).type());
-}
-
-/// An int32 bias has the scale of the products that it is added to.
-inline Value real_bias(const Call& call, int index, Value input_scale, Value weight_scale) {
-  const Value bias = call.optional_input(index);
-  return bias ? cast(bias, Type::Float32) * (flatten(input_scale) * flatten(weight_scale))
-              : Value();
-}
-
-namespace ops {
-
-struct QLinearConv {
-  static constexpr OpInfo info{"QLinearConv", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
-  static Value build(Call& call) {
-    return quantized_output(call,
-                            convolve(call, real_input(call, 0), real_input(call, 3, 0),
-                                     real_bias(call, 8, call.input(1), call.input(4))),
-                            6, call.input(0));
-  }
-};
-
-struct QLinearMatMul {
-  static constexpr OpInfo info{"QLinearMatMul", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) {
-    return quantized_output(call, matmul(real_input(call, 0, -2), real_input(call, 3, -1)), 6,
-                            call.input(0));
-  }
-};
-
-}  // namespace ops
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/microsoft/qlinear.hpp
-// The operators that ONNX Runtime's static quantizer writes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// A QLinear operator of one input, which ONNX Runtime may have laid out with the channels last.
-inline Value qlinear_unary(const Call& call, FunctionRef<Value(Value)> function) {
-  const Value x = real_input(call, 0);
-  const bool is_moved = call.flag("channels_last") && x.rank() > 2;
-  return quantized_output(call, is_moved ? channels_last(function(channels_first(x))) : function(x),
-                          3, call.input(0));
-}
-
-namespace ops::microsoft {
-
-struct QuantizeLinear : ops::QuantizeLinear {
-  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
-};
-struct DequantizeLinear : ops::DequantizeLinear {
-  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
-};
-
-struct QLinearAdd {
-  static constexpr OpInfo info = microsoft_op("QLinearAdd", "", "ADD");
-  static Value build(Call& call) {
-    return quantized_output(call, real_input(call, 0) + real_input(call, 3), 6, call.input(0));
-  }
-};
-
-struct QLinearMul {
-  static constexpr OpInfo info = microsoft_op("QLinearMul", "", "MUL");
-  static Value build(Call& call) {
-    return quantized_output(call, real_input(call, 0) * real_input(call, 3), 6, call.input(0));
-  }
-};
-
-struct QGemm {
-  static constexpr OpInfo info = microsoft_op("QGemm", "alpha transA transB", "FULLY_CONNECTED");
-  static Value build(Call& call) {
-    const Value bias = real_bias(call, 6, call.input(1), call.input(4));
-    const Value y =
-        gemm(call, real_input(call, 0), real_input(call, 3, call.flag("transB") ? 0 : 1),
-             bias ? bias * call.real("alpha", 1) : bias);
-    return call.optional_input(7) ? quantized_output(call, y, 7, call.input(0)) : y;
-  }
-};
-
-struct QLinearConcat {
-  static constexpr OpInfo info = microsoft_op("QLinearConcat", "axis", "CONCATENATION");
-  static Value build(Call& call) {
-    const int axis = call.axis_of(call.input(2), 0);
-    Vector<Value> parts(call.graph.arena);
-    for (int i = 2; i < call.input_count(); i += 3) parts.push_back(real_input(call, i));
-    return quantized_output(call, concat(parts, axis), 0, call.input(2));
-  }
-};
-
-struct QLinearSigmoid {
-  static constexpr OpInfo info = microsoft_op("QLinearSigmoid", "", "LOGISTIC");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [](Value x) { return sigmoid(x); });
-  }
-};
-
-struct QLinearLeakyRelu {
-  static constexpr OpInfo info = microsoft_op("QLinearLeakyRelu", "alpha", "LEAKY_RELU");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [&](Value x) { return leaky_relu(x, call.real("alpha", 0.01F)); });
-  }
-};
-
-struct QLinearSoftmax {
-  static constexpr OpInfo info = microsoft_op("QLinearSoftmax", "axis opset", "SOFTMAX");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [&](Value x) {
-      return along_old_or_new_axis(softmax, x, call.axis_of(x, -1), call.integer("opset", 13));
-    });
-  }
-};
-
-struct QLinearAveragePool {
-  static constexpr OpInfo info =
-      microsoft_op("QLinearAveragePool",
-                   "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
-                   "AVERAGE_POOL_2D");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [&](Value x) { return average_pool_of(call, x); });
-  }
-};
-
-struct QLinearGlobalAveragePool {
-  static constexpr OpInfo info = microsoft_op("QLinearGlobalAveragePool", "channels_last", "MEAN");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [](Value x) { return reduce_mean(x, axes_between(2, x.rank())); });
-  }
-};
-
-struct QLinearReduceMean {
-  static constexpr OpInfo info = microsoft_op("QLinearReduceMean", "axes keepdims", "MEAN");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [&](Value x) {
-      const Axes axes =
-          call.has("axes") ? call.axes(call.list("axes", 5), x.rank()) : all_axes(x.rank());
-      return squeeze(reduce_mean(x, axes), call.flag("keepdims", true) ? Axes() : axes);
-    });
-  }
-};
-
-struct QLinearWhere {
-  static constexpr OpInfo info = microsoft_op("QLinearWhere", "", "SELECT_V2");
-  static Value build(Call& call) {
-    return quantized_output(call, select(call.input(0), real_input(call, 1), real_input(call, 4)),
-                            7, call.input(1));
-  }
-};
-
-struct QLinearConvTranspose {
-  static constexpr OpInfo info =
-      microsoft_op("QLinearConvTranspose", kConvTransposeAttributes, "TRANSPOSE_CONV");
-  static Value build(Call& call) {
-    return quantized_output(call,
-                            convolve_transposed(call, real_input(call, 0), real_input(call, 3, 1),
-                                                real_bias(call, 8, call.input(1), call.input(4))),
-                            6, call.input(0));
-  }
-};
-
-}  // namespace ops::microsoft
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/ml/common.hpp
+// ---- onnx2lite/ops/ml/labels_and_scores.hpp
 // What the operators of ai.onnx.ml share: lists in attributes, labels and scores.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35364,16 +35237,10 @@ constexpr OpInfo ml_op(const char* op_type, const char* attributes, const char* 
 
 namespace classical {
 
-template <class T>
-Value list_of(Graph& graph, Type type, Span<const T> numbers) {
-  return tabulate(graph, type, {numbers.size()}, [&](int64_t i) { return numbers[i]; });
-}
-
 /// A list of floats, which may also be given as a tensor under `tensor_name`.
 inline Value reals_of(const Call& call, std::string_view name, std::string_view tensor_name = {}) {
-  if (!tensor_name.empty() && call.has(tensor_name))
-    return flatten(load_tensor(call.graph, call.tensor(tensor_name)));
-  return list_of(call.graph, Type::Float32, call.reals(name));
+  if (!tensor_name.empty() && call.has(tensor_name)) return flatten(call.tensor_value(tensor_name));
+  return constant_list(call.graph, Type::Float32, call.reals(name));
 }
 
 inline Value as_float32(Value x) {
@@ -35421,9 +35288,10 @@ class Labels {
     // TFLite Micro gathers floats, but no integers.
     const bool fit_floats =
         all_of(numbers_, [](int64_t n) { return n > -(1 << 24) && n < 1 << 24; });
-    return cast(gather(list_of(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
-                       classes, 0),
-                Type::Int64);
+    return cast(
+        gather(constant_list(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
+               classes, 0),
+        Type::Int64);
   }
 
   Value of_highest(Value scores) const { return of(flatten(arg_max(scores, 1))); }
@@ -35434,6 +35302,10 @@ class Labels {
 };
 
 }  // namespace classical
+
+namespace ops::ml {
+using namespace classical;
+}  // namespace ops::ml
 
 ONNX2LITE_DETAIL_END
 
@@ -35467,13 +35339,12 @@ inline Value kernel_values(const Call& call, Dim count) {
   const Span<const float> parameters = call.reals("kernel_params");
   call.require(parameters.size() == 3, {"kernel_params must be gamma, coef0 and degree"});
   // Multiplying the squares out would cancel for samples that lie far from 0.
-  if (kind == "RBF")
-    return exp(squeeze(reduce_sum(square(unsqueeze(x, 1) - vectors), {2}), {2}) * -parameters[0]);
+  if (kind == "RBF") return exp(sum_over(square(unsqueeze(x, 1) - vectors), 2) * -parameters[0]);
   const Value affine = matmul(x, transpose_matrices(vectors)) * parameters[0] + parameters[1];
   return kind == "POLY" ? pow(affine, scalar_like(x, parameters[2])) : tanh(affine);
 }
 
-/// The contests of one class against another, in the order of libsvm.
+/// The one-against-one classifiers, in the order of libsvm.
 class Pairs {
  public:
   Pairs(Graph& graph, int classes) : graph_(graph), classes_(classes), pairs_(graph.arena) {
@@ -35516,19 +35387,18 @@ class Pairs {
       const Value gradient = totals(losses * gaps, -wins * gaps);
       return gradient - reduce_sum(gradient * p, {1});
     };
-    const auto is_open = [&](Value p) {
+    const auto is_unconverged = [&](Value p) {
       return reduce_max(abs(residuals(p)), {1}) >= 0.005 / classes_;
     };
     const auto adjust = [&](Value which, Values state) {
       const Value unit = cast(equal(iota(graph_, classes_), which), Type::Float32);
       const Value change = -residuals(state[0]) / diagonal * unit;
-      return RoundResult{
-          graph_.arena.array(1, (state[0] + change) / (reduce_sum(change, {1}) + 1)), {}, {}};
+      return Iteration{graph_.arena.array(1, (state[0] + change) / (reduce_sum(change, {1}) + 1))};
     };
     const auto sweep = [&](Value, Values state) {
       const Value adjusted = repeat(dim_scalar(graph_, classes_), {}, state, adjust)[0];
-      const Value next = select(is_open(state[0]), adjusted, state[0]);
-      return RoundResult{graph_.arena.array(1, next), {}, reduce_any(is_open(next), {0})};
+      const Value next = select(is_unconverged(state[0]), adjusted, state[0]);
+      return Iteration{graph_.arena.array(1, next), {}, reduce_any(is_unconverged(next), {0})};
     };
     constexpr int kMostSweeps = 100;
     const Value even = full(graph_, Type::Float32, diagonal.shape(), 1.0 / classes_);
@@ -35555,7 +35425,6 @@ struct LinearRegressor {
       ml_op("LinearRegressor", "coefficients intercepts post_transform targets", "FULLY_CONNECTED",
             "no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     call.set_typed_output(
         0, transformed(linear_scores(call, call.count("targets", 1)), transform_of(call)));
   }
@@ -35567,7 +35436,6 @@ struct LinearClassifier {
       "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
       "FULLY_CONNECTED ARG_MAX", "a row of coefficients for each label; no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     const Labels labels(call, "classlabels_ints");
     if (call.reals("intercepts").size() == 1)
       call.unsupported({"it needs a row of coefficients for each of at least two labels"});
@@ -35584,7 +35452,6 @@ struct SVMRegressor {
             "support_vectors",
             "FULLY_CONNECTED EXP", "no post_transform");
   static void build(Call& call) {
-    using namespace classical;
     call.choice("post_transform", "NONE");
     const Value terms =
         call.flag("n_supports") ? kernel_values(call, call.count("n_supports")) : samples_of(call);
@@ -35602,7 +35469,6 @@ struct SVMClassifier {
       "prob_a prob_b rho support_vectors vectors_per_class",
       "FULLY_CONNECTED EXP ARG_MAX WHILE", "with support vectors; no post_transform");
   static void build(Call& call) {
-    using namespace classical;
     call.choice("post_transform", "NONE");
     const Labels labels(call, "classlabels_ints");
     if (call.integers("vectors_per_class").empty()) call.unsupported({"it has no support vectors"});
@@ -35620,8 +35486,8 @@ struct SVMClassifier {
   }
 
  private:
-  /// A vector has a coefficient for its contest with each other class.
-  static Value margins_of(const Call& call, const classical::Pairs& pairs, int classes) {
+  /// A vector has a coefficient for its pair with each other class.
+  static Value margins_of(const Call& call, const Pairs& pairs, int classes) {
     const Span<const int64_t> counts = call.integers("vectors_per_class");
     const Span<const float> coefficients = call.reals("coefficients");
     const int vectors = coefficients.size() / (classes - 1);
@@ -35637,8 +35503,8 @@ struct SVMClassifier {
       const int64_t row = owner == first ? second - 1 : first;
       return owner == first || owner == second ? coefficients[row * vectors + vector] : 0;
     });
-    return matmul(classical::kernel_values(call, vectors), transpose_matrices(weights)) +
-           classical::reals_of(call, "rho");
+    return matmul(kernel_values(call, vectors), transpose_matrices(weights)) +
+           reals_of(call, "rho");
   }
 };
 
@@ -35647,7 +35513,7 @@ struct SVMClassifier {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/ml/preprocessing.hpp
-// What ai.onnx.ml does to features before a model, and to its scores behind it.
+// What ai.onnx.ml does to features before a model, and to its scores after it.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -35656,7 +35522,6 @@ namespace ops::ml {
 struct Scaler {
   static constexpr OpInfo info = ml_op("Scaler", "offset scale", "SUB MUL");
   static void build(Call& call) {
-    using namespace classical;
     Value x = as_float32(call.input(0, 1));
     if (call.has("offset")) x = x - reals_of(call, "offset");
     call.set_typed_output(0, call.has("scale") ? x * reals_of(call, "scale") : x);
@@ -35666,7 +35531,7 @@ struct Scaler {
 struct Normalizer {
   static constexpr OpInfo info = ml_op("Normalizer", "norm", "SUM DIV");
   static void build(Call& call) {
-    const Value x = classical::as_float32(call.input(0, 1, 2));
+    const Value x = as_float32(call.input(0, 1, 2));
     const Axes last{x.rank() - 1};
     const std::string_view kind = call.choice("norm", "MAX L1 L2");
     Value norm = reduce_max(x, last);
@@ -35682,13 +35547,12 @@ struct Imputer {
             "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
             "EQUAL SELECT_V2");
   static Value build(Call& call) {
-    using namespace classical;
     const Value x = call.input(0, 1);
     if (!is_float(x.type())) {
       const Value replaced =
           integer_scalar(call.graph, x.type(), call.integer("replaced_value_int64", 0));
       return select(equal(x, replaced),
-                    list_of(call.graph, x.type(), call.integers("imputed_value_int64s")), x);
+                    constant_list(call.graph, x.type(), call.integers("imputed_value_int64s")), x);
     }
     const float replaced = call.real("replaced_value_float", 0);
     return select(std::isnan(replaced) ? is_nan(x) : equal(x, replaced),
@@ -35721,24 +35585,24 @@ struct LabelEncoder {
     Value matches = equal(x, cast(keys, x.type()));
     if (is_float(x.type()) && !is_all(not_equal(keys, keys), 0))
       matches = logical_or(matches, logical_and(not_equal(x, x), not_equal(keys, keys)));
-    // The last key that matches wins. Place 0 is the default.
-    const Value places = reduce_max(
+    // The last key that matches wins. Position 0 is the default.
+    const Value positions = reduce_max(
         cast(matches, Type::Float32) * (iota(graph, keys.size(), Type::Float32) + 1), {1});
     const Value table = concat({flatten(cast(default_of(call, values), values.type())), values}, 0);
     call.set_typed_output(
-        0, gather(table, reshape(cast(places, Type::Int32), call.input(0).shape()), 0));
+        0, gather(table, reshape(cast(positions, Type::Int32), call.input(0).shape()), 0));
   }
 
  private:
   static Value listed(const Call& call, const char* kind) {
     const auto name = [&](const char* end) { return format(call.graph.arena, {kind, end}); };
     if (call.has(name("_int64s")))
-      return classical::list_of(call.graph, Type::Int64, call.integers(name("_int64s")));
-    return classical::reals_of(call, name("_floats"), name("_tensor"));
+      return constant_list(call.graph, Type::Int64, call.integers(name("_int64s")));
+    return reals_of(call, name("_floats"), name("_tensor"));
   }
 
   static Value default_of(const Call& call, Value values) {
-    if (call.has("default_tensor")) return load_tensor(call.graph, call.tensor("default_tensor"));
+    if (call.has("default_tensor")) return call.tensor_value("default_tensor");
     if (is_float(values.type())) return scalar_like(values, call.real("default_float", -0.0F));
     return integer_scalar(call.graph, Type::Int64, call.integer("default_int64", -1));
   }
@@ -35749,8 +35613,7 @@ struct OneHotEncoder {
                                        "numbers only; an unknown category gives zeros");
   static void build(Call& call) {
     const Value x = cast(before_jump(call.input(0)), Type::Int64);
-    const Value categories =
-        classical::list_of(call.graph, Type::Int64, call.integers("cats_int64s"));
+    const Value categories = constant_list(call.graph, Type::Int64, call.integers("cats_int64s"));
     call.set_typed_output(0, cast(equal(unsqueeze(x, x.rank()), categories), Type::Float32));
   }
 };
@@ -35771,7 +35634,7 @@ struct FeatureVectorizer {
     call.require(widths.size() == parts.size(),
                  {"inputdimensions must have a number for each input"});
     for (int i = 0; i < parts.size(); ++i) {
-      const Value x = with_rank(classical::as_float32(call.input(i, 1, 2)), 2);
+      const Value x = with_rank(as_float32(call.input(i, 1, 2)), 2);
       parts[i] = pad_or_crop(x, {0, 0}, {0, widths[i] - x.dim(1)});
     }
     call.set_typed_output(0, concat(parts, 1));
@@ -35845,15 +35708,13 @@ class FeatureScaling {
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
     const Range range = range_of_constant(list);
-    return goes_by_feature && node.lhs().shape() == y.shape() && range.is_known() &&
-           (node.has(Trait::kAdds) || range.low > 0);
+    const bool keeps_order = range.is_known() && (node.has(Trait::kAdds) || range.low > 0);
+    return goes_by_feature && keeps_order && node.lhs().shape() == y.shape();
   }
 
   /// Counts the floats from 0 on, in either direction.
   static float float_at(int64_t position) {
-    const auto bits = static_cast<uint32_t>(std::abs(position));
-    float size = 0;
-    std::memcpy(&size, &bits, sizeof size);
+    const auto size = bits_as<float>(static_cast<uint32_t>(std::abs(position)));
     return position < 0 ? -size : size;
   }
 
@@ -35881,7 +35742,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace classical {
 
 /// Numbered as in ONNX's TreeEnsemble.
-enum class Split : uint8_t { AtMost, Less, AtLeast, Greater, Equal, NotEqual, Member };
+enum class NodeMode : uint8_t { AtMost, Less, AtLeast, Greater, Equal, NotEqual, Member };
 
 /// Nodes are numbered with the leaves first, then the given splits, then the further steps of those
 /// that take several comparisons. Every step asks whether a column is at most a threshold.
@@ -35893,33 +35754,35 @@ class Forest {
     for (int leaf = 0; leaf < leaves; ++leaf) steps_[leaf] = {0, {}, 0, leaf, leaf};
   }
 
-  struct Question {
-    Split split;
+  struct Branch {
+    NodeMode mode;
     int64_t feature;
-    Span<const double> values;  ///< One, unless the split is Member.
+    Span<const double> values;  ///< One, unless the mode is Member.
     bool is_true_of_nan;
     int if_true;
     int if_false;
   };
 
-  void set(int node, const Question& q) {
-    const bool is_reversed =
-        q.split == Split::Less || q.split == Split::Greater || q.split == Split::NotEqual;
-    const int yes = is_reversed ? q.if_false : q.if_true;
-    const int no = is_reversed ? q.if_true : q.if_false;
+  void set(int node, const Branch& branch) {
+    const bool is_reversed = branch.mode == NodeMode::Less || branch.mode == NodeMode::Greater ||
+                             branch.mode == NodeMode::NotEqual;
+    const int yes = is_reversed ? branch.if_false : branch.if_true;
+    const int no = is_reversed ? branch.if_true : branch.if_false;
     // NaN is unequal to everything, and fails every other comparison.
-    const bool passes_nan = (q.is_true_of_nan || q.split == Split::NotEqual) != is_reversed;
+    const bool passes_nan =
+        (branch.is_true_of_nan || branch.mode == NodeMode::NotEqual) != is_reversed;
     const auto step = [&](bool is_negated, double value, int if_yes, int if_no) {
-      return Step{q.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
+      return Step{
+          branch.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
     };
-    if (q.split == Split::AtMost || q.split == Split::Greater) {
-      steps_[node] = step(false, q.values[0], yes, no);
-    } else if (q.split == Split::AtLeast || q.split == Split::Less) {
-      steps_[node] = step(true, q.values[0], yes, no);
+    if (branch.mode == NodeMode::AtMost || branch.mode == NodeMode::Greater) {
+      steps_[node] = step(false, branch.values[0], yes, no);
+    } else if (branch.mode == NodeMode::AtLeast || branch.mode == NodeMode::Less) {
+      steps_[node] = step(true, branch.values[0], yes, no);
     } else {
       Step first = step(false, 0, no, no);
       int otherwise = no;
-      for (const double value : q.values) {
+      for (const double value : branch.values) {
         first = step(false, value, add(step(true, value, yes, otherwise)), otherwise);
         otherwise = add(first);
       }
@@ -35951,8 +35814,7 @@ class Forest {
     const Value columns = parts.empty() ? samples : concat(parts, 1);
     const Shape shape{samples.dim(0), roots_.size()};
     const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
-    const Value starts =
-        for_each_walk(positions_along(graph_, shape, 0) * dim_scalar(graph_, columns.dim(1)));
+    const Value starts = for_each_walk(positions_along(graph_, shape, 0) * columns.dim(1));
     const auto table = [&](FunctionRef<double(const Step&)> field, Type type = Type::Float32) {
       return tabulate(graph_, type, {steps_.size()},
                       [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
@@ -35971,7 +35833,7 @@ class Forest {
     const Value if_yes = table([](const Step& step) { return step.if_yes; });
     const Value if_no = table([](const Step& step) { return step.if_no; });
 
-    Value nodes = for_each_walk(unsqueeze(list_of<int>(graph_, Type::Int32, roots_), 0));
+    Value nodes = for_each_walk(unsqueeze(constant_list(graph_, Type::Int32, roots_), 0));
     for (int level = depth(); level > 0; --level) {
       const Value values =
           gather(flatten(columns), cast(gather(column, nodes, 0), Type::Int32) + starts, 0);
@@ -36083,7 +35945,7 @@ class Votes {
     Value scores = function == "MIN" ? or_else(reduce_min, FLT_MAX) : Value();
     if (function == "MAX") scores = or_else(reduce_max, -FLT_MAX);
     if (!is_extreme) scores = or_else(reduce_sum, 0);
-    if (function == "AVERAGE") scores = scores / dim_like(scores, leaves.dim(1));
+    if (function == "AVERAGE") scores = scores / leaves.dim(1);
     if (!is_extreme && absent == 0) return scores;
     return select(reduced(reduce_max, [&](int64_t i) { return is_given_[i] ? 1 : 0; }) > 0, scores,
                   absent);
@@ -36144,7 +36006,7 @@ class ListedTrees {
       if (i == 0 || trees_[i] != trees_[i - 1]) forest.add_root(numbers_[i]);
       if (numbers_[i] < leaves_) continue;
       const double value = values.real(i);
-      forest.set(numbers_[i], {split_named(modes_[i]),
+      forest.set(numbers_[i], {mode_named(modes_[i]),
                                features[i],
                                {&value, 1},
                                i < tracks_true.size() && tracks_true[i] != 0,
@@ -36187,12 +36049,12 @@ class ListedTrees {
     return numbers_[*found];
   }
 
-  Split split_named(std::string_view mode) const {
+  NodeMode mode_named(std::string_view mode) const {
     const int index = index_of(Span<const std::string_view>{"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
                                                             "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"},
                                mode);
     call_.require(index >= 0, {Quoted{mode}, " is no mode of a node"});
-    return static_cast<Split>(index);
+    return static_cast<NodeMode>(index);
   }
 
   const Call& call_;
@@ -36224,7 +36086,6 @@ struct TreeEnsembleRegressor {
       "target_weights target_weights_as_tensor",
       "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     const ListedTrees trees(call);
     Value scores =
         trees.votes("target", call.count("n_targets"))
@@ -36244,7 +36105,6 @@ struct TreeEnsembleClassifier {
       "nodes_values_as_tensor post_transform",
       "GATHER LESS_EQUAL SELECT_V2 SUM ARG_MAX", "no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     const Labels labels(call, "classlabels_int64s");
     const ListedTrees trees(call);
     const Span<const int64_t> classes = call.integers("class_ids");
@@ -36255,8 +36115,7 @@ struct TreeEnsembleClassifier {
     const Value base = base_values(call);
     if (has_one_score && base && base.size() != 1)
       call.unsupported({"one score for two classes takes one base value"});
-    const Value scores =
-        base ? votes.aggregated(leaves, "SUM") + base : votes.aggregated(leaves, "SUM");
+    const Value scores = plus_optional(votes.aggregated(leaves, "SUM"), base);
     const bool has_negative_weights =
         range_of_constant(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
     if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
@@ -36270,8 +36129,7 @@ struct TreeEnsembleClassifier {
  private:
   /// As in ONNX Runtime, the one score is a probability unless a weight or the transform shows it
   /// to be a margin.
-  static void set_binary(Call& call, const classical::Labels& labels, Value score,
-                         bool has_negative_weights) {
+  static void set_binary(Call& call, const Labels& labels, Value score, bool has_negative_weights) {
     const bool is_logit = call.choice("post_transform", "NONE LOGISTIC") == "LOGISTIC";
     const bool is_margin = is_logit || has_negative_weights;
     call.set_output(0, labels.of(cast(flatten(score) > (is_margin ? 0 : 0.5), Type::Int32)));
@@ -36288,9 +36146,8 @@ struct TreeEnsemble {
       "nodes_modes nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots",
       "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
   static Value build(Call& call) {
-    using namespace classical;
     const Span<const int64_t> targets = call.integers("leaf_targetids");
-    const Array weights = elements(load_tensor(call.graph, call.tensor("leaf_weights")));
+    const Array weights = elements(call.tensor_value("leaf_weights"));
     call.require(!targets.empty() && weights.size() == targets.size(),
                  {ListedTrees::kUnequalLists});
     Votes votes(call.graph, targets.size(), call.count("n_targets"));
@@ -36315,13 +36172,11 @@ struct TreeEnsemble {
     return words[number];
   }
 
-  static classical::Forest forest_of(const Call& call, int leaves) {
-    using namespace classical;
-    const Array modes = elements(load_tensor(call.graph, call.tensor("nodes_modes")));
-    const Array splits = elements(load_tensor(call.graph, call.tensor("nodes_splits")));
-    const Array members = call.has("membership_values")
-                              ? elements(load_tensor(call.graph, call.tensor("membership_values")))
-                              : Array();
+  static Forest forest_of(const Call& call, int leaves) {
+    const Array modes = elements(call.tensor_value("nodes_modes"));
+    const Array splits = elements(call.tensor_value("nodes_splits"));
+    const Array members =
+        call.has("membership_values") ? elements(call.tensor_value("membership_values")) : Array();
     const auto count = static_cast<int>(modes.size());
     const auto list = [&](const char* name) {
       const Span<const int64_t> numbers = call.integers(name);
@@ -36343,18 +36198,18 @@ struct TreeEnsemble {
     Vector<double> values(call.graph.arena);
     int64_t member = 0;
     for (int i = 0; i < count; ++i) {
-      call.require(modes.integer(i) >= 0 && modes.integer(i) <= static_cast<int>(Split::Member),
+      call.require(modes.integer(i) >= 0 && modes.integer(i) <= static_cast<int>(NodeMode::Member),
                    {modes.integer(i), " is no mode of a node"});
-      const auto split = static_cast<Split>(modes.integer(i));
+      const auto mode = static_cast<NodeMode>(modes.integer(i));
       values.clear();
-      if (split != Split::Member) values.push_back(splits.real(i));
+      if (mode != NodeMode::Member) values.push_back(splits.real(i));
       // Each set ends with a NaN.
-      while (split == Split::Member && member < members.size() &&
+      while (mode == NodeMode::Member && member < members.size() &&
              !std::isnan(members.real(member++)))
         values.push_back(members.real(member - 1));
       forest.set(
           leaves + i,
-          {split, features[i], values, i < tracks_true.size() && tracks_true[i] != 0,
+          {mode, features[i], values, i < tracks_true.size() && tracks_true[i] != 0,
            number_of(true_ids[i], true_leaves[i]), number_of(false_ids[i], false_leaves[i])});
     }
     for (const int64_t root : call.integers("tree_roots")) forest.add_root(number_of(root, 0));
@@ -36419,7 +36274,7 @@ inline Value to_digits(Value rows, int64_t base, int64_t count) {
 inline Value from_digits(Value rows, int64_t base, int64_t count, Dim numbers) {
   const Value fitted = pad_or_crop(rows, {0, 0}, {0, numbers * count - rows.dim(1)});
   const Value terms = reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count);
-  return squeeze(reduce_sum(terms, {2}), {2});
+  return sum_over(terms, 2);
 }
 
 /// `change` of a matrix with the attribute's axis last, which then has the given length.
@@ -36477,7 +36332,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 /// Whether a size is an element of a computed tensor, which may stand for "copy" or "the rest".
-inline bool comes_from_data(Graph& graph, Dim dim) {
+inline bool depends_on_elements(Graph& graph, Dim dim) {
   bool result = false;
   LeafWalk(graph.symbols).for_each_leaf(dim, [&](const Atom& leaf) {
     result |= leaf.kind == Atom::Kind::Element;
@@ -36514,23 +36369,19 @@ struct ConstantOp {
       return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
     if (call.has("value_float")) return scalar(graph, Type::Float32, call.real("value_float", 0));
     if (call.has("value_int")) return integer_scalar(graph, Type::Int64, call.integer("value_int"));
-    const Span<const float> reals = call.reals("value_floats");
-    const Span<const int64_t> integers = call.integers("value_ints");
     if (call.has("value_floats"))
-      return tabulate(graph, Type::Float32, {reals.size()}, [&](int64_t i) { return reals[i]; });
+      return constant_list(graph, Type::Float32, call.reals("value_floats"));
     if (call.has("value_ints"))
-      return tabulate(graph, Type::Int64, {integers.size()},
-                      [&](int64_t i) { return integers[i]; });
-    return load_tensor(graph, call.tensor("value"));
+      return constant_list(graph, Type::Int64, call.integers("value_ints"));
+    return call.tensor_value("value");
   }
 };
 
 struct ConstantOfShape {
   static constexpr OpInfo info{"ConstantOfShape", 9, "value", "BROADCAST_TO"};
   static void build(Call& call) {
-    const Value value = call.has("value")
-                            ? reshape(load_tensor(call.graph, call.tensor("value")), {})
-                            : scalar(call.graph, Type::Float32, 0);
+    const Value value = call.has("value") ? reshape(call.tensor_value("value"), {})
+                                          : scalar(call.graph, Type::Float32, 0);
     call.set_typed_output(0, broadcast_to(value, shape_in(call.input(0))));
   }
 };
@@ -36614,8 +36465,8 @@ struct EyeLike {
   static constexpr OpInfo info{"EyeLike", 9, "dtype k", "EQUAL CAST"};
   static void build(Call& call) {
     const Shape& shape = call.input(0, 2, 2).shape();
-    const Value diagonal = positions_along(call.graph, shape, 0) +
-                           dim_scalar(call.graph, clamp(call.integer("k", 0), -shape[0], shape[1]));
+    const Value diagonal =
+        positions_along(call.graph, shape, 0) + clamp(call.integer("k", 0), -shape[0], shape[1]);
     call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)),
                                   call.type("dtype", call.operand(0).declared)));
   }
@@ -36630,7 +36481,7 @@ struct Reshape {
     Shape is_rest = zeros(shape.size());
     for (int axis = 0; axis < shape.size(); ++axis) {
       Dim& size = shape[axis];
-      if (!size.is_known() && !comes_from_data(call.graph, size)) continue;
+      if (!size.is_known() && !depends_on_elements(call.graph, size)) continue;
       call.require(!surely_less(size, -1), {"the shape has the size ", size});
       is_rest[axis] = one_if_less(size, 0);
       if (!call.flag("allowzero") && axis < x.rank())
@@ -36768,7 +36619,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value draw(const Call& call, const Primitive& primitive, const Shape& shape) {
   warn(call.graph, WarningCode::RandomNumbers,
        {"LiteRT draws other numbers than ONNX would, from the same distribution"});
-  // The second seed numbers the streams of one generator; see emit_round().
+  // The second seed numbers the streams of one generator; see emit_iteration().
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
            {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});
@@ -36787,11 +36638,13 @@ inline void set_drawn(Call& call, Value numbers) {
               call.type("dtype", call.any_input(0) ? call.operand(0).declared : Type::Float32)));
 }
 
+inline constexpr const char* kOtherNumbers = "other numbers than ONNX's";
+
 namespace ops {
 
 struct RandomUniform {
   static constexpr OpInfo info{"RandomUniform", 1, "dtype high low seed shape", "RANDOM_UNIFORM",
-                               "other numbers than ONNX's"};
+                               kOtherNumbers};
   static void build(Call& call) {
     set_drawn(call, draw(call, kRandomUniform) * (call.real("high", 1) - call.real("low", 0)) +
                         call.real("low", 0));
@@ -36800,7 +36653,7 @@ struct RandomUniform {
 
 struct RandomNormal {
   static constexpr OpInfo info{"RandomNormal", 1, "dtype mean scale seed shape",
-                               "RANDOM_STANDARD_NORMAL", "other numbers than ONNX's"};
+                               "RANDOM_STANDARD_NORMAL", kOtherNumbers};
   static void build(Call& call) {
     set_drawn(call, draw(call, kRandomNormal) * call.real("scale", 1) + call.real("mean", 0));
   }
@@ -36808,25 +36661,23 @@ struct RandomNormal {
 
 struct RandomUniformLike : RandomUniform {
   static constexpr OpInfo info{"RandomUniformLike", 1, "dtype high low seed", "RANDOM_UNIFORM",
-                               "other numbers than ONNX's"};
+                               kOtherNumbers};
 };
 struct RandomNormalLike : RandomNormal {
   static constexpr OpInfo info{"RandomNormalLike", 1, "dtype mean scale seed",
-                               "RANDOM_STANDARD_NORMAL", "other numbers than ONNX's"};
+                               "RANDOM_STANDARD_NORMAL", kOtherNumbers};
 };
 
 struct Bernoulli {
-  static constexpr OpInfo info{"Bernoulli", 15, "dtype seed", "RANDOM_UNIFORM LESS",
-                               "other numbers than ONNX's"};
+  static constexpr OpInfo info{"Bernoulli", 15, "dtype seed", "RANDOM_UNIFORM LESS", kOtherNumbers};
   static void build(Call& call) {
     set_drawn(call, draw(call, kRandomUniform) < cast(call.input(0), Type::Float32));
   }
 };
 
 struct Multinomial {
-  static constexpr OpInfo info =
-      delicate({"Multinomial", 7, "dtype sample_size seed", "RANDOM_UNIFORM SOFTMAX CUMSUM",
-                "other numbers than ONNX's"});
+  static constexpr OpInfo info = delicate(
+      {"Multinomial", 7, "dtype sample_size seed", "RANDOM_UNIFORM SOFTMAX CUMSUM", kOtherNumbers});
   /// The class is the number of running sums that a uniform number is not below.
   static void build(Call& call) {
     const Value logits = cast(call.input(0, 2, 2), Type::Float32);
@@ -36834,8 +36685,8 @@ struct Multinomial {
     const Value numbers =
         draw(call, kRandomUniform, {logits.dim(0), call.count("sample_size", 1), 1});
     const Value total = slice_axis(sums, 2, logits.dim(1) - 1, 1);
-    const Value passed = reduce_sum(cast(sums <= numbers * total, Type::Float32), {2});
-    call.set_typed_output(0, cast(squeeze(passed, {2}), call.type("dtype", Type::Int32)));
+    const Value passed = sum_over(cast(sums <= numbers * total, Type::Float32), 2);
+    call.set_typed_output(0, cast(passed, call.type("dtype", Type::Int32)));
   }
 };
 
@@ -37002,7 +36853,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace resizing {
 
 /// One axis. The scale is kept as a fraction of two float scalars, so that ties stay ties.
-struct Stretch {
+struct ResizedAxis {
   Dim from;
   Dim to;
   Value numerator;
@@ -37011,7 +36862,7 @@ struct Stretch {
   Value roi_end;
   bool is_ratio_of_sizes = true;
 
-  bool is_idle() const { return from == to && is_ratio_of_sizes && !roi_start; }
+  bool is_identity() const { return from == to && is_ratio_of_sizes && !roi_start; }
 };
 
 class Resizer {
@@ -37020,15 +36871,16 @@ class Resizer {
       : call_(call),
         graph_(call.graph),
         x_(call.input(0)),
-        is_modern_(call.node.op_type == "Resize" && call.opset >= 11) {
+        is_from_opset_11_(call.node.op_type == "Resize" && call.opset >= 11) {
     mode_ =
         call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
     coordinates_ =
-        is_modern_ ? call.choice("coordinate_transformation_mode",
-                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
-                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
-                   : "asymmetric";
-    rounding_ = is_modern_
+        is_from_opset_11_
+            ? call.choice("coordinate_transformation_mode",
+                          "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                          "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
+            : "asymmetric";
+    rounding_ = is_from_opset_11_
                     ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")
                     : "floor";
     for (const Dim dim : x_.shape()) axes_.push_back({dim, dim, number(1), number(1), {}, {}});
@@ -37038,16 +36890,16 @@ class Resizer {
   Value run() {
     const Type type = x_.type();
     if (mode_ != "nearest") x_ = as_floats(x_);
-    // Antialiasing comes from Pillow, which rounds bytes behind each axis, the last one first.
+    // Antialiasing comes from Pillow, which rounds bytes after each axis, the last one first.
     if (call_.flag("antialias") && mode_ != "nearest" && size_of(type) == 1) {
       for (int axis = x_.rank(); axis-- > 0;) {
-        if (!axes_[axis].is_idle()) x_ = saturated(floor(by_tables(axis) + 0.5), type);
+        if (!axes_[axis].is_identity()) x_ = saturated(floor(by_tables(axis) + 0.5), type);
       }
       return cast(x_, type);
     }
     try_builtin();
     for (int axis = 0; axis < x_.rank(); ++axis) {
-      if (!axes_[axis].is_idle()) x_ = by_tables(axis);
+      if (!axes_[axis].is_identity()) x_ = by_tables(axis);
     }
     return cast(is_integer(type) && is_float(x_.type()) ? saturated(round(x_), type) : x_, type);
   }
@@ -37079,9 +36931,8 @@ class Resizer {
     const Axes listed =
         call_.has("axes") ? call_.axes(call_.list("axes", 4), x_.rank()) : all_axes(x_.rank());
     const Span<const float> old_scales = call_.reals("scales");
-    const Value scales = old_scales.empty() ? given(is_modern_ ? 2 : 1)
-                                            : tabulate(graph_, Type::Float32, {old_scales.size()},
-                                                       [&](int64_t i) { return old_scales[i]; });
+    const Value scales = old_scales.empty() ? given(is_from_opset_11_ ? 2 : 1)
+                                            : constant_list(graph_, Type::Float32, old_scales);
     const Value sizes = given(3);
     call_.require((scales || sizes) && (sizes ? sizes : scales).shape() == Shape{listed.size()},
                   {"it needs scales or sizes for ", listed.size(), " axes"});
@@ -37089,7 +36940,7 @@ class Resizer {
         call_.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     Value common;
     for (int i = 0; i < listed.size(); ++i) {
-      Stretch& axis = axes_[listed[i]];
+      ResizedAxis& axis = axes_[listed[i]];
       if (coordinates_ == "tf_crop_and_resize") {
         const Value roi = cast(reshape(call_.input(1), {Dim(listed.size()) * 2}), Type::Float32);
         axis.roi_start = part_at(roi, 0, i);
@@ -37111,7 +36962,7 @@ class Resizer {
       set_scale(axes_[listed[i]], common, 0.5);
   }
 
-  void set_scale(Stretch& axis, Value scale, double rounding) const {
+  void set_scale(ResizedAxis& axis, Value scale, double rounding) const {
     const std::optional<double> known = uniform_number(scale);
     call_.require(!known || *known > 0, {"the scales must be positive"});
     axis.numerator = scale;
@@ -37123,32 +36974,32 @@ class Resizer {
   }
 
   /// Where each position of the result lies in the input.
-  Value sources(const Stretch& axis) const {
-    const Value places = iota(graph_, axis.to, Type::Float32);
+  Value sources(const ResizedAxis& axis) const {
+    const Value positions = iota(graph_, axis.to, Type::Float32);
     const auto scaled = [&](Value v) { return v * axis.denominator / axis.numerator; };
     const Value last = number(axis.from - 1);
     const Value gaps = number(maximum(axis.to - 1, 1));
     const Value is_single = number(one_if_less(axis.to, 2));
-    if (coordinates_ == "asymmetric") return scaled(places);
-    if (coordinates_ == "tf_half_pixel_for_nn") return scaled(places + 0.5);
-    if (coordinates_ == "align_corners") return places * last / gaps;
+    if (coordinates_ == "asymmetric") return scaled(positions);
+    if (coordinates_ == "tf_half_pixel_for_nn") return scaled(positions + 0.5);
+    if (coordinates_ == "align_corners") return positions * last / gaps;
     if (axis.roi_start)
       return axis.roi_start * last +
-             (places + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
-    const Value centers = scaled(places + 0.5) - 0.5;
+             (positions + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
+    const Value centers = scaled(positions + 0.5) - 0.5;
     if (coordinates_ == "pytorch_half_pixel") return centers * (1 - is_single);
     return coordinates_ == "half_pixel"
                ? centers
                : centers + (number(axis.from) - scaled(number(axis.to))) * 0.5;
   }
 
-  Value clamped(const Stretch& axis, Value places) const {
-    return cast(minimum(maximum(places, 0), number(axis.from - 1)), Type::Int32);
+  Value clamped(const ResizedAxis& axis, Value positions) const {
+    return cast(minimum(maximum(positions, 0), number(axis.from - 1)), Type::Int32);
   }
 
-  Value nearest(const Stretch& axis) const {
+  Value nearest(const ResizedAxis& axis) const {
     const Value at = sources(axis);
-    if (!is_modern_)
+    if (!is_from_opset_11_)
       return clamped(axis, select(axis.numerator < axis.denominator, ceil(at), floor(at)));
     if (rounding_ == "floor" || rounding_ == "ceil")
       return clamped(axis, rounding_ == "floor" ? floor(at) : ceil(at));
@@ -37156,7 +37007,7 @@ class Resizer {
   }
 
   Value interpolated(int index) const {
-    const Stretch& axis = axes_[index];
+    const ResizedAxis& axis = axes_[index];
     const Value shrink =
         call_.flag("antialias") ? minimum(axis.numerator / axis.denominator, 1) : number(1);
     const Dim reach = whole(ceil((mode_ == "cubic" ? 2 : 1) / shrink));
@@ -37170,12 +37021,11 @@ class Resizer {
     if (excludes || call_.flag("antialias"))
       weights = weights / maximum(reduce_sum(weights, {1}), FLT_MIN);
     weights = cast(reshape(weights, weights.shape() + ones(x_.rank() - 1 - index)), x_.type());
-    return squeeze(reduce_sum(gather(x_, clamped(axis, taps), index) * weights, {index + 1}),
-                   {index + 1});
+    return sum_over(gather(x_, clamped(axis, taps), index) * weights, index + 1);
   }
 
   Value by_tables(int index) const {
-    const Stretch& axis = axes_[index];
+    const ResizedAxis& axis = axes_[index];
     const Value y = mode_ == "nearest" ? gather(x_, nearest(axis), index) : interpolated(index);
     if (!axis.roi_start) return y;
     const Value at = along_axis(sources(axis), index, y.rank());
@@ -37183,8 +37033,8 @@ class Resizer {
                   call_.real("extrapolation_value", 0));
   }
 
-  bool is_exact(const Stretch& axis, Alignment alignment) const {
-    if (axis.is_idle()) return true;
+  bool is_exact(const ResizedAxis& axis, Alignment alignment) const {
+    if (axis.is_identity()) return true;
     if (axis.roi_start || axis.to == 0 || axis.from == 0) return false;
     const bool has_centers = coordinates_ == "half_pixel" ||
                              coordinates_ == "half_pixel_symmetric" ||
@@ -37197,8 +37047,8 @@ class Resizer {
              (alignment == Alignment::Centers ? has_centers : coordinates_ == "asymmetric");
     }
     const Value table = nearest(axis);
-    if (!table.is_constant() ||
-        !axis.from.is_known()) {  // Repeating each pixel is what all agree on.
+    if (!table.is_constant() || !axis.from.is_known()) {
+      // All modes agree on repeating each pixel.
       const bool repeats =
           has_centers ? rounding_[0] == 'r' : coordinates_ == "asymmetric" && rounding_ == "floor";
       return repeats && alignment == Alignment::Centers && axis.is_ratio_of_sizes &&
@@ -37215,14 +37065,13 @@ class Resizer {
   /// Takes on the two axes of an image, in either layout, or the last of a signal.
   void try_builtin() {
     const int rank = x_.rank();
-    if (mode_ == "cubic" || rank < 3 || rank > 4 ||
-        (x_.type() != Type::Float32 && size_of(x_.type()) > 1))
-      return;
-    const bool is_nhwc = rank == 4 && !axes_[1].is_idle() && axes_[3].is_idle();
-    Stretch flat{1, 1, {}, {}, {}, {}};
-    Stretch& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];
-    Stretch& width = axes_[is_nhwc ? 2 : rank - 1];
-    if (height.is_idle() && width.is_idle()) return;
+    const bool has_kernel = x_.type() == Type::Float32 || size_of(x_.type()) <= 1;
+    if (mode_ == "cubic" || rank < 3 || rank > 4 || !has_kernel) return;
+    const bool is_nhwc = rank == 4 && !axes_[1].is_identity() && axes_[3].is_identity();
+    ResizedAxis flat{1, 1, {}, {}, {}, {}};
+    ResizedAxis& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];
+    ResizedAxis& width = axes_[is_nhwc ? 2 : rank - 1];
+    if (height.is_identity() && width.is_identity()) return;
     for (const Alignment alignment : {Alignment::Origin, Alignment::Centers, Alignment::Corners}) {
       if (!is_exact(height, alignment) || !is_exact(width, alignment)) continue;
       const Value image = is_nhwc ? x_ : channels_last(rank == 3 ? unsqueeze(x_, 2) : x_);
@@ -37237,11 +37086,11 @@ class Resizer {
   Call& call_;
   Graph& graph_;
   Value x_;
-  bool is_modern_;
+  bool is_from_opset_11_;
   std::string_view mode_;
   std::string_view coordinates_;
   std::string_view rounding_;
-  PerAxis<Stretch> axes_;
+  PerAxis<ResizedAxis> axes_;
 };
 
 }  // namespace resizing
@@ -37266,7 +37115,7 @@ struct Upsample : Resize {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/sampling.hpp
-// Operators that read an image at computed places.
+// Operators that read an image at computed positions.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace sampling {
@@ -37290,7 +37139,7 @@ inline Taps taps_around(Value at, std::string_view mode) {
 }
 
 inline Value within(Value position, Dim length) {
-  return minimum(maximum(position, 0), dim_like(position, length - 1));
+  return minimum(maximum(position, 0), length - 1);
 }
 
 /// Positions outside the axis count for nothing.
@@ -37306,21 +37155,20 @@ inline Taps with_zeros_outside(Taps taps, Dim length) {
 /// says from which of the N each comes. The result has the taps' shape, then the channels.
 inline Value sample(Value x, Value image, Span<const Taps> axes,
                     Value (*combine)(Value, Value) = operator+) {
-  Graph& graph = x.graph();
   const Value rows = reshape(channels_last(x), {product(x.shape().without(1)), x.dim(1)});
   int64_t corners = 1;
   for (const Taps& taps : axes) corners = saturating_multiply(corners, taps.size());
   Value total;
   for (int64_t corner = 0; corner < corners; ++corner) {
-    Value place = image;
+    Value offset = image;
     Value weight = scalar_like(x, 1);
     int64_t rest = corner;
     for (int i = 0; i < axes.size(); rest /= axes[i++].size()) {
       const Tap& tap = axes[i][static_cast<int>(rest % axes[i].size())];
-      place = place * dim_scalar(graph, x.dim(2 + i)) + cast(tap.position, Type::Int32);
+      offset = offset * x.dim(2 + i) + cast(tap.position, Type::Int32);
       weight = weight * cast(tap.weight, x.type());
     }
-    const Value term = gather(rows, place, 0) * unsqueeze(weight, weight.rank());
+    const Value term = gather(rows, offset, 0) * unsqueeze(weight, weight.rank());
     total = total ? combine(total, term) : term;
   }
   return total;
@@ -37362,13 +37210,14 @@ class RegionPool {
       return cast(reduce_max(samples, all_axes(samples.rank())), Type::Int32);
     }
 
-    /// The samples of each bin that one round of a loop takes. A region then has up to 16 along the
-    /// axis: few enough to waste little on a small one, and enough to make a round worth its start.
+    /// The samples of each bin that one iteration of a loop takes. A region then has up to 16 along
+    /// the axis: few enough to waste little on a small one, and enough to make an iteration worth
+    /// its start.
     int64_t block() const { return std::max<int64_t>(16 / count, 1); }
 
     Value most_blocks() const {
       const Value last = reshape(maximum(most_samples(), 1), {}) - 1;
-      return floor_div(last, dim_like(last, block())) + 1;
+      return floor_div(last, block()) + 1;
     }
   };
 
@@ -37403,8 +37252,7 @@ class RegionPool {
                        along_axis(iota(graph_, bins.count, x_.type()), 1 + 2 * i, 5) * bins.size +
                        (steps + 0.5) * bins.size / maximum(bins.samples, 1);
       const Value counts =
-          cast(logical_and(steps < bins.samples, logical_and(at >= -1, at <= dim_like(x_, length))),
-               x_.type());
+          cast(logical_and(steps < bins.samples, logical_and(at >= -1, at <= length)), x_.type());
       axes[i] = taps_around(within(at, length), "linear");
       for (Tap& tap : axes[i]) tap = {within(tap.position, length), tap.weight * counts};
       cells = cells * maximum(bins.samples, 1);
@@ -37429,33 +37277,33 @@ class RegionPool {
   }
 
   /// The largest region says how many samples there are. As a size that would be known only in the
-  /// call, and so would all shapes after it. As a number of rounds it does no harm.
+  /// call, and so would all shapes after it. As a number of iterations it does no harm.
   Value block_by_block() const {
     const Bins rows = bins_along(0);
     const Bins columns = bins_along(1);
     const Value width = columns.most_blocks();
-    const Value rounds =
+    const Value trip_count =
         minimum(rows.most_blocks(), floor_div(dim_scalar(graph_, INT32_MAX), width)) * width;
-    const auto step = [&](Value round, Values state) {
-      const Value column = floor_mod(round, width);
+    const auto step = [&](Value iteration, Values state) {
+      const Value column = floor_mod(iteration, width);
       const Value part = pooled(channels_first(state[0]), [&](int axis, const Bins& bins) {
-        const Value place = cast(axis == 0 ? floor_div(round, width) : column, x_.type());
+        const Value block = cast(axis == 0 ? floor_div(iteration, width) : column, x_.type());
         return along_axis(iota(graph_, bins.block(), x_.type()), 2 + 2 * axis, 5) +
-               place * static_cast<double>(bins.block());
+               block * static_cast<double>(bins.block());
       });
       if (!is_average_)
-        return RoundResult{graph_.arena.copy(Values{state[0], maximum(state[1], part)}), {}, {}};
+        return Iteration{graph_.arena.copy(Values{state[0], maximum(state[1], part)})};
       // Each row of blocks is summed apart, since one long running sum would drift.
       const Value starts_row = equal(column, 0);
       const Value total = state[1] + select(starts_row, state[2], 0);
       const Value row = select(starts_row, 0, state[2]) + part;
-      return RoundResult{graph_.arena.copy(Values{state[0], total, row}), {}, {}};
+      return Iteration{graph_.arena.copy(Values{state[0], total, row})};
     };
     const Shape shape{corners_.dim(0), rows.count, 1, columns.count, 1, x_.dim(1)};
     const Value first = full(graph_, x_.type(), shape, is_average_ ? 0 : -FLT_MAX);
-    // As a variable of the loop, the image is transposed once and not in each round.
+    // As a variable of the loop, the image is transposed once and not in each iteration.
     const Values state = graph_.arena.copy(Values{channels_last(x_), first, first});
-    const Values last = repeat(rounds, {}, state.first(is_average_ ? 3 : 2), step);
+    const Values last = repeat(trip_count, {}, state.first(is_average_ ? 3 : 2), step);
     return is_average_ ? last[1] + last[2] : last[1];
   }
 
@@ -37490,15 +37338,12 @@ struct GridSample {
     for (int i = 0; i < rank; ++i) {
       const Dim length = x.dim(2 + i);
       const Value unit = part_at(grid, rank + 1, rank - 1 - i) + 1;
-      axes[i] = taps_around(has_corners ? unit * 0.5 * dim_like(grid, length - 1)
-                                        : (unit * dim_like(grid, length) - 1) * 0.5,
-                            mode);
+      axes[i] =
+          taps_around(has_corners ? unit * 0.5 * (length - 1) : (unit * length - 1) * 0.5, mode);
       if (padding == "zeros") axes[i] = with_zeros_outside(axes[i], length);
       for (Tap& tap : axes[i]) {
-        if (padding != "zeros")
-          tap.position = within(
-              padding == "border" ? tap.position : reflected(tap.position, length, has_corners),
-              length);
+        if (padding == "reflection") tap.position = reflected(tap.position, length, has_corners);
+        if (padding != "zeros") tap.position = within(tap.position, length);
       }
     }
     // The nearest pixel has a weight of 0 or 1, so long integers can stay as they are.
@@ -37523,9 +37368,8 @@ struct AffineGrid {
     Value grid = column(rank);
     for (int i = 0; i < rank; ++i) {
       const Value doubled = iota(call.graph, size[i], theta.type()) * 2;
-      const Value unit = call.flag("align_corners")
-                             ? doubled / dim_like(theta, maximum(size[i] - 1, 1))
-                             : (doubled + 1) / dim_like(theta, size[i]);
+      const Value unit =
+          call.flag("align_corners") ? doubled / maximum(size[i] - 1, 1) : (doubled + 1) / size[i];
       grid = grid + column(rank - 1 - i) * along_axis(unit - 1, 1 + i, rank + 2);
     }
     return grid;
@@ -37560,10 +37404,9 @@ struct DeformConv {
     const Shape grid = weights.shape().from(2) + positions;
     const Span<Taps> axes = graph.arena.array<Taps>(2);
     for (int i = 0; i < 2; ++i) {
-      const Value regular =
-          positions_along(graph, grid, i) * dim_scalar(graph, window[i].dilation) +
-          positions_along(graph, grid, 2 + i) * dim_scalar(graph, window[i].stride) -
-          dim_scalar(graph, window[i].before);
+      const Value regular = positions_along(graph, grid, i) * window[i].dilation +
+                            positions_along(graph, grid, 2 + i) * window[i].stride -
+                            window[i].before;
       const Value at = part_at(offsets, 2, i) +
                        reshape(broadcast_to(cast(regular, x.type()), grid), {kernel, pixels});
       axes[i] = with_zeros_outside(taps_around(at, "linear"), x.dim(2 + i));
@@ -37583,21 +37426,14 @@ struct DeformConv {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/fourier.hpp
-// The Fourier transform of real numbers, and the parts of its complex result.
+// ---- onnx2lite/ops/signal.hpp
+// Fourier transforms, windows and the mel scale.
 
 ONNX2LITE_DETAIL_BEGIN
 
 inline constexpr Primitive kRfft = describe(Builtin::Rfft2D);
 inline constexpr Primitive kReal = describe(Builtin::Real);
 inline constexpr Primitive kImag = describe(Builtin::Imag);
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/signal.hpp
-// Fourier transforms, windows and the mel scale.
-
-ONNX2LITE_DETAIL_BEGIN
 
 namespace fourier {
 
@@ -37609,9 +37445,9 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return !x.graph().backend().has(Flaw::Slow, Builtin::Rfft2D) && x.type() == Type::Float32 &&
-         !x->constant && length.is_known() && length.number() >= 64 &&
-         (length.number() & (length.number() - 1)) == 0;
+  const bool has_kernel =
+      x.type() == Type::Float32 && !x.graph().backend().has(Flaw::Slow, Builtin::Rfft2D);
+  return has_kernel && !x->constant && is_power_of_two(length) && length.number() >= 64;
 }
 
 /// The first `bins` frequencies of a real signal along the last axis.
@@ -37622,8 +37458,7 @@ inline Complex of_real(Value x, Dim bins) {
   if (!suits_builtin(x)) {
     if (surely_less(46340, length))
       unsupported(graph, {"a transform of length ", length, " must be a power of two"});
-    const Value turns =
-        floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, dim_scalar(graph, length));
+    const Value turns = floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, length);
     const Value angles = cast(turns, x.type()) * (-2 * kPi / dim_like(x, length));
     return {matmul(x, cos(angles)), matmul(x, sin(angles))};
   }
@@ -37653,7 +37488,7 @@ inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
     const Complex other = of_real(is_inverse ? -part_at(x, last, 1) : part_at(x, last, 1), bins);
     y = {y.real - other.imaginary, y.imaginary + other.real};
   }
-  return is_inverse ? stack({y.real, -y.imaginary}, last) / dim_like(x, length)
+  return is_inverse ? stack({y.real, -y.imaginary}, last) / length
                     : stack({y.real, y.imaginary}, last);
 }
 
@@ -37672,7 +37507,7 @@ inline Value real_signal(Value half, Dim length) {
   };
   const Value imaginary = whole(1) * select(equal(mirrored, frequencies), 1, scalar_like(half, -1));
   const Value sums = of_real(whole(0), length).real + of_real(imaginary, length).imaginary;
-  return unsqueeze(sums / dim_like(half, length), last);
+  return unsqueeze(sums / length, last);
 }
 
 /// a[0] - a[1] cos(t) + a[2] cos(2t)
@@ -37725,10 +37560,8 @@ struct STFT {
     const Dim step = maximum(call.size_input(1), 1);
     const Dim length = window ? window.size() : maximum(call.size_input(3), 1);
     const Dim count = floor_div(signal.dim(1) - length, step) + 1;
-    Value frames = gather(signal,
-                          unsqueeze(iota(call.graph, count) * dim_scalar(call.graph, step), 1) +
-                              iota(call.graph, length),
-                          1);
+    Value frames =
+        gather(signal, unsqueeze(iota(call.graph, count) * step, 1) + iota(call.graph, length), 1);
     if (window) frames = frames * unsqueeze(flatten(window), 1);
     return fourier::transform(frames, call.flag("onesided", true), false);
   }
@@ -37811,9 +37644,9 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
     if (given.is_known() && std::abs(given.number()) >= INT32_MAX)
       return given.number() < 0 ? minimum(low, length - back) : length - back;
     // x[-n:] is all of x if n is 0, which a number of tokens is not.
-    const bool is_minus_work =
+    const bool is_never_zero =
         !given.is_known() && surely_at_most(given, 0) && try_exclude_empty(call.graph, -given);
-    const Dim from_end = is_minus_work ? 1 : one_if_less(given, 0);
+    const Dim from_end = is_never_zero ? 1 : one_if_less(given, 0);
     return minimum(maximum(given + from_end * length, low), length - back);
   };
   start = bound(start, 0);
@@ -37823,9 +37656,7 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
   if (back == 0) return slice_axis(x, axis, count == 0 ? 0 : start, count, step);
   if (back == 1)
     return slice_axis(reverse(x, axis), axis, count == 0 ? 0 : length - 1 - start, count, -step);
-  return gather(
-      x, iota(call.graph, count) * dim_scalar(call.graph, step) + dim_scalar(call.graph, start),
-      axis);
+  return gather(x, iota(call.graph, count) * step + start, axis);
 }
 
 /// Pads one axis with copies of its elements. The widths are not negative.
@@ -37842,11 +37673,11 @@ inline Value pad_with_copies(Value x, int axis, Dim before, Dim after, std::stri
       parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? 0 : length - 1, 1));
     return concat(parts, axis);
   }
-  const Value places = iota(graph, before + length + after) - dim_scalar(graph, before);
+  const Value positions = iota(graph, before + length + after) - before;
   const Value last = dim_scalar(graph, length - 1);
-  if (mode == "edge") return gather(x, minimum(maximum(places, 0), last), axis);
-  if (mode == "wrap") return gather(x, floor_mod(places, last + 1), axis);
-  return gather(x, last - abs(floor_mod(places, maximum(last * 2, 1)) - last), axis);
+  if (mode == "edge") return gather(x, minimum(maximum(positions, 0), last), axis);
+  if (mode == "wrap") return gather(x, floor_mod(positions, last + 1), axis);
+  return gather(x, last - abs(floor_mod(positions, maximum(last * 2, 1)) - last), axis);
 }
 
 namespace ops {
@@ -37948,27 +37779,69 @@ struct Trilu {
     const Shape matrix = x.shape().from(x.rank() - 2);
     const Dim offset =
         call.optional_input(1) ? clamp(call.size_input(1), -matrix[0], matrix[1]) : 0;
-    const Value diagonal = positions_along(call.graph, matrix, 0) + dim_scalar(call.graph, offset);
+    const Value diagonal = positions_along(call.graph, matrix, 0) + offset;
     const Value columns = positions_along(call.graph, matrix, 1);
     return select(call.flag("upper", true) ? diagonal <= columns : columns <= diagonal, x, 0);
+  }
+};
+
+/// ONNX has withdrawn it, but conversions from Core ML still carry it.
+struct Crop {
+  static constexpr OpInfo info{"Crop", 1, "border scale", "SLICE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 4, 4);
+    const Span<const int64_t> border = call.integers("border");
+    const Span<const int64_t> sizes = call.integers("scale");
+    call.require(border.size() == 4 && (sizes.empty() || sizes.size() == 2),
+                 {"border must have 4 numbers, and scale 2 or none"});
+    const Dim left = border[0];
+    const Dim top = border[1];
+    const Dim height = sizes.empty() ? x.dim(2) - top - border[3] : sizes[0];
+    const Dim width = sizes.empty() ? x.dim(3) - left - border[2] : sizes[1];
+    return slice_axis(slice_axis(x, 2, top, height), 3, left, width);
   }
 };
 
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/trigonometry.hpp
-// Circular and hyperbolic functions, in forms that stay accurate near 0 and do not overflow early.
+// ---- onnx2lite/ops/transcendental.hpp
+// Logarithms, circular and hyperbolic functions, in forms that stay accurate near 0 and do not
+// overflow early.
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// A float64 near -1 would be rounded before the sum. From -1 to -0.5 its bits count steps of
+/// 2^-53.
+inline Value one_plus(Value x) {
+  if (x.type() != Type::Float64 || !x.graph().backend().computes_in_int64) return x + 1;
+  const Value steps = bitcast(scalar_like(x, -1), Type::Int64) - bitcast(x, Type::Int64);
+  return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
+}
+
+/// log(1 + x), given that `sum`, which has rounded a small x away. Infinity and NaN go round LOG:
+/// XNNPACK's kernel for AVX2 gives about 88 for both.
+inline Value log1p(Value x, Value sum) {
+  return select(abs(x) < 0.5, log1p_of_fraction(x), select(x < HUGE_VAL, log(sum), x));
+}
+
+inline Value log_of_one_plus(Value x) { return log1p(x, one_plus(x)); }
+
+inline Value exp_minus_one(Value x) {
+  const Value power = exp(x);
+  const Value series = x * polynomial(x, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
+                                          1.0 / 5040, 1.0 / 40320});
+  return select(abs(x) >= 0.5, select(x < 20, power - 1, power), series);
+}
+
 namespace trigonometry {
 
 inline constexpr double kLogOfTwo = 0.69314718055994530942;
 
 inline Value tan(Value x) { return sin(x) / cos(x); }
-inline Value cathetus(Value x) { return sqrt((1 - x) * (x + 1)); }
-inline Value asin(Value x) { return atan2(x, cathetus(x)); }
-inline Value acos(Value x) { return atan2(cathetus(x), x); }
+inline Value root_of_one_minus_square(Value x) { return sqrt((1 - x) * (x + 1)); }
+inline Value asin(Value x) { return atan2(x, root_of_one_minus_square(x)); }
+inline Value acos(Value x) { return atan2(root_of_one_minus_square(x), x); }
 inline Value atan(Value x) { return atan2(x, full(x.graph(), x.type(), x.shape(), 1)); }
 
 inline Value cosh(Value x) {
@@ -37999,6 +37872,12 @@ inline Value atanh(Value x) { return log1p(x, x + 1) * 0.5 - log1p(-x, 1 - x) * 
 
 namespace ops {
 
+struct Log1p : Unary<log_of_one_plus> {
+  static constexpr OpInfo info = delicate({"Log1p", 29, "", "LOG DIV SELECT_V2"});
+};
+struct Expm1 : Unary<exp_minus_one> {
+  static constexpr OpInfo info = delicate({"Expm1", 29, "", "EXP SELECT_V2"});
+};
 struct Sin : Unary<sin> {
   static constexpr OpInfo info{"Sin", 7, "", "SIN"};
 };
@@ -38034,44 +37913,6 @@ struct Atanh : Unary<trigonometry::atanh> {
 };
 
 }  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/withdrawn.hpp
-// Operators that ONNX has withdrawn, and that conversions from Core ML still carry.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace ops {
-
-struct ImageScaler {
-  static constexpr OpInfo info{"ImageScaler", 1, "bias scale", "MUL ADD"};
-  static Value build(Call& call) {
-    const Value y = call.input(0, 4, 4) * call.real("scale", 1);
-    const Span<const float> bias = call.reals("bias");
-    if (bias.empty()) return y;
-    return y +
-           tabulate(call.graph, y.type(), {bias.size(), 1, 1}, [&](int64_t i) { return bias[i]; });
-  }
-};
-
-struct Crop {
-  static constexpr OpInfo info{"Crop", 1, "border scale", "SLICE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 4, 4);
-    const Span<const int64_t> border = call.integers("border");
-    const Span<const int64_t> sizes = call.integers("scale");
-    call.require(border.size() == 4 && (sizes.empty() || sizes.size() == 2),
-                 {"border must have 4 numbers, and scale 2 or none"});
-    const Dim left = border[0];
-    const Dim top = border[1];
-    const Dim height = sizes.empty() ? x.dim(2) - top - border[3] : sizes[0];
-    const Dim width = sizes.empty() ? x.dim(3) - left - border[2] : sizes[1];
-    return slice_axis(slice_axis(x, 2, top, height), 3, left, width);
-  }
-};
-
-}  // namespace ops
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/all.hpp

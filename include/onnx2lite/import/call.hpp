@@ -203,6 +203,8 @@ class Call {
                      : Span<std::string_view>();
   }
 
+  Value tensor_value(std::string_view name) const { return load_tensor(graph, tensor(name)); }
+
   /// The TensorProto of an attribute.
   Bytes tensor(std::string_view name) const {
     return onnx::message_field(graph.arena, message(name, Kind::Tensor), 5);
@@ -252,6 +254,12 @@ class Call {
   /// For integer attributes whose other values ask for something that the builder lacks.
   void accept_only(std::string_view name, int64_t number) const {
     if (integer(name, number) != number) unsupported({"the attribute ", name, " must be ", number});
+  }
+
+  void refuse_inputs_from(int first, int last = INT_MAX) const {
+    for (int i = first; i < input_count() && i <= last; ++i) {
+      if (any_input(i)) unsupported({"input ", i, " is not supported"});
+    }
   }
 
  private:

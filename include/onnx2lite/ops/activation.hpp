@@ -16,22 +16,20 @@ inline Value scaled_elu(Value x, double alpha) {
 }
 
 inline Value softsign(Value x) { return x / (abs(x) + 1); }
+inline Value mish(Value x) { return x * tanh_of_softplus(x); }
 
 /// Before opset 13 these work on all axes from "axis" on, as one.
-inline Value along_old_or_new_axis(Value (*function)(Value, int), Value x, int axis,
-                                   int64_t opset) {
+inline Value along_axis_of_opset(Value (*function)(Value, int), Value x, int axis, int64_t opset) {
   if (opset >= 13) return function(x, axis);
-  return reshape(
-      function(reshape(x, x.shape().first(axis) + Shape{product(x.shape().from(axis))}), axis),
-      x.shape());
+  return reshape(function(merge_axes(x, axis, x.rank()), axis), x.shape());
 }
 
 template <Value (*Function)(Value, int)>
 struct AlongAxis {
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
-    return along_old_or_new_axis(
-        Function, x, call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1), call.opset);
+    const int axis = call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1);
+    return along_axis_of_opset(Function, x, axis, call.opset);
   }
 };
 
@@ -55,6 +53,9 @@ struct HardSwish : Unary<hard_swish> {
 };
 struct Softplus : Unary<softplus> {
   static constexpr OpInfo info = delicate({"Softplus", 1, "", "EXP DIV MUL"});
+};
+struct Mish : Unary<mish> {
+  static constexpr OpInfo info = delicate({"Mish", 18, "", "EXP DIV MUL"});
 };
 struct Softsign : Unary<softsign> {
   static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
@@ -149,11 +150,6 @@ struct Gelu {
   }
 };
 
-struct Mish {
-  static constexpr OpInfo info = delicate({"Mish", 18, "", "EXP DIV MUL"});
-  static Value build(Call& call) { return call.input(0) * tanh_of_softplus(call.input(0)); }
-};
-
 struct Swish {
   static constexpr OpInfo info{"Swish", 24, "alpha", "LOGISTIC MUL"};
   static Value build(Call& call) {
@@ -171,8 +167,8 @@ struct Clip {
     const std::optional<double> most = high ? uniform_number(high) : call.real("max", HUGE_VALF);
     if (x.type() == Type::Float32 && least && most) return clip(x, *least, *most);
     if (low || call.has("min")) x = maximum(x, low ? reshape(low, {}) : scalar_like(x, *least));
-    return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most))
-                                   : x;
+    if (high || call.has("max")) x = minimum(x, high ? reshape(high, {}) : scalar_like(x, *most));
+    return x;
   }
 };
 

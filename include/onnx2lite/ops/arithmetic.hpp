@@ -168,7 +168,8 @@ struct Pow {
         return cast_size(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
       exponent = cast(exponent, type);
     }
-    if (!holds(type, exponent.type()) && !fits_int32(exponent)) exponent = shortened(exponent);
+    if (!holds(type, exponent.type()) && !fits_int32(exponent))
+      exponent = with_small_magnitude(exponent);
     if (!may_be_negative(exponent)) return pow(x, cast(exponent, type));
     // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
     const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
@@ -183,13 +184,13 @@ struct Pow {
       return power;
     const Value is_negative = x < 0;
     if (is_all(is_negative, 0)) return power;
-    const Value is_odd = not_equal(floor_mod(exponent, scalar_like(exponent, 2)), 0);
+    const Value is_odd = not_equal(floor_mod(exponent, 2), 0);
     return select(logical_and(is_negative, is_odd), -abs(power), power);
   }
 
   /// Beyond 64, only the sign and parity of an exponent tell powers that fit apart.
-  static Value shortened(Value exponent) {
-    const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  static Value with_small_magnitude(Value exponent) {
+    const Value parity = floor_mod(exponent, 2);
     const Value below = minimum(exponent, parity + 64);
     return is_signed(exponent.type()) ? maximum(below, parity - 64) : below;
   }
@@ -226,15 +227,13 @@ struct Xor : Binary<not_equal> {
 struct Not : Unary<logical_not> {
   static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"};
 };
+struct IsNaN : Unary<is_nan> {
+  static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
+};
 
 struct Where {
   static constexpr OpInfo info{"Where", 9, "", "SELECT_V2"};
   static Value build(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
-};
-
-struct IsNaN {
-  static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
-  static Value build(Call& call) { return is_nan(call.input(0)); }
 };
 
 struct IsInf {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
+#include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
 #include "onnx2lite/primitives/logic.hpp"
@@ -108,13 +109,13 @@ struct Attention {
   }
 
  private:
-  /// The place of the first query among the keys. In a cache of fixed size the queries are the
-  /// last of the valid places.
+  /// The position of the first query among the keys. In a cache of fixed size the queries are the
+  /// last of the valid positions.
   static Value first_query(const Call& call, Value scores) {
     if (const Value past = call.optional_input(4)) return dim_scalar(call.graph, past.dim(2));
     const Value lengths = call.optional_input(6);
     if (!lengths) return dim_scalar(call.graph, 0);
-    return along_axis(cast(lengths, Type::Int32), 0, 4) - dim_scalar(call.graph, scores.dim(2));
+    return along_axis(cast(lengths, Type::Int32), 0, 4) - scores.dim(2);
   }
 
   /// Nothing for a side that is open, or wider than any sequence.
@@ -135,12 +136,12 @@ struct Attention {
                       scalar_like(bias, -HUGE_VAL));
     }
     if (call.flag("is_causal")) hide_unless(causal_mask(scores, first_query(call, scores)));
-    const auto frontier = [&](int64_t offset) {
-      return causal_mask(scores, first_query(call, scores) + dim_scalar(call.graph, offset));
+    const auto visible_up_to = [&](int64_t offset) {
+      return causal_mask(scores, first_query(call, scores) + offset);
     };
     if (const auto left = window(call, "left_window_size"))
-      hide_unless(logical_not(frontier(-*left - 1)));
-    if (const auto right = window(call, "right_window_size")) hide_unless(frontier(*right));
+      hide_unless(logical_not(visible_up_to(-*left - 1)));
+    if (const auto right = window(call, "right_window_size")) hide_unless(visible_up_to(*right));
     if (const Value lengths = call.optional_input(6)) hide_unless(length_mask(scores, lengths));
     return bias;
   }
@@ -192,6 +193,82 @@ struct RotaryEmbedding {
     };
     const Value y = rotated(x, angles(1), angles(2), call.flag("interleaved"));
     return input.rank() == 3 ? join_heads(y) : y;
+  }
+};
+
+/// Built as the recurrence that defines it.
+struct LinearAttention {
+  static constexpr OpInfo info = delicate(
+      {"LinearAttention", 29, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+       "WHILE BATCH_MATMUL"});
+  static void build(Call& call) {
+    Graph& graph = call.graph;
+    const Tokens tokens = tokens_of(call);
+    const Dim length = tokens.query.dim(0);
+    const Dim batch = tokens.query.dim(1);
+    const Shape state_shape = tokens.key.shape().from(1).with(3, tokens.value.dim(4));
+    const Dim width = tokens.query.dim(2) * tokens.query.dim(3) * tokens.value.dim(4);
+    const Value past = call.optional_input(3);
+    const Value first =
+        past ? reshape(past, state_shape) : full(graph, Type::Float32, state_shape, 0);
+    if (length == 0) {
+      call.set_output(0, full(graph, Type::Float32, {batch, 0, width}, 0));
+      call.set_output(1, first);
+      return call.set_output(2, full(graph, Type::Float32, state_shape.inserted(1, 0), 0));
+    }
+    const auto step = [&](Value iteration, Values state) {
+      const Value next = updated(state[0], tokens, iteration);
+      const Values scanned =
+          graph.arena.copy(Values{matmul(row_at(tokens.query, iteration), next), next});
+      return Iteration{scanned.from(1), scanned.first(call.wants_output(2) ? 2 : 1)};
+    };
+    const Values results = repeat(dim_scalar(graph, length), {}, graph.arena.array(1, first), step);
+    call.set_output(0, reshape(move_axis(results[1], 0, 1), {batch, length, width}));
+    call.set_output(1, results[0]);
+    if (call.wants_output(2)) call.set_output(2, move_axis(results[2], 0, 1));
+  }
+
+ private:
+  /// Each is [length, batch, heads of the state, rows, columns]. Keys and decays are columns.
+  struct Tokens {
+    Value query;
+    Value key;
+    Value value;
+    Value decay;
+    Value rate;
+  };
+
+  static Tokens tokens_of(const Call& call) {
+    const int64_t queries = call.count("q_num_heads");
+    const int64_t keys = call.count("kv_num_heads");
+    const int64_t heads = call.flag("v_num_heads") ? call.count("v_num_heads") : keys;
+    call.require(queries % keys == 0 && heads % keys == 0 && (heads == keys || queries == keys),
+                 {"the numbers of heads do not fit each other"});
+    const auto split = [&](int index, Dim count, Dim rows) {
+      const Value x = move_axis(call.input(index, 3, 3), 1, 0);
+      return reshape(x, {x.dim(0), x.dim(1), count, rows, floor_div(x.dim(2), count * rows)});
+    };
+    const Value owners = floor_div(iota(call.graph, heads), heads / keys);
+    const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
+    const Value query = split(0, keys, queries / keys);
+
+    Tokens tokens;
+    tokens.query = gather(scaled_query(query, call.real("scale", 0)), owners, 2);
+    tokens.key = transpose_matrices(gather(split(1, keys, 1), owners, 2));
+    tokens.value = split(2, heads, 1);
+    if (has_word("gated gated_delta", rule))
+      tokens.decay = exp(transpose_matrices(split(4, heads, 1)));
+    if (has_word("delta gated_delta", rule)) tokens.rate = split(5, call.input(5, 3, 3).dim(2), 1);
+    return tokens;
+  }
+
+  static Value updated(Value state, const Tokens& tokens, Value iteration) {
+    const Value key = row_at(tokens.key, iteration);
+    Value update = row_at(tokens.value, iteration);
+    if (tokens.decay) state = state * row_at(tokens.decay, iteration);
+    if (tokens.rate)
+      update = (update - matmul(transpose_matrices(key), state)) * row_at(tokens.rate, iteration);
+    return state + key * update;
   }
 };
 

@@ -9,12 +9,14 @@ ONNX2LITE_DETAIL_BEGIN
 namespace bitwise {
 
 /// From (a + b) / 2 = (a & b) + (a ^ b) / 2, halved first so that nothing overflows.
-inline Value both(Value a, Value b) {
+inline Value bitwise_and(Value a, Value b) {
   const auto half = [](Value x) { return right_shift(x, scalar_like(x, 1)); };
   return half(a) + half(b) + minimum(a - half(a) * 2, b - half(b) * 2) - half(bitwise_xor(a, b));
 }
 
-inline Value either(Value a, Value b) { return bitwise_xor(bitwise_xor(a, b), both(a, b)); }
+inline Value bitwise_or(Value a, Value b) {
+  return bitwise_xor(bitwise_xor(a, b), bitwise_and(a, b));
+}
 
 /// Works on int32: on the two halves of a 64-bit type, and on the others widened.
 template <Value (*Function)(Value, Value)>
@@ -80,10 +82,10 @@ inline Value unsigned_right_shift(Value x, Value count) {
 
 namespace ops {
 
-struct BitwiseAnd : bitwise::OnWords<bitwise::both> {
+struct BitwiseAnd : bitwise::OnWords<bitwise::bitwise_and> {
   static constexpr OpInfo info{"BitwiseAnd", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
 };
-struct BitwiseOr : bitwise::OnWords<bitwise::either> {
+struct BitwiseOr : bitwise::OnWords<bitwise::bitwise_or> {
   static constexpr OpInfo info{"BitwiseOr", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
 };
 struct BitwiseXor : bitwise::OnWords<bitwise_xor> {

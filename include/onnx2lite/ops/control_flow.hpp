@@ -1,7 +1,7 @@
 // If, Loop and Scan.
 #pragma once
 
-#include "onnx2lite/ops/demanded_rank.hpp"
+#include "onnx2lite/import/call.hpp"
 #include "onnx2lite/ops/sequence.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/float_sizes.hpp"
@@ -20,13 +20,13 @@ class CarriedValues {
         initial_(initial),
         joined_axes_(graph.arena.array(initial.size(), kStacked)) {}
 
-  /// The values before the first round. A trial round shows the elements of a sequence that starts
-  /// empty.
-  Span<Value> start(FunctionRef<Values()> trial_round) {
+  /// The values before the first iteration. A trial iteration shows the elements of a sequence that
+  /// starts empty.
+  Span<Value> start(FunctionRef<Values()> trial_iteration) {
     const Span<Value> tensors = graph_.arena.copy(initial_);
     if (!any_of(initial_, is_sequence)) return tensors;
     const int first_inner = graph_.symbols.count;
-    const Values later = trial_round();
+    const Values later = trial_iteration();
     for (int i = 0; i < initial_.size(); ++i) {
       if (!is_sequence(initial_[i])) continue;
       const SequenceView sequence(graph_, initial_[i]);
@@ -80,6 +80,33 @@ class CarriedValues {
   Span<int> joined_axes_;
 };
 
+/// The rank that a node demands of its first input, if only one will do.
+inline std::optional<int> rank_taken_by(const Call& call, const onnx::Node& node) {
+  if (node.op_type == "Gemm" && call.opset < 29) return 2;
+  if (has_word("RNN GRU LSTM", node.op_type)) return 3;
+  for (const onnx::Attribute& attribute : node.attributes) {
+    const bool is_window = attribute.name == "kernel_shape";
+    if (attribute.kind != onnx::Attribute::Kind::Ints || (!is_window && attribute.name != "perm"))
+      continue;
+    return onnx::repeated_integers(call.graph.arena, attribute.message, 8).size() +
+           (is_window ? 2 : 0);
+  }
+  return {};
+}
+
+/// Looks ahead for the rank that a value must have, through nodes that keep its rank.
+inline std::optional<int> demanded_rank(const Call& call, std::string_view name) {
+  constexpr const char* kKeepRank =
+      "BatchNormalization Cast Clip Dropout Elu Gelu HardSigmoid HardSwish Identity "
+      "LayerNormalization LeakyRelu Relu Sigmoid Softmax Tanh";
+  for (const onnx::Node& node : call.owner.nodes) {
+    if (!node.domain.empty() || node.inputs.empty() || node.inputs[0] != name) continue;
+    if (const std::optional<int> rank = rank_taken_by(call, node)) return rank;
+    if (has_word(kKeepRank, node.op_type) && !node.outputs.empty()) name = node.outputs[0];
+  }
+  return {};
+}
+
 namespace ops {
 
 struct If {
@@ -120,32 +147,32 @@ struct Loop {
     for (int i = 2; i < call.input_count(); ++i)
       state.push_back(call.any_input(i) ? call.any_input(i) : call.input(i));
     const Value limit = call.optional_input(0);
-    Value rounds = limit ? cast(minimum(maximum(reshape(limit, {}), 0), INT32_MAX), Type::Int32)
-                         : dim_scalar(graph, INT32_MAX);
+    Value trip_count = limit ? cast(minimum(maximum(reshape(limit, {}), 0), INT32_MAX), Type::Int32)
+                             : dim_scalar(graph, INT32_MAX);
     const bool has_scan_outputs = call.output_count() > state.size();
-    if (has_scan_outputs) rounds = as_formulas(rounds);
+    if (has_scan_outputs) trip_count = as_formulas(trip_count);
     const Value condition = call.optional_input(1);
-    const auto step = [&](Value round, Values current) {
+    const auto step = [&](Value iteration, Values current) {
       Vector<Value> arguments(graph.arena);
-      arguments.append({as_declared(call, 0, cast(round, Type::Int64)),
+      arguments.append({as_declared(call, 0, cast(iteration, Type::Int64)),
                         as_declared(call, 1, scalar(graph, Type::Bool, 1))});
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
       // The body can end a loop that has no condition to start with, as in ONNX Runtime.
-      return RoundResult{results.from(1).first(current.size()), results.from(1 + current.size()),
-                         results[0]};
+      return Iteration{results.from(1).first(current.size()), results.from(1 + current.size()),
+                       results[0]};
     };
-    if (const auto results = try_unrolling(rounds, condition, state, step))
+    if (const auto results = try_unrolling(trip_count, condition, state, step))
       return set_outputs(call, *results);
     CarriedValues carried(graph, state);
     const Values initial = carried.start([&] { return step(dim_scalar(graph, 0), state).state; });
-    set_outputs(call, carried.unpacked(
-                          emit_while(rounds, condition, initial, [&](Value round, Values current) {
-                            RoundResult result = step(round, carried.unpacked(current));
-                            result.state = carried.packed(result.state);
-                            return result;
-                          })));
+    const auto packed_step = [&](Value iteration, Values current) {
+      Iteration result = step(iteration, carried.unpacked(current));
+      result.state = carried.packed(result.state);
+      return result;
+    };
+    set_outputs(call, carried.unpacked(emit_while(trip_count, condition, initial, packed_step)));
   }
 
  private:
@@ -169,7 +196,7 @@ struct Scan {
                 repeat(dim_scalar(graph, call.input(1, 1).dim(0)), {}, {}, [&](Value item, Values) {
                   const Span<Value> rows = graph.arena.array<Value>(call.input_count() - 1);
                   for (int i = 0; i < rows.size(); ++i) rows[i] = row_at(call.input(1 + i), item);
-                  return RoundResult{{}, scan(call, rows), {}};
+                  return Iteration{{}, scan(call, rows)};
                 }));
   }
 
@@ -192,13 +219,13 @@ struct Scan {
     }
     const Span<Value> results = graph.arena.copy(
         repeat(dim_scalar(graph, lists[0].dim(0)), {}, inputs.first(states),
-               [&](Value round, Values state) {
+               [&](Value iteration, Values state) {
                  Vector<Value> arguments(graph.arena);
                  arguments.append(state);
-                 for (const Value list : lists) arguments.push_back(row_at(list, round));
+                 for (const Value list : lists) arguments.push_back(row_at(list, iteration));
                  const Values outputs = call.run("body", arguments);
                  call.require(outputs.size() >= states, {"the body has too few outputs"});
-                 return RoundResult{outputs.first(states), outputs.from(states), {}};
+                 return Iteration{outputs.first(states), outputs.from(states)};
                }));
     for (int i = 0; i < results.size() - states; ++i) {
       Value& y = results[states + i];

@@ -27,15 +27,15 @@ inline Value convolve_transposed(const Call& call, Value x, Value weights, Value
   const std::string_view mode = auto_pad(call);
   for (int i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
+    const int64_t added = extra.empty() ? 0 : extra[i];
     if (!sizes.empty() || mode[0] == 'S') {
       const Dim wanted =
           sizes.empty() ? x.dim(2 + i) * slide.stride : sizes[sizes.size() - window.size() + i];
-      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() +
-                        (extra.empty() ? 0 : extra[i]) - wanted;
+      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() + added - wanted;
       slide.before = floor_div(maximum(total, 0) + (mode == "SAME_UPPER" ? 0 : 1), 2);
       slide.after = total - slide.before;
     }
-    slide.after = slide.after - (extra.empty() ? 0 : extra[i]);
+    slide.after = slide.after - added;
   }
   return transposed_convolution(x, weights, bias, window, call.count("group", 1));
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
-#include "onnx2lite/primitives/custom.hpp"
+#include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/support/flex_map.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kCustom = describe(Builtin::Custom).with_traits(Trait::kImpure);
 
 namespace ops {
 
@@ -50,29 +52,19 @@ struct Custom {
 
   static Bytes attributes_of(const Call& call) {
     FlexMap map(call.graph.arena);
-    for (const onnx::Attribute* attribute : call.attributes()) {
-      const std::string_view name = attribute->name;
-      switch (attribute->kind) {
-        case Call::Kind::Int:
-          map.add(name, call.integer(name));
-          break;
-        case Call::Kind::Float:
-          map.add(name, double{call.real(name, 0)});
-          break;
-        case Call::Kind::String:
-          map.add(name, call.text(name));
-          break;
-        case Call::Kind::Ints:
-          map.add(name, call.integers(name));
-          break;
-        case Call::Kind::Floats:
-          map.add(name, call.reals(name));
-          break;
-        default:
-          call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
-      }
-    }
+    for (const onnx::Attribute* attribute : call.attributes())
+      add_attribute(map, call, attribute->name, attribute->kind);
     return map.finish();
+  }
+
+  static void add_attribute(FlexMap& map, const Call& call, std::string_view name,
+                            Call::Kind kind) {
+    if (kind == Call::Kind::Int) return map.add(name, call.integer(name));
+    if (kind == Call::Kind::Float) return map.add(name, double{call.real(name, 0)});
+    if (kind == Call::Kind::String) return map.add(name, call.text(name));
+    if (kind == Call::Kind::Ints) return map.add(name, call.integers(name));
+    if (kind == Call::Kind::Floats) return map.add(name, call.reals(name));
+    call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
   }
 };
 

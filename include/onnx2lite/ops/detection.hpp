@@ -16,34 +16,34 @@ inline Value strict_threshold(Value threshold) {
 }
 
 /// The builtin picks a box again and again unless it overlaps itself, which one with no area does
-/// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each gets a place of its
-/// own beyond the others. So do all unless `may_overlap`.
-inline Value with_loners_apart(Value boxes, Value may_overlap) {
+/// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each is replaced by one
+/// far from all others. So are all unless `may_overlap`.
+inline Value with_empty_boxes_apart(Value boxes, Value may_overlap) {
   Graph& graph = boxes.graph();
   const Value sides = slice_axis(boxes, 2, 2, 2) - slice_axis(boxes, 2, 0, 2);
   const Value has_area = abs(slice_axis(sides, 2, 0, 1) * slice_axis(sides, 2, 1, 1)) > 0;
   const auto corners = [&](Span<const double> list) {
-    return tabulate(graph, boxes.type(), {4}, [&](int64_t i) { return list[i]; });
+    return constant_list(graph, boxes.type(), list);
   };
-  const Value places =
+  const Value apart =
       positions_along(graph, boxes.shape(), 1, boxes.type()) * corners({0, 1, 0, 1}) +
       corners({2, 0, 3, 0.5});
   return select(logical_and(has_area, may_overlap), boxes,
-                places * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
+                apart * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
 }
 
-/// The kept boxes of one class, best first, with -1 in the places that stay empty.
+/// The kept boxes of one class, best first, with -1 in the slots that stay empty.
 inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Value least_score) {
   Graph& graph = boxes.graph();
   const Dim count = scores.size();
   // The builtin leaves the order of equal scores open, so it gets ranks instead.
   const Ranking ranking = top_k(scores, count);
-  Value merit = dim_like(scores, count) - iota(graph, count, Type::Float32);
-  if (least_score) merit = select(ranking.values > least_score, merit, 0);
+  Value priority = dim_like(scores, count) - iota(graph, count, Type::Float32);
+  if (least_score) priority = select(ranking.values > least_score, priority, 0);
   const Span<Value> kept =
       emit(new_node(graph, kSuppress,
-                    {gather(boxes, ranking.positions, 0), merit, dim_scalar(graph, most), overlap,
-                     scalar_like(scores, 0.5)},
+                    {gather(boxes, ranking.positions, 0), priority, dim_scalar(graph, most),
+                     overlap, scalar_like(scores, 0.5)},
                     {{Type::Int32, {most}}, {Type::Int32, {}}}));
   return select(iota(graph, most) < kept[1], gather(ranking.positions, kept[0], 0), -1);
 }
@@ -82,18 +82,16 @@ struct NonMaxSuppression {
       boxes = concat({centers - halves, centers + halves}, 2);
     }
     const Value overlap = setting(3) ? setting(3) : scalar_like(scores, 0);
-    boxes = suppression::with_loners_apart(boxes, overlap < 1);
+    boxes = suppression::with_empty_boxes_apart(boxes, overlap < 1);
     const Value lists = reshape(scores, {lanes, scores.dim(2)});
-    Value kept = repeat(dim_scalar(graph, lanes), {}, {}, [&](Value lane, Values) {
-      const Value image = row_at(boxes, floor_div(lane, dim_scalar(graph, scores.dim(1))));
-      return RoundResult{
-          {},
-          graph.arena.array(
-              1, suppression::kept_boxes(image, row_at(lists, lane), most,
-                                         suppression::strict_threshold(overlap), setting(4))),
-          {}};
-    })[0];
-    if (masks_limit) kept = select(iota(graph, most) < dim_scalar(graph, limit), kept, -1);
+    const auto step = [&](Value lane, Values) {
+      const Value image = row_at(boxes, floor_div(lane, scores.dim(1)));
+      const Value best = suppression::kept_boxes(
+          image, row_at(lists, lane), most, suppression::strict_threshold(overlap), setting(4));
+      return Iteration{{}, graph.arena.array(1, best)};
+    };
+    Value kept = repeat(dim_scalar(graph, lanes), {}, {}, step)[0];
+    if (masks_limit) kept = select(iota(graph, most) < limit, kept, -1);
     return rows(call, flatten(kept), scores.dim(1), maximum(most, 1));
   }
 
@@ -108,13 +106,11 @@ struct NonMaxSuppression {
             " rows: further ones are dropped, and missing ones are -1"});
       kept = pad_axis(kept, 0, 0, maximum(*fixed_rows - kept.size(), 0), dim_scalar(graph, -1));
     }
-    const Value places =
+    const Value positions =
         fixed_rows ? top_k(minimum(kept, 0), *fixed_rows).positions : where_true(kept >= 0);
-    const Value lane = floor_div(places, dim_scalar(graph, most));
-    const Value box = gather(kept, places, 0);
-    const Value table = stack({floor_div(lane, dim_scalar(graph, classes)),
-                               floor_mod(lane, dim_scalar(graph, classes)), box},
-                              1);
+    const Value lane = floor_div(positions, most);
+    const Value box = gather(kept, positions, 0);
+    const Value table = stack({floor_div(lane, classes), floor_mod(lane, classes), box}, 1);
     return cast(fixed_rows ? select(unsqueeze(box, 1) < 0, -1, table) : table, Type::Int64);
   }
 };

@@ -32,7 +32,7 @@ inline Value by_digits(Value x, int base, FunctionRef<Value(Value)> of_digit) {
   return total;
 }
 
-/// In which the input and the weights are written as digits.
+/// The bases in which the input and the weights are split into digits.
 struct Bases {
   int input = 256;
   int weights = 256;
@@ -46,7 +46,8 @@ inline Bases bases_for_float32(Dim terms) {
   return {base, 256};
 }
 
-/// These take up to 64 products in the place of one, which the flag spares.
+/// Digits so small that float16 holds every sum. That takes up to 64 matrix products instead of
+/// one, which Options::allow_narrowing avoids.
 inline Bases bases_for_half(Graph& graph, Dim terms) {
   for (Bases bases; bases.input > 1 && !graph.options().allow_narrowing;) {
     if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
@@ -64,7 +65,7 @@ inline Value in_digits(Value x, Value weights, Dim terms, Bases bases, Linear li
   });
   // Where an open sum is too long even for those digits, a division by 0 makes the call fail.
   const Dim is_exact = one_if_less(terms, kLargestSum / bases.input / (bases.weights - 1) + 1);
-  return is_exact == 1 ? sums : floor_div(sums, dim_scalar(x.graph(), is_exact));
+  return is_exact == 1 ? sums : floor_div(sums, is_exact);
 }
 
 /// Where the operands of a product have their zero points, and the channels that it sums over.
@@ -100,8 +101,9 @@ inline Value integer_product(const Call& call, Dim taps, integer_products::Opera
   };
   Value total = dim_scalar(graph, 0);
   if (surely_less(kMostTerms, channels * taps)) {
-    if (!channels.is_known() || !surely_at_most(taps, kMostTerms) ||
-        surely_differ(x.dim(input_axes.summed), channels))
+    const bool can_split =
+        channels.is_known() && !surely_differ(x.dim(input_axes.summed), channels);
+    if (!can_split || !surely_at_most(taps, kMostTerms))
       call.unsupported({"sums of ", channels * taps, " products cannot be exact here; at most ",
                         kMostTerms, " can"});
     const int64_t piece = kMostTerms / bounds_of(taps).high;

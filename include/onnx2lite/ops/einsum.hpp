@@ -30,7 +30,7 @@ struct Factor {
 };
 
 template <class Predicate>
-Labels those(const Labels& labels, Predicate predicate) {
+Labels filtered(const Labels& labels, Predicate predicate) {
   Labels result;
   for (const int label : labels) {
     if (predicate(label)) result.push_back(label);
@@ -77,19 +77,19 @@ inline Factor plain(const Call& call, Value x, Labels labels) {
 }
 
 inline Factor summed(const Factor& factor, FunctionRef<bool(int)> is_needed) {
-  const Axes axes = those(all_axes(factor.labels.size()),
-                          [&](int axis) { return !is_needed(factor.labels[axis]); });
-  return {squeeze(reduce_sum(factor.value, axes), axes), those(factor.labels, is_needed)};
+  const Axes axes = filtered(all_axes(factor.labels.size()),
+                             [&](int axis) { return !is_needed(factor.labels[axis]); });
+  return {squeeze(reduce_sum(factor.value, axes), axes), filtered(factor.labels, is_needed)};
 }
 
 inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
   a = summed(a, [&](int label) { return is_needed(label) || contains(b.labels, label); });
   b = summed(b, [&](int label) { return is_needed(label) || contains(a.labels, label); });
   const Labels batch =
-      those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
-  const Labels inner = those(a.labels, [&](int label) { return !is_needed(label); });
-  const Labels rows = those(a.labels, [&](int label) { return !contains(b.labels, label); });
-  const Labels columns = those(b.labels, [&](int label) { return !contains(a.labels, label); });
+      filtered(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
+  const Labels inner = filtered(a.labels, [&](int label) { return !is_needed(label); });
+  const Labels rows = filtered(a.labels, [&](int label) { return !contains(b.labels, label); });
+  const Labels columns = filtered(b.labels, [&](int label) { return !contains(a.labels, label); });
   if (inner.empty()) {
     const Labels all = a.labels + columns;
     return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
@@ -118,8 +118,8 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
       return stays(label) && !contains(factors[i].labels, label);
     };
     int64_t size = 1;
-    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) +
-                             factors[j].sizes(those(factors[j].labels, is_new))) {
+    for (const Dim dim : factors[i].sizes(filtered(factors[i].labels, stays)) +
+                             factors[j].sizes(filtered(factors[j].labels, is_new))) {
       size = saturating_multiply(size, dim.is_known() ? dim.number() : kTypicalOpenSize);
     }
     return size;
@@ -143,7 +143,7 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
   }
   const Factor last = summed(factors[0], [&](int label) { return contains(result, label); });
   return reshape(
-      last.in_order(those(result, [&](int label) { return contains(last.labels, label); })),
+      last.in_order(filtered(result, [&](int label) { return contains(last.labels, label); })),
       last.sizes(result));
 }
 

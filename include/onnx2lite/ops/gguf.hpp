@@ -49,9 +49,7 @@ inline Value spread_to(Value scales, Value numbers) {
 inline Value scaled(Value numbers, Value scales) { return numbers * spread_to(scales, numbers); }
 
 inline Value looked_up(Value codes, Span<const int> table) {
-  const Value list =
-      tabulate(codes.graph(), Type::Float32, {table.size()}, [&](int64_t i) { return table[i]; });
-  return gather(list, cast(codes, Type::Int32), 0);
+  return gather(constant_list(codes.graph(), Type::Float32, table), cast(codes, Type::Int32), 0);
 }
 
 inline Value nonlinear_levels(Value codes) {

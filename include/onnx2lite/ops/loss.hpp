@@ -9,17 +9,15 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value negative_log_likelihood(const Call& call, Value log_probabilities) {
   Value target = call.input(1);
   Value weights = full(call.graph, log_probabilities.type(), target.shape(), 1);
-  Value counts = scalar(call.graph, Type::Bool, 1);
+  Value is_counted = scalar(call.graph, Type::Bool, 1);
   if (call.has("ignore_index"))
-    counts =
+    is_counted =
         not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
-  target = select(counts, cast(target, Type::Int32), 0);
+  target = select(is_counted, cast(target, Type::Int32), 0);
   if (const Value by_class = call.optional_input(2)) weights = gather(by_class, target, 0);
-  weights = select(counts, weights, 0);
-  const Value loss =
-      -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}),
-              0) *
-      weights;
+  weights = select(is_counted, weights, 0);
+  const Value picked = squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1});
+  const Value loss = -select(is_counted, picked, 0) * weights;
   const std::string_view reduction = call.choice("reduction", "mean sum none");
   const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
   if (reduction == "none") return loss;

@@ -62,13 +62,10 @@ struct GroupedMatMul {
   }
 
   static Value by_all(Value x, Value weights, Value groups) {
-    Graph& graph = x.graph();
-    const Value rows = reshape(weights, {weights.dim(0) * weights.dim(1), weights.dim(2)});
+    const Value rows = merge_axes(weights, 0, 2);
     const Value all =
         reshape(matmul(x, transpose_matrices(rows)), {x.dim(0) * weights.dim(0), weights.dim(1)});
-    return gather(
-        all, positions_along(graph, groups.shape(), 0) * dim_scalar(graph, weights.dim(0)) + groups,
-        0);
+    return gather(all, positions_along(x.graph(), groups.shape(), 0) * weights.dim(0) + groups, 0);
   }
 };
 
@@ -80,16 +77,16 @@ struct Det {
     Value a = call.input(0, 2);
     const int rows = a.rank() - 2;
     call.require(a.dim(-1) == a.dim(-2), {"the matrices of ", a.shape(), " are not square"});
-    const Value places = positions_along(call.graph, a.shape(), rows);
-    Value unused = full(call.graph, a.type(), places.shape(), 1);
+    const Value positions = positions_along(call.graph, a.shape(), rows);
+    Value unused = full(call.graph, a.type(), positions.shape(), 1);
     Value determinant = full(call.graph, a.type(), a.shape().first(rows) + ones(2), 1);
     for (int64_t k = 0; k < fixed(a.dim(-1)); ++k) {
       const Value column = slice_axis(a, rows + 1, k, 1) * unused;
       const Value best = arg_max(abs(column), rows);
-      const Value chosen = cast(equal(places, best), a.type());
+      const Value chosen = cast(equal(positions, best), a.type());
       const Value pivot = reduce_sum(column * chosen, {rows});
-      const Value passed = reduce_sum(cast(places < best, a.type()) * unused, {rows});
-      determinant = determinant * pivot * (1 - floor_mod(passed, scalar_like(a, 2)) * 2);
+      const Value passed = reduce_sum(cast(positions < best, a.type()) * unused, {rows});
+      determinant = determinant * pivot * (1 - floor_mod(passed, 2) * 2);
       a = a - column / select(equal(pivot, 0), 1, pivot) * reduce_sum(a * chosen, {rows});
       unused = unused * (1 - chosen);
     }

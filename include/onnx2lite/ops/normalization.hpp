@@ -162,5 +162,16 @@ struct LRN {
   }
 };
 
+/// ONNX has withdrawn it, but conversions from Core ML still carry it.
+struct ImageScaler {
+  static constexpr OpInfo info{"ImageScaler", 1, "bias scale", "MUL ADD"};
+  static Value build(Call& call) {
+    const Value y = call.input(0, 4, 4) * call.real("scale", 1);
+    const Span<const float> bias = call.reals("bias");
+    if (bias.empty()) return y;
+    return y + along_axis(constant_list(call.graph, y.type(), bias), 0, 3);
+  }
+};
+
 }  // namespace ops
 ONNX2LITE_DETAIL_END

@@ -55,7 +55,7 @@ inline Value to_digits(Value rows, int64_t base, int64_t count) {
 inline Value from_digits(Value rows, int64_t base, int64_t count, Dim numbers) {
   const Value fitted = pad_or_crop(rows, {0, 0}, {0, numbers * count - rows.dim(1)});
   const Value terms = reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count);
-  return squeeze(reduce_sum(terms, {2}), {2});
+  return sum_over(terms, 2);
 }
 
 /// `change` of a matrix with the attribute's axis last, which then has the given length.

@@ -28,28 +28,28 @@ inline Value average_pool_of(const Call& call, Value x) {
 }
 
 /// Where each maximum lies in the flattened input. The first of equal ones wins.
-inline Value max_pool_places(Value x, const Window& window, bool is_column_major) {
+inline Value max_pool_offsets(Value x, const Window& window, bool is_column_major) {
   Graph& graph = x.graph();
-  Value places = reshape(iota(graph, x.size()), x.shape());
+  Value offsets = reshape(iota(graph, x.size()), x.shape());
   if (is_column_major) {
     Axes mirrored = all_axes(x.rank());
     std::reverse(mirrored.begin() + 2, mirrored.end());
-    places = transpose(reshape(places, pick(x.shape(), mirrored)), mirrored);
+    offsets = transpose(reshape(offsets, pick(x.shape(), mirrored)), mirrored);
   }
   for (int i = window.size(); i-- > 0;) {
-    Value best, best_places;
+    Value best, best_offsets;
     for (int64_t tap = 0; tap < window[i].kernel; ++tap) {
       const Value cells = window_tap(x, 2 + i, window[i], tap, lowest_like(x));
-      const Value cell_places = window_tap(places, 2 + i, window[i], tap, dim_scalar(graph, -1));
-      best_places =
-          best ? select(logical_or(best < cells, best_places < 0), cell_places, best_places)
-               : cell_places;
+      const Value cell_offsets = window_tap(offsets, 2 + i, window[i], tap, dim_scalar(graph, -1));
+      best_offsets =
+          best ? select(logical_or(best < cells, best_offsets < 0), cell_offsets, best_offsets)
+               : cell_offsets;
       best = best ? maximum(best, cells) : cells;
     }
     x = best;
-    places = best_places;
+    offsets = best_offsets;
   }
-  return cast(places, Type::Int64);
+  return cast(offsets, Type::Int64);
 }
 
 inline Value lp_norm(const Call& call, FunctionRef<Value(Value)> sum) {
@@ -57,6 +57,13 @@ inline Value lp_norm(const Call& call, FunctionRef<Value(Value)> sum) {
   const auto p = static_cast<double>(call.count("p", 2));
   return pow(sum(pow(abs(x), scalar_like(x, p))), scalar_like(x, 1 / p));
 }
+
+template <Value (*Function)(Value, const Axes&)>
+struct GlobalPool {
+  static Value build(Call& call) {
+    return Function(call.input(0, 2), axes_between(2, call.input(0).rank()));
+  }
+};
 
 namespace ops {
 
@@ -69,7 +76,7 @@ struct MaxPool {
     const Window window = with_ceil_mode(call, x, window_of(call, x));
     call.set_output(0, max_pool(x, window));
     if (call.wants_output(1))
-      call.set_output(1, max_pool_places(x, window, call.flag("storage_order")));
+      call.set_output(1, max_pool_offsets(x, window, call.flag("storage_order")));
   }
 };
 
@@ -94,18 +101,11 @@ struct LpPool {
   }
 };
 
-struct GlobalAveragePool {
+struct GlobalAveragePool : GlobalPool<reduce_mean> {
   static constexpr OpInfo info{"GlobalAveragePool", 1, "", "MEAN"};
-  static Value build(Call& call) {
-    return reduce_mean(call.input(0, 2), axes_between(2, call.input(0).rank()));
-  }
 };
-
-struct GlobalMaxPool {
+struct GlobalMaxPool : GlobalPool<reduce_max> {
   static constexpr OpInfo info{"GlobalMaxPool", 1, "", "REDUCE_MAX"};
-  static Value build(Call& call) {
-    return reduce_max(call.input(0, 2), axes_between(2, call.input(0).rank()));
-  }
 };
 
 struct GlobalLpPool {
@@ -123,8 +123,7 @@ struct MaxUnpool {
     const Window window = plain_window(call, x.rank() - 2);
     Shape shape = x.shape();
     for (int i = 0; i < window.size(); ++i)
-      shape[2 + i] = (shape[2 + i] - 1) * window[i].stride + window[i].kernel - window[i].before -
-                     window[i].after;
+      shape[2 + i] = window[i].transposed_length(shape[2 + i]);
     if (const Value given = call.optional_input(2)) shape = dims_in(given);
     return reshape(scatter_rows(full(call.graph, x.type(), {product(shape)}, 0),
                                 cast(call.input(1), Type::Int32), x),
@@ -144,21 +143,20 @@ struct Col2Im {
                  {"the block ", block, " does not fit the image ", image});
     const Window window = plain_window(call, rank, ones(rank));
     Shape padded, first = zeros(2);
-    Value places = dim_scalar(graph, 0);
+    Value offsets = dim_scalar(graph, 0);
     for (int i = 0; i < rank; ++i) {
       const Slide& slide = window[i];
       padded.push_back(slide.before + image[i] + slide.after);
       first.push_back(slide.before);
       const Dim positions =
           floor_div(padded[i] - (block[i] - 1) * slide.dilation - 1, slide.stride) + 1;
-      places =
-          places * dim_scalar(graph, padded[i]) +
-          along_axis(iota(graph, block[i]) * dim_scalar(graph, slide.dilation), i, 2 * rank) +
-          along_axis(iota(graph, positions) * dim_scalar(graph, slide.stride), rank + i, 2 * rank);
+      offsets = offsets * padded[i] +
+                along_axis(iota(graph, block[i]) * slide.dilation, i, 2 * rank) +
+                along_axis(iota(graph, positions) * slide.stride, rank + i, 2 * rank);
     }
     const Shape front{x.dim(0), floor_div(x.dim(1), product(block))};
-    const Value sums = segment_sum(transpose_matrices(reshape(x, {product(front), places.size()})),
-                                   flatten(places), product(padded));
+    const Value sums = segment_sum(transpose_matrices(reshape(x, {product(front), offsets.size()})),
+                                   flatten(offsets), product(padded));
     return slice(reshape(transpose_matrices(sums), front + padded), first, front + image);
   }
 };

@@ -13,7 +13,7 @@ inline Value real_input(const Call& call, int index, int64_t axis = 1) {
   return dequantize_linear(call, call.input(index), scaling_at(call, index + 1, axis));
 }
 
-/// `y` by the scale at `index` and the zero point behind it, or else in the type of `like`.
+/// `y` by the scale at `index` and the zero point after it, or else in the type of `like`.
 inline Value quantized_output(const Call& call, Value y, int index, Value like) {
   const Scaling scaling = scaling_at(call, index);
   return quantize_linear(call, y, scaling, (scaling.zero_point ? scaling.zero_point : like).type());
@@ -26,16 +26,21 @@ inline Value real_bias(const Call& call, int index, Value input_scale, Value wei
               : Value();
 }
 
+/// The weights have their output channels on `kChannelAxis`.
+template <Value (*Convolve)(const Call&, Value, Value, Value), int kChannelAxis>
+struct QLinearConvolution {
+  static Value build(Call& call) {
+    const Value x = real_input(call, 0);
+    const Value weights = real_input(call, 3, kChannelAxis);
+    const Value bias = real_bias(call, 8, call.input(1), call.input(4));
+    return quantized_output(call, Convolve(call, x, weights, bias), 6, call.input(0));
+  }
+};
+
 namespace ops {
 
-struct QLinearConv {
+struct QLinearConv : QLinearConvolution<convolve, 0> {
   static constexpr OpInfo info{"QLinearConv", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
-  static Value build(Call& call) {
-    return quantized_output(call,
-                            convolve(call, real_input(call, 0), real_input(call, 3, 0),
-                                     real_bias(call, 8, call.input(1), call.input(4))),
-                            6, call.input(0));
-  }
 };
 
 struct QLinearMatMul {

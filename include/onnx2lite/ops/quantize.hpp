@@ -37,9 +37,7 @@ struct Scaling {
     if (real.size() == 1) return reshape(real, {});
     if (block == 0 && real.rank() > 1) return real;
     const int at = call.axis(axis, x.rank());
-    if (block > 0)
-      return gather(real, floor_div(iota(call.graph, x.dim(at)), dim_scalar(call.graph, block)),
-                    at);
+    if (block > 0) return gather(real, floor_div(iota(call.graph, x.dim(at)), Dim(block)), at);
     call.require(
         !surely_differ(real.size(), x.dim(at)),
         {"there are ", real.size(), " scales or zero points for axis ", at, " of ", x.shape()});
@@ -47,7 +45,7 @@ struct Scaling {
   }
 };
 
-/// From the inputs at `index` and behind it.
+/// From the inputs at `index` and after it.
 inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) {
   return {call.input(index), call.optional_input(index + 1), axis};
 }
@@ -56,22 +54,23 @@ inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) {
 inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) {
   if (!x.is_constant() || !scaling.is_constant() || x.size() == 0) return {};
   Shape shape = x.shape();
-  Value grid = scaling.scale;
+  Value scale = scaling.scale;
   if (scaling.block > 0 && !scaling.is_single()) {
     const int axis = call.axis(scaling.axis, x.rank());
-    if (grid.rank() != x.rank() || grid.shape().with(axis, grid.dim(axis) * scaling.block) != shape)
+    if (scale.rank() != x.rank() ||
+        scale.shape().with(axis, scale.dim(axis) * scaling.block) != shape)
       return {};
-    shape = grid.shape().inserted(axis + 1, scaling.block);
-    grid = unsqueeze(grid, axis + 1);
+    shape = scale.shape().inserted(axis + 1, scaling.block);
+    scale = unsqueeze(scale, axis + 1);
   } else {
-    grid = scaling.spread_over(call, grid, x);
-    grid = broadcast_to(
-        grid, padded_to(broadcast_shape(call.graph, grid.shape(),
-                                        scaling.spread_over(call, scaling.zero_point, x).shape()),
-                        x.rank()));
-    if (broadcast_shape(call.graph, grid.shape(), shape) != shape) return {};
+    scale = scaling.spread_over(call, scale, x);
+    scale = broadcast_to(
+        scale, padded_to(broadcast_shape(call.graph, scale.shape(),
+                                         scaling.spread_over(call, scaling.zero_point, x).shape()),
+                         x.rank()));
+    if (broadcast_shape(call.graph, scale.shape(), shape) != shape) return {};
   }
-  const Array scale_list = elements(grid);
+  const Array scale_list = elements(scale);
   const Array zero_list = scaling.zero_point ? elements(scaling.zero_point) : Array();
   if (zero_list.size() > 1 && zero_list.size() != scale_list.size()) return {};
   const Span<float> scales = call.graph.arena.array<float>(scale_list.size());
@@ -82,8 +81,8 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
       zero_points[i] = static_cast<int32_t>(zero_list.integer(i % zero_list.size()));
   }
   PerAxis<int64_t> steps;
-  for (int axis = 0; axis < grid.rank(); ++axis)
-    steps.push_back(grid.dim(axis) == 1 ? 0 : product(grid.shape().from(axis + 1)).number());
+  for (int axis = 0; axis < scale.rank(); ++axis)
+    steps.push_back(scale.dim(axis) == 1 ? 0 : product(scale.shape().from(axis + 1)).number());
   return reshape(encoded(reshape(x, shape), scales, zero_points, steps), x.shape());
 }
 

@@ -10,11 +10,31 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace recurrent {
 
+/// An activation, which takes the first `parameters` of alpha and beta.
 struct Function {
   std::string_view name;
+  Value (*compute)(Value x, const Function& f) = nullptr;
+  int parameters = 0;
   float alpha = 0;
   float beta = 0;
+
+  Value operator()(Value x) const { return compute(x, *this); }
 };
+
+/// With their default parameters.
+inline constexpr Function kFunctions[] = {
+    {"relu", [](Value x, auto&) { return relu(x); }},
+    {"tanh", [](Value x, auto&) { return tanh(x); }},
+    {"sigmoid", [](Value x, auto&) { return sigmoid(x); }},
+    {"softsign", [](Value x, auto&) { return softsign(x); }},
+    {"softplus", [](Value x, auto&) { return softplus(x); }},
+    {"leakyrelu", [](Value x, auto& f) { return leaky_relu(x, f.alpha); }, 1, 0.01F},
+    {"thresholdedrelu", [](Value x, auto& f) { return select(x > f.alpha, x, 0); }, 1, 1},
+    {"elu", [](Value x, auto& f) { return scaled_elu(x, f.alpha); }, 1, 1},
+    {"affine", [](Value x, auto& f) { return x * f.alpha + f.beta; }, 2, 1, 0},
+    {"scaledtanh", [](Value x, auto& f) { return tanh(x * f.beta) * f.alpha; }, 2, 1, 1},
+    {"hardsigmoid", [](Value x, auto& f) { return hard_sigmoid(x, f.alpha, f.beta); }, 2, 0.2F,
+     0.5F}};
 
 inline bool is_named(std::string_view name, std::string_view lower_case) {
   return std::equal(name.begin(), name.end(), lower_case.begin(), lower_case.end(),
@@ -24,21 +44,6 @@ inline bool is_named(std::string_view name, std::string_view lower_case) {
 /// The activations of all directions. Each takes from the lists only the parameters that it has.
 inline Span<Function> functions_of(const Call& call, Span<const std::string_view> defaults,
                                    int directions) {
-  struct Known {
-    Function function;
-    int parameters;
-  };
-  static constexpr Known kKnown[] = {{{"relu"}, 0},
-                                     {{"tanh"}, 0},
-                                     {{"sigmoid"}, 0},
-                                     {{"softsign"}, 0},
-                                     {{"softplus"}, 0},
-                                     {{"leakyrelu", 0.01F}, 1},
-                                     {{"thresholdedrelu", 1}, 1},
-                                     {{"elu", 1}, 1},
-                                     {{"affine", 1, 0}, 2},
-                                     {{"scaledtanh", 1, 1}, 2},
-                                     {{"hardsigmoid", 0.2F, 0.5F}, 2}};
   const Span<const std::string_view> names =
       call.texts("activations").empty() ? defaults : call.texts("activations");
   Span<const float> alphas = call.reals("activation_alpha");
@@ -47,12 +52,11 @@ inline Span<Function> functions_of(const Call& call, Span<const std::string_view
       call.graph.arena.array<Function>(int64_t{defaults.size()} * directions);
   for (int i = 0; i < functions.size(); ++i) {
     const std::string_view name = names[i % names.size()];
-    const Known* known = std::find_if(std::begin(kKnown), std::end(kKnown), [&](const Known& k) {
-      return is_named(name, k.function.name);
-    });
-    if (known == std::end(kKnown))
+    const Function* known = std::find_if(std::begin(kFunctions), std::end(kFunctions),
+                                         [&](const Function& f) { return is_named(name, f.name); });
+    if (known == std::end(kFunctions))
       call.unsupported({"the activation ", Quoted{name}, " is not supported"});
-    functions[i] = known->function;
+    functions[i] = *known;
     if (known->parameters > 0 && !alphas.empty()) {
       functions[i].alpha = alphas[0];
       alphas = alphas.from(1);
@@ -63,18 +67,6 @@ inline Span<Function> functions_of(const Call& call, Span<const std::string_view
     }
   }
   return functions;
-}
-
-inline Value apply(const Function& f, Value x) {
-  if (f.name == "sigmoid") return sigmoid(x);
-  if (f.name == "tanh") return tanh(x);
-  if (f.name == "relu" || f.name == "leakyrelu") return leaky_relu(x, f.alpha);
-  if (f.name == "thresholdedrelu") return select(x > f.alpha, x, 0);
-  if (f.name == "elu") return scaled_elu(x, f.alpha);
-  if (f.name == "affine") return x * f.alpha + f.beta;
-  if (f.name == "scaledtanh") return tanh(x * f.beta) * f.alpha;
-  if (f.name == "hardsigmoid") return hard_sigmoid(x, f.alpha, f.beta);
-  return f.name == "softsign" ? softsign(x) : softplus(x);
 }
 
 /// One direction's weights. Each gate takes `size` rows of them.
@@ -97,7 +89,7 @@ struct Cell {
 
   Value activate(int function, Value x) const {
     const float limit = call.real("clip", HUGE_VALF);
-    return apply(functions[function], clip(x, -limit, limit));
+    return functions[function](clip(x, -limit, limit));
   }
 };
 
@@ -131,7 +123,7 @@ inline void lstm_step(const Cell& cell, Value projected, Span<Value> state) {
   const Value input = gate(0, state[1]);
   state[1] = (cell.call.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] +
              input * cell.activate(1, cell.gates(sums, 3));
-  state[0] = gate(1, state[1]) * apply(cell.functions[2], state[1]);
+  state[0] = gate(1, state[1]) * cell.functions[2](state[1]);
 }
 
 class Network {
@@ -194,12 +186,11 @@ class Network {
           cell.recurrent_bias ? cell.gates(bias, 0, gates_) : cell.gates(bias, 0, gates_) + second;
     }
     const auto project = [&](Value x) {
-      const Value product = matmul(x, transpose_matrices(part_at(weights_, 0, d)));
-      return bias ? product + bias : product;
+      return plus_optional(matmul(x, transpose_matrices(part_at(weights_, 0, d))), bias);
     };
     // One product for all steps is faster, but its result is as long as the sequence.
     const bool spares_memory =
-        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledRounds, x_.dim(0));
+        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledIterations, x_.dim(0));
     const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
@@ -211,8 +202,8 @@ class Network {
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
     const Span<Value> results =
-        graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
-          const Value time = is_backward ? steps - 1 - round : round;
+        graph_.arena.copy(repeat(steps, {}, initial, [&](Value iteration, Values state) {
+          const Value time = is_backward ? steps - 1 - iteration : iteration;
           const Span<Value> next = graph_.arena.copy(state);
           step_(cell, projected ? row_at(projected, time) : project(row_at(x_, time)), next);
           const Span<Value> hidden =
@@ -220,7 +211,7 @@ class Network {
                                  lengths ? select(time < lengths, next[0], 0) : next[0]);
           for (int i = 0; lengths && i < states; ++i)
             next[i] = select(time < lengths, next[i], state[i]);
-          return RoundResult{next, hidden, {}};
+          return Iteration{next, hidden};
         }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
@@ -234,20 +225,25 @@ class Network {
     return results;
   }
 
+  /// Why TFLite's LSTM cannot stand for this one, or null.
+  const char* obstacle_to_fusing(const Cell& cell, Values initial, Value bias) const {
+    const bool has_extras = lengths_ || cell.peepholes || call_.flag("input_forget") ||
+                            call_.real("clip", HUGE_VALF) != HUGE_VALF;
+    const bool has_default_functions = cell.functions[0].name == "sigmoid" &&
+                                       cell.functions[1].name == "tanh" &&
+                                       cell.functions[2].name == "tanh";
+    if (has_extras || !has_default_functions)
+      return "it has lengths, peepholes, a clip or other activations";
+    if (!is_all(initial[0], 0) || !is_all(initial[1], 0)) return "its state does not start at zero";
+    if (!weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant()))
+      return "its weights are computed at run time";
+    if (!all_known(x_.shape()) || x_.size() == 0) return "its shape is open or empty";
+    return graph_.builder.block != &graph_.main ? "it lies in a branch or loop" : nullptr;
+  }
+
   /// Warns either way.
   bool may_fuse(const Cell& cell, Values initial, Value bias) const {
-    const bool is_plain = !lengths_ && !cell.peepholes && !call_.flag("input_forget") &&
-                          call_.real("clip", HUGE_VALF) == HUGE_VALF &&
-                          cell.functions[0].name == "sigmoid" && cell.functions[1].name == "tanh" &&
-                          cell.functions[2].name == "tanh";
-    const char* obstacle =
-        !is_plain ? "it has lengths, peepholes, a clip or other activations"
-        : !is_all(initial[0], 0) || !is_all(initial[1], 0) ? "its state does not start at zero"
-        : !weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant())
-            ? "its weights are computed at run time"
-        : !all_known(x_.shape()) || x_.size() == 0 ? "its shape is open or empty"
-        : graph_.builder.block != &graph_.main     ? "it lies in a branch or loop"
-                                                   : nullptr;
+    const char* obstacle = obstacle_to_fusing(cell, initial, bias);
     if (obstacle) {
       warn(graph_, WarningCode::OptionIgnored, {"it is not fused: ", obstacle});
     } else {

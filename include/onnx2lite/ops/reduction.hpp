@@ -1,7 +1,7 @@
 // Reductions, running sums and the search for extremes.
 #pragma once
 
-#include "onnx2lite/ops/live_axes.hpp"
+#include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"

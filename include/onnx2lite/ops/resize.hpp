@@ -12,7 +12,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace resizing {
 
 /// One axis. The scale is kept as a fraction of two float scalars, so that ties stay ties.
-struct Stretch {
+struct ResizedAxis {
   Dim from;
   Dim to;
   Value numerator;
@@ -21,7 +21,7 @@ struct Stretch {
   Value roi_end;
   bool is_ratio_of_sizes = true;
 
-  bool is_idle() const { return from == to && is_ratio_of_sizes && !roi_start; }
+  bool is_identity() const { return from == to && is_ratio_of_sizes && !roi_start; }
 };
 
 class Resizer {
@@ -30,15 +30,16 @@ class Resizer {
       : call_(call),
         graph_(call.graph),
         x_(call.input(0)),
-        is_modern_(call.node.op_type == "Resize" && call.opset >= 11) {
+        is_from_opset_11_(call.node.op_type == "Resize" && call.opset >= 11) {
     mode_ =
         call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
     coordinates_ =
-        is_modern_ ? call.choice("coordinate_transformation_mode",
-                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
-                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
-                   : "asymmetric";
-    rounding_ = is_modern_
+        is_from_opset_11_
+            ? call.choice("coordinate_transformation_mode",
+                          "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                          "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
+            : "asymmetric";
+    rounding_ = is_from_opset_11_
                     ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")
                     : "floor";
     for (const Dim dim : x_.shape()) axes_.push_back({dim, dim, number(1), number(1), {}, {}});
@@ -48,16 +49,16 @@ class Resizer {
   Value run() {
     const Type type = x_.type();
     if (mode_ != "nearest") x_ = as_floats(x_);
-    // Antialiasing comes from Pillow, which rounds bytes behind each axis, the last one first.
+    // Antialiasing comes from Pillow, which rounds bytes after each axis, the last one first.
     if (call_.flag("antialias") && mode_ != "nearest" && size_of(type) == 1) {
       for (int axis = x_.rank(); axis-- > 0;) {
-        if (!axes_[axis].is_idle()) x_ = saturated(floor(by_tables(axis) + 0.5), type);
+        if (!axes_[axis].is_identity()) x_ = saturated(floor(by_tables(axis) + 0.5), type);
       }
       return cast(x_, type);
     }
     try_builtin();
     for (int axis = 0; axis < x_.rank(); ++axis) {
-      if (!axes_[axis].is_idle()) x_ = by_tables(axis);
+      if (!axes_[axis].is_identity()) x_ = by_tables(axis);
     }
     return cast(is_integer(type) && is_float(x_.type()) ? saturated(round(x_), type) : x_, type);
   }
@@ -89,9 +90,8 @@ class Resizer {
     const Axes listed =
         call_.has("axes") ? call_.axes(call_.list("axes", 4), x_.rank()) : all_axes(x_.rank());
     const Span<const float> old_scales = call_.reals("scales");
-    const Value scales = old_scales.empty() ? given(is_modern_ ? 2 : 1)
-                                            : tabulate(graph_, Type::Float32, {old_scales.size()},
-                                                       [&](int64_t i) { return old_scales[i]; });
+    const Value scales = old_scales.empty() ? given(is_from_opset_11_ ? 2 : 1)
+                                            : constant_list(graph_, Type::Float32, old_scales);
     const Value sizes = given(3);
     call_.require((scales || sizes) && (sizes ? sizes : scales).shape() == Shape{listed.size()},
                   {"it needs scales or sizes for ", listed.size(), " axes"});
@@ -99,7 +99,7 @@ class Resizer {
         call_.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     Value common;
     for (int i = 0; i < listed.size(); ++i) {
-      Stretch& axis = axes_[listed[i]];
+      ResizedAxis& axis = axes_[listed[i]];
       if (coordinates_ == "tf_crop_and_resize") {
         const Value roi = cast(reshape(call_.input(1), {Dim(listed.size()) * 2}), Type::Float32);
         axis.roi_start = part_at(roi, 0, i);
@@ -121,7 +121,7 @@ class Resizer {
       set_scale(axes_[listed[i]], common, 0.5);
   }
 
-  void set_scale(Stretch& axis, Value scale, double rounding) const {
+  void set_scale(ResizedAxis& axis, Value scale, double rounding) const {
     const std::optional<double> known = uniform_number(scale);
     call_.require(!known || *known > 0, {"the scales must be positive"});
     axis.numerator = scale;
@@ -133,32 +133,32 @@ class Resizer {
   }
 
   /// Where each position of the result lies in the input.
-  Value sources(const Stretch& axis) const {
-    const Value places = iota(graph_, axis.to, Type::Float32);
+  Value sources(const ResizedAxis& axis) const {
+    const Value positions = iota(graph_, axis.to, Type::Float32);
     const auto scaled = [&](Value v) { return v * axis.denominator / axis.numerator; };
     const Value last = number(axis.from - 1);
     const Value gaps = number(maximum(axis.to - 1, 1));
     const Value is_single = number(one_if_less(axis.to, 2));
-    if (coordinates_ == "asymmetric") return scaled(places);
-    if (coordinates_ == "tf_half_pixel_for_nn") return scaled(places + 0.5);
-    if (coordinates_ == "align_corners") return places * last / gaps;
+    if (coordinates_ == "asymmetric") return scaled(positions);
+    if (coordinates_ == "tf_half_pixel_for_nn") return scaled(positions + 0.5);
+    if (coordinates_ == "align_corners") return positions * last / gaps;
     if (axis.roi_start)
       return axis.roi_start * last +
-             (places + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
-    const Value centers = scaled(places + 0.5) - 0.5;
+             (positions + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
+    const Value centers = scaled(positions + 0.5) - 0.5;
     if (coordinates_ == "pytorch_half_pixel") return centers * (1 - is_single);
     return coordinates_ == "half_pixel"
                ? centers
                : centers + (number(axis.from) - scaled(number(axis.to))) * 0.5;
   }
 
-  Value clamped(const Stretch& axis, Value places) const {
-    return cast(minimum(maximum(places, 0), number(axis.from - 1)), Type::Int32);
+  Value clamped(const ResizedAxis& axis, Value positions) const {
+    return cast(minimum(maximum(positions, 0), number(axis.from - 1)), Type::Int32);
   }
 
-  Value nearest(const Stretch& axis) const {
+  Value nearest(const ResizedAxis& axis) const {
     const Value at = sources(axis);
-    if (!is_modern_)
+    if (!is_from_opset_11_)
       return clamped(axis, select(axis.numerator < axis.denominator, ceil(at), floor(at)));
     if (rounding_ == "floor" || rounding_ == "ceil")
       return clamped(axis, rounding_ == "floor" ? floor(at) : ceil(at));
@@ -166,7 +166,7 @@ class Resizer {
   }
 
   Value interpolated(int index) const {
-    const Stretch& axis = axes_[index];
+    const ResizedAxis& axis = axes_[index];
     const Value shrink =
         call_.flag("antialias") ? minimum(axis.numerator / axis.denominator, 1) : number(1);
     const Dim reach = whole(ceil((mode_ == "cubic" ? 2 : 1) / shrink));
@@ -180,12 +180,11 @@ class Resizer {
     if (excludes || call_.flag("antialias"))
       weights = weights / maximum(reduce_sum(weights, {1}), FLT_MIN);
     weights = cast(reshape(weights, weights.shape() + ones(x_.rank() - 1 - index)), x_.type());
-    return squeeze(reduce_sum(gather(x_, clamped(axis, taps), index) * weights, {index + 1}),
-                   {index + 1});
+    return sum_over(gather(x_, clamped(axis, taps), index) * weights, index + 1);
   }
 
   Value by_tables(int index) const {
-    const Stretch& axis = axes_[index];
+    const ResizedAxis& axis = axes_[index];
     const Value y = mode_ == "nearest" ? gather(x_, nearest(axis), index) : interpolated(index);
     if (!axis.roi_start) return y;
     const Value at = along_axis(sources(axis), index, y.rank());
@@ -193,8 +192,8 @@ class Resizer {
                   call_.real("extrapolation_value", 0));
   }
 
-  bool is_exact(const Stretch& axis, Alignment alignment) const {
-    if (axis.is_idle()) return true;
+  bool is_exact(const ResizedAxis& axis, Alignment alignment) const {
+    if (axis.is_identity()) return true;
     if (axis.roi_start || axis.to == 0 || axis.from == 0) return false;
     const bool has_centers = coordinates_ == "half_pixel" ||
                              coordinates_ == "half_pixel_symmetric" ||
@@ -207,8 +206,8 @@ class Resizer {
              (alignment == Alignment::Centers ? has_centers : coordinates_ == "asymmetric");
     }
     const Value table = nearest(axis);
-    if (!table.is_constant() ||
-        !axis.from.is_known()) {  // Repeating each pixel is what all agree on.
+    if (!table.is_constant() || !axis.from.is_known()) {
+      // All modes agree on repeating each pixel.
       const bool repeats =
           has_centers ? rounding_[0] == 'r' : coordinates_ == "asymmetric" && rounding_ == "floor";
       return repeats && alignment == Alignment::Centers && axis.is_ratio_of_sizes &&
@@ -225,14 +224,13 @@ class Resizer {
   /// Takes on the two axes of an image, in either layout, or the last of a signal.
   void try_builtin() {
     const int rank = x_.rank();
-    if (mode_ == "cubic" || rank < 3 || rank > 4 ||
-        (x_.type() != Type::Float32 && size_of(x_.type()) > 1))
-      return;
-    const bool is_nhwc = rank == 4 && !axes_[1].is_idle() && axes_[3].is_idle();
-    Stretch flat{1, 1, {}, {}, {}, {}};
-    Stretch& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];
-    Stretch& width = axes_[is_nhwc ? 2 : rank - 1];
-    if (height.is_idle() && width.is_idle()) return;
+    const bool has_kernel = x_.type() == Type::Float32 || size_of(x_.type()) <= 1;
+    if (mode_ == "cubic" || rank < 3 || rank > 4 || !has_kernel) return;
+    const bool is_nhwc = rank == 4 && !axes_[1].is_identity() && axes_[3].is_identity();
+    ResizedAxis flat{1, 1, {}, {}, {}, {}};
+    ResizedAxis& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];
+    ResizedAxis& width = axes_[is_nhwc ? 2 : rank - 1];
+    if (height.is_identity() && width.is_identity()) return;
     for (const Alignment alignment : {Alignment::Origin, Alignment::Centers, Alignment::Corners}) {
       if (!is_exact(height, alignment) || !is_exact(width, alignment)) continue;
       const Value image = is_nhwc ? x_ : channels_last(rank == 3 ? unsqueeze(x_, 2) : x_);
@@ -247,11 +245,11 @@ class Resizer {
   Call& call_;
   Graph& graph_;
   Value x_;
-  bool is_modern_;
+  bool is_from_opset_11_;
   std::string_view mode_;
   std::string_view coordinates_;
   std::string_view rounding_;
-  PerAxis<Stretch> axes_;
+  PerAxis<ResizedAxis> axes_;
 };
 
 }  // namespace resizing

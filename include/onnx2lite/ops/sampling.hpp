@@ -1,4 +1,4 @@
-// Operators that read an image at computed places.
+// Operators that read an image at computed positions.
 #pragma once
 
 #include "onnx2lite/ir/resizable.hpp"
@@ -30,7 +30,7 @@ inline Taps taps_around(Value at, std::string_view mode) {
 }
 
 inline Value within(Value position, Dim length) {
-  return minimum(maximum(position, 0), dim_like(position, length - 1));
+  return minimum(maximum(position, 0), length - 1);
 }
 
 /// Positions outside the axis count for nothing.
@@ -46,21 +46,20 @@ inline Taps with_zeros_outside(Taps taps, Dim length) {
 /// says from which of the N each comes. The result has the taps' shape, then the channels.
 inline Value sample(Value x, Value image, Span<const Taps> axes,
                     Value (*combine)(Value, Value) = operator+) {
-  Graph& graph = x.graph();
   const Value rows = reshape(channels_last(x), {product(x.shape().without(1)), x.dim(1)});
   int64_t corners = 1;
   for (const Taps& taps : axes) corners = saturating_multiply(corners, taps.size());
   Value total;
   for (int64_t corner = 0; corner < corners; ++corner) {
-    Value place = image;
+    Value offset = image;
     Value weight = scalar_like(x, 1);
     int64_t rest = corner;
     for (int i = 0; i < axes.size(); rest /= axes[i++].size()) {
       const Tap& tap = axes[i][static_cast<int>(rest % axes[i].size())];
-      place = place * dim_scalar(graph, x.dim(2 + i)) + cast(tap.position, Type::Int32);
+      offset = offset * x.dim(2 + i) + cast(tap.position, Type::Int32);
       weight = weight * cast(tap.weight, x.type());
     }
-    const Value term = gather(rows, place, 0) * unsqueeze(weight, weight.rank());
+    const Value term = gather(rows, offset, 0) * unsqueeze(weight, weight.rank());
     total = total ? combine(total, term) : term;
   }
   return total;
@@ -102,13 +101,14 @@ class RegionPool {
       return cast(reduce_max(samples, all_axes(samples.rank())), Type::Int32);
     }
 
-    /// The samples of each bin that one round of a loop takes. A region then has up to 16 along the
-    /// axis: few enough to waste little on a small one, and enough to make a round worth its start.
+    /// The samples of each bin that one iteration of a loop takes. A region then has up to 16 along
+    /// the axis: few enough to waste little on a small one, and enough to make an iteration worth
+    /// its start.
     int64_t block() const { return std::max<int64_t>(16 / count, 1); }
 
     Value most_blocks() const {
       const Value last = reshape(maximum(most_samples(), 1), {}) - 1;
-      return floor_div(last, dim_like(last, block())) + 1;
+      return floor_div(last, block()) + 1;
     }
   };
 
@@ -143,8 +143,7 @@ class RegionPool {
                        along_axis(iota(graph_, bins.count, x_.type()), 1 + 2 * i, 5) * bins.size +
                        (steps + 0.5) * bins.size / maximum(bins.samples, 1);
       const Value counts =
-          cast(logical_and(steps < bins.samples, logical_and(at >= -1, at <= dim_like(x_, length))),
-               x_.type());
+          cast(logical_and(steps < bins.samples, logical_and(at >= -1, at <= length)), x_.type());
       axes[i] = taps_around(within(at, length), "linear");
       for (Tap& tap : axes[i]) tap = {within(tap.position, length), tap.weight * counts};
       cells = cells * maximum(bins.samples, 1);
@@ -169,33 +168,33 @@ class RegionPool {
   }
 
   /// The largest region says how many samples there are. As a size that would be known only in the
-  /// call, and so would all shapes after it. As a number of rounds it does no harm.
+  /// call, and so would all shapes after it. As a number of iterations it does no harm.
   Value block_by_block() const {
     const Bins rows = bins_along(0);
     const Bins columns = bins_along(1);
     const Value width = columns.most_blocks();
-    const Value rounds =
+    const Value trip_count =
         minimum(rows.most_blocks(), floor_div(dim_scalar(graph_, INT32_MAX), width)) * width;
-    const auto step = [&](Value round, Values state) {
-      const Value column = floor_mod(round, width);
+    const auto step = [&](Value iteration, Values state) {
+      const Value column = floor_mod(iteration, width);
       const Value part = pooled(channels_first(state[0]), [&](int axis, const Bins& bins) {
-        const Value place = cast(axis == 0 ? floor_div(round, width) : column, x_.type());
+        const Value block = cast(axis == 0 ? floor_div(iteration, width) : column, x_.type());
         return along_axis(iota(graph_, bins.block(), x_.type()), 2 + 2 * axis, 5) +
-               place * static_cast<double>(bins.block());
+               block * static_cast<double>(bins.block());
       });
       if (!is_average_)
-        return RoundResult{graph_.arena.copy(Values{state[0], maximum(state[1], part)}), {}, {}};
+        return Iteration{graph_.arena.copy(Values{state[0], maximum(state[1], part)})};
       // Each row of blocks is summed apart, since one long running sum would drift.
       const Value starts_row = equal(column, 0);
       const Value total = state[1] + select(starts_row, state[2], 0);
       const Value row = select(starts_row, 0, state[2]) + part;
-      return RoundResult{graph_.arena.copy(Values{state[0], total, row}), {}, {}};
+      return Iteration{graph_.arena.copy(Values{state[0], total, row})};
     };
     const Shape shape{corners_.dim(0), rows.count, 1, columns.count, 1, x_.dim(1)};
     const Value first = full(graph_, x_.type(), shape, is_average_ ? 0 : -FLT_MAX);
-    // As a variable of the loop, the image is transposed once and not in each round.
+    // As a variable of the loop, the image is transposed once and not in each iteration.
     const Values state = graph_.arena.copy(Values{channels_last(x_), first, first});
-    const Values last = repeat(rounds, {}, state.first(is_average_ ? 3 : 2), step);
+    const Values last = repeat(trip_count, {}, state.first(is_average_ ? 3 : 2), step);
     return is_average_ ? last[1] + last[2] : last[1];
   }
 
@@ -230,15 +229,12 @@ struct GridSample {
     for (int i = 0; i < rank; ++i) {
       const Dim length = x.dim(2 + i);
       const Value unit = part_at(grid, rank + 1, rank - 1 - i) + 1;
-      axes[i] = taps_around(has_corners ? unit * 0.5 * dim_like(grid, length - 1)
-                                        : (unit * dim_like(grid, length) - 1) * 0.5,
-                            mode);
+      axes[i] =
+          taps_around(has_corners ? unit * 0.5 * (length - 1) : (unit * length - 1) * 0.5, mode);
       if (padding == "zeros") axes[i] = with_zeros_outside(axes[i], length);
       for (Tap& tap : axes[i]) {
-        if (padding != "zeros")
-          tap.position = within(
-              padding == "border" ? tap.position : reflected(tap.position, length, has_corners),
-              length);
+        if (padding == "reflection") tap.position = reflected(tap.position, length, has_corners);
+        if (padding != "zeros") tap.position = within(tap.position, length);
       }
     }
     // The nearest pixel has a weight of 0 or 1, so long integers can stay as they are.
@@ -263,9 +259,8 @@ struct AffineGrid {
     Value grid = column(rank);
     for (int i = 0; i < rank; ++i) {
       const Value doubled = iota(call.graph, size[i], theta.type()) * 2;
-      const Value unit = call.flag("align_corners")
-                             ? doubled / dim_like(theta, maximum(size[i] - 1, 1))
-                             : (doubled + 1) / dim_like(theta, size[i]);
+      const Value unit =
+          call.flag("align_corners") ? doubled / maximum(size[i] - 1, 1) : (doubled + 1) / size[i];
       grid = grid + column(rank - 1 - i) * along_axis(unit - 1, 1 + i, rank + 2);
     }
     return grid;
@@ -300,10 +295,9 @@ struct DeformConv {
     const Shape grid = weights.shape().from(2) + positions;
     const Span<Taps> axes = graph.arena.array<Taps>(2);
     for (int i = 0; i < 2; ++i) {
-      const Value regular =
-          positions_along(graph, grid, i) * dim_scalar(graph, window[i].dilation) +
-          positions_along(graph, grid, 2 + i) * dim_scalar(graph, window[i].stride) -
-          dim_scalar(graph, window[i].before);
+      const Value regular = positions_along(graph, grid, i) * window[i].dilation +
+                            positions_along(graph, grid, 2 + i) * window[i].stride -
+                            window[i].before;
       const Value at = part_at(offsets, 2, i) +
                        reshape(broadcast_to(cast(regular, x.type()), grid), {kernel, pixels});
       axes[i] = with_zeros_outside(taps_around(at, "linear"), x.dim(2 + i));

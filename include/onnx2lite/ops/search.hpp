@@ -63,7 +63,7 @@ struct Unique {
           gather(segment_sum(iota(graph, count), bottom_k(distinct.values, count).positions, count),
                  inverse, 0);
     }
-    const Value firsts = segment_min(iota(graph, length), inverse, count);
+    const Value firsts = reduce_segments(kSegmentMin, iota(graph, length), inverse, count);
     call.set_output(0, gather(x, firsts, axis));
     call.set_output(1, cast(firsts, Type::Int64));
     call.set_output(2, cast(inverse, Type::Int64));

@@ -109,9 +109,7 @@ struct ConcatFromSequence {
     }
     const int axis = call.axis(call.integer("axis"), sequence.stacked().rank() - 1 + added);
     const Value y = move_axis(sequence.stacked(), 0, axis);
-    return added == 1
-               ? y
-               : reshape(y, y.shape().without(axis).with(axis, y.dim(axis) * y.dim(axis + 1)));
+    return added == 1 ? y : merge_axes(y, axis, axis + 2);
   }
 };
 
@@ -131,7 +129,7 @@ struct SequenceMap {
         arguments[i] = sequence.elements()[sequence.position(k, 0)];
       }
       Span<Value> mapped;
-      emit_round(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
+      emit_iteration(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
       for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
     }
     for (int i = 0; i < results.size(); ++i)

@@ -1,7 +1,7 @@
 // Operators that make constants and shapes, or give a tensor another shape.
 #pragma once
 
-#include "onnx2lite/ops/live_axes.hpp"
+#include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/float_sizes.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
@@ -10,7 +10,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// Whether a size is an element of a computed tensor, which may stand for "copy" or "the rest".
-inline bool comes_from_data(Graph& graph, Dim dim) {
+inline bool depends_on_elements(Graph& graph, Dim dim) {
   bool result = false;
   LeafWalk(graph.symbols).for_each_leaf(dim, [&](const Atom& leaf) {
     result |= leaf.kind == Atom::Kind::Element;
@@ -47,23 +47,19 @@ struct ConstantOp {
       return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
     if (call.has("value_float")) return scalar(graph, Type::Float32, call.real("value_float", 0));
     if (call.has("value_int")) return integer_scalar(graph, Type::Int64, call.integer("value_int"));
-    const Span<const float> reals = call.reals("value_floats");
-    const Span<const int64_t> integers = call.integers("value_ints");
     if (call.has("value_floats"))
-      return tabulate(graph, Type::Float32, {reals.size()}, [&](int64_t i) { return reals[i]; });
+      return constant_list(graph, Type::Float32, call.reals("value_floats"));
     if (call.has("value_ints"))
-      return tabulate(graph, Type::Int64, {integers.size()},
-                      [&](int64_t i) { return integers[i]; });
-    return load_tensor(graph, call.tensor("value"));
+      return constant_list(graph, Type::Int64, call.integers("value_ints"));
+    return call.tensor_value("value");
   }
 };
 
 struct ConstantOfShape {
   static constexpr OpInfo info{"ConstantOfShape", 9, "value", "BROADCAST_TO"};
   static void build(Call& call) {
-    const Value value = call.has("value")
-                            ? reshape(load_tensor(call.graph, call.tensor("value")), {})
-                            : scalar(call.graph, Type::Float32, 0);
+    const Value value = call.has("value") ? reshape(call.tensor_value("value"), {})
+                                          : scalar(call.graph, Type::Float32, 0);
     call.set_typed_output(0, broadcast_to(value, shape_in(call.input(0))));
   }
 };
@@ -147,8 +143,8 @@ struct EyeLike {
   static constexpr OpInfo info{"EyeLike", 9, "dtype k", "EQUAL CAST"};
   static void build(Call& call) {
     const Shape& shape = call.input(0, 2, 2).shape();
-    const Value diagonal = positions_along(call.graph, shape, 0) +
-                           dim_scalar(call.graph, clamp(call.integer("k", 0), -shape[0], shape[1]));
+    const Value diagonal =
+        positions_along(call.graph, shape, 0) + clamp(call.integer("k", 0), -shape[0], shape[1]);
     call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)),
                                   call.type("dtype", call.operand(0).declared)));
   }
@@ -163,7 +159,7 @@ struct Reshape {
     Shape is_rest = zeros(shape.size());
     for (int axis = 0; axis < shape.size(); ++axis) {
       Dim& size = shape[axis];
-      if (!size.is_known() && !comes_from_data(call.graph, size)) continue;
+      if (!size.is_known() && !depends_on_elements(call.graph, size)) continue;
       call.require(!surely_less(size, -1), {"the shape has the size ", size});
       is_rest[axis] = one_if_less(size, 0);
       if (!call.flag("allowzero") && axis < x.rank())

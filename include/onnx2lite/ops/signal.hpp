@@ -2,13 +2,18 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
-#include "onnx2lite/primitives/fourier.hpp"
+#include "onnx2lite/ir/dim_rounding.hpp"
+#include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kRfft = describe(Builtin::Rfft2D);
+inline constexpr Primitive kReal = describe(Builtin::Real);
+inline constexpr Primitive kImag = describe(Builtin::Imag);
 
 namespace fourier {
 
@@ -20,9 +25,9 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return !x.graph().backend().has(Flaw::Slow, Builtin::Rfft2D) && x.type() == Type::Float32 &&
-         !x->constant && length.is_known() && length.number() >= 64 &&
-         (length.number() & (length.number() - 1)) == 0;
+  const bool has_kernel =
+      x.type() == Type::Float32 && !x.graph().backend().has(Flaw::Slow, Builtin::Rfft2D);
+  return has_kernel && !x->constant && is_power_of_two(length) && length.number() >= 64;
 }
 
 /// The first `bins` frequencies of a real signal along the last axis.
@@ -33,8 +38,7 @@ inline Complex of_real(Value x, Dim bins) {
   if (!suits_builtin(x)) {
     if (surely_less(46340, length))
       unsupported(graph, {"a transform of length ", length, " must be a power of two"});
-    const Value turns =
-        floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, dim_scalar(graph, length));
+    const Value turns = floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, length);
     const Value angles = cast(turns, x.type()) * (-2 * kPi / dim_like(x, length));
     return {matmul(x, cos(angles)), matmul(x, sin(angles))};
   }
@@ -64,7 +68,7 @@ inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
     const Complex other = of_real(is_inverse ? -part_at(x, last, 1) : part_at(x, last, 1), bins);
     y = {y.real - other.imaginary, y.imaginary + other.real};
   }
-  return is_inverse ? stack({y.real, -y.imaginary}, last) / dim_like(x, length)
+  return is_inverse ? stack({y.real, -y.imaginary}, last) / length
                     : stack({y.real, y.imaginary}, last);
 }
 
@@ -83,7 +87,7 @@ inline Value real_signal(Value half, Dim length) {
   };
   const Value imaginary = whole(1) * select(equal(mirrored, frequencies), 1, scalar_like(half, -1));
   const Value sums = of_real(whole(0), length).real + of_real(imaginary, length).imaginary;
-  return unsqueeze(sums / dim_like(half, length), last);
+  return unsqueeze(sums / length, last);
 }
 
 /// a[0] - a[1] cos(t) + a[2] cos(2t)
@@ -136,10 +140,8 @@ struct STFT {
     const Dim step = maximum(call.size_input(1), 1);
     const Dim length = window ? window.size() : maximum(call.size_input(3), 1);
     const Dim count = floor_div(signal.dim(1) - length, step) + 1;
-    Value frames = gather(signal,
-                          unsqueeze(iota(call.graph, count) * dim_scalar(call.graph, step), 1) +
-                              iota(call.graph, length),
-                          1);
+    Value frames =
+        gather(signal, unsqueeze(iota(call.graph, count) * step, 1) + iota(call.graph, length), 1);
     if (window) frames = frames * unsqueeze(flatten(window), 1);
     return fourier::transform(frames, call.flag("onesided", true), false);
   }

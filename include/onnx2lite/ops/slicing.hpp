@@ -1,7 +1,7 @@
 // Cutting, joining and padding.
 #pragma once
 
-#include "onnx2lite/ops/live_axes.hpp"
+#include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34,9 +34,9 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
     if (given.is_known() && std::abs(given.number()) >= INT32_MAX)
       return given.number() < 0 ? minimum(low, length - back) : length - back;
     // x[-n:] is all of x if n is 0, which a number of tokens is not.
-    const bool is_minus_work =
+    const bool is_never_zero =
         !given.is_known() && surely_at_most(given, 0) && try_exclude_empty(call.graph, -given);
-    const Dim from_end = is_minus_work ? 1 : one_if_less(given, 0);
+    const Dim from_end = is_never_zero ? 1 : one_if_less(given, 0);
     return minimum(maximum(given + from_end * length, low), length - back);
   };
   start = bound(start, 0);
@@ -46,9 +46,7 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
   if (back == 0) return slice_axis(x, axis, count == 0 ? 0 : start, count, step);
   if (back == 1)
     return slice_axis(reverse(x, axis), axis, count == 0 ? 0 : length - 1 - start, count, -step);
-  return gather(
-      x, iota(call.graph, count) * dim_scalar(call.graph, step) + dim_scalar(call.graph, start),
-      axis);
+  return gather(x, iota(call.graph, count) * step + start, axis);
 }
 
 /// Pads one axis with copies of its elements. The widths are not negative.
@@ -65,11 +63,11 @@ inline Value pad_with_copies(Value x, int axis, Dim before, Dim after, std::stri
       parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? 0 : length - 1, 1));
     return concat(parts, axis);
   }
-  const Value places = iota(graph, before + length + after) - dim_scalar(graph, before);
+  const Value positions = iota(graph, before + length + after) - before;
   const Value last = dim_scalar(graph, length - 1);
-  if (mode == "edge") return gather(x, minimum(maximum(places, 0), last), axis);
-  if (mode == "wrap") return gather(x, floor_mod(places, last + 1), axis);
-  return gather(x, last - abs(floor_mod(places, maximum(last * 2, 1)) - last), axis);
+  if (mode == "edge") return gather(x, minimum(maximum(positions, 0), last), axis);
+  if (mode == "wrap") return gather(x, floor_mod(positions, last + 1), axis);
+  return gather(x, last - abs(floor_mod(positions, maximum(last * 2, 1)) - last), axis);
 }
 
 namespace ops {
@@ -171,9 +169,26 @@ struct Trilu {
     const Shape matrix = x.shape().from(x.rank() - 2);
     const Dim offset =
         call.optional_input(1) ? clamp(call.size_input(1), -matrix[0], matrix[1]) : 0;
-    const Value diagonal = positions_along(call.graph, matrix, 0) + dim_scalar(call.graph, offset);
+    const Value diagonal = positions_along(call.graph, matrix, 0) + offset;
     const Value columns = positions_along(call.graph, matrix, 1);
     return select(call.flag("upper", true) ? diagonal <= columns : columns <= diagonal, x, 0);
+  }
+};
+
+/// ONNX has withdrawn it, but conversions from Core ML still carry it.
+struct Crop {
+  static constexpr OpInfo info{"Crop", 1, "border scale", "SLICE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 4, 4);
+    const Span<const int64_t> border = call.integers("border");
+    const Span<const int64_t> sizes = call.integers("scale");
+    call.require(border.size() == 4 && (sizes.empty() || sizes.size() == 2),
+                 {"border must have 4 numbers, and scale 2 or none"});
+    const Dim left = border[0];
+    const Dim top = border[1];
+    const Dim height = sizes.empty() ? x.dim(2) - top - border[3] : sizes[0];
+    const Dim width = sizes.empty() ? x.dim(3) - left - border[2] : sizes[1];
+    return slice_axis(slice_axis(x, 2, top, height), 3, left, width);
   }
 };
 

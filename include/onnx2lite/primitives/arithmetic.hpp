@@ -1,4 +1,4 @@
-// Arithmetic with broadcasting. Integers wrap. A number beside a Value takes its type.
+// Arithmetic with broadcasting. Integers wrap. A number or a size beside a Value takes its type.
 #pragma once
 
 #include <cmath>
@@ -139,6 +139,23 @@ inline constexpr Primitive kFloor = pointwise::monotone(Builtin::Floor, pointwis
 inline constexpr Primitive kCeil = pointwise::monotone(Builtin::Ceil, pointwise::kCeilRule);
 inline constexpr Primitive kRound = pointwise::monotone(Builtin::Round, pointwise::kRoundRule);
 
+/// A size as a scalar of the type of `x`.
+inline Value dim_like(Value x, Dim dim) { return dim_scalar(x.graph(), dim, x.type()); }
+
+/// A number or a size as an operand.
+class Scalar {
+ public:
+  template <class T, class = std::enable_if_t<std::is_convertible_v<T, double>>>
+  Scalar(T number) : number_(static_cast<double>(number)) {}
+  Scalar(Dim size) : size_(size) {}
+
+  Value like(Value x) const { return size_ ? dim_like(x, *size_) : scalar_like(x, number_); }
+
+ private:
+  double number_ = 0;
+  std::optional<Dim> size_;
+};
+
 // A constant goes second in + and *, so that rules look for it in one place.
 
 inline Value operator+(Value a, Value b) {
@@ -160,23 +177,25 @@ inline Value operator/(Value a, Value b) {
 }
 inline Value operator-(Value x) { return pointwise::unary(kNeg, x); }
 
-inline Value operator+(Value a, double b) { return a + scalar_like(a, b); }
-inline Value operator-(Value a, double b) { return a - scalar_like(a, b); }
-inline Value operator*(Value a, double b) { return a * scalar_like(a, b); }
-inline Value operator/(Value a, double b) { return a / scalar_like(a, b); }
-inline Value operator-(double a, Value b) { return scalar_like(b, a) - b; }
-inline Value operator/(double a, Value b) { return scalar_like(b, a) / b; }
-
-/// A size as a scalar of the type of `x`.
-inline Value dim_like(Value x, Dim dim) { return dim_scalar(x.graph(), dim, x.type()); }
+inline Value operator+(Value a, Scalar b) { return a + b.like(a); }
+inline Value operator-(Value a, Scalar b) { return a - b.like(a); }
+inline Value operator*(Value a, Scalar b) { return a * b.like(a); }
+inline Value operator/(Value a, Scalar b) { return a / b.like(a); }
+inline Value operator-(Scalar a, Value b) { return a.like(b) - b; }
+inline Value operator/(Scalar a, Value b) { return a.like(b) / b; }
 
 inline Value floor_div(Value a, Value b) { return pointwise::binary(kFloorDiv, a, b); }
 /// The remainder with the divisor's sign.
 inline Value floor_mod(Value a, Value b) { return pointwise::binary(kFloorMod, a, b); }
 inline Value maximum(Value a, Value b) { return pointwise::binary(kMaximum, a, b); }
 inline Value minimum(Value a, Value b) { return pointwise::binary(kMinimum, a, b); }
-inline Value maximum(Value a, double b) { return maximum(a, scalar_like(a, b)); }
-inline Value minimum(Value a, double b) { return minimum(a, scalar_like(a, b)); }
+inline Value floor_div(Value a, Scalar b) { return floor_div(a, b.like(a)); }
+inline Value floor_mod(Value a, Scalar b) { return floor_mod(a, b.like(a)); }
+inline Value maximum(Value a, Scalar b) { return maximum(a, b.like(a)); }
+inline Value minimum(Value a, Scalar b) { return minimum(a, b.like(a)); }
+
+/// The addend may be null.
+inline Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
 
 inline Value square(Value x) { return is_float(x.type()) ? pointwise::unary(kSquare, x) : x * x; }
 inline Value floor(Value x) { return is_float(x.type()) ? pointwise::unary(kFloor, x) : x; }

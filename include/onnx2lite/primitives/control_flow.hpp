@@ -1,4 +1,4 @@
-// Branches and loops. What can be decided while converting leaves no IF or WHILE behind.
+// Branches and loops. What can be decided while converting leaves no IF or WHILE.
 #pragma once
 
 #include "onnx2lite/primitives/gather.hpp"
@@ -80,20 +80,20 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
   return emit(node);
 }
 
-/// What one round of a loop gives.
-struct RoundResult {
+/// What one iteration of a loop gives.
+struct Iteration {
   Values state;
-  Values scanned;  ///< Stacked along a new first axis over all rounds.
-  Value goes_on;   ///< A bool; null stands for true.
+  Values scanned = {};    ///< Stacked along a new first axis over all iterations.
+  Value keep_going = {};  ///< A bool; null stands for true.
 };
 
-/// Its arguments are the round's number, as an int32 scalar, and the state.
-using LoopBody = FunctionRef<RoundResult(Value, Values)>;
+/// Its arguments are the iteration's number, as an int32 scalar, and the state.
+using LoopBody = FunctionRef<Iteration(Value, Values)>;
 
 namespace flow {
 
-/// Loops of up to this many rounds are unrolled. Longer ones would outgrow their weights.
-inline constexpr int64_t kUnrolledRounds = 8;
+/// Loops of up to this many iterations are unrolled. Longer ones would outgrow their weights.
+inline constexpr int64_t kUnrolledIterations = 8;
 /// Loops within loops are unrolled until a body would be built more often than this.
 inline constexpr int64_t kUnrolledCopies = 64;
 
@@ -102,31 +102,34 @@ inline constexpr int64_t kSlackWithoutLoops = 512;
 
 class WhileBuilder {
  public:
-  WhileBuilder(Value rounds, Value goes_on, Values state)
-      : graph_(rounds.graph()), rounds_(rounds), initial_(graph_.arena), open_(graph_.arena) {
+  WhileBuilder(Value trip_count, Value keep_going, Values state)
+      : graph_(trip_count.graph()),
+        trip_count_(trip_count),
+        initial_(graph_.arena),
+        open_(graph_.arena) {
     open_.resize(state.size() + 2);
     initial_.push_back(dim_scalar(graph_, 0));
-    initial_.push_back(goes_on);
+    initial_.push_back(keep_going);
     initial_.append(state);
   }
 
   /// The final state, then the scanned results.
   Values build(LoopBody step) {
     const int first_inner = graph_.symbols.count;
-    RoundResult round;
-    // An axis that a round changes is open from then on, so this ends.
+    Iteration iteration;
+    // An axis that an iteration changes is open from then on, so this ends.
     bool is_settled = false;
-    while (!is_settled) is_settled = trace(step, round);
+    while (!is_settled) is_settled = trace(step, iteration);
     const bool is_counted =
-        is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
-    const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
+        is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && trip_count_->constant;
+    const Span<bool> has_buffer = graph_.arena.array<bool>(iteration.scanned.size());
     for (int i = 0; i < has_buffer.size(); ++i) {
-      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(),
+      has_buffer[i] = is_counted && all_of(iteration.scanned[i].shape(),
                                            [&](Dim dim) { return is_outer(dim, first_inner); });
       if (has_buffer[i]) {
-        fill_buffer(round.scanned[i]);
+        fill_buffer(iteration.scanned[i]);
       } else {
-        append_to_list(round.scanned[i]);
+        append_to_list(iteration.scanned[i]);
       }
     }
     // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). A spare variable that
@@ -136,13 +139,13 @@ class WhileBuilder {
     }
     if (may_be_prepared_again()) for_each_seeded(body_->nodes, &drop_seed);
     body_->always_runs =
-        is_all(initial_[1], 1) && rounds_->constant && bounds_of(counted_rounds()).low > 0;
+        is_all(initial_[1], 1) && trip_count_->constant && bounds_of(known_trip_count()).low > 0;
     Block& condition = new_block(graph_);
     emit_into(graph_, condition, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
-      const Value has_rounds = condition.inputs[0] < rounds_;
-      condition.outputs.push_back(is_counted ? has_rounds
-                                             : logical_and(has_rounds, condition.inputs[1]));
+      const Value has_iterations_left = condition.inputs[0] < trip_count_;
+      condition.outputs.push_back(
+          is_counted ? has_iterations_left : logical_and(has_iterations_left, condition.inputs[1]));
     });
     const Span<TensorInfo> infos = graph_.arena.array<TensorInfo>(initial_.size());
     for (int i = 0; i < infos.size(); ++i) infos[i] = *initial_[i];
@@ -152,14 +155,14 @@ class WhileBuilder {
     for (int i = 0; i < infos.size(); ++i) open(node.outputs[i], i);
     const Values outputs = emit(node);
     Vector<Value> results(graph_.arena);
-    results.append(outputs.from(2).first(round.state.size()));
+    results.append(outputs.from(2).first(iteration.state.size()));
     for (int i = 0, next = 2 + results.size(); i < has_buffer.size(); ++i) {
       results.push_back(outputs[next++]);
       if (has_buffer[i]) {
-        results.back() = slice_axis(results.back(), 0, 0, counted_rounds());
+        results.back() = slice_axis(results.back(), 0, 0, known_trip_count());
         continue;
       }
-      Shape shape = round.scanned[i].shape();
+      Shape shape = iteration.scanned[i].shape();
       const Span<const Dim> last_shape = dims_in(outputs[next++]);
       for (int axis = 0; axis < shape.size(); ++axis)
         shape[axis] =
@@ -170,8 +173,8 @@ class WhileBuilder {
   }
 
  private:
-  /// Whether the body has a shape that the runtime works out in each round, or bodies of its own,
-  /// which are allocated on each entry (kernels/while.cc, kernels/if.cc).
+  /// Whether the body has a shape that the runtime works out in each iteration, or bodies of its
+  /// own, which are allocated on each entry (kernels/while.cc, kernels/if.cc).
   bool may_be_prepared_again() const {
     const auto is_open = [](Value x) { return x && (x.is_symbolic() || !all_known(x.shape())); };
     return any_of(body_->outputs, is_open) || any_of(body_->nodes, [&](const Node* node) {
@@ -181,10 +184,11 @@ class WhileBuilder {
   }
 
   /// A generator starts over from its seed whenever it is prepared (kernels/random_ops.cc), which
-  /// would give every round the same numbers.
+  /// would give every iteration the same numbers.
   static void drop_seed(Node& generator) {
     warn(generator.graph(), WarningCode::RandomNumbers,
-         {"a seed in this loop is dropped, since LiteRT would start over from it in each round"});
+         {"a seed in this loop is dropped, since LiteRT would start over from it in each "
+          "iteration"});
     set_option(generator, option::kSeed, 0);
     set_option(generator, option::kSeed2, 0);
   }
@@ -196,16 +200,16 @@ class WhileBuilder {
   }
 
   /// Builds the body. False if that changed a shape that was taken to be fixed.
-  bool trace(LoopBody step, RoundResult& round) {
+  bool trace(LoopBody step, Iteration& iteration) {
     body_ = &new_block(graph_);
     bool is_settled = true;
     emit_into(graph_, *body_, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, *body_, *initial_[i]), i);
-      round = step(body_->inputs[0], Values(body_->inputs).from(2));
+      iteration = step(body_->inputs[0], Values(body_->inputs).from(2));
       body_->outputs.push_back(body_->inputs[0] + 1);
-      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {})
-                                             : scalar(graph_, Type::Bool, 1));
-      body_->outputs.append(round.state);
+      body_->outputs.push_back(iteration.keep_going ? reshape(iteration.keep_going, {})
+                                                    : scalar(graph_, Type::Bool, 1));
+      body_->outputs.append(iteration.state);
     });
     for (int i = 0; i < initial_.size(); ++i) {
       require_alike(initial_[i], body_->outputs[i], "a loop's variables");
@@ -227,12 +231,12 @@ class WhileBuilder {
     });
   }
 
-  Dim counted_rounds() const { return maximum(dims_in(rounds_)[0], 0); }
+  Dim known_trip_count() const { return maximum(dims_in(trip_count_)[0], 0); }
 
   /// The body is prepared even if it never runs, and then too its element must fit the buffer.
   void fill_buffer(Value element) {
-    const Dim rows = try_exclude_empty(graph_, counted_rounds()) ? counted_rounds()
-                                                                 : maximum(counted_rounds(), 1);
+    const Dim rows = try_exclude_empty(graph_, known_trip_count()) ? known_trip_count()
+                                                                   : maximum(known_trip_count(), 1);
     carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner =
           concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
@@ -240,7 +244,7 @@ class WhileBuilder {
     });
   }
 
-  /// For when the number of rounds or the shape is not known beforehand.
+  /// For when the number of iterations or the shape is not known beforehand.
   void append_to_list(Value element) {
     carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) {
       return concat({list, flatten(element)}, 0);
@@ -250,37 +254,40 @@ class WhileBuilder {
   }
 
   Graph& graph_;
-  Value rounds_;
-  Vector<Value> initial_;  ///< The round's number, whether to go on, the state, the buffers.
+  Value trip_count_;
+  Vector<Value> initial_;  ///< The iteration's number, whether to go on, the state, the buffers.
   Vector<Axes> open_;
   Block* body_ = nullptr;
 };
 
-/// The state, then each scanned result stacked. `scanned` holds them round by round.
-inline Values gathered(Arena& arena, Values state, Values scanned, int rounds) {
+/// The state, then each scanned result stacked. `scanned` holds them iteration by iteration.
+inline Values gathered(Arena& arena, Values state, Values scanned, int trip_count) {
   Vector<Value> results(arena);
   results.append(state);
-  const int count = scanned.size() / rounds;
+  const int count = scanned.size() / trip_count;
   for (int i = 0; i < count; ++i) {
-    const Span<Value> parts = arena.array<Value>(rounds);
-    for (int round = 0; round < rounds; ++round) parts[round] = scanned[round * count + i];
+    const Span<Value> parts = arena.array<Value>(trip_count);
+    for (int iteration = 0; iteration < trip_count; ++iteration)
+      parts[iteration] = scanned[iteration * count + i];
     results.push_back(stack(parts, 0));
   }
   return results;
 }
 
 /// Nothing if the data decides when the loop ends.
-inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state, LoopBody step) {
+inline std::optional<Values> unrolled(Graph& graph, int64_t trip_count, Values state,
+                                      LoopBody step) {
   Vector<Value> scanned(graph.arena);
   int done = 0;
-  while (done < rounds) {
-    RoundResult round;
-    emit_round(graph, done, rounds, [&] { round = step(dim_scalar(graph, done), state); });
+  while (done < trip_count) {
+    Iteration iteration;
+    emit_iteration(graph, done, trip_count,
+                   [&] { iteration = step(dim_scalar(graph, done), state); });
     ++done;
-    state = round.state;
-    scanned.append(round.scanned);
-    if (done == rounds || !round.goes_on || is_all(round.goes_on, 1)) continue;
-    if (!round.goes_on.is_constant()) return {};
+    state = iteration.state;
+    scanned.append(iteration.scanned);
+    if (done == trip_count || !iteration.keep_going || is_all(iteration.keep_going, 1)) continue;
+    if (!iteration.keep_going.is_constant()) return {};
     break;
   }
   return gathered(graph.arena, state, scanned, done);
@@ -288,17 +295,17 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 
 }  // namespace flow
 
-// `step` runs at most `rounds` times, an int32 scalar, and only while `goes_on`, which may be null.
-// The results are the final state, then what was scanned.
+// `step` runs at most `trip_count` times, an int32 scalar, and only while `keep_going`, which may
+// be null. The results are the final state, then what was scanned.
 
-inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state,
+inline std::optional<Values> try_unrolling(Value trip_count, Value keep_going, Values state,
                                            LoopBody step) {
-  const int64_t count = truncate(uniform_number(rounds).value_or(0));
-  Graph& graph = rounds.graph();
-  const int64_t slack =
-      !graph.backend().has(Flaw::Missing, Builtin::While) ? 1 : flow::kSlackWithoutLoops;
-  if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
-    return {};
+  const int64_t count = truncate(uniform_number(trip_count).value_or(0));
+  Graph& graph = trip_count.graph();
+  const bool lacks_loops = graph.backend().has(Flaw::Missing, Builtin::While);
+  const int64_t slack = lacks_loops ? flow::kSlackWithoutLoops : 1;
+  const bool is_short = count >= 1 && count <= flow::kUnrolledIterations * slack;
+  if (!is_short || (keep_going && !is_all(keep_going, 1))) return {};
   const int64_t outer_copies = graph.builder.unrolled_copies;
   if (outer_copies * count > flow::kUnrolledCopies * slack) return {};
   graph.builder.unrolled_copies = outer_copies * count;
@@ -307,15 +314,15 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
   return results;
 }
 
-inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {
-  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {})
-                    : scalar(rounds.graph(), Type::Bool, 1);
-  return flow::WhileBuilder(rounds, goes_on, state).build(step);
+inline Values emit_while(Value trip_count, Value keep_going, Values state, LoopBody step) {
+  keep_going = keep_going ? reshape(pointwise::as_condition(keep_going), {})
+                          : scalar(trip_count.graph(), Type::Bool, 1);
+  return flow::WhileBuilder(trip_count, keep_going, state).build(step);
 }
 
-inline Values repeat(Value rounds, Value goes_on, Values state, LoopBody step) {
-  const std::optional<Values> results = try_unrolling(rounds, goes_on, state, step);
-  return results ? *results : emit_while(rounds, goes_on, state, step);
+inline Values repeat(Value trip_count, Value keep_going, Values state, LoopBody step) {
+  const std::optional<Values> results = try_unrolling(trip_count, keep_going, state, step);
+  return results ? *results : emit_while(trip_count, keep_going, state, step);
 }
 
 /// The part of `x` at a position along its first axis that a scalar gives.

@@ -76,14 +76,37 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   return channels_first(emit(node)[0]);
 }
 
+inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
+  Graph& graph = x.graph();
+  const Dim channels = weights.dim(1);
+  Shape wanted{x.dim(0), 0, 0, channels};
+  Shape whole = wanted;
+  bool is_same = true;
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    wanted[1 + i] = slide.transposed_length(x.dim(2 + i));
+    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
+    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
+               slide.before == (slide.kernel - slide.stride) / 2;
+  }
+  if (is_same) whole = wanted;
+  const Value y = emit(kTransposeConv,
+                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+                        bias_or_zeros(bias, x, channels)},
+                       {x.type(), whole},
+                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
+                        {option::kStrideH, window[0].stride},
+                        {option::kStrideW, window[1].stride}});
+  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
+}
+
 inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
                              int64_t groups) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, weights);
-  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  require(graph,
-          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
-              weights.size() != 0,
+  pointwise::require_float(x);
+  const bool fit = !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0;
+  require(graph, fit && weights.size() != 0,
           {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
            x.shape()});
   fixed(x.dim(1));
@@ -106,11 +129,9 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
         convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
         {2});
   }
-  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
-    const auto as_plane = [](Value v) {
-      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
-    };
-    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
+  if (is_identity(window.from(1))) {
+    const Value y = convolution(merge_axes(x, 3, x.rank()), merge_axes(weights, 3, weights.rank()),
+                                bias, window.first(2), groups);
     return reshape(y, y.shape().first(3) + x.shape().from(3));
   }
   Value sum;
@@ -124,39 +145,6 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
   return sum;
 }
 
-namespace convolutions {
-
-/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
-inline Dim spread_length(const Slide& slide, Dim length) {
-  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
-}
-
-inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
-  Graph& graph = x.graph();
-  const Dim channels = weights.dim(1);
-  Shape wanted{x.dim(0), 0, 0, channels};
-  Shape whole = wanted;
-  bool is_same = true;
-  for (int i = 0; i < 2; ++i) {
-    const Slide& slide = window[i];
-    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
-    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
-    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
-               slide.before == (slide.kernel - slide.stride) / 2;
-  }
-  if (is_same) whole = wanted;
-  const Value y = emit(kTransposeConv,
-                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
-                        bias_or_zeros(bias, x, channels)},
-                       {x.type(), whole},
-                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
-                        {option::kStrideH, window[0].stride},
-                        {option::kStrideW, window[1].stride}});
-  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
-}
-
-}  // namespace convolutions
-
 /// The weights are [C, O / groups, ...].
 inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
                                     int64_t groups) {
@@ -167,12 +155,13 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
                    {2});
   }
   const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
-           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+    const bool only_crops =
+        surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+    return only_crops && slide.extent() == slide.kernel &&
+           std::max(slide.kernel, slide.stride) <= kLongestStep;
   };
-  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
+  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin))
     return convolutions::planar_transposed(x, weights, bias, window);
-  }
   // Otherwise: spread the input out, and convolve with the mirrored kernel.
   const Shape kernel = weights.shape().from(2);
   const Dim inputs = floor_div(weights.dim(0), groups);

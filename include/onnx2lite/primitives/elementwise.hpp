@@ -75,10 +75,9 @@ struct Operand {
     const Constant& constant = *e.operands[index];
     const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
     step = constant.size() == 1 ? 0 : 1;
-    array = dense(
-        e.arena,
-        step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape),
-        type);
+    const Constant* repeated =
+        step == 0 ? &constant : broadcast_walk(e.arena, constant, e.shape(index), e.result().shape);
+    array = dense(e.arena, *repeated, type);
   }
 
   Array array;
@@ -88,7 +87,7 @@ struct Operand {
 /// False if a number in a formula has saturated, as one from INT64_MAX does.
 inline bool is_exact(Dim dim) { return has_coefficients_up_to(dim, kHuge / 2 - 1); }
 
-/// Whether `type` holds `dim` at every size. The types that sizes come in are taken to.
+/// Whether `type` holds `dim` at every size. Int32 and int64 are assumed to.
 inline bool stays_within(Dim dim, Type type) {
   const Bounds range = bounds_of(dim);
   if (type == Type::Float16 || type == Type::Bfloat16) {
@@ -117,8 +116,7 @@ inline Symbol of_symbols(const Node& node, Dim a, Dim b) {
   return dim;
 }
 
-/// 2h / h is NaN at 0. Models mean a scale of 2 by it, so h counts as a workload, and that call
-/// fails.
+/// Whether 2h / h may become 2. It is NaN at h = 0, so a call with that size is made to fail.
 inline bool cancels(const Node& division, Dim quotient, Dim divisor) {
   Graph& graph = division.graph();
   if (surely_differ(divisor, 0)) return true;
@@ -176,6 +174,10 @@ constexpr bool can_divide(int64_t a, int64_t b) { return b != 0 && (a != INT64_M
 inline void require_same_type(Value a, Value b) {
   require(a.graph(), a.type() == b.type(),
           {"the operands' types differ: ", a.type(), " and ", b.type()});
+}
+
+inline void require_float(Value x) {
+  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
 }
 
 inline Value unary(const Primitive& primitive, Value x, OptionList options = {}) {

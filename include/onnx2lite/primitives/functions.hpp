@@ -58,7 +58,7 @@ inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
 inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
 
 inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  require_float(x);
   return unary(primitive, x, options);
 }
 

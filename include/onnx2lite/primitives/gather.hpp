@@ -28,16 +28,16 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   const Array positions = e.input(1);
   // Encoded weights stay encoded if one scale serves them all.
   Constant result = *e.operands[0];
-  const bool is_plain =
+  const bool has_many_scales =
       any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
-  const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
+  const Array data = has_many_scales ? e.input(0) : dense(e.arena, result.raw(), result.stored);
   const Array picked = e.allocate(data.type());
   for (int64_t i = 0; i * width < picked.size(); ++i) {
     const int64_t position = positions.integer(i % positions.size());
     e.require_position(position, length);
     picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
   }
-  if (is_plain) return e.finish(picked);
+  if (has_many_scales) return e.finish(picked);
   result.store_in(*e.finish(picked));
   return e.arena.make(result);
 }

@@ -52,9 +52,9 @@ inline Value exact_mean(const Node& node) {
   const Axes axes = axes_in(node.axes());
   const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
-  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / dim_like(x, count);
+  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / count;
   // In half precision the sum may overflow.
-  return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * dim_like(x, count) - sum; });
+  return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * count - sum; });
 }
 
 inline Value exact_average_pool(const Node& node) {
@@ -62,17 +62,13 @@ inline Value exact_average_pool(const Node& node) {
   const Value y = node.output();
   Graph& graph = x.graph();
   if (graph.backend().has(Flaw::Inexact, Builtin::Div) || !x.dim(3).is_known()) return {};
-  Window window{{node.option(option::kFilterH).integer(), node.option(option::kStrideH).integer()},
-                {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
+  const Window window{slide_of(node, 1), slide_of(node, 2)};
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
-  for (int i = 0; is_padded && i < 2; ++i) window[i] = window[i].padded_same(x.dim(1 + i));
   Value counts = scalar_like(x, 1);
   for (int i = 0; i < 2; ++i) {
     const Slide& slide = window[i];
-    const Value starts = iota(graph, y.dim(1 + i)) * dim_scalar(graph, slide.stride) -
-                         dim_scalar(graph, slide.before);
-    const Value ends =
-        minimum(starts + dim_scalar(graph, slide.kernel), dim_scalar(graph, x.dim(1 + i)));
+    const Value starts = iota(graph, y.dim(1 + i)) * slide.stride - slide.before;
+    const Value ends = minimum(starts + slide.kernel, x.dim(1 + i));
     counts = counts * (is_padded ? along_axis(cast(ends - maximum(starts, 0), x.type()), 1 + i, 4)
                                  : dim_like(x, slide.kernel));
   }

@@ -4,14 +4,15 @@
 #include "onnx2lite/primitives/arithmetic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace pointwise {
 
 inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
+inline Dim one_if_equal(Dim a, Dim b) { return clamp(1 - one_if_different(a, b), 0, 1); }
 
-inline constexpr ElementRule kEqualRule{
-    [](double a, double b) { return a == b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a == b); },
-    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
+namespace pointwise {
+
+inline constexpr ElementRule kEqualRule{[](double a, double b) { return a == b ? 1.0 : 0.0; },
+                                        [](int64_t a, int64_t b) { return Integer(a == b); },
+                                        [](Dim a, Dim b) { return Symbol(one_if_equal(a, b)); }};
 inline constexpr ElementRule kNotEqualRule{
     [](double a, double b) { return a != b ? 1.0 : 0.0; },
     [](int64_t a, int64_t b) { return Integer(a != b); },
@@ -98,11 +99,12 @@ inline Value operator<=(Value a, Value b) {
 inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 
-inline Value equal(Value a, double b) { return equal(a, scalar_like(a, b)); }
-inline Value not_equal(Value a, double b) { return not_equal(a, scalar_like(a, b)); }
-inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
-inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
-inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
+inline Value equal(Value a, Scalar b) { return equal(a, b.like(a)); }
+inline Value not_equal(Value a, Scalar b) { return not_equal(a, b.like(a)); }
+inline Value operator<(Value a, Scalar b) { return a < b.like(a); }
+inline Value operator<=(Value a, Scalar b) { return a <= b.like(a); }
+inline Value operator>(Value a, Scalar b) { return a > b.like(a); }
+inline Value operator>=(Value a, Scalar b) { return a >= b.like(a); }
 
 inline Value logical_not(Value x) {
   if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->data().current();
@@ -111,9 +113,8 @@ inline Value logical_not(Value x) {
 
 inline Value logical_and(Value a, Value b) {
   if (pointwise::is_neutral(a, 1, b)) return b;
-  return pointwise::is_neutral(b, 1, a)
-             ? a
-             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
+  if (pointwise::is_neutral(b, 1, a)) return a;
+  return pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
 }
 
 inline Value logical_or(Value a, Value b) {
@@ -121,6 +122,7 @@ inline Value logical_or(Value a, Value b) {
   if (pointwise::is_neutral(b, 0, a)) return a;
   return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
 }
+
 inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
 inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
 

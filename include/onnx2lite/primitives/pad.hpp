@@ -97,7 +97,7 @@ inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value
   return slice(pad(x, added_before, added_after, filler), first, shape);
 }
 
-/// Puts `step - 1` zeros behind each element of an axis.
+/// Puts `step - 1` zeros after each element of an axis.
 inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;
   return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),

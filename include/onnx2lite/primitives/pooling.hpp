@@ -26,6 +26,9 @@ namespace pooling {
 /// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
 inline Value planar(const Primitive& primitive, Value x, const Window& window,
                     bool may_skip_padding) {
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, may_skip_padding),
+                   {2});
   const Slide h = window[0];
   const Slide w = window[1];
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
@@ -47,11 +50,11 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
   window_positions(x, window);
   for (int i = 0; i < window.size(); ++i) {
     const Slide slide = window[i];
-    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams).
-    if (slide.is_idle() ||
-        (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2))
-      continue;
-    if (slide.dilation == 1 && slide.kernel > 2 && i >= window.size() - 2) continue;
+    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams), so a short
+    // one is done by slices.
+    const bool skips_cells = slide.kernel <= 2 && slide.stride > slide.kernel;
+    const bool suits_builtin = i >= window.size() - 2 && slide.dilation == 1 && !skips_cells;
+    if (slide.is_identity() || suits_builtin) continue;
     Value total;
     for (int64_t tap = 0; tap < slide.kernel; ++tap) {
       const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
@@ -61,10 +64,8 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
     x = is_max ? total : total * (1.0 / to_double(slide.kernel));
     window[i] = {};
   }
-  if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
-  if (window.size() == 1)
-    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
-  if (window.size() == 2) return planar(primitive, x, window, is_max);
+  if (is_identity(window)) return x;
+  if (window.size() <= 2) return planar(primitive, x, window, is_max);
   return with_depth_in_batch(
       x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
 }
@@ -87,24 +88,19 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
   }
   window_positions(x, window);
   if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
-  if (is_builtin && window.size() == 2) return pooling::planar(kAveragePool2D, x, window, true);
-  if (is_builtin)
-    return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true),
-                   {2});
+  if (is_builtin) return pooling::planar(kAveragePool2D, x, window, true);
 
   const Value means = pooling::separable(kAveragePool2D, x, window);
   Value correction = scalar_like(x, 1);
   for (int i = 0; i < window.size(); ++i) {
     const Slide& slide = window[i];
     if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts =
-        unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
-    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) -
-                                  dim_scalar(graph, slide.before));
-    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
-                                     cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
+    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * slide.stride;
+    const Value cells = starts + (iota(graph, slide.kernel) * slide.dilation - slide.before);
+    const Value counts =
+        logical_and(cells >= -counted[i].before, cells < x.dim(2 + i) + counted[i].after);
     const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction = correction * along_axis(to_double(slide.kernel) / count, 2 + i, x.rank());
+    correction = correction * along_axis(slide.kernel / count, 2 + i, x.rank());
   }
   return means * correction;
 }

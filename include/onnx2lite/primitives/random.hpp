@@ -24,14 +24,15 @@ inline void for_each_seeded(Span<Node* const> nodes, FunctionRef<void(Node&)> vi
   }
 }
 
-/// Emits one of `rounds` copies of a body. In ONNX all rounds draw from one generator, so each copy
-/// of that gets a stream of its own.
-inline void emit_round(Graph& graph, int64_t round, int64_t rounds, FunctionRef<void()> emit_body) {
+/// Emits one of `trip_count` copies of a body. In ONNX all iterations draw from one generator, so
+/// each copy of that gets a stream of its own.
+inline void emit_iteration(Graph& graph, int64_t iteration, int64_t trip_count,
+                           FunctionRef<void()> emit_body) {
   const int first = graph.builder.block->nodes.size();
   emit_body();
   for_each_seeded(Span<Node*>(graph.builder.block->nodes).from(first), [&](Node& node) {
     const int64_t inner_stream = node.option(option::kSeed2).integer() - 1;
-    set_option(node, option::kSeed2, (inner_stream * rounds + round) % INT32_MAX + 1);
+    set_option(node, option::kSeed2, (inner_stream * trip_count + iteration) % INT32_MAX + 1);
   });
 }
 

@@ -61,7 +61,7 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
   // Floats add up in double, so that long sums lose nothing.
   const Type type = is_float(x.type()) ? Type::Float64 : x.type();
   const Array total = Array::allocate(arena, type, product(to).number());
-  // The last axes are all reduced or all kept, so the place of a run is worked out once.
+  // The last axes are all reduced or all kept, so the position of a run is worked out once.
   const bool reduces_run = to.empty() || to.back() == 1;
   int64_t run = 1;
   for (int axis = from.size(); axis-- > 0 && (to[axis] == 1) == reduces_run;)
@@ -78,11 +78,11 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
       stride *= to[axis].number();
     }
     for (int64_t k = 0; k < run; ++k) {
-      const int64_t place = reduces_run ? i : i + k;
+      const int64_t target = reduces_run ? i : i + k;
       if (is_first && (k == 0 || !reduces_run)) {
-        total.set_from(place, x, j + k);
+        total.set_from(target, x, j + k);
       } else {
-        accumulate(step, total, place, x, j + k);
+        accumulate(step, total, target, x, j + k);
       }
     }
   }
@@ -265,6 +265,9 @@ inline Value reduce_max(Value x, const Axes& axes) {
 inline Value reduce_min(Value x, const Axes& axes) {
   return x.type() == Type::Bool ? reduce_all(x, axes) : reducing::reduce(kReduceMin, x, axes);
 }
+
+/// The sum along one axis, without that axis.
+inline Value sum_over(Value x, int axis) { return squeeze(reduce_sum(x, {axis}), {axis}); }
 
 inline constexpr Primitive kArgMax = reducing::kept_position(Builtin::ArgMax);
 inline constexpr Primitive kArgMin = reducing::kept_position(Builtin::ArgMin);

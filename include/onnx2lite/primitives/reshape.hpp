@@ -31,12 +31,12 @@ inline Value reshape_operand(Graph& graph, Shape shape) {
 
 /// False if no open sizes give `shape` so many elements.
 inline bool may_hold(const Shape& shape, Dim count) {
-  const Dim room = product(shape);
-  if (room.is_known() || !count.is_known()) return !surely_differ(count, room);
+  const Dim capacity = product(shape);
+  if (surely_differ(count, capacity)) return false;
   const auto divides = [&](Dim size) {
     return !size.is_known() || size == 0 || count.number() % size.number() == 0;
   };
-  return !surely_differ(count, room) && all_of(shape, divides);
+  return capacity.is_known() || !count.is_known() || all_of(shape, divides);
 }
 
 inline Value reshape(Value x, const Shape& shape) {
@@ -50,6 +50,13 @@ inline Value reshape(Value x, const Shape& shape) {
 inline Value flatten(Value x) { return reshape(x, {x.size()}); }
 inline Value unsqueeze(Value x, int axis) { return reshape(x, x.shape().inserted(axis, 1)); }
 inline Value with_rank(Value x, int rank) { return reshape(x, padded_to(x.shape(), rank)); }
+
+/// Makes one axis of those from `first` up to, but without, `last`.
+inline Value merge_axes(Value x, int first, int last) {
+  const Shape& shape = x.shape();
+  return reshape(x,
+                 shape.first(first) + Shape{product(shape.range(first, last))} + shape.from(last));
+}
 
 inline Value squeeze(Value x, const Axes& axes) {
   return reshape(x, pick(x.shape(), other_axes(axes, x.rank())));

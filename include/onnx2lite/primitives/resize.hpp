@@ -31,26 +31,23 @@ enum class Alignment { Origin, Centers, Corners };
 
 inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
                          Alignment alignment) {
-  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
-                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
-  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
-  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
-  return emit(node)[0];
+  return emit(primitive, {x, dim_list(x.graph(), {height, width})},
+              {x.type(), {x.dim(0), height, width, x.dim(3)}},
+              {{option::kAlignCorners, alignment == Alignment::Corners},
+               {option::kHalfPixelCenters, alignment == Alignment::Centers}});
 }
 
 /// The pixel that RESIZE_NEAREST_NEIGHBOR takes (reference/resize_nearest_neighbor.h); -1 where its
 /// fixed-point variant for 8 bits takes another (optimized_ops.h).
-inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
+inline int64_t nearest_pixel(int64_t position, int64_t from, int64_t to, Alignment alignment) {
   const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
   const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
   const float source =
-      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
+      (static_cast<float>(position) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
   const int64_t pixel =
       std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
-  return alignment != Alignment::Origin ||
-                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
-             ? pixel
-             : -1;
+  const int64_t in_fixed_point = std::min(position * ((from << 16) / to + 1) >> 16, from - 1);
+  return alignment != Alignment::Origin || pixel == in_fixed_point ? pixel : -1;
 }
 
 inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }

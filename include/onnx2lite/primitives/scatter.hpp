@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "onnx2lite/ir/emit.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace scattering {
@@ -11,20 +12,14 @@ namespace scattering {
 /// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
 inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
                     int64_t from) {
-  const bool is_real = is_float(result.type());
-  if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
-    const bool is_larger =
-        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
-    if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
-    return;
+  using reducing::Step;
+  const bool is_max = kind == Builtin::UnsortedSegmentMax;
+  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
+    const Step step = kind == Builtin::UnsortedSegmentProd ? Step::Multiply : Step::Add;
+    reducing::accumulate(step, result, to, updates, from);
+  } else if (reducing::is_below(result, to, updates, from) == is_max) {
+    result.copy_from(to, updates, from, 1);
   }
-  const auto reduce = [&](auto a, auto b) {
-    return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
-  };
-  if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
-  result.set_integer(to,
-                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
-                                                 static_cast<uint64_t>(updates.integer(from)))));
 }
 
 /// Sets an element to what `kind` makes of no elements.
@@ -35,33 +30,27 @@ inline void start(Builtin kind, const Array& result, int64_t index) {
   } else if (is_float(result.type())) {
     result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
   } else {
-    result.set_integer(index, (is_max ? lowest_integer : highest_integer)(result.type()));
+    const Type type = result.type();
+    const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
+    result.set_integer(index, is_max ? lowest_integer(type) : highest);
   }
 }
 
-inline const Constant* evaluate(const Evaluation& evaluation) {
-  const Builtin kind = evaluation.node.builtin();
-  const Array updates = evaluation.input(0);
-  const Array positions = evaluation.input(1);
-  const Shape& shape = evaluation.result().shape;
+inline const Constant* evaluate(const Evaluation& e) {
+  const Builtin kind = e.node.builtin();
+  const Array updates = e.input(0);
+  const Array positions = e.input(1);
+  const Shape& shape = e.result().shape;
   const int64_t part = product(shape.from(1)).number();
-  const Array result = evaluation.allocate();
+  const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
   for (int64_t row = 0; row * part < updates.size(); ++row) {
     const int64_t position = positions.integer(row);
-    evaluation.require_position(position, shape[0].number());
+    e.require_position(position, shape[0].number());
     for (int64_t i = 0; i < part; ++i)
       combine(kind, result, position * part + i, updates, row * part + i);
   }
-  return evaluation.finish(result);
-}
-
-inline Value segments(const Primitive& primitive, Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
-          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
-  return emit(primitive, {data, ids, dim_scalar(graph, count)},
-              {data.type(), data.shape().with(0, count)});
+  return e.finish(result);
 }
 
 inline const Constant* evaluate_update(const Evaluation& e) {
@@ -73,36 +62,38 @@ inline const Constant* evaluate_update(const Evaluation& e) {
   result.copy_from(0, e.input(0, update.type()), 0, result.size());
   const int64_t width = part.back().number();
   for (int64_t first = 0; first < update.size(); first += width) {
-    int64_t place = 0;
+    int64_t offset = 0;
     int64_t step = 1;
     int64_t rest = first;
     for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
       const int64_t position = corner.integer(axis) + rest % part[axis].number();
       e.require_position(position,
                          whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
-      place += position * step;
+      offset += position * step;
       step *= whole[axis].number();
     }
-    result.copy_from(place, update, first, width);
+    result.copy_from(offset, update, first, width);
   }
   return e.finish(result);
 }
 
-constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
+constexpr Primitive primitive(Builtin builtin) {
+  return describe(builtin).with_evaluator(evaluate);
+}
 
 }  // namespace scattering
 
-inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
+inline constexpr Primitive kSegmentSum = scattering::primitive(Builtin::UnsortedSegmentSum)
                                              .with_traits(Trait::kIgnoresSign)
                                              .with_values(ValueRule::Sum);
-inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
+inline constexpr Primitive kSegmentProd = scattering::primitive(Builtin::UnsortedSegmentProd)
                                               .with_traits(Trait::kIgnoresSign)
                                               .with_values(ValueRule::Product);
 // Nothing reads what these two give for an empty segment.
 inline constexpr Primitive kSegmentMax =
-    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
 inline constexpr Primitive kSegmentMin =
-    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
 /// A maximum of which more is known; see segment_last().
 inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
@@ -118,22 +109,21 @@ inline Value update_slice(Value x, Value part, Value corner) {
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum of int32 is negative, and other maxima and minima may be anything.
-inline Value segment_sum(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentSum, data, ids, count);
-}
-inline Value segment_prod(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentProd, data, ids, count);
-}
-inline Value segment_max(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMax, data, ids, count);
-}
-inline Value segment_min(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMin, data, ids, count);
+inline Value reduce_segments(const Primitive& primitive, Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
+          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
+  return emit(primitive, {data, ids, dim_scalar(graph, count)},
+              {data.type(), data.shape().with(0, count)});
 }
 
-/// segment_max() of a list of int32 that are not negative and do not fall within a segment.
+inline Value segment_sum(Value data, Value ids, Dim count) {
+  return reduce_segments(kSegmentSum, data, ids, count);
+}
+
+/// The maximum of a list of int32 that are not negative and do not fall within a segment.
 inline Value segment_last(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentLast, data, ids, count);
+  return reduce_segments(kSegmentLast, data, ids, count);
 }
 
 ONNX2LITE_DETAIL_END

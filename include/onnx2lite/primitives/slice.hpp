@@ -132,8 +132,8 @@ inline Value broadcast_to(Value x, const Shape& shape) {
   }
   require(x.graph(), fits, {"cannot broadcast ", x.shape(), " to ", shape});
   x = reshape(x, from);
-  return from == shape ? x
-                       : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
+  if (from == shape) return x;
+  return emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
 }
 
 /// `x` without the repeats that broadcasting makes.
@@ -155,8 +155,8 @@ inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
 inline Value tile(Value x, const Shape& times) {
   Shape shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * times[axis];
-  return shape == x.shape() ? x
-                            : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
+  if (shape == x.shape()) return x;
+  return emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
 }
 
 inline const Constant* evaluate_range(const Evaluation& e) {

@@ -1,6 +1,7 @@
 // Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
 #pragma once
 
+#include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -8,17 +9,13 @@ ONNX2LITE_DETAIL_BEGIN
 /// L2_NORMALIZATION divides by no less than this (kernels/l2norm.cc).
 inline constexpr double kLeastL2Norm = 1e-6;
 
-namespace lanewise {
-
-inline Value along(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
+inline Value on_last_axis(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
   require_axis(x, axis);
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  pointwise::require_float(x);
   const int last = x.rank() - 1;
   const Value moved = move_axis(x, axis, last);
   return move_axis(emit(primitive, {moved}, *moved, options), last, axis);
 }
-
-}  // namespace lanewise
 
 inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
 inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
@@ -28,13 +25,13 @@ inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)
                                           .with_options(kSoftmaxOptions);
 
 inline Value softmax(Value x, int axis) {
-  return lanewise::along(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
+  return on_last_axis(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
 }
 
 inline constexpr Primitive kLogSoftmax =
     describe(Builtin::LogSoftmax).with_axes(AxisRule::LastAxis);
 
-inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
+inline Value log_softmax(Value x, int axis) { return on_last_axis(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
 inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
@@ -45,8 +42,6 @@ inline constexpr Primitive kL2Normalization = describe(Builtin::L2Normalization)
                                                   .with_options(kL2NormOptions);
 
 /// x / max(norm, kLeastL2Norm)
-inline Value l2_normalization(Value x, int axis) {
-  return lanewise::along(kL2Normalization, x, axis);
-}
+inline Value l2_normalization(Value x, int axis) { return on_last_axis(kL2Normalization, x, axis); }
 
 ONNX2LITE_DETAIL_END

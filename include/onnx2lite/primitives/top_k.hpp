@@ -2,32 +2,29 @@
 #pragma once
 
 #include "onnx2lite/primitives/arithmetic.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
-  const Array data = evaluation.input(0);
-  const Array result = evaluation.allocate();
-  const int64_t length = evaluation.shape(0).back().number();
-  const int64_t count = evaluation.result().shape.back().number();
-  const auto is_larger = [&](int64_t a, int64_t b) {
-    if (is_float(data.type())) return data.real(a) > data.real(b);
-    if (is_signed(data.type())) return data.integer(a) > data.integer(b);
-    return static_cast<uint64_t>(data.integer(a)) > static_cast<uint64_t>(data.integer(b));
-  };
-  const Span<int64_t> order = evaluation.arena.array<int64_t>(length);
+inline const Constant* evaluate_top_k(const Evaluation& e) {
+  const Array data = e.input(0);
+  const Array result = e.allocate();
+  const int64_t length = e.shape(0).back().number();
+  const int64_t count = e.result().shape.back().number();
+  const auto is_larger = [&](int64_t a, int64_t b) { return reducing::is_below(data, b, data, a); };
+  const Span<int64_t> order = e.arena.array<int64_t>(length);
   for (int64_t row = 0; row * count < result.size(); ++row) {
     std::iota(order.begin(), order.end(), row * length);
-    stable_sort(evaluation.arena, order, is_larger);
+    stable_sort(e.arena, order, is_larger);
     for (int64_t i = 0; i < count; ++i) {
-      if (evaluation.output == 0) {
+      if (e.output == 0) {
         result.copy_from(row * count + i, data, order[i], 1);
       } else {
         result.set_integer(row * count + i, order[i] - row * length);
       }
     }
   }
-  return evaluation.finish(result);
+  return e.finish(result);
 }
 
 inline constexpr Primitive kTopK = describe(Builtin::TopK)

@@ -1,6 +1,7 @@
 // The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
 #pragma once
 
+#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -9,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// (kernels/internal/types.h, ConvParams and PaddingValues).
 inline constexpr int64_t kLongestStep = INT16_MAX;
 
-/// A window's course along one spatial axis.
+/// How a window slides along one spatial axis.
 struct Slide {
   int64_t kernel = 1;
   int64_t stride = 1;
@@ -21,7 +22,11 @@ struct Slide {
   Dim positions(Dim length) const {
     return floor_div(before + length + after - extent(), stride) + 1;
   }
-  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
+  /// The length after a transposed convolution, which cuts the padding off. That may be negative.
+  Dim transposed_length(Dim length) const {
+    return (length - 1) * stride + extent() - before - after;
+  }
+  bool is_identity() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
 
   /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
   Slide padded_same(Dim length) const {
@@ -29,7 +34,7 @@ struct Slide {
     return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
   }
 
-  /// Whether TFLite's SAME puts the window at the same places.
+  /// Whether TFLite's SAME puts the window at the same positions.
   bool is_same(Dim length) const {
     const Slide same = padded_same(length);
     return extent() / 2 <= kLongestStep && before == same.before &&
@@ -42,6 +47,10 @@ struct Slide {
 };
 
 using Window = PerAxis<Slide>;
+
+inline bool is_identity(const Window& window) {
+  return all_of(window, [](const Slide& slide) { return slide.is_identity(); });
+}
 
 /// The spatial sizes of the result.
 inline Shape window_positions(Value x, const Window& window) {
@@ -97,6 +106,32 @@ inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
   const Value y =
       work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
   return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
+}
+
+/// The window of a convolution or pool along axis 1 or 2, with the padding of its mode.
+inline Slide slide_of(const Node& node, int axis) {
+  const auto setting = [&](const OptionKey& height, const OptionKey& width) {
+    return std::max(node.option(axis == 1 ? height : width).integer(), 1);
+  };
+  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
+                                   : setting(option::kFilterH, option::kFilterW),
+                    setting(option::kStrideH, option::kStrideW),
+                    setting(option::kDilationH, option::kDilationW)};
+  return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
+                                                        : slide;
+}
+
+/// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
+/// channels.
+inline std::optional<Window> window_through(const Node& padding, const Node& node) {
+  const auto [before, after] = widths_of(padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  Window window{slide_of(node, 1), slide_of(node, 2)};
+  for (const int i : {0, 1}) {
+    window[i].before = window[i].before + before[1 + i];
+    window[i].after = window[i].after + after[1 + i];
+  }
+  return window;
 }
 
 ONNX2LITE_DETAIL_END

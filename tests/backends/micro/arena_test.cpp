@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(Plans, "a loop keeps what it hands on, and what waits outside"
   Value next;
   const Values results = emit_while(dim_scalar(graph, 20), {}, {x}, [&](Value, Values state) {
     next = state[0] + x;
-    return RoundResult{arena.array(1, next), {}, {}};
+    return Iteration{arena.array(1, next)};
   });
   output(waiting + results[0]);
   finish(graph);

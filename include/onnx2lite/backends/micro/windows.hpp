@@ -1,7 +1,7 @@
 // Convolutions and pools in the forms that CMSIS-NN gets right.
 #pragma once
 
-#include "onnx2lite/primitives/slides.hpp"
+#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace micro {

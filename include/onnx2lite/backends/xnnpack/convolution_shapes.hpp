@@ -5,7 +5,7 @@
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/primitives/slides.hpp"
+#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

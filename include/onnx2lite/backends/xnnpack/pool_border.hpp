@@ -5,7 +5,7 @@
 #include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/primitives/slides.hpp"
+#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

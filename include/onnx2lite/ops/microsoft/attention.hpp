@@ -2,8 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ops/attention.hpp"
-#include "onnx2lite/ops/microsoft/dynamic_range.hpp"
-#include "onnx2lite/ops/microsoft/operands.hpp"
+#include "onnx2lite/ops/microsoft/quantized.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -24,8 +23,7 @@ inline Value masked_scores(const Call& call, Value query, Value key, Value mask,
   if (call.flag("unidirectional")) {
     // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
     Graph& graph = call.graph;
-    const Value is_last =
-        positions_along(graph, scores.shape().from(2), 0) >= dim_scalar(graph, query.dim(2) - 1);
+    const Value is_last = positions_along(graph, scores.shape().from(2), 0) >= query.dim(2) - 1;
     Value first_query = dim_scalar(graph, past);
     if (past + query.dim(2) != key.dim(2))
       first_query = select(is_last, dim_scalar(graph, key.dim(2)), first_query);
@@ -38,34 +36,28 @@ inline Value attended(Value scores, Value value) {
   return join_heads(headwise_product(softmax(scores, 3), value));
 }
 
-struct ProjectedAttention {
-  Value x;
-  Value weights;  ///< Of queries, keys and values side by side.
-  Value mask;
-  Value past;
-  Value score_bias;
-
-  void build(Call& call) const {
-    call.accept_only("do_rotary", 0);
-    call.accept_only("past_present_share_buffer", 0);
-    const Span<const int64_t> sizes = call.integers("qkv_hidden_sizes");
-    const Value bias = call.optional_input(2);
-    Value parts[3];
-    Dim first = 0;
-    for (int i = 0; i < 3; ++i) {
-      const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
-      const Value projected = matmul(x, slice_axis(weights, 1, first, size));
-      parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
-                             call.count("num_heads"));
-      if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
-      first = first + size;
-    }
-    const Value scores =
-        masked_scores(call, parts[0], parts[1], mask, score_bias, past ? past.dim(3) : 0);
-    call.set_output(0, attended(scores, parts[2]));
-    if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
+/// The weights are those of queries, keys and values side by side.
+inline void projected_attention(Call& call, Value x, Value weights, Value mask, Value past,
+                                Value score_bias) {
+  call.accept_only("do_rotary", 0);
+  call.accept_only("past_present_share_buffer", 0);
+  const Span<const int64_t> sizes = call.integers("qkv_hidden_sizes");
+  const Value bias = call.optional_input(2);
+  Value parts[3];
+  Dim first = 0;
+  for (int i = 0; i < 3; ++i) {
+    const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
+    const Value projected = matmul(x, slice_axis(weights, 1, first, size));
+    parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
+                           call.count("num_heads"));
+    if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
+    first = first + size;
   }
-};
+  const Value scores =
+      masked_scores(call, parts[0], parts[1], mask, score_bias, past ? past.dim(3) : 0);
+  call.set_output(0, attended(scores, parts[2]));
+  if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
+}
 
 namespace ops::microsoft {
 
@@ -76,10 +68,10 @@ struct Attention {
       "rotary_embedding_dim scale unidirectional",
       "FULLY_CONNECTED BATCH_MATMUL SOFTMAX", "no rotary embedding or shared buffer");
   static void build(Call& call) {
-    refuse_inputs_from(call, 6);
-    ProjectedAttention{call.input(0), call.input(1, 2, 2), call.optional_input(3),
-                       call.optional_input(4), call.optional_input(5)}
-        .build(call);
+    call.refuse_inputs_from(6);
+    const Value x = call.input(0);
+    projected_attention(call, x, call.input(1, 2, 2), call.optional_input(3),
+                        call.optional_input(4), call.optional_input(5));
   }
 };
 
@@ -91,7 +83,7 @@ struct QAttention {
     const Value x = real_activations(call, {call.input(3), call.optional_input(6)});
     const Value weights =
         dequantize_linear(call, call.input(1, 2, 2), {call.input(4), call.optional_input(7), 1});
-    ProjectedAttention{x, weights, call.optional_input(5), call.optional_input(8), {}}.build(call);
+    projected_attention(call, x, weights, call.optional_input(5), call.optional_input(8), {});
   }
 };
 
@@ -100,7 +92,7 @@ struct MultiHeadAttention {
       microsoft_op("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
                    "BATCH_MATMUL SOFTMAX", "no shared buffer");
   static void build(Call& call) {
-    refuse_inputs_from(call, 8);
+    call.refuse_inputs_from(8);
     const Value bias = call.optional_input(3);
     const Dim width = unpacked(call, 0).dim(2);
     Value parts[3];
@@ -120,7 +112,7 @@ struct MultiHeadAttention {
   }
 
  private:
-  /// The query, key or value. An input of rank 5 holds it and those behind it, head by head.
+  /// The query, key or value. An input of rank 5 holds it and those after it, head by head.
   static Value unpacked(const Call& call, int index) {
     for (int holder = 0; holder <= std::min(index, 1); ++holder) {
       const Value x = call.input(holder);

@@ -1,7 +1,6 @@
 // Layers whose weights are quantized in blocks, to a few bits.
 #pragma once
 
-#include "onnx2lite/ops/microsoft/operands.hpp"
 #include "onnx2lite/ops/quantize.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
@@ -54,12 +53,10 @@ struct MatMulNBits {
     const Value x = pad_axis(call.input(0), last, 0, blocks * block - call.count("K"));
     const Value y = plus_optional(matmul(x, transpose_matrices(weights)), call.optional_input(5));
     if (!has_real_zeros) return y;
-    // The weights keep their integers. What a zero point is off the middle meets the sum of its
-    // block.
+    // The weights keep their integers, so each block's sum of inputs corrects its zero point.
     const Value offsets = (cast(zeros, scales.type()) - reshape(given, scales.shape())) * scales;
-    const Value sums =
-        reduce_sum(reshape(x, x.shape().first(last) + Shape{blocks, block}), {last + 1});
-    return y + matmul(squeeze(sums, {last + 1}), transpose_matrices(offsets));
+    const Value sums = sum_over(reshape(x, x.shape().first(last) + Shape{blocks, block}), last + 1);
+    return y + matmul(sums, transpose_matrices(offsets));
   }
 };
 
@@ -93,9 +90,10 @@ struct GatherBlockQuantized {
                                  call.input(2, 1).dim(-1))
                     : middle_of_range(call.graph, bits);
     }
-    const Shape grid = data.shape().with(axis, ceil_div(data.dim(axis), block));
-    if (zeros && zeros.size() != 1) zeros = broadcast_to(zeros, grid);
-    return dequantize_linear(call, data, {broadcast_to(call.input(2), grid), zeros, axis, block});
+    const Shape scale_shape = data.shape().with(axis, ceil_div(data.dim(axis), block));
+    if (zeros && zeros.size() != 1) zeros = broadcast_to(zeros, scale_shape);
+    return dequantize_linear(call, data,
+                             {broadcast_to(call.input(2), scale_shape), zeros, axis, block});
   }
 };
 

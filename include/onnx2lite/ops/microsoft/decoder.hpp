@@ -2,13 +2,12 @@
 #pragma once
 
 #include "onnx2lite/ops/attention.hpp"
-#include "onnx2lite/ops/microsoft/operands.hpp"
 #include "onnx2lite/ops/normalization.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
-/// length, behind which its new tokens go. The rest of the cache is zero.
+/// length, after which its new tokens go. The rest of the cache is zero.
 class GroupedAttention {
  public:
   explicit GroupedAttention(Call& call)
@@ -18,9 +17,8 @@ class GroupedAttention {
         total_(maximum(call.size_input(6), 1)),
         used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
         is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
-        past_(appends() ? used_ - dim_scalar(graph_, length_)
-                        : select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
-        places_(past_ + iota(graph_, length_)) {}
+        past_(appends() ? used_ - length_ : select(is_prompt_, 0, used_ - length_)),
+        positions_(past_ + iota(graph_, length_)) {}
 
   void build() const {
     const Value query = with_positions(part(0), kQueryNorm, "q_norm_epsilon");
@@ -32,7 +30,7 @@ class GroupedAttention {
       scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
                                     zeros(4).with(3, key.dim(2) - bias.dim(-1)));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
-    call_.set_output(0, join_heads(zero_where_blind(headwise_product(weights, value))));
+    call_.set_output(0, join_heads(zero_where_all_masked(headwise_product(weights, value))));
     call_.set_output(1, key);
     call_.set_output(2, value);
   }
@@ -51,11 +49,12 @@ class GroupedAttention {
   };
 
  private:
-  /// Whether it is known that there is one row, whose past is full and has no padding behind it.
+  /// Whether it is known that there is one row, whose past is full and has no padding after it.
   bool appends() const {
     const Value past = call_.optional_input(3);
-    return past && past.rank() == 4 && used_->constant && used_.size() == 1 &&
-           dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
+    const bool has_one_known_row = used_->constant && used_.size() == 1;
+    if (!past || past.rank() != 4 || !has_one_known_row) return false;
+    return dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
   }
 
   /// The query, key or value, with its heads apart.
@@ -74,11 +73,11 @@ class GroupedAttention {
     if (const Value gain = call_.optional_input(norm))
       x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
     if (!call_.flag("do_rotary")) return x;
-    Value positions = places_;  // The padding of a prompt counts on like its tokens.
+    Value positions = positions_;  // The padding of a prompt counts on like its tokens.
     if (call_.optional_input(kPositions)) {
       // A prompt counts on from the very first of them.
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
-      positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + places_, given);
+      positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + positions_, given);
     }
     const auto table = [&](int index) { return gather(call_.input(index, 2, 2), positions, 0); };
     return rotated(x, table(kCosines), table(kSines), call_.flag("rotary_interleaved"));
@@ -88,13 +87,11 @@ class GroupedAttention {
     if (!past) past = slice_axis(fresh, 2, 0, 0);
     if (appends()) return concat({past, fresh}, 2);
     const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
-    const Value place = iota(graph_, maximum(total_, past.dim(2)));
-    const Value among_fresh = minimum(place - past_, dim_scalar(graph_, length_));
-    const Value sources =
-        select(place < past_, place, among_fresh + dim_scalar(graph_, past.dim(2)));
+    const Value slot = iota(graph_, maximum(total_, past.dim(2)));
+    const Value among_fresh = minimum(slot - past_, length_);
+    const Value sources = select(slot < past_, slot, among_fresh + past.dim(2));
     const Dim lanes = rows.dim(0) * rows.dim(1);
-    const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) *
-                         dim_scalar(graph_, rows.dim(2));
+    const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) * rows.dim(2);
     return gather(reshape(rows, {lanes * rows.dim(2), rows.dim(3)}), starts + unsqueeze(sources, 1),
                   0);
   }
@@ -102,7 +99,7 @@ class GroupedAttention {
   /// As [batch, 1, queries, keys].
   Value visible(Dim keys) const {
     const Value key = iota(graph_, keys);
-    const Value query = unsqueeze(places_, 2);
+    const Value query = unsqueeze(positions_, 2);
     Value is_visible = key < unsqueeze(used_, 2);
     if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
     if (const Value width = window()) is_visible = logical_and(is_visible, query - width < key);
@@ -116,9 +113,9 @@ class GroupedAttention {
   }
 
   /// A query so far into a prompt's padding that its window holds no token gives zeros.
-  Value zero_where_blind(Value heads) const {
+  Value zero_where_all_masked(Value heads) const {
     if (!window() || appends() || length_ == 1) return heads;
-    const Value sees_a_token = places_ - window() + 1 < used_;
+    const Value sees_a_token = positions_ - window() + 1 < used_;
     return heads * unsqueeze(unsqueeze(cast(sees_a_token, heads.type()), 1), 3);
   }
 
@@ -135,10 +132,10 @@ class GroupedAttention {
   Graph& graph_;
   Dim length_;
   Dim total_;
-  Value used_;  ///< For each row, how many places of the cache it fills after this call.
+  Value used_;  ///< For each row, how many positions of the cache it fills after this call.
   Value is_prompt_;
-  Value past_;    ///< And how many before.
-  Value places_;  ///< Of the new tokens.
+  Value past_;       ///< And how many before.
+  Value positions_;  ///< Of the new tokens.
 };
 
 namespace ops::microsoft {
@@ -157,8 +154,8 @@ struct GroupQueryAttention {
     if (!call.graph.conversion.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
-    refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
-    refuse_inputs_from(call, GroupedAttention::kQueryLengths);
+    call.refuse_inputs_from(GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
+    call.refuse_inputs_from(GroupedAttention::kQueryLengths);
     const Value key = call.optional_input(1);
     if (key && surely_differ(key.dim(1), call.input(0).dim(1)))
       call.unsupported({"queries and keys must have one length"});

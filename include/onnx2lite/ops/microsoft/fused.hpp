@@ -4,7 +4,6 @@
 #include "onnx2lite/ops/activation.hpp"
 #include "onnx2lite/ops/convolution.hpp"
 #include "onnx2lite/ops/matrix.hpp"
-#include "onnx2lite/ops/microsoft/operands.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -38,11 +37,8 @@ struct FusedConv {
     const auto parameter = [&](int i) {
       return i < given.size() ? std::optional<float>(given[i]) : std::nullopt;
     };
-    return named_activation(
-        call,
-        plus_optional(convolve(call, call.input(0), call.input(1), call.optional_input(2)),
-                      call.optional_input(3)),
-        parameter(0), parameter(1));
+    const Value y = plus_optional(Conv::build(call), call.optional_input(3));
+    return named_activation(call, y, parameter(0), parameter(1));
   }
 };
 

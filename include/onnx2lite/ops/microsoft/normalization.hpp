@@ -1,7 +1,6 @@
 // Normalizations that ONNX Runtime's optimizer fuses with sums and embeddings.
 #pragma once
 
-#include "onnx2lite/ops/microsoft/operands.hpp"
 #include "onnx2lite/ops/normalization.hpp"
 #include "onnx2lite/ops/quantize.hpp"
 

@@ -51,15 +51,13 @@ class FeatureScaling {
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
     const Range range = range_of_constant(list);
-    return goes_by_feature && node.lhs().shape() == y.shape() && range.is_known() &&
-           (node.has(Trait::kAdds) || range.low > 0);
+    const bool keeps_order = range.is_known() && (node.has(Trait::kAdds) || range.low > 0);
+    return goes_by_feature && keeps_order && node.lhs().shape() == y.shape();
   }
 
   /// Counts the floats from 0 on, in either direction.
   static float float_at(int64_t position) {
-    const auto bits = static_cast<uint32_t>(std::abs(position));
-    float size = 0;
-    std::memcpy(&size, &bits, sizeof size);
+    const auto size = bits_as<float>(static_cast<uint32_t>(std::abs(position)));
     return position < 0 ? -size : size;
   }
 

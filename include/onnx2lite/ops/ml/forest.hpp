@@ -2,8 +2,8 @@
 // takes grow with its depth alone.
 #pragma once
 
-#include "onnx2lite/ops/ml/common.hpp"
 #include "onnx2lite/ops/ml/feature_scaling.hpp"
+#include "onnx2lite/ops/ml/labels_and_scores.hpp"
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11,7 +11,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace classical {
 
 /// Numbered as in ONNX's TreeEnsemble.
-enum class Split : uint8_t { AtMost, Less, AtLeast, Greater, Equal, NotEqual, Member };
+enum class NodeMode : uint8_t { AtMost, Less, AtLeast, Greater, Equal, NotEqual, Member };
 
 /// Nodes are numbered with the leaves first, then the given splits, then the further steps of those
 /// that take several comparisons. Every step asks whether a column is at most a threshold.
@@ -23,33 +23,35 @@ class Forest {
     for (int leaf = 0; leaf < leaves; ++leaf) steps_[leaf] = {0, {}, 0, leaf, leaf};
   }
 
-  struct Question {
-    Split split;
+  struct Branch {
+    NodeMode mode;
     int64_t feature;
-    Span<const double> values;  ///< One, unless the split is Member.
+    Span<const double> values;  ///< One, unless the mode is Member.
     bool is_true_of_nan;
     int if_true;
     int if_false;
   };
 
-  void set(int node, const Question& q) {
-    const bool is_reversed =
-        q.split == Split::Less || q.split == Split::Greater || q.split == Split::NotEqual;
-    const int yes = is_reversed ? q.if_false : q.if_true;
-    const int no = is_reversed ? q.if_true : q.if_false;
+  void set(int node, const Branch& branch) {
+    const bool is_reversed = branch.mode == NodeMode::Less || branch.mode == NodeMode::Greater ||
+                             branch.mode == NodeMode::NotEqual;
+    const int yes = is_reversed ? branch.if_false : branch.if_true;
+    const int no = is_reversed ? branch.if_true : branch.if_false;
     // NaN is unequal to everything, and fails every other comparison.
-    const bool passes_nan = (q.is_true_of_nan || q.split == Split::NotEqual) != is_reversed;
+    const bool passes_nan =
+        (branch.is_true_of_nan || branch.mode == NodeMode::NotEqual) != is_reversed;
     const auto step = [&](bool is_negated, double value, int if_yes, int if_no) {
-      return Step{q.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
+      return Step{
+          branch.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
     };
-    if (q.split == Split::AtMost || q.split == Split::Greater) {
-      steps_[node] = step(false, q.values[0], yes, no);
-    } else if (q.split == Split::AtLeast || q.split == Split::Less) {
-      steps_[node] = step(true, q.values[0], yes, no);
+    if (branch.mode == NodeMode::AtMost || branch.mode == NodeMode::Greater) {
+      steps_[node] = step(false, branch.values[0], yes, no);
+    } else if (branch.mode == NodeMode::AtLeast || branch.mode == NodeMode::Less) {
+      steps_[node] = step(true, branch.values[0], yes, no);
     } else {
       Step first = step(false, 0, no, no);
       int otherwise = no;
-      for (const double value : q.values) {
+      for (const double value : branch.values) {
         first = step(false, value, add(step(true, value, yes, otherwise)), otherwise);
         otherwise = add(first);
       }
@@ -81,8 +83,7 @@ class Forest {
     const Value columns = parts.empty() ? samples : concat(parts, 1);
     const Shape shape{samples.dim(0), roots_.size()};
     const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
-    const Value starts =
-        for_each_walk(positions_along(graph_, shape, 0) * dim_scalar(graph_, columns.dim(1)));
+    const Value starts = for_each_walk(positions_along(graph_, shape, 0) * columns.dim(1));
     const auto table = [&](FunctionRef<double(const Step&)> field, Type type = Type::Float32) {
       return tabulate(graph_, type, {steps_.size()},
                       [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
@@ -101,7 +102,7 @@ class Forest {
     const Value if_yes = table([](const Step& step) { return step.if_yes; });
     const Value if_no = table([](const Step& step) { return step.if_no; });
 
-    Value nodes = for_each_walk(unsqueeze(list_of<int>(graph_, Type::Int32, roots_), 0));
+    Value nodes = for_each_walk(unsqueeze(constant_list(graph_, Type::Int32, roots_), 0));
     for (int level = depth(); level > 0; --level) {
       const Value values =
           gather(flatten(columns), cast(gather(column, nodes, 0), Type::Int32) + starts, 0);
@@ -213,7 +214,7 @@ class Votes {
     Value scores = function == "MIN" ? or_else(reduce_min, FLT_MAX) : Value();
     if (function == "MAX") scores = or_else(reduce_max, -FLT_MAX);
     if (!is_extreme) scores = or_else(reduce_sum, 0);
-    if (function == "AVERAGE") scores = scores / dim_like(scores, leaves.dim(1));
+    if (function == "AVERAGE") scores = scores / leaves.dim(1);
     if (!is_extreme && absent == 0) return scores;
     return select(reduced(reduce_max, [&](int64_t i) { return is_given_[i] ? 1 : 0; }) > 0, scores,
                   absent);

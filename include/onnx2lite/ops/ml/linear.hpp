@@ -1,7 +1,7 @@
 // The linear models and support vector machines of ai.onnx.ml.
 #pragma once
 
-#include "onnx2lite/ops/ml/common.hpp"
+#include "onnx2lite/ops/ml/labels_and_scores.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
@@ -32,13 +32,12 @@ inline Value kernel_values(const Call& call, Dim count) {
   const Span<const float> parameters = call.reals("kernel_params");
   call.require(parameters.size() == 3, {"kernel_params must be gamma, coef0 and degree"});
   // Multiplying the squares out would cancel for samples that lie far from 0.
-  if (kind == "RBF")
-    return exp(squeeze(reduce_sum(square(unsqueeze(x, 1) - vectors), {2}), {2}) * -parameters[0]);
+  if (kind == "RBF") return exp(sum_over(square(unsqueeze(x, 1) - vectors), 2) * -parameters[0]);
   const Value affine = matmul(x, transpose_matrices(vectors)) * parameters[0] + parameters[1];
   return kind == "POLY" ? pow(affine, scalar_like(x, parameters[2])) : tanh(affine);
 }
 
-/// The contests of one class against another, in the order of libsvm.
+/// The one-against-one classifiers, in the order of libsvm.
 class Pairs {
  public:
   Pairs(Graph& graph, int classes) : graph_(graph), classes_(classes), pairs_(graph.arena) {
@@ -81,19 +80,18 @@ class Pairs {
       const Value gradient = totals(losses * gaps, -wins * gaps);
       return gradient - reduce_sum(gradient * p, {1});
     };
-    const auto is_open = [&](Value p) {
+    const auto is_unconverged = [&](Value p) {
       return reduce_max(abs(residuals(p)), {1}) >= 0.005 / classes_;
     };
     const auto adjust = [&](Value which, Values state) {
       const Value unit = cast(equal(iota(graph_, classes_), which), Type::Float32);
       const Value change = -residuals(state[0]) / diagonal * unit;
-      return RoundResult{
-          graph_.arena.array(1, (state[0] + change) / (reduce_sum(change, {1}) + 1)), {}, {}};
+      return Iteration{graph_.arena.array(1, (state[0] + change) / (reduce_sum(change, {1}) + 1))};
     };
     const auto sweep = [&](Value, Values state) {
       const Value adjusted = repeat(dim_scalar(graph_, classes_), {}, state, adjust)[0];
-      const Value next = select(is_open(state[0]), adjusted, state[0]);
-      return RoundResult{graph_.arena.array(1, next), {}, reduce_any(is_open(next), {0})};
+      const Value next = select(is_unconverged(state[0]), adjusted, state[0]);
+      return Iteration{graph_.arena.array(1, next), {}, reduce_any(is_unconverged(next), {0})};
     };
     constexpr int kMostSweeps = 100;
     const Value even = full(graph_, Type::Float32, diagonal.shape(), 1.0 / classes_);
@@ -120,7 +118,6 @@ struct LinearRegressor {
       ml_op("LinearRegressor", "coefficients intercepts post_transform targets", "FULLY_CONNECTED",
             "no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     call.set_typed_output(
         0, transformed(linear_scores(call, call.count("targets", 1)), transform_of(call)));
   }
@@ -132,7 +129,6 @@ struct LinearClassifier {
       "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
       "FULLY_CONNECTED ARG_MAX", "a row of coefficients for each label; no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     const Labels labels(call, "classlabels_ints");
     if (call.reals("intercepts").size() == 1)
       call.unsupported({"it needs a row of coefficients for each of at least two labels"});
@@ -149,7 +145,6 @@ struct SVMRegressor {
             "support_vectors",
             "FULLY_CONNECTED EXP", "no post_transform");
   static void build(Call& call) {
-    using namespace classical;
     call.choice("post_transform", "NONE");
     const Value terms =
         call.flag("n_supports") ? kernel_values(call, call.count("n_supports")) : samples_of(call);
@@ -167,7 +162,6 @@ struct SVMClassifier {
       "prob_a prob_b rho support_vectors vectors_per_class",
       "FULLY_CONNECTED EXP ARG_MAX WHILE", "with support vectors; no post_transform");
   static void build(Call& call) {
-    using namespace classical;
     call.choice("post_transform", "NONE");
     const Labels labels(call, "classlabels_ints");
     if (call.integers("vectors_per_class").empty()) call.unsupported({"it has no support vectors"});
@@ -185,8 +179,8 @@ struct SVMClassifier {
   }
 
  private:
-  /// A vector has a coefficient for its contest with each other class.
-  static Value margins_of(const Call& call, const classical::Pairs& pairs, int classes) {
+  /// A vector has a coefficient for its pair with each other class.
+  static Value margins_of(const Call& call, const Pairs& pairs, int classes) {
     const Span<const int64_t> counts = call.integers("vectors_per_class");
     const Span<const float> coefficients = call.reals("coefficients");
     const int vectors = coefficients.size() / (classes - 1);
@@ -202,8 +196,8 @@ struct SVMClassifier {
       const int64_t row = owner == first ? second - 1 : first;
       return owner == first || owner == second ? coefficients[row * vectors + vector] : 0;
     });
-    return matmul(classical::kernel_values(call, vectors), transpose_matrices(weights)) +
-           classical::reals_of(call, "rho");
+    return matmul(kernel_values(call, vectors), transpose_matrices(weights)) +
+           reals_of(call, "rho");
   }
 };
 

@@ -1,7 +1,7 @@
-// What ai.onnx.ml does to features before a model, and to its scores behind it.
+// What ai.onnx.ml does to features before a model, and to its scores after it.
 #pragma once
 
-#include "onnx2lite/ops/ml/common.hpp"
+#include "onnx2lite/ops/ml/labels_and_scores.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
@@ -12,7 +12,6 @@ namespace ops::ml {
 struct Scaler {
   static constexpr OpInfo info = ml_op("Scaler", "offset scale", "SUB MUL");
   static void build(Call& call) {
-    using namespace classical;
     Value x = as_float32(call.input(0, 1));
     if (call.has("offset")) x = x - reals_of(call, "offset");
     call.set_typed_output(0, call.has("scale") ? x * reals_of(call, "scale") : x);
@@ -22,7 +21,7 @@ struct Scaler {
 struct Normalizer {
   static constexpr OpInfo info = ml_op("Normalizer", "norm", "SUM DIV");
   static void build(Call& call) {
-    const Value x = classical::as_float32(call.input(0, 1, 2));
+    const Value x = as_float32(call.input(0, 1, 2));
     const Axes last{x.rank() - 1};
     const std::string_view kind = call.choice("norm", "MAX L1 L2");
     Value norm = reduce_max(x, last);
@@ -38,13 +37,12 @@ struct Imputer {
             "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
             "EQUAL SELECT_V2");
   static Value build(Call& call) {
-    using namespace classical;
     const Value x = call.input(0, 1);
     if (!is_float(x.type())) {
       const Value replaced =
           integer_scalar(call.graph, x.type(), call.integer("replaced_value_int64", 0));
       return select(equal(x, replaced),
-                    list_of(call.graph, x.type(), call.integers("imputed_value_int64s")), x);
+                    constant_list(call.graph, x.type(), call.integers("imputed_value_int64s")), x);
     }
     const float replaced = call.real("replaced_value_float", 0);
     return select(std::isnan(replaced) ? is_nan(x) : equal(x, replaced),
@@ -77,24 +75,24 @@ struct LabelEncoder {
     Value matches = equal(x, cast(keys, x.type()));
     if (is_float(x.type()) && !is_all(not_equal(keys, keys), 0))
       matches = logical_or(matches, logical_and(not_equal(x, x), not_equal(keys, keys)));
-    // The last key that matches wins. Place 0 is the default.
-    const Value places = reduce_max(
+    // The last key that matches wins. Position 0 is the default.
+    const Value positions = reduce_max(
         cast(matches, Type::Float32) * (iota(graph, keys.size(), Type::Float32) + 1), {1});
     const Value table = concat({flatten(cast(default_of(call, values), values.type())), values}, 0);
     call.set_typed_output(
-        0, gather(table, reshape(cast(places, Type::Int32), call.input(0).shape()), 0));
+        0, gather(table, reshape(cast(positions, Type::Int32), call.input(0).shape()), 0));
   }
 
  private:
   static Value listed(const Call& call, const char* kind) {
     const auto name = [&](const char* end) { return format(call.graph.arena, {kind, end}); };
     if (call.has(name("_int64s")))
-      return classical::list_of(call.graph, Type::Int64, call.integers(name("_int64s")));
-    return classical::reals_of(call, name("_floats"), name("_tensor"));
+      return constant_list(call.graph, Type::Int64, call.integers(name("_int64s")));
+    return reals_of(call, name("_floats"), name("_tensor"));
   }
 
   static Value default_of(const Call& call, Value values) {
-    if (call.has("default_tensor")) return load_tensor(call.graph, call.tensor("default_tensor"));
+    if (call.has("default_tensor")) return call.tensor_value("default_tensor");
     if (is_float(values.type())) return scalar_like(values, call.real("default_float", -0.0F));
     return integer_scalar(call.graph, Type::Int64, call.integer("default_int64", -1));
   }
@@ -105,8 +103,7 @@ struct OneHotEncoder {
                                        "numbers only; an unknown category gives zeros");
   static void build(Call& call) {
     const Value x = cast(before_jump(call.input(0)), Type::Int64);
-    const Value categories =
-        classical::list_of(call.graph, Type::Int64, call.integers("cats_int64s"));
+    const Value categories = constant_list(call.graph, Type::Int64, call.integers("cats_int64s"));
     call.set_typed_output(0, cast(equal(unsqueeze(x, x.rank()), categories), Type::Float32));
   }
 };
@@ -127,7 +124,7 @@ struct FeatureVectorizer {
     call.require(widths.size() == parts.size(),
                  {"inputdimensions must have a number for each input"});
     for (int i = 0; i < parts.size(); ++i) {
-      const Value x = with_rank(classical::as_float32(call.input(i, 1, 2)), 2);
+      const Value x = with_rank(as_float32(call.input(i, 1, 2)), 2);
       parts[i] = pad_or_crop(x, {0, 0}, {0, widths[i] - x.dim(1)});
     }
     call.set_typed_output(0, concat(parts, 1));

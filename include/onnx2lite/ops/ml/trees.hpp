@@ -44,7 +44,7 @@ class ListedTrees {
       if (i == 0 || trees_[i] != trees_[i - 1]) forest.add_root(numbers_[i]);
       if (numbers_[i] < leaves_) continue;
       const double value = values.real(i);
-      forest.set(numbers_[i], {split_named(modes_[i]),
+      forest.set(numbers_[i], {mode_named(modes_[i]),
                                features[i],
                                {&value, 1},
                                i < tracks_true.size() && tracks_true[i] != 0,
@@ -87,12 +87,12 @@ class ListedTrees {
     return numbers_[*found];
   }
 
-  Split split_named(std::string_view mode) const {
+  NodeMode mode_named(std::string_view mode) const {
     const int index = index_of(Span<const std::string_view>{"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
                                                             "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"},
                                mode);
     call_.require(index >= 0, {Quoted{mode}, " is no mode of a node"});
-    return static_cast<Split>(index);
+    return static_cast<NodeMode>(index);
   }
 
   const Call& call_;
@@ -124,7 +124,6 @@ struct TreeEnsembleRegressor {
       "target_weights target_weights_as_tensor",
       "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     const ListedTrees trees(call);
     Value scores =
         trees.votes("target", call.count("n_targets"))
@@ -144,7 +143,6 @@ struct TreeEnsembleClassifier {
       "nodes_values_as_tensor post_transform",
       "GATHER LESS_EQUAL SELECT_V2 SUM ARG_MAX", "no PROBIT");
   static void build(Call& call) {
-    using namespace classical;
     const Labels labels(call, "classlabels_int64s");
     const ListedTrees trees(call);
     const Span<const int64_t> classes = call.integers("class_ids");
@@ -155,8 +153,7 @@ struct TreeEnsembleClassifier {
     const Value base = base_values(call);
     if (has_one_score && base && base.size() != 1)
       call.unsupported({"one score for two classes takes one base value"});
-    const Value scores =
-        base ? votes.aggregated(leaves, "SUM") + base : votes.aggregated(leaves, "SUM");
+    const Value scores = plus_optional(votes.aggregated(leaves, "SUM"), base);
     const bool has_negative_weights =
         range_of_constant(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
     if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
@@ -170,8 +167,7 @@ struct TreeEnsembleClassifier {
  private:
   /// As in ONNX Runtime, the one score is a probability unless a weight or the transform shows it
   /// to be a margin.
-  static void set_binary(Call& call, const classical::Labels& labels, Value score,
-                         bool has_negative_weights) {
+  static void set_binary(Call& call, const Labels& labels, Value score, bool has_negative_weights) {
     const bool is_logit = call.choice("post_transform", "NONE LOGISTIC") == "LOGISTIC";
     const bool is_margin = is_logit || has_negative_weights;
     call.set_output(0, labels.of(cast(flatten(score) > (is_margin ? 0 : 0.5), Type::Int32)));
@@ -188,9 +184,8 @@ struct TreeEnsemble {
       "nodes_modes nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots",
       "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
   static Value build(Call& call) {
-    using namespace classical;
     const Span<const int64_t> targets = call.integers("leaf_targetids");
-    const Array weights = elements(load_tensor(call.graph, call.tensor("leaf_weights")));
+    const Array weights = elements(call.tensor_value("leaf_weights"));
     call.require(!targets.empty() && weights.size() == targets.size(),
                  {ListedTrees::kUnequalLists});
     Votes votes(call.graph, targets.size(), call.count("n_targets"));
@@ -215,13 +210,11 @@ struct TreeEnsemble {
     return words[number];
   }
 
-  static classical::Forest forest_of(const Call& call, int leaves) {
-    using namespace classical;
-    const Array modes = elements(load_tensor(call.graph, call.tensor("nodes_modes")));
-    const Array splits = elements(load_tensor(call.graph, call.tensor("nodes_splits")));
-    const Array members = call.has("membership_values")
-                              ? elements(load_tensor(call.graph, call.tensor("membership_values")))
-                              : Array();
+  static Forest forest_of(const Call& call, int leaves) {
+    const Array modes = elements(call.tensor_value("nodes_modes"));
+    const Array splits = elements(call.tensor_value("nodes_splits"));
+    const Array members =
+        call.has("membership_values") ? elements(call.tensor_value("membership_values")) : Array();
     const auto count = static_cast<int>(modes.size());
     const auto list = [&](const char* name) {
       const Span<const int64_t> numbers = call.integers(name);
@@ -243,18 +236,18 @@ struct TreeEnsemble {
     Vector<double> values(call.graph.arena);
     int64_t member = 0;
     for (int i = 0; i < count; ++i) {
-      call.require(modes.integer(i) >= 0 && modes.integer(i) <= static_cast<int>(Split::Member),
+      call.require(modes.integer(i) >= 0 && modes.integer(i) <= static_cast<int>(NodeMode::Member),
                    {modes.integer(i), " is no mode of a node"});
-      const auto split = static_cast<Split>(modes.integer(i));
+      const auto mode = static_cast<NodeMode>(modes.integer(i));
       values.clear();
-      if (split != Split::Member) values.push_back(splits.real(i));
+      if (mode != NodeMode::Member) values.push_back(splits.real(i));
       // Each set ends with a NaN.
-      while (split == Split::Member && member < members.size() &&
+      while (mode == NodeMode::Member && member < members.size() &&
              !std::isnan(members.real(member++)))
         values.push_back(members.real(member - 1));
       forest.set(
           leaves + i,
-          {split, features[i], values, i < tracks_true.size() && tracks_true[i] != 0,
+          {mode, features[i], values, i < tracks_true.size() && tracks_true[i] != 0,
            number_of(true_ids[i], true_leaves[i]), number_of(false_ids[i], false_leaves[i])});
     }
     for (const int64_t root : call.integers("tree_roots")) forest.add_root(number_of(root, 0));

@@ -5,7 +5,7 @@
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/primitives/slides.hpp"
+#include "onnx2lite/primitives/window.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -7,7 +7,6 @@
 #include "onnx2lite/backends/micro/windows.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
-#include "onnx2lite/primitives/slides.hpp"
 #include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,9 +1,11 @@
-// The operators that ONNX Runtime's static quantizer writes.
+// The operators that ONNX Runtime's static and dynamic quantizers write.
 #pragma once
 
 #include "onnx2lite/ops/activation.hpp"
+#include "onnx2lite/ops/dynamic_range.hpp"
 #include "onnx2lite/ops/pooling.hpp"
 #include "onnx2lite/ops/qlinear.hpp"
+#include "onnx2lite/ops/recurrent.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -15,6 +17,24 @@ inline Value qlinear_unary(const Call& call, FunctionRef<Value(Value)> function)
                           3, call.input(0));
 }
 
+template <Value (*Function)(Value, Value)>
+struct QLinearBinary {
+  static Value build(Call& call) {
+    const Value a = real_input(call, 0);
+    return quantized_output(call, Function(a, real_input(call, 3)), 6, call.input(0));
+  }
+};
+
+/// Input 0 as floats. If DynamicQuantizeLinear made it, those are the ones before the rounding, and
+/// a hybrid kernel rounds them.
+inline Value real_activations(const Call& call, const Scaling& scaling) {
+  const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
+  if (!source || source->inputs[2] != scaling.scale || source->input(3) != scaling.zero_point)
+    return dequantize_linear(call, call.input(0), scaling);
+  allow_hybrid(call);
+  return source->inputs[1];
+}
+
 namespace ops::microsoft {
 
 struct QuantizeLinear : ops::QuantizeLinear {
@@ -23,19 +43,11 @@ struct QuantizeLinear : ops::QuantizeLinear {
 struct DequantizeLinear : ops::DequantizeLinear {
   static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
 };
-
-struct QLinearAdd {
+struct QLinearAdd : QLinearBinary<(operator+)> {
   static constexpr OpInfo info = microsoft_op("QLinearAdd", "", "ADD");
-  static Value build(Call& call) {
-    return quantized_output(call, real_input(call, 0) + real_input(call, 3), 6, call.input(0));
-  }
 };
-
-struct QLinearMul {
+struct QLinearMul : QLinearBinary<(operator*)> {
   static constexpr OpInfo info = microsoft_op("QLinearMul", "", "MUL");
-  static Value build(Call& call) {
-    return quantized_output(call, real_input(call, 0) * real_input(call, 3), 6, call.input(0));
-  }
 };
 
 struct QGemm {
@@ -77,7 +89,7 @@ struct QLinearSoftmax {
   static constexpr OpInfo info = microsoft_op("QLinearSoftmax", "axis opset", "SOFTMAX");
   static Value build(Call& call) {
     return qlinear_unary(call, [&](Value x) {
-      return along_old_or_new_axis(softmax, x, call.axis_of(x, -1), call.integer("opset", 13));
+      return along_axis_of_opset(softmax, x, call.axis_of(x, -1), call.integer("opset", 13));
     });
   }
 };
@@ -118,14 +130,49 @@ struct QLinearWhere {
   }
 };
 
-struct QLinearConvTranspose {
+struct QLinearConvTranspose : QLinearConvolution<convolve_transposed, 1> {
   static constexpr OpInfo info =
       microsoft_op("QLinearConvTranspose", kConvTransposeAttributes, "TRANSPOSE_CONV");
+};
+
+struct DynamicQuantizeMatMul {
+  static constexpr OpInfo info =
+      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input more finely");
   static Value build(Call& call) {
-    return quantized_output(call,
-                            convolve_transposed(call, real_input(call, 0), real_input(call, 3, 1),
-                                                real_bias(call, 8, call.input(1), call.input(4))),
-                            6, call.input(0));
+    allow_hybrid(call);
+    const Value y =
+        matmul(call.input(0), dequantize_linear(call, call.input(1), scaling_at(call, 2, -1)));
+    return plus_optional(y, call.optional_input(4));
+  }
+};
+
+struct MatMulIntegerToFloat {
+  static constexpr OpInfo info =
+      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input more finely");
+  static Value build(Call& call) {
+    const Value x = real_activations(call, {call.input(2), call.optional_input(4), -2});
+    const Value y = matmul(
+        x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
+    return plus_optional(y, call.optional_input(6));
+  }
+};
+
+struct DynamicQuantizeLSTM {
+  static constexpr OpInfo info =
+      microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE",
+                   "rounds its input more finely");
+  static void build(Call& call) {
+    allow_hybrid(call);
+    const auto weights = [&](int index, int first_parameter) {
+      const Value integers = call.input(index, 3, 3);
+      const auto parameter = [&](Value list) {
+        return reshape(list, {integers.dim(0), 1, floor_div(list.size(), integers.dim(0))});
+      };
+      return transpose_matrices(dequantize_linear(
+          call, integers,
+          {parameter(call.input(first_parameter)), parameter(call.input(first_parameter + 1))}));
+    };
+    recurrent::build_lstm(call, weights(1, 8), weights(2, 10));
   }
 };
 

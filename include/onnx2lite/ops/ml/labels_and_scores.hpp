@@ -17,16 +17,10 @@ constexpr OpInfo ml_op(const char* op_type, const char* attributes, const char* 
 
 namespace classical {
 
-template <class T>
-Value list_of(Graph& graph, Type type, Span<const T> numbers) {
-  return tabulate(graph, type, {numbers.size()}, [&](int64_t i) { return numbers[i]; });
-}
-
 /// A list of floats, which may also be given as a tensor under `tensor_name`.
 inline Value reals_of(const Call& call, std::string_view name, std::string_view tensor_name = {}) {
-  if (!tensor_name.empty() && call.has(tensor_name))
-    return flatten(load_tensor(call.graph, call.tensor(tensor_name)));
-  return list_of(call.graph, Type::Float32, call.reals(name));
+  if (!tensor_name.empty() && call.has(tensor_name)) return flatten(call.tensor_value(tensor_name));
+  return constant_list(call.graph, Type::Float32, call.reals(name));
 }
 
 inline Value as_float32(Value x) {
@@ -74,9 +68,10 @@ class Labels {
     // TFLite Micro gathers floats, but no integers.
     const bool fit_floats =
         all_of(numbers_, [](int64_t n) { return n > -(1 << 24) && n < 1 << 24; });
-    return cast(gather(list_of(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
-                       classes, 0),
-                Type::Int64);
+    return cast(
+        gather(constant_list(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
+               classes, 0),
+        Type::Int64);
   }
 
   Value of_highest(Value scores) const { return of(flatten(arg_max(scores, 1))); }
@@ -87,5 +82,9 @@ class Labels {
 };
 
 }  // namespace classical
+
+namespace ops::ml {
+using namespace classical;
+}  // namespace ops::ml
 
 ONNX2LITE_DETAIL_END

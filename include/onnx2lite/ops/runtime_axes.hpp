@@ -6,8 +6,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Dim one_if_equal(Dim a, Dim b) { return clamp(1 - pointwise::one_if_different(a, b), 0, 1); }
-
 /// 1 for each axis that is listed, else 0.
 inline Shape axis_flags(const Call& call, Span<const Dim> listed, int rank) {
   const Axes known = all_known(listed) ? call.axes(listed, rank) : Axes();
@@ -30,12 +28,12 @@ inline Dim size_or_one(Dim flag, Dim size) {
 /// The `count` sizes whose flag is 0.
 inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) {
   Shape result = Shape::filled(count, 0);
-  Dim place = 0;
+  Dim position = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
     for (int i = 0; i < count; ++i)
       result[i] =
-          maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
-    place = place + 1 - flags[axis];
+          maximum(result[i], minimum(1 - flags[axis], one_if_equal(position, i)) * shape[axis]);
+    position = position + 1 - flags[axis];
   }
   return result;
 }
