@@ -25,7 +25,8 @@ class Calibration final : public detail::Calibrator {
   bool corrects_biases = true;
   unsigned threads = std::thread::hardware_concurrency();
 
-  /// Keeps the cheapest layers wide that bring every output to this SQNR in dB, or refuses.
+  /// The SQNR in dB that every output is to have. The cheapest layers that reach it get a higher
+  /// precision, or the conversion is refused.
   std::optional<double> target_sqnr;
 
  private:
@@ -33,72 +34,71 @@ class Calibration final : public detail::Calibrator {
 
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
-    knowledge_.method = method;
-    knowledge_.corrects_biases = corrects_biases;
-    findings_ = Findings();
+    data_.method = method;
+    data_.corrects_biases = corrects_biases;
+    results_ = StudyResults();
     const bool needs_ranges = needs_calibration(graph.options().quantize);
-    if (source_ && knowledge_.statistics.empty()) {
+    if (source_ && data_.statistics.empty()) {
       study(graph, states_of(graph));
-    } else if (needs_ranges && knowledge_.weights_checksum &&
-               *knowledge_.weights_checksum != weights_checksum(graph)) {
+    } else if (needs_ranges && data_.weights_checksum &&
+               *data_.weights_checksum != weights_checksum(graph)) {
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the statistics come from another model, or from this one with other weights; "
               "calibrate again"});
     }
-    if (findings_.trouble) {
-      knowledge_.statistics.clear();
-      refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
+    if (results_.failure) {
+      data_.statistics.clear();
+      refuse(graph.arena, results_.failure.code, {std::string_view(results_.failure.cause)});
     }
-    if (findings_.is_one_flat_sample) return leave_float(graph);
-    if (needs_ranges && knowledge_.statistics.empty())
+    if (results_.is_one_flat_sample) return leave_float(graph);
+    if (needs_ranges && data_.statistics.empty())
       refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
-    if (target_sqnr && !(knowledge_.recipe.target_sqnr >= target_sqnr))
+    if (target_sqnr && !(data_.recipe.target_sqnr >= target_sqnr))
       refuse(
           graph.arena, ErrorCode::InvalidOption,
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
-    Preparation(graph, knowledge_).run(plan);
-    tell_findings(graph);
+    Preparation(graph, data_).run(plan);
+    report_results(graph);
   }
 
   /// Without a range, only floats give the right results.
   void leave_float(detail::Graph& graph) const {
     using namespace detail;
     constexpr const char* kCause = "the only sample is all one value";
-    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
     if (must_quantize_ || graph.options().integer_only ||
         !needs_calibration(graph.options().quantize))
-      refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kAdvice});
-    warn(graph, WarningCode::OptionIgnored, {kCause, ", so the model stays float", kAdvice});
+      refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kUseRealSamples});
+    warn(graph, WarningCode::OptionIgnored,
+         {kCause, ", so the model stays float", kUseRealSamples});
     for_each_node(graph.main, [](Node& node) { node.precision = Precision::Sensitive; });
   }
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
-    detail::Study(graph, states, threads, knowledge_, findings_).run(source_, target_sqnr);
-    if (!knowledge_.statistics.empty())
-      knowledge_.weights_checksum = detail::weights_checksum(graph);
+    detail::Study(graph, states, threads, data_, results_).run(source_, target_sqnr);
+    if (!data_.statistics.empty()) data_.weights_checksum = detail::weights_checksum(graph);
   }
 
-  void tell_findings(detail::Graph& graph) const {
+  void report_results(detail::Graph& graph) const {
     using namespace detail;
-    const Errors& errors = findings_.errors;
+    const Errors& errors = results_.errors;
     for (int i = 0; i < graph.output_ports.size(); ++i) {
       const std::optional<double> sqnr = errors.sqnr_db(static_cast<std::size_t>(i));
       if (sqnr) graph.output_ports[i].sqnr_db = static_cast<float>(*sqnr);
-      if (!sqnr && target_sqnr && findings_.samples > 0)
+      if (!sqnr && target_sqnr && results_.samples > 0)
         refuse(graph.arena, ErrorCode::InvalidOption,
                {"the output ", Quoted{graph.output_ports[i].name},
-                " lies behind an operator that calibration cannot run, so its SQNR is unknown; end "
+                " comes after an operator that calibration cannot run, so its SQNR is unknown; end "
                 "the model before that with --outputs"});
     }
-    if (findings_.culprits.empty()) return;
+    if (results_.sensitive_layers.empty()) return;
     constexpr std::size_t kNamed = 3;
-    Text heads(graph.arena);
+    Text layers(graph.arena);
     Text nodes(graph.arena);
-    for (std::size_t i = 0; i < std::min(findings_.culprits.size(), kNamed); ++i) {
-      const Layer& layer = findings_.culprits[i];
-      if (layer.harm < findings_.culprits[0].harm / 10) break;
-      heads.add({i == 0 ? "" : ", ", Quoted{layer.names[0]}});
+    for (std::size_t i = 0; i < std::min(results_.sensitive_layers.size(), kNamed); ++i) {
+      const Layer& layer = results_.sensitive_layers[i];
+      if (layer.noise < results_.sensitive_layers[0].noise / 10) break;
+      layers.add({i == 0 ? "" : ", ", Quoted{layer.names[0]}});
       for (const std::string& name : layer.names)
         nodes.add({nodes.empty() ? "" : ",", std::string_view(name)});
     }
@@ -107,7 +107,7 @@ class Calibration final : public detail::Calibrator {
         graph, WarningCode::LowAccuracy,
         {"on the samples, the output ",
          Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
-         std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", heads.view(), "; ",
+         std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", layers.view(), "; ",
          graph.options().quantize == Quantize::None ? "drop --integer-only"
                                                     : "add --target-sqnr 20",
          may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
@@ -116,19 +116,19 @@ class Calibration final : public detail::Calibrator {
   SampleSource source_;
   bool must_quantize_ = false;
   // Members, because a refusal may jump over locals.
-  detail::Knowledge knowledge_;
-  detail::Findings findings_;
+  detail::CalibrationData data_;
+  detail::StudyResults results_;
 };
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
 struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
-  static Knowledge& knowledge(Calibration& calibration) { return calibration.knowledge_; }
-  static const Knowledge& knowledge(const Calibration& calibration) {
-    return calibration.knowledge_;
-  }
+  static CalibrationData& data(Calibration& calibration) { return calibration.data_; }
+  static const CalibrationData& data(const Calibration& calibration) { return calibration.data_; }
   /// A script sees the exit status and no warning, so the command refuses a flat sample.
-  static void insist(Calibration& calibration) { calibration.must_quantize_ = true; }
-  static const Findings& findings(const Calibration& calibration) { return calibration.findings_; }
+  static void require_quantization(Calibration& calibration) { calibration.must_quantize_ = true; }
+  static const StudyResults& results(const Calibration& calibration) {
+    return calibration.results_;
+  }
 };

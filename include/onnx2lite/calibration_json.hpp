@@ -16,9 +16,8 @@ inline constexpr int kStepCount = 2 * Rounding::kFurthest + 1;
 inline constexpr char kFirstCharacter = '(';
 
 inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
-    {"widens_islands", &Recipe::widens_islands},
-    {"widens_attention", &Recipe::widens_attention},
-
+    {"widens_islands", &Recipe::grows_float_islands},
+    {"widens_attention", &Recipe::keeps_attention_float},
     {"equalizes", &Recipe::equalizes},
     {"rounds_adaptively", &Recipe::rounds_adaptively}};
 
@@ -52,8 +51,8 @@ inline Json json_of(const TensorStatistics& tensor) {
 inline Json json_of(const Recipe& recipe) {
   Json json{{"wide", Json::object()}};
   for (const auto& [name, method] : kMethods) json[name] = recipe.*method;
-  for (const auto& [name, width] : recipe.wide)
-    json["wide"][name] = kWidthNames[static_cast<int>(width)];
+  for (const auto& [name, precision] : recipe.raised)
+    json["wide"][name] = kHigherPrecisionNames[static_cast<int>(precision)];
   if (recipe.target_sqnr) json["target_sqnr"] = *recipe.target_sqnr;
   return json;
 }
@@ -69,13 +68,13 @@ inline const Json& field(const Json& object, const char* name) {
   return object.is_object() && object.contains(name) ? object[name] : kNothing;
 }
 
-/// Reads on past a fault, which `is_sound` then tells.
+/// Reads on past a fault, which `is_valid` then tells.
 struct Reader {
-  bool is_sound = true;
+  bool is_valid = true;
 
   double number(const Json& value) {
-    is_sound &= value.is_number() && std::fabs(value.get<double>()) < 1e30;
-    return is_sound ? value.get<double>() : 0;
+    is_valid &= value.is_number() && std::fabs(value.get<double>()) < 1e30;
+    return is_valid ? value.get<double>() : 0;
   }
 
   template <class Number>
@@ -91,7 +90,7 @@ struct Reader {
     if (!histogram.counts.empty())
       histogram.exponent =
           static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_sound &= histogram.range.is_known() &&
+    is_valid &= histogram.range.is_known() &&
                 (histogram.counts.empty() || histogram.counts.size() == Histogram::kBins);
   }
 
@@ -100,7 +99,7 @@ struct Reader {
     const Json& steps = field(entry, "steps");
     for (const char c : steps.is_string() ? steps.get<std::string>() : "") {
       const int code = c - kFirstCharacter;
-      is_sound &= code >= 0 && code < kStepCount * kStepCount;
+      is_valid &= code >= 0 && code < kStepCount * kStepCount;
       for (const int step : {code % kStepCount, code / kStepCount})
         rounding.steps.push_back(static_cast<std::int8_t>(step - Rounding::kFurthest));
     }
@@ -110,7 +109,7 @@ struct Reader {
   }
 
   void read(const Json& entry, TensorStatistics& tensor) {
-    is_sound &= entry.is_object();
+    is_valid &= entry.is_object();
     read(entry, tensor.histogram);
     if (entry.contains("terms")) tensor.terms = number(entry["terms"]);
     read(field(entry, "input_sums"), tensor.input_sums);
@@ -118,19 +117,19 @@ struct Reader {
     read(field(entry, "equalized"), tensor.equalized);
     read(field(entry, "scales"), tensor.equalization.scales);
     read(field(entry, "shifts"), tensor.equalization.shifts);
-    is_sound &= all_of(tensor.equalization.scales, [](float scale) { return scale > 1e-30F; });
+    is_valid &= all_of(tensor.equalization.scales, [](float scale) { return scale > 1e-30F; });
     read(field(entry, "rounding"), tensor.rounding);
   }
 
   void read(const Json& json, Conditions& conditions) {
-    is_sound &= json.is_object();
+    is_valid &= json.is_object();
     for (const auto& [flag, inputs] : json.items()) {
-      is_sound &= inputs.is_object();
+      is_valid &= inputs.is_object();
       for (const auto& [input, list] : inputs.items()) {
         std::vector<double>& numbers = conditions[{flag, input}];
         for (const Json& value : list) {
-          is_sound &= value.is_number();
-          if (is_sound) numbers.push_back(value.get<double>());
+          is_valid &= value.is_number();
+          if (is_valid) numbers.push_back(value.get<double>());
         }
       }
     }
@@ -140,9 +139,11 @@ struct Reader {
     for (const auto& [name, method] : kMethods) recipe.*method = field(json, name) == true;
     if (json.contains("target_sqnr")) recipe.target_sqnr = number(json["target_sqnr"]);
     for (const auto& [name, word] : field(json, "wide").items()) {
-      const auto* found = std::find(std::begin(kWidthNames), std::end(kWidthNames), word);
-      is_sound &= found != std::end(kWidthNames);
-      if (is_sound) recipe.wide[name] = static_cast<Width>(found - kWidthNames);
+      const auto* found =
+          std::find(std::begin(kHigherPrecisionNames), std::end(kHigherPrecisionNames), word);
+      is_valid &= found != std::end(kHigherPrecisionNames);
+      if (is_valid)
+        recipe.raised[name] = static_cast<HigherPrecision>(found - kHigherPrecisionNames);
     }
   }
 };
@@ -155,12 +156,11 @@ inline namespace ONNX2LITE_MODE {
 
 inline std::string calibration_to_json(const Calibration& calibration) {
   using namespace detail::saved_statistics;
-  const detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
-  Json json{
-      {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
-  if (knowledge.made_under) json["made_under"] = json_of(*knowledge.made_under);
-  if (knowledge.weights_checksum) json["weights_checksum"] = *knowledge.weights_checksum;
-  for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
+  const detail::CalibrationData& data = detail::CalibrationAccess::data(calibration);
+  Json json{{"schema_version", 1}, {"recipe", json_of(data.recipe)}, {"tensors", Json::object()}};
+  if (data.made_under) json["made_under"] = json_of(*data.made_under);
+  if (data.weights_checksum) json["weights_checksum"] = *data.weights_checksum;
+  for (const auto& [key, tensor] : data.statistics) json["tensors"][key] = json_of(tensor);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
@@ -180,22 +180,22 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
   if (!field(json, "tensors").is_object()) return reject("it has no object \"tensors\"");
 
   Calibration calibration;
-  detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
+  detail::CalibrationData& data = detail::CalibrationAccess::data(calibration);
   Reader reader;
   for (const auto& [key, entry] : field(json, "tensors").items()) {
-    reader.read(entry, knowledge.statistics[key]);
-    if (!reader.is_sound)
+    reader.read(entry, data.statistics[key]);
+    if (!reader.is_valid)
       return reject("the entry \"" + key + "\" needs finite numbers, with \"min\" at most \"max\"");
   }
-  reader.read(field(json, "recipe"), knowledge.recipe);
-  if (!reader.is_sound)
+  reader.read(field(json, "recipe"), data.recipe);
+  if (!reader.is_valid)
     return reject("its \"recipe\" has an unknown width, or a target that is no number");
-  if (json.contains("made_under")) reader.read(json["made_under"], knowledge.made_under.emplace());
-  if (!reader.is_sound) return reject("its \"made_under\" needs numbers by flag and by input");
+  if (json.contains("made_under")) reader.read(json["made_under"], data.made_under.emplace());
+  if (!reader.is_valid) return reject("its \"made_under\" needs numbers by flag and by input");
   if (json.contains("weights_checksum"))
-    knowledge.weights_checksum =
+    data.weights_checksum =
         static_cast<std::uint32_t>(detail::truncate(reader.number(json["weights_checksum"])));
-  if (!reader.is_sound) return reject("its \"weights_checksum\" is no number");
+  if (!reader.is_valid) return reject("its \"weights_checksum\" is no number");
   cause.clear();
   return calibration;
 }

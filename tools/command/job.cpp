@@ -5,7 +5,7 @@
 #include "failure.hpp"
 #include "listings.hpp"
 #include "onnx2lite/analysis/verify.hpp"
-#include "onnx2lite/calibration/raw_pixels.hpp"
+#include "onnx2lite/calibration/sample_checks.hpp"
 #include "onnx2lite/calibration_json.hpp"
 #include "onnx2lite/language/litert_lm_sink.hpp"
 #include "onnx2lite/report.hpp"
@@ -64,7 +64,7 @@ struct Job::Parts final : detail::Observer {
     calibration.method = settings.range_method;
     calibration.corrects_biases = settings.corrects_biases;
     calibration.target_sqnr = settings.target_sqnr;
-    detail::CalibrationAccess::insist(calibration);
+    detail::CalibrationAccess::require_quantization(calibration);
     settings.options.calibration = &calibration;
   }
 
@@ -186,17 +186,19 @@ std::vector<Path> Job::inputs() const {
 std::uint64_t Job::sample_count() const { return parts_->samples.tally->expected; }
 std::string Job::findings() const {
   if (!parts_->settings.options.calibration) return parts_->partitions;
-  const std::uint64_t count = detail::CalibrationAccess::findings(parts_->calibration).samples;
+  const std::uint64_t count = detail::CalibrationAccess::results(parts_->calibration).samples;
   std::string text = parts_->partitions;
   text += count == 0
               ? "  the SQNR was not measured: that takes samples\n"
               : "  used " + std::to_string(count) + (count == 1 ? " sample\n" : " samples\n");
   std::string names;
-  const auto& wide = detail::CalibrationAccess::knowledge(parts_->calibration).recipe.wide;
-  for (const auto& [name, width] : wide) names += (names.empty() ? "" : ", ") + printable(name);
-  if (wide.empty()) return text;
+  const auto& raised = detail::CalibrationAccess::data(parts_->calibration).recipe.raised;
+  for (const auto& [name, precision] : raised)
+    names += (names.empty() ? "" : ", ") + printable(name);
+  if (raised.empty()) return text;
   return text + "  kept in higher precision, " +
-         detail::kWidthNames[static_cast<int>(wide.begin()->second)] + ": " + names + "\n";
+         detail::kHigherPrecisionNames[static_cast<int>(raised.begin()->second)] + ": " + names +
+         "\n";
 }
 
 std::string Job::report() const { return parts_->report.text(); }

@@ -2,21 +2,20 @@
 #pragma once
 
 #include "onnx2lite/analysis/layers.hpp"
-#include "onnx2lite/calibration/islands.hpp"
+#include "onnx2lite/calibration/float_islands.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// Follows one such input to the nodes whose ranges another value would change.
 class ConstantInput {
  public:
-  /// `extremes` go by tensor id.
-  ConstantInput(Graph& graph, int index, Span<const Range> extremes)
+  ConstantInput(Graph& graph, int index, const Extremes& extremes)
       : graph_(graph),
         input_(graph.main.inputs[index]),
         name_(graph.input_ports[index].name),
         extremes_(extremes),
         may_be_mask_(input_.rank() > 1 && product(input_.shape().from(1)) != 1),
-        effects_(graph.arena.array<Effect>(graph.tensor_count)),
+        effects_(graph),
         readers_(graph.arena) {
     mark(input_);
     follow(graph.main);
@@ -40,41 +39,38 @@ class ConstantInput {
       warn(graph_, WarningCode::OptionIgnored,
            {"the samples for ", Quoted{name_}, " are all ", value(),
             ", so the layers after it stay float"});
-    for (Node* node : readers_) {
-      node->lacks_integer_form = true;
-      node->reason = "it depends on an input that is one value in all samples";
-    }
+    for (Node* node : readers_)
+      keep_float_because(*node, "it depends on an input that is one value in all samples");
   }
 
  private:
   enum class Effect : uint8_t {
     None,
-    Mask,   ///< All ones. The zeros that may come are on its grid, and widen no product.
+    Mask,   ///< All ones. The zeros that may come are in its range, and widen no product.
     Count,  ///< The sum of a mask, by which a masked sum is divided.
     UnknownRange
   };
 
-  double value() const { return extremes_[input_->id].low; }
-  Effect effect_on(Value x) const { return x ? effects_[x->id] : Effect::None; }
+  double value() const { return extremes_.get(input_).low; }
 
   void mark(Value x) {
     if (x.type() != Type::Float32) return;
-    const Range seen = x->id < extremes_.size() ? extremes_[x->id] : Range();
+    const Range seen = extremes_.get(x);
     const bool is_mask = may_be_mask_ && seen.low == 1 && seen.high == 1;
-    effects_[x->id] = is_mask ? Effect::Mask : Effect::UnknownRange;
+    effects_[x] = is_mask ? Effect::Mask : Effect::UnknownRange;
   }
 
   bool has_effect(Span<const Value> tensors, Effect effect) const {
-    return any_of(tensors, [&](Value x) { return effect_on(x) == effect; });
+    return any_of(tensors, [&](Value x) { return effects_.get(x) == effect; });
   }
 
   bool is_reached(Span<const Value> tensors) const {
-    return any_of(tensors, [&](Value x) { return effect_on(x) != Effect::None; });
+    return any_of(tensors, [&](Value x) { return effects_.get(x) != Effect::None; });
   }
 
   /// Whether it sums a mask, or moves such a sum or keeps it from 0.
   bool gives_count(const Node& node) const {
-    const Effect effect = effect_on(node.input(0));
+    const Effect effect = effects_.get(node.input(0));
     if (node.is(Builtin::Sum)) return effect == Effect::Mask;
     const bool is_guard =
         is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.rhs().is_constant();
@@ -82,8 +78,8 @@ class ConstantInput {
   }
 
   bool is_masked_mean(const Node& node) const {
-    return node.is(Builtin::Div) && effect_on(node.lhs()) == Effect::None &&
-           effect_on(node.rhs()) == Effect::Count;
+    return node.is(Builtin::Div) && effects_.get(node.lhs()) == Effect::None &&
+           effects_.get(node.rhs()) == Effect::Count;
   }
 
   bool reads_masks_only(const Node& node) const {
@@ -92,7 +88,7 @@ class ConstantInput {
   }
 
   /// Whether the range of the result holds whatever the input is.
-  bool levels(const Node& node) const {
+  bool has_fixed_range(const Node& node) const {
     const auto is_zero = [](Value x) { return x.is_constant() && is_all(x, 0); };
     if (node.is(Builtin::Mul)) return reads_masks_only(node) || any_of(node.inputs, is_zero);
     return node.is(Builtin::Softmax) || (may_be_mask_ && node.is(Builtin::ReduceMax));
@@ -111,24 +107,23 @@ class ConstantInput {
   void follow_reader(Node& node) {
     if (is_masked_mean(node)) return;
     if (gives_count(node)) {
-      effects_[node.output()->id] = Effect::Count;
+      effects_[node.output()] = Effect::Count;
       return;
     }
     const bool applies_mask = node.is(Builtin::Mul) || node.output().type() != Type::Float32;
     const bool is_unharmed = reads_masks_only(node) && (applies_mask || is_rearrangement(node));
     if (!is_unharmed && !stays_float(node) && node.primitive->axes != AxisRule::Transpose)
       readers_.push_back(&node);
-    if (levels(node)) return;
+    if (has_fixed_range(node)) return;
     for (const Value y : node.outputs) mark(y);
   }
 
   void follow_bodies(const Node& node) {
     bool is_carried = is_reached(node.inputs);
     if (!is_carried) {
-      for (const Block* body : node.bodies) {
-        follow(*body);
-        is_carried |= is_reached(body->outputs);
-      }
+      for (const Block* body : node.bodies) follow(*body);
+      is_carried =
+          any_of(node.bodies, [&](const Block* body) { return is_reached(body->outputs); });
     }
     if (!is_carried) return;
     for (const Block* body : node.bodies) {
@@ -141,7 +136,7 @@ class ConstantInput {
   /// Whether a flag asks for integers at an input or output whose range is unknown.
   bool has_integer_port(bool has_scale) const {
     const auto lacks_range = [&](Value x, const Type* asked) {
-      return effect_on(x) == Effect::UnknownRange && asked && !is_float(*asked);
+      return effects_.get(x) == Effect::UnknownRange && asked && !is_float(*asked);
     };
     for (int i = 0; i < graph_.main.outputs.size(); ++i) {
       if (lacks_range(graph_.main.outputs[i],
@@ -167,16 +162,15 @@ class ConstantInput {
   Graph& graph_;
   Value input_;
   std::string_view name_;
-  Span<const Range> extremes_;
-  bool may_be_mask_;       ///< Else it is one number for each sample, such as a factor.
-  Span<Effect> effects_;   ///< By tensor id.
+  const Extremes& extremes_;
+  bool may_be_mask_;  ///< Else it is one number for each sample, such as a factor.
+  TensorMap<Effect> effects_;
   Vector<Node*> readers_;  ///< Those that would be quantized on ranges that do not hold.
 };
 
-/// `extremes` go by tensor id.
-inline void guard_constant_inputs(Graph& graph, Span<const Range> extremes) {
+inline void guard_constant_inputs(Graph& graph, const Extremes& extremes) {
   for (int i = 0; i < graph.main.inputs.size(); ++i) {
-    const Range seen = extremes[graph.main.inputs[i]->id];
+    const Range seen = extremes.get(graph.main.inputs[i]);
     const bool is_state = setting_for(graph.options().states, graph.input_ports[i].name) != nullptr;
     if (seen.is_known() && seen.low == seen.high && !is_state)
       ConstantInput(graph, i, extremes).keep_float_or_refuse();

@@ -1,4 +1,4 @@
-// Evens out the channels of a region, so that a few wide ones do not take the grid of the others.
+// Evens out the channels of a region, so that a few wide ones do not coarsen the scale of all.
 #pragma once
 
 #include "onnx2lite/calibration/regions.hpp"
@@ -17,20 +17,22 @@ class NoiseModel {
         channels_(channels),
         count_(static_cast<int>(channel_count(region.tensors[0]))) {}
 
-  /// False if no choice is worth it. Else the choice is in `scales` and `shifts`.
-  bool choose() {
+  /// With no scales if no choice is worth it.
+  Rescaling choose() const {
     const Span<Range> whole = arena_.array<Range>(count_);
     for (const Value x : region_.tensors) {
-      if (ranges_of(x).empty()) return false;
+      const auto found = channels_.find(x->id);
+      if (found == channels_.end() || found->second.low.empty()) return {};
       for (int c = 0; c < count_ && !regions::precedes_shift(x); ++c)
         whole[c] = whole[c].with(ranges_of(x, c));
     }
     if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
-      return false;
+      return {};
     const Span<double> plain = noises(candidate(whole, 0, false));
+    Rescaling best;
     double least = region_.needs_operators() ? 0.25 : 0.9;
     for (int k = 1; k < (region_.may_shift ? 8 : 4); ++k) {
-      const Choice choice = candidate(whole, k % 4 / 3.0, k >= 4);
+      const Rescaling choice = candidate(whole, k % 4 / 3.0, k >= 4);
       const Span<double> noise = noises(choice);
       double share = 0;
       for (int i = 0; i < noise.size(); ++i) share += noise[i] / plain[i] / noise.size();
@@ -38,21 +40,10 @@ class NoiseModel {
       least = share;
       best = choice;
     }
-    return !best.scales.empty();
+    return best;
   }
-
-  struct Choice {
-    Span<float> scales;
-    Span<float> shifts;
-  };
-  Choice best;
 
  private:
-  Span<const float> ranges_of(Value x) const {
-    const auto found = channels_.find(x->id);
-    return found == channels_.end() ? Span<const float>() : found->second.low;
-  }
-
   Range ranges_of(Value x, int channel) const {
     const ChannelRanges& ranges = channels_.find(x->id)->second;
     const float floor = regions::floor_of(x);
@@ -61,10 +52,11 @@ class NoiseModel {
   }
 
   /// A `strength` of 1 makes all channels as wide, but for some room for what no sample showed.
-  Choice candidate(Span<const Range> whole, double strength, bool shifts) const {
+  Rescaling candidate(Span<const Range> whole, double strength, bool shifts) const {
     constexpr double kRoom = 1.5;
     constexpr double kNarrowest = 1.0 / 1024;
-    const Choice choice{arena_.array<float>(count_), arena_.array<float>(shifts ? count_ : 0)};
+    const Span<float> scales = arena_.array<float>(count_);
+    const Span<float> centres = arena_.array<float>(shifts ? count_ : 0);
     const auto reach = [&](int c) {
       return shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
     };
@@ -78,23 +70,22 @@ class NoiseModel {
       logarithms += reach(c) == 0 ? 0 : std::log(reach(c));
       moved += reach(c) == 0 ? 0 : 1;
     }
-    // A channel that never moved may yet do so. A wider one would take the grid of its readers'
-    // weights.
+    // A channel that never moved may yet do so. A wider one would coarsen its readers' weights.
     const double typical = moved == 0 ? widest : std::exp(logarithms / moved);
     for (int c = 0; c < count_; ++c) {
       const double share = (reach(c) == 0 ? typical : reach(c)) / widest;
       // Float16's few bits leave no trace of how this machine rounds a power.
       const auto scale =
           static_cast<float>(std::clamp(kRoom * std::pow(share, strength), kNarrowest, 1.0));
-      choice.scales[c] = float_from_half(half_from_float(scale));
+      scales[c] = float_from_half(half_from_float(scale));
       // The product before a gate holds them in 8 bits.
-      if (has_gates) choice.scales[c] = std::ceil(choice.scales[c] * 255) / 255;
-      if (shifts) choice.shifts[c] = static_cast<float>((whole[c].low + whole[c].high) / 2);
+      if (has_gates) scales[c] = std::ceil(scales[c] * 255) / 255;
+      if (shifts) centres[c] = static_cast<float>((whole[c].low + whole[c].high) / 2);
     }
-    return choice;
+    return {scales, centres};
   }
 
-  double squared_step(Value x, const Choice& choice) const {
+  double squared_step(Value x, const Rescaling& choice) const {
     Range range{0, 0};
     for (int c = 0; c < count_; ++c) {
       const double shift = choice.shifts.empty() ? 0 : choice.shifts[c];
@@ -104,7 +95,7 @@ class NoiseModel {
     return (range.high - range.low) * (range.high - range.low) / (255.0 * 255);
   }
 
-  double noise_of_sink(const Node& node, const Choice& choice) const {
+  double noise_of_sink(const Node& node, const Rescaling& choice) const {
     const Weighted at = *weighted(node);
     const Value x = node.inputs[at.data];
     const Value weights = node.inputs[at.weights];
@@ -130,7 +121,7 @@ class NoiseModel {
     return squared_step(x, choice) * energy + weight_steps * taps * variance;
   }
 
-  Span<double> noises(const Choice& choice) const {
+  Span<double> noises(const Rescaling& choice) const {
     Vector<double> list(arena_);
     for (const Node* sink : region_.sinks) {
       if (!stays_float(*sink)) list.push_back(noise_of_sink(*sink, choice));
@@ -153,19 +144,16 @@ class NoiseModel {
 };
 
 inline Value list_of(Graph& graph, Span<const float> numbers) {
-  return numbers.empty() ? Value()
-                         : tabulate(graph, Type::Float32, {numbers.size()},
-                                    [&](int64_t i) { return numbers[i]; });
+  return numbers.empty() ? Value() : constant_list(graph, Type::Float32, numbers);
 }
 
 inline Value rescaled(Value weights, int axis, Value factors) {
   if (const Value scaled = scaled_along(weights, axis, factors)) return scaled;
-  Graph& graph = weights.graph();
-  return scaled_along(constant(graph, *weights, *constant_of(graph.arena, elements(weights))), axis,
-                      factors);
+  const Value plain = constant(weights.graph(), weights.type(), weights.shape(), elements(weights));
+  return scaled_along(plain, axis, factors);
 }
 
-inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
+inline void undo_in_weights(Node& sink, Value scales, Span<const float> shifts) {
   const Weighted at = *weighted(sink);
   Value& weights = sink.inputs[at.weights];
   Value& bias = sink.inputs[at.bias];
@@ -175,8 +163,7 @@ inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
     for_each_weight(weights, at.channel_axis, [&](int64_t i, int64_t channel, float weight) {
       sums[channel] += double{weight} * shifts[i % shifts.size()];
     });
-    const Value lost =
-        tabulate(sink.graph(), Type::Float32, {sums.size()}, [&](int64_t i) { return sums[i]; });
+    const Value lost = constant_list(sink.graph(), Type::Float32, sums);
     bias = bias ? bias + lost : lost;
   }
   weights = rescaled(weights, weights.rank() - 1, scales);
@@ -185,7 +172,7 @@ inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
 }  // namespace equalization
 
 /// What a tensor is stored as, if its region is equalized.
-struct Storing {
+struct EqualizedForm {
   const Equalization* equalization = nullptr;
   bool is_shifted = false;
   float floor = -FLT_MAX;
@@ -203,11 +190,12 @@ inline bool suits(const Equalization& choice, const Region& region) {
           (region.may_shift && choice.shifts.size() == choice.scales.size()));
 }
 
-/// Notes it for each of the region's tensors, by id.
-inline void note_storing(const Region& region, const Equalization& choice, Span<Storing> storings) {
+/// Notes it for each of the region's tensors.
+inline void note_forms(const Region& region, const Equalization& choice,
+                       TensorMap<EqualizedForm>& forms) {
   for (const Value x : region.tensors)
-    storings[x->id] = {&choice, !choice.shifts.empty() && !regions::precedes_shift(x),
-                       regions::floor_of(x)};
+    forms[x] = {&choice, !choice.shifts.empty() && !regions::precedes_shift(x),
+                regions::floor_of(x)};
 }
 
 /// Changes the constants around a region. Its tensors then hold ONNX's values rescaled.
@@ -216,7 +204,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   Graph& graph = region.tensors[0].graph();
   const Value scales = list_of(graph, choice.scales);
   const Value shifts = list_of(graph, choice.shifts);
-  for (Node* sink : region.sinks) take_back(*sink, scales, choice.shifts);
+  for (Node* sink : region.sinks) undo_in_weights(*sink, scales, choice.shifts);
   for (Node* sum : region.sums) sum->rhs() = (shifts ? sum->rhs() - shifts : sum->rhs()) / scales;
   for (Node* source : region.sources) {
     const std::optional<Weighted> at = weighted(*source);
@@ -238,25 +226,24 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   }
 }
 
-/// Adds the operators behind inputs and before the readers of reals. `extremes` go by tensor id.
+/// Adds the operators after inputs and before the readers of reals.
 inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* const> regions,
-                           Span<const Storing> storings, Span<const Range> extremes) {
-  const Span<bool> reads_reals = graph.arena.array<bool>(graph.tensor_count);
+                           const TensorMap<EqualizedForm>& forms, const Extremes& extremes) {
+  TensorMap<bool> reads_reals(graph);
   for (const Region* region : regions) {
-    for (const Node* reader : region->real_readers) reads_reals[reader->output()->id] = true;
+    for (const Node* reader : region->real_readers) reads_reals[reader->output()] = true;
   }
   rewrite(graph, [&](Node& node) {
-    const bool takes_reals = reads_reals[node.output()->id];
+    const bool takes_reals = reads_reals[node.output()];
     if (!takes_reals || will_be_float(node)) graph.builder.precision = Precision::Sensitive;
     for (Value& x : node.inputs) {
       const Value old = x;
-      const Equalization* choice =
-          x && x->id < storings.size() ? storings[x->id].equalization : nullptr;
+      const Equalization* choice = forms.get(x).equalization;
       if (!choice || takes_reals == !x->producer) continue;
       const Value scales = equalization::list_of(graph, choice->scales);
       if (takes_reals) {
         x = x * scales;
-        plan.set_range(x, extremes[old->id]);
+        plan.set_range(x, extremes.get(old));
         continue;
       }
       if (!choice->shifts.empty()) x = x - equalization::list_of(graph, choice->shifts);

@@ -9,7 +9,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// Its bins span [-2^exponent, 2^exponent) and merge in pairs when that grows, so the order of the
-/// samples does not matter. Zeros are exact on every grid, and are left out.
+/// samples does not matter. Zeros are exact at every scale, and are left out.
 struct Histogram {
   static constexpr int kBins = 4096;
 
@@ -17,29 +17,22 @@ struct Histogram {
   int exponent = -100;
   std::vector<uint64_t> counts;
 
-  void add(const Array& values) {
+  void add(Span<const float> values) {
     float low = FLT_MAX;
     float high = -FLT_MAX;
-    const auto for_each = [&](auto visit) {
-      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
-           at += sizeof(float))
-        visit(load<float>(at));
-    };
     bool is_finite = true;
-    for_each([&](float x) {
+    for (const float x : values) {
       low = std::min(low, x);
       high = std::max(high, x);
       is_finite &= std::fabs(x) < kAsGoodAsInfinite;
-    });
-    if (values.size() > 0)
-      range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
+    }
+    if (!values.empty()) range = range.with(is_finite ? Range{low, high} : kAllValues);
     if (!range.is_known()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
     const double scale = std::ldexp(kBins, -1 - exponent);
     uint64_t* const bins = counts.data();
-    for_each([&](float x) {
+    for (const float x : values)
       bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
-    });
   }
 
   void add(Histogram other) {

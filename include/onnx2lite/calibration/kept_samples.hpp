@@ -10,9 +10,9 @@ class KeptSamples {
  public:
   struct Entry {
     Sample sample;
-    uint32_t rank = 0;  ///< Those of the highest go first.
-    std::vector<std::optional<std::vector<float>>> outputs =
-        {};  ///< Of the float model, as far as it runs.
+    uint32_t rank = 0;  ///< Those of the highest are dropped first.
+    /// Of the float model, as far as it runs.
+    std::vector<std::optional<std::vector<float>>> outputs = {};
   };
   using List = std::vector<Entry*>;
 

@@ -3,8 +3,8 @@
 // passes.
 #pragma once
 
-#include "onnx2lite/calibration/islands.hpp"
-#include "onnx2lite/calibration/measure.hpp"
+#include "onnx2lite/calibration/float_islands.hpp"
+#include "onnx2lite/calibration/range_watcher.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -17,7 +17,7 @@ struct Region {
   Vector<Node*> sinks;         ///< Have weights.
   Vector<Node*> sums;          ///< Add a constant within it.
   Vector<Node*> real_readers;  ///< Floats and gates. An operator takes the factor back for them.
-  bool is_sound = true;
+  bool can_rescale = true;
   bool may_shift = true;
 
   bool needs_operators() const {
@@ -52,16 +52,21 @@ inline int gate_of(const Node& node) {
   if (!node.is(Builtin::Mul)) return -1;
   const bool is_first = node.lhs().made_by(Builtin::Logistic);
   const bool is_second = node.rhs().made_by(Builtin::Logistic);
-  return is_first == is_second || node.inputs[is_first ? 1 : 0]->constant ? -1 : is_first ? 0 : 1;
+  if (is_first == is_second || (is_first ? node.rhs() : node.lhs())->constant) return -1;
+  return is_first ? 0 : 1;
+}
+
+/// The LOGISTIC of x * sigmoid(x), if nothing else reads `x`; else null.
+inline const Node* gate_of_swish(Value x) {
+  if (x->uses != 2 || !x->reader || !x->reader->is(Builtin::Logistic)) return nullptr;
+  const Node* product = x->reader->output()->reader;
+  return product && product->is(Builtin::Mul) && contains(product->inputs, x) ? x->reader : nullptr;
 }
 
 /// Below this, no reader tells the values of `x` apart.
 inline float floor_of(Value x) {
-  const Node* gate =
-      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
-  const Node* product = gate && gate->output()->uses == 1 ? gate->output()->reader : nullptr;
-  return product && product->is(Builtin::Mul) && contains(product->inputs, x) ? kSwishFloor
-                                                                              : -FLT_MAX;
+  const Node* gate = gate_of_swish(x);
+  return gate && gate->output()->uses == 1 ? kSwishFloor : -FLT_MAX;
 }
 
 /// Whether each channel of the result comes from the same channel of the data.
@@ -116,17 +121,17 @@ class Finder {
     });
     for (const Value x : graph_.main.inputs) {
       of(x).tensors.push_back(x);
-      of(x).is_sound &= is_float_input(x) && channel_count(x) > 1;
+      of(x).can_rescale &= is_float_input(x) && channel_count(x) > 1;
     }
     for_each_node(graph_.main, [&](Node& node) { add(node); });
     exclude(graph_.main.outputs);
-    Vector<Region*> sound(graph_.arena);
+    Vector<Region*> usable(graph_.arena);
     for (Region* region : all_) {
-      if (region->is_sound && !region->tensors.empty() &&
+      if (region->can_rescale && !region->tensors.empty() &&
           region->tensors[0].type() == Type::Float32)
-        sound.push_back(region);
+        usable.push_back(region);
     }
-    return sound;
+    return usable;
   }
 
  private:
@@ -149,7 +154,7 @@ class Finder {
   }
 
   void exclude(Span<const Value> tensors) {
-    for (const Value x : tensors) of(x).is_sound = false;
+    for (const Value x : tensors) of(x).can_rescale = false;
   }
 
   void add(Node& node) {
@@ -161,7 +166,7 @@ class Finder {
     if (node.precision == Precision::Exact) {  // A factor and its inverse would change last bits.
       exclude(node.outputs);
       for (const Value x : node.inputs) {
-        if (x && !x->constant) of(x).is_sound = false;
+        if (x && !x->constant) of(x).can_rescale = false;
       }
     }
     Region& made = of(node.output());
@@ -189,7 +194,7 @@ class Finder {
     } else if (!contains(region.real_readers, &node)) {
       region.real_readers.push_back(&node);
       region.may_shift = false;
-      region.is_sound &=
+      region.can_rescale &=
           node.is(Builtin::Logistic) || (will_be_float(node) && may_keep_floats(graph_));
     }
   }
@@ -201,7 +206,5 @@ class Finder {
 };
 
 }  // namespace regions
-
-inline Span<Region*> find_regions(Graph& graph) { return regions::Finder(graph).run(); }
 
 ONNX2LITE_DETAIL_END

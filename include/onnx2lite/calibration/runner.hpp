@@ -9,26 +9,29 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// A refusal that has been caught, so that code with ordinary containers can hand it on.
-struct Trouble {
+/// The first refusal, caught so that code with ordinary containers can hand it on.
+struct FirstFailure {
   ErrorCode code = ErrorCode::InvalidOption;
   std::string cause;
 
   explicit operator bool() const { return !cause.empty(); }
 
-  /// The first one counts.
-  void note(const Failure& failure, const std::string& prefix = {}) {
-    if (!*this) *this = {failure.code, prefix + std::string(failure.cause)};
+  /// Runs `work` unless there has been a failure. False if there is one afterwards.
+  template <class Work>
+  bool attempt(Arena& arena, const Work& work) {
+    if (!*this && !arena.attempt(work))
+      *this = {arena.failure().code, std::string(arena.failure().cause)};
+    return !*this;
   }
 };
 
 /// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
-class Recycler final : public Allocator {
+class RecyclingAllocator final : public Allocator {
  public:
-  Recycler() = default;
-  Recycler(const Recycler&) = delete;
-  Recycler& operator=(const Recycler&) = delete;
-  ~Recycler() {
+  RecyclingAllocator() = default;
+  RecyclingAllocator(const RecyclingAllocator&) = delete;
+  RecyclingAllocator& operator=(const RecyclingAllocator&) = delete;
+  ~RecyclingAllocator() {
     drop(stale_);
     drop(fresh_);
   }
@@ -79,8 +82,8 @@ class Watcher {
 class Runner {
  public:
   /// With states, the samples are one sequence.
-  Runner(Span<const State> states, unsigned threads, Trouble& trouble)
-      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), trouble_(trouble) {}
+  Runner(Span<const State> states, unsigned threads, FirstFailure& failure)
+      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), failure_(failure) {}
 
   std::size_t threads() const { return workers_.size(); }
 
@@ -89,22 +92,21 @@ class Runner {
   void run(const Graph& graph, Next next, std::vector<SomeWatcher>& watchers) {
     program_memory_.begin_run();
     Arena arena(&program_memory_);
-    if (!arena.attempt([&] { program_ = arena.make(interpreter::Program(graph, arena)); }))
-      trouble_.note(arena.failure());
+    failure_.attempt(arena, [&] { program_ = arena.make(interpreter::Program(graph, arena)); });
     workers_[0].carried = {};
-    for (std::size_t done = 0, count = threads(); !trouble_ && count == threads(); done += count) {
+    for (std::size_t done = 0, count = threads(); !failure_ && count == threads(); done += count) {
       for (count = 0; count < threads() && next(workers_[count].sample);) {
         watchers[count].sample = done + count;
         ++count;
       }
-      if (trouble_) return;
+      if (failure_) return;
       std::vector<std::thread> others;
       for (std::size_t i = 1; i < count; ++i)
         others.emplace_back([&, i] { work(workers_[i], watchers[i]); });
       if (count > 0) work(workers_[0], watchers[0]);
       for (std::thread& thread : others) thread.join();
       for (std::size_t i = 0; i < count; ++i) {
-        if (!trouble_) trouble_ = std::exchange(workers_[i].trouble, {});
+        if (!failure_) failure_ = std::exchange(workers_[i].failure, {});
         watchers[i].conclude();
       }
     }
@@ -114,16 +116,16 @@ class Runner {
   struct Worker {
     Sample sample;
     Sample carried;  ///< The states that the last run left.
-    Recycler memory;
-    Trouble trouble;
+    RecyclingAllocator memory;
+    FirstFailure failure;
   };
 
   void work(Worker& worker, Watcher& watcher) const {
     worker.memory.begin_run();
     Arena arena(&worker.memory);
-    if (!arena.attempt([&] { run_once(worker, watcher, arena); }))
-      worker.trouble.note({ErrorCode::InvalidOption, arena.failure().cause},
-                          "sample " + std::to_string(watcher.sample) + ": ");
+    if (!worker.failure.attempt(arena, [&] { run_once(worker, watcher, arena); }))
+      worker.failure = {ErrorCode::InvalidOption,
+                        "sample " + std::to_string(watcher.sample) + ": " + worker.failure.cause};
     if (!states_.empty()) worker.carried = worker.sample;
   }
 
@@ -133,7 +135,6 @@ class Runner {
       if (tensor.type() != Type::Float32) return;
       reader ? watcher.see_input(arena, *reader, value) : watcher.see_tensor(arena, tensor, value);
     };
-    interpreter::Interpreter interpreter(*program_, arena, watch);
     const Span<Value> inputs = arena.copy(main.inputs);
     for (int i = 0; i < inputs.size(); ++i) {
       const bool is_carried = !worker.carried.bytes.empty() &&
@@ -141,9 +142,9 @@ class Runner {
       const Sample& sample = is_carried ? worker.carried : worker.sample;
       const Shape& shape = sample.shapes.data()[i];
       const Array array(inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data());
-      inputs[i] = interpreter.make(inputs[i], shape, constant_of(arena, array));
+      inputs[i] = interpreter::held_as(arena, inputs[i], shape, constant_of(arena, array));
     }
-    const Span<Value> outputs = interpreter.run(main, inputs);
+    const Span<Value> outputs = interpreter::Interpreter(*program_, arena, watch).run(main, inputs);
     watcher.see_outputs(arena, outputs);
     for (const State& state : states_) {
       const Value y = outputs[state.output];
@@ -159,8 +160,8 @@ class Runner {
 
   Span<const State> states_;
   std::vector<Worker> workers_;
-  Trouble& trouble_;
-  Recycler program_memory_;
+  FirstFailure& failure_;
+  RecyclingAllocator program_memory_;
   const interpreter::Program* program_ = nullptr;
 };
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "onnx2lite/api/result.hpp"
-#include "onnx2lite/calibration/raw_pixels.hpp"
-#include "onnx2lite/calibration/variation.hpp"
+#include "onnx2lite/calibration/sample_checks.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"
 
@@ -30,6 +30,29 @@ using SampleSource = std::function<std::vector<SampleArray>(View<TensorDescripti
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Whether positions along the open first axis of an input influence each other. That tells a
+/// length, such as time, from a batch.
+inline bool mixes_rows(Graph& graph, Value input) {
+  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
+  if (!rows) return false;
+  const auto depends = [&](Dim size) {
+    bool found = false;
+    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
+    return found;
+  };
+  bool mixes = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
+    const Shape& shape = node.output().shape();
+    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
+    if (node.has_option(option::kStrideH)) axes = {1, 2};
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
+    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
+             std::count_if(shape.begin(), shape.end(), depends) > 1;
+  });
+  return mixes;
+}
+
 /// The inputs of one run, in the graph's types and layout.
 struct Sample {
   std::vector<Shape> shapes;
@@ -38,27 +61,33 @@ struct Sample {
 
 class SampleReader {
  public:
-  /// `are_sequences` goes by input; see TensorDescription::is_sequence. Samples `must_vary` if
-  /// anything is chosen by them.
-  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states,
-               Span<const bool> are_sequences, bool must_vary)
-      : graph_(graph), source_(source), states_(states), must_vary_(must_vary) {
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      sizes_.emplace_back();
+  /// Samples `must_vary` if anything is chosen by them.
+  SampleReader(Graph& graph, const SampleSource& source, bool must_vary)
+      : graph_(graph),
+        source_(source),
+        must_vary_(must_vary),
+        inputs_(graph.arena),
+        variations_(static_cast<std::size_t>(graph.main.inputs.size())) {}
+
+  /// Comes first, and may refuse.
+  void describe_inputs() {
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Value x = graph_.main.inputs[i];
+      Vector<int32_t> sizes(graph_.arena);
       for (const Dim dim : declared(i))
-        sizes_.back().push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-      inputs_.push_back({graph.input_ports[i].name,
-                         graph.main.inputs[i].type(),
-                         {sizes_.back().data(), sizes_.back().size()}});
-      inputs_.back().is_sequence = are_sequences[i];
+        sizes.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+      inputs_.push_back({graph_.input_ports[i].name,
+                         x.type(),
+                         {sizes.data(), static_cast<std::size_t>(sizes.size())}});
+      inputs_.back().is_sequence = mixes_rows(graph_, x);
     }
-    variations_.resize(inputs_.size());
   }
 
   /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
   bool next(Arena& arena, Sample& sample) {
+    const std::size_t input_count = variations_.size();
     if (position_ == count_) {
-      arrays_ = source_({inputs_.data(), inputs_.size()});
+      arrays_ = source_({inputs_.data(), input_count});
       if (arrays_.empty()) {
         if (!is_one_flat_sample()) check_values(arena);
         return false;
@@ -66,8 +95,8 @@ class SampleReader {
       position_ = 0;
       count_ = -1;
     }
-    sample.shapes.resize(inputs_.size());
-    sample.bytes.resize(inputs_.size());
+    sample.shapes.resize(input_count);
+    sample.bytes.resize(input_count);
     for (int i = 0; i < graph_.main.inputs.size(); ++i)
       read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
     ++position_;
@@ -83,7 +112,7 @@ class SampleReader {
 
  private:
   bool is_state(int input) const {
-    return any_of(states_, [&](State state) { return state.input == input; });
+    return setting_for(graph_.options().states, graph_.input_ports[input].name) != nullptr;
   }
 
   void check_values(Arena& arena) const {
@@ -98,7 +127,6 @@ class SampleReader {
   /// One value gives no range, and the file would be right for that value alone. Beside inputs
   /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
   void require_variation(Arena& arena, int input) const {
-    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
     const bool any_varies = any_of(variations_, [](const Variation& other) {
       return other.has_several_values() && other.flat_channels() == 0;
     });
@@ -106,12 +134,12 @@ class SampleReader {
     const Quoted name{graph_.input_ports[input].name};
     if (seen.is_one_value() && !any_varies)
       refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all ", seen.range().low, kAdvice});
+             {"the samples for ", name, " are all ", seen.range().low, kUseRealSamples});
     const bool is_one_colour = seen.flat_channels() == 3;
     if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
         (is_one_colour || !any_varies))
       refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all one value in each channel", kAdvice});
+             {"the samples for ", name, " are all one value in each channel", kUseRealSamples});
   }
 
   Axes layout_of(int input) const {
@@ -167,7 +195,7 @@ class SampleReader {
     for (const int64_t size : array->shape) given.push_back(size);
     if (product(given) == 0) fail({"are empty"});
     const std::optional<Shape> single =
-        sample_shape(given, declared(input), inputs_.data()[input].is_sequence);
+        sample_shape(given, declared(input), inputs_[input].is_sequence);
     const bool looks_channels_last =
         !single && given.size() > 2 &&
         sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
@@ -213,10 +241,8 @@ class SampleReader {
 
   Graph& graph_;
   const SampleSource& source_;
-  Span<const State> states_;
   bool must_vary_;
-  std::vector<std::vector<int32_t>> sizes_;
-  std::vector<TensorDescription> inputs_;
+  Vector<TensorDescription> inputs_;
   std::vector<Variation> variations_;
   std::vector<SampleArray> arrays_;
   int64_t position_ = 0;

@@ -25,7 +25,7 @@ struct Rounding {
 
 struct TensorStatistics {
   Histogram histogram;
-  Histogram equalized;        ///< The same behind its Equalization.
+  Histogram equalized;        ///< The same after its Equalization.
   Equalization equalization;  ///< On the first of the tensors that share it.
   double terms = 0;           ///< For the result of a sum; see summed_terms().
 
@@ -38,29 +38,30 @@ struct TensorStatistics {
 /// By a name that stays the same from one conversion of a model to the next.
 using Statistics = std::map<std::string, TensorStatistics>;
 
-/// What a node has in the place of the mode's own precision.
-enum class Width { Int16, WeightsAlone, Float };
-inline constexpr const char* kWidthNames[] = {"int16", "int8 weights", "float"};
+/// What a node gets in the place of the mode's own precision.
+enum class HigherPrecision { Int16, Int8Weights, Float };
+inline constexpr const char* kHigherPrecisionNames[] = {"int16", "int8 weights", "float"};
 
 /// The choices that have measured best.
 struct Recipe {
-  bool widens_islands = false;
-  bool widens_attention = false;
-
+  bool grows_float_islands = false;  ///< See grow_float_islands().
+  bool keeps_attention_float = false;
   bool equalizes = false;
   bool rounds_adaptively = false;
-  std::map<std::string, Width, std::less<>> wide;  ///< By the name of the ONNX node.
-  std::optional<double> target_sqnr;               ///< What `wide` was chosen for.
+  std::map<std::string, HigherPrecision, std::less<>> raised;  ///< By the name of the ONNX node.
+  std::optional<double> target_sqnr;                           ///< What `raised` was chosen for.
 };
 
+using TensorKeys = std::vector<std::pair<Value, std::string>>;
+
 /// Names each float tensor after its ONNX value, else after its node.
-inline std::map<int, std::string> statistics_keys(const Graph& graph) {
-  std::map<int, std::string> keys;
+inline TensorKeys statistics_keys(const Graph& graph) {
+  TensorKeys keys;
   std::map<std::string, int> repeats;
   const auto add = [&](Value x, std::string key) {
     if (x.type() != Type::Float32) return;
     const int repeat = repeats[key]++;
-    keys[x->id] = repeat == 0 ? key : key.append("#").append(std::to_string(repeat));
+    keys.emplace_back(x, repeat == 0 ? key : key.append("#").append(std::to_string(repeat)));
   };
   for (int i = 0; i < graph.main.inputs.size(); ++i)
     add(graph.main.inputs[i], std::string(graph.input_ports[i].name));

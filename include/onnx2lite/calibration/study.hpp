@@ -2,128 +2,120 @@
 // No refusal passes through here, so it may hold ordinary containers.
 #pragma once
 
-#include "onnx2lite/calibration/batch_axis.hpp"
-#include "onnx2lite/calibration/search.hpp"
+#include <array>
+
+#include "onnx2lite/calibration/precision_search.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// What the converter has to tell of a study.
-struct Findings {
+struct StudyResults {
   uint64_t samples = 0;
   bool is_one_flat_sample = false;  ///< It tells nothing of any range.
   Errors errors;
-  std::vector<Layer> culprits;  ///< Only if an output is poor.
-  Trouble trouble;
+  std::vector<Layer> sensitive_layers;  ///< Only if an output is poor.
+  FirstFailure failure;
 };
 
 /// Below this SQNR in dB, an output is mostly of no use.
 inline constexpr double kPoorSqnr = 15;
 
-/// Gathers the equalized histograms and the products of inputs, in one run of the kept samples.
+/// Gathers the equalized histograms and the Gram matrices, in one run of the kept samples.
 class TuningWatcher final : public Watcher {
  public:
-  /// Samples from `first_fitted` on count for the products.
-  TuningWatcher(Span<const Storing> storings, std::size_t first_fitted,
-                std::map<int, InputProducts>& totals)
-      : storings_(storings), first_fitted_(first_fitted), totals_(&totals) {}
+  /// Samples from `first_fitted` on count for the matrices.
+  TuningWatcher(const TensorMap<EqualizedForm>& forms, std::size_t first_fitted,
+                std::map<int, GramMatrices>& totals)
+      : forms_(&forms), first_fitted_(first_fitted), totals_(&totals) {}
 
   void see_tensor(Arena& arena, Value tensor, Value value) override {
-    const Storing storing = storings_[tensor->id];
-    if (!storing.equalization) return;
-    const Array stored = Array::allocate(arena, Type::Float32, value.size().number());
-    read(*value->constant, 0, stored);
+    const EqualizedForm form = forms_->get(tensor);
+    if (!form.equalization) return;
+    const Span<float> stored = new_floats(arena, value.size().number());
+    read(*value->constant, 0, array_of(stored));
     const std::size_t channels = channel_count(tensor);
-    for (float *x = interpreter::floats_of(stored), *end = x + stored.size(); x != end;
-         x += channels) {
-      for (std::size_t c = 0; c < channels; ++c) x[c] = storing(x[c], c);
+    for (float* x = stored.begin(); x != stored.end(); x += channels) {
+      for (std::size_t c = 0; c < channels; ++c) x[c] = form(x[c], c);
     }
     histograms[tensor->id].add(stored);
   }
 
   void see_input(Arena& arena, const Node& reader, Value value) override {
     if (sample >= first_fitted_ && WeightMatrix::exists(reader) && value.size() != 0)
-      add_input_products(arena, reader, value, products_[reader.output()->id]);
+      add_to_grams(arena, reader, value, grams_[reader.output()->id]);
   }
 
   void conclude() override {
-    for (auto& [id, products] : products_) {
-      if (products.rows > 0) (*totals_)[id].take(products);
+    for (auto& [id, grams] : grams_) {
+      if (grams.rows > 0) (*totals_)[id].take(grams);
     }
   }
 
   std::map<int, Histogram> histograms;
 
  private:
-  Span<const Storing> storings_;
+  const TensorMap<EqualizedForm>* forms_;
   std::size_t first_fitted_;
-  std::map<int, InputProducts>* totals_;
-  std::map<int, InputProducts> products_;
+  std::map<int, GramMatrices>* totals_;
+  std::map<int, GramMatrices> grams_;
 };
 
 class Study {
  public:
-  Study(Graph& graph, Span<const State> states, unsigned threads, Knowledge& knowledge,
-        Findings& findings)
+  Study(Graph& graph, Span<const State> states, unsigned threads, CalibrationData& data,
+        StudyResults& results)
       : graph_(graph),
-        states_(states),
-        knowledge_(knowledge),
-        findings_(findings),
-        trouble_(findings.trouble),
-        runner_(states, threads, trouble_),
+        data_(data),
+        results_(results),
+        failure_(results.failure),
+        runner_(states, threads, failure_),
         samples_(!states.empty()),
-        trials_(graph, knowledge, runner_, trouble_) {}
+        trials_(graph, data, runner_, failure_) {}
 
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options().quantize);
     read(source, needs_ranges, needs_ranges || target);
-    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
+    if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
-    Search search(graph_, trials_, samples_, recipe);
+    PrecisionSearch search(graph_, trials_, samples_, recipe);
     if (target) {
-      if (const std::optional<Recipe> found = search.reach(*target)) {
-        recipe = *found;
-      } else {
-        refuse_target(*target, search.best_db());
-      }
+      const std::optional<Recipe> found = search.recipe_reaching(*target);
+      if (!found) return refuse_target(*target, search.best_db());
+      recipe = *found;
     }
-    findings_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
-    if (!target && findings_.errors.least_db() < kPoorSqnr) findings_.culprits = search.culprits();
-    knowledge_.recipe = recipe;
+    results_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
+    if (!target && results_.errors.least_db() < kPoorSqnr)
+      results_.sensitive_layers = search.sensitive_layers();
+    data_.recipe = recipe;
   }
 
  private:
   void refuse_target(double target, double best) {
-    Arena arena(nullptr);
-    const bool is_written = arena.attempt([&] {
-      refuse(
-          arena, ErrorCode::InvalidOption,
-          {"an SQNR of ", target, " dB is out of reach; the best was ", std::floor(best * 10) / 10,
-           " dB",
-           graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : ""});
+    const char* advice =
+        graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : "";
+    failure_.attempt(graph_.arena, [&] {
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"an SQNR of ", target, " dB is out of reach; the best was ",
+              std::floor(best * 10) / 10, " dB", advice});
     });
-    if (!is_written) trouble_.note(arena.failure());
   }
 
   bool read_one(SampleReader& reader, Sample& sample) {
     Arena arena(nullptr);
     bool has_one = false;
-    if (!arena.attempt([&] { has_one = reader.next(arena, sample); }))
-      trouble_.note(arena.failure());
+    failure_.attempt(arena, [&] { has_one = reader.next(arena, sample); });
     if (has_one) samples_.add(sample);
-    findings_.samples = samples_.seen();
-    findings_.is_one_flat_sample = reader.is_one_flat_sample();
-    if (const auto& progress = graph_.options().progress;
-        has_one && progress && !progress({"calibrate", samples_.seen(), 0}))
-      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
-    return has_one && !trouble_;
+    results_.samples = samples_.seen();
+    results_.is_one_flat_sample = reader.is_one_flat_sample();
+    return has_one && failure_.attempt(graph_.arena, [&] {
+      report_progress(graph_, "calibrate", samples_.seen(), 0);
+    });
   }
 
   void read(const SampleSource& source, bool needs_ranges, bool must_vary) {
-    Span<bool> are_sequences;
-    if (!graph_.arena.attempt([&] { are_sequences = sequence_inputs(graph_); }))
-      return trouble_.note(graph_.arena.failure());
-    SampleReader reader(graph_, source, states_, are_sequences, must_vary);
+    SampleReader reader(graph_, source, must_vary);
+    if (!failure_.attempt(graph_.arena, [&] { reader.describe_inputs(); })) return;
     const auto next = [&](Sample& sample) { return read_one(reader, sample); };
     if (!needs_ranges) {
       for (Sample sample; next(sample);) continue;
@@ -132,12 +124,12 @@ class Study {
     std::map<int, TensorStatistics> totals;
     std::vector<RangeWatcher> watchers(runner_.threads(), RangeWatcher(totals));
     runner_.run(graph_, next, watchers);
-    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
+    if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
-    knowledge_.made_under = conditions_of(graph_);
-    if (!graph_.arena.attempt([&] { count_terms(totals); })) trouble_.note(graph_.arena.failure());
-    keys_ = statistics_keys(graph_);
-    for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
+    data_.made_under = conditions_of(graph_);
+    failure_.attempt(graph_.arena, [&] { count_terms(totals); });
+    for (const auto& [x, key] : statistics_keys(graph_))
+      statistics_[x->id] = &(data_.statistics[key] = std::move(totals[x->id]));
   }
 
   void count_terms(std::map<int, TensorStatistics>& totals) const {
@@ -156,13 +148,13 @@ class Study {
     const KeptSamples::List few = samples_.few(work < kQuickToRun ? 2 : 4);
     Recipe best;
     trials_.expect(6);
-    double least = trials_.total(best, few).harm();
+    double least = trials_.total(best, few).noise();
     const auto consider = [&](bool Recipe::*method, double share) {
       Recipe recipe = best;
       recipe.*method = true;
-      const double harm = trials_.total(recipe, few).harm();
-      if (!(harm < least * share)) return;
-      least = harm;
+      const double noise = trials_.total(recipe, few).noise();
+      if (!(noise < least * share)) return;
+      least = noise;
       best = recipe;
     };
     bool has_islands = false;
@@ -172,14 +164,14 @@ class Study {
       has_attention |= node.is(Builtin::BatchMatMul) && is_attention(node);
     });
     // More float operators must be worth a decibel.
-    if (has_islands && may_keep_floats(graph_)) consider(&Recipe::widens_islands, 0.8);
-    if (has_attention && may_keep_floats(graph_)) consider(&Recipe::widens_attention, 0.8);
-    knowledge_.recipe = best;
+    if (has_islands && may_keep_floats(graph_)) consider(&Recipe::grows_float_islands, 0.8);
+    if (has_attention && may_keep_floats(graph_)) consider(&Recipe::keeps_attention_float, 0.8);
+    data_.recipe = best;
     if (tune()) consider(&Recipe::equalizes, 1);
     // It lowers each layer's own error, so a small loss on few samples is chance.
-    if (!knowledge_.products.empty()) consider(&Recipe::rounds_adaptively, 1.1);
-    knowledge_.products.clear();
-    for (auto& [key, tensor] : knowledge_.statistics) {
+    if (!data_.grams.empty()) consider(&Recipe::rounds_adaptively, 1.1);
+    data_.grams.clear();
+    for (auto& [key, tensor] : data_.statistics) {
       if (!best.equalizes) {
         tensor.equalization = {};
         tensor.equalized = {};
@@ -192,53 +184,55 @@ class Study {
   /// Chooses the equalizations, and gathers what they and the rounding need. False if there is
   /// none.
   bool tune() {
-    Span<Storing> storings;
-    if (!graph_.arena.attempt([&] { storings = choose_equalizations(); }))
-      trouble_.note(graph_.arena.failure());
-    std::map<int, InputProducts> products;
+    std::optional<TensorMap<EqualizedForm>> forms;
+    if (!failure_.attempt(graph_.arena, [&] { forms = choose_equalizations(); })) return false;
+    std::map<int, GramMatrices> grams;
     const KeptSamples::List all = samples_.all();
-    std::vector<TuningWatcher> watchers(
-        runner_.threads(), {storings, all.size() - samples_.fitted().size(), products});
+    std::vector<TuningWatcher> watchers(runner_.threads(),
+                                        {*forms, all.size() - samples_.fitted().size(), grams});
     runner_.run(graph_, each_of(all), watchers);
-    if (trouble_) return false;
-    for (auto& [id, sums] : products) knowledge_.products[keys_[id]] = std::move(sums);
+    if (failure_) return false;
+    for (auto& [id, sums] : grams) data_.grams[statistics_[id]] = std::move(sums);
     for (TuningWatcher& watcher : watchers) {
       for (auto& [id, histogram] : watcher.histograms)
-        knowledge_.statistics[keys_[id]].equalized.add(std::move(histogram));
+        statistics_[id]->equalized.add(std::move(histogram));
     }
     // The samples that were not kept may have reached further.
-    for (const auto& [id, ranges] : channels_) {
-      for (std::size_t c = 0; storings[id].equalization && c < ranges.low.size(); ++c) {
-        const float ends[] = {storings[id](ranges.low[c], c), storings[id](ranges.high[c], c)};
-        knowledge_.statistics[keys_[id]].equalized.add(
-            Array(Type::Float32, 2, reinterpret_cast<const uint8_t*>(ends)));
-      }
+    bool has_any = false;
+    for (const auto& [x, key] : data_.keys) {
+      const EqualizedForm form = forms->get(x);
+      if (!form.equalization) continue;
+      has_any = true;
+      const ChannelRanges& ranges = channels_[x->id];
+      for (std::size_t c = 0; c < ranges.low.size(); ++c)
+        statistics_[x->id]->equalized.add(
+            std::array{form(ranges.low[c], c), form(ranges.high[c], c)});
     }
-    return any_of(storings, [](Storing storing) { return storing.equalization; });
+    return has_any;
   }
 
-  Span<Storing> choose_equalizations() {
-    const Span<Storing> storings = graph_.arena.array<Storing>(graph_.tensor_count);
-    for (const Region* region : Preparation(graph_, knowledge_).regions()) {
-      equalization::NoiseModel model(graph_.arena, *region, channels_);
-      if (!model.choose()) continue;
-      Equalization& choice = knowledge_.statistics[keys_[region->tensors[0]->id]].equalization;
-      choice.scales.assign(model.best.scales.begin(), model.best.scales.end());
-      choice.shifts.assign(model.best.shifts.begin(), model.best.shifts.end());
-      note_storing(*region, choice, storings);
+  TensorMap<EqualizedForm> choose_equalizations() {
+    TensorMap<EqualizedForm> forms(graph_);
+    for (const Region* region : Preparation(graph_, data_).regions()) {
+      const Rescaling best = equalization::NoiseModel(graph_.arena, *region, channels_).choose();
+      if (best.scales.empty()) continue;
+      Equalization& choice = statistics_[region->tensors[0]->id]->equalization;
+      choice.scales.assign(best.scales.begin(), best.scales.end());
+      choice.shifts.assign(best.shifts.begin(), best.shifts.end());
+      note_forms(*region, choice, forms);
     }
-    return storings;
+    return forms;
   }
 
   Graph& graph_;
-  Span<const State> states_;
-  Knowledge& knowledge_;
-  Findings& findings_;
-  Trouble& trouble_;
+  CalibrationData& data_;
+  StudyResults& results_;
+  FirstFailure& failure_;
   Runner runner_;
   KeptSamples samples_;
   Trials trials_;
-  std::map<int, std::string> keys_;
+  // By tensor id.
+  std::map<int, TensorStatistics*> statistics_;
   std::map<int, ChannelRanges> channels_;
 };
 

@@ -15,12 +15,12 @@ class Errors {
 
   explicit Errors(std::size_t outputs = 0) : sums_(outputs) {}
 
-  void add(std::size_t output, const std::vector<float>& expected, const float* actual,
-           std::size_t count) {
+  void add(std::size_t output, Span<const float> expected, Span<const float> actual) {
     Sums& sums = sums_[output];
     sums.is_measured = true;
-    if (count != expected.size()) sums.noise = HUGE_VAL;
-    for (std::size_t i = 0; count == expected.size() && i < count; ++i) {
+    const bool has_same_size = actual.size() == expected.size();
+    if (!has_same_size) sums.noise = HUGE_VAL;
+    for (int i = 0; has_same_size && i < actual.size(); ++i) {
       const double right = expected[i];
       // Masks and infinities that agree would drown out every error beside them.
       if (!(std::fabs(right) < 1e30) && (right == actual[i] || std::isnan(right))) continue;
@@ -37,11 +37,10 @@ class Errors {
     }
   }
 
-  /// Nothing for an output behind an operator that the interpreter lacks.
+  /// Nothing for an output after an operator that the interpreter lacks.
   std::optional<double> sqnr_db(std::size_t output) const {
-    return output < sums_.size() && sums_[output].is_measured
-               ? std::optional(decibels(sums_[output].share()))
-               : std::nullopt;
+    if (output >= sums_.size() || !sums_[output].is_measured) return {};
+    return std::min(-10 * std::log10(sums_[output].share()), kExact);
   }
 
   /// The output that is furthest off.
@@ -54,7 +53,7 @@ class Errors {
   double least_db() const { return sqnr_db(worst()).value_or(kExact); }
 
   /// Noise over signal, summed over the outputs. That of separate roundings adds up.
-  double harm() const {
+  double noise() const {
     double total = 0;
     for (const Sums& sums : sums_) total += sums.share();
     return total;
@@ -68,8 +67,6 @@ class Errors {
 
     double share() const { return noise == 0 ? 0 : noise / signal < 1e20 ? noise / signal : 1e20; }
   };
-
-  static double decibels(double share) { return std::min(-10 * std::log10(share), kExact); }
 
   std::vector<Sums> sums_;
 };
@@ -87,11 +84,9 @@ class OutputWatcher final : public Watcher {
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const Value y = values.data()[i];
       if (!y) continue;
-      const Array array = dense(arena, *y->constant, Type::Float32);
-      const float* actual = interpreter::aligned_floats(arena, array);
-      if (is_first) expected[i].emplace(actual, actual + array.size());
-      if (expected[i])
-        (*errors_)[sample].add(i, *expected[i], actual, static_cast<std::size_t>(array.size()));
+      const Span<const float> actual = floats_in(arena, *y->constant);
+      if (is_first) expected[i].emplace(actual.begin(), actual.end());
+      if (expected[i]) (*errors_)[sample].add(i, *expected[i], actual);
     }
   }
 
@@ -102,12 +97,8 @@ class OutputWatcher final : public Watcher {
 
 class Trials final : private Calibrator {
  public:
-  Trials(const Graph& graph, Knowledge& knowledge, Runner& runner, Trouble& trouble)
-      : graph_(graph),
-        options_(graph.options()),
-        knowledge_(knowledge),
-        runner_(runner),
-        trouble_(trouble) {
+  Trials(Graph& graph, CalibrationData& data, Runner& runner, FirstFailure& failure)
+      : graph_(graph), options_(graph.options()), data_(data), runner_(runner), failure_(failure) {
     options_.calibration = this;
     options_.allocator = &memory_;
     options_.progress = nullptr;
@@ -119,15 +110,14 @@ class Trials final : private Calibrator {
 
   /// The errors on each sample.
   std::vector<Errors> each(const Recipe& recipe, const KeptSamples::List& samples) {
-    if (const auto& progress = graph_.options().progress;
-        progress && !progress({"measure", done_++, expected_}))
-      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
-    if (trouble_) return std::vector<Errors>(samples.size(), none());
-    knowledge_.recipe = recipe;
+    if (!failure_.attempt(graph_.arena,
+                          [&] { report_progress(graph_, "measure", done_++, expected_); }))
+      return std::vector<Errors>(samples.size(), none());
+    data_.recipe = recipe;
     memory_.begin_run();
     Driver conversion(options_, nullptr);
     const Graph* quantized = conversion.preview(*graph_.conversion.source, Phase::Quantize);
-    if (!quantized) trouble_.note(conversion.failure());
+    if (!quantized) failure_ = {conversion.failure().code, std::string(conversion.failure().cause)};
     return errors_of(quantized ? *quantized : graph_, samples);
   }
 
@@ -146,7 +136,7 @@ class Trials final : private Calibrator {
 
  private:
   void prepare(Graph& graph, QuantizationPlan& plan) override {
-    Preparation(graph, knowledge_).run(plan);
+    Preparation(graph, data_).run(plan);
   }
 
   Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }
@@ -158,12 +148,12 @@ class Trials final : private Calibrator {
     return errors;
   }
 
-  const Graph& graph_;
+  Graph& graph_;
   Options options_;
-  Knowledge& knowledge_;
+  CalibrationData& data_;
   Runner& runner_;
-  Trouble& trouble_;
-  Recycler memory_;
+  FirstFailure& failure_;
+  RecyclingAllocator memory_;
   uint64_t done_ = 0;
   uint64_t expected_ = 0;
 };

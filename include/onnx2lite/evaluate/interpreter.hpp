@@ -1,15 +1,21 @@
 // Runs a graph on constants, with the primitives' own evaluators.
 #pragma once
 
-#include "onnx2lite/evaluate/fast_elementwise.hpp"
+#include "onnx2lite/evaluate/fake_quantization.hpp"
 #include "onnx2lite/evaluate/fast_kernels.hpp"
-#include "onnx2lite/evaluate/integers.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/passes/quantize/qparams.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {
+
+/// A tensor as a run holds it: a constant of its actual shape, with reals for quantized integers.
+inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constant* elements) {
+  Tensor tensor = *like;
+  if (std::exchange(tensor.quantization, nullptr)) tensor.type = Type::Float32;
+  tensor.shape = shape;
+  tensor.constant = elements;
+  return Value(arena.make(tensor));
+}
 
 /// What all runs share and none changes.
 class Program {
@@ -23,37 +29,30 @@ class Program {
       for (const Block* body : node.bodies) {
         for (const Value y : body->outputs) decode(arena, y);
       }
-      if (!weighted(node) || !is_float(held_type(node.output())) ||
-          node.is(Builtin::DepthwiseConv2D) || !node.weights().is_constant())
-        return;
-      const Value weights =
-          decoded[node.weights()->id] ? decoded[node.weights()->id] : node.weights();
-      packed[node.output()->id] = pack_weights(
-          arena, node, aligned_floats(arena, dense(arena, *weights->constant, Type::Float32)));
+      const Value y = node.output();
+      const bool gives_reals = is_float(y.type()) || is_quantized(y);
+      if (has_panels(node) && gives_reals && node.weights().is_constant())
+        packed[y->id] = pack_weights(
+            arena, node, floats_in(arena, *decode(arena, node.weights())->constant).data());
     });
   }
-
-  /// The type in which a run holds a tensor.
-  static Type held_type(Value x) { return x->quantization ? Type::Float32 : x.type(); }
 
   const Graph& graph;
   Span<Span<const Panels>> packed;  ///< By the id of the node's result.
   Span<Value> decoded;              ///< The reals of each quantized constant, by its id.
 
  private:
-  void decode(Arena& arena, Value x) {
-    if (!x || !x.is_constant() || (!x->quantization && !x->packing) || decoded[x->id]) return;
-    Tensor tensor = *x;
-    if (x->packing) tensor.constant = unpacked(arena, x);
-    if (x->quantization) tensor.constant = reals_of(arena, *tensor.constant, x.shape(), x);
-    tensor.type = held_type(x);
-    tensor.quantization = nullptr;
-    decoded[x->id] = Value(arena.make(tensor));
+  Value decode(Arena& arena, Value x) {
+    if (!x || !x.is_constant() || (!x->quantization && !x->packing)) return x;
+    if (decoded[x->id]) return decoded[x->id];
+    const Constant* elements = x->packing ? unpacked(arena, x) : x->constant;
+    if (x->quantization) elements = reals_of(arena, *elements, x.shape(), x);
+    return decoded[x->id] = held_as(arena, x, x.shape(), elements);
   }
 };
 
-/// One run. It allocates from its own arena alone, so runs may go on side by side. Each value is a
-/// constant of its actual shape, or null behind a node that has no evaluator.
+/// One run. It allocates from its own arena alone, so runs may go on side by side. A value is null
+/// after a node that has no evaluator.
 class Interpreter {
  public:
   using Watch = FunctionRef<void(const Node* reader, Value tensor, Value value)>;
@@ -64,16 +63,7 @@ class Interpreter {
         arena_(arena),
         watch_(watch),
         values_(arena.array<Value>(program.graph.tensor_count)),
-        answers_(arena.array<Answer>(program.graph.symbols.count)) {}
-
-  Value make(Value like, const Shape& shape, const Constant* elements) const {
-    Tensor tensor = *like;
-    tensor.type = Program::held_type(like);
-    tensor.quantization = nullptr;
-    tensor.shape = shape;
-    tensor.constant = elements;
-    return Value(arena_.make(tensor));
-  }
+        memos_(arena.array<Memo>(program.graph.symbols.count)) {}
 
   Span<Value> run(const Block& block, Span<const Value> inputs) {
     bind(block.inputs, inputs);
@@ -83,15 +73,16 @@ class Interpreter {
       for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node->inputs[i];
       Span<Value> results = arena_.array<Value>(node->outputs.size());
       if (are_known && node->bodies.empty()) results = compute(*node, operands, results);
-      if (are_known && !node->bodies.empty()) results = control(*node, operands, results);
+      if (are_known && !node->bodies.empty()) results = run_bodies(*node, operands, results);
       bind(node->outputs, results);
     }
     return values_of(block.outputs);
   }
 
  private:
-  struct Answer {
-    int64_t question = 0;
+  /// The number that an atom last had, and for which evaluation of a formula.
+  struct Memo {
+    int64_t evaluation = 0;
     int64_t number = 0;
   };
 
@@ -105,7 +96,7 @@ class Interpreter {
   int64_t number_of(const Atom& atom) {
     if (!atom.is_leaf()) return number_of_operation(atom);
     const Value source = values_[Value(atom.source).current()->id];
-    is_lost_ |= !source;
+    lacks_size_ |= !source;
     if (!source) return 1;
     return atom.kind == Atom::Kind::Size
                ? source.dim(atom.index).number()
@@ -113,16 +104,16 @@ class Interpreter {
                             atom.bounds.low, atom.bounds.high);
   }
 
-  /// Formulas share their parts, so each is worked out once for a question.
+  /// Formulas share their parts, so each is worked out once for each formula that is asked for.
   int64_t number_of_operation(const Atom& atom) {
-    Answer& answer = answers_[atom.id];
-    if (answer.question != question_)
-      answer = {question_, number_at(atom, [&](const Atom& part) { return number_of(part); })};
-    return answer.number;
+    Memo& memo = memos_[atom.id];
+    if (memo.evaluation != evaluation_)
+      memo = {evaluation_, number_at(atom, [&](const Atom& part) { return number_of(part); })};
+    return memo.number;
   }
 
   int64_t number_of(Dim dim) {
-    ++question_;
+    ++evaluation_;
     return number_at(dim, [&](const Atom& atom) { return number_of(atom); });
   }
 
@@ -135,8 +126,9 @@ class Interpreter {
       const Array dims = dense(arena_, *x->constant, kSymbols);
       const Array numbers = Array::allocate(arena_, x.type(), dims.size());
       for (int64_t i = 0; i < dims.size(); ++i) numbers.set_integer(i, number_of(dims.dim(i)));
-      x = std::exchange(is_lost_, false) ? Value()
-                                         : make(x, x.shape(), constant_of(arena_, numbers));
+      x = std::exchange(lacks_size_, false)
+              ? Value()
+              : held_as(arena_, x, x.shape(), constant_of(arena_, numbers));
     }
     return values;
   }
@@ -145,7 +137,7 @@ class Interpreter {
     return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0;
   }
 
-  Span<Value> control(const Node& node, Span<Value> state, Span<Value> nothing) {
+  Span<Value> run_bodies(const Node& node, Span<Value> state, Span<Value> nothing) {
     if (node.is(Builtin::If)) return run(*node.bodies[is_true(state[0]) ? 0 : 1], {});
     for (;; state = run(*node.bodies[1], state)) {
       const Value goes_on = run(*node.bodies[0], state)[0];
@@ -156,9 +148,7 @@ class Interpreter {
   const Constant* evaluate(const Evaluation& e, int id) const {
     const Node& node = e.node;
     if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
-    if (node.is(Builtin::EmbeddingLookup)) return evaluate_lookup(e);
-    if (const Constant* result = evaluate_elementwise(e)) return result;
-    if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
+    if (const Constant* result = evaluate_fast(e, program_.packed[id])) return result;
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option(option::kBlockSize).integer();
       ConstantView view(
@@ -167,20 +157,7 @@ class Interpreter {
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
-    if (is_heavy(node)) return evaluate_heavy(e, program_.packed[id]);
     return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
-  }
-
-  static const Constant* evaluate_lookup(const Evaluation& e) {
-    const Array positions = e.input(0);
-    const Array result = e.allocate();
-    const int64_t width = e.shape(1)[1].number();
-    for (int64_t i = 0; i < positions.size(); ++i) {
-      e.require_position(positions.integer(i), e.shape(1)[0].number());
-      read(*e.operands[1], positions.integer(i) * width,
-           Array(Type::Float32, width, result.at(i * width)));
-    }
-    return e.finish(result);
   }
 
   /// A node that sees the integers of a quantized tensor, and not what they stand for.
@@ -192,12 +169,12 @@ class Interpreter {
     numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
     const Constant* elements = constant_of(arena_, numbers);
     if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
-    results[0] = make(to, x.shape(), elements);
+    results[0] = held_as(arena_, to, x.shape(), elements);
     return results;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
-  bool is_sound(const Node& node) const {
+  bool has_valid_shapes(const Node& node) const {
     const Value x = node.input(0);
     const Value y = node.output();
     const auto fits = [&](Value operand, int axis) {
@@ -235,10 +212,10 @@ class Interpreter {
     for (Value& y : node.outputs) {
       Shape shape = y.shape();
       for (Dim& dim : shape) dim = number_of(dim);
-      y = make(y, shape, nullptr);
+      y = held_as(arena_, y, shape, nullptr);
     }
-    if (std::exchange(is_lost_, false)) return results;
-    if (!is_sound(node))
+    if (std::exchange(lacks_size_, false)) return results;
+    if (!has_valid_shapes(node))
       refuse(arena_, ErrorCode::InvalidOption,
              {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
     if (const std::optional<Weighted> at = weighted(node))
@@ -246,9 +223,8 @@ class Interpreter {
     if (is_hybrid(original) && operands[0].size() != 0) {
       const Value x = operands[0];
       const Dim row = node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1));
-      const Array rounded =
-          rounded_by_rows(arena_, dense(arena_, *x->constant, Type::Float32), row.number());
-      operands[0] = make(x, x.shape(), constant_of(arena_, rounded));
+      const Array rounded = rounded_by_rows(arena_, *x->constant, row.number());
+      operands[0] = held_as(arena_, x, x.shape(), constant_of(arena_, rounded));
     }
     const auto constants = arena_.array<const Constant*>(operands.size());
     for (int i = 0; i < operands.size(); ++i)
@@ -261,9 +237,9 @@ class Interpreter {
       Array array = dense(arena_, *elements, y.type());
       if (node.activation() != Activation::None && y.type() == Type::Float32)
         activate(array, bounds_of(node.activation()));
-      if (is_quantized(original.outputs[i]))
-        array = rounded_like(arena_, array, original.outputs[i]);
       y->constant = constant_of(arena_, array);
+      if (is_quantized(original.outputs[i]))
+        y->constant = constant_of(arena_, rounded_like(arena_, *y->constant, original.outputs[i]));
       results[i] = y;
     }
     return results;
@@ -279,10 +255,10 @@ class Interpreter {
   const Program& program_;
   Arena& arena_;
   Watch watch_;
-  Span<Value> values_;    ///< By tensor id.
-  Span<Answer> answers_;  ///< By atom id.
-  int64_t question_ = 0;
-  bool is_lost_ = false;
+  Span<Value> values_;  ///< By tensor id.
+  Span<Memo> memos_;    ///< By atom id.
+  int64_t evaluation_ = 0;
+  bool lacks_size_ = false;  ///< A size depends on a tensor that could not be computed.
 };
 
 }  // namespace interpreter

@@ -1,4 +1,5 @@
-// Finds the layers whose rounding does the harm, and the cheapest of them to keep wide.
+// Finds the layers that are most sensitive to rounding, and the cheapest to keep in higher
+// precision.
 #pragma once
 
 #include <set>
@@ -8,12 +9,12 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The ONNX nodes from one product up to the next. A tensor stays unrounded only if the nodes on
-/// both its sides do, so single nodes would gain little.
+/// The ONNX nodes from one matrix multiplication or convolution up to the next. A tensor stays
+/// unrounded only if the nodes on both its sides do, so single nodes would gain little.
 struct Layer {
   std::vector<std::string> names;
-  double cost = 0;  ///< The time that it takes longer if it is wide, in multiply-accumulates.
-  double harm = 0;  ///< See Errors::harm().
+  double cost = 0;   ///< The time that higher precision adds, in multiply-accumulates.
+  double noise = 0;  ///< See Errors::noise().
 };
 
 inline std::vector<Layer> layers_of(const Graph& graph) {
@@ -26,44 +27,44 @@ inline std::vector<Layer> layers_of(const Graph& graph) {
     const bool follows = node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join;
     if (!node.origin || follows || data_of(node).type() != Type::Float32 || is_kept_float(node))
       return;
-    const auto products = static_cast<double>(multiply_accumulates(node));
+    const auto work = static_cast<double>(multiply_accumulates(node));
     if (seen.insert(node.origin->name).second) {
-      if (products > 0 && !layers.back().names.empty()) layers.emplace_back();
+      if (work > 0 && !layers.back().names.empty()) layers.emplace_back();
       layers.back().names.emplace_back(node.origin->name);
     }
     layers.back().cost +=
-        products + kCostOfElement * static_cast<double>(known_size(node.output().shape()));
+        work + kCostOfElement * static_cast<double>(known_size(node.output().shape()));
   });
   if (layers.back().names.empty()) layers.clear();
   return layers;
 }
 
-class Search {
+class PrecisionSearch {
  public:
-  Search(const Graph& graph, Trials& trials, KeptSamples& samples, Recipe base)
+  PrecisionSearch(const Graph& graph, Trials& trials, KeptSamples& samples, Recipe base)
       : graph_(graph),
         trials_(trials),
         samples_(samples),
         base_(std::move(base)),
         layers_(layers_of(graph)) {}
 
-  /// The layers, with the most harmful first.
-  std::vector<Layer> culprits() {
-    weigh(kQuickTrials, samples_.few(16));
+  /// The layers, with the most sensitive first.
+  std::vector<Layer> sensitive_layers() {
+    measure_noise(kQuickTrials, samples_.few(16));
     std::vector<Layer> sorted = layers_;
     std::stable_sort(sorted.begin(), sorted.end(),
-                     [](const Layer& a, const Layer& b) { return a.harm > b.harm; });
+                     [](const Layer& a, const Layer& b) { return a.noise > b.noise; });
     return sorted;
   }
 
   /// Nothing if the target is out of reach; see best_db().
-  std::optional<Recipe> reach(double target) {
+  std::optional<Recipe> recipe_reaching(double target) {
     Choice all(layers_.size());
     std::iota(all.begin(), all.end(), 0);
     base_.target_sqnr = target;
     if (is_enough(base_)) return base_;
-    for (const Width width : widths()) {
-      if (is_enough(recipe_for(all, width))) return cheapest(all, width);
+    for (const HigherPrecision precision : higher_precisions()) {
+      if (is_enough(recipe_for(all, precision))) return cheapest(all, precision);
     }
     return std::nullopt;
   }
@@ -74,24 +75,24 @@ class Search {
   using Choice = std::vector<std::size_t>;
   static constexpr std::size_t kQuickTrials = 48;
   static constexpr std::size_t kThoroughTrials = 160;
-  static constexpr std::size_t kSecondThoughts = 10;
+  static constexpr std::size_t kMostRetries = 10;
 
   /// In the order of their speed. XNNPACK and the GPU have no 16-bit kernels.
-  std::vector<Width> widths() const {
+  std::vector<HigherPrecision> higher_precisions() const {
     const bool has_fast_floats = may_keep_floats(graph_) && !graph_.backend().is_short_of_ram;
-    std::vector<Width> list;
+    std::vector<HigherPrecision> list;
     const Accelerator* device = Backends::accelerator_of(graph_.backend());
     if (graph_.options().quantize == Quantize::Int8 && !has_fast_floats &&
         (!device || device->has_layers_for(type_set::kQuantInt16)))
-      list.push_back(Width::Int16);
-    if (!graph_.options().integer_only) list.push_back(Width::Float);
+      list.push_back(HigherPrecision::Int16);
+    if (!graph_.options().integer_only) list.push_back(HigherPrecision::Float);
     return list;
   }
 
-  Recipe recipe_for(const Choice& choice, Width width) const {
+  Recipe recipe_for(const Choice& choice, HigherPrecision precision) const {
     Recipe recipe = base_;
     for (const std::size_t index : choice) {
-      for (const std::string& name : layers_[index].names) recipe.wide[name] = width;
+      for (const std::string& name : layers_[index].names) recipe.raised[name] = precision;
     }
     return recipe;
   }
@@ -106,25 +107,24 @@ class Search {
     return least >= *base_.target_sqnr;
   }
 
-  /// Quantizes a stretch of layers alone, and shares its harm out among them.
-  void weigh(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
+  /// Quantizes a stretch of layers alone, and shares its noise out among them.
+  void measure_noise(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
     Choice others;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       if (i < first || i >= last) others.push_back(i);
     }
-    const double harm = trials_.total(recipe_for(others, Width::Float), samples).harm();
+    const double noise = trials_.total(recipe_for(others, HigherPrecision::Float), samples).noise();
     for (std::size_t i = first; i < last; ++i)
-      layers_[i].harm = harm / static_cast<double>(last - first);
+      layers_[i].noise = noise / static_cast<double>(last - first);
   }
 
-  /// With more layers than trials, it halves the most harmful stretch again and again.
-  void weigh(std::size_t trials, const KeptSamples::List& samples) {
+  /// With more layers than trials, it halves the noisiest stretch again and again.
+  void measure_noise(std::size_t trials, const KeptSamples::List& samples) {
     const std::size_t count = layers_.size() <= trials ? layers_.size() : trials / 3;
-    trials_.expect(std::min(trials, layers_.size()) +
-                   (base_.target_sqnr ? 2 * kSecondThoughts : 0));
+    trials_.expect(std::min(trials, layers_.size()) + (base_.target_sqnr ? 2 * kMostRetries : 0));
     std::vector<std::pair<std::size_t, std::size_t>> stretches;
     const auto add = [&](std::size_t first, std::size_t last) {
-      weigh(first, last, samples);
+      measure_noise(first, last, samples);
       if (last - first > 1) stretches.emplace_back(first, last);
     };
     for (std::size_t i = 0; i < count; ++i)
@@ -132,7 +132,7 @@ class Search {
     for (std::size_t done = count; done < trials && !stretches.empty(); done += 2) {
       const auto worst =
           std::max_element(stretches.begin(), stretches.end(), [&](const auto& a, const auto& b) {
-            return layers_[a.first].harm < layers_[b.first].harm;
+            return layers_[a.first].noise < layers_[b.first].noise;
           });
       const auto [first, last] = *worst;
       stretches.erase(worst);
@@ -141,14 +141,14 @@ class Search {
     }
   }
 
-  Recipe cheapest(Choice choice, Width width) {
-    weigh(kThoroughTrials, samples_.few(8));
+  Recipe cheapest(Choice choice, HigherPrecision precision) {
+    measure_noise(kThoroughTrials, samples_.few(8));
     std::stable_sort(choice.begin(), choice.end(), [&](std::size_t a, std::size_t b) {
-      return layers_[a].harm * layers_[b].cost > layers_[b].harm * layers_[a].cost;
+      return layers_[a].noise * layers_[b].cost > layers_[b].noise * layers_[a].cost;
     });
     for (std::size_t too_few = 0; choice.size() > too_few + 1;) {
       const Choice shorter(choice.data(), choice.data() + (too_few + choice.size()) / 2);
-      if (is_enough(recipe_for(shorter, width))) {
+      if (is_enough(recipe_for(shorter, precision))) {
         choice = shorter;
       } else {
         too_few = shorter.size();
@@ -160,19 +160,19 @@ class Search {
     std::stable_sort(costly.begin(), costly.end(), [&](std::size_t a, std::size_t b) {
       return layers_[a].cost > layers_[b].cost;
     });
-    costly.resize(std::min(costly.size() > 1 ? costly.size() : 0, kSecondThoughts));
+    costly.resize(std::min(costly.size() > 1 ? costly.size() : 0, kMostRetries));
     for (const std::size_t layer : costly) {
       Choice without = choice;
       without.erase(std::find(without.begin(), without.end(), layer));
-      if (is_enough(recipe_for(without, width))) choice = without;
+      if (is_enough(recipe_for(without, precision))) choice = without;
     }
 
-    const bool may_round_weights = width == Width::Float && has_narrow_weights(graph_) &&
+    const bool may_round_weights = precision == HigherPrecision::Float &&
+                                   has_narrow_weights(graph_) &&
                                    needs_calibration(graph_.options().quantize);
-    return recipe_for(choice,
-                      may_round_weights && is_enough(recipe_for(choice, Width::WeightsAlone))
-                          ? Width::WeightsAlone
-                          : width);
+    const Recipe with_int8_weights = recipe_for(choice, HigherPrecision::Int8Weights);
+    return may_round_weights && is_enough(with_int8_weights) ? with_int8_weights
+                                                             : recipe_for(choice, precision);
   }
 
   const Graph& graph_;

@@ -1,9 +1,8 @@
 // Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
-// each kernel's result is rounded to its grid, which is within a step of what the kernel gives.
+// each kernel's result is rounded to its scale, which is within a step of what the kernel gives.
 #pragma once
 
 #include "onnx2lite/evaluate/fast_kernels.hpp"
-#include "onnx2lite/passes/quantize/weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -19,26 +18,26 @@ ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t cou
         (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
 }
 
-/// The reals, rounded to the grid of `like`.
-inline Array rounded_like(Arena& arena, const Array& reals, Value like) {
-  const Array result = Array::allocate(arena, Type::Float32, reals.size());
+/// The reals, rounded as the quantized tensor `like` is.
+inline Array rounded_like(Arena& arena, const Constant& reals, Value like) {
+  const Span<const float> x = floats_in(arena, reals);
+  const Span<float> result = new_floats(arena, x.size());
   const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
                     static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
-  fake_quantize(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
-                floats_of(result));
-  return result;
+  fake_quantize(x.data(), x.size(), scale_of(like), steps, result.data());
+  return array_of(result);
 }
 
 /// A hybrid kernel rounds each row of its input to 8 bits over the row's own range.
-inline Array rounded_by_rows(Arena& arena, const Array& reals, int64_t length) {
-  const Array result = Array::allocate(arena, Type::Float32, reals.size());
-  const float* x = aligned_floats(arena, reals);
-  for (int64_t first = 0; first < reals.size(); first += length) {
-    const auto [low, high] = std::minmax_element(x + first, x + first + length);
+inline Array rounded_by_rows(Arena& arena, const Constant& reals, int64_t length) {
+  const Span<const float> x = floats_in(arena, reals);
+  const Span<float> result = new_floats(arena, x.size());
+  for (int64_t first = 0; first < x.size(); first += length) {
+    const auto [low, high] = std::minmax_element(&x[first], &x[first] + length);
     const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
-    fake_quantize(x + first, length, scale, {-255, 255}, floats_of(result) + first);
+    fake_quantize(&x[first], length, scale, {-255, 255}, &result[first]);
   }
-  return result;
+  return array_of(result);
 }
 
 inline bool is_hybrid(const Node& node) {
@@ -59,11 +58,11 @@ inline Array integers_of(Arena& arena, const Array& reals, Value like) {
 /// The reals that some integers stand for in the quantized tensor `like`.
 inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
                                 Value like) {
-  const Quantization& qparams = *like->quantization;
+  const Quantization& quantization = *like->quantization;
   PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
-  if (qparams.is_per_axis()) steps[qparams.axis] = 1;
+  if (quantization.is_per_axis()) steps[quantization.axis] = 1;
   ConstantView view(arena, integers, shape);
-  view.decode(qparams.scales.data(), qparams.zero_points.data(), steps);
+  view.decode(quantization.scales.data(), quantization.zero_points.data(), steps);
   return view.finish();
 }
 
@@ -76,8 +75,7 @@ inline const Constant* unpacked(Arena& arena, Value x) {
   const Constant* integers = constant_of(arena, {Type::Int8, size, bytes.data()}, 4);
   if (!packing.scales) return integers;
   ConstantView view(arena, *integers, {size / packing.block_size, packing.block_size});
-  view.decode(aligned_floats(arena, dense(arena, *packing.scales->constant, Type::Float32)),
-              nullptr, {1, 0});
+  view.decode(floats_in(arena, *packing.scales->constant).data(), nullptr, {1, 0});
   return view.finish();
 }
 

@@ -11,13 +11,16 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// The range of each tensor over all samples, before any clipping.
+using Extremes = TensorMap<Range>;
+
 /// Whether float operators are allowed, and stay on the target's accelerator.
 inline bool may_keep_floats(const Graph& graph) {
   const Accelerator* device = Backends::accelerator_of(graph.backend());
   return !graph.options().integer_only && (!device || device->has_layers_for(type_set::kFloat));
 }
 
-inline void keep_float(Node& node) {
+inline void mark_sensitive(Node& node) {
   if (!is_kept_float(node)) node.precision = Precision::Sensitive;
 }
 
@@ -44,16 +47,16 @@ inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)>
   }
 }
 
-/// Offsets and factors on an input come before its rounding, if its own grid would be too coarse
-/// for what they leave. `extremes` go by tensor id.
-inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
+/// Offsets and factors on an input come before its rounding, if its own scale would be too coarse
+/// for what they leave.
+inline void keep_offsets_float(Graph& graph, const Extremes& extremes) {
   constexpr double kHarmfulRatio = 4;
   const auto span_of = [&](Value x) {
-    return extremes[x->id].with(0).high - extremes[x->id].with(0).low;
+    return extremes.get(x).with(0).high - extremes.get(x).with(0).low;
   };
   for (const Value input : graph.main.inputs) {
     if (!is_float_input(input)) continue;
-    double coarsest = span_of(input);  // Of the grids so far, as it comes out behind `x`.
+    double coarsest = span_of(input);  // The widest span so far, in the units of `x`.
     Value last;
     for (Value x = input; x->uses == 1 && x->reader; x = x->reader->output()) {
       const std::optional<affine::Step> step = affine::step_of(x->reader);
@@ -63,7 +66,7 @@ inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
       if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
       coarsest = std::max(coarsest, span_of(y));
     }
-    for (; last && last != input; last = last->producer->data()) keep_float(*last->producer);
+    for (; last && last != input; last = last->producer->data()) mark_sensitive(*last->producer);
   }
 }
 
@@ -75,22 +78,20 @@ inline bool is_attention(const Node& node) {
 }
 
 /// A transformer's residual stream, between its normalizations, is the usual case.
-inline void widen_islands(Graph& graph) {
-  const Span<bool> is_read_as_float = graph.arena.array<bool>(graph.tensor_count);
+inline void grow_float_islands(Graph& graph) {
+  TensorMap<bool> is_read_as_float(graph);
   for_each_node_backwards(graph.main, [&](Node& node) {
-    const bool has_float_reader = is_read_as_float[node.output()->id];
+    const bool has_float_reader = is_read_as_float[node.output()];
     const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
                           node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
-    if (has_float_reader && is_cheap) keep_float(node);
-    if (!will_be_float(node) && !(has_float_reader && is_rearrangement(node))) return;
-    for (const Value x : node.inputs) {
-      if (x) is_read_as_float[x->id] = true;
-    }
+    if (has_float_reader && is_cheap) mark_sensitive(node);
+    if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
+      is_read_as_float.set(node.inputs, true);
   });
   for_each_node(graph.main, [&](Node& node) {
     const Node* before =
         affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
-    if (before && will_be_float(*before)) keep_float(node);
+    if (before && will_be_float(*before)) mark_sensitive(node);
   });
 }
 

@@ -32,7 +32,7 @@ struct WeightMatrix {
   }
   int64_t channel(int64_t group, int64_t column) const { return group * width + column % width; }
   int64_t length(int64_t index) const { return std::min(block, depth - index * block); }
-  int64_t start_of_products(int64_t group, int64_t index) const {
+  int64_t start_of_gram(int64_t group, int64_t index) const {
     return (group * blocks + index) * block * block;
   }
 
@@ -45,42 +45,41 @@ struct WeightMatrix {
   int64_t block;
 };
 
-/// For each group and block, the sums of the products of each two inputs. The lower triangles hold.
-struct InputProducts {
+/// For each group and block, the Gram matrix of the inputs. Only the lower triangles are filled.
+struct GramMatrices {
   std::vector<float> sums;
   double rows = 0;
 
-  void take(InputProducts& other) {
+  void take(GramMatrices& other) {
     sums.resize(other.sums.size());
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += std::exchange(other.sums[i], 0);
     rows += std::exchange(other.rows, 0);
   }
 };
 
-/// Adds a share of the places of one run.
-inline void add_input_products(Arena& arena, const Node& node, Value input,
-                               InputProducts& products) {
+/// Adds a share of the positions of one run.
+inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatrices& grams) {
   using namespace interpreter;
-  constexpr int64_t kMostPlaces = 256;
+  constexpr int64_t kMostPositions = 256;
   constexpr int64_t kStripe = 64;
   const WeightMatrix matrix(node);
-  const float* x = aligned_floats(arena, dense(arena, *input->constant, Type::Float32));
+  const float* x = floats_in(arena, *input->constant).data();
   const int64_t channels = input.dim(-1).number();
-  const Sweep* sweep =
-      node.has_option(option::kPadding) ? arena.make(Sweep::over(node, input.shape())) : nullptr;
-  const int64_t places = sweep ? sweep->pixels : input.size().number() / channels;
-  const int64_t count = std::min(places, kMostPlaces);
+  std::optional<SlidingWindow> window;
+  if (node.has_option(option::kPadding)) window.emplace(node, input.shape());
+  const int64_t positions = window ? window->pixels() : input.size().number() / channels;
+  const int64_t count = std::min(positions, kMostPositions);
   const int64_t taps = matrix.depth / matrix.width;
   const Span<int64_t> sources = arena.array<int64_t>(taps * count);
   for (int64_t i = 0; i < sources.size(); ++i) {
-    constexpr int64_t kPrime = 1'000'003;  // Scatters the places over rows and columns.
-    const int64_t place = i % count * kPrime % places;
-    sources[i] = sweep ? sweep->source(place, i / count) : place;
+    constexpr int64_t kPrime = 1'000'003;  // Scatters the positions over rows and columns.
+    const int64_t position = i % count * kPrime % positions;
+    sources[i] = window ? window->source(position, i / count) : position;
   }
-  products.sums.resize(static_cast<std::size_t>(matrix.start_of_products(matrix.groups, 0)));
-  products.rows += static_cast<double>(count);
-  float* const columns = allocate_floats(arena, matrix.block * count);
-  float* const stripe = allocate_floats(arena, kStripe * matrix.block);
+  grams.sums.resize(static_cast<std::size_t>(matrix.start_of_gram(matrix.groups, 0)));
+  grams.rows += static_cast<double>(count);
+  float* const columns = new_floats(arena, matrix.block * count).data();
+  float* const stripe = new_floats(arena, kStripe * matrix.block).data();
   for (int64_t k = 0; k < matrix.groups * matrix.blocks; ++k) {
     const int64_t group = k / matrix.blocks;
     const int64_t index = k % matrix.blocks;
@@ -93,7 +92,7 @@ inline void add_input_products(Arena& arena, const Node& node, Value input,
         columns[j * count + i] = source[i] < 0 ? 0 : channel[source[i] * channels];
     }
     Panels panels = pack(arena, columns, length, count, count, 1);
-    float* const sums = products.sums.data() + matrix.start_of_products(group, index);
+    float* const sums = grams.sums.data() + matrix.start_of_gram(group, index);
     for (int64_t first = 0; first < length; first += kStripe) {
       panels.columns = std::min(first + kStripe, length);
       multiply(columns + first * count, panels.columns - first, panels, stripe, length);
@@ -189,13 +188,13 @@ inline uint32_t checksum_of(const Array& integers) {
 
 }  // namespace adaptive_rounding
 
-/// `nearest` are the node's weights, each rounded by itself. The products are those of its input
-/// before `storing`; a shift only changes their mean, which the bias makes up for.
-inline void fit_rounding(const Node& node, Value nearest, const InputProducts& products,
-                         Storing storing, Rounding& rounding) {
+/// `nearest` are the node's weights, each rounded by itself. The matrices are those of its input
+/// before `form`; a shift only changes their mean, which the bias makes up for.
+inline void fit_rounding(const Node& node, Value nearest, const GramMatrices& grams,
+                         EqualizedForm form, Rounding& rounding) {
   Arena& arena = node.graph().arena;
   const WeightMatrix matrix(node);
-  const float* weights = interpreter::aligned_floats(arena, elements(node.weights()));
+  const Span<const float> weights = floats_in(arena, *node.weights()->constant);
   const Array integers = elements(nearest);
   rounding.checksum = adaptive_rounding::checksum_of(integers);
   rounding.steps.assign(static_cast<std::size_t>(integers.size()), 0);
@@ -205,13 +204,13 @@ inline void fit_rounding(const Node& node, Value nearest, const InputProducts& p
     const int64_t group = k / matrix.blocks;
     const int64_t first = k % matrix.blocks * matrix.block;
     const auto length = static_cast<int>(matrix.length(k % matrix.blocks));
-    const float* sums = products.sums.data() + matrix.start_of_products(group, k % matrix.blocks);
-    for (int j = 0; storing.equalization && j < length; ++j)
-      gains[j] = 1.0 / storing.equalization->scales.data()[matrix.channel(group, first + j)];
+    const float* sums = grams.sums.data() + matrix.start_of_gram(group, k % matrix.blocks);
+    for (int j = 0; form.equalization && j < length; ++j)
+      gains[j] = 1.0 / form.equalization->scales.data()[matrix.channel(group, first + j)];
     const auto product = [&](int i, int j) {
       return sums[std::max(i, j) * length + std::min(i, j)] * gains[i] * gains[j];
     };
-    if (length < 2 || !rounder.prepare(length, products.rows, product)) continue;
+    if (length < 2 || !rounder.prepare(length, grams.rows, product)) continue;
     const int64_t rows = matrix.rows / matrix.groups;
     for (int64_t row = group * rows; row < (group + 1) * rows; ++row) {
       const float scale = channel_scale(nearest, row);

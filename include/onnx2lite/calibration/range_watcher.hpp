@@ -28,36 +28,43 @@ struct ChannelRanges {
 
 /// 0 unless the last axis has a known and moderate length.
 inline std::size_t channel_count(Value x) {
-  const bool has_channels = x.rank() > 0 &&
-                            surely_at_most(x.dim(-1), ChannelRanges::kMostChannels) &&
-                            x.dim(-1).is_known();
-  return has_channels ? static_cast<std::size_t>(x.dim(-1).number()) : 0;
+  const Dim channels = x.rank() > 0 ? x.dim(-1) : 0;
+  const bool is_moderate = channels.is_known() && channels.number() <= ChannelRanges::kMostChannels;
+  return is_moderate ? static_cast<std::size_t>(channels.number()) : 0;
+}
+
+/// Raises the scores that lie so far below the best of their lane that they get no weight.
+inline Span<const float> scores_that_count(Arena& arena, Span<const float> scores, int64_t length) {
+  const Span<float> result = new_floats(arena, scores.size());
+  for (int64_t first = 0; first < scores.size(); first += length) {
+    const float floor = *std::max_element(&scores[first], &scores[first] + length) - kWeightless;
+    for (int64_t i = first; i < first + length; ++i) result[i] = std::max(scores[i], floor);
+  }
+  return result;
 }
 
 class RangeWatcher final : public Watcher {
  public:
-  /// Both go by tensor id. The sums of inputs go to `totals` behind each run.
+  /// The sums of inputs go to `totals`, by tensor id, after each run.
   explicit RangeWatcher(std::map<int, TensorStatistics>& totals) : totals_(&totals) {}
 
   void see_tensor(Arena& arena, Value tensor, Value value) override {
-    const Array values = dense(arena, *value->constant, Type::Float32);
+    const Span<const float> values = floats_in(arena, *value->constant);
     const bool has_scores =
         tensor->uses == 1 && tensor->reader && tensor->reader->is(Builtin::Softmax);
     seen_[tensor->id].histogram.add(
         has_scores ? scores_that_count(arena, values, value.dim(-1).number()) : values);
     const std::size_t channels = channel_count(tensor);
-    const float* row = interpreter::aligned_floats(arena, values);
     ChannelRanges& ranges = channels_[tensor->id];
-    for (const float* end = row + values.size(); channels > 0 && row != end; row += channels)
+    for (const float* row = values.begin(); channels > 0 && row != values.end(); row += channels)
       ranges.add(row, row, channels);
   }
 
   void see_input(Arena& arena, const Node& reader, Value value) override {
     TensorStatistics& seen = seen_[reader.output()->id];
     seen.input_sums.resize(static_cast<std::size_t>(value.dim(-1).number()));
-    const Array values = dense(arena, *value->constant, Type::Float32);
-    const float* x = interpreter::aligned_floats(arena, values);
-    for (const float* end = x + values.size(); x != end; ++seen.rows) {
+    const Span<const float> values = floats_in(arena, *value->constant);
+    for (const float* x = values.begin(); x != values.end(); ++seen.rows) {
       for (double& sum : seen.input_sums) sum += *x++;
     }
   }

@@ -1,5 +1,5 @@
-// A fast matrix product. It adds in one fixed order and never fuses a multiply with an add, so
-// every machine gets the same bits.
+// A fast matrix multiplication. It adds in one fixed order and never fuses a multiply with an add,
+// so every machine gets the same bits.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,11 @@ ONNX2LITE_DETAIL_BEGIN
 #define ONNX2LITE_UNFUSED_BLOCK
 #endif
 
+/// Not initialized.
+inline Span<float> new_floats(Arena& arena, int64_t count) {
+  return {static_cast<float*>(arena.allocate_list(count, sizeof(float))), static_cast<int>(count)};
+}
+
 namespace interpreter {
 
 inline constexpr int kTileRows = 4;
@@ -28,14 +33,10 @@ struct Panels {
   int64_t depth = 0;
 };
 
-inline float* allocate_floats(Arena& arena, int64_t count) {
-  return static_cast<float*>(arena.allocate(sizeof(float) * static_cast<uint64_t>(count)));
-}
-
 /// Element (k, column) of the weights is at `k * depth_step + column * column_step`.
 inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t depth,
                    int64_t column_step, int64_t depth_step) {
-  float* const data = allocate_floats(arena, (columns + kTileColumns) * depth);
+  float* const data = new_floats(arena, (columns + kTileColumns) * depth).data();
   float* next = data;
   for (int64_t first = 0; first < columns; first += kTileColumns) {
     for (int64_t k = 0; k < depth; ++k) {

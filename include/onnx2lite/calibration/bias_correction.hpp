@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
 /// takes that back.
 inline void correct_bias(Node& node, Value rounded, const TensorStatistics& statistics,
-                         Storing storing) {
+                         EqualizedForm form) {
   const Value weights = node.input(1);
   if (node.is(Builtin::TransposeConv) || statistics.rows == 0) return;
   Graph& graph = node.graph();
@@ -22,7 +22,7 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
   const Span<float> means = graph.arena.array<float>(inputs);
   for (std::size_t c = 0; c < statistics.input_sums.size(); ++c) {
     const auto mean = static_cast<float>(statistics.input_sums[c] / statistics.rows);
-    means.data()[c] = storing.equalization ? storing(mean, c) : mean;
+    means.data()[c] = form.equalization ? form(mean, c) : mean;
   }
   const Span<int64_t> firsts = graph.arena.array<int64_t>(shifts.size());
   for (int channel = 0; channel < firsts.size(); ++channel)
@@ -35,8 +35,7 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
     shifts[channel] += double{error} * means[firsts[channel] + column];
     column = column + 1 == width ? 0 : column + 1;
   });
-  const Value shift =
-      tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
+  const Value shift = constant_list(graph, Type::Float32, shifts);
   node.inputs[2] = node.bias() ? node.bias() + shift : shift;
 }
 
@@ -44,14 +43,10 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
 /// that compounds from layer to layer. The node that makes x takes the gain that fits best.
 inline void correct_swish_gain(Node& node, const Histogram& values) {
   const Value x = node.output();
-  const Node* gate =
-      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
-  const Node* product = gate && !stays_float(*gate) ? gate->output()->reader : nullptr;
+  const Node* gate = regions::gate_of_swish(x);
   const Weighted at = *weighted(node);
   Value& weights = node.inputs[at.weights];
-  if (!product || !product->is(Builtin::Mul) || !contains(product->inputs, x) ||
-      !weights.is_constant() || is_encoded(weights))
-    return;
+  if (!gate || stays_float(*gate) || !weights.is_constant() || is_encoded(weights)) return;
   // Beyond this the sigmoid is nearer to 1 than to 255/256.
   constexpr double kSaturated = 6.2;
   const Value gain = scalar_like(x, 1 + values.share_of_energy_beyond(kSaturated) / 255);
