@@ -8976,7 +8976,7 @@ class Lowering {
   /// For the box of the node's result that begins at `first`, a list of numbers.
   Lowering(const Node& node, const Shape& first, const Shape& shape)
       : node_(node),
-        x_(data_of(node)),
+        x_(node.inputs[weighted(node)->data]),
         weights_(node.weights()),
         strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
         first_(first),
@@ -39175,116 +39175,18 @@ using LanguagePasses = Join<AllPasses, Passes<passes::KvCache>>;
 
 #if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/calibration/batch_axis.hpp
-// Tells an open batch from an open length, such as time.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether positions along the open first axis of an input influence each other.
-inline bool mixes_rows(Graph& graph, Value input) {
-  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
-  if (!rows) return false;
-  const auto depends = [&](Dim size) {
-    bool found = false;
-    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
-    return found;
-  };
-  bool mixes = false;
-  for_each_node(graph.main, [&](const Node& node) {
-    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
-    const Shape& shape = node.output().shape();
-    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
-    if (node.has_option(option::kStrideH)) axes = {1, 2};
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
-    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
-             std::count_if(shape.begin(), shape.end(), depends) > 1;
-  });
-  return mixes;
-}
-
-inline Span<bool> sequence_inputs(Graph& graph) {
-  const Span<bool> list = graph.arena.array<bool>(graph.main.inputs.size());
-  for (int i = 0; i < list.size(); ++i) list[i] = mixes_rows(graph, graph.main.inputs[i]);
-  return list;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/raw_pixels.hpp
-// Tells whether samples are the raw pixels that a folded normalization takes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr const char* kUnitPixels =
-    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
-    "by 255";
-
-inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
-  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return any_of(normalization.mean, is_fraction) &&
-         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
-         all_of(normalization.deviation, is_fraction);
-}
-
-/// Whether samples within `seen` have been through the normalization already.
-inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
-  constexpr double kLargestNormalized = 8;
-  constexpr double kLeastPixelDeviation = 32;
-  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
-    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
-  };
-  const double mean = least(normalization.mean, 0);
-  const double deviation = least(normalization.deviation, 1);
-  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
-  const bool is_sliver = deviation >= kLeastPixelDeviation &&
-                         seen.high - seen.low < deviation / 4 &&
-                         seen.magnitude() <= kLargestNormalized;
-  // Resizing may undershoot black, but by less.
-  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
-  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
-  return is_sliver || is_below_black;
-}
-
-/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
-/// they then fill most of its 256 steps. `shape` is the sample's.
-inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
-  const Port& port = graph.input_ports[input];
-  const auto* qparams = setting_for(graph.options().input_scales, port.name);
-  if (!port.is_normalized || !qparams) return;
-  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
-  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
-  Range seen;
-  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
-  const double deviation = normalization.deviation[0];
-  const double steps = (seen.high - seen.low) * deviation / qparams->scale;
-  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
-  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
-  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
-}
-
-/// `seen` is the range of the samples of an input that is normalized.
-inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
-  constexpr double kFarAboveOne = 32;
-  const Quoted name{graph.input_ports[input].name};
-  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
-  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
-    refuse(arena, ErrorCode::InvalidOption,
-           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
-  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
-    refuse(arena, ErrorCode::InvalidOption,
-           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
-            " and look normalized already; with --fold-normalization, give raw pixels"});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/variation.hpp
-// How the samples of one input vary.
+// ---- onnx2lite/calibration/sample_checks.hpp
+// Tells samples that are of no use: those that do not vary, and those that are not the raw pixels
+// that a folded normalization takes.
 
 #include <vector>
 
 ONNX2LITE_DETAIL_BEGIN
 
+inline constexpr const char* kUseRealSamples =
+    "; calibrate with inputs like those that the model will get";
+
+/// How the samples of one input vary.
 class Variation {
  public:
   void add(const Array& values, const Shape& shape) {
@@ -39341,11 +39243,72 @@ class Variation {
   std::vector<Channels> axes_;
 };
 
+inline constexpr const char* kUnitPixels =
+    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
+    "by 255";
+
+inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
+  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
+  return any_of(normalization.mean, is_fraction) &&
+         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
+         all_of(normalization.deviation, is_fraction);
+}
+
+/// Whether samples within `seen` have been through the normalization already.
+inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
+  constexpr double kLargestNormalized = 8;
+  constexpr double kLeastPixelDeviation = 32;
+  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
+    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
+  };
+  const double mean = least(normalization.mean, 0);
+  const double deviation = least(normalization.deviation, 1);
+  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
+  const bool is_sliver = deviation >= kLeastPixelDeviation &&
+                         seen.high - seen.low < deviation / 4 &&
+                         seen.magnitude() <= kLargestNormalized;
+  // Resizing may undershoot black, but by less.
+  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
+  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
+  return is_sliver || is_below_black;
+}
+
+/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
+/// they then fill most of its 256 steps. `shape` is the sample's.
+inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
+  const Port& port = graph.input_ports[input];
+  const auto* pinned = setting_for(graph.options().input_scales, port.name);
+  if (!port.is_normalized || !pinned) return;
+  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
+  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
+  Range seen;
+  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
+  const double deviation = normalization.deviation[0];
+  const double steps = (seen.high - seen.low) * deviation / pinned->scale;
+  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
+  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
+  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
+}
+
+/// `seen` is the range of the samples of an input that is normalized.
+inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
+  constexpr double kFarAboveOne = 32;
+  const Quoted name{graph.input_ports[input].name};
+  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
+  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
+  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
+            " and look normalized already; with --fold-normalization, give raw pixels"});
+}
+
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/product.hpp
-// A fast matrix product. It adds in one fixed order and never fuses a multiply with an add, so
-// every machine gets the same bits.
+// ---- onnx2lite/evaluate/matmul.hpp
+// A fast matrix multiplication. It adds in one fixed order and never fuses a multiply with an add,
+// so every machine gets the same bits.
 
 #include <algorithm>
 
@@ -39359,6 +39322,11 @@ ONNX2LITE_DETAIL_BEGIN
 #define ONNX2LITE_UNFUSED_BLOCK
 #endif
 
+/// Not initialized.
+inline Span<float> new_floats(Arena& arena, int64_t count) {
+  return {static_cast<float*>(arena.allocate_list(count, sizeof(float))), static_cast<int>(count)};
+}
+
 namespace interpreter {
 
 inline constexpr int kTileRows = 4;
@@ -39371,14 +39339,10 @@ struct Panels {
   int64_t depth = 0;
 };
 
-inline float* allocate_floats(Arena& arena, int64_t count) {
-  return static_cast<float*>(arena.allocate(sizeof(float) * static_cast<uint64_t>(count)));
-}
-
 /// Element (k, column) of the weights is at `k * depth_step + column * column_step`.
 inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t depth,
                    int64_t column_step, int64_t depth_step) {
-  float* const data = allocate_floats(arena, (columns + kTileColumns) * depth);
+  float* const data = new_floats(arena, (columns + kTileColumns) * depth).data();
   float* next = data;
   for (int64_t first = 0; first < columns; first += kTileColumns) {
     for (int64_t k = 0; k < depth; ++k) {
@@ -39456,50 +39420,63 @@ ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float*
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/evaluate/fast_kernels.hpp
-// Evaluators for the primitives that folding leaves alone. Only calibration links them.
+// Float kernels for the primitives that networks spend their time in, and for those that folding
+// leaves alone. Only calibration links them.
+
+#include <functional>
+#include <numeric>
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// Copies only if the elements do not already lie so.
+inline Span<const float> floats_in(Arena& arena, const Constant& constant) {
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(constant.bytes) % alignof(float) == 0;
+  if (constant.lies_as(Type::Float32) && is_aligned && constant.size() <= INT_MAX)
+    return {reinterpret_cast<const float*>(constant.bytes), static_cast<int>(constant.size())};
+  const Span<float> copy = new_floats(arena, constant.size());
+  read(constant, 0, array_of(copy));
+  return copy;
+}
+
 namespace interpreter {
 
-/// Of an array that you have allocated.
-inline float* floats_of(const Array& array) { return reinterpret_cast<float*>(array.at(0)); }
+struct KernelCall : Evaluation {
+  Span<const Panels> packed;  ///< The weights of each group, if they are known beforehand.
+  Span<float> out;
 
-inline const float* aligned_floats(Arena& arena, const Array& array) {
-  if (reinterpret_cast<std::uintptr_t>(array.bytes()) % alignof(float) == 0)
-    return floats_of(array);
-  const Array aligned = Array::allocate(arena, Type::Float32, array.size());
-  aligned.copy_from(0, array, 0, array.size());
-  return floats_of(aligned);
-}
+  const float* floats(int operand) const { return floats_in(arena, *operands[operand]).data(); }
+  const float* broadcast(int operand, const Shape& to) const {
+    return floats_in(arena, *broadcast_walk(arena, *operands[operand], shape(operand), to)).data();
+  }
+  int64_t channels() const { return result().shape.back().number(); }
+};
 
-inline const float* floats(const Evaluation& e, int operand) {
-  return aligned_floats(e.arena, e.input(operand, Type::Float32));
-}
-
-/// A window that slides over `image` and gives one pixel of `positions` at each place.
-struct Sweep {
-  Sweep(const Node& node, const Shape& image, const Shape& positions, int64_t height, int64_t width)
-      : pixels(product(positions.first(3)).number()) {
+/// The window of a convolution or a pool, as it slides over an image.
+struct SlidingWindow {
+  SlidingWindow(const Node& node, const Shape& image) : batch(image[0].number()) {
     for (int i = 0; i < 2; ++i) {
+      const auto setting = [&](const OptionKey& height, const OptionKey& width) {
+        return node.option(i == 0 ? height : width).integer();
+      };
       size[i] = image[1 + i].number();
-      count[i] = positions[1 + i].number();
-      slides[i] = {
-          i == 0 ? height : width,
-          node.option(i == 0 ? option::kStrideH : option::kStrideW).integer(),
-          std::max(node.option(i == 0 ? option::kDilationH : option::kDilationW).integer(), 1)};
+      slides[i] = {weighted(node) ? node.weights().dim(1 + i).number()
+                                  : setting(option::kFilterH, option::kFilterW),
+                   setting(option::kStrideH, option::kStrideW),
+                   std::max(setting(option::kDilationH, option::kDilationW), 1)};
       if (node.option(option::kPadding) == Padding::Same)
         slides[i] = slides[i].padded_same(size[i]);
+      count[i] = slides[i].positions(size[i]).number();
     }
   }
 
-  /// That of a convolution over an image.
-  static Sweep over(const Node& node, const Shape& image) {
-    Sweep sweep(node, image, image, node.weights().dim(1).number(), node.weights().dim(2).number());
-    for (int i = 0; i < 2; ++i) sweep.count[i] = sweep.slides[i].positions(sweep.size[i]).number();
-    sweep.pixels = image[0].number() * sweep.count[0] * sweep.count[1];
-    return sweep;
+  /// It gives the pixels of an image of the shape `result`.
+  SlidingWindow(const Node& node, const Shape& image, const Shape& result)
+      : SlidingWindow(node, image) {
+    batch = result[0].number();
+    for (int i = 0; i < 2; ++i) count[i] = result[1 + i].number();
   }
 
+  int64_t pixels() const { return batch * count[0] * count[1]; }
   int64_t taps() const { return slides[0].kernel * slides[1].kernel; }
 
   /// The image's pixel under a cell of the window; -1 in the padding.
@@ -39513,11 +39490,15 @@ struct Sweep {
                : (pixel / (count[0] * count[1]) * size[0] + y) * size[1] + x;
   }
 
-  int64_t pixels;
+  int64_t batch;
   int64_t size[2] = {};
-  int64_t count[2] = {};
+  int64_t count[2] = {};  ///< Of its positions.
   Slide slides[2];
 };
+
+inline bool has_panels(const Node& node) {
+  return weighted(node) && !node.is(Builtin::DepthwiseConv2D);
+}
 
 /// One for each group of a node with weights.
 inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
@@ -39533,95 +39514,96 @@ inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* we
   return panels;
 }
 
-inline void convolve(const Evaluation& e, Span<const Panels> groups, float* out) {
+inline void convolve(const KernelCall& e) {
+  const Span<const Panels> groups = e.packed;
   constexpr int64_t kRows = 64;
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.shape(1)[1].number(),
-                    e.shape(1)[2].number());
-  const float* x = floats(e, 0);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const float* x = e.floats(0);
   const int64_t width = e.shape(1)[3].number();
-  const int64_t channels = e.result().shape[3].number();
-  float* const patches = allocate_floats(e.arena, kRows * groups[0].depth);
-  for (int64_t first = 0; first < sweep.pixels; first += kRows) {
-    const int64_t count = std::min(kRows, sweep.pixels - first);
+  const int64_t channels = e.channels();
+  float* const patches = new_floats(e.arena, kRows * groups[0].depth).data();
+  for (int64_t first = 0; first < window.pixels(); first += kRows) {
+    const int64_t count = std::min(kRows, window.pixels() - first);
     for (int g = 0; g < groups.size(); ++g) {
-      for (int64_t i = 0; i < count * sweep.taps(); ++i) {
-        const int64_t source = sweep.source(first + i / sweep.taps(), i % sweep.taps());
+      for (int64_t i = 0; i < count * window.taps(); ++i) {
+        const int64_t source = window.source(first + i / window.taps(), i % window.taps());
         if (source < 0) {
           std::fill_n(patches + i * width, width, 0.0F);
         } else {
           std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
         }
       }
-      multiply(patches, count, groups[g], out + first * channels + g * groups[g].columns, channels);
+      multiply(patches, count, groups[g], &e.out[first * channels + g * groups[g].columns],
+               channels);
     }
   }
 }
 
-inline void convolve_depthwise(const Evaluation& e, float* out) {
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.shape(1)[1].number(),
-                    e.shape(1)[2].number());
-  const float* x = floats(e, 0);
-  const float* weights = floats(e, 1);
+inline void convolve_depthwise(const KernelCall& e) {
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const float* x = e.floats(0);
+  const float* weights = e.floats(1);
   const int64_t inputs = e.shape(0)[3].number();
-  const int64_t channels = e.result().shape[3].number();
-  float* const repeated = allocate_floats(e.arena, channels);
-  for (int64_t i = 0; i < sweep.pixels * sweep.taps(); ++i) {
-    const int64_t source = sweep.source(i / sweep.taps(), i % sweep.taps());
+  const int64_t channels = e.channels();
+  std::fill(e.out.begin(), e.out.end(), 0.0F);
+  float* const repeated = new_floats(e.arena, channels).data();
+  for (int64_t i = 0; i < window.pixels() * window.taps(); ++i) {
+    const int64_t source = window.source(i / window.taps(), i % window.taps());
     if (source < 0) continue;
     for (int64_t c = 0; inputs != channels && c < channels; ++c)
       repeated[c] = x[source * inputs + c / (channels / inputs)];
     add_products(inputs == channels ? x + source * inputs : repeated,
-                 weights + i % sweep.taps() * channels, channels,
-                 out + i / sweep.taps() * channels);
+                 weights + i % window.taps() * channels, channels,
+                 &e.out[i / window.taps() * channels]);
   }
 }
 
-inline void convolve_transposed(const Evaluation& e, const Panels& weights, float* out) {
-  const Sweep sweep(e.node, e.result().shape, e.shape(2), e.shape(1)[1].number(),
-                    e.shape(1)[2].number());
-  const int64_t channels = e.result().shape[3].number();
-  float* const terms = allocate_floats(e.arena, sweep.pixels * weights.columns);
-  multiply(floats(e, 2), sweep.pixels, weights, terms, weights.columns);
-  for (int64_t i = 0; i < sweep.pixels * sweep.taps(); ++i) {
-    const int64_t target = sweep.source(i / sweep.taps(), i % sweep.taps());
+inline void convolve_transposed(const KernelCall& e) {
+  const SlidingWindow window(e.node, e.result().shape, e.shape(2));
+  const Panels& weights = e.packed[0];
+  const int64_t channels = e.channels();
+  std::fill(e.out.begin(), e.out.end(), 0.0F);
+  float* const terms = new_floats(e.arena, window.pixels() * weights.columns).data();
+  multiply(e.floats(2), window.pixels(), weights, terms, weights.columns);
+  for (int64_t i = 0; i < window.pixels() * window.taps(); ++i) {
+    const int64_t target = window.source(i / window.taps(), i % window.taps());
     for (int64_t c = 0; target >= 0 && c < channels; ++c)
-      out[target * channels + c] +=
-          terms[(i / sweep.taps() * channels + c) * sweep.taps() + i % sweep.taps()];
+      e.out[target * channels + c] +=
+          terms[(i / window.taps() * channels + c) * window.taps() + i % window.taps()];
   }
 }
 
-inline void multiply_batches(const Evaluation& e, float* out) {
+inline void multiply_rows(const KernelCall& e) {
+  multiply(e.floats(0), e.out.size() / e.channels(), e.packed[0], e.out.data(), e.channels());
+}
+
+inline void multiply_batches(const KernelCall& e) {
   const Shape& shape = e.result().shape;
   const int batch = shape.size() - 2;
   const int64_t rows = shape[batch].number();
   const int64_t columns = shape.back().number();
   const int64_t depth = e.shape(0).back().number();
-  const Constant* whole[2];
-  for (int i = 0; i < 2; ++i)
-    whole[i] = broadcast_walk(e.arena, *e.operands[i], e.shape(i),
-                              shape.first(batch) + e.shape(i).from(batch));
-  const Evaluation broadcast{e.arena, e.node, {whole, 2}};
-  const float* a = floats(broadcast, 0);
-  const float* b = floats(broadcast, 1);
+  const float* a = e.broadcast(0, shape.first(batch) + e.shape(0).from(batch));
+  const float* b = e.broadcast(1, shape.first(batch) + e.shape(1).from(batch));
   const bool is_adjoint = e.node.option(option::kAdjY) != 0;
   for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
     multiply(a + i * rows * depth, rows,
              pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
                   is_adjoint ? 1 : columns),
-             out + i * rows * columns, columns);
+             &e.out[i * rows * columns], columns);
   }
 }
 
-inline void pool(const Evaluation& e, float* out) {
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.node.option(option::kFilterH).integer(),
-                    e.node.option(option::kFilterW).integer());
-  const float* x = floats(e, 0);
+inline void pool(const KernelCall& e) {
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const float* x = e.floats(0);
   const int64_t channels = e.shape(0)[3].number();
   const bool is_max = e.node.is(Builtin::MaxPool2D);
-  for (int64_t pixel = 0; pixel < sweep.pixels; ++pixel, out += channels) {
+  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
+    float* const out = &e.out[pixel * channels];
     float cells = 0;
-    for (int64_t tap = 0; tap < sweep.taps(); ++tap) {
-      const int64_t source = sweep.source(pixel, tap);
+    for (int64_t tap = 0; tap < window.taps(); ++tap) {
+      const int64_t source = window.source(pixel, tap);
       if (source < 0) continue;
       const float* cell = x + source * channels;
       if (cells == 0) std::copy_n(cell, channels, out);
@@ -39633,13 +39615,13 @@ inline void pool(const Evaluation& e, float* out) {
   }
 }
 
-inline void resize(const Evaluation& e, float* out) {
+inline void resize(const KernelCall& e) {
   const Shape& from = e.shape(0);
   const Shape& to = e.result().shape;
   const int64_t channels = to[3].number();
   const int64_t less = e.node.option(option::kAlignCorners).integer();
   const double half = e.node.option(option::kHalfPixelCenters).integer() / 2.0;
-  const auto place = [&](int axis, int64_t i) {
+  const auto position = [&](int axis, int64_t i) {
     const double at = (static_cast<double>(i % to[axis].number()) + half) *
                       static_cast<double>(from[axis].number() - less) /
                       static_cast<double>(std::max<int64_t>(to[axis].number() - less, 1));
@@ -39647,10 +39629,11 @@ inline void resize(const Evaluation& e, float* out) {
     return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half : nearest, 0.0,
                       static_cast<double>(from[axis].number() - 1));
   };
-  const float* x = floats(e, 0);
-  float* const shares = allocate_floats(e.arena, channels);
+  const float* x = e.floats(0);
+  std::fill(e.out.begin(), e.out.end(), 0.0F);
+  float* const shares = new_floats(e.arena, channels).data();
   for (int64_t pixel = 0; pixel < product(to.first(3)).number(); ++pixel) {
-    const double at[] = {place(1, pixel / to[2].number()), place(2, pixel)};
+    const double at[] = {position(1, pixel / to[2].number()), position(2, pixel)};
     for (int corner = 0; corner < 4; ++corner) {
       const double y = std::floor(at[0]) + (corner >> 1);
       const double column = std::floor(at[1]) + (corner & 1);
@@ -39659,84 +39642,31 @@ inline void resize(const Evaluation& e, float* out) {
       std::fill_n(shares, channels, static_cast<float>(share));
       const int64_t row = pixel / (to[1] * to[2]).number() * from[1].number() + truncate(y);
       add_products(x + (row * from[2].number() + truncate(column)) * channels, shares, channels,
-                   out + pixel * channels);
+                   &e.out[pixel * channels]);
     }
   }
 }
 
-inline const Constant* evaluate_l2_normalization(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
+inline void normalize_rows(const KernelCall& e) {
+  const int64_t length = e.channels();
+  const float* x = e.floats(0);
+  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
     double norm = 0;
-    for (int64_t i = 0; i < lane.length; ++i) norm = std::hypot(norm, x.real(lane[i]));
-    for (int64_t i = 0; i < lane.length; ++i) {
-      result.set_real(lane[i], x.real(lane[i]) / std::max(norm, kLeastL2Norm));
-    }
-  });
-  return e.finish(result);
-}
-
-inline bool is_heavy(const Node& node) {
-  return node.output().type() == Type::Float32 &&
-         (weighted(node) ||
-          contains(
-              Span<const Builtin>({Builtin::BatchMatMul, Builtin::MaxPool2D, Builtin::AveragePool2D,
-                                   Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor}),
-              node.builtin()));
-}
-
-/// `packed` holds the weights if they are known beforehand.
-inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> packed) {
-  const Node& node = e.node;
-  const Array result = e.allocate();
-  float* const out = floats_of(result);
-  std::fill_n(out, result.size(), 0.0F);
-  const std::optional<Weighted> at = weighted(node);
-  const int64_t channels = e.result().shape.back().number();
-  if (at && packed.empty() && !node.is(Builtin::DepthwiseConv2D))
-    packed = pack_weights(e.arena, node, floats(e, 1));
-  switch (node.builtin()) {
-    case Builtin::Conv2D:
-      convolve(e, packed, out);
-      break;
-    case Builtin::DepthwiseConv2D:
-      convolve_depthwise(e, out);
-      break;
-    case Builtin::TransposeConv:
-      convolve_transposed(e, packed[0], out);
-      break;
-    case Builtin::FullyConnected:
-      multiply(floats(e, 0), result.size() / channels, packed[0], out, channels);
-      break;
-    case Builtin::BatchMatMul:
-      multiply_batches(e, out);
-      break;
-    case Builtin::MaxPool2D:
-    case Builtin::AveragePool2D:
-      pool(e, out);
-      break;
-    default:
-      resize(e, out);
+    for (int64_t i = 0; i < length; ++i) norm = std::hypot(norm, double{x[i]});
+    for (int64_t i = 0; i < length; ++i)
+      y[i] = static_cast<float>(x[i] / std::max(norm, kLeastL2Norm));
   }
-  const float* bias = at && node.input(at->bias) ? floats(e, at->bias) : nullptr;
-  for (int64_t first = 0; bias && first < result.size(); first += channels) {
-    for (int64_t c = 0; c < channels; ++c) out[first + c] += bias[c];
-  }
-  return e.finish(result);
 }
 
-}  // namespace interpreter
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/evaluate/fast_elementwise.hpp
-// The elementwise primitives that networks spend their time in, as loops that vectorize.
-
-#include <numeric>
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace interpreter {
+inline void look_up_rows(const KernelCall& e) {
+  const Array positions = e.input(0);
+  const auto width = static_cast<int>(e.shape(1)[1].number());
+  for (int i = 0; i < positions.size(); ++i) {
+    e.require_position(positions.integer(i), e.shape(1)[0].number());
+    read(*e.operands[1], positions.integer(i) * width,
+         array_of(e.out.from(i * width).first(width)));
+  }
+}
 
 /// e^x within 2e-7, for x up to 87. Unlike the C library's, it is the same on every machine.
 ONNX2LITE_UNFUSED_FUNCTION inline void exponentiate(float* x, int64_t count) {
@@ -39754,22 +39684,17 @@ ONNX2LITE_UNFUSED_FUNCTION inline void exponentiate(float* x, int64_t count) {
   }
 }
 
-inline const Constant* evaluate_logistic(const Evaluation& e) {
-  const float* x = floats(e, 0);
-  const Array result = e.allocate();
-  float* const y = floats_of(result);
-  const int64_t count = result.size();
-  for (int64_t i = 0; i < count; ++i) y[i] = -x[i];
-  exponentiate(y, count);
-  for (int64_t i = 0; i < count; ++i) y[i] = 1 / (1 + y[i]);
-  return e.finish(result);
+inline void apply_logistic(const KernelCall& e) {
+  const float* x = e.floats(0);
+  std::transform(x, x + e.out.size(), e.out.begin(), std::negate<>());
+  exponentiate(e.out.data(), e.out.size());
+  for (float& y : e.out) y = 1 / (1 + y);
 }
 
-inline const Constant* evaluate_softmax(const Evaluation& e) {
-  const float* x = floats(e, 0);
-  const Array result = e.allocate();
-  const int64_t length = e.shape(0).back().number();
-  for (float *y = floats_of(result), *end = y + result.size(); y != end; x += length, y += length) {
+inline void apply_softmax(const KernelCall& e) {
+  const int64_t length = e.channels();
+  const float* x = e.floats(0);
+  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
     const float peak = *std::max_element(x, x + length);
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak;
     exponentiate(y, length);
@@ -39781,51 +39706,61 @@ inline const Constant* evaluate_softmax(const Evaluation& e) {
     const auto logarithm = static_cast<float>(std::log(double{total}));
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak - logarithm;
   }
-  return e.finish(result);
 }
 
+/// A node with one operand combines that with itself.
 template <class Combine>
-const Constant* evaluate_pairs(const Evaluation& e, Combine combine) {
-  const Constant* whole[2];
-  for (int i = 0; i < 2; ++i)
-    whole[i] = broadcast_walk(e.arena, *e.operands[std::min(i, e.operands.size() - 1)],
-                              e.shape(std::min(i, e.operands.size() - 1)), e.result().shape);
-  const Evaluation broadcast{e.arena, e.node, {whole, 2}};
-  const float* a = floats(broadcast, 0);
-  const float* b = floats(broadcast, 1);
-  const Array result = e.allocate();
-  std::transform(a, a + result.size(), b, floats_of(result), combine);
-  return e.finish(result);
+void combine(const KernelCall& e) {
+  const float* a = e.broadcast(0, e.result().shape);
+  const float* b = e.broadcast(e.operands.size() - 1, e.result().shape);
+  std::transform(a, a + e.out.size(), b, e.out.begin(), Combine());
 }
 
-/// Null if the node is none of these.
-inline const Constant* evaluate_elementwise(const Evaluation& e) {
-  if (e.result().type != Type::Float32) return nullptr;
-  switch (e.node.builtin()) {
-    case Builtin::Add:
-      return evaluate_pairs(e, [](float a, float b) { return a + b; });
-    case Builtin::Sub:
-      return evaluate_pairs(e, [](float a, float b) { return a - b; });
-    case Builtin::Mul:
-    case Builtin::Square:
-      return evaluate_pairs(e, [](float a, float b) { return a * b; });
-    case Builtin::Logistic:
-      return evaluate_logistic(e);
-    case Builtin::Softmax:
-    case Builtin::LogSoftmax:
-      return evaluate_softmax(e);
-    default:
-      return nullptr;
+inline constexpr std::pair<Builtin, void (*)(const KernelCall&)> kFastKernels[] = {
+    {Builtin::Add, combine<std::plus<>>},
+    {Builtin::Sub, combine<std::minus<>>},
+    {Builtin::Mul, combine<std::multiplies<>>},
+    {Builtin::Square, combine<std::multiplies<>>},
+    {Builtin::Logistic, apply_logistic},
+    {Builtin::Softmax, apply_softmax},
+    {Builtin::LogSoftmax, apply_softmax},
+    {Builtin::L2Normalization, normalize_rows},
+    {Builtin::EmbeddingLookup, look_up_rows},
+    {Builtin::Conv2D, convolve},
+    {Builtin::DepthwiseConv2D, convolve_depthwise},
+    {Builtin::TransposeConv, convolve_transposed},
+    {Builtin::FullyConnected, multiply_rows},
+    {Builtin::BatchMatMul, multiply_batches},
+    {Builtin::MaxPool2D, pool},
+    {Builtin::AveragePool2D, pool},
+    {Builtin::ResizeBilinear, resize},
+    {Builtin::ResizeNearestNeighbor, resize}};
+
+/// Null if no kernel here takes the node. `packed` may be empty.
+inline const Constant* evaluate_fast(const Evaluation& evaluation, Span<const Panels> packed) {
+  const Node& node = evaluation.node;
+  const auto* kernel = std::find_if(std::begin(kFastKernels), std::end(kFastKernels),
+                                    [&](const auto& entry) { return node.is(entry.first); });
+  if (kernel == std::end(kFastKernels) || node.output().type() != Type::Float32) return nullptr;
+  KernelCall e{evaluation, packed, new_floats(evaluation.arena, node.output().size().number())};
+  const std::optional<Weighted> at = weighted(node);
+  if (packed.empty() && has_panels(node)) e.packed = pack_weights(e.arena, node, e.floats(1));
+  kernel->second(e);
+  if (at && node.input(at->bias)) {
+    const float* bias = e.floats(at->bias);
+    const int64_t channels = e.channels();
+    for (float* y = e.out.begin(); y != e.out.end(); y += channels)
+      std::transform(y, y + channels, bias, y, std::plus<>());
   }
+  return e.finish(array_of(e.out));
 }
 
 }  // namespace interpreter
-
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/integers.hpp
+// ---- onnx2lite/evaluate/fake_quantization.hpp
 // Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
-// each kernel's result is rounded to its grid, which is within a step of what the kernel gives.
+// each kernel's result is rounded to its scale, which is within a step of what the kernel gives.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -39841,26 +39776,26 @@ ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t cou
         (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
 }
 
-/// The reals, rounded to the grid of `like`.
-inline Array rounded_like(Arena& arena, const Array& reals, Value like) {
-  const Array result = Array::allocate(arena, Type::Float32, reals.size());
+/// The reals, rounded as the quantized tensor `like` is.
+inline Array rounded_like(Arena& arena, const Constant& reals, Value like) {
+  const Span<const float> x = floats_in(arena, reals);
+  const Span<float> result = new_floats(arena, x.size());
   const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
                     static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
-  fake_quantize(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
-                floats_of(result));
-  return result;
+  fake_quantize(x.data(), x.size(), scale_of(like), steps, result.data());
+  return array_of(result);
 }
 
 /// A hybrid kernel rounds each row of its input to 8 bits over the row's own range.
-inline Array rounded_by_rows(Arena& arena, const Array& reals, int64_t length) {
-  const Array result = Array::allocate(arena, Type::Float32, reals.size());
-  const float* x = aligned_floats(arena, reals);
-  for (int64_t first = 0; first < reals.size(); first += length) {
-    const auto [low, high] = std::minmax_element(x + first, x + first + length);
+inline Array rounded_by_rows(Arena& arena, const Constant& reals, int64_t length) {
+  const Span<const float> x = floats_in(arena, reals);
+  const Span<float> result = new_floats(arena, x.size());
+  for (int64_t first = 0; first < x.size(); first += length) {
+    const auto [low, high] = std::minmax_element(&x[first], &x[first] + length);
     const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
-    fake_quantize(x + first, length, scale, {-255, 255}, floats_of(result) + first);
+    fake_quantize(&x[first], length, scale, {-255, 255}, &result[first]);
   }
-  return result;
+  return array_of(result);
 }
 
 inline bool is_hybrid(const Node& node) {
@@ -39881,11 +39816,11 @@ inline Array integers_of(Arena& arena, const Array& reals, Value like) {
 /// The reals that some integers stand for in the quantized tensor `like`.
 inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
                                 Value like) {
-  const Quantization& qparams = *like->quantization;
+  const Quantization& quantization = *like->quantization;
   PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
-  if (qparams.is_per_axis()) steps[qparams.axis] = 1;
+  if (quantization.is_per_axis()) steps[quantization.axis] = 1;
   ConstantView view(arena, integers, shape);
-  view.decode(qparams.scales.data(), qparams.zero_points.data(), steps);
+  view.decode(quantization.scales.data(), quantization.zero_points.data(), steps);
   return view.finish();
 }
 
@@ -39898,8 +39833,7 @@ inline const Constant* unpacked(Arena& arena, Value x) {
   const Constant* integers = constant_of(arena, {Type::Int8, size, bytes.data()}, 4);
   if (!packing.scales) return integers;
   ConstantView view(arena, *integers, {size / packing.block_size, packing.block_size});
-  view.decode(aligned_floats(arena, dense(arena, *packing.scales->constant, Type::Float32)),
-              nullptr, {1, 0});
+  view.decode(floats_in(arena, *packing.scales->constant).data(), nullptr, {1, 0});
   return view.finish();
 }
 
@@ -39913,6 +39847,15 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {
 
+/// A tensor as a run holds it: a constant of its actual shape, with reals for quantized integers.
+inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constant* elements) {
+  Tensor tensor = *like;
+  if (std::exchange(tensor.quantization, nullptr)) tensor.type = Type::Float32;
+  tensor.shape = shape;
+  tensor.constant = elements;
+  return Value(arena.make(tensor));
+}
+
 /// What all runs share and none changes.
 class Program {
  public:
@@ -39925,37 +39868,30 @@ class Program {
       for (const Block* body : node.bodies) {
         for (const Value y : body->outputs) decode(arena, y);
       }
-      if (!weighted(node) || !is_float(held_type(node.output())) ||
-          node.is(Builtin::DepthwiseConv2D) || !node.weights().is_constant())
-        return;
-      const Value weights =
-          decoded[node.weights()->id] ? decoded[node.weights()->id] : node.weights();
-      packed[node.output()->id] = pack_weights(
-          arena, node, aligned_floats(arena, dense(arena, *weights->constant, Type::Float32)));
+      const Value y = node.output();
+      const bool gives_reals = is_float(y.type()) || is_quantized(y);
+      if (has_panels(node) && gives_reals && node.weights().is_constant())
+        packed[y->id] = pack_weights(
+            arena, node, floats_in(arena, *decode(arena, node.weights())->constant).data());
     });
   }
-
-  /// The type in which a run holds a tensor.
-  static Type held_type(Value x) { return x->quantization ? Type::Float32 : x.type(); }
 
   const Graph& graph;
   Span<Span<const Panels>> packed;  ///< By the id of the node's result.
   Span<Value> decoded;              ///< The reals of each quantized constant, by its id.
 
  private:
-  void decode(Arena& arena, Value x) {
-    if (!x || !x.is_constant() || (!x->quantization && !x->packing) || decoded[x->id]) return;
-    Tensor tensor = *x;
-    if (x->packing) tensor.constant = unpacked(arena, x);
-    if (x->quantization) tensor.constant = reals_of(arena, *tensor.constant, x.shape(), x);
-    tensor.type = held_type(x);
-    tensor.quantization = nullptr;
-    decoded[x->id] = Value(arena.make(tensor));
+  Value decode(Arena& arena, Value x) {
+    if (!x || !x.is_constant() || (!x->quantization && !x->packing)) return x;
+    if (decoded[x->id]) return decoded[x->id];
+    const Constant* elements = x->packing ? unpacked(arena, x) : x->constant;
+    if (x->quantization) elements = reals_of(arena, *elements, x.shape(), x);
+    return decoded[x->id] = held_as(arena, x, x.shape(), elements);
   }
 };
 
-/// One run. It allocates from its own arena alone, so runs may go on side by side. Each value is a
-/// constant of its actual shape, or null behind a node that has no evaluator.
+/// One run. It allocates from its own arena alone, so runs may go on side by side. A value is null
+/// after a node that has no evaluator.
 class Interpreter {
  public:
   using Watch = FunctionRef<void(const Node* reader, Value tensor, Value value)>;
@@ -39966,16 +39902,7 @@ class Interpreter {
         arena_(arena),
         watch_(watch),
         values_(arena.array<Value>(program.graph.tensor_count)),
-        answers_(arena.array<Answer>(program.graph.symbols.count)) {}
-
-  Value make(Value like, const Shape& shape, const Constant* elements) const {
-    Tensor tensor = *like;
-    tensor.type = Program::held_type(like);
-    tensor.quantization = nullptr;
-    tensor.shape = shape;
-    tensor.constant = elements;
-    return Value(arena_.make(tensor));
-  }
+        memos_(arena.array<Memo>(program.graph.symbols.count)) {}
 
   Span<Value> run(const Block& block, Span<const Value> inputs) {
     bind(block.inputs, inputs);
@@ -39985,15 +39912,16 @@ class Interpreter {
       for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node->inputs[i];
       Span<Value> results = arena_.array<Value>(node->outputs.size());
       if (are_known && node->bodies.empty()) results = compute(*node, operands, results);
-      if (are_known && !node->bodies.empty()) results = control(*node, operands, results);
+      if (are_known && !node->bodies.empty()) results = run_bodies(*node, operands, results);
       bind(node->outputs, results);
     }
     return values_of(block.outputs);
   }
 
  private:
-  struct Answer {
-    int64_t question = 0;
+  /// The number that an atom last had, and for which evaluation of a formula.
+  struct Memo {
+    int64_t evaluation = 0;
     int64_t number = 0;
   };
 
@@ -40007,7 +39935,7 @@ class Interpreter {
   int64_t number_of(const Atom& atom) {
     if (!atom.is_leaf()) return number_of_operation(atom);
     const Value source = values_[Value(atom.source).current()->id];
-    is_lost_ |= !source;
+    lacks_size_ |= !source;
     if (!source) return 1;
     return atom.kind == Atom::Kind::Size
                ? source.dim(atom.index).number()
@@ -40015,16 +39943,16 @@ class Interpreter {
                             atom.bounds.low, atom.bounds.high);
   }
 
-  /// Formulas share their parts, so each is worked out once for a question.
+  /// Formulas share their parts, so each is worked out once for each formula that is asked for.
   int64_t number_of_operation(const Atom& atom) {
-    Answer& answer = answers_[atom.id];
-    if (answer.question != question_)
-      answer = {question_, number_at(atom, [&](const Atom& part) { return number_of(part); })};
-    return answer.number;
+    Memo& memo = memos_[atom.id];
+    if (memo.evaluation != evaluation_)
+      memo = {evaluation_, number_at(atom, [&](const Atom& part) { return number_of(part); })};
+    return memo.number;
   }
 
   int64_t number_of(Dim dim) {
-    ++question_;
+    ++evaluation_;
     return number_at(dim, [&](const Atom& atom) { return number_of(atom); });
   }
 
@@ -40037,8 +39965,9 @@ class Interpreter {
       const Array dims = dense(arena_, *x->constant, kSymbols);
       const Array numbers = Array::allocate(arena_, x.type(), dims.size());
       for (int64_t i = 0; i < dims.size(); ++i) numbers.set_integer(i, number_of(dims.dim(i)));
-      x = std::exchange(is_lost_, false) ? Value()
-                                         : make(x, x.shape(), constant_of(arena_, numbers));
+      x = std::exchange(lacks_size_, false)
+              ? Value()
+              : held_as(arena_, x, x.shape(), constant_of(arena_, numbers));
     }
     return values;
   }
@@ -40047,7 +39976,7 @@ class Interpreter {
     return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0;
   }
 
-  Span<Value> control(const Node& node, Span<Value> state, Span<Value> nothing) {
+  Span<Value> run_bodies(const Node& node, Span<Value> state, Span<Value> nothing) {
     if (node.is(Builtin::If)) return run(*node.bodies[is_true(state[0]) ? 0 : 1], {});
     for (;; state = run(*node.bodies[1], state)) {
       const Value goes_on = run(*node.bodies[0], state)[0];
@@ -40058,9 +39987,7 @@ class Interpreter {
   const Constant* evaluate(const Evaluation& e, int id) const {
     const Node& node = e.node;
     if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
-    if (node.is(Builtin::EmbeddingLookup)) return evaluate_lookup(e);
-    if (const Constant* result = evaluate_elementwise(e)) return result;
-    if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
+    if (const Constant* result = evaluate_fast(e, program_.packed[id])) return result;
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option(option::kBlockSize).integer();
       ConstantView view(
@@ -40069,20 +39996,7 @@ class Interpreter {
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
-    if (is_heavy(node)) return evaluate_heavy(e, program_.packed[id]);
     return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
-  }
-
-  static const Constant* evaluate_lookup(const Evaluation& e) {
-    const Array positions = e.input(0);
-    const Array result = e.allocate();
-    const int64_t width = e.shape(1)[1].number();
-    for (int64_t i = 0; i < positions.size(); ++i) {
-      e.require_position(positions.integer(i), e.shape(1)[0].number());
-      read(*e.operands[1], positions.integer(i) * width,
-           Array(Type::Float32, width, result.at(i * width)));
-    }
-    return e.finish(result);
   }
 
   /// A node that sees the integers of a quantized tensor, and not what they stand for.
@@ -40094,12 +40008,12 @@ class Interpreter {
     numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
     const Constant* elements = constant_of(arena_, numbers);
     if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
-    results[0] = make(to, x.shape(), elements);
+    results[0] = held_as(arena_, to, x.shape(), elements);
     return results;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
-  bool is_sound(const Node& node) const {
+  bool has_valid_shapes(const Node& node) const {
     const Value x = node.input(0);
     const Value y = node.output();
     const auto fits = [&](Value operand, int axis) {
@@ -40137,10 +40051,10 @@ class Interpreter {
     for (Value& y : node.outputs) {
       Shape shape = y.shape();
       for (Dim& dim : shape) dim = number_of(dim);
-      y = make(y, shape, nullptr);
+      y = held_as(arena_, y, shape, nullptr);
     }
-    if (std::exchange(is_lost_, false)) return results;
-    if (!is_sound(node))
+    if (std::exchange(lacks_size_, false)) return results;
+    if (!has_valid_shapes(node))
       refuse(arena_, ErrorCode::InvalidOption,
              {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
     if (const std::optional<Weighted> at = weighted(node))
@@ -40148,9 +40062,8 @@ class Interpreter {
     if (is_hybrid(original) && operands[0].size() != 0) {
       const Value x = operands[0];
       const Dim row = node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1));
-      const Array rounded =
-          rounded_by_rows(arena_, dense(arena_, *x->constant, Type::Float32), row.number());
-      operands[0] = make(x, x.shape(), constant_of(arena_, rounded));
+      const Array rounded = rounded_by_rows(arena_, *x->constant, row.number());
+      operands[0] = held_as(arena_, x, x.shape(), constant_of(arena_, rounded));
     }
     const auto constants = arena_.array<const Constant*>(operands.size());
     for (int i = 0; i < operands.size(); ++i)
@@ -40163,9 +40076,9 @@ class Interpreter {
       Array array = dense(arena_, *elements, y.type());
       if (node.activation() != Activation::None && y.type() == Type::Float32)
         activate(array, bounds_of(node.activation()));
-      if (is_quantized(original.outputs[i]))
-        array = rounded_like(arena_, array, original.outputs[i]);
       y->constant = constant_of(arena_, array);
+      if (is_quantized(original.outputs[i]))
+        y->constant = constant_of(arena_, rounded_like(arena_, *y->constant, original.outputs[i]));
       results[i] = y;
     }
     return results;
@@ -40181,10 +40094,10 @@ class Interpreter {
   const Program& program_;
   Arena& arena_;
   Watch watch_;
-  Span<Value> values_;    ///< By tensor id.
-  Span<Answer> answers_;  ///< By atom id.
-  int64_t question_ = 0;
-  bool is_lost_ = false;
+  Span<Value> values_;  ///< By tensor id.
+  Span<Memo> memos_;    ///< By atom id.
+  int64_t evaluation_ = 0;
+  bool lacks_size_ = false;  ///< A size depends on a tensor that could not be computed.
 };
 
 }  // namespace interpreter
@@ -40215,6 +40128,29 @@ using SampleSource = std::function<std::vector<SampleArray>(View<TensorDescripti
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Whether positions along the open first axis of an input influence each other. That tells a
+/// length, such as time, from a batch.
+inline bool mixes_rows(Graph& graph, Value input) {
+  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
+  if (!rows) return false;
+  const auto depends = [&](Dim size) {
+    bool found = false;
+    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
+    return found;
+  };
+  bool mixes = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
+    const Shape& shape = node.output().shape();
+    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
+    if (node.has_option(option::kStrideH)) axes = {1, 2};
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
+    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
+             std::count_if(shape.begin(), shape.end(), depends) > 1;
+  });
+  return mixes;
+}
+
 /// The inputs of one run, in the graph's types and layout.
 struct Sample {
   std::vector<Shape> shapes;
@@ -40223,27 +40159,33 @@ struct Sample {
 
 class SampleReader {
  public:
-  /// `are_sequences` goes by input; see TensorDescription::is_sequence. Samples `must_vary` if
-  /// anything is chosen by them.
-  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states,
-               Span<const bool> are_sequences, bool must_vary)
-      : graph_(graph), source_(source), states_(states), must_vary_(must_vary) {
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      sizes_.emplace_back();
+  /// Samples `must_vary` if anything is chosen by them.
+  SampleReader(Graph& graph, const SampleSource& source, bool must_vary)
+      : graph_(graph),
+        source_(source),
+        must_vary_(must_vary),
+        inputs_(graph.arena),
+        variations_(static_cast<std::size_t>(graph.main.inputs.size())) {}
+
+  /// Comes first, and may refuse.
+  void describe_inputs() {
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Value x = graph_.main.inputs[i];
+      Vector<int32_t> sizes(graph_.arena);
       for (const Dim dim : declared(i))
-        sizes_.back().push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-      inputs_.push_back({graph.input_ports[i].name,
-                         graph.main.inputs[i].type(),
-                         {sizes_.back().data(), sizes_.back().size()}});
-      inputs_.back().is_sequence = are_sequences[i];
+        sizes.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+      inputs_.push_back({graph_.input_ports[i].name,
+                         x.type(),
+                         {sizes.data(), static_cast<std::size_t>(sizes.size())}});
+      inputs_.back().is_sequence = mixes_rows(graph_, x);
     }
-    variations_.resize(inputs_.size());
   }
 
   /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
   bool next(Arena& arena, Sample& sample) {
+    const std::size_t input_count = variations_.size();
     if (position_ == count_) {
-      arrays_ = source_({inputs_.data(), inputs_.size()});
+      arrays_ = source_({inputs_.data(), input_count});
       if (arrays_.empty()) {
         if (!is_one_flat_sample()) check_values(arena);
         return false;
@@ -40251,8 +40193,8 @@ class SampleReader {
       position_ = 0;
       count_ = -1;
     }
-    sample.shapes.resize(inputs_.size());
-    sample.bytes.resize(inputs_.size());
+    sample.shapes.resize(input_count);
+    sample.bytes.resize(input_count);
     for (int i = 0; i < graph_.main.inputs.size(); ++i)
       read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
     ++position_;
@@ -40268,7 +40210,7 @@ class SampleReader {
 
  private:
   bool is_state(int input) const {
-    return any_of(states_, [&](State state) { return state.input == input; });
+    return setting_for(graph_.options().states, graph_.input_ports[input].name) != nullptr;
   }
 
   void check_values(Arena& arena) const {
@@ -40283,7 +40225,6 @@ class SampleReader {
   /// One value gives no range, and the file would be right for that value alone. Beside inputs
   /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
   void require_variation(Arena& arena, int input) const {
-    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
     const bool any_varies = any_of(variations_, [](const Variation& other) {
       return other.has_several_values() && other.flat_channels() == 0;
     });
@@ -40291,12 +40232,12 @@ class SampleReader {
     const Quoted name{graph_.input_ports[input].name};
     if (seen.is_one_value() && !any_varies)
       refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all ", seen.range().low, kAdvice});
+             {"the samples for ", name, " are all ", seen.range().low, kUseRealSamples});
     const bool is_one_colour = seen.flat_channels() == 3;
     if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
         (is_one_colour || !any_varies))
       refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all one value in each channel", kAdvice});
+             {"the samples for ", name, " are all one value in each channel", kUseRealSamples});
   }
 
   Axes layout_of(int input) const {
@@ -40352,7 +40293,7 @@ class SampleReader {
     for (const int64_t size : array->shape) given.push_back(size);
     if (product(given) == 0) fail({"are empty"});
     const std::optional<Shape> single =
-        sample_shape(given, declared(input), inputs_.data()[input].is_sequence);
+        sample_shape(given, declared(input), inputs_[input].is_sequence);
     const bool looks_channels_last =
         !single && given.size() > 2 &&
         sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
@@ -40398,10 +40339,8 @@ class SampleReader {
 
   Graph& graph_;
   const SampleSource& source_;
-  Span<const State> states_;
   bool must_vary_;
-  std::vector<std::vector<int32_t>> sizes_;
-  std::vector<TensorDescription> inputs_;
+  Vector<TensorDescription> inputs_;
   std::vector<Variation> variations_;
   std::vector<SampleArray> arrays_;
   int64_t position_ = 0;
@@ -40421,9 +40360,9 @@ class KeptSamples {
  public:
   struct Entry {
     Sample sample;
-    uint32_t rank = 0;  ///< Those of the highest go first.
-    std::vector<std::optional<std::vector<float>>> outputs =
-        {};  ///< Of the float model, as far as it runs.
+    uint32_t rank = 0;  ///< Those of the highest are dropped first.
+    /// Of the float model, as far as it runs.
+    std::vector<std::optional<std::vector<float>>> outputs = {};
   };
   using List = std::vector<Entry*>;
 
@@ -40497,71 +40436,13 @@ inline auto each_of(const KeptSamples::List& list) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/conditions.hpp
-// The options that decide what a tensor's range means. Statistics hold only under the same ones.
-
-#include <map>
-#include <string>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The numbers of each flag and input. The flag is "mean", "std", "value" or "state".
-using Conditions = std::map<std::pair<std::string, std::string>, std::vector<double>>;
-
-/// What a conversion has, in one spelling: a mean of 0 is none, and 5,5,5 is 5.
-inline Conditions conditions_of(const Graph& graph) {
-  Conditions conditions;
-  const auto add = [&](const char* flag, std::string_view input, const std::vector<float>& numbers,
-                       float neutral) {
-    if (all_of(numbers, [&](float number) { return number == neutral; })) return;
-    const bool are_equal = all_of(numbers, [&](float number) { return number == numbers[0]; });
-    conditions[{flag, std::string(input)}].assign(numbers.begin(),
-                                                  are_equal ? numbers.begin() + 1 : numbers.end());
-  };
-  const Options& options = graph.options();
-  for (const Port& port : graph.input_ports) {
-    if (!port.is_normalized) continue;
-    const Normalization& normalization = *setting_for(options.normalizations, port.name);
-    add("mean", port.name, normalization.mean, 0);
-    add("std", port.name, normalization.deviation, 1);
-  }
-  for (const Named<double>& pinned : options.values)
-    conditions[{"value", pinned.name}] = {pinned.value};
-  for (const Named<std::string>& tie : options.states) conditions[{"state", tie.name}] = {};
-  return conditions;
-}
-
-/// The first entry of `some` that `others` lacks or has with other numbers; null if there is none.
-inline const Conditions::value_type* first_difference(const Conditions& some,
-                                                      const Conditions& others) {
-  for (const auto& entry : some) {
-    const auto found = others.find(entry.first);
-    if (found == others.end() || found->second != entry.second) return &entry;
-  }
-  return nullptr;
-}
-
-inline void require_same_conditions(Graph& graph, const Conditions& saved,
-                                    const Conditions& present) {
-  const Conditions::value_type* dropped = first_difference(saved, present);
-  const Conditions::value_type* entry = dropped ? dropped : first_difference(present, saved);
-  if (!entry) return;
-  const std::string_view flag = entry->first.first;
-  Text numbers(graph.arena);
-  for (const double number : entry->second) numbers.add({numbers.empty() ? " " : ",", number});
-  refuse(graph.arena, ErrorCode::InvalidOption,
-         {"the statistics were made ", dropped ? "with " : "without ",
-          flag == "mean" || flag == "std" ? "--fold-normalization " : "", "--", flag,
-          numbers.view(), " for ", Quoted{entry->first.second},
-          "; give the flags that they were made with, or calibrate again"});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/islands.hpp
+// ---- onnx2lite/calibration/float_islands.hpp
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// The range of each tensor over all samples, before any clipping.
+using Extremes = TensorMap<Range>;
 
 /// Whether float operators are allowed, and stay on the target's accelerator.
 inline bool may_keep_floats(const Graph& graph) {
@@ -40569,7 +40450,7 @@ inline bool may_keep_floats(const Graph& graph) {
   return !graph.options().integer_only && (!device || device->has_layers_for(type_set::kFloat));
 }
 
-inline void keep_float(Node& node) {
+inline void mark_sensitive(Node& node) {
   if (!is_kept_float(node)) node.precision = Precision::Sensitive;
 }
 
@@ -40596,16 +40477,16 @@ inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)>
   }
 }
 
-/// Offsets and factors on an input come before its rounding, if its own grid would be too coarse
-/// for what they leave. `extremes` go by tensor id.
-inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
+/// Offsets and factors on an input come before its rounding, if its own scale would be too coarse
+/// for what they leave.
+inline void keep_offsets_float(Graph& graph, const Extremes& extremes) {
   constexpr double kHarmfulRatio = 4;
   const auto span_of = [&](Value x) {
-    return extremes[x->id].with(0).high - extremes[x->id].with(0).low;
+    return extremes.get(x).with(0).high - extremes.get(x).with(0).low;
   };
   for (const Value input : graph.main.inputs) {
     if (!is_float_input(input)) continue;
-    double coarsest = span_of(input);  // Of the grids so far, as it comes out behind `x`.
+    double coarsest = span_of(input);  // The widest span so far, in the units of `x`.
     Value last;
     for (Value x = input; x->uses == 1 && x->reader; x = x->reader->output()) {
       const std::optional<affine::Step> step = affine::step_of(x->reader);
@@ -40615,7 +40496,7 @@ inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
       if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
       coarsest = std::max(coarsest, span_of(y));
     }
-    for (; last && last != input; last = last->producer->data()) keep_float(*last->producer);
+    for (; last && last != input; last = last->producer->data()) mark_sensitive(*last->producer);
   }
 }
 
@@ -40627,220 +40508,35 @@ inline bool is_attention(const Node& node) {
 }
 
 /// A transformer's residual stream, between its normalizations, is the usual case.
-inline void widen_islands(Graph& graph) {
-  const Span<bool> is_read_as_float = graph.arena.array<bool>(graph.tensor_count);
+inline void grow_float_islands(Graph& graph) {
+  TensorMap<bool> is_read_as_float(graph);
   for_each_node_backwards(graph.main, [&](Node& node) {
-    const bool has_float_reader = is_read_as_float[node.output()->id];
+    const bool has_float_reader = is_read_as_float[node.output()];
     const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
                           node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
-    if (has_float_reader && is_cheap) keep_float(node);
-    if (!will_be_float(node) && !(has_float_reader && is_rearrangement(node))) return;
-    for (const Value x : node.inputs) {
-      if (x) is_read_as_float[x->id] = true;
-    }
+    if (has_float_reader && is_cheap) mark_sensitive(node);
+    if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
+      is_read_as_float.set(node.inputs, true);
   });
   for_each_node(graph.main, [&](Node& node) {
     const Node* before =
         affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
-    if (before && will_be_float(*before)) keep_float(node);
+    if (before && will_be_float(*before)) mark_sensitive(node);
   });
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/constant_inputs.hpp
-// Inputs that are one value in all samples. The ranges after them hold for that value alone.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Follows one such input to the nodes whose ranges another value would change.
-class ConstantInput {
- public:
-  /// `extremes` go by tensor id.
-  ConstantInput(Graph& graph, int index, Span<const Range> extremes)
-      : graph_(graph),
-        input_(graph.main.inputs[index]),
-        name_(graph.input_ports[index].name),
-        extremes_(extremes),
-        may_be_mask_(input_.rank() > 1 && product(input_.shape().from(1)) != 1),
-        effects_(graph.arena.array<Effect>(graph.tensor_count)),
-        readers_(graph.arena) {
-    mark(input_);
-    follow(graph.main);
-  }
-
-  /// Keeps those nodes float. A file without its layers quantized is not what was asked for, so
-  /// that takes a flag.
-  void keep_float_or_refuse() const {
-    const bool has_scale = setting_for(graph_.options().input_scales, name_) != nullptr;
-    const auto is_layer = [](const Node* node) { return is_learned_layer(*node); };
-    const bool has_layers = any_of(readers_, is_layer);
-    if (!may_keep_floats(graph_) && !readers_.empty()) {
-      if (!has_scale) refuse_samples(", or give --input-scale if it never varies");
-      return warn(graph_, WarningCode::PrecisionLost,
-                  {"the samples for ", Quoted{name_}, " are all ", value(),
-                   ", so the ranges after it hold for that value alone"});
-    }
-    if (has_integer_port(has_scale)) refuse_samples("");
-    if (has_layers && !has_scale) refuse_samples(", or name the layers after it with --keep-float");
-    if (has_layers)
-      warn(graph_, WarningCode::OptionIgnored,
-           {"the samples for ", Quoted{name_}, " are all ", value(),
-            ", so the layers after it stay float"});
-    for (Node* node : readers_) {
-      node->lacks_integer_form = true;
-      node->reason = "it depends on an input that is one value in all samples";
-    }
-  }
-
- private:
-  enum class Effect : uint8_t {
-    None,
-    Mask,   ///< All ones. The zeros that may come are on its grid, and widen no product.
-    Count,  ///< The sum of a mask, by which a masked sum is divided.
-    UnknownRange
-  };
-
-  double value() const { return extremes_[input_->id].low; }
-  Effect effect_on(Value x) const { return x ? effects_[x->id] : Effect::None; }
-
-  void mark(Value x) {
-    if (x.type() != Type::Float32) return;
-    const Range seen = x->id < extremes_.size() ? extremes_[x->id] : Range();
-    const bool is_mask = may_be_mask_ && seen.low == 1 && seen.high == 1;
-    effects_[x->id] = is_mask ? Effect::Mask : Effect::UnknownRange;
-  }
-
-  bool has_effect(Span<const Value> tensors, Effect effect) const {
-    return any_of(tensors, [&](Value x) { return effect_on(x) == effect; });
-  }
-
-  bool is_reached(Span<const Value> tensors) const {
-    return any_of(tensors, [&](Value x) { return effect_on(x) != Effect::None; });
-  }
-
-  /// Whether it sums a mask, or moves such a sum or keeps it from 0.
-  bool gives_count(const Node& node) const {
-    const Effect effect = effect_on(node.input(0));
-    if (node.is(Builtin::Sum)) return effect == Effect::Mask;
-    const bool is_guard =
-        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.rhs().is_constant();
-    return effect == Effect::Count && (is_guard || is_rearrangement(node));
-  }
-
-  bool is_masked_mean(const Node& node) const {
-    return node.is(Builtin::Div) && effect_on(node.lhs()) == Effect::None &&
-           effect_on(node.rhs()) == Effect::Count;
-  }
-
-  bool reads_masks_only(const Node& node) const {
-    return !has_effect(node.inputs, Effect::UnknownRange) &&
-           !has_effect(node.inputs, Effect::Count);
-  }
-
-  /// Whether the range of the result holds whatever the input is.
-  bool levels(const Node& node) const {
-    const auto is_zero = [](Value x) { return x.is_constant() && is_all(x, 0); };
-    if (node.is(Builtin::Mul)) return reads_masks_only(node) || any_of(node.inputs, is_zero);
-    return node.is(Builtin::Softmax) || (may_be_mask_ && node.is(Builtin::ReduceMax));
-  }
-
-  void follow(const Block& block) {
-    for (Node* node : block.nodes) {
-      if (!node->bodies.empty()) {
-        follow_bodies(*node);
-      } else if (is_reached(node->inputs) && !node->is(Builtin::Shape)) {
-        follow_reader(*node);
-      }
-    }
-  }
-
-  void follow_reader(Node& node) {
-    if (is_masked_mean(node)) return;
-    if (gives_count(node)) {
-      effects_[node.output()->id] = Effect::Count;
-      return;
-    }
-    const bool applies_mask = node.is(Builtin::Mul) || node.output().type() != Type::Float32;
-    const bool is_unharmed = reads_masks_only(node) && (applies_mask || is_rearrangement(node));
-    if (!is_unharmed && !stays_float(node) && node.primitive->axes != AxisRule::Transpose)
-      readers_.push_back(&node);
-    if (levels(node)) return;
-    for (const Value y : node.outputs) mark(y);
-  }
-
-  void follow_bodies(const Node& node) {
-    bool is_carried = is_reached(node.inputs);
-    if (!is_carried) {
-      for (const Block* body : node.bodies) {
-        follow(*body);
-        is_carried |= is_reached(body->outputs);
-      }
-    }
-    if (!is_carried) return;
-    for (const Block* body : node.bodies) {
-      for (const Value x : body->inputs) mark(x);
-      follow(*body);
-    }
-    for (const Value y : node.outputs) mark(y);
-  }
-
-  /// Whether a flag asks for integers at an input or output whose range is unknown.
-  bool has_integer_port(bool has_scale) const {
-    const auto lacks_range = [&](Value x, const Type* asked) {
-      return effect_on(x) == Effect::UnknownRange && asked && !is_float(*asked);
-    };
-    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
-      if (lacks_range(graph_.main.outputs[i],
-                      setting_for(graph_.options().output_types, graph_.output_ports[i].name)))
-        return true;
-    }
-    return !has_scale && input_->uses > 0 &&
-           lacks_range(input_, setting_for(graph_.options().input_types, name_));
-  }
-
-  void refuse_samples(const char* last_advice) const {
-    const bool may_be_state = value() == 0 && input_.size() != 1;
-    const bool is_single = all_of(input_.shape(), [](Dim size) { return size == 1; });
-    Text advice(graph_.arena);
-    if (may_be_state) advice.add({", or give --state ", name_, "=OUTPUT if it is fed back"});
-    if (is_single) advice.add({", or pin it with --value ", name_, ":", value()});
-    refuse(graph_.arena, ErrorCode::InvalidOption,
-           {"the samples for ", Quoted{name_}, " are all ", value(),
-            ", so the ranges after it are unknown; calibrate with inputs like those that the ",
-            "model will get", advice.view(), last_advice});
-  }
-
-  Graph& graph_;
-  Value input_;
-  std::string_view name_;
-  Span<const Range> extremes_;
-  bool may_be_mask_;       ///< Else it is one number for each sample, such as a factor.
-  Span<Effect> effects_;   ///< By tensor id.
-  Vector<Node*> readers_;  ///< Those that would be quantized on ranges that do not hold.
-};
-
-/// `extremes` go by tensor id.
-inline void guard_constant_inputs(Graph& graph, Span<const Range> extremes) {
-  for (int i = 0; i < graph.main.inputs.size(); ++i) {
-    const Range seen = extremes[graph.main.inputs[i]->id];
-    const bool is_state = setting_for(graph.options().states, graph.input_ports[i].name) != nullptr;
-    if (seen.is_known() && seen.low == seen.high && !is_state)
-      ConstantInput(graph, i, extremes).keep_float_or_refuse();
-  }
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/idle_masks.hpp
-// Masks that hide nothing in the samples. No range was seen for what they do once they hide.
+// ---- onnx2lite/calibration/masks.hpp
+// Masks before a softmax or a maximum. Their huge numbers must not take the range of the scores,
+// and one that hides nothing in the samples has shown no range at all.
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// A score that lies this far below the best of its lane gets no weight in a softmax.
 inline constexpr float kWeightless = 12;
 
-namespace idle_masks {
+namespace masks {
 
 /// A layer or a rectifier that gives zeros alone is dead, and no mask.
 inline bool is_all_zeros(Value x, Range seen) {
@@ -40854,7 +40550,7 @@ inline bool is_all_zeros(Value x, Range seen) {
 inline bool has_unseen_filler(const Node& node, Range seen) {
   if (!node.is(Builtin::SelectV2) || !seen.is_known()) return false;
   // The statistics of scores end where those get no weight, so these may have met it. MaskBounds
-  // makes room for it on their grid.
+  // makes room for it in their range.
   const Node* reader = node.output()->reader;
   if (reader && reader->is(Builtin::Softmax) && seen.high - seen.low >= kWeightless) return false;
   return any_of(node.inputs, [&](Value x) {
@@ -40868,26 +40564,22 @@ inline bool hands_on(const Node& node) {
   return is_arithmetic(node) || only_selects(node) || node.is(Builtin::SelectV2);
 }
 
-}  // namespace idle_masks
-
-/// Keeps such a mask float, from where it is made up to the first node that levels it, such as a
-/// softmax. `extremes` go by tensor id.
-inline void keep_idle_masks_float(Graph& graph, Span<const Range> extremes) {
-  const Span<bool> is_idle = graph.arena.array<bool>(graph.tensor_count);
-  const auto seen = [&](Value x) { return x->id < extremes.size() ? extremes[x->id] : Range(); };
+/// Keeps a mask that hides nothing in the samples float, from where it is made up to the first node
+/// that bounds it, such as a softmax.
+inline void keep_idle_masks_float(Graph& graph, const Extremes& extremes) {
+  TensorMap<bool> is_idle(graph);
   for (const Value x : graph.main.inputs)
-    is_idle[x->id] = x.type() == Type::Float32 && idle_masks::is_all_zeros(x, seen(x));
+    is_idle[x] = x.type() == Type::Float32 && is_all_zeros(x, extremes.get(x));
   Vector<Node*> nodes(graph.arena);
   const Node* softmax = nullptr;
   for_each_node(graph.main, [&](Node& node) {
     const Value y = node.output();
     if (y.type() != Type::Float32 || weighted(node) || !node.bodies.empty()) return;
-    const bool reads = any_of(node.inputs, [&](Value x) { return x && is_idle[x->id]; });
-    const bool makes =
-        idle_masks::is_all_zeros(y, seen(y)) || idle_masks::has_unseen_filler(node, seen(y));
+    const bool reads = any_of(node.inputs, [&](Value x) { return is_idle.get(x); });
+    const bool makes = is_all_zeros(y, extremes.get(y)) || has_unseen_filler(node, extremes.get(y));
     if (reads || makes) nodes.push_back(&node);
     if (reads && node.is(Builtin::Softmax)) softmax = &node;
-    is_idle[y->id] = makes || (reads && idle_masks::hands_on(node));
+    is_idle[y] = makes || (reads && hands_on(node));
   });
   if (softmax && graph.options().integer_only)
     refuse(graph.arena, ErrorCode::InvalidOption,
@@ -40896,18 +40588,10 @@ inline void keep_idle_masks_float(Graph& graph, Span<const Range> extremes) {
             "or drop --integer-only"});
   if (!softmax && !may_keep_floats(graph)) return;
   for (Node* node : nodes) {
-    if (stays_float(*node) || node->primitive->axes == AxisRule::Transpose) continue;
-    node->lacks_integer_form = true;
-    node->reason = "it applies a mask that hides nothing in the samples";
+    if (!stays_float(*node))
+      keep_float_because(*node, "it applies a mask that hides nothing in the samples");
   }
 }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/deep_masks.hpp
-// Masks whose depth no grid can hold beside the scores, because it could not be cut off.
-
-ONNX2LITE_DETAIL_BEGIN
 
 /// The widest range of scores that a softmax takes on integers. Beyond it a step is more than half
 /// a unit in 8 bits, or a sixteenth in 16.
@@ -40915,9 +40599,7 @@ inline double widest_scores(const QuantizationPlan& plan) {
   return plan.type() == Type::Int8 ? 128 : 2048;
 }
 
-namespace deep_masks {
-
-/// The size beyond which an operand's grid is too coarse for a node that ignores what is masked.
+/// The size beyond which an operand's scale is too coarse for a node that ignores what is masked.
 inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
   if (node.is(Builtin::Softmax)) return 4 * widest_scores(plan);
   constexpr double kHarmfulRatio = 64;
@@ -40932,13 +40614,11 @@ inline double limit_before(const Node& product, double limit) {
   return product.is(Builtin::Mul) && factor > 0 ? limit / std::min(factor, 1.0) : HUGE_VAL;
 }
 
-}  // namespace deep_masks
-
-/// Keeps the nodes float that make or read such a mask on its way to a softmax or a maximum. One
+/// Keeps the nodes float that make or read a mask whose depth could not be cut off. One
 /// scale would wipe out what is added to it, such as a bias for each position.
 inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
   if (!may_keep_floats(graph)) return;
-  const Span<double> limits = graph.arena.array(graph.tensor_count, HUGE_VAL);
+  TensorMap<double> limits(graph, HUGE_VAL);
   const auto exceeds = [&](Value x, double limit) {
     if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
     const Range range = plan.range_of(x);
@@ -40947,96 +40627,70 @@ inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
   for_each_node_backwards(graph.main, [&](Node& node) {
     const Value y = node.output();
     if (y.type() != Type::Float32) return;
-    double limit = idle_masks::hands_on(node) ? limits[y->id] : HUGE_VAL;
+    double limit = hands_on(node) ? limits[y] : HUGE_VAL;
     const bool makes_mask = exceeds(y, limit);
     // A huge factor would blow up any rounding of the zeros and ones before it.
-    if (node.has(Trait::kScales)) limit = makes_mask ? 0 : deep_masks::limit_before(node, limit);
-    limit = std::min(limit, deep_masks::limit_set_by(node, plan));
+    if (node.has(Trait::kScales)) limit = makes_mask ? 0 : limit_before(node, limit);
+    limit = std::min(limit, limit_set_by(node, plan));
     if (makes_mask || any_of(node.inputs, [&](Value x) { return exceeds(x, limit); }))
-      keep_float(node);
+      mark_sensitive(node);
     for (const Value x : node.inputs) {
-      if (x) limits[x->id] = std::min(limits[x->id], limit);
+      if (x) limits[x] = std::min(limits[x], limit);
     }
   });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/masks.hpp
-// Keeps a mask from taking the range of the scores before a softmax.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Raises the scores that lie so far below the best of their lane that they get no weight.
-inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length) {
-  const float* x = interpreter::aligned_floats(arena, scores);
-  const Array result = Array::allocate(arena, Type::Float32, scores.size());
-  for (int64_t first = 0; first < scores.size(); first += length) {
-    const float floor = *std::max_element(x + first, x + first + length) - kWeightless;
-    for (int64_t i = first; i < first + length; ++i)
-      interpreter::floats_of(result)[i] = std::max(x[i], floor);
-  }
-  return result;
 }
 
 /// Carries the least score that counts back to the masks, which may saturate there.
 class MaskBounds {
  public:
-  /// `extremes` are the ranges before any clipping, by tensor id.
-  MaskBounds(Graph& graph, QuantizationPlan& plan, Span<const Range> extremes)
-      : plan_(plan), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
-    for (const Value y : graph.main.outputs) require_all(y);
+  MaskBounds(Graph& graph, QuantizationPlan& plan, const Extremes& extremes)
+      : plan_(plan), extremes_(extremes), floors_(graph, HUGE_VAL) {
+    floors_.set(graph.main.outputs, -HUGE_VAL);
   }
 
   /// The nodes come last to first.
   void visit(Node& node) {
     const Value y = node.output();
-    const double floor = is_known(y) && floors_[y->id] < HUGE_VAL ? floors_[y->id] : -HUGE_VAL;
+    const double floor = floors_[y] < HUGE_VAL ? floors_[y] : -HUGE_VAL;
     cut(y);
     if (node.is(Builtin::Softmax) && node.data()->uses == 1) return begin_at(node);
-    for (const Block* body : node.bodies) {
-      for (const Value output : body->outputs) require_all(output);
-    }
+    for (const Block* body : node.bodies) floors_.set(body->outputs, -HUGE_VAL);
     if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
-      return require_all(node.data());
+      return floors_.set({node.lhs()}, -HUGE_VAL);
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
       const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
-      if (is_known(x)) floors_[x->id] = std::min(floors_[x->id], needed);
+      if (is_computed(x)) floors_[x] = std::min(floors_[x], needed);
       if (node.is(Builtin::Add) && x.is_constant() && needed > -HUGE_VAL &&
           range_of_constant(x).low < needed)
         x = maximum(x, needed);
     }
   }
 
-  void cut(Value x) const {
-    if (!is_known(x)) return;
-    const double floor = floors_[x->id];
-    const Range whole = extremes_[x->id];
+  void cut(Value x) {
+    if (!is_computed(x)) return;
+    const double floor = floors_[x];
+    const Range whole = extremes_.get(x);
     if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
       plan_.set_range(x, {floor, whole.high});
   }
 
  private:
-  bool is_known(Value x) const { return x && !x->constant && x->id < floors_.size(); }
-
-  void require_all(Value x) const {
-    if (is_known(x)) floors_[x->id] = -HUGE_VAL;
-  }
+  static bool is_computed(Value x) { return x && !x->constant; }
 
   /// Whether a filler that the samples may never have chosen would saturate at a score that counts.
   /// One that they chose has taken the result below all the scores.
   bool may_hide_unseen(Value x, Range range) const {
     const Node* choice = x.made_by(Builtin::SelectV2);
-    if (!choice || !is_known(x) || choice->condition()->constant) return false;
+    if (!choice || !is_computed(x) || choice->condition()->constant) return false;
     const bool fills_first = choice->if_true().is_constant();
     const Value filler = choice->inputs[fills_first ? 1 : 2];
     const Value scores = choice->inputs[fills_first ? 2 : 1];
-    return is_known(scores) && uniform_number(filler).value_or(range.low) < range.low &&
-           extremes_[x->id].low >= extremes_[scores->id].low;
+    return is_computed(scores) && uniform_number(filler).value_or(range.low) < range.low &&
+           extremes_.get(x).low >= extremes_.get(scores).low;
   }
 
-  void begin_at(Node& softmax) const {
+  void begin_at(Node& softmax) {
     const Value x = softmax.inputs[0];
     Range range = plan_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
@@ -41045,13 +40699,13 @@ class MaskBounds {
     }
     // Lanes that are wholly masked make the range too wide.
     const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
-    if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
+    if (is_computed(x)) floors_[x] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || !may_keep_floats(softmax.graph())) return;
-    keep_float(softmax);
+    mark_sensitive(softmax);
     Node* before = before_rearrangements(x)->producer;
     for (; before && is_arithmetic(*before);
          before = before_rearrangements(before->data())->producer)
-      keep_float(*before);
+      mark_sensitive(*before);
   }
 
   /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
@@ -41059,12 +40713,12 @@ class MaskBounds {
   bool soften(Node& product, double floor) const {
     const Value mask = product.lhs();
     const std::optional<double> factor = uniform_number(product.rhs());
-    if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
-        !(extremes_[product.output()->id].high <= 0))
+    if (!factor || !is_computed(mask) || stays_float(product) || floor >= 0 ||
+        !(extremes_.get(product.output()).high <= 0))
       return false;
     // With all 16 bits, the kernel would overflow.
     const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
-    const double enough = -floor * steps / extremes_[mask->id].magnitude();
+    const double enough = -floor * steps / extremes_.get(mask).magnitude();
     if (!(std::fabs(*factor) > enough)) return false;
     product.rhs() = scalar_like(mask, std::copysign(enough, *factor));
     return true;
@@ -41080,23 +40734,25 @@ class MaskBounds {
     }
     if (!node.is(Builtin::Add)) return -HUGE_VAL;
     const Value other = node.inputs[1 - operand];
-    const Range beside = is_known(other)       ? extremes_[other->id]
+    const Range beside = is_computed(other)    ? extremes_.get(other)
                          : other.is_constant() ? range_of_constant(other)
                                                : Range();
     return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
   }
 
   QuantizationPlan& plan_;
-  Span<const Range> extremes_;
-  Span<double> floors_;  ///< By tensor id: the least value that a reader tells from lower ones.
+  const Extremes& extremes_;
+  TensorMap<double> floors_;  ///< The least value that a reader tells from lower ones.
 };
 
-inline void bound_masks(Graph& graph, QuantizationPlan& plan, Span<const Range> extremes) {
+inline void bound_masks(Graph& graph, QuantizationPlan& plan, const Extremes& extremes) {
   MaskBounds bounds(graph, plan, extremes);
   for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
   for (const Value x : graph.main.inputs) bounds.cut(x);
   keep_deep_masks_float(graph, plan);
 }
+
+}  // namespace masks
 
 ONNX2LITE_DETAIL_END
 
@@ -41109,26 +40765,29 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// A refusal that has been caught, so that code with ordinary containers can hand it on.
-struct Trouble {
+/// The first refusal, caught so that code with ordinary containers can hand it on.
+struct FirstFailure {
   ErrorCode code = ErrorCode::InvalidOption;
   std::string cause;
 
   explicit operator bool() const { return !cause.empty(); }
 
-  /// The first one counts.
-  void note(const Failure& failure, const std::string& prefix = {}) {
-    if (!*this) *this = {failure.code, prefix + std::string(failure.cause)};
+  /// Runs `work` unless there has been a failure. False if there is one afterwards.
+  template <class Work>
+  bool attempt(Arena& arena, const Work& work) {
+    if (!*this && !arena.attempt(work))
+      *this = {arena.failure().code, std::string(arena.failure().cause)};
+    return !*this;
   }
 };
 
 /// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
-class Recycler final : public Allocator {
+class RecyclingAllocator final : public Allocator {
  public:
-  Recycler() = default;
-  Recycler(const Recycler&) = delete;
-  Recycler& operator=(const Recycler&) = delete;
-  ~Recycler() {
+  RecyclingAllocator() = default;
+  RecyclingAllocator(const RecyclingAllocator&) = delete;
+  RecyclingAllocator& operator=(const RecyclingAllocator&) = delete;
+  ~RecyclingAllocator() {
     drop(stale_);
     drop(fresh_);
   }
@@ -41179,8 +40838,8 @@ class Watcher {
 class Runner {
  public:
   /// With states, the samples are one sequence.
-  Runner(Span<const State> states, unsigned threads, Trouble& trouble)
-      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), trouble_(trouble) {}
+  Runner(Span<const State> states, unsigned threads, FirstFailure& failure)
+      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), failure_(failure) {}
 
   std::size_t threads() const { return workers_.size(); }
 
@@ -41189,22 +40848,21 @@ class Runner {
   void run(const Graph& graph, Next next, std::vector<SomeWatcher>& watchers) {
     program_memory_.begin_run();
     Arena arena(&program_memory_);
-    if (!arena.attempt([&] { program_ = arena.make(interpreter::Program(graph, arena)); }))
-      trouble_.note(arena.failure());
+    failure_.attempt(arena, [&] { program_ = arena.make(interpreter::Program(graph, arena)); });
     workers_[0].carried = {};
-    for (std::size_t done = 0, count = threads(); !trouble_ && count == threads(); done += count) {
+    for (std::size_t done = 0, count = threads(); !failure_ && count == threads(); done += count) {
       for (count = 0; count < threads() && next(workers_[count].sample);) {
         watchers[count].sample = done + count;
         ++count;
       }
-      if (trouble_) return;
+      if (failure_) return;
       std::vector<std::thread> others;
       for (std::size_t i = 1; i < count; ++i)
         others.emplace_back([&, i] { work(workers_[i], watchers[i]); });
       if (count > 0) work(workers_[0], watchers[0]);
       for (std::thread& thread : others) thread.join();
       for (std::size_t i = 0; i < count; ++i) {
-        if (!trouble_) trouble_ = std::exchange(workers_[i].trouble, {});
+        if (!failure_) failure_ = std::exchange(workers_[i].failure, {});
         watchers[i].conclude();
       }
     }
@@ -41214,16 +40872,16 @@ class Runner {
   struct Worker {
     Sample sample;
     Sample carried;  ///< The states that the last run left.
-    Recycler memory;
-    Trouble trouble;
+    RecyclingAllocator memory;
+    FirstFailure failure;
   };
 
   void work(Worker& worker, Watcher& watcher) const {
     worker.memory.begin_run();
     Arena arena(&worker.memory);
-    if (!arena.attempt([&] { run_once(worker, watcher, arena); }))
-      worker.trouble.note({ErrorCode::InvalidOption, arena.failure().cause},
-                          "sample " + std::to_string(watcher.sample) + ": ");
+    if (!worker.failure.attempt(arena, [&] { run_once(worker, watcher, arena); }))
+      worker.failure = {ErrorCode::InvalidOption,
+                        "sample " + std::to_string(watcher.sample) + ": " + worker.failure.cause};
     if (!states_.empty()) worker.carried = worker.sample;
   }
 
@@ -41233,7 +40891,6 @@ class Runner {
       if (tensor.type() != Type::Float32) return;
       reader ? watcher.see_input(arena, *reader, value) : watcher.see_tensor(arena, tensor, value);
     };
-    interpreter::Interpreter interpreter(*program_, arena, watch);
     const Span<Value> inputs = arena.copy(main.inputs);
     for (int i = 0; i < inputs.size(); ++i) {
       const bool is_carried = !worker.carried.bytes.empty() &&
@@ -41241,9 +40898,9 @@ class Runner {
       const Sample& sample = is_carried ? worker.carried : worker.sample;
       const Shape& shape = sample.shapes.data()[i];
       const Array array(inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data());
-      inputs[i] = interpreter.make(inputs[i], shape, constant_of(arena, array));
+      inputs[i] = interpreter::held_as(arena, inputs[i], shape, constant_of(arena, array));
     }
-    const Span<Value> outputs = interpreter.run(main, inputs);
+    const Span<Value> outputs = interpreter::Interpreter(*program_, arena, watch).run(main, inputs);
     watcher.see_outputs(arena, outputs);
     for (const State& state : states_) {
       const Value y = outputs[state.output];
@@ -41259,8 +40916,8 @@ class Runner {
 
   Span<const State> states_;
   std::vector<Worker> workers_;
-  Trouble& trouble_;
-  Recycler program_memory_;
+  FirstFailure& failure_;
+  RecyclingAllocator program_memory_;
   const interpreter::Program* program_ = nullptr;
 };
 
@@ -41287,7 +40944,7 @@ enum class RangeMethod {
 ONNX2LITE_DETAIL_BEGIN
 
 /// Its bins span [-2^exponent, 2^exponent) and merge in pairs when that grows, so the order of the
-/// samples does not matter. Zeros are exact on every grid, and are left out.
+/// samples does not matter. Zeros are exact at every scale, and are left out.
 struct Histogram {
   static constexpr int kBins = 4096;
 
@@ -41295,29 +40952,22 @@ struct Histogram {
   int exponent = -100;
   std::vector<uint64_t> counts;
 
-  void add(const Array& values) {
+  void add(Span<const float> values) {
     float low = FLT_MAX;
     float high = -FLT_MAX;
-    const auto for_each = [&](auto visit) {
-      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
-           at += sizeof(float))
-        visit(load<float>(at));
-    };
     bool is_finite = true;
-    for_each([&](float x) {
+    for (const float x : values) {
       low = std::min(low, x);
       high = std::max(high, x);
       is_finite &= std::fabs(x) < kAsGoodAsInfinite;
-    });
-    if (values.size() > 0)
-      range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
+    }
+    if (!values.empty()) range = range.with(is_finite ? Range{low, high} : kAllValues);
     if (!range.is_known()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
     const double scale = std::ldexp(kBins, -1 - exponent);
     uint64_t* const bins = counts.data();
-    for_each([&](float x) {
+    for (const float x : values)
       bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
-    });
   }
 
   void add(Histogram other) {
@@ -41431,7 +41081,7 @@ struct Rounding {
 
 struct TensorStatistics {
   Histogram histogram;
-  Histogram equalized;        ///< The same behind its Equalization.
+  Histogram equalized;        ///< The same after its Equalization.
   Equalization equalization;  ///< On the first of the tensors that share it.
   double terms = 0;           ///< For the result of a sum; see summed_terms().
 
@@ -41444,29 +41094,30 @@ struct TensorStatistics {
 /// By a name that stays the same from one conversion of a model to the next.
 using Statistics = std::map<std::string, TensorStatistics>;
 
-/// What a node has in the place of the mode's own precision.
-enum class Width { Int16, WeightsAlone, Float };
-inline constexpr const char* kWidthNames[] = {"int16", "int8 weights", "float"};
+/// What a node gets in the place of the mode's own precision.
+enum class HigherPrecision { Int16, Int8Weights, Float };
+inline constexpr const char* kHigherPrecisionNames[] = {"int16", "int8 weights", "float"};
 
 /// The choices that have measured best.
 struct Recipe {
-  bool widens_islands = false;
-  bool widens_attention = false;
-
+  bool grows_float_islands = false;  ///< See grow_float_islands().
+  bool keeps_attention_float = false;
   bool equalizes = false;
   bool rounds_adaptively = false;
-  std::map<std::string, Width, std::less<>> wide;  ///< By the name of the ONNX node.
-  std::optional<double> target_sqnr;               ///< What `wide` was chosen for.
+  std::map<std::string, HigherPrecision, std::less<>> raised;  ///< By the name of the ONNX node.
+  std::optional<double> target_sqnr;                           ///< What `raised` was chosen for.
 };
 
+using TensorKeys = std::vector<std::pair<Value, std::string>>;
+
 /// Names each float tensor after its ONNX value, else after its node.
-inline std::map<int, std::string> statistics_keys(const Graph& graph) {
-  std::map<int, std::string> keys;
+inline TensorKeys statistics_keys(const Graph& graph) {
+  TensorKeys keys;
   std::map<std::string, int> repeats;
   const auto add = [&](Value x, std::string key) {
     if (x.type() != Type::Float32) return;
     const int repeat = repeats[key]++;
-    keys[x->id] = repeat == 0 ? key : key.append("#").append(std::to_string(repeat));
+    keys.emplace_back(x, repeat == 0 ? key : key.append("#").append(std::to_string(repeat)));
   };
   for (int i = 0; i < graph.main.inputs.size(); ++i)
     add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
@@ -41483,7 +41134,7 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/measure.hpp
+// ---- onnx2lite/calibration/range_watcher.hpp
 // Gathers the ranges of a graph's tensors as samples run.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -41509,36 +41160,43 @@ struct ChannelRanges {
 
 /// 0 unless the last axis has a known and moderate length.
 inline std::size_t channel_count(Value x) {
-  const bool has_channels = x.rank() > 0 &&
-                            surely_at_most(x.dim(-1), ChannelRanges::kMostChannels) &&
-                            x.dim(-1).is_known();
-  return has_channels ? static_cast<std::size_t>(x.dim(-1).number()) : 0;
+  const Dim channels = x.rank() > 0 ? x.dim(-1) : 0;
+  const bool is_moderate = channels.is_known() && channels.number() <= ChannelRanges::kMostChannels;
+  return is_moderate ? static_cast<std::size_t>(channels.number()) : 0;
+}
+
+/// Raises the scores that lie so far below the best of their lane that they get no weight.
+inline Span<const float> scores_that_count(Arena& arena, Span<const float> scores, int64_t length) {
+  const Span<float> result = new_floats(arena, scores.size());
+  for (int64_t first = 0; first < scores.size(); first += length) {
+    const float floor = *std::max_element(&scores[first], &scores[first] + length) - kWeightless;
+    for (int64_t i = first; i < first + length; ++i) result[i] = std::max(scores[i], floor);
+  }
+  return result;
 }
 
 class RangeWatcher final : public Watcher {
  public:
-  /// Both go by tensor id. The sums of inputs go to `totals` behind each run.
+  /// The sums of inputs go to `totals`, by tensor id, after each run.
   explicit RangeWatcher(std::map<int, TensorStatistics>& totals) : totals_(&totals) {}
 
   void see_tensor(Arena& arena, Value tensor, Value value) override {
-    const Array values = dense(arena, *value->constant, Type::Float32);
+    const Span<const float> values = floats_in(arena, *value->constant);
     const bool has_scores =
         tensor->uses == 1 && tensor->reader && tensor->reader->is(Builtin::Softmax);
     seen_[tensor->id].histogram.add(
         has_scores ? scores_that_count(arena, values, value.dim(-1).number()) : values);
     const std::size_t channels = channel_count(tensor);
-    const float* row = interpreter::aligned_floats(arena, values);
     ChannelRanges& ranges = channels_[tensor->id];
-    for (const float* end = row + values.size(); channels > 0 && row != end; row += channels)
+    for (const float* row = values.begin(); channels > 0 && row != values.end(); row += channels)
       ranges.add(row, row, channels);
   }
 
   void see_input(Arena& arena, const Node& reader, Value value) override {
     TensorStatistics& seen = seen_[reader.output()->id];
     seen.input_sums.resize(static_cast<std::size_t>(value.dim(-1).number()));
-    const Array values = dense(arena, *value->constant, Type::Float32);
-    const float* x = interpreter::aligned_floats(arena, values);
-    for (const float* end = x + values.size(); x != end; ++seen.rows) {
+    const Span<const float> values = floats_in(arena, *value->constant);
+    for (const float* x = values.begin(); x != values.end(); ++seen.rows) {
       for (double& sum : seen.input_sums) sum += *x++;
     }
   }
@@ -41583,7 +41241,7 @@ struct Region {
   Vector<Node*> sinks;         ///< Have weights.
   Vector<Node*> sums;          ///< Add a constant within it.
   Vector<Node*> real_readers;  ///< Floats and gates. An operator takes the factor back for them.
-  bool is_sound = true;
+  bool can_rescale = true;
   bool may_shift = true;
 
   bool needs_operators() const {
@@ -41618,16 +41276,21 @@ inline int gate_of(const Node& node) {
   if (!node.is(Builtin::Mul)) return -1;
   const bool is_first = node.lhs().made_by(Builtin::Logistic);
   const bool is_second = node.rhs().made_by(Builtin::Logistic);
-  return is_first == is_second || node.inputs[is_first ? 1 : 0]->constant ? -1 : is_first ? 0 : 1;
+  if (is_first == is_second || (is_first ? node.rhs() : node.lhs())->constant) return -1;
+  return is_first ? 0 : 1;
+}
+
+/// The LOGISTIC of x * sigmoid(x), if nothing else reads `x`; else null.
+inline const Node* gate_of_swish(Value x) {
+  if (x->uses != 2 || !x->reader || !x->reader->is(Builtin::Logistic)) return nullptr;
+  const Node* product = x->reader->output()->reader;
+  return product && product->is(Builtin::Mul) && contains(product->inputs, x) ? x->reader : nullptr;
 }
 
 /// Below this, no reader tells the values of `x` apart.
 inline float floor_of(Value x) {
-  const Node* gate =
-      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
-  const Node* product = gate && gate->output()->uses == 1 ? gate->output()->reader : nullptr;
-  return product && product->is(Builtin::Mul) && contains(product->inputs, x) ? kSwishFloor
-                                                                              : -FLT_MAX;
+  const Node* gate = gate_of_swish(x);
+  return gate && gate->output()->uses == 1 ? kSwishFloor : -FLT_MAX;
 }
 
 /// Whether each channel of the result comes from the same channel of the data.
@@ -41682,17 +41345,17 @@ class Finder {
     });
     for (const Value x : graph_.main.inputs) {
       of(x).tensors.push_back(x);
-      of(x).is_sound &= is_float_input(x) && channel_count(x) > 1;
+      of(x).can_rescale &= is_float_input(x) && channel_count(x) > 1;
     }
     for_each_node(graph_.main, [&](Node& node) { add(node); });
     exclude(graph_.main.outputs);
-    Vector<Region*> sound(graph_.arena);
+    Vector<Region*> usable(graph_.arena);
     for (Region* region : all_) {
-      if (region->is_sound && !region->tensors.empty() &&
+      if (region->can_rescale && !region->tensors.empty() &&
           region->tensors[0].type() == Type::Float32)
-        sound.push_back(region);
+        usable.push_back(region);
     }
-    return sound;
+    return usable;
   }
 
  private:
@@ -41715,7 +41378,7 @@ class Finder {
   }
 
   void exclude(Span<const Value> tensors) {
-    for (const Value x : tensors) of(x).is_sound = false;
+    for (const Value x : tensors) of(x).can_rescale = false;
   }
 
   void add(Node& node) {
@@ -41727,7 +41390,7 @@ class Finder {
     if (node.precision == Precision::Exact) {  // A factor and its inverse would change last bits.
       exclude(node.outputs);
       for (const Value x : node.inputs) {
-        if (x && !x->constant) of(x).is_sound = false;
+        if (x && !x->constant) of(x).can_rescale = false;
       }
     }
     Region& made = of(node.output());
@@ -41755,7 +41418,7 @@ class Finder {
     } else if (!contains(region.real_readers, &node)) {
       region.real_readers.push_back(&node);
       region.may_shift = false;
-      region.is_sound &=
+      region.can_rescale &=
           node.is(Builtin::Logistic) || (will_be_float(node) && may_keep_floats(graph_));
     }
   }
@@ -41768,12 +41431,10 @@ class Finder {
 
 }  // namespace regions
 
-inline Span<Region*> find_regions(Graph& graph) { return regions::Finder(graph).run(); }
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/equalization.hpp
-// Evens out the channels of a region, so that a few wide ones do not take the grid of the others.
+// Evens out the channels of a region, so that a few wide ones do not coarsen the scale of all.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -41788,20 +41449,22 @@ class NoiseModel {
         channels_(channels),
         count_(static_cast<int>(channel_count(region.tensors[0]))) {}
 
-  /// False if no choice is worth it. Else the choice is in `scales` and `shifts`.
-  bool choose() {
+  /// With no scales if no choice is worth it.
+  Rescaling choose() const {
     const Span<Range> whole = arena_.array<Range>(count_);
     for (const Value x : region_.tensors) {
-      if (ranges_of(x).empty()) return false;
+      const auto found = channels_.find(x->id);
+      if (found == channels_.end() || found->second.low.empty()) return {};
       for (int c = 0; c < count_ && !regions::precedes_shift(x); ++c)
         whole[c] = whole[c].with(ranges_of(x, c));
     }
     if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
-      return false;
+      return {};
     const Span<double> plain = noises(candidate(whole, 0, false));
+    Rescaling best;
     double least = region_.needs_operators() ? 0.25 : 0.9;
     for (int k = 1; k < (region_.may_shift ? 8 : 4); ++k) {
-      const Choice choice = candidate(whole, k % 4 / 3.0, k >= 4);
+      const Rescaling choice = candidate(whole, k % 4 / 3.0, k >= 4);
       const Span<double> noise = noises(choice);
       double share = 0;
       for (int i = 0; i < noise.size(); ++i) share += noise[i] / plain[i] / noise.size();
@@ -41809,21 +41472,10 @@ class NoiseModel {
       least = share;
       best = choice;
     }
-    return !best.scales.empty();
+    return best;
   }
-
-  struct Choice {
-    Span<float> scales;
-    Span<float> shifts;
-  };
-  Choice best;
 
  private:
-  Span<const float> ranges_of(Value x) const {
-    const auto found = channels_.find(x->id);
-    return found == channels_.end() ? Span<const float>() : found->second.low;
-  }
-
   Range ranges_of(Value x, int channel) const {
     const ChannelRanges& ranges = channels_.find(x->id)->second;
     const float floor = regions::floor_of(x);
@@ -41832,10 +41484,11 @@ class NoiseModel {
   }
 
   /// A `strength` of 1 makes all channels as wide, but for some room for what no sample showed.
-  Choice candidate(Span<const Range> whole, double strength, bool shifts) const {
+  Rescaling candidate(Span<const Range> whole, double strength, bool shifts) const {
     constexpr double kRoom = 1.5;
     constexpr double kNarrowest = 1.0 / 1024;
-    const Choice choice{arena_.array<float>(count_), arena_.array<float>(shifts ? count_ : 0)};
+    const Span<float> scales = arena_.array<float>(count_);
+    const Span<float> centres = arena_.array<float>(shifts ? count_ : 0);
     const auto reach = [&](int c) {
       return shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
     };
@@ -41849,23 +41502,22 @@ class NoiseModel {
       logarithms += reach(c) == 0 ? 0 : std::log(reach(c));
       moved += reach(c) == 0 ? 0 : 1;
     }
-    // A channel that never moved may yet do so. A wider one would take the grid of its readers'
-    // weights.
+    // A channel that never moved may yet do so. A wider one would coarsen its readers' weights.
     const double typical = moved == 0 ? widest : std::exp(logarithms / moved);
     for (int c = 0; c < count_; ++c) {
       const double share = (reach(c) == 0 ? typical : reach(c)) / widest;
       // Float16's few bits leave no trace of how this machine rounds a power.
       const auto scale =
           static_cast<float>(std::clamp(kRoom * std::pow(share, strength), kNarrowest, 1.0));
-      choice.scales[c] = float_from_half(half_from_float(scale));
+      scales[c] = float_from_half(half_from_float(scale));
       // The product before a gate holds them in 8 bits.
-      if (has_gates) choice.scales[c] = std::ceil(choice.scales[c] * 255) / 255;
-      if (shifts) choice.shifts[c] = static_cast<float>((whole[c].low + whole[c].high) / 2);
+      if (has_gates) scales[c] = std::ceil(scales[c] * 255) / 255;
+      if (shifts) centres[c] = static_cast<float>((whole[c].low + whole[c].high) / 2);
     }
-    return choice;
+    return {scales, centres};
   }
 
-  double squared_step(Value x, const Choice& choice) const {
+  double squared_step(Value x, const Rescaling& choice) const {
     Range range{0, 0};
     for (int c = 0; c < count_; ++c) {
       const double shift = choice.shifts.empty() ? 0 : choice.shifts[c];
@@ -41875,7 +41527,7 @@ class NoiseModel {
     return (range.high - range.low) * (range.high - range.low) / (255.0 * 255);
   }
 
-  double noise_of_sink(const Node& node, const Choice& choice) const {
+  double noise_of_sink(const Node& node, const Rescaling& choice) const {
     const Weighted at = *weighted(node);
     const Value x = node.inputs[at.data];
     const Value weights = node.inputs[at.weights];
@@ -41901,7 +41553,7 @@ class NoiseModel {
     return squared_step(x, choice) * energy + weight_steps * taps * variance;
   }
 
-  Span<double> noises(const Choice& choice) const {
+  Span<double> noises(const Rescaling& choice) const {
     Vector<double> list(arena_);
     for (const Node* sink : region_.sinks) {
       if (!stays_float(*sink)) list.push_back(noise_of_sink(*sink, choice));
@@ -41924,19 +41576,16 @@ class NoiseModel {
 };
 
 inline Value list_of(Graph& graph, Span<const float> numbers) {
-  return numbers.empty() ? Value()
-                         : tabulate(graph, Type::Float32, {numbers.size()},
-                                    [&](int64_t i) { return numbers[i]; });
+  return numbers.empty() ? Value() : constant_list(graph, Type::Float32, numbers);
 }
 
 inline Value rescaled(Value weights, int axis, Value factors) {
   if (const Value scaled = scaled_along(weights, axis, factors)) return scaled;
-  Graph& graph = weights.graph();
-  return scaled_along(constant(graph, *weights, *constant_of(graph.arena, elements(weights))), axis,
-                      factors);
+  const Value plain = constant(weights.graph(), weights.type(), weights.shape(), elements(weights));
+  return scaled_along(plain, axis, factors);
 }
 
-inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
+inline void undo_in_weights(Node& sink, Value scales, Span<const float> shifts) {
   const Weighted at = *weighted(sink);
   Value& weights = sink.inputs[at.weights];
   Value& bias = sink.inputs[at.bias];
@@ -41946,8 +41595,7 @@ inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
     for_each_weight(weights, at.channel_axis, [&](int64_t i, int64_t channel, float weight) {
       sums[channel] += double{weight} * shifts[i % shifts.size()];
     });
-    const Value lost =
-        tabulate(sink.graph(), Type::Float32, {sums.size()}, [&](int64_t i) { return sums[i]; });
+    const Value lost = constant_list(sink.graph(), Type::Float32, sums);
     bias = bias ? bias + lost : lost;
   }
   weights = rescaled(weights, weights.rank() - 1, scales);
@@ -41956,7 +41604,7 @@ inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
 }  // namespace equalization
 
 /// What a tensor is stored as, if its region is equalized.
-struct Storing {
+struct EqualizedForm {
   const Equalization* equalization = nullptr;
   bool is_shifted = false;
   float floor = -FLT_MAX;
@@ -41974,11 +41622,12 @@ inline bool suits(const Equalization& choice, const Region& region) {
           (region.may_shift && choice.shifts.size() == choice.scales.size()));
 }
 
-/// Notes it for each of the region's tensors, by id.
-inline void note_storing(const Region& region, const Equalization& choice, Span<Storing> storings) {
+/// Notes it for each of the region's tensors.
+inline void note_forms(const Region& region, const Equalization& choice,
+                       TensorMap<EqualizedForm>& forms) {
   for (const Value x : region.tensors)
-    storings[x->id] = {&choice, !choice.shifts.empty() && !regions::precedes_shift(x),
-                       regions::floor_of(x)};
+    forms[x] = {&choice, !choice.shifts.empty() && !regions::precedes_shift(x),
+                regions::floor_of(x)};
 }
 
 /// Changes the constants around a region. Its tensors then hold ONNX's values rescaled.
@@ -41987,7 +41636,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   Graph& graph = region.tensors[0].graph();
   const Value scales = list_of(graph, choice.scales);
   const Value shifts = list_of(graph, choice.shifts);
-  for (Node* sink : region.sinks) take_back(*sink, scales, choice.shifts);
+  for (Node* sink : region.sinks) undo_in_weights(*sink, scales, choice.shifts);
   for (Node* sum : region.sums) sum->rhs() = (shifts ? sum->rhs() - shifts : sum->rhs()) / scales;
   for (Node* source : region.sources) {
     const std::optional<Weighted> at = weighted(*source);
@@ -42009,25 +41658,24 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   }
 }
 
-/// Adds the operators behind inputs and before the readers of reals. `extremes` go by tensor id.
+/// Adds the operators after inputs and before the readers of reals.
 inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* const> regions,
-                           Span<const Storing> storings, Span<const Range> extremes) {
-  const Span<bool> reads_reals = graph.arena.array<bool>(graph.tensor_count);
+                           const TensorMap<EqualizedForm>& forms, const Extremes& extremes) {
+  TensorMap<bool> reads_reals(graph);
   for (const Region* region : regions) {
-    for (const Node* reader : region->real_readers) reads_reals[reader->output()->id] = true;
+    for (const Node* reader : region->real_readers) reads_reals[reader->output()] = true;
   }
   rewrite(graph, [&](Node& node) {
-    const bool takes_reals = reads_reals[node.output()->id];
+    const bool takes_reals = reads_reals[node.output()];
     if (!takes_reals || will_be_float(node)) graph.builder.precision = Precision::Sensitive;
     for (Value& x : node.inputs) {
       const Value old = x;
-      const Equalization* choice =
-          x && x->id < storings.size() ? storings[x->id].equalization : nullptr;
+      const Equalization* choice = forms.get(x).equalization;
       if (!choice || takes_reals == !x->producer) continue;
       const Value scales = equalization::list_of(graph, choice->scales);
       if (takes_reals) {
         x = x * scales;
-        plan.set_range(x, extremes[old->id]);
+        plan.set_range(x, extremes.get(old));
         continue;
       }
       if (!choice->shifts.empty()) x = x - equalization::list_of(graph, choice->shifts);
@@ -42039,69 +41687,7 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/corrections.hpp
-// Takes back, in the weights and biases, what quantization would get wrong on average.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
-/// takes that back.
-inline void correct_bias(Node& node, Value rounded, const TensorStatistics& statistics,
-                         Storing storing) {
-  const Value weights = node.input(1);
-  if (node.is(Builtin::TransposeConv) || statistics.rows == 0) return;
-  Graph& graph = node.graph();
-  const int axis = weighted(node)->channel_axis;
-  const Array steps = elements(rounded);
-  const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
-  const int64_t inputs = node.data().dim(-1).number();
-  const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
-  if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
-  const Span<float> means = graph.arena.array<float>(inputs);
-  for (std::size_t c = 0; c < statistics.input_sums.size(); ++c) {
-    const auto mean = static_cast<float>(statistics.input_sums[c] / statistics.rows);
-    means.data()[c] = storing.equalization ? storing(mean, c) : mean;
-  }
-  const Span<int64_t> firsts = graph.arena.array<int64_t>(shifts.size());
-  for (int channel = 0; channel < firsts.size(); ++channel)
-    firsts[channel] = channel * inputs / shifts.size() / width * width;
-  const Span<const float> scales = rounded->quantization->scales;
-  int64_t column = 0;
-  for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
-    const auto error =
-        static_cast<float>(weight - load<std::int8_t>(steps.bytes() + i) * double{scales[channel]});
-    shifts[channel] += double{error} * means[firsts[channel] + column];
-    column = column + 1 == width ? 0 : column + 1;
-  });
-  const Value shift =
-      tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
-  node.inputs[2] = node.bias() ? node.bias() + shift : shift;
-}
-
-/// The int8 LOGISTIC ends at 255/256, so x * sigmoid(x) comes out too small for every large x, and
-/// that compounds from layer to layer. The node that makes x takes the gain that fits best.
-inline void correct_swish_gain(Node& node, const Histogram& values) {
-  const Value x = node.output();
-  const Node* gate =
-      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
-  const Node* product = gate && !stays_float(*gate) ? gate->output()->reader : nullptr;
-  const Weighted at = *weighted(node);
-  Value& weights = node.inputs[at.weights];
-  if (!product || !product->is(Builtin::Mul) || !contains(product->inputs, x) ||
-      !weights.is_constant() || is_encoded(weights))
-    return;
-  // Beyond this the sigmoid is nearer to 1 than to 255/256.
-  constexpr double kSaturated = 6.2;
-  const Value gain = scalar_like(x, 1 + values.share_of_energy_beyond(kSaturated) / 255);
-  const Value scaled = scaled_along(weights, at.channel_axis, gain);
-  if (!scaled || (node.inputs[at.bias] && !node.inputs[at.bias].is_constant())) return;
-  weights = scaled;
-  if (Value& bias = node.inputs[at.bias]) bias = bias * gain;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/rounding.hpp
+// ---- onnx2lite/calibration/adaptive_rounding.hpp
 // Rounds a layer's weights so that their errors cancel on its inputs. Each weight's error goes to
 // those that are not yet rounded, as the products of their inputs say: Babai's nearest plane, or
 // GPTQ.
@@ -42133,7 +41719,7 @@ struct WeightMatrix {
   }
   int64_t channel(int64_t group, int64_t column) const { return group * width + column % width; }
   int64_t length(int64_t index) const { return std::min(block, depth - index * block); }
-  int64_t start_of_products(int64_t group, int64_t index) const {
+  int64_t start_of_gram(int64_t group, int64_t index) const {
     return (group * blocks + index) * block * block;
   }
 
@@ -42146,42 +41732,41 @@ struct WeightMatrix {
   int64_t block;
 };
 
-/// For each group and block, the sums of the products of each two inputs. The lower triangles hold.
-struct InputProducts {
+/// For each group and block, the Gram matrix of the inputs. Only the lower triangles are filled.
+struct GramMatrices {
   std::vector<float> sums;
   double rows = 0;
 
-  void take(InputProducts& other) {
+  void take(GramMatrices& other) {
     sums.resize(other.sums.size());
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += std::exchange(other.sums[i], 0);
     rows += std::exchange(other.rows, 0);
   }
 };
 
-/// Adds a share of the places of one run.
-inline void add_input_products(Arena& arena, const Node& node, Value input,
-                               InputProducts& products) {
+/// Adds a share of the positions of one run.
+inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatrices& grams) {
   using namespace interpreter;
-  constexpr int64_t kMostPlaces = 256;
+  constexpr int64_t kMostPositions = 256;
   constexpr int64_t kStripe = 64;
   const WeightMatrix matrix(node);
-  const float* x = aligned_floats(arena, dense(arena, *input->constant, Type::Float32));
+  const float* x = floats_in(arena, *input->constant).data();
   const int64_t channels = input.dim(-1).number();
-  const Sweep* sweep =
-      node.has_option(option::kPadding) ? arena.make(Sweep::over(node, input.shape())) : nullptr;
-  const int64_t places = sweep ? sweep->pixels : input.size().number() / channels;
-  const int64_t count = std::min(places, kMostPlaces);
+  std::optional<SlidingWindow> window;
+  if (node.has_option(option::kPadding)) window.emplace(node, input.shape());
+  const int64_t positions = window ? window->pixels() : input.size().number() / channels;
+  const int64_t count = std::min(positions, kMostPositions);
   const int64_t taps = matrix.depth / matrix.width;
   const Span<int64_t> sources = arena.array<int64_t>(taps * count);
   for (int64_t i = 0; i < sources.size(); ++i) {
-    constexpr int64_t kPrime = 1'000'003;  // Scatters the places over rows and columns.
-    const int64_t place = i % count * kPrime % places;
-    sources[i] = sweep ? sweep->source(place, i / count) : place;
+    constexpr int64_t kPrime = 1'000'003;  // Scatters the positions over rows and columns.
+    const int64_t position = i % count * kPrime % positions;
+    sources[i] = window ? window->source(position, i / count) : position;
   }
-  products.sums.resize(static_cast<std::size_t>(matrix.start_of_products(matrix.groups, 0)));
-  products.rows += static_cast<double>(count);
-  float* const columns = allocate_floats(arena, matrix.block * count);
-  float* const stripe = allocate_floats(arena, kStripe * matrix.block);
+  grams.sums.resize(static_cast<std::size_t>(matrix.start_of_gram(matrix.groups, 0)));
+  grams.rows += static_cast<double>(count);
+  float* const columns = new_floats(arena, matrix.block * count).data();
+  float* const stripe = new_floats(arena, kStripe * matrix.block).data();
   for (int64_t k = 0; k < matrix.groups * matrix.blocks; ++k) {
     const int64_t group = k / matrix.blocks;
     const int64_t index = k % matrix.blocks;
@@ -42194,7 +41779,7 @@ inline void add_input_products(Arena& arena, const Node& node, Value input,
         columns[j * count + i] = source[i] < 0 ? 0 : channel[source[i] * channels];
     }
     Panels panels = pack(arena, columns, length, count, count, 1);
-    float* const sums = products.sums.data() + matrix.start_of_products(group, index);
+    float* const sums = grams.sums.data() + matrix.start_of_gram(group, index);
     for (int64_t first = 0; first < length; first += kStripe) {
       panels.columns = std::min(first + kStripe, length);
       multiply(columns + first * count, panels.columns - first, panels, stripe, length);
@@ -42290,13 +41875,13 @@ inline uint32_t checksum_of(const Array& integers) {
 
 }  // namespace adaptive_rounding
 
-/// `nearest` are the node's weights, each rounded by itself. The products are those of its input
-/// before `storing`; a shift only changes their mean, which the bias makes up for.
-inline void fit_rounding(const Node& node, Value nearest, const InputProducts& products,
-                         Storing storing, Rounding& rounding) {
+/// `nearest` are the node's weights, each rounded by itself. The matrices are those of its input
+/// before `form`; a shift only changes their mean, which the bias makes up for.
+inline void fit_rounding(const Node& node, Value nearest, const GramMatrices& grams,
+                         EqualizedForm form, Rounding& rounding) {
   Arena& arena = node.graph().arena;
   const WeightMatrix matrix(node);
-  const float* weights = interpreter::aligned_floats(arena, elements(node.weights()));
+  const Span<const float> weights = floats_in(arena, *node.weights()->constant);
   const Array integers = elements(nearest);
   rounding.checksum = adaptive_rounding::checksum_of(integers);
   rounding.steps.assign(static_cast<std::size_t>(integers.size()), 0);
@@ -42306,13 +41891,13 @@ inline void fit_rounding(const Node& node, Value nearest, const InputProducts& p
     const int64_t group = k / matrix.blocks;
     const int64_t first = k % matrix.blocks * matrix.block;
     const auto length = static_cast<int>(matrix.length(k % matrix.blocks));
-    const float* sums = products.sums.data() + matrix.start_of_products(group, k % matrix.blocks);
-    for (int j = 0; storing.equalization && j < length; ++j)
-      gains[j] = 1.0 / storing.equalization->scales.data()[matrix.channel(group, first + j)];
+    const float* sums = grams.sums.data() + matrix.start_of_gram(group, k % matrix.blocks);
+    for (int j = 0; form.equalization && j < length; ++j)
+      gains[j] = 1.0 / form.equalization->scales.data()[matrix.channel(group, first + j)];
     const auto product = [&](int i, int j) {
       return sums[std::max(i, j) * length + std::min(i, j)] * gains[i] * gains[j];
     };
-    if (length < 2 || !rounder.prepare(length, products.rows, product)) continue;
+    if (length < 2 || !rounder.prepare(length, grams.rows, product)) continue;
     const int64_t rows = matrix.rows / matrix.groups;
     for (int64_t row = group * rows; row < (group + 1) * rows; ++row) {
       const float scale = channel_scale(nearest, row);
@@ -42348,10 +41933,121 @@ inline Value with_rounding(Value nearest, const Rounding& rounding) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/sums.hpp
-// The range of a sum grows with its length, so statistics hold only for about the same one.
+// ---- onnx2lite/calibration/bias_correction.hpp
+// Takes back, in the weights and biases, what quantization would get wrong on average.
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
+/// takes that back.
+inline void correct_bias(Node& node, Value rounded, const TensorStatistics& statistics,
+                         EqualizedForm form) {
+  const Value weights = node.input(1);
+  if (node.is(Builtin::TransposeConv) || statistics.rows == 0) return;
+  Graph& graph = node.graph();
+  const int axis = weighted(node)->channel_axis;
+  const Array steps = elements(rounded);
+  const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
+  const int64_t inputs = node.data().dim(-1).number();
+  const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
+  if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
+  const Span<float> means = graph.arena.array<float>(inputs);
+  for (std::size_t c = 0; c < statistics.input_sums.size(); ++c) {
+    const auto mean = static_cast<float>(statistics.input_sums[c] / statistics.rows);
+    means.data()[c] = form.equalization ? form(mean, c) : mean;
+  }
+  const Span<int64_t> firsts = graph.arena.array<int64_t>(shifts.size());
+  for (int channel = 0; channel < firsts.size(); ++channel)
+    firsts[channel] = channel * inputs / shifts.size() / width * width;
+  const Span<const float> scales = rounded->quantization->scales;
+  int64_t column = 0;
+  for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
+    const auto error =
+        static_cast<float>(weight - load<std::int8_t>(steps.bytes() + i) * double{scales[channel]});
+    shifts[channel] += double{error} * means[firsts[channel] + column];
+    column = column + 1 == width ? 0 : column + 1;
+  });
+  const Value shift = constant_list(graph, Type::Float32, shifts);
+  node.inputs[2] = node.bias() ? node.bias() + shift : shift;
+}
+
+/// The int8 LOGISTIC ends at 255/256, so x * sigmoid(x) comes out too small for every large x, and
+/// that compounds from layer to layer. The node that makes x takes the gain that fits best.
+inline void correct_swish_gain(Node& node, const Histogram& values) {
+  const Value x = node.output();
+  const Node* gate = regions::gate_of_swish(x);
+  const Weighted at = *weighted(node);
+  Value& weights = node.inputs[at.weights];
+  if (!gate || stays_float(*gate) || !weights.is_constant() || is_encoded(weights)) return;
+  // Beyond this the sigmoid is nearer to 1 than to 255/256.
+  constexpr double kSaturated = 6.2;
+  const Value gain = scalar_like(x, 1 + values.share_of_energy_beyond(kSaturated) / 255);
+  const Value scaled = scaled_along(weights, at.channel_axis, gain);
+  if (!scaled || (node.inputs[at.bias] && !node.inputs[at.bias].is_constant())) return;
+  weights = scaled;
+  if (Value& bias = node.inputs[at.bias]) bias = bias * gain;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/conditions.hpp
+// What the ranges in saved statistics depend on: some options, and the lengths of sums.
+
+#include <map>
+#include <string>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The numbers of each flag and input. The flag is "mean", "std", "value" or "state".
+using Conditions = std::map<std::pair<std::string, std::string>, std::vector<double>>;
+
+/// What a conversion has, in one spelling: a mean of 0 is none, and 5,5,5 is 5.
+inline Conditions conditions_of(const Graph& graph) {
+  Conditions conditions;
+  const auto add = [&](const char* flag, std::string_view input, const std::vector<float>& numbers,
+                       float neutral) {
+    if (all_of(numbers, [&](float number) { return number == neutral; })) return;
+    const bool are_equal = all_of(numbers, [&](float number) { return number == numbers[0]; });
+    conditions[{flag, std::string(input)}].assign(numbers.begin(),
+                                                  are_equal ? numbers.begin() + 1 : numbers.end());
+  };
+  const Options& options = graph.options();
+  for (const Port& port : graph.input_ports) {
+    if (!port.is_normalized) continue;
+    const Normalization& normalization = *setting_for(options.normalizations, port.name);
+    add("mean", port.name, normalization.mean, 0);
+    add("std", port.name, normalization.deviation, 1);
+  }
+  for (const Named<double>& pinned : options.values)
+    conditions[{"value", pinned.name}] = {pinned.value};
+  for (const Named<std::string>& tie : options.states) conditions[{"state", tie.name}] = {};
+  return conditions;
+}
+
+/// The first entry of `some` that `others` lacks or has with other numbers; null if there is none.
+inline const Conditions::value_type* first_difference(const Conditions& some,
+                                                      const Conditions& others) {
+  for (const auto& entry : some) {
+    const auto found = others.find(entry.first);
+    if (found == others.end() || found->second != entry.second) return &entry;
+  }
+  return nullptr;
+}
+
+inline void require_same_conditions(Graph& graph, const Conditions& saved,
+                                    const Conditions& present) {
+  const Conditions::value_type* dropped = first_difference(saved, present);
+  const Conditions::value_type* entry = dropped ? dropped : first_difference(present, saved);
+  if (!entry) return;
+  const std::string_view flag = entry->first.first;
+  Text numbers(graph.arena);
+  for (const double number : entry->second) numbers.add({numbers.empty() ? " " : ",", number});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the statistics were made ", dropped ? "with " : "without ",
+          flag == "mean" || flag == "std" ? "--fold-normalization " : "", "--", flag,
+          numbers.view(), " for ", Quoted{entry->first.second},
+          "; give the flags that they were made with, or calibrate again"});
+}
 
 /// Whether the terms come weighted by a softmax, which makes their sum a mean.
 inline bool are_shares(Value terms) {
@@ -42385,13 +42081,191 @@ inline void require_similar_sum(const Node& node, double measured_terms) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/constant_inputs.hpp
+// Inputs that are one value in all samples. The ranges after them hold for that value alone.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Follows one such input to the nodes whose ranges another value would change.
+class ConstantInput {
+ public:
+  ConstantInput(Graph& graph, int index, const Extremes& extremes)
+      : graph_(graph),
+        input_(graph.main.inputs[index]),
+        name_(graph.input_ports[index].name),
+        extremes_(extremes),
+        may_be_mask_(input_.rank() > 1 && product(input_.shape().from(1)) != 1),
+        effects_(graph),
+        readers_(graph.arena) {
+    mark(input_);
+    follow(graph.main);
+  }
+
+  /// Keeps those nodes float. A file without its layers quantized is not what was asked for, so
+  /// that takes a flag.
+  void keep_float_or_refuse() const {
+    const bool has_scale = setting_for(graph_.options().input_scales, name_) != nullptr;
+    const auto is_layer = [](const Node* node) { return is_learned_layer(*node); };
+    const bool has_layers = any_of(readers_, is_layer);
+    if (!may_keep_floats(graph_) && !readers_.empty()) {
+      if (!has_scale) refuse_samples(", or give --input-scale if it never varies");
+      return warn(graph_, WarningCode::PrecisionLost,
+                  {"the samples for ", Quoted{name_}, " are all ", value(),
+                   ", so the ranges after it hold for that value alone"});
+    }
+    if (has_integer_port(has_scale)) refuse_samples("");
+    if (has_layers && !has_scale) refuse_samples(", or name the layers after it with --keep-float");
+    if (has_layers)
+      warn(graph_, WarningCode::OptionIgnored,
+           {"the samples for ", Quoted{name_}, " are all ", value(),
+            ", so the layers after it stay float"});
+    for (Node* node : readers_)
+      keep_float_because(*node, "it depends on an input that is one value in all samples");
+  }
+
+ private:
+  enum class Effect : uint8_t {
+    None,
+    Mask,   ///< All ones. The zeros that may come are in its range, and widen no product.
+    Count,  ///< The sum of a mask, by which a masked sum is divided.
+    UnknownRange
+  };
+
+  double value() const { return extremes_.get(input_).low; }
+
+  void mark(Value x) {
+    if (x.type() != Type::Float32) return;
+    const Range seen = extremes_.get(x);
+    const bool is_mask = may_be_mask_ && seen.low == 1 && seen.high == 1;
+    effects_[x] = is_mask ? Effect::Mask : Effect::UnknownRange;
+  }
+
+  bool has_effect(Span<const Value> tensors, Effect effect) const {
+    return any_of(tensors, [&](Value x) { return effects_.get(x) == effect; });
+  }
+
+  bool is_reached(Span<const Value> tensors) const {
+    return any_of(tensors, [&](Value x) { return effects_.get(x) != Effect::None; });
+  }
+
+  /// Whether it sums a mask, or moves such a sum or keeps it from 0.
+  bool gives_count(const Node& node) const {
+    const Effect effect = effects_.get(node.input(0));
+    if (node.is(Builtin::Sum)) return effect == Effect::Mask;
+    const bool is_guard =
+        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.rhs().is_constant();
+    return effect == Effect::Count && (is_guard || is_rearrangement(node));
+  }
+
+  bool is_masked_mean(const Node& node) const {
+    return node.is(Builtin::Div) && effects_.get(node.lhs()) == Effect::None &&
+           effects_.get(node.rhs()) == Effect::Count;
+  }
+
+  bool reads_masks_only(const Node& node) const {
+    return !has_effect(node.inputs, Effect::UnknownRange) &&
+           !has_effect(node.inputs, Effect::Count);
+  }
+
+  /// Whether the range of the result holds whatever the input is.
+  bool has_fixed_range(const Node& node) const {
+    const auto is_zero = [](Value x) { return x.is_constant() && is_all(x, 0); };
+    if (node.is(Builtin::Mul)) return reads_masks_only(node) || any_of(node.inputs, is_zero);
+    return node.is(Builtin::Softmax) || (may_be_mask_ && node.is(Builtin::ReduceMax));
+  }
+
+  void follow(const Block& block) {
+    for (Node* node : block.nodes) {
+      if (!node->bodies.empty()) {
+        follow_bodies(*node);
+      } else if (is_reached(node->inputs) && !node->is(Builtin::Shape)) {
+        follow_reader(*node);
+      }
+    }
+  }
+
+  void follow_reader(Node& node) {
+    if (is_masked_mean(node)) return;
+    if (gives_count(node)) {
+      effects_[node.output()] = Effect::Count;
+      return;
+    }
+    const bool applies_mask = node.is(Builtin::Mul) || node.output().type() != Type::Float32;
+    const bool is_unharmed = reads_masks_only(node) && (applies_mask || is_rearrangement(node));
+    if (!is_unharmed && !stays_float(node) && node.primitive->axes != AxisRule::Transpose)
+      readers_.push_back(&node);
+    if (has_fixed_range(node)) return;
+    for (const Value y : node.outputs) mark(y);
+  }
+
+  void follow_bodies(const Node& node) {
+    bool is_carried = is_reached(node.inputs);
+    if (!is_carried) {
+      for (const Block* body : node.bodies) follow(*body);
+      is_carried =
+          any_of(node.bodies, [&](const Block* body) { return is_reached(body->outputs); });
+    }
+    if (!is_carried) return;
+    for (const Block* body : node.bodies) {
+      for (const Value x : body->inputs) mark(x);
+      follow(*body);
+    }
+    for (const Value y : node.outputs) mark(y);
+  }
+
+  /// Whether a flag asks for integers at an input or output whose range is unknown.
+  bool has_integer_port(bool has_scale) const {
+    const auto lacks_range = [&](Value x, const Type* asked) {
+      return effects_.get(x) == Effect::UnknownRange && asked && !is_float(*asked);
+    };
+    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
+      if (lacks_range(graph_.main.outputs[i],
+                      setting_for(graph_.options().output_types, graph_.output_ports[i].name)))
+        return true;
+    }
+    return !has_scale && input_->uses > 0 &&
+           lacks_range(input_, setting_for(graph_.options().input_types, name_));
+  }
+
+  void refuse_samples(const char* last_advice) const {
+    const bool may_be_state = value() == 0 && input_.size() != 1;
+    const bool is_single = all_of(input_.shape(), [](Dim size) { return size == 1; });
+    Text advice(graph_.arena);
+    if (may_be_state) advice.add({", or give --state ", name_, "=OUTPUT if it is fed back"});
+    if (is_single) advice.add({", or pin it with --value ", name_, ":", value()});
+    refuse(graph_.arena, ErrorCode::InvalidOption,
+           {"the samples for ", Quoted{name_}, " are all ", value(),
+            ", so the ranges after it are unknown; calibrate with inputs like those that the ",
+            "model will get", advice.view(), last_advice});
+  }
+
+  Graph& graph_;
+  Value input_;
+  std::string_view name_;
+  const Extremes& extremes_;
+  bool may_be_mask_;  ///< Else it is one number for each sample, such as a factor.
+  TensorMap<Effect> effects_;
+  Vector<Node*> readers_;  ///< Those that would be quantized on ranges that do not hold.
+};
+
+inline void guard_constant_inputs(Graph& graph, const Extremes& extremes) {
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    const Range seen = extremes.get(graph.main.inputs[i]);
+    const bool is_state = setting_for(graph.options().states, graph.input_ports[i].name) != nullptr;
+    if (seen.is_known() && seen.low == seen.high && !is_state)
+      ConstantInput(graph, i, extremes).keep_float_or_refuse();
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/preparation.hpp
 // Applies statistics and a recipe to a graph that is about to be quantized.
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// What is known of a model, and how it is to be used.
-struct Knowledge {
+struct CalibrationData {
   Statistics statistics;
   Recipe recipe;
   /// Under which the statistics were made. Saved ones need not say.
@@ -42400,47 +42274,43 @@ struct Knowledge {
   Conditions conditions;  ///< Of the conversion at hand.
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
-  std::map<std::string, InputProducts> products;  ///< From which roundings are yet to be fitted.
-  std::map<int, std::string> keys;                ///< Of the graph at hand.
+  std::map<const TensorStatistics*, GramMatrices>
+      grams;        ///< From which roundings are yet to be fitted.
+  TensorKeys keys;  ///< Of the graph at hand.
 };
 
 class Preparation {
  public:
-  Preparation(Graph& graph, Knowledge& knowledge)
-      : graph_(graph),
-        knowledge_(knowledge),
-        found_(graph.arena.array<TensorStatistics*>(graph.tensor_count)),
-        extremes_(graph.arena.array<Range>(graph.tensor_count)),
-        storings_(graph.arena.array<Storing>(graph.tensor_count)) {
-    knowledge.keys = statistics_keys(graph);
-    knowledge.conditions = conditions_of(graph);
-    for (const auto& [id, key] : knowledge.keys) {
-      const auto found = knowledge.statistics.find(key);
-      if (found == knowledge.statistics.end()) continue;
-      found_[id] = &found->second;
+  Preparation(Graph& graph, CalibrationData& data)
+      : graph_(graph), data_(data), found_(graph), extremes_(graph), forms_(graph) {
+    data.keys = statistics_keys(graph);
+    data.conditions = conditions_of(graph);
+    for (const auto& [x, key] : data.keys) {
+      const auto found = data.statistics.find(key);
+      if (found == data.statistics.end()) continue;
+      found_[x] = &found->second;
       // Saved statistics leave an infinite range out.
       const Range seen = found->second.histogram.range;
-      extremes_[id] = seen.is_known() ? seen : kAllValues;
+      extremes_[x] = seen.is_known() ? seen : kAllValues;
     }
   }
 
   /// Settles which nodes stay float before any is chosen by name, and gives the regions then left.
   Span<Region*> regions() {
     keep_offsets_float(graph_, extremes_);
-    keep_idle_masks_float(graph_, extremes_);
+    masks::keep_idle_masks_float(graph_, extremes_);
     guard_constant_inputs(graph_, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
-      if (knowledge_.recipe.widens_attention && may_keep_floats(graph_) && is_attention(node))
-        keep_float(node);
+      if (data_.recipe.keeps_attention_float && may_keep_floats(graph_) && is_attention(node))
+        mark_sensitive(node);
     });
-    if (knowledge_.recipe.widens_islands && may_keep_floats(graph_)) widen_islands(graph_);
-    return find_regions(graph_);
+    if (data_.recipe.grows_float_islands && may_keep_floats(graph_)) grow_float_islands(graph_);
+    return regions::Finder(graph_).run();
   }
 
   void run(QuantizationPlan& plan) {
-    if (!needs_calibration(graph_.options().quantize)) return widen_chosen_nodes(plan);
-    if (knowledge_.made_under)
-      require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
+    if (!needs_calibration(graph_.options().quantize)) return raise_chosen_nodes(plan);
+    if (data_.made_under) require_same_conditions(graph_, *data_.made_under, data_.conditions);
     check_coverage();
     for_each_node(graph_.main, [&](const Node& node) {
       if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
@@ -42448,66 +42318,64 @@ class Preparation {
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
       const TensorStatistics* first = of(region->tensors[0]);
-      if (!knowledge_.recipe.equalizes || !first || !suits(first->equalization, *region)) continue;
-      note_storing(*region, first->equalization, storings_);
+      if (!data_.recipe.equalizes || !first || !suits(first->equalization, *region)) continue;
+      note_forms(*region, first->equalization, forms_);
       equalized.push_back(region);
     }
-    const Span<bool> owns_weights = graph_.arena.array<bool>(graph_.tensor_count);
+    TensorMap<bool> owns_weights(graph_);
     for_each_node(graph_.main, [&](const Node& node) {
-      owns_weights[node.output()->id] = regions::owns_weights(node);
+      owns_weights[node.output()] = regions::owns_weights(node);
     });
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
-    widen_chosen_nodes(plan);
+    raise_chosen_nodes(plan);
     set_ranges(plan);
-    bound_masks(graph_, plan, extremes_);
+    masks::bound_masks(graph_, plan, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
-      round_weights(node, plan.type_for(node), owns_weights[node.output()->id]);
+      round_weights(node, plan.type_for(node), owns_weights[node.output()]);
     });
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
-      equalize_edges(graph_, plan, equalized, storings_, extremes_);
+      equalize_edges(graph_, plan, equalized, forms_, extremes_);
   }
 
  private:
-  TensorStatistics* of(Value x) const { return x->id < found_.size() ? found_[x->id] : nullptr; }
+  TensorStatistics* of(Value x) const { return found_.get(x); }
 
   /// Another release or other flags make a few other tensors, which interval arithmetic bounds.
   void check_coverage() const {
-    const auto total = static_cast<int64_t>(knowledge_.keys.size());
-    const int64_t missing =
-        total - std::count_if(found_.begin(), found_.end(),
-                              [](const TensorStatistics* known) { return known; });
+    const auto total = static_cast<int64_t>(data_.keys.size());
+    const int64_t missing = std::count_if(data_.keys.begin(), data_.keys.end(),
+                                          [&](const auto& entry) { return !of(entry.first); });
     if (2 * missing > total)
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the statistics have nothing on ", missing, " of ", total,
               " tensors; they come from another model"});
     // The bound on a sum of many products is so wide that few steps are left for its values.
-    for_each_node(graph_.main, [&](const Node& node) {
-      const auto key = knowledge_.keys.find(node.output()->id);
-      if (weighted(node) && !stays_float(node) && key != knowledge_.keys.end() &&
-          !of(node.output()))
+    for (const auto& [x, key] : data_.keys) {
+      const Node* node = x->producer;
+      if (node && weighted(*node) && !stays_float(*node) && !of(x))
         refuse(graph_.arena, ErrorCode::InvalidOption,
-               {"the statistics have nothing on ", Quoted{key->second},
+               {"the statistics have nothing on ", Quoted{key},
                 ", the result of a layer with weights; calibrate again"});
-    });
+    }
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
            {"the statistics have nothing on ", missing, " of ", total,
             " tensors, whose ranges are estimated; calibrate again"});
   }
 
-  std::optional<Width> width_of(const Node& node) const {
-    const auto& wide = knowledge_.recipe.wide;
-    const auto found = node.origin ? wide.find(node.origin->name) : wide.end();
-    return found == wide.end() ? std::nullopt : std::optional(found->second);
+  std::optional<HigherPrecision> precision_of(const Node& node) const {
+    const auto& raised = data_.recipe.raised;
+    const auto found = node.origin ? raised.find(node.origin->name) : raised.end();
+    return found == raised.end() ? std::nullopt : std::optional(found->second);
   }
 
-  void widen_chosen_nodes(QuantizationPlan& plan) const {
+  void raise_chosen_nodes(QuantizationPlan& plan) const {
     for_each_node(graph_.main, [&](Node& node) {
-      const std::optional<Width> width = width_of(node);
-      if (width && *width != Width::Int16) keep_float(node);
-      if (width != Width::Int16 || stays_float(node)) return;
+      const std::optional<HigherPrecision> precision = precision_of(node);
+      if (precision && *precision != HigherPrecision::Int16) mark_sensitive(node);
+      if (precision != HigherPrecision::Int16 || stays_float(node)) return;
       node.precision = Precision::Int16;
       plan.has_int16_nodes = true;
     });
@@ -42515,73 +42383,63 @@ class Preparation {
 
   void set_range(QuantizationPlan& plan, Value x, bool is_output) const {
     if (!of(x)) return;
-    const Histogram& histogram =
-        storings_[x->id].equalization ? of(x)->equalized : of(x)->histogram;
+    const Histogram& histogram = forms_.get(x).equalization ? of(x)->equalized : of(x)->histogram;
     // With 16 bits there is room to spare for the unseen. The largest value that was seen lies on a
     // whole step, as do its halves and thirds, so that the ones of masks cancel exactly.
     constexpr double kHeadroom = 32767.0 / 16380;
-    const Range wide{histogram.range.low * kHeadroom, histogram.range.high * kHeadroom};
-    if (plan.has_int16_nodes) plan.set_int16_range(x, wide);
-    plan.set_range(
-        x, plan.type() == Type::Int16
-               ? wide
-               : histogram.choose(is_output ? RangeMethod::MinMax : knowledge_.method, 255));
+    const Range for_int16{histogram.range.low * kHeadroom, histogram.range.high * kHeadroom};
+    if (plan.has_int16_nodes) plan.set_int16_range(x, for_int16);
+    plan.set_range(x, plan.type() == Type::Int16
+                          ? for_int16
+                          : histogram.choose(is_output ? RangeMethod::MinMax : data_.method, 255));
   }
 
   /// What the application reads is not clipped.
   void set_ranges(QuantizationPlan& plan) const {
-    const Span<bool> is_output = graph_.arena.array<bool>(graph_.tensor_count);
-    for (const Value y : graph_.main.outputs) is_output[y->id] = true;
+    TensorMap<bool> is_output(graph_);
+    is_output.set(graph_.main.outputs, true);
     for_each_node_backwards(graph_.main, [&](const Node& node) {
       const bool hands_on = is_rearrangement(node) || node.primitive->axes == AxisRule::Join;
-      if (!hands_on || !is_output[node.output()->id]) return;
-      for (const Value x : node.inputs) is_output[x->id] = true;
+      if (hands_on && is_output[node.output()]) is_output.set(node.inputs, true);
     });
-    const auto set_all = [&](Span<const Value> tensors) {
-      for (const Value x : tensors) set_range(plan, x, is_output[x->id]);
-    };
-    set_all(graph_.main.inputs);
-    for_each_node(graph_.main, [&](const Node& node) {
-      set_all(node.outputs);
-      for (const Block* body : node.bodies) set_all(body->inputs);
-    });
+    for (const auto& [x, key] : data_.keys) set_range(plan, x, is_output[x]);
   }
 
   void round_weights(Node& node, Type type, bool owns_weights) const {
     TensorStatistics* known = of(node.output());
-    const bool keeps_activations =
-        width_of(node) == Width::WeightsAlone && node.precision == Precision::Sensitive;
-    if (!known || !affine::has_constant_weights(node) || is_encoded(node.weights()) ||
-        (stays_float(node) && !keeps_activations) || !range_of_constant(node.weights()).is_known())
-      return;
+    const bool keeps_activations = precision_of(node) == HigherPrecision::Int8Weights &&
+                                   node.precision == Precision::Sensitive;
+    if (!known || (stays_float(node) && !keeps_activations)) return;
+    const bool has_float_weights =
+        affine::has_constant_weights(node) && !is_encoded(node.weights());
+    if (!has_float_weights || !range_of_constant(node.weights()).is_known()) return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
-    const Storing storing = storings_[node.inputs[at.data]->id];
-    if (knowledge_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
+    const EqualizedForm form = forms_.get(node.inputs[at.data]);
+    if (data_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
       correct_swish_gain(node, known->histogram);
     Value rounded = rounded_weights(node.weights(), at.channel_axis);
-    const bool is_adapted = knowledge_.recipe.rounds_adaptively && owns_weights;
+    const bool is_adapted = data_.recipe.rounds_adaptively && owns_weights;
     if (is_adapted) {
-      const auto products = knowledge_.products.find(knowledge_.keys[node.output()->id]);
-      if (products != knowledge_.products.end())
-        fit_rounding(node, rounded, products->second, storing, known->rounding);
+      const auto grams = data_.grams.find(known);
+      if (grams != data_.grams.end())
+        fit_rounding(node, rounded, grams->second, form, known->rounding);
       rounded = with_rounding(rounded, known->rounding);
     }
     // Each step of an unrolled loop would get a bias of its own.
-    if (knowledge_.corrects_biases && (owns_weights || node.inputs[at.bias]))
-      correct_bias(node, rounded, *known, storing);
+    if (data_.corrects_biases && (owns_weights || node.inputs[at.bias]))
+      correct_bias(node, rounded, *known, form);
     if (!owns_weights) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }
 
   Graph& graph_;
-  Knowledge& knowledge_;
-  // By tensor id.
-  Span<TensorStatistics*> found_;
-  Span<Range> extremes_;
-  Span<Storing> storings_;
+  CalibrationData& data_;
+  TensorMap<TensorStatistics*> found_;
+  Extremes extremes_;
+  TensorMap<EqualizedForm> forms_;
 };
 
 ONNX2LITE_DETAIL_END
@@ -42599,12 +42457,12 @@ class Errors {
 
   explicit Errors(std::size_t outputs = 0) : sums_(outputs) {}
 
-  void add(std::size_t output, const std::vector<float>& expected, const float* actual,
-           std::size_t count) {
+  void add(std::size_t output, Span<const float> expected, Span<const float> actual) {
     Sums& sums = sums_[output];
     sums.is_measured = true;
-    if (count != expected.size()) sums.noise = HUGE_VAL;
-    for (std::size_t i = 0; count == expected.size() && i < count; ++i) {
+    const bool has_same_size = actual.size() == expected.size();
+    if (!has_same_size) sums.noise = HUGE_VAL;
+    for (int i = 0; has_same_size && i < actual.size(); ++i) {
       const double right = expected[i];
       // Masks and infinities that agree would drown out every error beside them.
       if (!(std::fabs(right) < 1e30) && (right == actual[i] || std::isnan(right))) continue;
@@ -42621,11 +42479,10 @@ class Errors {
     }
   }
 
-  /// Nothing for an output behind an operator that the interpreter lacks.
+  /// Nothing for an output after an operator that the interpreter lacks.
   std::optional<double> sqnr_db(std::size_t output) const {
-    return output < sums_.size() && sums_[output].is_measured
-               ? std::optional(decibels(sums_[output].share()))
-               : std::nullopt;
+    if (output >= sums_.size() || !sums_[output].is_measured) return {};
+    return std::min(-10 * std::log10(sums_[output].share()), kExact);
   }
 
   /// The output that is furthest off.
@@ -42638,7 +42495,7 @@ class Errors {
   double least_db() const { return sqnr_db(worst()).value_or(kExact); }
 
   /// Noise over signal, summed over the outputs. That of separate roundings adds up.
-  double harm() const {
+  double noise() const {
     double total = 0;
     for (const Sums& sums : sums_) total += sums.share();
     return total;
@@ -42652,8 +42509,6 @@ class Errors {
 
     double share() const { return noise == 0 ? 0 : noise / signal < 1e20 ? noise / signal : 1e20; }
   };
-
-  static double decibels(double share) { return std::min(-10 * std::log10(share), kExact); }
 
   std::vector<Sums> sums_;
 };
@@ -42671,11 +42526,9 @@ class OutputWatcher final : public Watcher {
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const Value y = values.data()[i];
       if (!y) continue;
-      const Array array = dense(arena, *y->constant, Type::Float32);
-      const float* actual = interpreter::aligned_floats(arena, array);
-      if (is_first) expected[i].emplace(actual, actual + array.size());
-      if (expected[i])
-        (*errors_)[sample].add(i, *expected[i], actual, static_cast<std::size_t>(array.size()));
+      const Span<const float> actual = floats_in(arena, *y->constant);
+      if (is_first) expected[i].emplace(actual.begin(), actual.end());
+      if (expected[i]) (*errors_)[sample].add(i, *expected[i], actual);
     }
   }
 
@@ -42686,12 +42539,8 @@ class OutputWatcher final : public Watcher {
 
 class Trials final : private Calibrator {
  public:
-  Trials(const Graph& graph, Knowledge& knowledge, Runner& runner, Trouble& trouble)
-      : graph_(graph),
-        options_(graph.options()),
-        knowledge_(knowledge),
-        runner_(runner),
-        trouble_(trouble) {
+  Trials(Graph& graph, CalibrationData& data, Runner& runner, FirstFailure& failure)
+      : graph_(graph), options_(graph.options()), data_(data), runner_(runner), failure_(failure) {
     options_.calibration = this;
     options_.allocator = &memory_;
     options_.progress = nullptr;
@@ -42703,15 +42552,14 @@ class Trials final : private Calibrator {
 
   /// The errors on each sample.
   std::vector<Errors> each(const Recipe& recipe, const KeptSamples::List& samples) {
-    if (const auto& progress = graph_.options().progress;
-        progress && !progress({"measure", done_++, expected_}))
-      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
-    if (trouble_) return std::vector<Errors>(samples.size(), none());
-    knowledge_.recipe = recipe;
+    if (!failure_.attempt(graph_.arena,
+                          [&] { report_progress(graph_, "measure", done_++, expected_); }))
+      return std::vector<Errors>(samples.size(), none());
+    data_.recipe = recipe;
     memory_.begin_run();
     Driver conversion(options_, nullptr);
     const Graph* quantized = conversion.preview(*graph_.conversion.source, Phase::Quantize);
-    if (!quantized) trouble_.note(conversion.failure());
+    if (!quantized) failure_ = {conversion.failure().code, std::string(conversion.failure().cause)};
     return errors_of(quantized ? *quantized : graph_, samples);
   }
 
@@ -42730,7 +42578,7 @@ class Trials final : private Calibrator {
 
  private:
   void prepare(Graph& graph, QuantizationPlan& plan) override {
-    Preparation(graph, knowledge_).run(plan);
+    Preparation(graph, data_).run(plan);
   }
 
   Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }
@@ -42742,31 +42590,32 @@ class Trials final : private Calibrator {
     return errors;
   }
 
-  const Graph& graph_;
+  Graph& graph_;
   Options options_;
-  Knowledge& knowledge_;
+  CalibrationData& data_;
   Runner& runner_;
-  Trouble& trouble_;
-  Recycler memory_;
+  FirstFailure& failure_;
+  RecyclingAllocator memory_;
   uint64_t done_ = 0;
   uint64_t expected_ = 0;
 };
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/search.hpp
-// Finds the layers whose rounding does the harm, and the cheapest of them to keep wide.
+// ---- onnx2lite/calibration/precision_search.hpp
+// Finds the layers that are most sensitive to rounding, and the cheapest to keep in higher
+// precision.
 
 #include <set>
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The ONNX nodes from one product up to the next. A tensor stays unrounded only if the nodes on
-/// both its sides do, so single nodes would gain little.
+/// The ONNX nodes from one matrix multiplication or convolution up to the next. A tensor stays
+/// unrounded only if the nodes on both its sides do, so single nodes would gain little.
 struct Layer {
   std::vector<std::string> names;
-  double cost = 0;  ///< The time that it takes longer if it is wide, in multiply-accumulates.
-  double harm = 0;  ///< See Errors::harm().
+  double cost = 0;   ///< The time that higher precision adds, in multiply-accumulates.
+  double noise = 0;  ///< See Errors::noise().
 };
 
 inline std::vector<Layer> layers_of(const Graph& graph) {
@@ -42779,44 +42628,44 @@ inline std::vector<Layer> layers_of(const Graph& graph) {
     const bool follows = node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join;
     if (!node.origin || follows || data_of(node).type() != Type::Float32 || is_kept_float(node))
       return;
-    const auto products = static_cast<double>(multiply_accumulates(node));
+    const auto work = static_cast<double>(multiply_accumulates(node));
     if (seen.insert(node.origin->name).second) {
-      if (products > 0 && !layers.back().names.empty()) layers.emplace_back();
+      if (work > 0 && !layers.back().names.empty()) layers.emplace_back();
       layers.back().names.emplace_back(node.origin->name);
     }
     layers.back().cost +=
-        products + kCostOfElement * static_cast<double>(known_size(node.output().shape()));
+        work + kCostOfElement * static_cast<double>(known_size(node.output().shape()));
   });
   if (layers.back().names.empty()) layers.clear();
   return layers;
 }
 
-class Search {
+class PrecisionSearch {
  public:
-  Search(const Graph& graph, Trials& trials, KeptSamples& samples, Recipe base)
+  PrecisionSearch(const Graph& graph, Trials& trials, KeptSamples& samples, Recipe base)
       : graph_(graph),
         trials_(trials),
         samples_(samples),
         base_(std::move(base)),
         layers_(layers_of(graph)) {}
 
-  /// The layers, with the most harmful first.
-  std::vector<Layer> culprits() {
-    weigh(kQuickTrials, samples_.few(16));
+  /// The layers, with the most sensitive first.
+  std::vector<Layer> sensitive_layers() {
+    measure_noise(kQuickTrials, samples_.few(16));
     std::vector<Layer> sorted = layers_;
     std::stable_sort(sorted.begin(), sorted.end(),
-                     [](const Layer& a, const Layer& b) { return a.harm > b.harm; });
+                     [](const Layer& a, const Layer& b) { return a.noise > b.noise; });
     return sorted;
   }
 
   /// Nothing if the target is out of reach; see best_db().
-  std::optional<Recipe> reach(double target) {
+  std::optional<Recipe> recipe_reaching(double target) {
     Choice all(layers_.size());
     std::iota(all.begin(), all.end(), 0);
     base_.target_sqnr = target;
     if (is_enough(base_)) return base_;
-    for (const Width width : widths()) {
-      if (is_enough(recipe_for(all, width))) return cheapest(all, width);
+    for (const HigherPrecision precision : higher_precisions()) {
+      if (is_enough(recipe_for(all, precision))) return cheapest(all, precision);
     }
     return std::nullopt;
   }
@@ -42827,24 +42676,24 @@ class Search {
   using Choice = std::vector<std::size_t>;
   static constexpr std::size_t kQuickTrials = 48;
   static constexpr std::size_t kThoroughTrials = 160;
-  static constexpr std::size_t kSecondThoughts = 10;
+  static constexpr std::size_t kMostRetries = 10;
 
   /// In the order of their speed. XNNPACK and the GPU have no 16-bit kernels.
-  std::vector<Width> widths() const {
+  std::vector<HigherPrecision> higher_precisions() const {
     const bool has_fast_floats = may_keep_floats(graph_) && !graph_.backend().is_short_of_ram;
-    std::vector<Width> list;
+    std::vector<HigherPrecision> list;
     const Accelerator* device = Backends::accelerator_of(graph_.backend());
     if (graph_.options().quantize == Quantize::Int8 && !has_fast_floats &&
         (!device || device->has_layers_for(type_set::kQuantInt16)))
-      list.push_back(Width::Int16);
-    if (!graph_.options().integer_only) list.push_back(Width::Float);
+      list.push_back(HigherPrecision::Int16);
+    if (!graph_.options().integer_only) list.push_back(HigherPrecision::Float);
     return list;
   }
 
-  Recipe recipe_for(const Choice& choice, Width width) const {
+  Recipe recipe_for(const Choice& choice, HigherPrecision precision) const {
     Recipe recipe = base_;
     for (const std::size_t index : choice) {
-      for (const std::string& name : layers_[index].names) recipe.wide[name] = width;
+      for (const std::string& name : layers_[index].names) recipe.raised[name] = precision;
     }
     return recipe;
   }
@@ -42859,25 +42708,24 @@ class Search {
     return least >= *base_.target_sqnr;
   }
 
-  /// Quantizes a stretch of layers alone, and shares its harm out among them.
-  void weigh(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
+  /// Quantizes a stretch of layers alone, and shares its noise out among them.
+  void measure_noise(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
     Choice others;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       if (i < first || i >= last) others.push_back(i);
     }
-    const double harm = trials_.total(recipe_for(others, Width::Float), samples).harm();
+    const double noise = trials_.total(recipe_for(others, HigherPrecision::Float), samples).noise();
     for (std::size_t i = first; i < last; ++i)
-      layers_[i].harm = harm / static_cast<double>(last - first);
+      layers_[i].noise = noise / static_cast<double>(last - first);
   }
 
-  /// With more layers than trials, it halves the most harmful stretch again and again.
-  void weigh(std::size_t trials, const KeptSamples::List& samples) {
+  /// With more layers than trials, it halves the noisiest stretch again and again.
+  void measure_noise(std::size_t trials, const KeptSamples::List& samples) {
     const std::size_t count = layers_.size() <= trials ? layers_.size() : trials / 3;
-    trials_.expect(std::min(trials, layers_.size()) +
-                   (base_.target_sqnr ? 2 * kSecondThoughts : 0));
+    trials_.expect(std::min(trials, layers_.size()) + (base_.target_sqnr ? 2 * kMostRetries : 0));
     std::vector<std::pair<std::size_t, std::size_t>> stretches;
     const auto add = [&](std::size_t first, std::size_t last) {
-      weigh(first, last, samples);
+      measure_noise(first, last, samples);
       if (last - first > 1) stretches.emplace_back(first, last);
     };
     for (std::size_t i = 0; i < count; ++i)
@@ -42885,7 +42733,7 @@ class Search {
     for (std::size_t done = count; done < trials && !stretches.empty(); done += 2) {
       const auto worst =
           std::max_element(stretches.begin(), stretches.end(), [&](const auto& a, const auto& b) {
-            return layers_[a.first].harm < layers_[b.first].harm;
+            return layers_[a.first].noise < layers_[b.first].noise;
           });
       const auto [first, last] = *worst;
       stretches.erase(worst);
@@ -42894,14 +42742,14 @@ class Search {
     }
   }
 
-  Recipe cheapest(Choice choice, Width width) {
-    weigh(kThoroughTrials, samples_.few(8));
+  Recipe cheapest(Choice choice, HigherPrecision precision) {
+    measure_noise(kThoroughTrials, samples_.few(8));
     std::stable_sort(choice.begin(), choice.end(), [&](std::size_t a, std::size_t b) {
-      return layers_[a].harm * layers_[b].cost > layers_[b].harm * layers_[a].cost;
+      return layers_[a].noise * layers_[b].cost > layers_[b].noise * layers_[a].cost;
     });
     for (std::size_t too_few = 0; choice.size() > too_few + 1;) {
       const Choice shorter(choice.data(), choice.data() + (too_few + choice.size()) / 2);
-      if (is_enough(recipe_for(shorter, width))) {
+      if (is_enough(recipe_for(shorter, precision))) {
         choice = shorter;
       } else {
         too_few = shorter.size();
@@ -42913,19 +42761,19 @@ class Search {
     std::stable_sort(costly.begin(), costly.end(), [&](std::size_t a, std::size_t b) {
       return layers_[a].cost > layers_[b].cost;
     });
-    costly.resize(std::min(costly.size() > 1 ? costly.size() : 0, kSecondThoughts));
+    costly.resize(std::min(costly.size() > 1 ? costly.size() : 0, kMostRetries));
     for (const std::size_t layer : costly) {
       Choice without = choice;
       without.erase(std::find(without.begin(), without.end(), layer));
-      if (is_enough(recipe_for(without, width))) choice = without;
+      if (is_enough(recipe_for(without, precision))) choice = without;
     }
 
-    const bool may_round_weights = width == Width::Float && has_narrow_weights(graph_) &&
+    const bool may_round_weights = precision == HigherPrecision::Float &&
+                                   has_narrow_weights(graph_) &&
                                    needs_calibration(graph_.options().quantize);
-    return recipe_for(choice,
-                      may_round_weights && is_enough(recipe_for(choice, Width::WeightsAlone))
-                          ? Width::WeightsAlone
-                          : width);
+    const Recipe with_int8_weights = recipe_for(choice, HigherPrecision::Int8Weights);
+    return may_round_weights && is_enough(with_int8_weights) ? with_int8_weights
+                                                             : recipe_for(choice, precision);
   }
 
   const Graph& graph_;
@@ -42942,125 +42790,118 @@ ONNX2LITE_DETAIL_END
 // All that happens with the samples: ranges, the choice of methods, the search and the measurement.
 // No refusal passes through here, so it may hold ordinary containers.
 
+#include <array>
+
 ONNX2LITE_DETAIL_BEGIN
 
 /// What the converter has to tell of a study.
-struct Findings {
+struct StudyResults {
   uint64_t samples = 0;
   bool is_one_flat_sample = false;  ///< It tells nothing of any range.
   Errors errors;
-  std::vector<Layer> culprits;  ///< Only if an output is poor.
-  Trouble trouble;
+  std::vector<Layer> sensitive_layers;  ///< Only if an output is poor.
+  FirstFailure failure;
 };
 
 /// Below this SQNR in dB, an output is mostly of no use.
 inline constexpr double kPoorSqnr = 15;
 
-/// Gathers the equalized histograms and the products of inputs, in one run of the kept samples.
+/// Gathers the equalized histograms and the Gram matrices, in one run of the kept samples.
 class TuningWatcher final : public Watcher {
  public:
-  /// Samples from `first_fitted` on count for the products.
-  TuningWatcher(Span<const Storing> storings, std::size_t first_fitted,
-                std::map<int, InputProducts>& totals)
-      : storings_(storings), first_fitted_(first_fitted), totals_(&totals) {}
+  /// Samples from `first_fitted` on count for the matrices.
+  TuningWatcher(const TensorMap<EqualizedForm>& forms, std::size_t first_fitted,
+                std::map<int, GramMatrices>& totals)
+      : forms_(&forms), first_fitted_(first_fitted), totals_(&totals) {}
 
   void see_tensor(Arena& arena, Value tensor, Value value) override {
-    const Storing storing = storings_[tensor->id];
-    if (!storing.equalization) return;
-    const Array stored = Array::allocate(arena, Type::Float32, value.size().number());
-    read(*value->constant, 0, stored);
+    const EqualizedForm form = forms_->get(tensor);
+    if (!form.equalization) return;
+    const Span<float> stored = new_floats(arena, value.size().number());
+    read(*value->constant, 0, array_of(stored));
     const std::size_t channels = channel_count(tensor);
-    for (float *x = interpreter::floats_of(stored), *end = x + stored.size(); x != end;
-         x += channels) {
-      for (std::size_t c = 0; c < channels; ++c) x[c] = storing(x[c], c);
+    for (float* x = stored.begin(); x != stored.end(); x += channels) {
+      for (std::size_t c = 0; c < channels; ++c) x[c] = form(x[c], c);
     }
     histograms[tensor->id].add(stored);
   }
 
   void see_input(Arena& arena, const Node& reader, Value value) override {
     if (sample >= first_fitted_ && WeightMatrix::exists(reader) && value.size() != 0)
-      add_input_products(arena, reader, value, products_[reader.output()->id]);
+      add_to_grams(arena, reader, value, grams_[reader.output()->id]);
   }
 
   void conclude() override {
-    for (auto& [id, products] : products_) {
-      if (products.rows > 0) (*totals_)[id].take(products);
+    for (auto& [id, grams] : grams_) {
+      if (grams.rows > 0) (*totals_)[id].take(grams);
     }
   }
 
   std::map<int, Histogram> histograms;
 
  private:
-  Span<const Storing> storings_;
+  const TensorMap<EqualizedForm>* forms_;
   std::size_t first_fitted_;
-  std::map<int, InputProducts>* totals_;
-  std::map<int, InputProducts> products_;
+  std::map<int, GramMatrices>* totals_;
+  std::map<int, GramMatrices> grams_;
 };
 
 class Study {
  public:
-  Study(Graph& graph, Span<const State> states, unsigned threads, Knowledge& knowledge,
-        Findings& findings)
+  Study(Graph& graph, Span<const State> states, unsigned threads, CalibrationData& data,
+        StudyResults& results)
       : graph_(graph),
-        states_(states),
-        knowledge_(knowledge),
-        findings_(findings),
-        trouble_(findings.trouble),
-        runner_(states, threads, trouble_),
+        data_(data),
+        results_(results),
+        failure_(results.failure),
+        runner_(states, threads, failure_),
         samples_(!states.empty()),
-        trials_(graph, knowledge, runner_, trouble_) {}
+        trials_(graph, data, runner_, failure_) {}
 
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options().quantize);
     read(source, needs_ranges, needs_ranges || target);
-    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
+    if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
-    Search search(graph_, trials_, samples_, recipe);
+    PrecisionSearch search(graph_, trials_, samples_, recipe);
     if (target) {
-      if (const std::optional<Recipe> found = search.reach(*target)) {
-        recipe = *found;
-      } else {
-        refuse_target(*target, search.best_db());
-      }
+      const std::optional<Recipe> found = search.recipe_reaching(*target);
+      if (!found) return refuse_target(*target, search.best_db());
+      recipe = *found;
     }
-    findings_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
-    if (!target && findings_.errors.least_db() < kPoorSqnr) findings_.culprits = search.culprits();
-    knowledge_.recipe = recipe;
+    results_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
+    if (!target && results_.errors.least_db() < kPoorSqnr)
+      results_.sensitive_layers = search.sensitive_layers();
+    data_.recipe = recipe;
   }
 
  private:
   void refuse_target(double target, double best) {
-    Arena arena(nullptr);
-    const bool is_written = arena.attempt([&] {
-      refuse(
-          arena, ErrorCode::InvalidOption,
-          {"an SQNR of ", target, " dB is out of reach; the best was ", std::floor(best * 10) / 10,
-           " dB",
-           graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : ""});
+    const char* advice =
+        graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : "";
+    failure_.attempt(graph_.arena, [&] {
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"an SQNR of ", target, " dB is out of reach; the best was ",
+              std::floor(best * 10) / 10, " dB", advice});
     });
-    if (!is_written) trouble_.note(arena.failure());
   }
 
   bool read_one(SampleReader& reader, Sample& sample) {
     Arena arena(nullptr);
     bool has_one = false;
-    if (!arena.attempt([&] { has_one = reader.next(arena, sample); }))
-      trouble_.note(arena.failure());
+    failure_.attempt(arena, [&] { has_one = reader.next(arena, sample); });
     if (has_one) samples_.add(sample);
-    findings_.samples = samples_.seen();
-    findings_.is_one_flat_sample = reader.is_one_flat_sample();
-    if (const auto& progress = graph_.options().progress;
-        has_one && progress && !progress({"calibrate", samples_.seen(), 0}))
-      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
-    return has_one && !trouble_;
+    results_.samples = samples_.seen();
+    results_.is_one_flat_sample = reader.is_one_flat_sample();
+    return has_one && failure_.attempt(graph_.arena, [&] {
+      report_progress(graph_, "calibrate", samples_.seen(), 0);
+    });
   }
 
   void read(const SampleSource& source, bool needs_ranges, bool must_vary) {
-    Span<bool> are_sequences;
-    if (!graph_.arena.attempt([&] { are_sequences = sequence_inputs(graph_); }))
-      return trouble_.note(graph_.arena.failure());
-    SampleReader reader(graph_, source, states_, are_sequences, must_vary);
+    SampleReader reader(graph_, source, must_vary);
+    if (!failure_.attempt(graph_.arena, [&] { reader.describe_inputs(); })) return;
     const auto next = [&](Sample& sample) { return read_one(reader, sample); };
     if (!needs_ranges) {
       for (Sample sample; next(sample);) continue;
@@ -43069,12 +42910,12 @@ class Study {
     std::map<int, TensorStatistics> totals;
     std::vector<RangeWatcher> watchers(runner_.threads(), RangeWatcher(totals));
     runner_.run(graph_, next, watchers);
-    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
+    if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
-    knowledge_.made_under = conditions_of(graph_);
-    if (!graph_.arena.attempt([&] { count_terms(totals); })) trouble_.note(graph_.arena.failure());
-    keys_ = statistics_keys(graph_);
-    for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
+    data_.made_under = conditions_of(graph_);
+    failure_.attempt(graph_.arena, [&] { count_terms(totals); });
+    for (const auto& [x, key] : statistics_keys(graph_))
+      statistics_[x->id] = &(data_.statistics[key] = std::move(totals[x->id]));
   }
 
   void count_terms(std::map<int, TensorStatistics>& totals) const {
@@ -43093,13 +42934,13 @@ class Study {
     const KeptSamples::List few = samples_.few(work < kQuickToRun ? 2 : 4);
     Recipe best;
     trials_.expect(6);
-    double least = trials_.total(best, few).harm();
+    double least = trials_.total(best, few).noise();
     const auto consider = [&](bool Recipe::*method, double share) {
       Recipe recipe = best;
       recipe.*method = true;
-      const double harm = trials_.total(recipe, few).harm();
-      if (!(harm < least * share)) return;
-      least = harm;
+      const double noise = trials_.total(recipe, few).noise();
+      if (!(noise < least * share)) return;
+      least = noise;
       best = recipe;
     };
     bool has_islands = false;
@@ -43109,14 +42950,14 @@ class Study {
       has_attention |= node.is(Builtin::BatchMatMul) && is_attention(node);
     });
     // More float operators must be worth a decibel.
-    if (has_islands && may_keep_floats(graph_)) consider(&Recipe::widens_islands, 0.8);
-    if (has_attention && may_keep_floats(graph_)) consider(&Recipe::widens_attention, 0.8);
-    knowledge_.recipe = best;
+    if (has_islands && may_keep_floats(graph_)) consider(&Recipe::grows_float_islands, 0.8);
+    if (has_attention && may_keep_floats(graph_)) consider(&Recipe::keeps_attention_float, 0.8);
+    data_.recipe = best;
     if (tune()) consider(&Recipe::equalizes, 1);
     // It lowers each layer's own error, so a small loss on few samples is chance.
-    if (!knowledge_.products.empty()) consider(&Recipe::rounds_adaptively, 1.1);
-    knowledge_.products.clear();
-    for (auto& [key, tensor] : knowledge_.statistics) {
+    if (!data_.grams.empty()) consider(&Recipe::rounds_adaptively, 1.1);
+    data_.grams.clear();
+    for (auto& [key, tensor] : data_.statistics) {
       if (!best.equalizes) {
         tensor.equalization = {};
         tensor.equalized = {};
@@ -43129,53 +42970,55 @@ class Study {
   /// Chooses the equalizations, and gathers what they and the rounding need. False if there is
   /// none.
   bool tune() {
-    Span<Storing> storings;
-    if (!graph_.arena.attempt([&] { storings = choose_equalizations(); }))
-      trouble_.note(graph_.arena.failure());
-    std::map<int, InputProducts> products;
+    std::optional<TensorMap<EqualizedForm>> forms;
+    if (!failure_.attempt(graph_.arena, [&] { forms = choose_equalizations(); })) return false;
+    std::map<int, GramMatrices> grams;
     const KeptSamples::List all = samples_.all();
-    std::vector<TuningWatcher> watchers(
-        runner_.threads(), {storings, all.size() - samples_.fitted().size(), products});
+    std::vector<TuningWatcher> watchers(runner_.threads(),
+                                        {*forms, all.size() - samples_.fitted().size(), grams});
     runner_.run(graph_, each_of(all), watchers);
-    if (trouble_) return false;
-    for (auto& [id, sums] : products) knowledge_.products[keys_[id]] = std::move(sums);
+    if (failure_) return false;
+    for (auto& [id, sums] : grams) data_.grams[statistics_[id]] = std::move(sums);
     for (TuningWatcher& watcher : watchers) {
       for (auto& [id, histogram] : watcher.histograms)
-        knowledge_.statistics[keys_[id]].equalized.add(std::move(histogram));
+        statistics_[id]->equalized.add(std::move(histogram));
     }
     // The samples that were not kept may have reached further.
-    for (const auto& [id, ranges] : channels_) {
-      for (std::size_t c = 0; storings[id].equalization && c < ranges.low.size(); ++c) {
-        const float ends[] = {storings[id](ranges.low[c], c), storings[id](ranges.high[c], c)};
-        knowledge_.statistics[keys_[id]].equalized.add(
-            Array(Type::Float32, 2, reinterpret_cast<const uint8_t*>(ends)));
-      }
+    bool has_any = false;
+    for (const auto& [x, key] : data_.keys) {
+      const EqualizedForm form = forms->get(x);
+      if (!form.equalization) continue;
+      has_any = true;
+      const ChannelRanges& ranges = channels_[x->id];
+      for (std::size_t c = 0; c < ranges.low.size(); ++c)
+        statistics_[x->id]->equalized.add(
+            std::array{form(ranges.low[c], c), form(ranges.high[c], c)});
     }
-    return any_of(storings, [](Storing storing) { return storing.equalization; });
+    return has_any;
   }
 
-  Span<Storing> choose_equalizations() {
-    const Span<Storing> storings = graph_.arena.array<Storing>(graph_.tensor_count);
-    for (const Region* region : Preparation(graph_, knowledge_).regions()) {
-      equalization::NoiseModel model(graph_.arena, *region, channels_);
-      if (!model.choose()) continue;
-      Equalization& choice = knowledge_.statistics[keys_[region->tensors[0]->id]].equalization;
-      choice.scales.assign(model.best.scales.begin(), model.best.scales.end());
-      choice.shifts.assign(model.best.shifts.begin(), model.best.shifts.end());
-      note_storing(*region, choice, storings);
+  TensorMap<EqualizedForm> choose_equalizations() {
+    TensorMap<EqualizedForm> forms(graph_);
+    for (const Region* region : Preparation(graph_, data_).regions()) {
+      const Rescaling best = equalization::NoiseModel(graph_.arena, *region, channels_).choose();
+      if (best.scales.empty()) continue;
+      Equalization& choice = statistics_[region->tensors[0]->id]->equalization;
+      choice.scales.assign(best.scales.begin(), best.scales.end());
+      choice.shifts.assign(best.shifts.begin(), best.shifts.end());
+      note_forms(*region, choice, forms);
     }
-    return storings;
+    return forms;
   }
 
   Graph& graph_;
-  Span<const State> states_;
-  Knowledge& knowledge_;
-  Findings& findings_;
-  Trouble& trouble_;
+  CalibrationData& data_;
+  StudyResults& results_;
+  FirstFailure& failure_;
   Runner runner_;
   KeptSamples samples_;
   Trials trials_;
-  std::map<int, std::string> keys_;
+  // By tensor id.
+  std::map<int, TensorStatistics*> statistics_;
   std::map<int, ChannelRanges> channels_;
 };
 
@@ -43257,7 +43100,8 @@ class Calibration final : public detail::Calibrator {
   bool corrects_biases = true;
   unsigned threads = std::thread::hardware_concurrency();
 
-  /// Keeps the cheapest layers wide that bring every output to this SQNR in dB, or refuses.
+  /// The SQNR in dB that every output is to have. The cheapest layers that reach it get a higher
+  /// precision, or the conversion is refused.
   std::optional<double> target_sqnr;
 
  private:
@@ -43265,72 +43109,71 @@ class Calibration final : public detail::Calibrator {
 
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
-    knowledge_.method = method;
-    knowledge_.corrects_biases = corrects_biases;
-    findings_ = Findings();
+    data_.method = method;
+    data_.corrects_biases = corrects_biases;
+    results_ = StudyResults();
     const bool needs_ranges = needs_calibration(graph.options().quantize);
-    if (source_ && knowledge_.statistics.empty()) {
+    if (source_ && data_.statistics.empty()) {
       study(graph, states_of(graph));
-    } else if (needs_ranges && knowledge_.weights_checksum &&
-               *knowledge_.weights_checksum != weights_checksum(graph)) {
+    } else if (needs_ranges && data_.weights_checksum &&
+               *data_.weights_checksum != weights_checksum(graph)) {
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the statistics come from another model, or from this one with other weights; "
               "calibrate again"});
     }
-    if (findings_.trouble) {
-      knowledge_.statistics.clear();
-      refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
+    if (results_.failure) {
+      data_.statistics.clear();
+      refuse(graph.arena, results_.failure.code, {std::string_view(results_.failure.cause)});
     }
-    if (findings_.is_one_flat_sample) return leave_float(graph);
-    if (needs_ranges && knowledge_.statistics.empty())
+    if (results_.is_one_flat_sample) return leave_float(graph);
+    if (needs_ranges && data_.statistics.empty())
       refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
-    if (target_sqnr && !(knowledge_.recipe.target_sqnr >= target_sqnr))
+    if (target_sqnr && !(data_.recipe.target_sqnr >= target_sqnr))
       refuse(
           graph.arena, ErrorCode::InvalidOption,
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
-    Preparation(graph, knowledge_).run(plan);
-    tell_findings(graph);
+    Preparation(graph, data_).run(plan);
+    report_results(graph);
   }
 
   /// Without a range, only floats give the right results.
   void leave_float(detail::Graph& graph) const {
     using namespace detail;
     constexpr const char* kCause = "the only sample is all one value";
-    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
     if (must_quantize_ || graph.options().integer_only ||
         !needs_calibration(graph.options().quantize))
-      refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kAdvice});
-    warn(graph, WarningCode::OptionIgnored, {kCause, ", so the model stays float", kAdvice});
+      refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kUseRealSamples});
+    warn(graph, WarningCode::OptionIgnored,
+         {kCause, ", so the model stays float", kUseRealSamples});
     for_each_node(graph.main, [](Node& node) { node.precision = Precision::Sensitive; });
   }
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
-    detail::Study(graph, states, threads, knowledge_, findings_).run(source_, target_sqnr);
-    if (!knowledge_.statistics.empty())
-      knowledge_.weights_checksum = detail::weights_checksum(graph);
+    detail::Study(graph, states, threads, data_, results_).run(source_, target_sqnr);
+    if (!data_.statistics.empty()) data_.weights_checksum = detail::weights_checksum(graph);
   }
 
-  void tell_findings(detail::Graph& graph) const {
+  void report_results(detail::Graph& graph) const {
     using namespace detail;
-    const Errors& errors = findings_.errors;
+    const Errors& errors = results_.errors;
     for (int i = 0; i < graph.output_ports.size(); ++i) {
       const std::optional<double> sqnr = errors.sqnr_db(static_cast<std::size_t>(i));
       if (sqnr) graph.output_ports[i].sqnr_db = static_cast<float>(*sqnr);
-      if (!sqnr && target_sqnr && findings_.samples > 0)
+      if (!sqnr && target_sqnr && results_.samples > 0)
         refuse(graph.arena, ErrorCode::InvalidOption,
                {"the output ", Quoted{graph.output_ports[i].name},
-                " lies behind an operator that calibration cannot run, so its SQNR is unknown; end "
+                " comes after an operator that calibration cannot run, so its SQNR is unknown; end "
                 "the model before that with --outputs"});
     }
-    if (findings_.culprits.empty()) return;
+    if (results_.sensitive_layers.empty()) return;
     constexpr std::size_t kNamed = 3;
-    Text heads(graph.arena);
+    Text layers(graph.arena);
     Text nodes(graph.arena);
-    for (std::size_t i = 0; i < std::min(findings_.culprits.size(), kNamed); ++i) {
-      const Layer& layer = findings_.culprits[i];
-      if (layer.harm < findings_.culprits[0].harm / 10) break;
-      heads.add({i == 0 ? "" : ", ", Quoted{layer.names[0]}});
+    for (std::size_t i = 0; i < std::min(results_.sensitive_layers.size(), kNamed); ++i) {
+      const Layer& layer = results_.sensitive_layers[i];
+      if (layer.noise < results_.sensitive_layers[0].noise / 10) break;
+      layers.add({i == 0 ? "" : ", ", Quoted{layer.names[0]}});
       for (const std::string& name : layer.names)
         nodes.add({nodes.empty() ? "" : ",", std::string_view(name)});
     }
@@ -43339,7 +43182,7 @@ class Calibration final : public detail::Calibrator {
         graph, WarningCode::LowAccuracy,
         {"on the samples, the output ",
          Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
-         std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", heads.view(), "; ",
+         std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", layers.view(), "; ",
          graph.options().quantize == Quantize::None ? "drop --integer-only"
                                                     : "add --target-sqnr 20",
          may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
@@ -43348,21 +43191,21 @@ class Calibration final : public detail::Calibrator {
   SampleSource source_;
   bool must_quantize_ = false;
   // Members, because a refusal may jump over locals.
-  detail::Knowledge knowledge_;
-  detail::Findings findings_;
+  detail::CalibrationData data_;
+  detail::StudyResults results_;
 };
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
 struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
-  static Knowledge& knowledge(Calibration& calibration) { return calibration.knowledge_; }
-  static const Knowledge& knowledge(const Calibration& calibration) {
-    return calibration.knowledge_;
-  }
+  static CalibrationData& data(Calibration& calibration) { return calibration.data_; }
+  static const CalibrationData& data(const Calibration& calibration) { return calibration.data_; }
   /// A script sees the exit status and no warning, so the command refuses a flat sample.
-  static void insist(Calibration& calibration) { calibration.must_quantize_ = true; }
-  static const Findings& findings(const Calibration& calibration) { return calibration.findings_; }
+  static void require_quantization(Calibration& calibration) { calibration.must_quantize_ = true; }
+  static const StudyResults& results(const Calibration& calibration) {
+    return calibration.results_;
+  }
 };
 #endif
 
@@ -43384,9 +43227,8 @@ inline constexpr int kStepCount = 2 * Rounding::kFurthest + 1;
 inline constexpr char kFirstCharacter = '(';
 
 inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
-    {"widens_islands", &Recipe::widens_islands},
-    {"widens_attention", &Recipe::widens_attention},
-
+    {"widens_islands", &Recipe::grows_float_islands},
+    {"widens_attention", &Recipe::keeps_attention_float},
     {"equalizes", &Recipe::equalizes},
     {"rounds_adaptively", &Recipe::rounds_adaptively}};
 
@@ -43420,8 +43262,8 @@ inline Json json_of(const TensorStatistics& tensor) {
 inline Json json_of(const Recipe& recipe) {
   Json json{{"wide", Json::object()}};
   for (const auto& [name, method] : kMethods) json[name] = recipe.*method;
-  for (const auto& [name, width] : recipe.wide)
-    json["wide"][name] = kWidthNames[static_cast<int>(width)];
+  for (const auto& [name, precision] : recipe.raised)
+    json["wide"][name] = kHigherPrecisionNames[static_cast<int>(precision)];
   if (recipe.target_sqnr) json["target_sqnr"] = *recipe.target_sqnr;
   return json;
 }
@@ -43437,13 +43279,13 @@ inline const Json& field(const Json& object, const char* name) {
   return object.is_object() && object.contains(name) ? object[name] : kNothing;
 }
 
-/// Reads on past a fault, which `is_sound` then tells.
+/// Reads on past a fault, which `is_valid` then tells.
 struct Reader {
-  bool is_sound = true;
+  bool is_valid = true;
 
   double number(const Json& value) {
-    is_sound &= value.is_number() && std::fabs(value.get<double>()) < 1e30;
-    return is_sound ? value.get<double>() : 0;
+    is_valid &= value.is_number() && std::fabs(value.get<double>()) < 1e30;
+    return is_valid ? value.get<double>() : 0;
   }
 
   template <class Number>
@@ -43459,7 +43301,7 @@ struct Reader {
     if (!histogram.counts.empty())
       histogram.exponent =
           static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_sound &= histogram.range.is_known() &&
+    is_valid &= histogram.range.is_known() &&
                 (histogram.counts.empty() || histogram.counts.size() == Histogram::kBins);
   }
 
@@ -43468,7 +43310,7 @@ struct Reader {
     const Json& steps = field(entry, "steps");
     for (const char c : steps.is_string() ? steps.get<std::string>() : "") {
       const int code = c - kFirstCharacter;
-      is_sound &= code >= 0 && code < kStepCount * kStepCount;
+      is_valid &= code >= 0 && code < kStepCount * kStepCount;
       for (const int step : {code % kStepCount, code / kStepCount})
         rounding.steps.push_back(static_cast<std::int8_t>(step - Rounding::kFurthest));
     }
@@ -43478,7 +43320,7 @@ struct Reader {
   }
 
   void read(const Json& entry, TensorStatistics& tensor) {
-    is_sound &= entry.is_object();
+    is_valid &= entry.is_object();
     read(entry, tensor.histogram);
     if (entry.contains("terms")) tensor.terms = number(entry["terms"]);
     read(field(entry, "input_sums"), tensor.input_sums);
@@ -43486,19 +43328,19 @@ struct Reader {
     read(field(entry, "equalized"), tensor.equalized);
     read(field(entry, "scales"), tensor.equalization.scales);
     read(field(entry, "shifts"), tensor.equalization.shifts);
-    is_sound &= all_of(tensor.equalization.scales, [](float scale) { return scale > 1e-30F; });
+    is_valid &= all_of(tensor.equalization.scales, [](float scale) { return scale > 1e-30F; });
     read(field(entry, "rounding"), tensor.rounding);
   }
 
   void read(const Json& json, Conditions& conditions) {
-    is_sound &= json.is_object();
+    is_valid &= json.is_object();
     for (const auto& [flag, inputs] : json.items()) {
-      is_sound &= inputs.is_object();
+      is_valid &= inputs.is_object();
       for (const auto& [input, list] : inputs.items()) {
         std::vector<double>& numbers = conditions[{flag, input}];
         for (const Json& value : list) {
-          is_sound &= value.is_number();
-          if (is_sound) numbers.push_back(value.get<double>());
+          is_valid &= value.is_number();
+          if (is_valid) numbers.push_back(value.get<double>());
         }
       }
     }
@@ -43508,9 +43350,11 @@ struct Reader {
     for (const auto& [name, method] : kMethods) recipe.*method = field(json, name) == true;
     if (json.contains("target_sqnr")) recipe.target_sqnr = number(json["target_sqnr"]);
     for (const auto& [name, word] : field(json, "wide").items()) {
-      const auto* found = std::find(std::begin(kWidthNames), std::end(kWidthNames), word);
-      is_sound &= found != std::end(kWidthNames);
-      if (is_sound) recipe.wide[name] = static_cast<Width>(found - kWidthNames);
+      const auto* found =
+          std::find(std::begin(kHigherPrecisionNames), std::end(kHigherPrecisionNames), word);
+      is_valid &= found != std::end(kHigherPrecisionNames);
+      if (is_valid)
+        recipe.raised[name] = static_cast<HigherPrecision>(found - kHigherPrecisionNames);
     }
   }
 };
@@ -43523,12 +43367,11 @@ inline namespace ONNX2LITE_MODE {
 
 inline std::string calibration_to_json(const Calibration& calibration) {
   using namespace detail::saved_statistics;
-  const detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
-  Json json{
-      {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
-  if (knowledge.made_under) json["made_under"] = json_of(*knowledge.made_under);
-  if (knowledge.weights_checksum) json["weights_checksum"] = *knowledge.weights_checksum;
-  for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
+  const detail::CalibrationData& data = detail::CalibrationAccess::data(calibration);
+  Json json{{"schema_version", 1}, {"recipe", json_of(data.recipe)}, {"tensors", Json::object()}};
+  if (data.made_under) json["made_under"] = json_of(*data.made_under);
+  if (data.weights_checksum) json["weights_checksum"] = *data.weights_checksum;
+  for (const auto& [key, tensor] : data.statistics) json["tensors"][key] = json_of(tensor);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
@@ -43548,22 +43391,22 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
   if (!field(json, "tensors").is_object()) return reject("it has no object \"tensors\"");
 
   Calibration calibration;
-  detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
+  detail::CalibrationData& data = detail::CalibrationAccess::data(calibration);
   Reader reader;
   for (const auto& [key, entry] : field(json, "tensors").items()) {
-    reader.read(entry, knowledge.statistics[key]);
-    if (!reader.is_sound)
+    reader.read(entry, data.statistics[key]);
+    if (!reader.is_valid)
       return reject("the entry \"" + key + "\" needs finite numbers, with \"min\" at most \"max\"");
   }
-  reader.read(field(json, "recipe"), knowledge.recipe);
-  if (!reader.is_sound)
+  reader.read(field(json, "recipe"), data.recipe);
+  if (!reader.is_valid)
     return reject("its \"recipe\" has an unknown width, or a target that is no number");
-  if (json.contains("made_under")) reader.read(json["made_under"], knowledge.made_under.emplace());
-  if (!reader.is_sound) return reject("its \"made_under\" needs numbers by flag and by input");
+  if (json.contains("made_under")) reader.read(json["made_under"], data.made_under.emplace());
+  if (!reader.is_valid) return reject("its \"made_under\" needs numbers by flag and by input");
   if (json.contains("weights_checksum"))
-    knowledge.weights_checksum =
+    data.weights_checksum =
         static_cast<std::uint32_t>(detail::truncate(reader.number(json["weights_checksum"])));
-  if (!reader.is_sound) return reject("its \"weights_checksum\" is no number");
+  if (!reader.is_valid) return reject("its \"weights_checksum\" is no number");
   cause.clear();
   return calibration;
 }

@@ -124,7 +124,7 @@ class Lowering {
   /// For the box of the node's result that begins at `first`, a list of numbers.
   Lowering(const Node& node, const Shape& first, const Shape& shape)
       : node_(node),
-        x_(data_of(node)),
+        x_(node.inputs[weighted(node)->data]),
         weights_(node.weights()),
         strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
         first_(first),
