@@ -1,6 +1,8 @@
 // Interval arithmetic: what a node can give, from what its operands can be. NaN is left aside.
 #pragma once
 
+#include <cfloat>
+
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 
@@ -12,7 +14,7 @@ using RangeOf = FunctionRef<Range(Value)>;
 struct Assumptions {
   double float_inputs = HUGE_VAL;
   double integers = HUGE_VAL;
-  double layers = HUGE_VAL;  ///< Also of normalizations, and of floats that no rule bounds.
+  double layers = HUGE_VAL;  ///< Also of floats that no rule bounds.
   double terms = INT32_MAX;  ///< Of a sum along an open axis.
   bool is_finite = false;    ///< A float that has no bound counts as an input, not as infinite.
   bool narrows_int64 = false;
@@ -67,6 +69,29 @@ inline Range of_monotone(const Node& node, RangeOf range_of) {
   return range;
 }
 
+/// Of x / sqrt(mean(x * x) + epsilon), also with a gain on the inverse root: no element is larger
+/// than all of them together. Intervals alone miss that. Any other product has all values.
+inline Range of_normalized(const Node& node, RangeOf range_of) {
+  bool divides = node.is(Builtin::Div);
+  Value root = node.rhs();
+  Value gain;
+  if (const Node* scaling = divides ? nullptr : root.made_by(Trait::kScales)) {
+    divides = scaling->is(Builtin::Div);
+    gain = divides ? scaling->lhs() : scaling->rhs();
+    root = divides ? scaling->rhs() : scaling->lhs();
+  }
+  if (!root.made_by(divides ? Builtin::Sqrt : Builtin::Rsqrt)) return kAllValues;
+  const Node* sum = root->producer->data().made_by(Builtin::Add);
+  if (!sum || sum->activation() != Activation::None) return kAllValues;
+  const Node* mean = sum->lhs().made_by(Builtin::Mean);
+  const Node* squares = mean ? mean->data()->producer : nullptr;
+  const auto is_x = [&](Value operand) { return operand == node.lhs(); };
+  const bool is_of_x = squares && is_any_of(*squares, {Builtin::Square, Builtin::Mul}) &&
+                       squares->activation() == Activation::None && all_of(squares->inputs, is_x);
+  if (!is_of_x || range_of(sum->rhs()).low < FLT_MIN) return kAllValues;
+  return around_zero(std::sqrt(most_terms(*mean)) * (gain ? range_of(gain).magnitude() : 1));
+}
+
 /// The weights are read only if the other factor has a bound.
 inline Range of_products(const Node& node, RangeOf range_of) {
   const std::optional<Weighted> at = weighted(node);
@@ -92,6 +117,10 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
                                const Assumptions& assumed) {
   const Primitive& primitive = *node.primitive;
   if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  if (node.has(Trait::kScales)) {
+    const Range normalized = of_normalized(node, range_of);
+    if (normalized.is_known()) return normalized;
+  }
   if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
   if (sums_products(node)) return of_products(node, range_of);
   const Value x = data_of(node);

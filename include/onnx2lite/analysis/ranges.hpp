@@ -111,7 +111,7 @@ class RangeAnalysis {
     if (node.has(Trait::kSelects) && may_reduce_nothing(node) && !is_guess()) return kAllValues;
     if (premise_.keeps_only_signs) return signs_of(node, y, range_of);
     const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
-    const bool is_layer = has_limit && (sums_products(node) || is_normalization(node));
+    const bool is_layer = has_limit && sums_products(node);
     const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
     if (!range.is_empty() || !has_limit) return range;
     return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
@@ -131,23 +131,6 @@ class RangeAnalysis {
         keeps_sign ? intervals::of_data(node, range_of).clamped(bounds_of(node.activation()))
                    : node_range(node, y, [](Value) { return kAllValues; });
     return range.is_empty() || range.low < 0 ? kAllValues : Range{0, HUGE_VAL};
-  }
-
-  /// Whether `y` is computed from `x` in a few steps.
-  static bool derives_from(Value y, Value x, int steps = 7) {
-    if (y == x) return true;
-    if (steps == 0 || !y->producer) return false;
-    return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
-                  [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
-  }
-
-  /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
-  bool is_normalization(const Node& node) const {
-    if (!node.has(Trait::kScales) || premise_.is_finite) return false;
-    Value scale = node.rhs();
-    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->lhs();
-    const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
-    return divides && derives_from(scale, node.lhs());
   }
 
   /// Floats round, and integers wrap.

@@ -1,0 +1,50 @@
+"""A guard is left out only where it is proved idle, however large the values are."""
+
+import numpy as np
+import pytest
+
+from harness import assert_close, check, model, rand, reference
+from harness.runtimes import run_gpu
+
+INF = np.float32(np.inf)
+LARGEST = np.finfo(np.float32).max
+GPU = ("--target", "gpu")
+TARGETS = pytest.mark.parametrize("target", ["litert", "micro"])
+# The product of these two overflows in its first element.
+HUGE = np.float32([[3e38, 1], [0, 1]])
+WEIGHTS = np.float32([[1.5, 0], [0, 2.5]])
+
+
+def check_in_half(case, inputs):
+    """On the GPU in float32, and then in half precision."""
+    file = check(case, *GPU, inputs=inputs)
+    feed = case.feed(inputs)
+    actual, _ = run_gpu(file, feed, half=True)
+    assert_close(actual["y"], reference(case, feed)["y"], atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "normalization",
+    [
+        "n = LayerNormalization(x, gain)",
+        "s = Mul(x, x)  m = ReduceMean(s, last)  v = Add(m, eps)  d = Sqrt(v)  n = Div(x, d)",
+    ],
+)
+def test_a_layer_after_a_normalization_needs_no_clamp(normalization):
+    text = f"(float[2,8] x) => (y) {{ {normalization}  h = MatMul(n, w)  y = QuantizeLinear(h, k) }}"
+    case = model(text, gain=rand(8), last=[1], eps=1e-5, w=rand(8, 4), k=0.1)
+    file = check(case, "--target", "micro", inputs={"x": rand(2, 8) * 1e15}, steps=1)
+    assert not {"MINIMUM", "RELU", "RELU6"} & set(file.ops)
+
+
+def test_a_quotient_by_the_statistic_of_another_tensor_keeps_its_clamp():
+    text = """(float[1,2] x, float[1,2] z) => (y) { s = Mul(z, z)  m = ReduceMean(s, last)
+      v = Add(m, eps)  d = Sqrt(v)  n = Div(x, d)  y = QuantizeLinear(n, k) }"""
+    case = model(text, last=[1], eps=1e-5, k=0.1)
+    check(case, "--target", "micro", inputs={"x": [[1e15, -1e15]]})
+
+
+def test_a_bound_is_proved_through_a_chain_of_any_length():
+    steps = "  ".join(f"t{i + 1} = {'Softplus' if i % 500 == 0 else 'Neg'}(t{i})" for i in range(3000))
+    text = f"(float[4] x) => (y) {{ t0 = Tanh(x)  {steps}  y = Clip(t3000, , largest) }}"
+    assert "MINIMUM" not in check(model(text, largest=LARGEST)).ops
