@@ -48,3 +48,8 @@ def test_a_bound_is_proved_through_a_chain_of_any_length():
     steps = "  ".join(f"t{i + 1} = {'Softplus' if i % 500 == 0 else 'Neg'}(t{i})" for i in range(3000))
     text = f"(float[4] x) => (y) {{ t0 = Tanh(x)  {steps}  y = Clip(t3000, , largest) }}"
     assert "MINIMUM" not in check(model(text, largest=LARGEST)).ops
+
+
+def test_the_inverse_root_of_a_large_offset_that_cancels():
+    text = "(float[2] x) => (y) { t = Add(x, offset)  y = Pow(t, power) }"
+    check(model(text, offset=2000.0, power=-0.5), inputs={"x": [-2000.0, 1]})

@@ -188,10 +188,11 @@ inline void lower_wave(Node& node) {
   replace(node, reshape(pointwise::unary(bare, angle), y.shape()));
 }
 
-/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
+/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0. Of infinity its kernels for Arm and
+/// AVX-512 make 0, as they should, so to keep that from the others is a precaution.
 inline Value inverse_root(Value x) {
-  const GuessedRange range = guessed_range(x);
-  return range.may_be_below(FLT_MIN) || range.may_be_above(FLT_MAX) ? 1 / sqrt(x) : rsqrt(x);
+  const bool is_positive = proved_range(x).low >= FLT_MIN;
+  return is_positive && !guessed_range(x).may_exceed(FLT_MAX) ? rsqrt(x) : 1 / sqrt(x);
 }
 
 inline Value pow(Value x, Value exponent) {
