@@ -53,3 +53,10 @@ def test_a_bound_is_proved_through_a_chain_of_any_length():
 def test_the_inverse_root_of_a_large_offset_that_cancels():
     text = "(float[2] x) => (y) { t = Add(x, offset)  y = Pow(t, power) }"
     check(model(text, offset=2000.0, power=-0.5), inputs={"x": [-2000.0, 1]})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_clip_holds_back_the_infinity_of_a_layer(sign):
+    text = "(float[2,2] x) => (y) { h = MatMul(x, w)  c = Clip(h, low, high)  y = Mul(c, tiny) }"
+    case = model(text, w=WEIGHTS, low=-LARGEST, high=LARGEST, tiny=1e-30)
+    check(case, inputs={"x": sign * HUGE})

@@ -141,8 +141,8 @@ inline Value clamp(Value x, double low, double high) {
 /// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
 /// hold back an infinity.
 inline Value clip(Value x, double low, double high) {
-  if (low == -FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_below(low)) low = -HUGE_VAL;
-  if (high == FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_above(high)) high = HUGE_VAL;
+  if (low == -FLT_MAX && proved_range(x).low >= low) low = -HUGE_VAL;
+  if (high == FLT_MAX && proved_range(x).high <= high) high = HUGE_VAL;
   return clamp(x, low, high);
 }
 
