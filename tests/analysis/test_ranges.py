@@ -60,3 +60,10 @@ def test_clip_holds_back_the_infinity_of_a_layer(sign):
     text = "(float[2,2] x) => (y) { h = MatMul(x, w)  c = Clip(h, low, high)  y = Mul(c, tiny) }"
     case = model(text, w=WEIGHTS, low=-LARGEST, high=LARGEST, tiny=1e-30)
     check(case, inputs={"x": sign * HUGE})
+
+
+@pytest.mark.parametrize(("reduction", "sign"), [("max", -1), ("min", 1)])
+def test_a_row_without_updates_keeps_the_infinity_of_a_layer(reduction, sign):
+    text = f"""(float[2,2] x, float[2,2] w) => (y) {{ h = MatMul(x, w)
+      s = ScatterND<reduction="{reduction}">(h, rows, updates)  y = IsInf(s) }}"""
+    check(model(text, rows=[[1]], updates=[[1.0, 1]]), inputs={"x": sign * HUGE, "w": WEIGHTS})
