@@ -67,3 +67,10 @@ def test_a_row_without_updates_keeps_the_infinity_of_a_layer(reduction, sign):
     text = f"""(float[2,2] x, float[2,2] w) => (y) {{ h = MatMul(x, w)
       s = ScatterND<reduction="{reduction}">(h, rows, updates)  y = IsInf(s) }}"""
     check(model(text, rows=[[1]], updates=[[1.0, 1]]), inputs={"x": sign * HUGE, "w": WEIGHTS})
+
+
+def test_attention_with_a_mask_that_a_product_makes():
+    text = """(float[1,1,2,2] q, float[2,2] a, float[2,2] b) => (y) { mask = MatMul(a, b)
+      y = Attention(q, q, q, mask) }"""
+    inputs = {"a": [[-1e30, 0], [0, 1]], "b": [[1e30, 1e30], [0, 1]]}
+    check(model(text, opset=23), inputs=inputs)

@@ -148,7 +148,7 @@ struct Attention {
 
   static Value queries_that_see(const Call& call, Value bias) {
     const Value mask = call.optional_input(3);
-    const bool may_hide = mask && (mask.type() == Type::Bool || may_be_infinite(mask));
+    const bool may_hide = mask && (mask.type() == Type::Bool || proved_range(mask).low < -FLT_MAX);
     const Value all = scalar(call.graph, Type::Bool, 1);
     // A causal mask alone leaves each query the first key.
     if (!may_hide && !call.optional_input(6) && !window(call, "left_window_size")) return all;
