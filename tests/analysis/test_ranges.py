@@ -74,3 +74,16 @@ def test_attention_with_a_mask_that_a_product_makes():
       y = Attention(q, q, q, mask) }"""
     inputs = {"a": [[-1e30, 0], [0, 1]], "b": [[1e30, 1e30], [0, 1]]}
     check(model(text, opset=23), inputs=inputs)
+
+
+@TARGETS
+def test_is_inf_finds_the_overflow_of_a_layer(target):
+    text = """(float[2,2] x, float[2,2] z) => (y) { h = MatMul(x, w)  gate = Sigmoid(z)
+      t = Mul(h, gate)  y = IsInf(t) }"""
+    check(model(text, w=WEIGHTS), "--target", target, inputs={"x": HUGE})
+
+
+@TARGETS
+def test_is_inf_finds_the_overflow_of_large_integers(target):
+    text = "(int32[2] i) => (y) { x = Cast<to=1>(i)  a = Mul(x, k)  t = Div(a, n)  y = IsInf(t) }"
+    check(model(text, k=1e30, n=3.0), "--target", target, inputs={"i": np.int32([2**30, 1])})

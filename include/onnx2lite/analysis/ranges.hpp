@@ -173,7 +173,7 @@ Result range_of(Value x, const Premise<Result>& premise) {
 inline ProvedRange proved_range(Value x) { return range_of(x, kAnyInputs); }
 inline GuessedRange guessed_range(Value x) { return range_of(x, kOrdinaryInputs); }
 
-inline bool may_be_infinite(Value x) { return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX); }
+inline bool may_be_infinite(Value x) { return proved_range(x).may_exceed(FLT_MAX); }
 
 /// By signs alone, which no rounding upsets.
 inline bool is_never_negative(Value x) {

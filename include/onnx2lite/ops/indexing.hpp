@@ -76,7 +76,7 @@ inline Value extreme_with_updates(Value rows, Value offsets, Value updates, bool
   const Dim count = rows.dim(0);
   const Value y = is_maximum ? maximum(rows, reduce_segments(kSegmentMax, updates, offsets, count))
                              : minimum(rows, reduce_segments(kSegmentMin, updates, offsets, count));
-  if (rows.type() == Type::Float32 && proved_range(rows).magnitude() <= FLT_MAX) return y;
+  if (rows.type() == Type::Float32 && !may_be_infinite(rows)) return y;
   const Value is_updated = segment_last(offsets, offsets, count) >= 0;
   return select(along_axis(is_updated, 0, rows.rank()), y, rows);
 }

@@ -15,8 +15,7 @@ class InfinityRestorer {
   explicit InfinityRestorer(Graph& graph) {
     if (graph.builder.origin) graph.builder.origin->must_keep_infinity = true;
   }
-  /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
-  /// can make of ordinary values are looked for.
+  /// `x` as ONNX computes it. Further back than its own node, only infinities are looked for.
   Value restored(Value x, bool is_tested, int budget = kMostVisits) {
     x = x.current();
     const Node* node = x->producer;
@@ -129,7 +128,7 @@ class InfinityRestorer {
   /// which is far smaller and shared by all layers. Null if they are finite.
   Value infinite_part(Value scores, int budget) {
     scores = scores.current();
-    if (!may_be_infinite(scores)) return {};
+    if (!range_of(scores, kOrdinaryLayers).may_exceed(FLT_MAX)) return {};
     const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
     const auto is_ordinary = [](Value x) {

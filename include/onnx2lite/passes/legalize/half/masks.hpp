@@ -50,7 +50,7 @@ inline Value raised_input_mask(Node& node) {
   if (!sum || may_be_masked(scores)) return {};
   const Span<Value> terms = node.graph().arena.copy(sum->inputs);
   for (Value& x : terms) {
-    if (may_be_infinite(x)) x = raised_in_half(x);
+    if (range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX)) x = raised_in_half(x);
   }
   if (same_elements(terms, sum->inputs)) return {};
   return emit_like(node, {emit_like(*sum, terms, *scores)}, *scores);
