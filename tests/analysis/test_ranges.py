@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import assert_close, check, model, rand, reference
+from harness import assert_close, check, convert, model, rand, reference, run_litert
 from harness.runtimes import run_gpu
 
 INF = np.float32(np.inf)
@@ -87,3 +87,14 @@ def test_is_inf_finds_the_overflow_of_a_layer(target):
 def test_is_inf_finds_the_overflow_of_large_integers(target):
     text = "(int32[2] i) => (y) { x = Cast<to=1>(i)  a = Mul(x, k)  t = Div(a, n)  y = IsInf(t) }"
     check(model(text, k=1e30, n=3.0), "--target", target, inputs={"i": np.int32([2**30, 1])})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_is_nan_finds_the_rows_whose_scores_overflow(sign):
+    text = """(float[2,2] q, float[2,2] k) => (y) { s = MatMul(q, k)  t = Add(s, mask)
+      p = Softmax(t)  y = IsNaN(p) }"""
+    case = model(text, mask=[[0, -INF], [0, 0]])
+    inputs = {"q": [[sign * 1e30, 0], [1, 1]], "k": [[1e30, 1], [0, 1]]}
+    check(case, "--target", "micro", inputs=inputs)
+    # LiteRT's own file leaves this to XNNPACK.
+    assert run_litert(convert(case), case.feed(inputs))["y"].tolist() == [[True] * 2, [False] * 2]

@@ -82,9 +82,20 @@ class InfinityRestorer {
     const Value rows = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
     Value is_undefined = reduce_all(equal(rows, -HUGE_VAL), last);
-    if (range_of(mask, kOrdinaryLayers).may_be_above(FLT_MAX))
+    if (proved_range(mask).high > FLT_MAX)
       is_undefined = logical_or(is_undefined, reduce_any(equal(rows, HUGE_VAL), last));
     return is_all(is_undefined, 0) ? Value() : is_undefined;
+  }
+
+  /// XNNPACK keeps infinite scores, and its softmax makes NaN of them by itself. A shader may
+  /// assume that it meets none, and quantized ones saturate. For these the search is a mere
+  /// precaution.
+  static bool scores_may_exceed(Value x, double size) {
+    const Options& options = x.graph().options();
+    const bool stays_float = !needs_calibration(options.quantize) && !options.integer_only;
+    if (stays_float && x.graph().backend().has(Flaw::Saturates, Builtin::Add))
+      return proved_range(x).may_exceed(size);
+    return range_of(x, kOrdinaryLayers).may_exceed(size);
   }
 
   static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
@@ -128,12 +139,10 @@ class InfinityRestorer {
   /// which is far smaller and shared by all layers. Null if they are finite.
   Value infinite_part(Value scores, int budget) {
     scores = scores.current();
-    if (!range_of(scores, kOrdinaryLayers).may_exceed(FLT_MAX)) return {};
+    if (!scores_may_exceed(scores, FLT_MAX)) return {};
     const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
-    const auto is_ordinary = [](Value x) {
-      return !range_of(x, kOrdinaryLayers).may_exceed(0x1p100);
-    };
+    const auto is_ordinary = [](Value x) { return !scores_may_exceed(x, 0x1p100); };
     if (node->is(Builtin::Add) && is_ordinary(node->lhs()))
       return infinite_part(node->rhs(), budget - 1);
     if (node->is(Builtin::Add) && is_ordinary(node->rhs()))

@@ -26,6 +26,7 @@ constexpr Backend runtime(Target target, const char* name) {
   backend.add(Flaw::Missing, Builtin::Dequantize, When::Float16);  // kernels/dequantize_common.cc
   backend.add(Flaw::Missing, Builtin::Cast, When::GivesBool);      // kernels/cast.cc
   backend.add(Flaw::Missing, Builtin::Quantize, When::Uint8WithoutInt8);  // quantize_common.cc
+  backend.add(Flaw::Saturates, Builtin::Add);  // At the largest float: kernels/add.cc
   backend.add(Flaw::Overflows, Builtin::Quantize);
   backend.add(Flaw::Overflows, Builtin::LogSoftmax, When::Int8);
   for (const Builtin builtin : {Builtin::Logistic, Builtin::Tanh, Builtin::LogSoftmax})
