@@ -98,3 +98,10 @@ def test_is_nan_finds_the_rows_whose_scores_overflow(sign):
     check(case, "--target", "micro", inputs=inputs)
     # LiteRT's own file leaves this to XNNPACK.
     assert run_litert(convert(case), case.feed(inputs))["y"].tolist() == [[True] * 2, [False] * 2]
+
+
+@pytest.mark.full
+def test_the_gpus_remainder_by_the_infinity_of_a_layer():
+    text = """(float[2,2] x, float[2,2] w, float[2,2] a) => (y) { h = MatMul(x, w)
+      y = Mod<fmod=1>(a, h) }"""
+    check(model(text), *GPU, inputs={"x": [[3e38, 1], [4, 1]], "w": WEIGHTS})

@@ -57,7 +57,7 @@ inline Value remainder_of_small_dividend(Node& node) {
   if (node.output().type() != Type::Float32) return {};
   const Value a = node.lhs();
   const Value b = node.rhs();
-  if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
+  if (proved_range(b).magnitude() <= kLargestHalf) return {};
   const Value rest = emit_like(node, node.inputs, *node.output());
   if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
   return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
