@@ -105,3 +105,10 @@ def test_the_gpus_remainder_by_the_infinity_of_a_layer():
     text = """(float[2,2] x, float[2,2] w, float[2,2] a) => (y) { h = MatMul(x, w)
       y = Mod<fmod=1>(a, h) }"""
     check(model(text), *GPU, inputs={"x": [[3e38, 1], [4, 1]], "w": WEIGHTS})
+
+
+@pytest.mark.full
+def test_the_gpus_softmax_of_a_row_that_begins_with_the_infinity_of_a_layer():
+    weights = np.float32([[-1e30] + [0] * 39])
+    text = "(float[1,1] x) => (y) { h = MatMul(x, w)  y = Softmax(h) }"
+    check(model(text, w=weights), *GPU, inputs={"x": [[1e20]]})

@@ -47,9 +47,8 @@ inline Value spelt_normalization(Node& node) {
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(Node& node) {
   const Value x = node.data();
-  if (x.type() != Type::Float32 ||
-      !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
-    return {};
+  if (x.type() != Type::Float32) return {};
+  if (proved_range(x).low >= -FLT_MAX && !half_masks::may_be_masked(x)) return {};
   const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
   return emit_like(node, {maximum(x, floor)}, *x);
 }
