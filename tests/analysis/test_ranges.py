@@ -112,3 +112,24 @@ def test_the_gpus_softmax_of_a_row_that_begins_with_the_infinity_of_a_layer():
     weights = np.float32([[-1e30] + [0] * 39])
     text = "(float[1,1] x) => (y) { h = MatMul(x, w)  y = Softmax(h) }"
     check(model(text, w=weights), *GPU, inputs={"x": [[1e20]]})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "d = Mul(x, x)  s = Neg(d)",
+        "d = Mul(x, x)  n = Neg(d)  s = Add(n, prior)",
+        "s = Mul(x, cold)",
+    ],
+)
+def test_low_scores_that_no_mask_made_keep_their_order_on_the_gpu(scores):
+    text = f"(float[1,2] x) => (y) {{ {scores}  y = Softmax(s) }}"
+    check(model(text, prior=[0.5, 1], cold=-1e5), *GPU, inputs={"x": [[300.0, 301]]})
+
+
+@pytest.mark.full
+def test_a_mask_of_large_integers_in_half_precision():
+    text = """(float[2,2] x, int32[2,2] i) => (y) { mask = Cast<to=1>(i)  t = Tanh(x)
+      s = Add(t, mask)  y = Softmax(s) }"""
+    check_in_half(model(text), {"i": np.int32([[-1, 0], [-1, -1]]) * 10**9})

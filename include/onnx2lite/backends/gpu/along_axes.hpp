@@ -48,9 +48,9 @@ inline Value spelt_normalization(Node& node) {
 inline Value finite_scores(Node& node) {
   const Value x = node.data();
   if (x.type() != Type::Float32) return {};
-  if (proved_range(x).low >= -FLT_MAX && !half_masks::may_be_masked(x)) return {};
-  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
-  return emit_like(node, {maximum(x, floor)}, *x);
+  Value scores = half_masks::raised(x);
+  if (proved_range(scores).low < -FLT_MAX) scores = maximum(scores, -FLT_MAX);
+  return scores == x ? Value() : emit_like(node, {scores}, *x);
 }
 
 /// TOPK_V2 overlooks the channels that are left over from fours, and aborts on less than four.

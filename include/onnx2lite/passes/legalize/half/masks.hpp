@@ -27,14 +27,16 @@ inline Value zero_times_huge(Node& node) {
   return select(equal(node.lhs(), 0), 0, emit_like(node, node.inputs, *node.output()));
 }
 
-/// Whether the model's own constants can put scores below kMaskedScore.
-inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_below(kMaskedScore); }
-
-/// A softmax gives NaN for a lane that is all -inf.
-inline Value raised_scores(Node& node) {
-  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value x = node.data();
-  return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
+/// Whether a mask can put scores below kMaskedScore. Its constant, of -10,000 or less, shows even
+/// if all other values are small. Scores that are low for another reason, or by a last factor, may
+/// still differ from each other.
+inline bool is_masked(Value scores) {
+  static constexpr Premise<GuessedRange> kUnitValues{{1, 1, 1, 1}};
+  Value last = before_rearrangements(scores);
+  const Node* guard = last.made_by(Builtin::SelectV2);  // From zero_times_huge().
+  if (guard && is_all(guard->inputs[1], 0)) last = guard->inputs[2];
+  return !last.made_by(Trait::kScales) && range_of(scores, kUnitValues).may_be_below(-9999) &&
+         guessed_range(scores).may_be_below(kMaskedScore);
 }
 
 /// Raises `x` to kMaskedScore in float16 alone.
@@ -42,15 +44,32 @@ inline Value raised_in_half(Value x) {
   return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
 }
 
-/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
+/// A softmax gives NaN for a row that is all -inf. The terms of a sum are left to
+/// raised_input_mask().
+inline Value raised(Value scores) {
+  if (is_masked(scores)) return maximum(scores, kMaskedScore);
+  const bool is_low =
+      !scores.made_by(Builtin::Add) && guessed_range(scores).may_be_below(kMaskedScore);
+  return is_low ? raised_in_half(scores) : scores;
+}
+
+inline Value raised_scores(Node& node) {
+  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
+  const Value x = raised(node.data());
+  return x == node.data() ? Value() : emit_like(node, {x}, *x);
+}
+
+/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is. For a
+/// layer a guess will do, since half precision cannot hold a result below kMaskedScore anyway.
 inline Value raised_input_mask(Node& node) {
+  static constexpr Premise<GuessedRange> kAnyMask{{HUGE_VAL, HUGE_VAL, 1024, 1}};
   if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
   const Value scores = node.data();
   const Node* sum = scores.made_by(Builtin::Add);
-  if (!sum || may_be_masked(scores)) return {};
+  if (!sum || is_masked(scores)) return {};
   const Span<Value> terms = node.graph().arena.copy(sum->inputs);
   for (Value& x : terms) {
-    if (range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX)) x = raised_in_half(x);
+    if (range_of(x, kAnyMask).may_be_below(kMaskedScore)) x = raised_in_half(x);
   }
   if (same_elements(terms, sum->inputs)) return {};
   return emit_like(node, {emit_like(*sum, terms, *scores)}, *scores);
