@@ -133,3 +133,10 @@ def test_a_mask_of_large_integers_in_half_precision():
     text = """(float[2,2] x, int32[2,2] i) => (y) { mask = Cast<to=1>(i)  t = Tanh(x)
       s = Add(t, mask)  y = Softmax(s) }"""
     check_in_half(model(text), {"i": np.int32([[-1, 0], [-1, -1]]) * 10**9})
+
+
+@pytest.mark.full
+def test_an_index_from_the_quotient_of_a_large_integer_in_half_precision():
+    text = """(int32[2] i) => (y) { q = Div(i, hundred)  x = Cast<to=1>(q)  t = Add(x, one)
+      y = Cast<to=6>(t) }"""
+    check_in_half(model(text, hundred=np.int32(100), one=1.0), {"i": np.int32([1_000_100, 300])})

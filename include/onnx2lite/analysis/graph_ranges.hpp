@@ -6,10 +6,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Ids within their table, and other numbers below 2^16.
-inline constexpr auto kUsualIntegers =
-    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
-
 template <class Result>
 class GraphRanges {
  public:

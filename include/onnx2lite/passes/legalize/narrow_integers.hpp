@@ -14,6 +14,10 @@ namespace narrow_integers {
 /// A device has its int64 inputs as int32.
 inline constexpr auto kInt32Inputs = kAnyInputs.with(&Assumptions::narrows_int64);
 
+/// Ids within their table, and other numbers below 2^16.
+inline constexpr auto kUsualIntegers =
+    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
+
 /// Whether the low 32 bits of the result follow from those of the operands.
 inline bool may_wrap(const Node& node) {
   if (node.is(Builtin::Cast)) {

@@ -19,6 +19,10 @@ inline constexpr double kFiniteLimit = 0x1p40;
 inline constexpr auto kClampedFloats =
     Premise<ProvedRange>{{kFiniteLimit, kFiniteLimit, kFiniteLimit}}.with(&Assumptions::is_finite);
 
+/// Integers may be of any size. Only floats are guessed at, and no twin could undo their rounding.
+inline constexpr auto kUsualFloats =
+    Premise<GuessedRange>{{65535, kFiniteLimit, 1024, 1024}}.with(&Assumptions::is_finite);
+
 enum class Kind : uint8_t {
   Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
   Whole,
@@ -30,7 +34,7 @@ class Rebuilder {
   explicit Rebuilder(Graph& graph)
       : graph_(graph),
         bounds_(graph, kClampedFloats),
-        usual_(graph, kUsualIntegers),
+        usual_(graph, kUsualFloats),
         facts_(graph.arena) {
     facts_.resize(graph.tensor_count);
   }
