@@ -8203,6 +8203,8 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/analysis/node_range.hpp
 // Interval arithmetic: what a node can give, from what its operands can be. NaN is left aside.
 
+#include <cfloat>
+
 ONNX2LITE_DETAIL_BEGIN
 
 using RangeOf = FunctionRef<Range(Value)>;
@@ -8211,7 +8213,7 @@ using RangeOf = FunctionRef<Range(Value)>;
 struct Assumptions {
   double float_inputs = HUGE_VAL;
   double integers = HUGE_VAL;
-  double layers = HUGE_VAL;  ///< Also of normalizations, and of floats that no rule bounds.
+  double layers = HUGE_VAL;  ///< Also of floats that no rule bounds.
   double terms = INT32_MAX;  ///< Of a sum along an open axis.
   bool is_finite = false;    ///< A float that has no bound counts as an input, not as infinite.
   bool narrows_int64 = false;
@@ -8266,6 +8268,29 @@ inline Range of_monotone(const Node& node, RangeOf range_of) {
   return range;
 }
 
+/// Of x / sqrt(mean(x * x) + epsilon), also with a gain on the inverse root: no element is larger
+/// than all of them together. Intervals alone miss that. Any other product has all values.
+inline Range of_normalized(const Node& node, RangeOf range_of) {
+  bool divides = node.is(Builtin::Div);
+  Value root = node.rhs();
+  Value gain;
+  if (const Node* scaling = divides ? nullptr : root.made_by(Trait::kScales)) {
+    divides = scaling->is(Builtin::Div);
+    gain = divides ? scaling->lhs() : scaling->rhs();
+    root = divides ? scaling->rhs() : scaling->lhs();
+  }
+  if (!root.made_by(divides ? Builtin::Sqrt : Builtin::Rsqrt)) return kAllValues;
+  const Node* sum = root->producer->data().made_by(Builtin::Add);
+  if (!sum || sum->activation() != Activation::None) return kAllValues;
+  const Node* mean = sum->lhs().made_by(Builtin::Mean);
+  const Node* squares = mean ? mean->data()->producer : nullptr;
+  const auto is_x = [&](Value operand) { return operand == node.lhs(); };
+  const bool is_of_x = squares && is_any_of(*squares, {Builtin::Square, Builtin::Mul}) &&
+                       squares->activation() == Activation::None && all_of(squares->inputs, is_x);
+  if (!is_of_x || range_of(sum->rhs()).low < FLT_MIN) return kAllValues;
+  return around_zero(std::sqrt(most_terms(*mean)) * (gain ? range_of(gain).magnitude() : 1));
+}
+
 /// The weights are read only if the other factor has a bound.
 inline Range of_products(const Node& node, RangeOf range_of) {
   const std::optional<Weighted> at = weighted(node);
@@ -8291,6 +8316,10 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
                                const Assumptions& assumed) {
   const Primitive& primitive = *node.primitive;
   if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  if (node.has(Trait::kScales)) {
+    const Range normalized = of_normalized(node, range_of);
+    if (normalized.is_known()) return normalized;
+  }
   if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
   if (sums_products(node)) return of_products(node, range_of);
   const Value x = data_of(node);
@@ -8448,7 +8477,7 @@ class RangeAnalysis {
     if (node.has(Trait::kSelects) && may_reduce_nothing(node) && !is_guess()) return kAllValues;
     if (premise_.keeps_only_signs) return signs_of(node, y, range_of);
     const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
-    const bool is_layer = has_limit && (sums_products(node) || is_normalization(node));
+    const bool is_layer = has_limit && sums_products(node);
     const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
     if (!range.is_empty() || !has_limit) return range;
     return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
@@ -8468,23 +8497,6 @@ class RangeAnalysis {
         keeps_sign ? intervals::of_data(node, range_of).clamped(bounds_of(node.activation()))
                    : node_range(node, y, [](Value) { return kAllValues; });
     return range.is_empty() || range.low < 0 ? kAllValues : Range{0, HUGE_VAL};
-  }
-
-  /// Whether `y` is computed from `x` in a few steps.
-  static bool derives_from(Value y, Value x, int steps = 7) {
-    if (y == x) return true;
-    if (steps == 0 || !y->producer) return false;
-    return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
-                  [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
-  }
-
-  /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
-  bool is_normalization(const Node& node) const {
-    if (!node.has(Trait::kScales) || premise_.is_finite) return false;
-    Value scale = node.rhs();
-    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->lhs();
-    const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
-    return divides && derives_from(scale, node.lhs());
   }
 
   /// Floats round, and integers wrap.
@@ -8527,7 +8539,7 @@ Result range_of(Value x, const Premise<Result>& premise) {
 inline ProvedRange proved_range(Value x) { return range_of(x, kAnyInputs); }
 inline GuessedRange guessed_range(Value x) { return range_of(x, kOrdinaryInputs); }
 
-inline bool may_be_infinite(Value x) { return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX); }
+inline bool may_be_infinite(Value x) { return proved_range(x).may_exceed(FLT_MAX); }
 
 /// By signs alone, which no rounding upsets.
 inline bool is_never_negative(Value x) {
@@ -8676,8 +8688,8 @@ inline Value clamp(Value x, double low, double high) {
 /// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
 /// hold back an infinity.
 inline Value clip(Value x, double low, double high) {
-  if (low == -FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_below(low)) low = -HUGE_VAL;
-  if (high == FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_above(high)) high = HUGE_VAL;
+  if (low == -FLT_MAX && proved_range(x).low >= low) low = -HUGE_VAL;
+  if (high == FLT_MAX && proved_range(x).high <= high) high = HUGE_VAL;
   return clamp(x, low, high);
 }
 
@@ -8723,10 +8735,11 @@ inline void lower_wave(Node& node) {
   replace(node, reshape(pointwise::unary(bare, angle), y.shape()));
 }
 
-/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
+/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0. Of infinity its kernels for Arm and
+/// AVX-512 make 0, as they should, so to keep that from the others is a precaution.
 inline Value inverse_root(Value x) {
-  const GuessedRange range = guessed_range(x);
-  return range.may_be_below(FLT_MIN) || range.may_be_above(FLT_MAX) ? 1 / sqrt(x) : rsqrt(x);
+  const bool is_positive = proved_range(x).low >= FLT_MIN;
+  return is_positive && !guessed_range(x).may_exceed(FLT_MAX) ? rsqrt(x) : 1 / sqrt(x);
 }
 
 inline Value pow(Value x, Value exponent) {
@@ -14269,6 +14282,7 @@ constexpr Backend runtime(Target target, const char* name) {
   backend.add(Flaw::Missing, Builtin::Dequantize, When::Float16);  // kernels/dequantize_common.cc
   backend.add(Flaw::Missing, Builtin::Cast, When::GivesBool);      // kernels/cast.cc
   backend.add(Flaw::Missing, Builtin::Quantize, When::Uint8WithoutInt8);  // quantize_common.cc
+  backend.add(Flaw::Saturates, Builtin::Add);  // At the largest float: kernels/add.cc
   backend.add(Flaw::Overflows, Builtin::Quantize);
   backend.add(Flaw::Overflows, Builtin::LogSoftmax, When::Int8);
   for (const Builtin builtin : {Builtin::Logistic, Builtin::Tanh, Builtin::LogSoftmax})
@@ -14410,14 +14424,16 @@ inline Value zero_times_huge(Node& node) {
   return select(equal(node.lhs(), 0), 0, emit_like(node, node.inputs, *node.output()));
 }
 
-/// Whether the model's own constants can put scores below kMaskedScore.
-inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_below(kMaskedScore); }
-
-/// A softmax gives NaN for a lane that is all -inf.
-inline Value raised_scores(Node& node) {
-  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value x = node.data();
-  return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
+/// Whether a mask can put scores below kMaskedScore. Its constant, of -10,000 or less, shows even
+/// if all other values are small. Scores that are low for another reason, or by a last factor, may
+/// still differ from each other.
+inline bool is_masked(Value scores) {
+  static constexpr Premise<GuessedRange> kUnitValues{{1, 1, 1, 1}};
+  Value last = before_rearrangements(scores);
+  const Node* guard = last.made_by(Builtin::SelectV2);  // From zero_times_huge().
+  if (guard && is_all(guard->inputs[1], 0)) last = guard->inputs[2];
+  return !last.made_by(Trait::kScales) && range_of(scores, kUnitValues).may_be_below(-9999) &&
+         guessed_range(scores).may_be_below(kMaskedScore);
 }
 
 /// Raises `x` to kMaskedScore in float16 alone.
@@ -14425,15 +14441,32 @@ inline Value raised_in_half(Value x) {
   return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
 }
 
-/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
+/// A softmax gives NaN for a row that is all -inf. The terms of a sum are left to
+/// raised_input_mask().
+inline Value raised(Value scores) {
+  if (is_masked(scores)) return maximum(scores, kMaskedScore);
+  const bool is_low =
+      !scores.made_by(Builtin::Add) && guessed_range(scores).may_be_below(kMaskedScore);
+  return is_low ? raised_in_half(scores) : scores;
+}
+
+inline Value raised_scores(Node& node) {
+  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
+  const Value x = raised(node.data());
+  return x == node.data() ? Value() : emit_like(node, {x}, *x);
+}
+
+/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is. For a
+/// layer a guess will do, since half precision cannot hold a result below kMaskedScore anyway.
 inline Value raised_input_mask(Node& node) {
+  static constexpr Premise<GuessedRange> kAnyMask{{HUGE_VAL, HUGE_VAL, 1024, 1}};
   if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
   const Value scores = node.data();
   const Node* sum = scores.made_by(Builtin::Add);
-  if (!sum || may_be_masked(scores)) return {};
+  if (!sum || is_masked(scores)) return {};
   const Span<Value> terms = node.graph().arena.copy(sum->inputs);
   for (Value& x : terms) {
-    if (may_be_infinite(x)) x = raised_in_half(x);
+    if (range_of(x, kAnyMask).may_be_below(kMaskedScore)) x = raised_in_half(x);
   }
   if (same_elements(terms, sum->inputs)) return {};
   return emit_like(node, {emit_like(*sum, terms, *scores)}, *scores);
@@ -14528,11 +14561,10 @@ inline Value spelt_normalization(Node& node) {
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(Node& node) {
   const Value x = node.data();
-  if (x.type() != Type::Float32 ||
-      !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
-    return {};
-  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
-  return emit_like(node, {maximum(x, floor)}, *x);
+  if (x.type() != Type::Float32) return {};
+  Value scores = half_masks::raised(x);
+  if (proved_range(scores).low < -FLT_MAX) scores = maximum(scores, -FLT_MAX);
+  return scores == x ? Value() : emit_like(node, {scores}, *x);
 }
 
 /// TOPK_V2 overlooks the channels that are left over from fours, and aborts on less than four.
@@ -14622,7 +14654,7 @@ inline Value remainder_of_small_dividend(Node& node) {
   if (node.output().type() != Type::Float32) return {};
   const Value a = node.lhs();
   const Value b = node.rhs();
-  if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
+  if (proved_range(b).magnitude() <= kLargestHalf) return {};
   const Value rest = emit_like(node, node.inputs, *node.output());
   if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
   return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
@@ -16229,10 +16261,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Ids within their table, and other numbers below 2^16.
-inline constexpr auto kUsualIntegers =
-    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
-
 template <class Result>
 class GraphRanges {
  public:
@@ -16994,10 +17022,15 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
 
-/// A float that has no bound is clamped to this when it becomes an integer.
+/// A float that has no bound is clamped to this when it becomes an integer. A device has no larger
+/// integers, and where half precision is merely allowed, it cannot hold them as floats.
 inline constexpr double kFiniteLimit = 0x1p40;
 inline constexpr auto kClampedFloats =
     Premise<ProvedRange>{{kFiniteLimit, kFiniteLimit, kFiniteLimit}}.with(&Assumptions::is_finite);
+
+/// Integers may be of any size. Only floats are guessed at, and no twin could undo their rounding.
+inline constexpr auto kUsualFloats =
+    Premise<GuessedRange>{{65535, kFiniteLimit, 1024, 1024}}.with(&Assumptions::is_finite);
 
 enum class Kind : uint8_t {
   Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
@@ -17010,7 +17043,7 @@ class Rebuilder {
   explicit Rebuilder(Graph& graph)
       : graph_(graph),
         bounds_(graph, kClampedFloats),
-        usual_(graph, kUsualIntegers),
+        usual_(graph, kUsualFloats),
         facts_(graph.arena) {
     facts_.resize(graph.tensor_count);
   }
@@ -25118,6 +25151,10 @@ namespace narrow_integers {
 /// A device has its int64 inputs as int32.
 inline constexpr auto kInt32Inputs = kAnyInputs.with(&Assumptions::narrows_int64);
 
+/// Ids within their table, and other numbers below 2^16.
+inline constexpr auto kUsualIntegers =
+    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
+
 /// Whether the low 32 bits of the result follow from those of the operands.
 inline bool may_wrap(const Node& node) {
   if (node.is(Builtin::Cast)) {
@@ -27297,7 +27334,7 @@ inline void skip_roundings(Graph& graph) {
   const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
   mark_sensitive(graph.main, is_sensitive);
   apply_rule(graph, kSkipRounding, [&](const Match& m) {
-    // A mask relies on overflowing to infinity.
+    // To overflow later than the model is only finer, but a mask may rely on becoming infinite.
     return is_sensitive[m.result()->id] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
   });
 }
@@ -30299,8 +30336,7 @@ class InfinityRestorer {
   explicit InfinityRestorer(Graph& graph) {
     if (graph.builder.origin) graph.builder.origin->must_keep_infinity = true;
   }
-  /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
-  /// can make of ordinary values are looked for.
+  /// `x` as ONNX computes it. Further back than its own node, only infinities are looked for.
   Value restored(Value x, bool is_tested, int budget = kMostVisits) {
     x = x.current();
     const Node* node = x->producer;
@@ -30367,9 +30403,20 @@ class InfinityRestorer {
     const Value rows = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
     Value is_undefined = reduce_all(equal(rows, -HUGE_VAL), last);
-    if (range_of(mask, kOrdinaryLayers).may_be_above(FLT_MAX))
+    if (proved_range(mask).high > FLT_MAX)
       is_undefined = logical_or(is_undefined, reduce_any(equal(rows, HUGE_VAL), last));
     return is_all(is_undefined, 0) ? Value() : is_undefined;
+  }
+
+  /// XNNPACK keeps infinite scores, and its softmax makes NaN of them by itself. A shader may
+  /// assume that it meets none, and quantized ones saturate. For these the search is a mere
+  /// precaution.
+  static bool scores_may_exceed(Value x, double size) {
+    const Options& options = x.graph().options();
+    const bool stays_float = !needs_calibration(options.quantize) && !options.integer_only;
+    if (stays_float && x.graph().backend().has(Flaw::Saturates, Builtin::Add))
+      return proved_range(x).may_exceed(size);
+    return range_of(x, kOrdinaryLayers).may_exceed(size);
   }
 
   static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
@@ -30413,12 +30460,10 @@ class InfinityRestorer {
   /// which is far smaller and shared by all layers. Null if they are finite.
   Value infinite_part(Value scores, int budget) {
     scores = scores.current();
-    if (!may_be_infinite(scores)) return {};
+    if (!scores_may_exceed(scores, FLT_MAX)) return {};
     const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
-    const auto is_ordinary = [](Value x) {
-      return !range_of(x, kOrdinaryLayers).may_exceed(0x1p100);
-    };
+    const auto is_ordinary = [](Value x) { return !scores_may_exceed(x, 0x1p100); };
     if (node->is(Builtin::Add) && is_ordinary(node->lhs()))
       return infinite_part(node->rhs(), budget - 1);
     if (node->is(Builtin::Add) && is_ordinary(node->rhs()))
@@ -31175,7 +31220,7 @@ struct Attention {
 
   static Value queries_that_see(const Call& call, Value bias) {
     const Value mask = call.optional_input(3);
-    const bool may_hide = mask && (mask.type() == Type::Bool || may_be_infinite(mask));
+    const bool may_hide = mask && (mask.type() == Type::Bool || proved_range(mask).low < -FLT_MAX);
     const Value all = scalar(call.graph, Type::Bool, 1);
     // A causal mask alone leaves each query the first key.
     if (!may_hide && !call.optional_input(6) && !window(call, "left_window_size")) return all;

@@ -31,7 +31,9 @@ def check_in_half(case, inputs):
     ],
 )
 def test_a_layer_after_a_normalization_needs_no_clamp(normalization):
-    text = f"(float[2,8] x) => (y) {{ {normalization}  h = MatMul(n, w)  y = QuantizeLinear(h, k) }}"
+    text = (
+        f"(float[2,8] x) => (y) {{ {normalization}  h = MatMul(n, w)  y = QuantizeLinear(h, k) }}"
+    )
     case = model(text, gain=rand(8), last=[1], eps=1e-5, w=rand(8, 4), k=0.1)
     file = check(case, "--target", "micro", inputs={"x": rand(2, 8) * 1e15}, steps=1)
     assert not {"MINIMUM", "RELU", "RELU6"} & set(file.ops)
@@ -45,7 +47,9 @@ def test_a_quotient_by_the_statistic_of_another_tensor_keeps_its_clamp():
 
 
 def test_a_bound_is_proved_through_a_chain_of_any_length():
-    steps = "  ".join(f"t{i + 1} = {'Softplus' if i % 500 == 0 else 'Neg'}(t{i})" for i in range(3000))
+    steps = "  ".join(
+        f"t{i + 1} = {'Softplus' if i % 500 == 0 else 'Neg'}(t{i})" for i in range(3000)
+    )
     text = f"(float[4] x) => (y) {{ t0 = Tanh(x)  {steps}  y = Clip(t3000, , largest) }}"
     assert "MINIMUM" not in check(model(text, largest=LARGEST)).ops
 

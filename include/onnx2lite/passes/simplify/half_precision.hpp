@@ -53,7 +53,7 @@ inline void skip_roundings(Graph& graph) {
   const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
   mark_sensitive(graph.main, is_sensitive);
   apply_rule(graph, kSkipRounding, [&](const Match& m) {
-    // A mask relies on overflowing to infinity.
+    // To overflow later than the model is only finer, but a mask may rely on becoming infinite.
     return is_sensitive[m.result()->id] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
   });
 }

@@ -14,7 +14,8 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
 
-/// A float that has no bound is clamped to this when it becomes an integer.
+/// A float that has no bound is clamped to this when it becomes an integer. A device has no larger
+/// integers, and where half precision is merely allowed, it cannot hold them as floats.
 inline constexpr double kFiniteLimit = 0x1p40;
 inline constexpr auto kClampedFloats =
     Premise<ProvedRange>{{kFiniteLimit, kFiniteLimit, kFiniteLimit}}.with(&Assumptions::is_finite);
