@@ -23,3 +23,11 @@ def test_a_gather_that_only_slices_is_no_gather(indices):
 
 def test_gathering_nothing_from_an_open_tensor():
     check(single("Gather", live(rand(2, 3), ["N", 3]), np.zeros(0, np.int64), axis=1))
+
+
+def test_a_folded_scatter_compares_uint64_without_a_sign():
+    data, updates = np.uint64([1, 2**63 + 9]), np.uint64([2**63 + 5, 2**63 + 7, 3, 2**63 + 8])
+    for reduction in ("max", "min"):
+        check_by_evaluator(
+            "ScatterElements", live(data), [0, 1, 0, 1], updates, reduction=reduction
+        )

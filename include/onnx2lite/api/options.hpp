@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "onnx2lite/api/allocator.hpp"
-#include "onnx2lite/api/config.hpp"
 #include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/api/target.hpp"
 #include "onnx2lite/api/view.hpp"

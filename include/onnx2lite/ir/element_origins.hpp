@@ -10,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace tracing {
 
 /// One element, in row-major order. Without a tensor it is a zero, as a pad adds.
-struct Place {
+struct Element {
   Value tensor;
   int64_t index = 0;
 
@@ -24,7 +24,7 @@ inline bool is_short(Value x) {
 
 /// Where a node that moves data takes one element from. Its own evaluator says so, when it is given
 /// operands whose elements are numbered from 1.
-inline std::optional<Place> moved_from(const Node& node, int64_t index) {
+inline std::optional<Element> moved_from(const Node& node, int64_t index) {
   if (!node.primitive->evaluate || node.outputs.size() != 1 || !is_short(node.output())) return {};
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Value x = node.inputs[i];
@@ -32,22 +32,22 @@ inline std::optional<Place> moved_from(const Node& node, int64_t index) {
   }
   Arena& arena = node.graph().arena;
   const auto operands = arena.array<const Constant*>(node.inputs.size());
-  Vector<Place> places(arena);
-  places.push_back({});
+  Vector<Element> elements(arena);
+  elements.push_back({});
   for (int i = 0; i < operands.size(); ++i) {
     const Value x = node.inputs[i];
     operands[i] = x->constant;
     if (!carries_data(node, i)) continue;
     const Array numbers = Array::allocate(arena, kSymbols, x.size().number());
     for (int64_t j = 0; j < numbers.size(); ++j) {
-      numbers.set_dim(j, places.size());
-      places.push_back({x, j});
+      numbers.set_dim(j, elements.size());
+      elements.push_back({x, j});
     }
     operands[i] = constant_of(arena, numbers);
   }
   const Constant* moved = node.primitive->evaluate({arena, node, operands});
   if (!moved || moved->stored != kSymbols) return {};
-  return places[static_cast<int>(dense(arena, *moved, kSymbols).integer(index))];
+  return elements[static_cast<int>(dense(arena, *moved, kSymbols).integer(index))];
 }
 
 inline bool keeps_numbers(const Node& node) {
@@ -56,22 +56,22 @@ inline bool keeps_numbers(const Node& node) {
          (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.data().type()));
 }
 
-/// The earliest place that is known to hold the same number.
-inline Place origin_of(Place place) {
+/// The earliest element that is known to hold the same number.
+inline Element origin_of(Element element) {
   constexpr int kMostSteps = 32;
-  for (int step = 0; step < kMostSteps && !place.is_constant(); ++step) {
-    const Node* node = place.tensor->producer;
+  for (int step = 0; step < kMostSteps && !element.is_constant(); ++step) {
+    const Node* node = element.tensor->producer;
     if (!node) break;
-    std::optional<Place> source;
+    std::optional<Element> source;
     if (keeps_numbers(*node)) {
-      source = Place{node->data(), place.index};
+      source = Element{node->data(), element.index};
     } else if (node->has(Trait::kMovesData)) {
-      source = moved_from(*node, place.index);
+      source = moved_from(*node, element.index);
     }
     if (!source) break;
-    place = *source;
+    element = *source;
   }
-  return place;
+  return element;
 }
 
 }  // namespace tracing

@@ -100,8 +100,8 @@ inline Value constant(Graph& graph, Type type, const Shape& shape, const Array& 
 }
 
 /// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.
-template <class Element>
-Value tabulate(Graph& graph, Type type, const Shape& shape, Element element) {
+template <class Function>
+Value tabulate(Graph& graph, Type type, const Shape& shape, Function element) {
   using Result = std::decay_t<decltype(element(int64_t{0}))>;
   constexpr bool kIsDim = std::is_same_v<Result, Dim>;
   const Array array = table_for(graph, type, shape, kIsDim);
@@ -240,10 +240,10 @@ inline bool is_all(Value x, double number) { return uniform_number(x) == number;
 
 namespace tracing {
 
-inline Dim constant_at(Place place) {
+inline Dim constant_at(Element element) {
   Dim dim;
-  if (!place.tensor) return dim;
-  read(*place.tensor->constant, place.index,
+  if (!element.tensor) return dim;
+  read(*element.tensor->constant, element.index,
        Array(kSymbols, 1, reinterpret_cast<const uint8_t*>(&dim)));
   return dim;
 }
@@ -252,21 +252,21 @@ inline Dim constant_at(Place place) {
 inline constexpr int64_t kLargestElement = INT32_MAX / 2;
 
 /// For an element that decides a shape. Its formula may bring a limit on the inputs' sizes.
-inline std::optional<Dim> formula_at(Place place) {
-  if (place.is_constant()) return constant_at(place);
-  const SizeTracer* tracer = place.tensor.graph().builder.size_tracer;
-  return tracer ? tracer->formula_at(place.tensor, place.index) : std::nullopt;
+inline std::optional<Dim> formula_at(Element element) {
+  if (element.is_constant()) return constant_at(element);
+  const SizeTracer* tracer = element.tensor.graph().builder.size_tracer;
+  return tracer ? tracer->formula_at(element.tensor, element.index) : std::nullopt;
 }
 
 /// A choice between sizes does not fold if one is INT64_MAX, exporters' "to the end".
-inline std::optional<Dim> chosen_at(Place place) {
-  const Node* choice = place.tensor.made_by(Builtin::SelectV2);
-  if (!choice || !is_signed(place.tensor.type())) return {};
+inline std::optional<Dim> chosen_at(Element element) {
+  const Node* choice = element.tensor.made_by(Builtin::SelectV2);
+  if (!choice || !is_signed(element.tensor.type())) return {};
   Dim operands[3];
   for (int i = 0; i < 3; ++i) {
     const Value x = choice->inputs[i];
-    if (x.size() != 1 && x.size() != place.tensor.size()) return {};
-    const std::optional<Dim> dim = formula_at({x, x.size() == 1 ? 0 : place.index});
+    if (x.size() != 1 && x.size() != element.tensor.size()) return {};
+    const std::optional<Dim> dim = formula_at({x, x.size() == 1 ? 0 : element.index});
     if (!dim) return {};
     operands[i] = *dim;
   }
@@ -283,30 +283,30 @@ inline std::optional<Dim> chosen_at(Place place) {
 
 /// Looks through whatever only moves or casts elements, so that the known sizes of a partly
 /// computed list stay known.
-inline Dim element_of(Place place) {
-  if (kHasOpenSizes) place = origin_of(place);
-  if (place.is_constant()) return constant_at(place);
-  require_open_sizes(place.tensor.graph().arena);
-  if (const std::optional<Dim> traced = formula_at(place)) return *traced;
-  if (const std::optional<Dim> chosen = chosen_at(place)) return *chosen;
-  const Value x = place.tensor;
-  const int64_t index = place.index;
+inline Dim element_of(Element element) {
+  if (kHasOpenSizes) element = origin_of(element);
+  if (element.is_constant()) return constant_at(element);
+  require_open_sizes(element.tensor.graph().arena);
+  if (const std::optional<Dim> traced = formula_at(element)) return *traced;
+  if (const std::optional<Dim> chosen = chosen_at(element)) return *chosen;
+  const Value x = element.tensor;
+  const int64_t index = element.index;
   if (const Node* cast = is_size_type(x.type()) ? x.made_by(Builtin::Cast) : nullptr) {
-    const Place source = origin_of({cast->data(), index});
+    const Element source = origin_of({cast->data(), index});
     if (source.is_constant()) return constant_at(source);
   }
   Symbols& symbols = x.graph().symbols;
   const uint32_t hash = Hasher().add_signed(x->id).add_signed(index).finish();
   Atom* known = symbols.atoms.find(
-      hash, [&](const Atom& atom) { return atom.source == &*x && atom.index == index; });
+      hash, [&](const Atom& other) { return other.source == &*x && other.index == index; });
   if (known) return algebra::dim_of(symbols, known);
-  Atom element;
-  element.kind = Atom::Kind::Element;
-  element.bounds = {-kLargestElement, kLargestElement};
-  element.source = &*x;
+  Atom atom;
+  atom.kind = Atom::Kind::Element;
+  atom.bounds = {-kLargestElement, kLargestElement};
+  atom.source = &*x;
   x->defines_symbols = true;
-  element.index = static_cast<int>(index);
-  const Dim dim = new_symbol(symbols, element);
+  atom.index = static_cast<int>(index);
+  const Dim dim = new_symbol(symbols, atom);
   symbols.atoms.insert(hash, as_atom(dim));
   return dim;
 }

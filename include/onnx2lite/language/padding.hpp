@@ -95,8 +95,7 @@ class Padder {
     if (form_of(x).spare == Spare::Zero && is_all(filler, 0)) return y;
     for (const int axis : axes) {
       if (growth_.grows(x.dim(axis)))
-        y = select(positions_along(graph_, y.shape(), axis) < dim_scalar(graph_, x.dim(axis)), y,
-                   filler);
+        y = select(positions_along(graph_, y.shape(), axis) < x.dim(axis), y, filler);
     }
     return y;
   }
@@ -177,8 +176,8 @@ class Padder {
           (!growth_.grows(first[axis]) && surely_at_most(first[axis] + count, y.dim(axis)))) {
         y = slice_axis(y, axis, first[axis], count);
       } else {
-        const Value positions = iota(graph_, count) + dim_scalar(graph_, first[axis]);
-        y = gather(y, minimum(positions, dim_scalar(graph_, y.dim(axis) - 1)), axis);
+        const Value positions = iota(graph_, count) + first[axis];
+        y = gather(y, minimum(positions, y.dim(axis) - 1), axis);
       }
     }
     return y;

@@ -120,9 +120,7 @@ class SignatureBuilder {
     if (const double* number = setting_for(graph_.options().values, name))
       return pinned_value(graph_, input, *number);
     if (name == "use_cache_branch") return pinned_value(graph_, input, 1);
-    const auto positions = [&] {
-      return cast(iota(graph_, length_) + dim_scalar(graph_, past_), type);
-    };
+    const auto positions = [&] { return cast(iota(graph_, length_) + past_, type); };
     if (name == "cache_position" && input.shape.size() == 1) return positions();
     if (input.shape.size() == 2) {
       if (name == "input_ids" || name == "tokens") return cast(tokens_, type);

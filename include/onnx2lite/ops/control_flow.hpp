@@ -2,9 +2,9 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
-#include "onnx2lite/ops/sequence.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/float_sizes.hpp"
+#include "onnx2lite/primitives/sequence.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

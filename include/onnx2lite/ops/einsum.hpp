@@ -27,6 +27,11 @@ struct Factor {
     for (const int label : order) permutation.push_back(index_of(labels, label));
     return transpose(value, permutation);
   }
+
+  Value as_matrices(const Labels& batch, const Labels& rows, const Labels& columns) const {
+    return reshape(in_order(batch + rows + columns),
+                   sizes(batch) + Shape{product(sizes(rows)), product(sizes(columns))});
+  }
 };
 
 template <class Predicate>
@@ -95,11 +100,7 @@ inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
     return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
             all};
   }
-  const Value y =
-      matmul(reshape(a.in_order(batch + rows + inner),
-                     a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
-             reshape(b.in_order(batch + inner + columns),
-                     b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
+  const Value y = matmul(a.as_matrices(batch, rows, inner), b.as_matrices(batch, inner, columns));
   return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)),
           batch + rows + columns};
 }
@@ -172,11 +173,9 @@ struct Einsum {
       factors.push_back(einsum::plain(call, x, labels));
     }
     const bool is_implicit = arrow == equation.size();
-    einsum::Labels result = einsum::parse_term(
-        call,
-        is_implicit ? "..."
-                    : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2),
-        widest);
+    std::string_view output = "...";
+    if (!is_implicit) output = {equation.data() + arrow + 2, equation.size() - arrow - 2};
+    einsum::Labels result = einsum::parse_term(call, output, widest);
     for (char c = 'A'; c <= 'z'; ++c) {
       const auto count = std::count(equation.begin(), equation.begin() + arrow, c);
       if (is_implicit && count == 1) result.push_back(c);

@@ -53,9 +53,8 @@ inline Value to_digits(Value rows, int64_t base, int64_t count) {
 
 /// The reverse, for `numbers` in each row. Missing digits are 0, and spare ones are ignored.
 inline Value from_digits(Value rows, int64_t base, int64_t count, Dim numbers) {
-  const Value fitted = pad_or_crop(rows, {0, 0}, {0, numbers * count - rows.dim(1)});
-  const Value terms = reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count);
-  return sum_over(terms, 2);
+  const Value fitted = with_length(rows, 1, numbers * count);
+  return sum_over(reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count), 2);
 }
 
 /// `change` of a matrix with the attribute's axis last, which then has the given length.

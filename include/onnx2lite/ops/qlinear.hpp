@@ -3,8 +3,8 @@
 #pragma once
 
 #include "onnx2lite/ops/convolution.hpp"
-#include "onnx2lite/ops/matrix.hpp"
 #include "onnx2lite/ops/quantize.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -64,10 +64,9 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
     scale = unsqueeze(scale, axis + 1);
   } else {
     scale = scaling.spread_over(call, scale, x);
-    scale = broadcast_to(
-        scale, padded_to(broadcast_shape(call.graph, scale.shape(),
-                                         scaling.spread_over(call, scaling.zero_point, x).shape()),
-                         x.rank()));
+    const Shape zero_shape = scaling.spread_over(call, scaling.zero_point, x).shape();
+    const Shape both = broadcast_shape(call.graph, scale.shape(), zero_shape);
+    scale = broadcast_to(scale, padded_to(both, x.rank()));
     if (broadcast_shape(call.graph, scale.shape(), shape) != shape) return {};
   }
   const Array scale_list = elements(scale);

@@ -1,7 +1,7 @@
 // Random numbers, drawn by LiteRT's generators.
 #pragma once
 
-#include "onnx2lite/ops/shape.hpp"
+#include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/random.hpp"
 #include "onnx2lite/primitives/softmax.hpp"

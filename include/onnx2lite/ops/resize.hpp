@@ -33,15 +33,12 @@ class Resizer {
         is_from_opset_11_(call.node.op_type == "Resize" && call.opset >= 11) {
     mode_ =
         call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
-    coordinates_ =
-        is_from_opset_11_
-            ? call.choice("coordinate_transformation_mode",
-                          "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
-                          "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
-            : "asymmetric";
-    rounding_ = is_from_opset_11_
-                    ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")
-                    : "floor";
+    if (is_from_opset_11_) {
+      coordinates_ = call.choice("coordinate_transformation_mode",
+                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize");
+      rounding_ = call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+    }
     for (const Dim dim : x_.shape()) axes_.push_back({dim, dim, number(1), number(1), {}, {}});
     read_sizes();
   }
@@ -81,9 +78,10 @@ class Resizer {
   /// scale of 2 as 2h / h.
   static Value scale_at(Value scales, int index) {
     if (!kHasOpenSizes) return part_at(scales, 0, index);
-    const tracing::Place place = tracing::origin_of({scales, index});
-    if (!place.is_constant()) return as_formulas(may_be_size(part_at(scales, 0, index)));
-    return place.tensor ? part_at(flatten(place.tensor), 0, place.index) : scalar_like(scales, 0);
+    const tracing::Element element = tracing::origin_of({scales, index});
+    if (!element.is_constant()) return as_formulas(may_be_size(part_at(scales, 0, index)));
+    return element.tensor ? part_at(flatten(element.tensor), 0, element.index)
+                          : scalar_like(scales, 0);
   }
 
   void read_sizes() {
@@ -195,10 +193,10 @@ class Resizer {
   bool is_exact(const ResizedAxis& axis, Alignment alignment) const {
     if (axis.is_identity()) return true;
     if (axis.roi_start || axis.to == 0 || axis.from == 0) return false;
-    const bool has_centers = coordinates_ == "half_pixel" ||
-                             coordinates_ == "half_pixel_symmetric" ||
-                             (coordinates_ == "pytorch_half_pixel" &&
-                              (surely_less(1, axis.to) || surely_at_most(axis.from, axis.to)));
+    // PyTorch takes the first pixel when it shrinks an axis to one.
+    const bool may_shrink_to_one = !surely_less(1, axis.to) && !surely_at_most(axis.from, axis.to);
+    const bool has_centers = has_word("half_pixel half_pixel_symmetric", coordinates_) ||
+                             (coordinates_ == "pytorch_half_pixel" && !may_shrink_to_one);
     if (mode_ == "linear") {
       if (call_.flag("antialias") && !surely_at_most(axis.from, axis.to)) return false;
       if (alignment == Alignment::Corners) return coordinates_ == "align_corners";
@@ -247,8 +245,8 @@ class Resizer {
   Value x_;
   bool is_from_opset_11_;
   std::string_view mode_;
-  std::string_view coordinates_;
-  std::string_view rounding_;
+  std::string_view coordinates_ = "asymmetric";
+  std::string_view rounding_ = "floor";
   PerAxis<ResizedAxis> axes_;
 };
 

@@ -51,10 +51,9 @@ struct Unique {
     const Value x = before_jump(call.has("axis") ? call.input(0) : flatten(call.input(0)));
     const int axis = call.axis_of(x, 0);
     const Dim length = x.dim(axis);
+    const Shape matrix{length, product(x.shape().without(axis))};
     const Value keys =
-        x.rank() == 1 ? x
-                      : lexicographic_ranks(reshape(move_axis(x, axis, 0),
-                                                    {length, product(x.shape().without(axis))}));
+        x.rank() == 1 ? x : lexicographic_ranks(reshape(move_axis(x, axis, 0), matrix));
     const Distinct distinct = unique(keys);
     const Dim count = distinct.values.size();
     Value inverse = distinct.inverse;

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/float_sizes.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 
@@ -95,10 +94,9 @@ struct ShapeOp {
       return static_cast<int>(
           std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size()));
     };
-    return dim_list(
-        call.graph,
-        shape.range(bound(call.integer("start", 0)), bound(call.integer("end", kMaxRank))),
-        Type::Int64);
+    const int start = bound(call.integer("start", 0));
+    const int end = bound(call.integer("end", kMaxRank));
+    return dim_list(call.graph, shape.range(start, end), Type::Int64);
   }
 };
 

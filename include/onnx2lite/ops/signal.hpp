@@ -77,9 +77,7 @@ inline Value real_signal(Value half, Dim length) {
   Graph& graph = half.graph();
   const int last = half.rank() - 1;
   require(graph, half.dim(last) == 2, {"the last axis must have length 2, not ", half.dim(last)});
-  const Shape none = zeros(half.rank());
-  half =
-      pad_or_crop(half, none, none.with(last - 1, floor_div(length, 2) + 1 - half.dim(last - 1)));
+  half = with_length(half, last - 1, floor_div(length, 2) + 1);
   const Value frequencies = iota(graph, length);
   const Value mirrored = minimum(frequencies, dim_scalar(graph, length) - frequencies);
   const auto whole = [&](int part) {
@@ -110,23 +108,21 @@ struct DFT {
       delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED", "a constant axis"});
   static Value build(Call& call) {
     Value x = call.input(0, 2);
-    const int axis =
-        call.axis(call.optional_input(2) ? call.size_input(2)
-                                         : call.integer("axis", call.opset < 20 ? 1 : -2),
-                  x.rank());
+    const int64_t usual = call.opset < 20 ? 1 : -2;
+    const Dim given = call.optional_input(2) ? call.size_input(2) : call.integer("axis", usual);
+    const int axis = call.axis(given, x.rank());
     call.require(axis < x.rank() - 1, {"the last axis holds the real and imaginary parts"});
-    if (call.flag("inverse") && call.flag("onesided")) {
+    const bool is_inverse = call.flag("inverse");
+    const bool is_one_sided = call.flag("onesided");
+    const int last = x.rank() - 2;
+    if (is_inverse && is_one_sided) {
       const Dim length =
           call.optional_input(1) ? maximum(call.size_input(1), 1) : (x.dim(axis) - 1) * 2;
-      return move_axis(fourier::real_signal(move_axis(x, axis, x.rank() - 2), length), x.rank() - 2,
-                       axis);
+      return move_axis(fourier::real_signal(move_axis(x, axis, last), length), last, axis);
     }
-    if (call.optional_input(1))
-      x = pad_or_crop(x, zeros(x.rank()),
-                      zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
-    return move_axis(fourier::transform(move_axis(x, axis, x.rank() - 2), call.flag("onesided"),
-                                        call.flag("inverse")),
-                     x.rank() - 2, axis);
+    if (call.optional_input(1)) x = with_length(x, axis, call.size_input(1));
+    const Value y = fourier::transform(move_axis(x, axis, last), is_one_sided, is_inverse);
+    return move_axis(y, last, axis);
   }
 };
 

@@ -125,11 +125,11 @@ struct Pad {
     Shape before = by_axis(call, widths.first(count), axes, zeros(x.rank()));
     Shape after = by_axis(call, widths.from(count), axes, zeros(x.rank()));
     const std::string_view mode = call.choice("mode", "constant reflect edge wrap");
-    const Value filler = call.optional_input(2);
-    if (mode == "constant")
-      return pad_or_crop(
-          x, before, after,
-          filler && filler.size() != 0 ? filler : scalar_like(x, call.real("value", 0)));
+    Value filler = call.optional_input(2);
+    if (mode == "constant") {
+      if (!filler || filler.size() == 0) filler = scalar_like(x, call.real("value", 0));
+      return pad_or_crop(x, before, after, filler);
+    }
     bool is_builtin = mode == "reflect";
     for (int axis = 0; axis < x.rank(); ++axis) {
       const Dim first = maximum(-before[axis], 0);

@@ -9,7 +9,7 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace float_sizes {
 
-using tracing::Place;
+using tracing::Element;
 
 /// An integer, a bool, or a float without a fraction.
 struct Whole {
@@ -38,7 +38,7 @@ struct CommonForm {
 };
 
 /// The element of an operand that goes into one of the result.
-inline Place operand_at(const Node& node, int operand, int64_t index) {
+inline Element operand_at(const Node& node, int operand, int64_t index) {
   const Shape& to = node.output().shape();
   const Shape from = padded_to(node.inputs[operand].shape(), to.size());
   int64_t source = 0;
@@ -79,7 +79,7 @@ inline bool passes_on_infinity(const Node& node, bool is_first_finite, bool is_s
 class FractionTracer {
  public:
   using Result = std::optional<Fraction>;
-  using WholeAt = FunctionRef<std::optional<Whole>(Place)>;
+  using WholeAt = FunctionRef<std::optional<Whole>(Element)>;
 
   FractionTracer(Graph& graph, Type type, SizeLimit& limit, WholeAt whole_at)
       : graph_(graph), type_(type), limit_(limit), whole_at_(whole_at) {}
@@ -87,20 +87,20 @@ class FractionTracer {
   bool is_float32() const { return type_ == Type::Float32; }
   int64_t largest_whole() const { return is_float32() ? kLargestFloatSize : int64_t{1} << 53; }
 
-  std::optional<Whole> whole_at(Place place) const { return whole_at_(place); }
+  std::optional<Whole> whole_at(Element element) const { return whole_at_(element); }
 
-  Result fraction_at(Place place) {
-    if (place.tensor && place.tensor.is_constant())
-      return of_number(elements(place.tensor).real(place.index));
-    if (const std::optional<Whole> whole = whole_at_(place)) {
+  Result fraction_at(Element element) {
+    if (element.tensor && element.tensor.is_constant())
+      return of_number(elements(element.tensor).real(element.index));
+    if (const std::optional<Whole> whole = whole_at_(element)) {
       const Fraction x{whole->value, 1, 0, whole->is_finite};
       return limit_to_exact(x) ? in_lowest_terms(x) : Result();
     }
-    const Node* node = place.tensor->producer;
+    const Node* node = element.tensor->producer;
     if (--steps_left_ < 0 || !is_plain_elementwise(node)) return {};
-    const auto operand = [&](int i) { return fraction_at(operand_at(*node, i, place.index)); };
+    const auto operand = [&](int i) { return fraction_at(operand_at(*node, i, element.index)); };
     if (node->is(Builtin::SelectV2)) {
-      const std::optional<Whole> flag = whole_at_(operand_at(*node, 0, place.index));
+      const std::optional<Whole> flag = whole_at_(operand_at(*node, 0, element.index));
       const Result yes = flag ? operand(1) : Result();
       const Result no = yes ? operand(2) : Result();
       return no ? chosen(flag->value, *yes, *no) : no;

@@ -14,7 +14,7 @@ class Rounder {
 
   /// For a node that rounds, casts or compares floats.
   std::optional<Whole> result_of(const Node& node, int64_t index) {
-    const Place first = operand_at(node, 0, index);
+    const Element first = operand_at(node, 0, index);
     if (is_comparison(node)) return compared(node, first, operand_at(node, 1, index));
     RoundingMode rounding = RoundingMode::ToZero;
     if (node.is(Builtin::Floor)) rounding = RoundingMode::Down;
@@ -160,7 +160,7 @@ class Rounder {
     return change;
   }
 
-  std::optional<Whole> rounded_root(Place square, RoundingMode rounding) {
+  std::optional<Whole> rounded_root(Element square, RoundingMode rounding) {
     const std::optional<Whole> whole = tracer_.whole_at(square);
     if (!whole) return {};
     const Dim size = whole->value;
@@ -192,7 +192,7 @@ class Rounder {
     return x.top == 0 ? 0 : clamp(floor_div(x.top, common_factor(x.top)), -1, 1);
   }
 
-  std::optional<Whole> compared(const Node& node, Place left, Place right) {
+  std::optional<Whole> compared(const Node& node, Element left, Element right) {
     const Result a = tracer_.fraction_at(left);
     const Result b = a ? tracer_.fraction_at(right) : a;
     const std::optional<Dim> result = b ? compared(node, *a, *b) : std::nullopt;
@@ -200,11 +200,11 @@ class Rounder {
     if (a->is_finite && b->is_finite) return Whole{*result};
 
     // Where a divisor is 0, the quotient is infinite with the sign of its top, or NaN.
-    const Place place = a->is_finite ? right : left;
-    const Node* division = place.tensor.made_by(Builtin::Div);
+    const Element element = a->is_finite ? right : left;
+    const Node* division = element.tensor.made_by(Builtin::Div);
     if (!division || (!a->is_finite && !b->is_finite)) return {};
-    const Result dividend = tracer_.fraction_at(operand_at(*division, 0, place.index));
-    const Result divisor = tracer_.fraction_at(operand_at(*division, 1, place.index));
+    const Result dividend = tracer_.fraction_at(operand_at(*division, 0, element.index));
+    const Result divisor = tracer_.fraction_at(operand_at(*division, 1, element.index));
     if (!dividend || !dividend->is_finite || !divisor) return {};
     const Dim sign = sign_of(*dividend).value_or(0);
     Dim at_zero = one_if_less(a->is_finite ? -sign : sign, 0);

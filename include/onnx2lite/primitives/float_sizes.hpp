@@ -50,32 +50,32 @@ class WholeTracer : public SizeTracer {
   }
 
   /// Only within keep_if().
-  std::optional<Whole> whole_at(Place place) {
+  std::optional<Whole> whole_at(Element element) {
     constexpr int kDeepest = 128;
-    place = tracing::origin_of(place);
-    if (place.is_constant()) return of_constant(place);
+    element = tracing::origin_of(element);
+    if (element.is_constant()) return of_constant(element);
     for (const Known& known : known_) {
-      if (known.place.tensor == place.tensor && known.place.index == place.index)
+      if (known.element.tensor == element.tensor && known.element.index == element.index)
         return known.whole;
     }
     if (--steps_left_ < 0 || depth_ == kDeepest) return {};
     ++depth_;
-    const std::optional<Whole> whole = computed_at(place);
+    const std::optional<Whole> whole = computed_at(element);
     --depth_;
-    known_.push_back({place, whole});
+    known_.push_back({element, whole});
     return whole;
   }
 
   /// Only within keep_if().
   std::optional<Dim> steps_in(Value span, Value step) {
-    const auto operand = [&](Place place) { return whole_at(place); };
+    const auto operand = [&](Element element) { return whole_at(element); };
     limits_.push_back(&new_limit(graph_.builder.block));
     return Rounder(graph_, span.type(), *limits_.back(), operand).steps_in(span, step);
   }
 
  private:
   struct Known {
-    Place place;
+    Element element;
     std::optional<Whole> whole;
   };
 
@@ -102,33 +102,33 @@ class WholeTracer : public SizeTracer {
     return *graph_.arena.make(SizeLimit(graph_.arena, block == &graph_.main));
   }
 
-  static std::optional<Whole> of_constant(Place place) {
-    const Value x = place.tensor;
+  static std::optional<Whole> of_constant(Element element) {
+    const Value x = element.tensor;
     if (x && x.is_constant() && is_float(x.type())) {
       if (!tracing::is_short(x)) return {};
-      const double number = elements(x).real(place.index);
+      const double number = elements(x).real(element.index);
       if (!(std::fabs(number) < static_cast<double>(kHuge)) || number != std::floor(number))
         return {};
     }
-    return Whole{tracing::constant_at(place)};
+    return Whole{tracing::constant_at(element)};
   }
 
-  std::optional<Whole> computed_at(Place place) {
+  std::optional<Whole> computed_at(Element element) {
     for (const Alias& alias : aliases_) {
-      if (alias.spelled_out == place.tensor) return whole_at({alias.plain, place.index});
+      if (alias.spelled_out == element.tensor) return whole_at({alias.plain, element.index});
     }
-    const Node* node = place.tensor->producer;
+    const Node* node = element.tensor->producer;
     if (!node) return {};
     const bool reduces = node->has(Trait::kReduces) && !node->is(Builtin::Mean);
-    if (reduces || node->is(Builtin::CumSum)) return combined(*node, place.index);
+    if (reduces || node->is(Builtin::CumSum)) return combined(*node, element.index);
     if (!is_plain_elementwise(node)) return {};
-    if (node->is(Builtin::SelectV2)) return chosen(*node, place.index);
+    if (node->is(Builtin::SelectV2)) return chosen(*node, element.index);
 
-    const std::optional<Whole> a = whole_at(operand_at(*node, 0, place.index));
+    const std::optional<Whole> a = whole_at(operand_at(*node, 0, element.index));
     const std::optional<Whole> b =
-        a && node->inputs.size() > 1 ? whole_at(operand_at(*node, 1, place.index)) : a;
+        a && node->inputs.size() > 1 ? whole_at(operand_at(*node, 1, element.index)) : a;
     if (a && b) return node->is(Builtin::Cast) ? converted(*node, *a) : folded(*node, *a, *b);
-    return makes_whole_numbers(*node) ? rounded(*node, place.index) : std::nullopt;
+    return makes_whole_numbers(*node) ? rounded(*node, element.index) : std::nullopt;
   }
 
   static std::optional<Whole> folded(const Node& node, Whole a, Whole b) {
@@ -162,7 +162,7 @@ class WholeTracer : public SizeTracer {
   }
 
   std::optional<Whole> rounded(const Node& node, int64_t index) {
-    const auto operand = [&](Place place) { return whole_at(place); };
+    const auto operand = [&](Element element) { return whole_at(element); };
     SizeLimit& limit = new_limit(node.block);
     std::optional<Whole> whole =
         Rounder(graph_, node.data().type(), limit, operand).result_of(node, index);

@@ -111,10 +111,8 @@ inline Value gather(Value x, Value positions, int axis) {
     return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
                    shape);
   }
-  return reshape(
-      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
-           {{option::kAxis, axis}}),
-      shape);
+  const TensorInfo rows = shaped_like(x, x.shape().with(axis, positions.size()));
+  return reshape(emit(kGather, {x, flatten(positions)}, rows, {{option::kAxis, axis}}), shape);
 }
 
 /// ONNX's indices as positions: int32, with the negative ones counted from `length`.

@@ -97,6 +97,11 @@ inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value
   return slice(pad(x, added_before, added_after, filler), first, shape);
 }
 
+/// Cuts the end of one axis off, or pads it with zeros.
+inline Value with_length(Value x, int axis, Dim length) {
+  return pad_or_crop(x, zeros(x.rank()), zeros(x.rank()).with(axis, length - x.dim(axis)));
+}
+
 /// Puts `step - 1` zeros after each element of an axis.
 inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

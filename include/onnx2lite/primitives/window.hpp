@@ -113,9 +113,9 @@ inline Slide slide_of(const Node& node, int axis) {
   const auto setting = [&](const OptionKey& height, const OptionKey& width) {
     return std::max(node.option(axis == 1 ? height : width).integer(), 1);
   };
-  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
-                                   : setting(option::kFilterH, option::kFilterW),
-                    setting(option::kStrideH, option::kStrideW),
+  const int64_t kernel = weighted(node) ? node.weights().dim(axis).number()
+                                        : setting(option::kFilterH, option::kFilterW);
+  const Slide slide{kernel, setting(option::kStrideH, option::kStrideW),
                     setting(option::kDilationH, option::kDilationW)};
   return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
                                                         : slide;

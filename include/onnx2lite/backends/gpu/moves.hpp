@@ -19,7 +19,7 @@ inline Value moving_slice(Node& node) {
   Value y = node.data();
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Dim count = node.output().dim(axis);
-    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
+    const Value positions = cast(iota(graph, count), Type::Int32) + first[axis];
     y = first[axis].is_known()
             ? slice_axis(y, axis, first[axis], count)
             : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),

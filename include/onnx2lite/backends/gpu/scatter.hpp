@@ -35,7 +35,7 @@ inline Value gathered_update(const Node& node) {
                             ? dim_list(graph, {dims_in(node.corner())[axis]})
                             : slice_axis(node.corner(), 0, axis, 1);
     const Value places = iota(graph, x.dim(axis)) - start;
-    const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
+    const Value nearest = minimum(maximum(places, 0), part.dim(axis) - 1);
     is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
     if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
   }

@@ -154,8 +154,7 @@ class SizeChecks {
   }
 
   Value pick(Value list, Span<const int> positions) const {
-    const Value table =
-        tabulate(graph_, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+    const Value table = constant_list(graph_, Type::Int32, positions);
     return add(kPick, {list, table}, positions.size());
   }
 

@@ -70,7 +70,7 @@ class EarlyShapes {
     if (gathered.empty() && !is_late_slice(slice)) return {};
     Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
     for (const int axis : part ? gathered : Axes()) {
-      const Value positions = iota(graph_, y.dim(axis)) + dim_scalar(graph_, first[axis]);
+      const Value positions = iota(graph_, y.dim(axis)) + first[axis];
       part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
                   {{option::kAxis, axis}});
     }

@@ -91,8 +91,7 @@ inline Value listed(Graph& graph, Span<const Length> lengths) {
   }
   lists.push_back(dim_list(graph, numbers));
   const Value all = concat(lists, 0);
-  const Value order =
-      tabulate(graph, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+  const Value order = constant_list(graph, Type::Int32, positions);
   const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
   return is_in_order ? all : picked(all, order);
 }

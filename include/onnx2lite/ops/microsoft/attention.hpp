@@ -6,20 +6,21 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Query and key are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
-/// The first `past` keys come from earlier calls.
+/// The mask has lengths, or ones and zeros.
+inline Value visible_keys(Value scores, Value mask) {
+  if (mask.rank() == 1) return length_mask(scores, mask);
+  return reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0;
+}
+
+/// Query and key are [batch, heads, length, size]. The first `past` keys come from earlier calls.
 inline Value masked_scores(const Call& call, Value query, Value key, Value mask, Value bias,
                            Dim past) {
   const float penalty = call.real("mask_filter_value", -10000);
   Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
   if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
     call.unsupported({"a mask of the shape ", mask.shape(), " is not supported"});
-  if (mask && mask.rank() == 1)
-    scores = scores + mask_bias(length_mask(scores, mask), scores, penalty);
-  if (mask && mask.rank() > 1)
-    scores = scores +
-             mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
-                       scores, penalty);
+  if (mask && mask.rank() > 0)
+    scores = scores + mask_bias(visible_keys(scores, mask), scores, penalty);
   if (call.flag("unidirectional")) {
     // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
     Graph& graph = call.graph;

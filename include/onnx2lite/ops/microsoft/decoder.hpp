@@ -27,8 +27,7 @@ class GroupedAttention {
     const Value value = cached(part(2), call_.optional_input(4));
     Value scores = soft_capped(call_, attention_scores(query, key, call_.real("scale", 0)));
     if (const Value bias = call_.optional_input(kScoreBias))
-      scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
-                                    zeros(4).with(3, key.dim(2) - bias.dim(-1)));
+      scores = scores + with_length(with_rank(bias, 4), 3, key.dim(2));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
     call_.set_output(0, join_heads(zero_where_all_masked(headwise_product(weights, value))));
     call_.set_output(1, key);

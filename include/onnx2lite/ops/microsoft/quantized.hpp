@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/activation.hpp"
 #include "onnx2lite/ops/dynamic_range.hpp"
+#include "onnx2lite/ops/matrix.hpp"
 #include "onnx2lite/ops/pooling.hpp"
 #include "onnx2lite/ops/qlinear.hpp"
 #include "onnx2lite/ops/recurrent.hpp"
@@ -73,9 +74,7 @@ struct QLinearConcat {
 
 struct QLinearSigmoid {
   static constexpr OpInfo info = microsoft_op("QLinearSigmoid", "", "LOGISTIC");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [](Value x) { return sigmoid(x); });
-  }
+  static Value build(Call& call) { return qlinear_unary(call, &sigmoid); }
 };
 
 struct QLinearLeakyRelu {

@@ -29,8 +29,10 @@ inline Value as_float32(Value x) {
   return cast(x, Type::Float32);
 }
 
-/// Input 0 as a float32 matrix with a row for each sample.
-inline Value samples_of(const Call& call) { return with_rank(as_float32(call.input(0, 1, 2)), 2); }
+/// An input as a float32 matrix with a row for each sample.
+inline Value samples_of(const Call& call, int index = 0) {
+  return with_rank(as_float32(call.input(index, 1, 2)), 2);
+}
 
 inline Value transformed(Value scores, std::string_view transform) {
   if (transform == "LOGISTIC") return sigmoid(scores);
@@ -68,10 +70,8 @@ class Labels {
     // TFLite Micro gathers floats, but no integers.
     const bool fit_floats =
         all_of(numbers_, [](int64_t n) { return n > -(1 << 24) && n < 1 << 24; });
-    return cast(
-        gather(constant_list(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
-               classes, 0),
-        Type::Int64);
+    const Type type = fit_floats ? Type::Float32 : Type::Int64;
+    return cast(gather(constant_list(classes.graph(), type, numbers_), classes, 0), Type::Int64);
   }
 
   Value of_highest(Value scores) const { return of(flatten(arg_max(scores, 1))); }

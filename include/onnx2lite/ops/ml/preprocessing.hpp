@@ -123,10 +123,8 @@ struct FeatureVectorizer {
     const Span<Value> parts = call.inputs();
     call.require(widths.size() == parts.size(),
                  {"inputdimensions must have a number for each input"});
-    for (int i = 0; i < parts.size(); ++i) {
-      const Value x = with_rank(as_float32(call.input(i, 1, 2)), 2);
-      parts[i] = pad_or_crop(x, {0, 0}, {0, widths[i] - x.dim(1)});
-    }
+    for (int i = 0; i < parts.size(); ++i)
+      parts[i] = with_length(samples_of(call, i), 1, widths[i]);
     call.set_typed_output(0, concat(parts, 1));
   }
 };

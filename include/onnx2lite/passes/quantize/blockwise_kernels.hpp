@@ -189,7 +189,7 @@ inline Value dense_with(const Node& node, const KernelForm& form, bool may_round
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
-    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}),
+    y = y + fully_connected(sum_over(blocks, last + 1),
                             form.rest_weights ? form.whole_offsets : form.offsets);
   }
   if (form.rest_weights) y = y + rest_of_dense(x, form);
