@@ -3134,11 +3134,11 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
 
 inline void read_patch(const Constant& constant, const Patch& patch, const Array& out) {
   const int size = size_of(constant.stored);  // Tensors of 8 bytes are small, and rare.
-  const bool only_scaled = constant.stored == Type::Float32 && !constant.zero_points;
-  if (out.type() != constant.stored || constant.is_sub_byte() || size == 8 ||
-      (constant.scales && !only_scaled)) {
+  const bool is_stored_as_wanted = out.type() == constant.stored && !constant.is_sub_byte();
+  const bool needs_decoding =
+      constant.scales && (constant.stored != Type::Float32 || constant.zero_points);
+  if (!is_stored_as_wanted || needs_decoding || size == 8)
     return convert_patch(constant, patch, out);
-  }
   auto copy = copy_patch<uint8_t>;
   if (size == 2) copy = copy_patch<std::uint16_t>;
   if (size == 4) copy = copy_patch<uint32_t>;
@@ -4243,7 +4243,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace tracing {
 
 /// One element, in row-major order. Without a tensor it is a zero, as a pad adds.
-struct Place {
+struct Element {
   Value tensor;
   int64_t index = 0;
 
@@ -4257,7 +4257,7 @@ inline bool is_short(Value x) {
 
 /// Where a node that moves data takes one element from. Its own evaluator says so, when it is given
 /// operands whose elements are numbered from 1.
-inline std::optional<Place> moved_from(const Node& node, int64_t index) {
+inline std::optional<Element> moved_from(const Node& node, int64_t index) {
   if (!node.primitive->evaluate || node.outputs.size() != 1 || !is_short(node.output())) return {};
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Value x = node.inputs[i];
@@ -4265,22 +4265,22 @@ inline std::optional<Place> moved_from(const Node& node, int64_t index) {
   }
   Arena& arena = node.graph().arena;
   const auto operands = arena.array<const Constant*>(node.inputs.size());
-  Vector<Place> places(arena);
-  places.push_back({});
+  Vector<Element> elements(arena);
+  elements.push_back({});
   for (int i = 0; i < operands.size(); ++i) {
     const Value x = node.inputs[i];
     operands[i] = x->constant;
     if (!carries_data(node, i)) continue;
     const Array numbers = Array::allocate(arena, kSymbols, x.size().number());
     for (int64_t j = 0; j < numbers.size(); ++j) {
-      numbers.set_dim(j, places.size());
-      places.push_back({x, j});
+      numbers.set_dim(j, elements.size());
+      elements.push_back({x, j});
     }
     operands[i] = constant_of(arena, numbers);
   }
   const Constant* moved = node.primitive->evaluate({arena, node, operands});
   if (!moved || moved->stored != kSymbols) return {};
-  return places[static_cast<int>(dense(arena, *moved, kSymbols).integer(index))];
+  return elements[static_cast<int>(dense(arena, *moved, kSymbols).integer(index))];
 }
 
 inline bool keeps_numbers(const Node& node) {
@@ -4289,22 +4289,22 @@ inline bool keeps_numbers(const Node& node) {
          (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.data().type()));
 }
 
-/// The earliest place that is known to hold the same number.
-inline Place origin_of(Place place) {
+/// The earliest element that is known to hold the same number.
+inline Element origin_of(Element element) {
   constexpr int kMostSteps = 32;
-  for (int step = 0; step < kMostSteps && !place.is_constant(); ++step) {
-    const Node* node = place.tensor->producer;
+  for (int step = 0; step < kMostSteps && !element.is_constant(); ++step) {
+    const Node* node = element.tensor->producer;
     if (!node) break;
-    std::optional<Place> source;
+    std::optional<Element> source;
     if (keeps_numbers(*node)) {
-      source = Place{node->data(), place.index};
+      source = Element{node->data(), element.index};
     } else if (node->has(Trait::kMovesData)) {
-      source = moved_from(*node, place.index);
+      source = moved_from(*node, element.index);
     }
     if (!source) break;
-    place = *source;
+    element = *source;
   }
-  return place;
+  return element;
 }
 
 }  // namespace tracing
@@ -4508,10 +4508,10 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
   }
   const auto bytes = static_cast<std::size_t>(array.size() * size_of(array.type()));
   Tensor* twin = graph.builder.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
-    return other.type == info.type && other.shape == info.shape &&
-           other.constant->stored == array.type() &&
-           same_quantization(other.quantization, info.quantization) &&
-           (bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0);
+    const bool is_alike = other.type == info.type && other.shape == info.shape &&
+                          same_quantization(other.quantization, info.quantization);
+    if (!is_alike || other.constant->stored != array.type()) return false;
+    return bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0;
   });
   if (twin) return Value(twin);
   return Value(graph.builder.shared_constants.insert(hasher.finish(),
@@ -4530,8 +4530,8 @@ inline Value constant(Graph& graph, Type type, const Shape& shape, const Array& 
 }
 
 /// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.
-template <class Element>
-Value tabulate(Graph& graph, Type type, const Shape& shape, Element element) {
+template <class Function>
+Value tabulate(Graph& graph, Type type, const Shape& shape, Function element) {
   using Result = std::decay_t<decltype(element(int64_t{0}))>;
   constexpr bool kIsDim = std::is_same_v<Result, Dim>;
   const Array array = table_for(graph, type, shape, kIsDim);
@@ -4670,10 +4670,10 @@ inline bool is_all(Value x, double number) { return uniform_number(x) == number;
 
 namespace tracing {
 
-inline Dim constant_at(Place place) {
+inline Dim constant_at(Element element) {
   Dim dim;
-  if (!place.tensor) return dim;
-  read(*place.tensor->constant, place.index,
+  if (!element.tensor) return dim;
+  read(*element.tensor->constant, element.index,
        Array(kSymbols, 1, reinterpret_cast<const uint8_t*>(&dim)));
   return dim;
 }
@@ -4682,21 +4682,21 @@ inline Dim constant_at(Place place) {
 inline constexpr int64_t kLargestElement = INT32_MAX / 2;
 
 /// For an element that decides a shape. Its formula may bring a limit on the inputs' sizes.
-inline std::optional<Dim> formula_at(Place place) {
-  if (place.is_constant()) return constant_at(place);
-  const SizeTracer* tracer = place.tensor.graph().builder.size_tracer;
-  return tracer ? tracer->formula_at(place.tensor, place.index) : std::nullopt;
+inline std::optional<Dim> formula_at(Element element) {
+  if (element.is_constant()) return constant_at(element);
+  const SizeTracer* tracer = element.tensor.graph().builder.size_tracer;
+  return tracer ? tracer->formula_at(element.tensor, element.index) : std::nullopt;
 }
 
 /// A choice between sizes does not fold if one is INT64_MAX, exporters' "to the end".
-inline std::optional<Dim> chosen_at(Place place) {
-  const Node* choice = place.tensor.made_by(Builtin::SelectV2);
-  if (!choice || !is_signed(place.tensor.type())) return {};
+inline std::optional<Dim> chosen_at(Element element) {
+  const Node* choice = element.tensor.made_by(Builtin::SelectV2);
+  if (!choice || !is_signed(element.tensor.type())) return {};
   Dim operands[3];
   for (int i = 0; i < 3; ++i) {
     const Value x = choice->inputs[i];
-    if (x.size() != 1 && x.size() != place.tensor.size()) return {};
-    const std::optional<Dim> dim = formula_at({x, x.size() == 1 ? 0 : place.index});
+    if (x.size() != 1 && x.size() != element.tensor.size()) return {};
+    const std::optional<Dim> dim = formula_at({x, x.size() == 1 ? 0 : element.index});
     if (!dim) return {};
     operands[i] = *dim;
   }
@@ -4713,30 +4713,30 @@ inline std::optional<Dim> chosen_at(Place place) {
 
 /// Looks through whatever only moves or casts elements, so that the known sizes of a partly
 /// computed list stay known.
-inline Dim element_of(Place place) {
-  if (kHasOpenSizes) place = origin_of(place);
-  if (place.is_constant()) return constant_at(place);
-  require_open_sizes(place.tensor.graph().arena);
-  if (const std::optional<Dim> traced = formula_at(place)) return *traced;
-  if (const std::optional<Dim> chosen = chosen_at(place)) return *chosen;
-  const Value x = place.tensor;
-  const int64_t index = place.index;
+inline Dim element_of(Element element) {
+  if (kHasOpenSizes) element = origin_of(element);
+  if (element.is_constant()) return constant_at(element);
+  require_open_sizes(element.tensor.graph().arena);
+  if (const std::optional<Dim> traced = formula_at(element)) return *traced;
+  if (const std::optional<Dim> chosen = chosen_at(element)) return *chosen;
+  const Value x = element.tensor;
+  const int64_t index = element.index;
   if (const Node* cast = is_size_type(x.type()) ? x.made_by(Builtin::Cast) : nullptr) {
-    const Place source = origin_of({cast->data(), index});
+    const Element source = origin_of({cast->data(), index});
     if (source.is_constant()) return constant_at(source);
   }
   Symbols& symbols = x.graph().symbols;
   const uint32_t hash = Hasher().add_signed(x->id).add_signed(index).finish();
   Atom* known = symbols.atoms.find(
-      hash, [&](const Atom& atom) { return atom.source == &*x && atom.index == index; });
+      hash, [&](const Atom& other) { return other.source == &*x && other.index == index; });
   if (known) return algebra::dim_of(symbols, known);
-  Atom element;
-  element.kind = Atom::Kind::Element;
-  element.bounds = {-kLargestElement, kLargestElement};
-  element.source = &*x;
+  Atom atom;
+  atom.kind = Atom::Kind::Element;
+  atom.bounds = {-kLargestElement, kLargestElement};
+  atom.source = &*x;
   x->defines_symbols = true;
-  element.index = static_cast<int>(index);
-  const Dim dim = new_symbol(symbols, element);
+  atom.index = static_cast<int>(index);
+  const Dim dim = new_symbol(symbols, atom);
   symbols.atoms.insert(hash, as_atom(dim));
   return dim;
 }
@@ -6125,7 +6125,8 @@ inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
   for (int axis = 0; axis < rank; ++axis) {
     const Dim x = result[axis];
     const Dim y = other[axis];
-    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1,
+    const bool fit = x == y || x == 1 || y == 1;
+    require(graph, fit || !x.is_known() || !y.is_known(),
             {"the shapes ", a, " and ", b, " do not broadcast"});
     result[axis] = broadcast_dim(graph, x, y);
   }
@@ -6333,8 +6334,9 @@ inline Value bitcast(Value x, Type type) {
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;
   if (wide == Type::Float16 || wide == Type::Bfloat16) return size_of(narrow) == 1;
-  return size_of(wide) > size_of(narrow) &&
-         (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
+  const bool holds_kind =
+      is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow);
+  return holds_kind && size_of(wide) > size_of(narrow);
 }
 
 inline Value cast(Value x, Type type) {
@@ -7003,10 +7005,8 @@ inline Value gather(Value x, Value positions, int axis) {
     return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
                    shape);
   }
-  return reshape(
-      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
-           {{option::kAxis, axis}}),
-      shape);
+  const TensorInfo rows = shaped_like(x, x.shape().with(axis, positions.size()));
+  return reshape(emit(kGather, {x, flatten(positions)}, rows, {{option::kAxis, axis}}), shape);
 }
 
 /// ONNX's indices as positions: int32, with the negative ones counted from `length`.
@@ -7129,6 +7129,11 @@ inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value
     shape.push_back(before[axis] + x.dim(axis) + after[axis]);
   }
   return slice(pad(x, added_before, added_after, filler), first, shape);
+}
+
+/// Cuts the end of one axis off, or pads it with zeros.
+inline Value with_length(Value x, int axis, Dim length) {
+  return pad_or_crop(x, zeros(x.rank()), zeros(x.rank()).with(axis, length - x.dim(axis)));
 }
 
 /// Puts `step - 1` zeros after each element of an axis.
@@ -7987,9 +7992,9 @@ inline Slide slide_of(const Node& node, int axis) {
   const auto setting = [&](const OptionKey& height, const OptionKey& width) {
     return std::max(node.option(axis == 1 ? height : width).integer(), 1);
   };
-  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
-                                   : setting(option::kFilterH, option::kFilterW),
-                    setting(option::kStrideH, option::kStrideW),
+  const int64_t kernel = weighted(node) ? node.weights().dim(axis).number()
+                                        : setting(option::kFilterH, option::kFilterW);
+  const Slide slide{kernel, setting(option::kStrideH, option::kStrideW),
                     setting(option::kDilationH, option::kDilationW)};
   return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
                                                         : slide;
@@ -9384,8 +9389,7 @@ inline Value listed(Graph& graph, Span<const Length> lengths) {
   }
   lists.push_back(dim_list(graph, numbers));
   const Value all = concat(lists, 0);
-  const Value order =
-      tabulate(graph, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+  const Value order = constant_list(graph, Type::Int32, positions);
   const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
   return is_in_order ? all : picked(all, order);
 }
@@ -9936,7 +9940,7 @@ class EarlyShapes {
     if (gathered.empty() && !is_late_slice(slice)) return {};
     Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
     for (const int axis : part ? gathered : Axes()) {
-      const Value positions = iota(graph_, y.dim(axis)) + dim_scalar(graph_, first[axis]);
+      const Value positions = iota(graph_, y.dim(axis)) + first[axis];
       part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
                   {{option::kAxis, axis}});
     }
@@ -15288,7 +15292,7 @@ inline Value moving_slice(Node& node) {
   Value y = node.data();
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Dim count = node.output().dim(axis);
-    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
+    const Value positions = cast(iota(graph, count), Type::Int32) + first[axis];
     y = first[axis].is_known()
             ? slice_axis(y, axis, first[axis], count)
             : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
@@ -15410,7 +15414,7 @@ inline Value gathered_update(const Node& node) {
                             ? dim_list(graph, {dims_in(node.corner())[axis]})
                             : slice_axis(node.corner(), 0, axis, 1);
     const Value places = iota(graph, x.dim(axis)) - start;
-    const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
+    const Value nearest = minimum(maximum(places, 0), part.dim(axis) - 1);
     is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
     if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
   }
@@ -18692,8 +18696,7 @@ class SizeChecks {
   }
 
   Value pick(Value list, Span<const int> positions) const {
-    const Value table =
-        tabulate(graph_, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+    const Value table = constant_list(graph_, Type::Int32, positions);
     return add(kPick, {list, table}, positions.size());
   }
 
@@ -25746,7 +25749,7 @@ inline Value dense_with(const Node& node, const KernelForm& form, bool may_round
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
-    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}),
+    y = y + fully_connected(sum_over(blocks, last + 1),
                             form.rest_weights ? form.whole_offsets : form.offsets);
   }
   if (form.rest_weights) y = y + rest_of_dense(x, form);
@@ -26625,8 +26628,7 @@ class WhileBuilder {
   /// would give every iteration the same numbers.
   static void drop_seed(Node& generator) {
     warn(generator.graph(), WarningCode::RandomNumbers,
-         {"a seed in this loop is dropped, since LiteRT would start over from it in each "
-          "iteration"});
+         {"a seed in this loop is dropped, since LiteRT would restart from it in each iteration"});
     set_option(generator, option::kSeed, 0);
     set_option(generator, option::kSeed2, 0);
   }
@@ -29454,7 +29456,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace float_sizes {
 
-using tracing::Place;
+using tracing::Element;
 
 /// An integer, a bool, or a float without a fraction.
 struct Whole {
@@ -29483,7 +29485,7 @@ struct CommonForm {
 };
 
 /// The element of an operand that goes into one of the result.
-inline Place operand_at(const Node& node, int operand, int64_t index) {
+inline Element operand_at(const Node& node, int operand, int64_t index) {
   const Shape& to = node.output().shape();
   const Shape from = padded_to(node.inputs[operand].shape(), to.size());
   int64_t source = 0;
@@ -29496,8 +29498,8 @@ inline Place operand_at(const Node& node, int operand, int64_t index) {
 }
 
 inline bool is_plain_elementwise(const Node* node) {
-  return node && node->primitive->axes == AxisRule::Elementwise &&
-         node->activation() == Activation::None && tracing::is_short(node->output()) &&
+  if (!node || node->primitive->axes != AxisRule::Elementwise) return false;
+  return node->activation() == Activation::None && tracing::is_short(node->output()) &&
          all_of(node->inputs, tracing::is_short);
 }
 
@@ -29524,7 +29526,7 @@ inline bool passes_on_infinity(const Node& node, bool is_first_finite, bool is_s
 class FractionTracer {
  public:
   using Result = std::optional<Fraction>;
-  using WholeAt = FunctionRef<std::optional<Whole>(Place)>;
+  using WholeAt = FunctionRef<std::optional<Whole>(Element)>;
 
   FractionTracer(Graph& graph, Type type, SizeLimit& limit, WholeAt whole_at)
       : graph_(graph), type_(type), limit_(limit), whole_at_(whole_at) {}
@@ -29532,20 +29534,20 @@ class FractionTracer {
   bool is_float32() const { return type_ == Type::Float32; }
   int64_t largest_whole() const { return is_float32() ? kLargestFloatSize : int64_t{1} << 53; }
 
-  std::optional<Whole> whole_at(Place place) const { return whole_at_(place); }
+  std::optional<Whole> whole_at(Element element) const { return whole_at_(element); }
 
-  Result fraction_at(Place place) {
-    if (place.tensor && place.tensor.is_constant())
-      return of_number(elements(place.tensor).real(place.index));
-    if (const std::optional<Whole> whole = whole_at_(place)) {
+  Result fraction_at(Element element) {
+    if (element.tensor && element.tensor.is_constant())
+      return of_number(elements(element.tensor).real(element.index));
+    if (const std::optional<Whole> whole = whole_at_(element)) {
       const Fraction x{whole->value, 1, 0, whole->is_finite};
       return limit_to_exact(x) ? in_lowest_terms(x) : Result();
     }
-    const Node* node = place.tensor->producer;
+    const Node* node = element.tensor->producer;
     if (--steps_left_ < 0 || !is_plain_elementwise(node)) return {};
-    const auto operand = [&](int i) { return fraction_at(operand_at(*node, i, place.index)); };
+    const auto operand = [&](int i) { return fraction_at(operand_at(*node, i, element.index)); };
     if (node->is(Builtin::SelectV2)) {
-      const std::optional<Whole> flag = whole_at_(operand_at(*node, 0, place.index));
+      const std::optional<Whole> flag = whole_at_(operand_at(*node, 0, element.index));
       const Result yes = flag ? operand(1) : Result();
       const Result no = yes ? operand(2) : Result();
       return no ? chosen(flag->value, *yes, *no) : no;
@@ -29715,7 +29717,7 @@ class Rounder {
 
   /// For a node that rounds, casts or compares floats.
   std::optional<Whole> result_of(const Node& node, int64_t index) {
-    const Place first = operand_at(node, 0, index);
+    const Element first = operand_at(node, 0, index);
     if (is_comparison(node)) return compared(node, first, operand_at(node, 1, index));
     RoundingMode rounding = RoundingMode::ToZero;
     if (node.is(Builtin::Floor)) rounding = RoundingMode::Down;
@@ -29861,7 +29863,7 @@ class Rounder {
     return change;
   }
 
-  std::optional<Whole> rounded_root(Place square, RoundingMode rounding) {
+  std::optional<Whole> rounded_root(Element square, RoundingMode rounding) {
     const std::optional<Whole> whole = tracer_.whole_at(square);
     if (!whole) return {};
     const Dim size = whole->value;
@@ -29893,7 +29895,7 @@ class Rounder {
     return x.top == 0 ? 0 : clamp(floor_div(x.top, common_factor(x.top)), -1, 1);
   }
 
-  std::optional<Whole> compared(const Node& node, Place left, Place right) {
+  std::optional<Whole> compared(const Node& node, Element left, Element right) {
     const Result a = tracer_.fraction_at(left);
     const Result b = a ? tracer_.fraction_at(right) : a;
     const std::optional<Dim> result = b ? compared(node, *a, *b) : std::nullopt;
@@ -29901,11 +29903,11 @@ class Rounder {
     if (a->is_finite && b->is_finite) return Whole{*result};
 
     // Where a divisor is 0, the quotient is infinite with the sign of its top, or NaN.
-    const Place place = a->is_finite ? right : left;
-    const Node* division = place.tensor.made_by(Builtin::Div);
+    const Element element = a->is_finite ? right : left;
+    const Node* division = element.tensor.made_by(Builtin::Div);
     if (!division || (!a->is_finite && !b->is_finite)) return {};
-    const Result dividend = tracer_.fraction_at(operand_at(*division, 0, place.index));
-    const Result divisor = tracer_.fraction_at(operand_at(*division, 1, place.index));
+    const Result dividend = tracer_.fraction_at(operand_at(*division, 0, element.index));
+    const Result divisor = tracer_.fraction_at(operand_at(*division, 1, element.index));
     if (!dividend || !dividend->is_finite || !divisor) return {};
     const Dim sign = sign_of(*dividend).value_or(0);
     Dim at_zero = one_if_less(a->is_finite ? -sign : sign, 0);
@@ -29997,32 +29999,32 @@ class WholeTracer : public SizeTracer {
   }
 
   /// Only within keep_if().
-  std::optional<Whole> whole_at(Place place) {
+  std::optional<Whole> whole_at(Element element) {
     constexpr int kDeepest = 128;
-    place = tracing::origin_of(place);
-    if (place.is_constant()) return of_constant(place);
+    element = tracing::origin_of(element);
+    if (element.is_constant()) return of_constant(element);
     for (const Known& known : known_) {
-      if (known.place.tensor == place.tensor && known.place.index == place.index)
+      if (known.element.tensor == element.tensor && known.element.index == element.index)
         return known.whole;
     }
     if (--steps_left_ < 0 || depth_ == kDeepest) return {};
     ++depth_;
-    const std::optional<Whole> whole = computed_at(place);
+    const std::optional<Whole> whole = computed_at(element);
     --depth_;
-    known_.push_back({place, whole});
+    known_.push_back({element, whole});
     return whole;
   }
 
   /// Only within keep_if().
   std::optional<Dim> steps_in(Value span, Value step) {
-    const auto operand = [&](Place place) { return whole_at(place); };
+    const auto operand = [&](Element element) { return whole_at(element); };
     limits_.push_back(&new_limit(graph_.builder.block));
     return Rounder(graph_, span.type(), *limits_.back(), operand).steps_in(span, step);
   }
 
  private:
   struct Known {
-    Place place;
+    Element element;
     std::optional<Whole> whole;
   };
 
@@ -30049,33 +30051,33 @@ class WholeTracer : public SizeTracer {
     return *graph_.arena.make(SizeLimit(graph_.arena, block == &graph_.main));
   }
 
-  static std::optional<Whole> of_constant(Place place) {
-    const Value x = place.tensor;
+  static std::optional<Whole> of_constant(Element element) {
+    const Value x = element.tensor;
     if (x && x.is_constant() && is_float(x.type())) {
       if (!tracing::is_short(x)) return {};
-      const double number = elements(x).real(place.index);
+      const double number = elements(x).real(element.index);
       if (!(std::fabs(number) < static_cast<double>(kHuge)) || number != std::floor(number))
         return {};
     }
-    return Whole{tracing::constant_at(place)};
+    return Whole{tracing::constant_at(element)};
   }
 
-  std::optional<Whole> computed_at(Place place) {
+  std::optional<Whole> computed_at(Element element) {
     for (const Alias& alias : aliases_) {
-      if (alias.spelled_out == place.tensor) return whole_at({alias.plain, place.index});
+      if (alias.spelled_out == element.tensor) return whole_at({alias.plain, element.index});
     }
-    const Node* node = place.tensor->producer;
+    const Node* node = element.tensor->producer;
     if (!node) return {};
     const bool reduces = node->has(Trait::kReduces) && !node->is(Builtin::Mean);
-    if (reduces || node->is(Builtin::CumSum)) return combined(*node, place.index);
+    if (reduces || node->is(Builtin::CumSum)) return combined(*node, element.index);
     if (!is_plain_elementwise(node)) return {};
-    if (node->is(Builtin::SelectV2)) return chosen(*node, place.index);
+    if (node->is(Builtin::SelectV2)) return chosen(*node, element.index);
 
-    const std::optional<Whole> a = whole_at(operand_at(*node, 0, place.index));
+    const std::optional<Whole> a = whole_at(operand_at(*node, 0, element.index));
     const std::optional<Whole> b =
-        a && node->inputs.size() > 1 ? whole_at(operand_at(*node, 1, place.index)) : a;
+        a && node->inputs.size() > 1 ? whole_at(operand_at(*node, 1, element.index)) : a;
     if (a && b) return node->is(Builtin::Cast) ? converted(*node, *a) : folded(*node, *a, *b);
-    return makes_whole_numbers(*node) ? rounded(*node, place.index) : std::nullopt;
+    return makes_whole_numbers(*node) ? rounded(*node, element.index) : std::nullopt;
   }
 
   static std::optional<Whole> folded(const Node& node, Whole a, Whole b) {
@@ -30109,7 +30111,7 @@ class WholeTracer : public SizeTracer {
   }
 
   std::optional<Whole> rounded(const Node& node, int64_t index) {
-    const auto operand = [&](Place place) { return whole_at(place); };
+    const auto operand = [&](Element element) { return whole_at(element); };
     SizeLimit& limit = new_limit(node.block);
     std::optional<Whole> whole =
         Rounder(graph_, node.data().type(), limit, operand).result_of(node, index);
@@ -31572,165 +31574,6 @@ inline bool is_present(Value optional) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/sequence.hpp
-// Sequences and optionals inside a graph. They exist only while converting.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace ops {
-
-struct SequenceEmpty {
-  static constexpr OpInfo info{"SequenceEmpty", 11, "dtype"};
-  static Value build(Call& call) { return sequence_of(call.graph, {}); }
-};
-
-struct SequenceConstruct {
-  static constexpr OpInfo info{"SequenceConstruct", 11};
-  static Value build(Call& call) { return sequence_of(call.graph, call.inputs()); }
-};
-
-struct SequenceLength {
-  static constexpr OpInfo info{"SequenceLength", 11};
-  static Value build(Call& call) {
-    return dim_scalar(call.graph, SequenceView(call.graph, call.any_input(0)).length(),
-                      Type::Int64);
-  }
-};
-
-struct SequenceAt {
-  static constexpr OpInfo info{"SequenceAt", 11, "", "GATHER",
-                               "a live position needs elements of one shape"};
-  static Value build(Call& call) {
-    const SequenceView sequence(call.graph, call.any_input(0));
-    if (!sequence.is_stacked() && call.input(1).is_constant())
-      return sequence.elements()[sequence.position(call.size_input(1), 0)];
-    return gather(sequence.stacked(),
-                  wrapped_positions(reshape(call.input(1), {}), sequence.length()), 0);
-  }
-};
-
-struct SequenceInsert {
-  static constexpr OpInfo info{"SequenceInsert", 11, "", "", "a constant position"};
-  static Value build(Call& call) {
-    if (const auto joined = as_joined(call.any_input(0)); joined && !call.optional_input(2))
-      return joined_sequence({concat({joined->tensor, call.input(1)}, joined->axis), joined->axis});
-    const SequenceView sequence(call.graph, call.any_input(0));
-    if (sequence.is_stacked() && !call.optional_input(2)) {
-      const Value row = unsqueeze(call.input(1), 0);
-      if (row.shape().from(1) != sequence.stacked().shape().from(1))
-        call.unsupported({"a sequence that grows in a loop needs elements of one shape"});
-      return stacked_sequence(concat({sequence.stacked(), row}, 0));
-    }
-    return sequence.spliced(
-        sequence.position(call.optional_input(2) ? call.size_input(2) : sequence.length(), 1), 0,
-        {call.input(1)});
-  }
-};
-
-struct SequenceErase {
-  static constexpr OpInfo info{"SequenceErase", 11, "", "", "a constant position"};
-  static Value build(Call& call) {
-    const SequenceView sequence(call.graph, call.any_input(0));
-    return sequence.spliced(sequence.position(call.optional_input(1) ? call.size_input(1) : -1, 0),
-                            1, {});
-  }
-};
-
-struct SplitToSequence {
-  static constexpr OpInfo info{"SplitToSequence", 11, "axis keepdims", "SLICE",
-                               "the number of parts must be known"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 1);
-    const int axis = call.axis_of(x, 0);
-    const Value split = call.optional_input(1);
-    if (!split) {
-      const Value moved = move_axis(x, axis, 0);
-      return stacked_sequence(call.flag("keepdims", true) ? unsqueeze(moved, axis + 1) : moved);
-    }
-    const Span<const Dim> sizes = dims_in(split);
-    const int64_t count =
-        split.rank() > 0 ? sizes.size() : fixed(ceil_div(x.dim(axis), maximum(sizes[0], 1)));
-    Vector<Value> parts(call.graph.arena);
-    Dim first = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      parts.push_back(slice_axis(
-          x, axis, first,
-          split.rank() > 0 ? maximum(sizes[i], 0) : minimum(sizes[0], x.dim(axis) - first)));
-      first = first + parts.back().dim(axis);
-    }
-    return sequence_of(call.graph, parts);
-  }
-};
-
-struct ConcatFromSequence {
-  static constexpr OpInfo info{"ConcatFromSequence", 11, "axis new_axis", "CONCATENATION"};
-  static Value build(Call& call) {
-    const std::optional<Joined> joined =
-        call.flag("new_axis") ? std::nullopt : as_joined(call.any_input(0));
-    if (joined && call.axis_of(joined->tensor, 0) == joined->axis) return joined->tensor;
-    const SequenceView sequence(call.graph, call.any_input(0));
-    call.require(sequence.length() != 0, {"the sequence is empty"});
-    const int added = call.flag("new_axis") ? 1 : 0;
-    if (!sequence.is_stacked()) {
-      const int axis = call.axis(call.integer("axis"), sequence.elements()[0].rank() + added);
-      return (added == 1 ? stack : concat)(sequence.elements(), axis);
-    }
-    const int axis = call.axis(call.integer("axis"), sequence.stacked().rank() - 1 + added);
-    const Value y = move_axis(sequence.stacked(), 0, axis);
-    return added == 1 ? y : merge_axes(y, axis, axis + 2);
-  }
-};
-
-struct SequenceMap {
-  static constexpr OpInfo info{"SequenceMap", 17, "body", "", "the length must be known"};
-  static void build(Call& call) {
-    Arena& arena = call.graph.arena;
-    const int64_t length = fixed(SequenceView(call.graph, call.any_input(0)).length());
-    const Span<Vector<Value>> results =
-        arena.array(call.subgraph("body").outputs.size(), Vector<Value>(arena));
-    const Span<Value> arguments = arena.array<Value>(call.input_count());
-    for (int64_t k = 0; k < length; ++k) {
-      for (int i = 0; i < arguments.size(); ++i) {
-        arguments[i] = call.any_input(i);
-        if (!arguments[i].made_by(Builtin::Sequence)) continue;
-        const SequenceView sequence(call.graph, arguments[i]);
-        arguments[i] = sequence.elements()[sequence.position(k, 0)];
-      }
-      Span<Value> mapped;
-      emit_iteration(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
-      for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
-    }
-    for (int i = 0; i < results.size(); ++i)
-      call.set_output(i, sequence_of(call.graph, results[i]));
-  }
-};
-
-struct Optional {
-  static constexpr OpInfo info{"Optional", 15, "type"};
-  static Value build(Call& call) {
-    return call.any_input(0) ? call.any_input(0)
-                             : sequence_of(call.graph, {}, {{option::kNothing, true}});
-  }
-};
-
-struct OptionalHasElement {
-  static constexpr OpInfo info{"OptionalHasElement", 15};
-  static Value build(Call& call) {
-    return scalar(call.graph, Type::Bool, is_present(call.any_input(0)) ? 1 : 0);
-  }
-};
-
-struct OptionalGetElement {
-  static constexpr OpInfo info{"OptionalGetElement", 15};
-  static Value build(Call& call) {
-    call.require(is_present(call.any_input(0)), {"the optional is empty"});
-    return call.any_input(0);
-  }
-};
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ops/control_flow.hpp
 // If, Loop and Scan.
 
@@ -32193,8 +32036,7 @@ inline Value log_add_exp(Value a, Value b) {
   return select(abs(larger) < HUGE_VAL, larger + log1p_of_fraction(exp(-abs(a - b))), larger);
 }
 
-/// Each iteration doubles the span that an element covers, so errors grow with the logarithm
-/// only.
+/// Each iteration doubles the span that an element covers, so errors grow only logarithmically.
 inline Value running_log_sum_exp(Value x, int axis) {
   if (x.size() == 0) return x;
   Graph& graph = x.graph();
@@ -32443,10 +32285,9 @@ struct Unique {
     const Value x = before_jump(call.has("axis") ? call.input(0) : flatten(call.input(0)));
     const int axis = call.axis_of(x, 0);
     const Dim length = x.dim(axis);
+    const Shape matrix{length, product(x.shape().without(axis))};
     const Value keys =
-        x.rank() == 1 ? x
-                      : lexicographic_ranks(reshape(move_axis(x, axis, 0),
-                                                    {length, product(x.shape().without(axis))}));
+        x.rank() == 1 ? x : lexicographic_ranks(reshape(move_axis(x, axis, 0), matrix));
     const Distinct distinct = unique(keys);
     const Dim count = distinct.values.size();
     Value inverse = distinct.inverse;
@@ -32644,10 +32485,9 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
     scale = unsqueeze(scale, axis + 1);
   } else {
     scale = scaling.spread_over(call, scale, x);
-    scale = broadcast_to(
-        scale, padded_to(broadcast_shape(call.graph, scale.shape(),
-                                         scaling.spread_over(call, scaling.zero_point, x).shape()),
-                         x.rank()));
+    const Shape zero_shape = scaling.spread_over(call, scaling.zero_point, x).shape();
+    const Shape both = broadcast_shape(call.graph, scale.shape(), zero_shape);
+    scale = broadcast_to(scale, padded_to(both, x.rank()));
     if (broadcast_shape(call.graph, scale.shape(), shape) != shape) return {};
   }
   const Array scale_list = elements(scale);
@@ -32918,6 +32758,11 @@ struct Factor {
     for (const int label : order) permutation.push_back(index_of(labels, label));
     return transpose(value, permutation);
   }
+
+  Value as_matrices(const Labels& batch, const Labels& rows, const Labels& columns) const {
+    return reshape(in_order(batch + rows + columns),
+                   sizes(batch) + Shape{product(sizes(rows)), product(sizes(columns))});
+  }
 };
 
 template <class Predicate>
@@ -32986,11 +32831,7 @@ inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
     return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
             all};
   }
-  const Value y =
-      matmul(reshape(a.in_order(batch + rows + inner),
-                     a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
-             reshape(b.in_order(batch + inner + columns),
-                     b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
+  const Value y = matmul(a.as_matrices(batch, rows, inner), b.as_matrices(batch, inner, columns));
   return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)),
           batch + rows + columns};
 }
@@ -33063,11 +32904,9 @@ struct Einsum {
       factors.push_back(einsum::plain(call, x, labels));
     }
     const bool is_implicit = arrow == equation.size();
-    einsum::Labels result = einsum::parse_term(
-        call,
-        is_implicit ? "..."
-                    : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2),
-        widest);
+    std::string_view output = "...";
+    if (!is_implicit) output = {equation.data() + arrow + 2, equation.size() - arrow - 2};
+    einsum::Labels result = einsum::parse_term(call, output, widest);
     for (char c = 'A'; c <= 'z'; ++c) {
       const auto count = std::count(equation.begin(), equation.begin() + arrow, c);
       if (is_implicit && count == 1) result.push_back(c);
@@ -34322,9 +34161,7 @@ struct QLinearConcat {
 
 struct QLinearSigmoid {
   static constexpr OpInfo info = microsoft_op("QLinearSigmoid", "", "LOGISTIC");
-  static Value build(Call& call) {
-    return qlinear_unary(call, [](Value x) { return sigmoid(x); });
-  }
+  static Value build(Call& call) { return qlinear_unary(call, &sigmoid); }
 };
 
 struct QLinearLeakyRelu {
@@ -34434,20 +34271,21 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Query and key are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
-/// The first `past` keys come from earlier calls.
+/// The mask has lengths, or ones and zeros.
+inline Value visible_keys(Value scores, Value mask) {
+  if (mask.rank() == 1) return length_mask(scores, mask);
+  return reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0;
+}
+
+/// Query and key are [batch, heads, length, size]. The first `past` keys come from earlier calls.
 inline Value masked_scores(const Call& call, Value query, Value key, Value mask, Value bias,
                            Dim past) {
   const float penalty = call.real("mask_filter_value", -10000);
   Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
   if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
     call.unsupported({"a mask of the shape ", mask.shape(), " is not supported"});
-  if (mask && mask.rank() == 1)
-    scores = scores + mask_bias(length_mask(scores, mask), scores, penalty);
-  if (mask && mask.rank() > 1)
-    scores = scores +
-             mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
-                       scores, penalty);
+  if (mask && mask.rank() > 0)
+    scores = scores + mask_bias(visible_keys(scores, mask), scores, penalty);
   if (call.flag("unidirectional")) {
     // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
     Graph& graph = call.graph;
@@ -34881,8 +34719,7 @@ class GroupedAttention {
     const Value value = cached(part(2), call_.optional_input(4));
     Value scores = soft_capped(call_, attention_scores(query, key, call_.real("scale", 0)));
     if (const Value bias = call_.optional_input(kScoreBias))
-      scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
-                                    zeros(4).with(3, key.dim(2) - bias.dim(-1)));
+      scores = scores + with_length(with_rank(bias, 4), 3, key.dim(2));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
     call_.set_output(0, join_heads(zero_where_all_masked(headwise_product(weights, value))));
     call_.set_output(1, key);
@@ -35294,8 +35131,10 @@ inline Value as_float32(Value x) {
   return cast(x, Type::Float32);
 }
 
-/// Input 0 as a float32 matrix with a row for each sample.
-inline Value samples_of(const Call& call) { return with_rank(as_float32(call.input(0, 1, 2)), 2); }
+/// An input as a float32 matrix with a row for each sample.
+inline Value samples_of(const Call& call, int index = 0) {
+  return with_rank(as_float32(call.input(index, 1, 2)), 2);
+}
 
 inline Value transformed(Value scores, std::string_view transform) {
   if (transform == "LOGISTIC") return sigmoid(scores);
@@ -35333,10 +35172,8 @@ class Labels {
     // TFLite Micro gathers floats, but no integers.
     const bool fit_floats =
         all_of(numbers_, [](int64_t n) { return n > -(1 << 24) && n < 1 << 24; });
-    return cast(
-        gather(constant_list(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
-               classes, 0),
-        Type::Int64);
+    const Type type = fit_floats ? Type::Float32 : Type::Int64;
+    return cast(gather(constant_list(classes.graph(), type, numbers_), classes, 0), Type::Int64);
   }
 
   Value of_highest(Value scores) const { return of(flatten(arg_max(scores, 1))); }
@@ -35678,10 +35515,8 @@ struct FeatureVectorizer {
     const Span<Value> parts = call.inputs();
     call.require(widths.size() == parts.size(),
                  {"inputdimensions must have a number for each input"});
-    for (int i = 0; i < parts.size(); ++i) {
-      const Value x = with_rank(as_float32(call.input(i, 1, 2)), 2);
-      parts[i] = pad_or_crop(x, {0, 0}, {0, widths[i] - x.dim(1)});
-    }
+    for (int i = 0; i < parts.size(); ++i)
+      parts[i] = with_length(samples_of(call, i), 1, widths[i]);
     call.set_typed_output(0, concat(parts, 1));
   }
 };
@@ -35703,8 +35538,6 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/ops/ml/feature_scaling.hpp
 // Moves the offsets and factors before a forest into its thresholds. The features then meet those
 // as they were given, so half precision has nothing to round.
-
-#include <cstring>
 
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {
@@ -36317,9 +36150,8 @@ inline Value to_digits(Value rows, int64_t base, int64_t count) {
 
 /// The reverse, for `numbers` in each row. Missing digits are 0, and spare ones are ignored.
 inline Value from_digits(Value rows, int64_t base, int64_t count, Dim numbers) {
-  const Value fitted = pad_or_crop(rows, {0, 0}, {0, numbers * count - rows.dim(1)});
-  const Value terms = reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count);
-  return sum_over(terms, 2);
+  const Value fitted = with_length(rows, 1, numbers * count);
+  return sum_over(reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count), 2);
 }
 
 /// `change` of a matrix with the attribute's axis last, which then has the given length.
@@ -36369,291 +36201,6 @@ struct Unpack {
 
 }  // namespace ops
 
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/shape.hpp
-// Operators that make constants and shapes, or give a tensor another shape.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether a size is an element of a computed tensor, which may stand for "copy" or "the rest".
-inline bool depends_on_elements(Graph& graph, Dim dim) {
-  bool result = false;
-  LeafWalk(graph.symbols).for_each_leaf(dim, [&](const Atom& leaf) {
-    result |= leaf.kind == Atom::Kind::Element;
-  });
-  return result;
-}
-
-inline Shape shape_in(Value list) {
-  Shape shape(dims_in(list));
-  for (Dim& dim : shape) dim = dim.is_known() ? dim : maximum(dim, 0);
-  return shape;
-}
-
-/// Splits the axes of `x` into `parts`, permutes those and joins them into `shape`.
-inline Value rearrange(Value x, const Shape& parts, const Axes& permutation, const Shape& shape) {
-  return reshape(transpose(reshape(x, parts), permutation), shape);
-}
-
-namespace ops {
-
-struct ConstantOp {
-  static constexpr OpInfo info{"Constant", 1,
-                               "value sparse_value value_float value_floats value_int value_ints",
-                               "", "no strings"};
-  static void build(Call& call) {
-    call.set_typed_output(0, value_of(call),
-                          call.has("value") ? stored_bits(call.graph, call.tensor("value")) : 0);
-  }
-
- private:
-  static Value value_of(Call& call) {
-    Graph& graph = call.graph;
-    if (call.has("sparse_value"))
-      return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
-    if (call.has("value_float")) return scalar(graph, Type::Float32, call.real("value_float", 0));
-    if (call.has("value_int")) return integer_scalar(graph, Type::Int64, call.integer("value_int"));
-    if (call.has("value_floats"))
-      return constant_list(graph, Type::Float32, call.reals("value_floats"));
-    if (call.has("value_ints"))
-      return constant_list(graph, Type::Int64, call.integers("value_ints"));
-    return call.tensor_value("value");
-  }
-};
-
-struct ConstantOfShape {
-  static constexpr OpInfo info{"ConstantOfShape", 9, "value", "BROADCAST_TO"};
-  static void build(Call& call) {
-    const Value value = call.has("value") ? reshape(call.tensor_value("value"), {})
-                                          : scalar(call.graph, Type::Float32, 0);
-    call.set_typed_output(0, broadcast_to(value, shape_in(call.input(0))));
-  }
-};
-
-struct Identity {
-  static constexpr OpInfo info{"Identity", 1};
-  static void build(Call& call) {
-    call.require(call.any_input(0) && call.output_count() == 1,
-                 {"it takes one input and has one output"});
-    call.outputs()[0] =
-        call.any_input(0).type() == Type::Undefined ? Operand{call.any_input(0)} : call.operand(0);
-  }
-};
-
-struct Dropout {
-  static constexpr OpInfo info{"Dropout", 1, "ratio seed is_test", "", "inference only"};
-  static void build(Call& call) {
-    const Value training = call.optional_input(2);
-    if (training && !is_all(training, 0) && !is_all(call.optional_input(1), 0))
-      call.unsupported({"training_mode must be a constant false"});
-    call.set_output(0, call.input(0));
-    if (call.wants_output(1))
-      call.set_output(1, full(call.graph, call.opset < 10 ? call.input(0).type() : Type::Bool,
-                              call.input(0).shape(), 1));
-  }
-};
-
-struct ShapeOp {
-  static constexpr OpInfo info{"Shape", 1, "start end", "SHAPE"};
-  static Value build(Call& call) {
-    const Shape& shape = call.input(0).shape();
-    const auto bound = [&](int64_t given) {
-      return static_cast<int>(
-          std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size()));
-    };
-    return dim_list(
-        call.graph,
-        shape.range(bound(call.integer("start", 0)), bound(call.integer("end", kMaxRank))),
-        Type::Int64);
-  }
-};
-
-struct Size {
-  static constexpr OpInfo info{"Size", 1, "", "SHAPE"};
-  static Value build(Call& call) {
-    return dim_scalar(call.graph, call.input(0).size(), Type::Int64);
-  }
-};
-
-struct Range {
-  static constexpr OpInfo info{"Range", 11, "stash_type", "RANGE"};
-  static Value build(Call& call) {
-    const Value start = reshape(call.input(0), {});
-    const Value span = reshape(call.input(1), {}) - start;
-    const Value step = reshape(call.input(2), {});
-    call.require(!is_all(step, 0), {"the step is 0"});
-    return iota(call.graph, maximum(count_of(span, step), 0), start.type()) * step + start;
-  }
-
- private:
-  /// span / step, rounded up.
-  static Dim count_of(Value span, Value step) {
-    if (is_float(span.type())) {
-      if (const std::optional<Dim> count = formula_for_steps(span, step)) return *count;
-      // The quotient may round to a whole number that it is just above. The remainder is exact.
-      const Value rest = floor_mod(span, step);
-      const Value whole_steps = cast(round((span - rest) / step), Type::Int64);
-      return dims_in(whole_steps + cast(not_equal(rest, 0), Type::Int64))[0];
-    }
-    if (const Value formula = as_formulas(step); formula->constant) {
-      step = formula;
-      span = as_formulas(span);
-    }
-    // Only the count is sure to fit into a size.
-    if (!span->constant || !step->constant) return -dims_in(exact_floor_div(-span, step))[0];
-    return -floor_div(-dims_in(span)[0], dims_in(step)[0]);
-  }
-};
-
-struct EyeLike {
-  static constexpr OpInfo info{"EyeLike", 9, "dtype k", "EQUAL CAST"};
-  static void build(Call& call) {
-    const Shape& shape = call.input(0, 2, 2).shape();
-    const Value diagonal =
-        positions_along(call.graph, shape, 0) + clamp(call.integer("k", 0), -shape[0], shape[1]);
-    call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)),
-                                  call.type("dtype", call.operand(0).declared)));
-  }
-};
-
-struct Reshape {
-  static constexpr OpInfo info{"Reshape", 1, "allowzero shape", "RESHAPE",
-                               "the length of the shape must be known"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    Shape shape(call.list("shape", 1));
-    Shape is_rest = zeros(shape.size());
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      Dim& size = shape[axis];
-      if (!size.is_known() && !depends_on_elements(call.graph, size)) continue;
-      call.require(!surely_less(size, -1), {"the shape has the size ", size});
-      is_rest[axis] = one_if_less(size, 0);
-      if (!call.flag("allowzero") && axis < x.rank())
-        size = size + one_if_equal(size, 0) * x.dim(axis);
-      size = maximum(size, is_rest[axis]);
-    }
-    call.require(std::count(is_rest.begin(), is_rest.end(), Dim(1)) <= 1,
-                 {"the shape has more than one -1"});
-    const Dim given = product(shape);
-    const Dim rest =
-        exact_quotient(x.size(), given).value_or(floor_div(x.size(), maximum(given, 1)));
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (is_rest[axis] != 0)
-        shape[axis] =
-            is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
-    }
-    const Options& options = call.graph.options();
-    const bool is_overridden = options.batch || !options.shapes.empty() || !options.dims.empty();
-    call.require(!surely_differ(x.size(), product(shape)),
-                 {"cannot reshape ", x.shape(), " to ", shape,
-                  is_overridden ? "; the model may have another input size baked in" : ""});
-    return reshape(x, shape);
-  }
-};
-
-struct Flatten {
-  static constexpr OpInfo info{"Flatten", 1, "axis", "RESHAPE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const int axis = call.integer("axis", 1) == x.rank() ? x.rank() : call.axis_of(x, 1);
-    return reshape(x, {product(x.shape().first(axis)), product(x.shape().from(axis))});
-  }
-};
-
-struct Squeeze {
-  static constexpr OpInfo info{"Squeeze", 1, "axes", "RESHAPE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const Span<const Dim> listed = call.list("axes", 1);
-    if (!all_known(listed))
-      return reshape(x, without_flagged(x.shape(), axis_flags(call, listed, x.rank()),
-                                        x.rank() - listed.size()));
-    Axes axes = call.axes(listed, x.rank());
-    for (int axis = 0; listed.empty() && axis < x.rank(); ++axis) {
-      if (!surely_differ(x.dim(axis), 1) && fixed(x.dim(axis)) == 1) axes.push_back(axis);
-    }
-    return squeeze(x, axes);
-  }
-};
-
-struct Unsqueeze {
-  static constexpr OpInfo info{"Unsqueeze", 1, "axes", "RESHAPE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const Span<const Dim> listed = call.list("axes", 1);
-    Shape shape = ones(x.rank() + listed.size());
-    const Shape flags = axis_flags(call, listed, shape.size());
-    Dim source = 0;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      Dim size = 0;
-      for (int i = 0; i < x.rank(); ++i) size = size + one_if_equal(source, i) * x.dim(i);
-      shape[axis] = size_or_one(1 - flags[axis], size);
-      source = source + 1 - flags[axis];
-    }
-    return reshape(x, shape);
-  }
-};
-
-struct Transpose {
-  static constexpr OpInfo info{"Transpose", 1, "perm", "TRANSPOSE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    Axes permutation = call.axes(call.list("perm", 1), x.rank());
-    for (int axis = x.rank(); !call.has("perm") && axis-- > 0;) permutation.push_back(axis);
-    return transpose(x, permutation);
-  }
-};
-
-struct Expand {
-  static constexpr OpInfo info{"Expand", 8, "", "BROADCAST_TO"};
-  static Value build(Call& call) {
-    return broadcast_to(
-        call.input(0), broadcast_shape(call.graph, call.input(0).shape(), shape_in(call.input(1))));
-  }
-};
-
-struct Tile {
-  static constexpr OpInfo info{"Tile", 6, "", "TILE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const Shape times = shape_in(call.input(1));
-    call.require(times.size() == x.rank(),
-                 {"the repeats ", times, " do not fit the shape ", x.shape()});
-    return tile(x, times);
-  }
-};
-
-struct DepthToSpace {
-  static constexpr OpInfo info{"DepthToSpace", 1, "blocksize mode", "DEPTH_TO_SPACE"};
-  static Value build(Call& call) {
-    const Shape& s = call.input(0, 4, 4).shape();
-    const Dim block = call.count("blocksize");
-    const Dim channels = floor_div(s[1], block * block);
-    const Shape shape{s[0], channels, s[2] * block, s[3] * block};
-    if (call.choice("mode", "DCR CRD") == "DCR")
-      return rearrange(call.input(0), {s[0], block, block, channels, s[2], s[3]},
-                       {0, 3, 4, 1, 5, 2}, shape);
-    return rearrange(call.input(0), {s[0], channels, block, block, s[2], s[3]}, {0, 1, 4, 2, 5, 3},
-                     shape);
-  }
-};
-
-struct SpaceToDepth {
-  static constexpr OpInfo info{"SpaceToDepth", 1, "blocksize mode", "TRANSPOSE"};
-  static Value build(Call& call) {
-    const Shape& s = call.input(0, 4, 4).shape();
-    const Dim block = call.count("blocksize");
-    const Dim height = floor_div(s[2], block);
-    const Dim width = floor_div(s[3], block);
-    const bool has_depth_last = call.choice("mode", "DCR CRD") == "DCR";
-    return rearrange(call.input(0), {s[0], s[1], height, block, width, block},
-                     has_depth_last ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4},
-                     {s[0], s[1] * block * block, height, width});
-  }
-};
-
-}  // namespace ops
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/random.hpp
@@ -36789,7 +36336,7 @@ inline Value sum_or_count(Value x, const Axes& axes) {
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
 
-/// The root of a sum of squares, rounded down. Newton's method mends an estimate in float32. It
+/// The root of a sum of squares, rounded down. Newton's method refines an estimate in float32. It
 /// needs only the difference of two squares, which is right even where both wrap.
 inline Value integer_norm(Value x, const Axes& axes) {
   constexpr int kSteps = 2;
@@ -36919,15 +36466,12 @@ class Resizer {
         is_from_opset_11_(call.node.op_type == "Resize" && call.opset >= 11) {
     mode_ =
         call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
-    coordinates_ =
-        is_from_opset_11_
-            ? call.choice("coordinate_transformation_mode",
-                          "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
-                          "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
-            : "asymmetric";
-    rounding_ = is_from_opset_11_
-                    ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")
-                    : "floor";
+    if (is_from_opset_11_) {
+      coordinates_ = call.choice("coordinate_transformation_mode",
+                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize");
+      rounding_ = call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+    }
     for (const Dim dim : x_.shape()) axes_.push_back({dim, dim, number(1), number(1), {}, {}});
     read_sizes();
   }
@@ -36967,9 +36511,10 @@ class Resizer {
   /// scale of 2 as 2h / h.
   static Value scale_at(Value scales, int index) {
     if (!kHasOpenSizes) return part_at(scales, 0, index);
-    const tracing::Place place = tracing::origin_of({scales, index});
-    if (!place.is_constant()) return as_formulas(may_be_size(part_at(scales, 0, index)));
-    return place.tensor ? part_at(flatten(place.tensor), 0, place.index) : scalar_like(scales, 0);
+    const tracing::Element element = tracing::origin_of({scales, index});
+    if (!element.is_constant()) return as_formulas(may_be_size(part_at(scales, 0, index)));
+    return element.tensor ? part_at(flatten(element.tensor), 0, element.index)
+                          : scalar_like(scales, 0);
   }
 
   void read_sizes() {
@@ -37014,8 +36559,9 @@ class Resizer {
     axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
-    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() &&
-                                          is_all(number(axis.to) / number(axis.from), *known));
+    const bool is_static = known && all_known({axis.to, axis.from});
+    axis.is_ratio_of_sizes =
+        is_whole || (is_static && is_all(number(axis.to) / number(axis.from), *known));
   }
 
   /// Where each position of the result lies in the input.
@@ -37081,10 +36627,10 @@ class Resizer {
   bool is_exact(const ResizedAxis& axis, Alignment alignment) const {
     if (axis.is_identity()) return true;
     if (axis.roi_start || axis.to == 0 || axis.from == 0) return false;
-    const bool has_centers = coordinates_ == "half_pixel" ||
-                             coordinates_ == "half_pixel_symmetric" ||
-                             (coordinates_ == "pytorch_half_pixel" &&
-                              (surely_less(1, axis.to) || surely_at_most(axis.from, axis.to)));
+    // PyTorch takes the first pixel when it shrinks an axis to one.
+    const bool may_shrink_to_one = !surely_less(1, axis.to) && !surely_at_most(axis.from, axis.to);
+    const bool has_centers = has_word("half_pixel half_pixel_symmetric", coordinates_) ||
+                             (coordinates_ == "pytorch_half_pixel" && !may_shrink_to_one);
     if (mode_ == "linear") {
       if (call_.flag("antialias") && !surely_at_most(axis.from, axis.to)) return false;
       if (alignment == Alignment::Corners) return coordinates_ == "align_corners";
@@ -37133,8 +36679,8 @@ class Resizer {
   Value x_;
   bool is_from_opset_11_;
   std::string_view mode_;
-  std::string_view coordinates_;
-  std::string_view rounding_;
+  std::string_view coordinates_ = "asymmetric";
+  std::string_view rounding_ = "floor";
   PerAxis<ResizedAxis> axes_;
 };
 
@@ -37471,6 +37017,449 @@ struct DeformConv {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/sequence.hpp
+// Sequences and optionals inside a graph. They exist only while converting.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace ops {
+
+struct SequenceEmpty {
+  static constexpr OpInfo info{"SequenceEmpty", 11, "dtype"};
+  static Value build(Call& call) { return sequence_of(call.graph, {}); }
+};
+
+struct SequenceConstruct {
+  static constexpr OpInfo info{"SequenceConstruct", 11};
+  static Value build(Call& call) { return sequence_of(call.graph, call.inputs()); }
+};
+
+struct SequenceLength {
+  static constexpr OpInfo info{"SequenceLength", 11};
+  static Value build(Call& call) {
+    return dim_scalar(call.graph, SequenceView(call.graph, call.any_input(0)).length(),
+                      Type::Int64);
+  }
+};
+
+struct SequenceAt {
+  static constexpr OpInfo info{"SequenceAt", 11, "", "GATHER",
+                               "a live position needs elements of one shape"};
+  static Value build(Call& call) {
+    const SequenceView sequence(call.graph, call.any_input(0));
+    if (!sequence.is_stacked() && call.input(1).is_constant())
+      return sequence.elements()[sequence.position(call.size_input(1), 0)];
+    return gather(sequence.stacked(),
+                  wrapped_positions(reshape(call.input(1), {}), sequence.length()), 0);
+  }
+};
+
+struct SequenceInsert {
+  static constexpr OpInfo info{"SequenceInsert", 11, "", "", "a constant position"};
+  static Value build(Call& call) {
+    if (const auto joined = as_joined(call.any_input(0)); joined && !call.optional_input(2))
+      return joined_sequence({concat({joined->tensor, call.input(1)}, joined->axis), joined->axis});
+    const SequenceView sequence(call.graph, call.any_input(0));
+    if (sequence.is_stacked() && !call.optional_input(2)) {
+      const Value row = unsqueeze(call.input(1), 0);
+      if (row.shape().from(1) != sequence.stacked().shape().from(1))
+        call.unsupported({"a sequence that grows in a loop needs elements of one shape"});
+      return stacked_sequence(concat({sequence.stacked(), row}, 0));
+    }
+    return sequence.spliced(
+        sequence.position(call.optional_input(2) ? call.size_input(2) : sequence.length(), 1), 0,
+        {call.input(1)});
+  }
+};
+
+struct SequenceErase {
+  static constexpr OpInfo info{"SequenceErase", 11, "", "", "a constant position"};
+  static Value build(Call& call) {
+    const SequenceView sequence(call.graph, call.any_input(0));
+    return sequence.spliced(sequence.position(call.optional_input(1) ? call.size_input(1) : -1, 0),
+                            1, {});
+  }
+};
+
+struct SplitToSequence {
+  static constexpr OpInfo info{"SplitToSequence", 11, "axis keepdims", "SLICE",
+                               "the number of parts must be known"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 1);
+    const int axis = call.axis_of(x, 0);
+    const Value split = call.optional_input(1);
+    if (!split) {
+      const Value moved = move_axis(x, axis, 0);
+      return stacked_sequence(call.flag("keepdims", true) ? unsqueeze(moved, axis + 1) : moved);
+    }
+    const Span<const Dim> sizes = dims_in(split);
+    const int64_t count =
+        split.rank() > 0 ? sizes.size() : fixed(ceil_div(x.dim(axis), maximum(sizes[0], 1)));
+    Vector<Value> parts(call.graph.arena);
+    Dim first = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      parts.push_back(slice_axis(
+          x, axis, first,
+          split.rank() > 0 ? maximum(sizes[i], 0) : minimum(sizes[0], x.dim(axis) - first)));
+      first = first + parts.back().dim(axis);
+    }
+    return sequence_of(call.graph, parts);
+  }
+};
+
+struct ConcatFromSequence {
+  static constexpr OpInfo info{"ConcatFromSequence", 11, "axis new_axis", "CONCATENATION"};
+  static Value build(Call& call) {
+    const std::optional<Joined> joined =
+        call.flag("new_axis") ? std::nullopt : as_joined(call.any_input(0));
+    if (joined && call.axis_of(joined->tensor, 0) == joined->axis) return joined->tensor;
+    const SequenceView sequence(call.graph, call.any_input(0));
+    call.require(sequence.length() != 0, {"the sequence is empty"});
+    const int added = call.flag("new_axis") ? 1 : 0;
+    if (!sequence.is_stacked()) {
+      const int axis = call.axis(call.integer("axis"), sequence.elements()[0].rank() + added);
+      return (added == 1 ? stack : concat)(sequence.elements(), axis);
+    }
+    const int axis = call.axis(call.integer("axis"), sequence.stacked().rank() - 1 + added);
+    const Value y = move_axis(sequence.stacked(), 0, axis);
+    return added == 1 ? y : merge_axes(y, axis, axis + 2);
+  }
+};
+
+struct SequenceMap {
+  static constexpr OpInfo info{"SequenceMap", 17, "body", "", "the length must be known"};
+  static void build(Call& call) {
+    Arena& arena = call.graph.arena;
+    const int64_t length = fixed(SequenceView(call.graph, call.any_input(0)).length());
+    const Span<Vector<Value>> results =
+        arena.array(call.subgraph("body").outputs.size(), Vector<Value>(arena));
+    const Span<Value> arguments = arena.array<Value>(call.input_count());
+    for (int64_t k = 0; k < length; ++k) {
+      for (int i = 0; i < arguments.size(); ++i) {
+        arguments[i] = call.any_input(i);
+        if (!arguments[i].made_by(Builtin::Sequence)) continue;
+        const SequenceView sequence(call.graph, arguments[i]);
+        arguments[i] = sequence.elements()[sequence.position(k, 0)];
+      }
+      Span<Value> mapped;
+      emit_iteration(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
+      for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
+    }
+    for (int i = 0; i < results.size(); ++i)
+      call.set_output(i, sequence_of(call.graph, results[i]));
+  }
+};
+
+struct Optional {
+  static constexpr OpInfo info{"Optional", 15, "type"};
+  static Value build(Call& call) {
+    return call.any_input(0) ? call.any_input(0)
+                             : sequence_of(call.graph, {}, {{option::kNothing, true}});
+  }
+};
+
+struct OptionalHasElement {
+  static constexpr OpInfo info{"OptionalHasElement", 15};
+  static Value build(Call& call) {
+    return scalar(call.graph, Type::Bool, is_present(call.any_input(0)) ? 1 : 0);
+  }
+};
+
+struct OptionalGetElement {
+  static constexpr OpInfo info{"OptionalGetElement", 15};
+  static Value build(Call& call) {
+    call.require(is_present(call.any_input(0)), {"the optional is empty"});
+    return call.any_input(0);
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/shape.hpp
+// Operators that make constants and shapes, or give a tensor another shape.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether a size is an element of a computed tensor, which may stand for "copy" or "the rest".
+inline bool depends_on_elements(Graph& graph, Dim dim) {
+  bool result = false;
+  LeafWalk(graph.symbols).for_each_leaf(dim, [&](const Atom& leaf) {
+    result |= leaf.kind == Atom::Kind::Element;
+  });
+  return result;
+}
+
+inline Shape shape_in(Value list) {
+  Shape shape(dims_in(list));
+  for (Dim& dim : shape) dim = dim.is_known() ? dim : maximum(dim, 0);
+  return shape;
+}
+
+/// Splits the axes of `x` into `parts`, permutes those and joins them into `shape`.
+inline Value rearrange(Value x, const Shape& parts, const Axes& permutation, const Shape& shape) {
+  return reshape(transpose(reshape(x, parts), permutation), shape);
+}
+
+namespace ops {
+
+struct ConstantOp {
+  static constexpr OpInfo info{"Constant", 1,
+                               "value sparse_value value_float value_floats value_int value_ints",
+                               "", "no strings"};
+  static void build(Call& call) {
+    call.set_typed_output(0, value_of(call),
+                          call.has("value") ? stored_bits(call.graph, call.tensor("value")) : 0);
+  }
+
+ private:
+  static Value value_of(Call& call) {
+    Graph& graph = call.graph;
+    if (call.has("sparse_value"))
+      return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
+    if (call.has("value_float")) return scalar(graph, Type::Float32, call.real("value_float", 0));
+    if (call.has("value_int")) return integer_scalar(graph, Type::Int64, call.integer("value_int"));
+    if (call.has("value_floats"))
+      return constant_list(graph, Type::Float32, call.reals("value_floats"));
+    if (call.has("value_ints"))
+      return constant_list(graph, Type::Int64, call.integers("value_ints"));
+    return call.tensor_value("value");
+  }
+};
+
+struct ConstantOfShape {
+  static constexpr OpInfo info{"ConstantOfShape", 9, "value", "BROADCAST_TO"};
+  static void build(Call& call) {
+    const Value value = call.has("value") ? reshape(call.tensor_value("value"), {})
+                                          : scalar(call.graph, Type::Float32, 0);
+    call.set_typed_output(0, broadcast_to(value, shape_in(call.input(0))));
+  }
+};
+
+struct Identity {
+  static constexpr OpInfo info{"Identity", 1};
+  static void build(Call& call) {
+    call.require(call.any_input(0) && call.output_count() == 1,
+                 {"it takes one input and has one output"});
+    call.outputs()[0] =
+        call.any_input(0).type() == Type::Undefined ? Operand{call.any_input(0)} : call.operand(0);
+  }
+};
+
+struct Dropout {
+  static constexpr OpInfo info{"Dropout", 1, "ratio seed is_test", "", "inference only"};
+  static void build(Call& call) {
+    const Value training = call.optional_input(2);
+    if (training && !is_all(training, 0) && !is_all(call.optional_input(1), 0))
+      call.unsupported({"training_mode must be a constant false"});
+    call.set_output(0, call.input(0));
+    if (call.wants_output(1))
+      call.set_output(1, full(call.graph, call.opset < 10 ? call.input(0).type() : Type::Bool,
+                              call.input(0).shape(), 1));
+  }
+};
+
+struct ShapeOp {
+  static constexpr OpInfo info{"Shape", 1, "start end", "SHAPE"};
+  static Value build(Call& call) {
+    const Shape& shape = call.input(0).shape();
+    const auto bound = [&](int64_t given) {
+      return static_cast<int>(
+          std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size()));
+    };
+    const int start = bound(call.integer("start", 0));
+    const int end = bound(call.integer("end", kMaxRank));
+    return dim_list(call.graph, shape.range(start, end), Type::Int64);
+  }
+};
+
+struct Size {
+  static constexpr OpInfo info{"Size", 1, "", "SHAPE"};
+  static Value build(Call& call) {
+    return dim_scalar(call.graph, call.input(0).size(), Type::Int64);
+  }
+};
+
+struct Range {
+  static constexpr OpInfo info{"Range", 11, "stash_type", "RANGE"};
+  static Value build(Call& call) {
+    const Value start = reshape(call.input(0), {});
+    const Value span = reshape(call.input(1), {}) - start;
+    const Value step = reshape(call.input(2), {});
+    call.require(!is_all(step, 0), {"the step is 0"});
+    return iota(call.graph, maximum(count_of(span, step), 0), start.type()) * step + start;
+  }
+
+ private:
+  /// span / step, rounded up.
+  static Dim count_of(Value span, Value step) {
+    if (is_float(span.type())) {
+      if (const std::optional<Dim> count = formula_for_steps(span, step)) return *count;
+      // The quotient may round to a whole number that it is just above. The remainder is exact.
+      const Value rest = floor_mod(span, step);
+      const Value whole_steps = cast(round((span - rest) / step), Type::Int64);
+      return dims_in(whole_steps + cast(not_equal(rest, 0), Type::Int64))[0];
+    }
+    if (const Value formula = as_formulas(step); formula->constant) {
+      step = formula;
+      span = as_formulas(span);
+    }
+    // Only the count is sure to fit into a size.
+    if (!span->constant || !step->constant) return -dims_in(exact_floor_div(-span, step))[0];
+    return -floor_div(-dims_in(span)[0], dims_in(step)[0]);
+  }
+};
+
+struct EyeLike {
+  static constexpr OpInfo info{"EyeLike", 9, "dtype k", "EQUAL CAST"};
+  static void build(Call& call) {
+    const Shape& shape = call.input(0, 2, 2).shape();
+    const Value diagonal =
+        positions_along(call.graph, shape, 0) + clamp(call.integer("k", 0), -shape[0], shape[1]);
+    call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)),
+                                  call.type("dtype", call.operand(0).declared)));
+  }
+};
+
+struct Reshape {
+  static constexpr OpInfo info{"Reshape", 1, "allowzero shape", "RESHAPE",
+                               "the length of the shape must be known"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    Shape shape(call.list("shape", 1));
+    Shape is_rest = zeros(shape.size());
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      Dim& size = shape[axis];
+      if (!size.is_known() && !depends_on_elements(call.graph, size)) continue;
+      call.require(!surely_less(size, -1), {"the shape has the size ", size});
+      is_rest[axis] = one_if_less(size, 0);
+      if (!call.flag("allowzero") && axis < x.rank())
+        size = size + one_if_equal(size, 0) * x.dim(axis);
+      size = maximum(size, is_rest[axis]);
+    }
+    call.require(std::count(is_rest.begin(), is_rest.end(), Dim(1)) <= 1,
+                 {"the shape has more than one -1"});
+    const Dim given = product(shape);
+    const Dim rest =
+        exact_quotient(x.size(), given).value_or(floor_div(x.size(), maximum(given, 1)));
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (is_rest[axis] != 0)
+        shape[axis] =
+            is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
+    }
+    const Options& options = call.graph.options();
+    const bool is_overridden = options.batch || !options.shapes.empty() || !options.dims.empty();
+    call.require(!surely_differ(x.size(), product(shape)),
+                 {"cannot reshape ", x.shape(), " to ", shape,
+                  is_overridden ? "; the model may have another input size baked in" : ""});
+    return reshape(x, shape);
+  }
+};
+
+struct Flatten {
+  static constexpr OpInfo info{"Flatten", 1, "axis", "RESHAPE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const int axis = call.integer("axis", 1) == x.rank() ? x.rank() : call.axis_of(x, 1);
+    return reshape(x, {product(x.shape().first(axis)), product(x.shape().from(axis))});
+  }
+};
+
+struct Squeeze {
+  static constexpr OpInfo info{"Squeeze", 1, "axes", "RESHAPE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const Span<const Dim> listed = call.list("axes", 1);
+    if (!all_known(listed))
+      return reshape(x, without_flagged(x.shape(), axis_flags(call, listed, x.rank()),
+                                        x.rank() - listed.size()));
+    Axes axes = call.axes(listed, x.rank());
+    for (int axis = 0; listed.empty() && axis < x.rank(); ++axis) {
+      if (!surely_differ(x.dim(axis), 1) && fixed(x.dim(axis)) == 1) axes.push_back(axis);
+    }
+    return squeeze(x, axes);
+  }
+};
+
+struct Unsqueeze {
+  static constexpr OpInfo info{"Unsqueeze", 1, "axes", "RESHAPE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const Span<const Dim> listed = call.list("axes", 1);
+    Shape shape = ones(x.rank() + listed.size());
+    const Shape flags = axis_flags(call, listed, shape.size());
+    Dim source = 0;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      Dim size = 0;
+      for (int i = 0; i < x.rank(); ++i) size = size + one_if_equal(source, i) * x.dim(i);
+      shape[axis] = size_or_one(1 - flags[axis], size);
+      source = source + 1 - flags[axis];
+    }
+    return reshape(x, shape);
+  }
+};
+
+struct Transpose {
+  static constexpr OpInfo info{"Transpose", 1, "perm", "TRANSPOSE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    Axes permutation = call.axes(call.list("perm", 1), x.rank());
+    for (int axis = x.rank(); !call.has("perm") && axis-- > 0;) permutation.push_back(axis);
+    return transpose(x, permutation);
+  }
+};
+
+struct Expand {
+  static constexpr OpInfo info{"Expand", 8, "", "BROADCAST_TO"};
+  static Value build(Call& call) {
+    return broadcast_to(
+        call.input(0), broadcast_shape(call.graph, call.input(0).shape(), shape_in(call.input(1))));
+  }
+};
+
+struct Tile {
+  static constexpr OpInfo info{"Tile", 6, "", "TILE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const Shape times = shape_in(call.input(1));
+    call.require(times.size() == x.rank(),
+                 {"the repeats ", times, " do not fit the shape ", x.shape()});
+    return tile(x, times);
+  }
+};
+
+struct DepthToSpace {
+  static constexpr OpInfo info{"DepthToSpace", 1, "blocksize mode", "DEPTH_TO_SPACE"};
+  static Value build(Call& call) {
+    const Shape& s = call.input(0, 4, 4).shape();
+    const Dim block = call.count("blocksize");
+    const Dim channels = floor_div(s[1], block * block);
+    const Shape shape{s[0], channels, s[2] * block, s[3] * block};
+    if (call.choice("mode", "DCR CRD") == "DCR")
+      return rearrange(call.input(0), {s[0], block, block, channels, s[2], s[3]},
+                       {0, 3, 4, 1, 5, 2}, shape);
+    return rearrange(call.input(0), {s[0], channels, block, block, s[2], s[3]}, {0, 1, 4, 2, 5, 3},
+                     shape);
+  }
+};
+
+struct SpaceToDepth {
+  static constexpr OpInfo info{"SpaceToDepth", 1, "blocksize mode", "TRANSPOSE"};
+  static Value build(Call& call) {
+    const Shape& s = call.input(0, 4, 4).shape();
+    const Dim block = call.count("blocksize");
+    const Dim height = floor_div(s[2], block);
+    const Dim width = floor_div(s[3], block);
+    const bool has_depth_last = call.choice("mode", "DCR CRD") == "DCR";
+    return rearrange(call.input(0), {s[0], s[1], height, block, width, block},
+                     has_depth_last ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4},
+                     {s[0], s[1] * block * block, height, width});
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/signal.hpp
 // Fourier transforms, windows and the mel scale.
 
@@ -37542,9 +37531,7 @@ inline Value real_signal(Value half, Dim length) {
   Graph& graph = half.graph();
   const int last = half.rank() - 1;
   require(graph, half.dim(last) == 2, {"the last axis must have length 2, not ", half.dim(last)});
-  const Shape none = zeros(half.rank());
-  half =
-      pad_or_crop(half, none, none.with(last - 1, floor_div(length, 2) + 1 - half.dim(last - 1)));
+  half = with_length(half, last - 1, floor_div(length, 2) + 1);
   const Value frequencies = iota(graph, length);
   const Value mirrored = minimum(frequencies, dim_scalar(graph, length) - frequencies);
   const auto whole = [&](int part) {
@@ -37575,23 +37562,21 @@ struct DFT {
       delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED", "a constant axis"});
   static Value build(Call& call) {
     Value x = call.input(0, 2);
-    const int axis =
-        call.axis(call.optional_input(2) ? call.size_input(2)
-                                         : call.integer("axis", call.opset < 20 ? 1 : -2),
-                  x.rank());
+    const int64_t usual = call.opset < 20 ? 1 : -2;
+    const Dim given = call.optional_input(2) ? call.size_input(2) : call.integer("axis", usual);
+    const int axis = call.axis(given, x.rank());
     call.require(axis < x.rank() - 1, {"the last axis holds the real and imaginary parts"});
-    if (call.flag("inverse") && call.flag("onesided")) {
+    const bool is_inverse = call.flag("inverse");
+    const bool is_one_sided = call.flag("onesided");
+    const int last = x.rank() - 2;
+    if (is_inverse && is_one_sided) {
       const Dim length =
           call.optional_input(1) ? maximum(call.size_input(1), 1) : (x.dim(axis) - 1) * 2;
-      return move_axis(fourier::real_signal(move_axis(x, axis, x.rank() - 2), length), x.rank() - 2,
-                       axis);
+      return move_axis(fourier::real_signal(move_axis(x, axis, last), length), last, axis);
     }
-    if (call.optional_input(1))
-      x = pad_or_crop(x, zeros(x.rank()),
-                      zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
-    return move_axis(fourier::transform(move_axis(x, axis, x.rank() - 2), call.flag("onesided"),
-                                        call.flag("inverse")),
-                     x.rank() - 2, axis);
+    if (call.optional_input(1)) x = with_length(x, axis, call.size_input(1));
+    const Value y = fourier::transform(move_axis(x, axis, last), is_one_sided, is_inverse);
+    return move_axis(y, last, axis);
   }
 };
 
@@ -37780,11 +37765,11 @@ struct Pad {
     Shape before = by_axis(call, widths.first(count), axes, zeros(x.rank()));
     Shape after = by_axis(call, widths.from(count), axes, zeros(x.rank()));
     const std::string_view mode = call.choice("mode", "constant reflect edge wrap");
-    const Value filler = call.optional_input(2);
-    if (mode == "constant")
-      return pad_or_crop(
-          x, before, after,
-          filler && filler.size() != 0 ? filler : scalar_like(x, call.real("value", 0)));
+    Value filler = call.optional_input(2);
+    if (mode == "constant") {
+      if (!filler || filler.size() == 0) filler = scalar_like(x, call.real("value", 0));
+      return pad_or_crop(x, before, after, filler);
+    }
     bool is_builtin = mode == "reflect";
     for (int axis = 0; axis < x.rank(); ++axis) {
       const Dim first = maximum(-before[axis], 0);
@@ -38416,8 +38401,7 @@ class Padder {
     if (form_of(x).spare == Spare::Zero && is_all(filler, 0)) return y;
     for (const int axis : axes) {
       if (growth_.grows(x.dim(axis)))
-        y = select(positions_along(graph_, y.shape(), axis) < dim_scalar(graph_, x.dim(axis)), y,
-                   filler);
+        y = select(positions_along(graph_, y.shape(), axis) < x.dim(axis), y, filler);
     }
     return y;
   }
@@ -38498,8 +38482,8 @@ class Padder {
           (!growth_.grows(first[axis]) && surely_at_most(first[axis] + count, y.dim(axis)))) {
         y = slice_axis(y, axis, first[axis], count);
       } else {
-        const Value positions = iota(graph_, count) + dim_scalar(graph_, first[axis]);
-        y = gather(y, minimum(positions, dim_scalar(graph_, y.dim(axis) - 1)), axis);
+        const Value positions = iota(graph_, count) + first[axis];
+        y = gather(y, minimum(positions, y.dim(axis) - 1), axis);
       }
     }
     return y;
@@ -38750,9 +38734,7 @@ class SignatureBuilder {
     if (const double* number = setting_for(graph_.options().values, name))
       return pinned_value(graph_, input, *number);
     if (name == "use_cache_branch") return pinned_value(graph_, input, 1);
-    const auto positions = [&] {
-      return cast(iota(graph_, length_) + dim_scalar(graph_, past_), type);
-    };
+    const auto positions = [&] { return cast(iota(graph_, length_) + past_, type); };
     if (name == "cache_position" && input.shape.size() == 1) return positions();
     if (input.shape.size() == 2) {
       if (name == "input_ids" || name == "tokens") return cast(tokens_, type);

@@ -172,11 +172,11 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
 
 inline void read_patch(const Constant& constant, const Patch& patch, const Array& out) {
   const int size = size_of(constant.stored);  // Tensors of 8 bytes are small, and rare.
-  const bool only_scaled = constant.stored == Type::Float32 && !constant.zero_points;
-  if (out.type() != constant.stored || constant.is_sub_byte() || size == 8 ||
-      (constant.scales && !only_scaled)) {
+  const bool is_stored_as_wanted = out.type() == constant.stored && !constant.is_sub_byte();
+  const bool needs_decoding =
+      constant.scales && (constant.stored != Type::Float32 || constant.zero_points);
+  if (!is_stored_as_wanted || needs_decoding || size == 8)
     return convert_patch(constant, patch, out);
-  }
   auto copy = copy_patch<uint8_t>;
   if (size == 2) copy = copy_patch<std::uint16_t>;
   if (size == 4) copy = copy_patch<uint32_t>;

@@ -78,10 +78,10 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
   }
   const auto bytes = static_cast<std::size_t>(array.size() * size_of(array.type()));
   Tensor* twin = graph.builder.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
-    return other.type == info.type && other.shape == info.shape &&
-           other.constant->stored == array.type() &&
-           same_quantization(other.quantization, info.quantization) &&
-           (bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0);
+    const bool is_alike = other.type == info.type && other.shape == info.shape &&
+                          same_quantization(other.quantization, info.quantization);
+    if (!is_alike || other.constant->stored != array.type()) return false;
+    return bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0;
   });
   if (twin) return Value(twin);
   return Value(graph.builder.shared_constants.insert(hasher.finish(),

@@ -50,8 +50,7 @@ inline Value log_add_exp(Value a, Value b) {
   return select(abs(larger) < HUGE_VAL, larger + log1p_of_fraction(exp(-abs(a - b))), larger);
 }
 
-/// Each iteration doubles the span that an element covers, so errors grow with the logarithm
-/// only.
+/// Each iteration doubles the span that an element covers, so errors grow only logarithmically.
 inline Value running_log_sum_exp(Value x, int axis) {
   if (x.size() == 0) return x;
   Graph& graph = x.graph();

@@ -57,7 +57,7 @@ inline Value sum_or_count(Value x, const Axes& axes) {
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
 
-/// The root of a sum of squares, rounded down. Newton's method mends an estimate in float32. It
+/// The root of a sum of squares, rounded down. Newton's method refines an estimate in float32. It
 /// needs only the difference of two squares, which is right even where both wrap.
 inline Value integer_norm(Value x, const Axes& axes) {
   constexpr int kSteps = 2;

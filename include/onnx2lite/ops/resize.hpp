@@ -126,8 +126,9 @@ class Resizer {
     axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
-    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() &&
-                                          is_all(number(axis.to) / number(axis.from), *known));
+    const bool is_static = known && all_known({axis.to, axis.from});
+    axis.is_ratio_of_sizes =
+        is_whole || (is_static && is_all(number(axis.to) / number(axis.from), *known));
   }
 
   /// Where each position of the result lies in the input.

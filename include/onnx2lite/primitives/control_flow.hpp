@@ -187,8 +187,7 @@ class WhileBuilder {
   /// would give every iteration the same numbers.
   static void drop_seed(Node& generator) {
     warn(generator.graph(), WarningCode::RandomNumbers,
-         {"a seed in this loop is dropped, since LiteRT would start over from it in each "
-          "iteration"});
+         {"a seed in this loop is dropped, since LiteRT would restart from it in each iteration"});
     set_option(generator, option::kSeed, 0);
     set_option(generator, option::kSeed2, 0);
   }

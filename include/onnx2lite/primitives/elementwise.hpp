@@ -43,7 +43,8 @@ inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
   for (int axis = 0; axis < rank; ++axis) {
     const Dim x = result[axis];
     const Dim y = other[axis];
-    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1,
+    const bool fit = x == y || x == 1 || y == 1;
+    require(graph, fit || !x.is_known() || !y.is_known(),
             {"the shapes ", a, " and ", b, " do not broadcast"});
     result[axis] = broadcast_dim(graph, x, y);
   }
@@ -251,8 +252,9 @@ inline Value bitcast(Value x, Type type) {
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;
   if (wide == Type::Float16 || wide == Type::Bfloat16) return size_of(narrow) == 1;
-  return size_of(wide) > size_of(narrow) &&
-         (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
+  const bool holds_kind =
+      is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow);
+  return holds_kind && size_of(wide) > size_of(narrow);
 }
 
 inline Value cast(Value x, Type type) {

@@ -51,8 +51,8 @@ inline Element operand_at(const Node& node, int operand, int64_t index) {
 }
 
 inline bool is_plain_elementwise(const Node* node) {
-  return node && node->primitive->axes == AxisRule::Elementwise &&
-         node->activation() == Activation::None && tracing::is_short(node->output()) &&
+  if (!node || node->primitive->axes != AxisRule::Elementwise) return false;
+  return node->activation() == Activation::None && tracing::is_short(node->output()) &&
          all_of(node->inputs, tracing::is_short);
 }
 

@@ -2,7 +2,8 @@
 // as they were given, so half precision has nothing to round.
 #pragma once
 
-#include <cstring>
+#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {
