@@ -87,12 +87,12 @@ class ChatReader {
 
   /// A vocabulary maps texts to ids, or lists texts with their scores.
   void learn_tokens(const Json& vocabulary, const Json& added) {
-    std::int32_t place = 0;
-    for (auto entry = vocabulary.begin(); entry != vocabulary.end(); ++entry, ++place) {
+    std::int32_t position = 0;
+    for (auto entry = vocabulary.begin(); entry != vocabulary.end(); ++entry, ++position) {
       if (vocabulary.is_object()) {
         texts_[number_in(*entry).value_or(-1)] = entry.key();
       } else if (entry->is_array() && !entry->empty() && entry->front().is_string()) {
-        texts_[place] = entry->front().get<std::string>();
+        texts_[position] = entry->front().get<std::string>();
       }
     }
     for (const Json& token : added) {

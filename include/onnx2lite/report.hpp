@@ -8,9 +8,7 @@
 #include "onnx2lite/analysis/work.hpp"
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/backends/xnnpack/coverage.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
-#include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/version.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -108,9 +106,8 @@ inline Json describe(const Label& label) {
 
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
 inline Json describe_step(const Node& node) {
-  Json step =
-      describe(node, stays_float(node) && node.output().type() == Type::Float32 ? why_float(node)
-                                                                                : node.reason);
+  const bool is_kept = stays_float(node) && node.output().type() == Type::Float32;
+  Json step = describe(node, is_kept ? why_float(node) : node.reason);
   step["multiply_accumulates"] = multiply_accumulates(node);
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
@@ -134,14 +131,14 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
   Json floats = Json::array();
   Json transposes = Json::array();
   Json steps = Json::array();
-  int64_t products = 0;
+  int64_t work = 0;
   for (const OperatorCount& kind : model.operators) counts[std::string(kind.name)] = kind.count;
   for_each_node(graph.main, [&](const Node& node) {
     if (node.output().type() == Type::Float32) floats.push_back(describe(node, why_float(node)));
     if (node.is(Builtin::Transpose))
       transposes.push_back(
           describe(node, *node.reason == '\0' ? "the model asks for it" : node.reason));
-    products = saturating_add(products, multiply_accumulates(node));
+    work = saturating_add(work, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
   Json outputs = describe_all(model.outputs);
@@ -155,7 +152,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
           {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
                                              {"on_64_bits", model.arena->on_64_bits}}
                                       : Json()},
-          {"multiply_accumulates", products},
+          {"multiply_accumulates", work},
           {"operators", counts},
           {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
           {"float_operators", floats},
@@ -164,32 +161,30 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
 }
 
 inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
-  const int total = graph.conversion.origins.size();
-  const auto refused =
-      std::count_if(graph.conversion.origins.begin(), graph.conversion.origins.end(),
-                    [](const Origin* origin) { return !origin->refusal.empty(); });
-  double coverage = graph.conversion.errors.empty() ? 1 : 0;
+  const Conversion& conversion = graph.conversion;
+  const int total = conversion.origins.size();
+  const auto refused = std::count_if(conversion.origins.begin(), conversion.origins.end(),
+                                     [](const Origin* origin) { return !origin->refusal.empty(); });
+  double coverage = conversion.errors.empty() ? 1 : 0;
   if (total > 0) coverage = static_cast<double>(total - refused) / total;
   Json passes = Json::array();
-  for (const PassRecord& pass : graph.conversion.passes)
+  for (const PassRecord& pass : conversion.passes)
     passes.push_back({{"name", pass.name},
                       {"matched_patterns", pass.matched},
                       {"rewritten_patterns", pass.rewritten}});
-  return {
-      {"schema_version", 1},
-      {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
-      {"conversion_error",
-       graph.conversion.errors.empty() ? Json() : describe(graph.conversion.errors[0])},
-      {"errors", describe_all(graph.conversion.errors)},
-      {"warnings", describe_all(graph.conversion.warnings)},
-      {"graph_summary",
-       {{"total_nodes", total},
-        {"supported_nodes", total - refused},
-        {"unsupported_nodes", refused},
-        {"coverage_ratio", coverage}}},
-      {"nodes", nodes_of(graph)},
-      {"passes", passes},
-      {"result", graph.conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
+  return {{"schema_version", 1},
+          {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
+          {"conversion_error", conversion.errors.empty() ? Json() : describe(conversion.errors[0])},
+          {"errors", describe_all(conversion.errors)},
+          {"warnings", describe_all(conversion.warnings)},
+          {"graph_summary",
+           {{"total_nodes", total},
+            {"supported_nodes", total - refused},
+            {"unsupported_nodes", refused},
+            {"coverage_ratio", coverage}}},
+          {"nodes", nodes_of(graph)},
+          {"passes", passes},
+          {"result", conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
 }
 
 }  // namespace json_report

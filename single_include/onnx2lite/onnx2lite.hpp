@@ -13054,234 +13054,6 @@ struct FitArena : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/depth_first.hpp
-// The order in which the nodes are written.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
-/// builder's arguments, and so emit its nodes.
-inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
-  Vector<Node*> stack(graph.arena);
-  const auto visit = [&](Value x) {
-    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
-    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
-    stack.push_back(x->producer);
-  };
-  const auto append_needs_of = [&](Value result) {
-    visit(result);
-    while (!stack.empty()) {
-      Node* node = stack.back();
-      int& next = next_operand[node->output()->id];
-      if (next <= node->inputs.size()) {
-        visit(node->inputs[next++ - 1]);
-        continue;
-      }
-      block.nodes.push_back(stack.pop_back());
-      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
-    }
-  };
-  block.nodes.clear();
-  if (kHasOpenSizes && &block == &graph.main) {
-    for (const Value check : graph.checks) append_needs_of(check);
-  }
-  for (const Value output : block.outputs) append_needs_of(output);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/in_place.hpp
-// Keeps LiteRT from overwriting a tensor that is still needed.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace in_place {
-
-inline bool overwrites_operand(const Node& node) {
-  return node.kernel().has(Quirk::kOverwritesOperand);
-}
-
-inline bool is_alias(Value x) {
-  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
-}
-
-/// LiteRT lets some operators work in place, and asks only whether their operand and the first
-/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
-/// between those two that has some would be overwritten too early.
-inline bool would_destroy_source(Value x) {
-  if (x->uses != 1) return false;
-  bool is_still_needed = false;
-  while (is_alias(x)) {
-    x = x->producer->data();
-    is_still_needed |= x->uses > 1;
-  }
-  if (!is_still_needed || !x->producer) return false;
-  return x->uses == 1 ||
-         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
-            return source->uses == 1 && source->producer;
-          }));
-}
-
-inline void protect_operands(Node& node) {
-  for (Value& x : node.inputs) {
-    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
-    Graph& graph = node.graph();
-    // A slice of everything is the copy that XNNPACK can keep in its partition.
-    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
-    x = emit_kept(may_slice
-                      ? new_node(graph, kSlice,
-                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
-                                 {*x})
-                      : new_node(graph, kCast, {x}, {*x}));
-  }
-}
-
-}  // namespace in_place
-
-inline void protect_from_overwriting(Graph& graph) {
-  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/subgraphs.hpp
-// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class SubgraphCloser {
- public:
-  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
-
-  void run() {
-    close_bodies_in(graph_.main);
-    separate_outputs(graph_.main, Kind::Plain);
-  }
-
- private:
-  enum class Kind { Plain, LoopStep, Branch };
-
-  struct Entry {
-    const Block* input_of = nullptr;
-    const Block* output_of = nullptr;
-    const Node* captured_by = nullptr;
-    int capture = 0;  ///< Its position among what that node captures.
-  };
-
-  Entry& entry(Value x) {
-    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
-    return entries_[x->id];
-  }
-
-  /// A tensor of its own with the same elements.
-  Value copy(Value x) const {
-    if (x.size() == 0 && !graph_.backend().has_empty_results) {
-      const Value empty = new_tensor(graph_, *x);
-      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
-      return empty;
-    }
-    const Value shape = reshape_operand(graph_, x.shape());
-    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
-    // them.
-    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
-      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
-    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
-  }
-
-  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
-  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
-  void separate_outputs(Block& block, Kind kind) {
-    if (kind == Kind::Branch) early_.add(block);
-    emit_into(graph_, block, [&] {
-      for (int i = 0; i < block.outputs.size(); ++i) {
-        Value& y = block.outputs[i];
-        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
-        if (kind == Kind::Branch && y->constant) continue;
-        if (kind == Kind::Branch && early_.has_elements(y))
-          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
-        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
-        const bool is_made_here = y->producer && y->producer->block == &block;
-        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
-        if (is_stored || !is_made_here || is_repeated) y = copy(y);
-      }
-    });
-  }
-
-  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
-    for (const Value x : body.inputs) entry(x).input_of = &body;
-    const auto if_outer = [&](Value& x) {
-      if (!x || x->constant) return;
-      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
-      if (home != &body) visit(x);
-    };
-    for (Node* inner : body.nodes) {
-      for (Value& x : inner->inputs) if_outer(x);
-    }
-    for (Value& y : body.outputs) if_outer(y);
-  }
-
-  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
-  /// them on from round to round.
-  void close_bodies_of(Node& node) {
-    Vector<Value> inputs(graph_.arena);
-    inputs.append(node.inputs);
-    for (Block* body : node.bodies) {
-      for_each_outer_read(*body, [&](Value& x) {
-        if (std::exchange(entry(x).captured_by, &node) == &node) return;
-        entry(x).capture = inputs.size() - node.inputs.size();
-        inputs.push_back(x);
-      });
-    }
-    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
-    const bool is_loop = node.is(Builtin::While);
-    for (Block* body : node.bodies) {
-      const Span<Value> stand_ins = graph_.arena.copy(captured);
-      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
-      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
-      const bool is_step = is_loop && body == node.bodies[1];
-      if (is_step) body->outputs.append(stand_ins);
-      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
-    }
-    node.inputs = inputs;
-    if (!is_loop) return;
-    Vector<Value> outputs(graph_.arena);
-    outputs.append(node.outputs);
-    for (const Value x : captured) {
-      outputs.push_back(new_tensor(graph_, *x));
-      outputs.back()->producer = &node;
-    }
-    node.outputs = outputs;
-  }
-
-  void close_bodies_in(Block& block) {
-    for (Node* node : block.nodes) {
-      for (Block* body : node->bodies) close_bodies_in(*body);
-      if (!node->bodies.empty()) close_bodies_of(*node);
-    }
-  }
-
-  Graph& graph_;
-  Vector<Entry> entries_;  ///< By tensor id.
-  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/finish.hpp
-// The last steps before the check, which every converter needs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Gives the graph the form of the file. No rewrite() may follow.
-inline void finish(Graph& graph) {
-  lower_primitives(graph);
-  protect_from_overwriting(graph);
-  SubgraphCloser(graph).run();
-  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/legalize/ranks.hpp
 // Brings each node within its kernel's rank, by merging axes or working on one at a time.
 
@@ -13324,7 +13096,7 @@ inline void merge_elementwise(Node& node, int limit) {
   replace(node, reshape(emit_like(node, inputs, shaped_like(node.output(), merged(whole))), whole));
 }
 
-inline Shape around(const Shape& shape, int axis, bool is_last) {
+inline Shape merged_around(const Shape& shape, int axis, bool is_last) {
   const Shape front{product(shape.first(axis)), shape[axis]};
   return is_last ? front : front + Shape{product(shape.from(axis + 1))};
 }
@@ -13339,30 +13111,31 @@ inline void axis_by_axis(Node& node) {
     const Span<Value> inputs = node.graph().arena.copy(current);
     for (int i = 0; i < inputs.size(); ++i) {
       if (has_node_axes(node, i))
-        inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
+        inputs[i] = reshape(inputs[i], merged_around(inputs[i].shape(), axis, is_last));
     }
     shape[axis] = whole[axis];
-    results = node.graph().arena.copy(emit_rearranged(
-        node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
+    results = node.graph().arena.copy(emit_rearranged(node, inputs,
+                                                      Axes{-1, axis, -1}.first(is_last ? 2 : 3),
+                                                      merged_around(shape, axis, is_last)));
     for (Value& y : results) y = reshape(y, shape);
     current[0] = results[0];
   }
   replace(node, results);
 }
 
-/// Brings the axes to their places one by one, each by a transpose of rank 4.
+/// Moves the axes into position one by one, each by a transpose of rank 4.
 inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
   const Shape whole = pick(x.shape(), permutation);
   for (Shuffle rest = simplest_shuffle(x.shape(), permutation);;) {
     if (rest.shape.size() <= limit)
       return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
-    const int place = rest.permutation[0] == 0 ? 1 : 0;
-    const int axis = rest.permutation[place];
+    const int target = rest.permutation[0] == 0 ? 1 : 0;
+    const int axis = rest.permutation[target];
     const Shape& s = rest.shape;
-    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis],
+    x = transpose(reshape(x, {product(s.first(target)), product(s.range(target, axis)), s[axis],
                               product(s.from(axis + 1))}),
                   {0, 2, 1, 3});
-    const Axes moved = moving_axis(s.size(), axis, place);
+    const Axes moved = moving_axis(s.size(), axis, target);
     rest = simplest_shuffle(pick(s, moved), pick(inverse(moved), rest.permutation));
   }
 }
@@ -13394,12 +13167,12 @@ inline int most_joined(const Node& node) {
 inline bool join_in_stages(Node& node) {
   const int most = most_joined(node);
   if (node.inputs.size() <= most) return false;
+  const int axis = node.option(option::kAxis).integer();
   Vector<Value> parts(node.graph().arena);
-  for (int i = 0; i < node.inputs.size(); i += most) {
-    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
-                           node.option(option::kAxis).integer()));
-  }
-  replace(node, concat(parts, node.option(option::kAxis).integer()));
+  for (int i = 0; i < node.inputs.size(); i += most)
+    parts.push_back(
+        concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)), axis));
+  replace(node, concat(parts, axis));
   return true;
 }
 
@@ -14057,7 +13830,7 @@ inline Value from_older_builtins(Node& node) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/legalize/split_groups.hpp
-// A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
+// A grouped convolution becomes several plain ones, as does a depthwise one with too many channels.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -14096,10 +13869,7 @@ struct SplitGroups : Pass {
   static void run(Graph& graph) {
     const bool has_groups = runtime_has(graph, kConv2D, When::Grouped);
     if (!has_groups || !graph.options().group_conv) apply_lowering(graph, &split_groups);
-    bool has_wide_depthwise = false;
-    for_each_node(graph.main,
-                  [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
-    if (has_wide_depthwise) apply_lowering(graph, &split_depthwise);
+    if (has_node(graph, &has_too_many_channels)) apply_lowering(graph, &split_depthwise);
   }
 
  private:
@@ -16462,12 +16232,13 @@ inline Span<Value> on_other_data(const Node& node, FunctionRef<Value(int operand
   return graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
 }
 
-/// The results of the node, whose data goes `there` into the carrier and `back` out of it.
-inline Span<Value> in_carrier(const Node& node, FunctionRef<Value(Value)> there,
-                              FunctionRef<Value(Value)> back) {
-  const Span<Value> results = on_other_data(node, [&](int i) { return there(node.inputs[i]); });
+/// The results of the node, computed in the carrier and converted back.
+inline Span<Value> in_carrier(const Node& node, FunctionRef<Value(Value)> to_carrier,
+                              FunctionRef<Value(Value)> from_carrier) {
+  const Span<Value> results =
+      on_other_data(node, [&](int i) { return to_carrier(node.inputs[i]); });
   for (int i = 0; i < results.size(); ++i) {
-    if (gives_data(node, i)) results[i] = back(results[i]);
+    if (gives_data(node, i)) results[i] = from_carrier(results[i]);
   }
   return results;
 }
@@ -21067,6 +20838,234 @@ inline void import_model(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/schedule/depth_first.hpp
+// The order in which the nodes are written.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
+/// builder's arguments, and so emit its nodes.
+inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
+  Vector<Node*> stack(graph.arena);
+  const auto visit = [&](Value x) {
+    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
+    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
+    stack.push_back(x->producer);
+  };
+  const auto append_needs_of = [&](Value result) {
+    visit(result);
+    while (!stack.empty()) {
+      Node* node = stack.back();
+      int& next = next_operand[node->output()->id];
+      if (next <= node->inputs.size()) {
+        visit(node->inputs[next++ - 1]);
+        continue;
+      }
+      block.nodes.push_back(stack.pop_back());
+      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
+    }
+  };
+  block.nodes.clear();
+  if (kHasOpenSizes && &block == &graph.main) {
+    for (const Value check : graph.checks) append_needs_of(check);
+  }
+  for (const Value output : block.outputs) append_needs_of(output);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/in_place.hpp
+// Keeps LiteRT from overwriting a tensor that is still needed.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace in_place {
+
+inline bool overwrites_operand(const Node& node) {
+  return node.kernel().has(Quirk::kOverwritesOperand);
+}
+
+inline bool is_alias(Value x) {
+  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
+}
+
+/// LiteRT lets some operators work in place, and asks only whether their operand and the first
+/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
+/// between those two that has some would be overwritten too early.
+inline bool would_destroy_source(Value x) {
+  if (x->uses != 1) return false;
+  bool is_still_needed = false;
+  while (is_alias(x)) {
+    x = x->producer->data();
+    is_still_needed |= x->uses > 1;
+  }
+  if (!is_still_needed || !x->producer) return false;
+  return x->uses == 1 ||
+         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
+            return source->uses == 1 && source->producer;
+          }));
+}
+
+inline void protect_operands(Node& node) {
+  for (Value& x : node.inputs) {
+    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
+    Graph& graph = node.graph();
+    // A slice of everything is the copy that XNNPACK can keep in its partition.
+    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
+    x = emit_kept(may_slice
+                      ? new_node(graph, kSlice,
+                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
+                                 {*x})
+                      : new_node(graph, kCast, {x}, {*x}));
+  }
+}
+
+}  // namespace in_place
+
+inline void protect_from_overwriting(Graph& graph) {
+  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/subgraphs.hpp
+// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SubgraphCloser {
+ public:
+  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
+
+  void run() {
+    close_bodies_in(graph_.main);
+    separate_outputs(graph_.main, Kind::Plain);
+  }
+
+ private:
+  enum class Kind { Plain, LoopStep, Branch };
+
+  struct Entry {
+    const Block* input_of = nullptr;
+    const Block* output_of = nullptr;
+    const Node* captured_by = nullptr;
+    int capture = 0;  ///< Its position among what that node captures.
+  };
+
+  Entry& entry(Value x) {
+    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
+    return entries_[x->id];
+  }
+
+  /// A tensor of its own with the same elements.
+  Value copy(Value x) const {
+    if (x.size() == 0 && !graph_.backend().has_empty_results) {
+      const Value empty = new_tensor(graph_, *x);
+      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
+      return empty;
+    }
+    const Value shape = reshape_operand(graph_, x.shape());
+    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+    // them.
+    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
+      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
+    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
+  }
+
+  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
+  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
+  void separate_outputs(Block& block, Kind kind) {
+    if (kind == Kind::Branch) early_.add(block);
+    emit_into(graph_, block, [&] {
+      for (int i = 0; i < block.outputs.size(); ++i) {
+        Value& y = block.outputs[i];
+        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
+        if (kind == Kind::Branch && y->constant) continue;
+        if (kind == Kind::Branch && early_.has_elements(y))
+          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
+        const bool is_made_here = y->producer && y->producer->block == &block;
+        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
+        if (is_stored || !is_made_here || is_repeated) y = copy(y);
+      }
+    });
+  }
+
+  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
+    for (const Value x : body.inputs) entry(x).input_of = &body;
+    const auto if_outer = [&](Value& x) {
+      if (!x || x->constant) return;
+      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
+      if (home != &body) visit(x);
+    };
+    for (Node* inner : body.nodes) {
+      for (Value& x : inner->inputs) if_outer(x);
+    }
+    for (Value& y : body.outputs) if_outer(y);
+  }
+
+  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
+  /// them on from round to round.
+  void close_bodies_of(Node& node) {
+    Vector<Value> inputs(graph_.arena);
+    inputs.append(node.inputs);
+    for (Block* body : node.bodies) {
+      for_each_outer_read(*body, [&](Value& x) {
+        if (std::exchange(entry(x).captured_by, &node) == &node) return;
+        entry(x).capture = inputs.size() - node.inputs.size();
+        inputs.push_back(x);
+      });
+    }
+    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
+    const bool is_loop = node.is(Builtin::While);
+    for (Block* body : node.bodies) {
+      const Span<Value> stand_ins = graph_.arena.copy(captured);
+      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
+      const bool is_step = is_loop && body == node.bodies[1];
+      if (is_step) body->outputs.append(stand_ins);
+      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
+    }
+    node.inputs = inputs;
+    if (!is_loop) return;
+    Vector<Value> outputs(graph_.arena);
+    outputs.append(node.outputs);
+    for (const Value x : captured) {
+      outputs.push_back(new_tensor(graph_, *x));
+      outputs.back()->producer = &node;
+    }
+    node.outputs = outputs;
+  }
+
+  void close_bodies_in(Block& block) {
+    for (Node* node : block.nodes) {
+      for (Block* body : node->bodies) close_bodies_in(*body);
+      if (!node->bodies.empty()) close_bodies_of(*node);
+    }
+  }
+
+  Graph& graph_;
+  Vector<Entry> entries_;  ///< By tensor id.
+  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/finish.hpp
+// The last steps before the check, which every converter needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Gives the graph the form of the file. No rewrite() may follow.
+inline void finish(Graph& graph) {
+  lower_primitives(graph);
+  protect_from_overwriting(graph);
+  SubgraphCloser(graph).run();
+  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/driver/core_passes.hpp
 // The passes that every converter has.
 
@@ -21757,8 +21756,7 @@ inline bool is_learned_layer(const Node& node) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/exact_values.hpp
-// Finds the float nodes that an index, a size, a threshold or an angle depends on. No mode rounds
-// those.
+// Keeps the nodes float that an index, a size, a threshold or an angle depends on, in every mode.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -22077,7 +22075,7 @@ inline Value quantize_to(Value x, const QParams& qparams) {
   if (x.is_constant() && is_quantized(x))
     x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
                 PerAxis<int64_t>::filled(x.rank(), 0));
-  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
+  // The kernel cannot go from int16 to uint8 (kernels/quantize.cc).
   if (x.type() == Type::Int16 && qparams.type == Type::Uint8)
     x = quantize_to(x, qparams.as(arena, Type::Int8));
   return quantize(x, qparams.type, qparams.quantization);
@@ -22168,8 +22166,7 @@ inline constexpr Rule kCarryLabels[] = {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/lookup_table.hpp
-// Any function of one int8 tensor is a table of 256 entries, for which every runtime has the
-// kernels.
+// Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -23806,7 +23803,7 @@ struct ConvertInterface : Pass {
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
     apply_rules(graph, chains::kShorten);
-    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
+    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_relabel(graph, i);
     for (const State& state : states) tie(graph, state);
     prune(graph);
     apply_rules(graph, chains::kShorten);
@@ -23825,24 +23822,25 @@ struct ConvertInterface : Pass {
                              *type == Type::Int16;
     if (!qparams && !is_named && x.type() != Type::Float32) return nullptr;
     if (qparams && is_possible) return type;
+    Graph& graph = x.graph();
+    Text cause(graph.arena);
     if (!qparams && neighbour && stays_float(*neighbour)) {
-      x.graph().builder.work_for(*neighbour);
-      refuse(x.graph().arena, ErrorCode::InvalidOption,
-             {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
-              " stays float: ", why_float(*neighbour)});
+      graph.builder.work_for(*neighbour);
+      cause.add({", because its ", neighbour->name(), " stays float: ", why_float(*neighbour)});
+    } else if (!qparams) {
+      cause.add({": ", why_unscaled(x)});
     }
-    if (!qparams && needs_calibration(x.graph().options().quantize))
-      refuse(x.graph().arena, ErrorCode::InvalidOption,
-             {Quoted{port}, " cannot become ", *type,
-              x.type() != Type::Float32    ? ": it holds plain integers"
-              : x->producer || x->constant ? ": no integer kernel makes it"
-                                           : ": its readers round it to different scales, or not "
-                                             "at all; pin one with --input-scale"});
-    refuse(x.graph().arena, ErrorCode::InvalidOption,
-           {Quoted{port}, " cannot become ", *type,
-            qparams ? ""
-                    : ": it has no scale, or several. Quantize the model, or pin an input's with "
-                      "--input-scale"});
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {Quoted{port}, " cannot become ", *type, cause.view()});
+  }
+
+  static const char* why_unscaled(Value x) {
+    if (!needs_calibration(x.graph().options().quantize))
+      return "it has no scale, or several. Quantize the model, or pin an input's with "
+             "--input-scale";
+    if (x.type() != Type::Float32) return "it holds plain integers";
+    if (x->producer || x->constant) return "no integer kernel makes it";
+    return "its readers round it to different scales, or not at all; pin one with --input-scale";
   }
 
   static const Node* first_to_compute(Value x) {
@@ -23917,7 +23915,7 @@ struct ConvertInterface : Pass {
     if (y.made_by(Builtin::Relabel) && integers) y = integers;
   }
 
-  static void absorb_label(Graph& graph, int index) {
+  static void absorb_relabel(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
     const Node* reader = x->reader;
     if (!reader || !reader->is(Builtin::Relabel) || is_quantized(x)) return;
@@ -23978,10 +23976,6 @@ struct EditInterface : Pass {
   }
 
  private:
-  static bool is_state(const Graph& graph, std::string_view input) {
-    return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
-  }
-
   /// It has rows, columns, and 1, 3 or 4 channels before or after them.
   static bool is_image(Value x) {
     const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
@@ -23994,12 +23988,14 @@ struct EditInterface : Pass {
     const Value x = graph.main.inputs[input];
     const auto& settings = graph.options().normalizations;
     const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
-    if (is_named && is_state(graph, port))
+    const bool is_state =
+        any_of(graph.options().states, [&](const auto& tie) { return tie.name == port; });
+    if (is_named && is_state)
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
         graph.main.inputs.size() - static_cast<int>(graph.options().states.size()) == 1;
-    const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
+    const bool is_meant = is_named || (!is_state && (is_alone || is_image(x)));
     return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
 
@@ -24029,9 +24025,7 @@ struct EditInterface : Pass {
     if (axis < 0 || x.dim(axis) != count)
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the input ", x.shape(), " does not have ", count, " channels"});
-    return along_axis(
-        tabulate(graph, x.type(), {count}, [&](int64_t i) { return numbers.data()[i]; }), axis,
-        x.rank());
+    return along_axis(constant_list(graph, x.type(), Span<const float>(numbers)), axis, x.rank());
   }
 
   /// The parts of a join, seen through the transpose after it.
@@ -24964,6 +24958,224 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/compose_missing.hpp
+// Builtins that the target lacks, from those that it has.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace compose_missing {
+
+inline Value tiled(Value x, const Shape& shape) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim times = floor_div(shape[axis], x.dim(axis));
+    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
+  }
+  return x;
+}
+
+/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
+inline Value selected_in(Value x, Value part, Value corner) {
+  Value is_inside;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    if (part.dim(axis) != 1) return {};
+    const Value is_there =
+        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
+    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
+  }
+  return is_inside ? select(is_inside, part, x) : part;
+}
+
+inline Value composed(Node& node) {
+  const Value x = node.input(0);
+  const Value y = node.output();
+  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
+    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
+  }
+  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  switch (node.builtin()) {
+    case Builtin::Gelu:
+      if (node.option(option::kApproximate) != 0)
+        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
+      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
+    case Builtin::ReluN1To1:
+      return minimum(maximum(x, -1), 1);
+    case Builtin::Sign:
+      return cast(x > 0, x.type()) - cast(x < 0, x.type());
+    case Builtin::Tile:
+      return tiled(x, y.shape());
+    case Builtin::DynamicUpdateSlice:
+      return selected_in(x, node.if_true(), node.if_false());
+    case Builtin::ReduceAny:
+      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
+    case Builtin::ReduceAll:
+      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
+    case Builtin::Pow: {
+      // A negative base gives NaN either way, unless the exponent is whole.
+      const double exponent = uniform_number(node.rhs()).value_or(0);
+      const bool is_fraction = exponent != std::floor(exponent);
+      return is_fraction && x.shape() == y.shape() ? exp(log(x) * exponent) : Value();
+    }
+    default:
+      return {};
+  }
+}
+
+}  // namespace compose_missing
+
+namespace passes {
+
+struct ComposeMissing : Pass {
+  static constexpr std::string_view name = "ComposeMissing";
+
+  static void run(Graph& graph) {
+    // With nothing missing, the sweep is spared.
+    const bool has_every_builtin =
+        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
+    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/narrow_integers.hpp
+// No device computes in int64, so there it becomes int32, at the interface too.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace narrow_integers {
+
+/// A device has its int64 inputs as int32.
+inline constexpr auto kInt32Inputs = kAnyInputs.with(&Assumptions::narrows_int64);
+
+/// Ids within their table, and other numbers below 2^16.
+inline constexpr auto kUsualIntegers =
+    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
+
+/// Whether the low 32 bits of the result follow from those of the operands.
+inline bool may_wrap(const Node& node) {
+  if (node.is(Builtin::Cast)) {
+    const Type type = node.output().type();
+    return is_integer(type) && size_of(type) <= 4;
+  }
+  return !is_comparison(node) && (ignores_sign(node) || !node.bodies.empty());
+}
+
+/// The first node whose int64 result can visibly overflow 32 bits, or null. A position that is
+/// computed by sums and products is right in any case, since its table has fewer rows than that.
+template <class Result>
+const Node* first_overflow(Graph& graph, const Premise<Result>& premise) {
+  GraphRanges bounds(graph, premise);
+  const auto overflows = [&](Value x) {
+    return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
+           (bounds.of(x).may_be_below(INT32_MIN) || bounds.of(x).may_be_above(INT32_MAX));
+  };
+  const Span<bool> is_visible = graph.arena.array<bool>(graph.tensor_count);
+  for (const Value y : graph.main.outputs) is_visible[y->id] = overflows(y);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (may_wrap(node) || !overflows(x)) continue;
+      // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
+      const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
+      if (!asks_for_zero || bounds.of(x).may_exceed(UINT32_MAX)) is_visible[x->id] = true;
+    }
+  });
+  mark_sources(graph, is_visible,
+               [&](const Node& node, int i) { return overflows(node.inputs[i]); });
+  const Node* first = nullptr;
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool computes = node.bodies.empty() && !only_copies(node) && !only_selects(node);
+    if (!first && computes && is_visible[node.output()->id] && overflows(node.output()))
+      first = &node;
+  });
+  return first;
+}
+
+inline void check_for_overflow(Graph& graph) {
+  prune_if_changed(graph);
+  const bool has_int64 =
+      has_node(graph, [](const Node& node) { return node.output().type() == Type::Int64; });
+  const Node* possible = has_int64 ? first_overflow(graph, kInt32Inputs) : nullptr;
+  if (!possible) return;
+  const Node* likely = first_overflow(graph, kUsualIntegers);
+  graph.builder.work_for(likely ? *likely : *possible);
+  if (likely) {
+    require_narrowing(
+        graph, {"its result can pass 2^31, and ", graph.backend().runtime, " computes no int64"});
+  } else {
+    warn(graph, WarningCode::PrecisionLost,
+         {"int64 is computed in int32 on this target, which holds for ids within their table and "
+          "other inputs below 2^16"});
+  }
+  graph.builder.work_for_no_node();
+}
+
+}  // namespace narrow_integers
+
+namespace passes {
+
+struct NarrowIntegers : Pass {
+  static constexpr std::string_view name = "NarrowIntegers";
+
+  static void run(Graph& graph) {
+    if (graph.backend().computes_in_int64) return;
+    narrow_integers::check_for_overflow(graph);
+    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
+      for (int i = 0; i < values.size(); ++i) {
+        if (values[i].type() != Type::Int64) continue;
+        warn(graph, WarningCode::InterfaceChanged,
+             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
+        count_pattern(graph);
+      }
+    };
+    narrow_ports(graph.main.inputs, graph.input_ports);
+    narrow_ports(graph.main.outputs, graph.output_ports);
+    for (const Value x : graph.main.inputs) narrow(x);
+    rewrite(graph, [&](Node& node) {
+      for (Value& x : node.inputs) x = narrow(x);
+      for (Block* body : node.bodies) narrow_block(*body);
+      if (node.is(Builtin::Where)) return keep_int64(node);  // Its kernel gives nothing else.
+      for (const Value y : node.outputs) narrow(y);
+      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
+        replace(node, cast(node.data(), node.output().type()));
+    });
+    narrow_block(graph.main);
+  }
+
+ private:
+  static Value narrow(Value x) {
+    // A quantized one is the bias of a 16-bit kernel.
+    if (!x || x.type() != Type::Int64 || is_quantized(x) || x.made_by(Builtin::Where)) return x;
+    // Exporters write the ends of int64 for "no limit".
+    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
+      return full(x.graph(), Type::Int32, x.shape(),
+                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
+    if (x->constant) {
+      require_to_fit(x, Type::Int32);
+      return cast(x, Type::Int32);
+    }
+    x->type = Type::Int32;
+    return x;
+  }
+
+  static void narrow_block(Block& block) {
+    for (const Value x : block.inputs) narrow(x);
+    for (Value& x : block.outputs) x = narrow(x);
+  }
+
+  static void keep_int64(Node& node) {
+    Node& fresh = copy_of(node, node.inputs, *node.output());
+    as_atom(fresh.output().dim(0))->source = &*fresh.output();
+    replace(node, cast(emit_kept(fresh), Type::Int32));
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/types.hpp
 // Takes each type that a kernel lacks through one that it has.
 
@@ -25033,14 +25245,14 @@ inline void legalize(Node& node) {
   if (!kernel.takes(carrier)) return;
   if (!exact)
     require_narrowing(graph, {graph.backend().runtime, " has no ", node.name(), " for ", type});
-  const auto there = [&](Value operand) {
+  const auto to_carrier = [&](Value operand) {
     if (!exact) require_to_fit(operand, carrier);
     return legal_cast(operand, carrier);
   };
-  const auto back = [&](Value y) {
+  const auto from_carrier = [&](Value y) {
     return legal_cast(only_selects(node) ? y : wrapped_for(y, type), type);
   };
-  replace(node, in_carrier(node, there, back));
+  replace(node, in_carrier(node, to_carrier, from_carrier));
   count_pattern(graph);
 }
 
@@ -25059,224 +25271,6 @@ struct LegalizeTypes : Pass {
 };
 
 }  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/compose_missing.hpp
-// Builtins that the target lacks, from those that it has.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace compose_missing {
-
-inline Value tiled(Value x, const Shape& shape) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim times = floor_div(shape[axis], x.dim(axis));
-    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
-    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
-                x.shape().with(axis, shape[axis]));
-  }
-  return x;
-}
-
-/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
-inline Value selected_in(Value x, Value part, Value corner) {
-  Value is_inside;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (part.dim(axis) == x.dim(axis)) continue;
-    if (part.dim(axis) != 1) return {};
-    const Value is_there =
-        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
-    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
-  }
-  return is_inside ? select(is_inside, part, x) : part;
-}
-
-inline Value composed(Node& node) {
-  const Value x = node.input(0);
-  const Value y = node.output();
-  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
-    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
-  }
-  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
-  switch (node.builtin()) {
-    case Builtin::Gelu:
-      if (node.option(option::kApproximate) != 0)
-        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
-      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
-    case Builtin::ReluN1To1:
-      return minimum(maximum(x, -1), 1);
-    case Builtin::Sign:
-      return cast(x > 0, x.type()) - cast(x < 0, x.type());
-    case Builtin::Tile:
-      return tiled(x, y.shape());
-    case Builtin::DynamicUpdateSlice:
-      return selected_in(x, node.if_true(), node.if_false());
-    case Builtin::ReduceAny:
-      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
-    case Builtin::ReduceAll:
-      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
-    case Builtin::Pow: {
-      // A negative base gives NaN either way, unless the exponent is whole.
-      const std::optional<double> exponent = uniform_number(node.rhs());
-      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
-                 ? exp(log(x) * *exponent)
-                 : Value();
-    }
-    default:
-      return {};
-  }
-}
-
-}  // namespace compose_missing
-
-namespace passes {
-
-struct ComposeMissing : Pass {
-  static constexpr std::string_view name = "ComposeMissing";
-
-  static void run(Graph& graph) {
-    // With nothing missing, the sweep is spared.
-    const bool has_every_builtin =
-        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
-    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/narrow_integers.hpp
-// No device computes in int64, so there it becomes int32, at the interface too.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace narrow_integers {
-
-/// A device has its int64 inputs as int32.
-inline constexpr auto kInt32Inputs = kAnyInputs.with(&Assumptions::narrows_int64);
-
-/// Ids within their table, and other numbers below 2^16.
-inline constexpr auto kUsualIntegers =
-    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
-
-/// Whether the low 32 bits of the result follow from those of the operands.
-inline bool may_wrap(const Node& node) {
-  if (node.is(Builtin::Cast)) {
-    const Type type = node.output().type();
-    return is_integer(type) && size_of(type) <= 4;
-  }
-  return !is_comparison(node) && (ignores_sign(node) || !node.bodies.empty());
-}
-
-/// The first node whose int64 result can pass 32 bits where that shows, or null. A position that is
-/// computed by sums and products is right in any case, since its table has fewer rows than that.
-template <class Result>
-const Node* first_overflow(Graph& graph, const Premise<Result>& premise) {
-  GraphRanges bounds(graph, premise);
-  const auto overflows = [&](Value x) {
-    return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
-           (bounds.of(x).may_be_below(INT32_MIN) || bounds.of(x).may_be_above(INT32_MAX));
-  };
-  const Span<bool> shows = graph.arena.array<bool>(graph.tensor_count);
-  for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
-  for_each_node(graph.main, [&](const Node& node) {
-    for (const Value x : node.inputs) {
-      if (may_wrap(node) || !overflows(x)) continue;
-      // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
-      const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
-      if (!asks_for_zero || bounds.of(x).may_exceed(UINT32_MAX)) shows[x->id] = true;
-    }
-  });
-  mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });
-  const Node* first = nullptr;
-  for_each_node(graph.main, [&](const Node& node) {
-    const bool computes = node.bodies.empty() && !only_copies(node) && !only_selects(node);
-    if (!first && computes && shows[node.output()->id] && overflows(node.output())) first = &node;
-  });
-  return first;
-}
-
-inline void check_for_overflow(Graph& graph) {
-  prune_if_changed(graph);
-  bool has_int64 = false;
-  for_each_node(graph.main,
-                [&](const Node& node) { has_int64 |= node.output().type() == Type::Int64; });
-  const Node* possible = has_int64 ? first_overflow(graph, kInt32Inputs) : nullptr;
-  if (!possible) return;
-  const Node* likely = first_overflow(graph, kUsualIntegers);
-  graph.builder.work_for(likely ? *likely : *possible);
-  if (likely) {
-    require_narrowing(
-        graph, {"its result can pass 2^31, and ", graph.backend().runtime, " computes no int64"});
-  } else {
-    warn(graph, WarningCode::PrecisionLost,
-         {"int64 is computed in int32 on this target, which holds for ids within their table and "
-          "other inputs below 2^16"});
-  }
-  graph.builder.work_for_no_node();
-}
-
-}  // namespace narrow_integers
-
-namespace passes {
-
-struct NarrowIntegers : Pass {
-  static constexpr std::string_view name = "NarrowIntegers";
-
-  static void run(Graph& graph) {
-    if (graph.backend().computes_in_int64) return;
-    narrow_integers::check_for_overflow(graph);
-    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
-      for (int i = 0; i < values.size(); ++i) {
-        if (values[i].type() != Type::Int64) continue;
-        warn(graph, WarningCode::InterfaceChanged,
-             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
-        count_pattern(graph);
-      }
-    };
-    narrow_ports(graph.main.inputs, graph.input_ports);
-    narrow_ports(graph.main.outputs, graph.output_ports);
-    for (const Value x : graph.main.inputs) narrow(x);
-    rewrite(graph, [&](Node& node) {
-      for (Value& x : node.inputs) x = narrow(x);
-      for (Block* body : node.bodies) narrow_block(*body);
-      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
-      for (const Value y : node.outputs) narrow(y);
-      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
-        replace(node, cast(node.data(), node.output().type()));
-    });
-    narrow_block(graph.main);
-  }
-
- private:
-  static Value narrow(Value x) {
-    // A quantized one is the bias of a 16-bit kernel.
-    if (!x || x.type() != Type::Int64 || is_quantized(x) || x.made_by(Builtin::Where)) return x;
-    // Exporters write the ends of int64 for "no limit".
-    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
-      return full(x.graph(), Type::Int32, x.shape(),
-                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
-    if (x->constant) {
-      require_to_fit(x, Type::Int32);
-      return cast(x, Type::Int32);
-    }
-    x->type = Type::Int32;
-    return x;
-  }
-
-  static void narrow_block(Block& block) {
-    for (const Value x : block.inputs) narrow(x);
-    for (Value& x : block.outputs) x = narrow(x);
-  }
-
-  static void keep_wide(Node& node) {
-    Node& fresh = copy_of(node, node.inputs, *node.output());
-    as_atom(fresh.output().dim(0))->source = &*fresh.output();
-    replace(node, cast(emit_kept(fresh), Type::Int32));
-  }
-};
-
-}  // namespace passes
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/block_rounding.hpp
@@ -25899,8 +25893,7 @@ ONNX2LITE_DETAIL_END
 // Narrow weights under float activations: float16, and int8 with hybrid kernels.
 
 ONNX2LITE_DETAIL_BEGIN
-/// Whether a constant is large and finite. One that has 8 bits already counts with
-/// `even_if_encoded`.
+/// Whether a constant is large and finite, and has more than 8 bits unless `even_if_encoded`.
 inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   constexpr int64_t kLeastWeights = 256;
   return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
@@ -39333,6 +39326,658 @@ inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Rang
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/samples.hpp
+// Sample inputs as the caller has them, cut into the inputs of single runs.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace onnx2lite {
+
+/// Values for one input, in ONNX's layout: one sample, or several joined along the first axis.
+struct SampleArray {
+  std::string name;  ///< May be empty if the arrays come in the order of the inputs.
+  ElementType type = ElementType::Float32;
+  std::vector<std::int64_t> shape;
+  Bytes bytes;  ///< They must live until the source is called again.
+};
+
+/// Gives the next samples, or no arrays at the end. It is told the model's inputs in ONNX's layout,
+/// and is called on the thread that converts.
+using SampleSource = std::function<std::vector<SampleArray>(View<TensorDescription> inputs)>;
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether positions along the open first axis of an input influence each other. That tells a
+/// length, such as time, from a batch.
+inline bool mixes_rows(Graph& graph, Value input) {
+  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
+  if (!rows) return false;
+  const auto depends = [&](Dim size) {
+    bool found = false;
+    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
+    return found;
+  };
+  bool mixes = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
+    const Shape& shape = node.output().shape();
+    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
+    if (node.has_option(option::kStrideH)) axes = {1, 2};
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
+    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
+             std::count_if(shape.begin(), shape.end(), depends) > 1;
+  });
+  return mixes;
+}
+
+/// The inputs of one run, in the graph's types and layout.
+struct Sample {
+  std::vector<Shape> shapes;
+  std::vector<std::vector<uint8_t>> bytes;
+};
+
+class SampleReader {
+ public:
+  /// Samples `must_vary` if anything is chosen by them.
+  SampleReader(Graph& graph, const SampleSource& source, bool must_vary)
+      : graph_(graph),
+        source_(source),
+        must_vary_(must_vary),
+        inputs_(graph.arena),
+        variations_(static_cast<std::size_t>(graph.main.inputs.size())) {}
+
+  /// Comes first, and may refuse.
+  void describe_inputs() {
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Value x = graph_.main.inputs[i];
+      Vector<int32_t> sizes(graph_.arena);
+      for (const Dim dim : declared(i))
+        sizes.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+      inputs_.push_back({graph_.input_ports[i].name,
+                         x.type(),
+                         {sizes.data(), static_cast<std::size_t>(sizes.size())}});
+      inputs_.back().is_sequence = mixes_rows(graph_, x);
+    }
+  }
+
+  /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
+  bool next(Arena& arena, Sample& sample) {
+    const std::size_t input_count = variations_.size();
+    if (position_ == count_) {
+      arrays_ = source_({inputs_.data(), input_count});
+      if (arrays_.empty()) {
+        if (!is_one_flat_sample()) check_values(arena);
+        return false;
+      }
+      position_ = 0;
+      count_ = -1;
+    }
+    sample.shapes.resize(input_count);
+    sample.bytes.resize(input_count);
+    for (int i = 0; i < graph_.main.inputs.size(); ++i)
+      read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
+    ++position_;
+    ++total_;
+    return true;
+  }
+
+  /// As a first try of the interface gives. The caller decides what to make of that.
+  bool is_one_flat_sample() const {
+    return must_vary_ && total_ == 1 && !variations_.empty() &&
+           all_of(variations_, [](const Variation& seen) { return seen.is_one_value(); });
+  }
+
+ private:
+  bool is_state(int input) const {
+    return setting_for(graph_.options().states, graph_.input_ports[input].name) != nullptr;
+  }
+
+  void check_values(Arena& arena) const {
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Variation& seen = variations_.data()[i];
+      if (must_vary_ && !is_state(i)) require_variation(arena, i);
+      if (graph_.input_ports[i].is_normalized && seen.has_several_values())
+        require_raw_pixels(arena, graph_, i, seen.range());
+    }
+  }
+
+  /// One value gives no range, and the file would be right for that value alone. Beside inputs
+  /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
+  void require_variation(Arena& arena, int input) const {
+    const bool any_varies = any_of(variations_, [](const Variation& other) {
+      return other.has_several_values() && other.flat_channels() == 0;
+    });
+    const Variation& seen = variations_.data()[input];
+    const Quoted name{graph_.input_ports[input].name};
+    if (seen.is_one_value() && !any_varies)
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all ", seen.range().low, kUseRealSamples});
+    const bool is_one_colour = seen.flat_channels() == 3;
+    if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
+        (is_one_colour || !any_varies))
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all one value in each channel", kUseRealSamples});
+  }
+
+  Axes layout_of(int input) const {
+    const int rank = graph_.main.inputs[input].rank();
+    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
+                                                      : all_axes(rank);
+  }
+
+  Shape declared(int input) const {
+    return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input)));
+  }
+
+  const SampleArray* array_for(int input) const {
+    for (const SampleArray& array : arrays_) {
+      if (array.name == graph_.input_ports[input].name) return &array;
+    }
+    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1
+                                                   : input < static_cast<int>(arrays_.size()) &&
+                                                         arrays_.data()[input].name.empty();
+    return goes_by_order ? arrays_.data() + input : nullptr;
+  }
+
+  /// The shape of one sample. The array may have one more axis than the input, or lack its batch.
+  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
+                                           bool is_sequence = false) {
+    if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
+    if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
+    Shape shape = given.from(given.size() - wanted.size());
+    if (given.size() == wanted.size() && !wanted.empty() && !is_sequence)
+      shape[0] = wanted[0].is_known() ? wanted[0] : 1;
+    for (int axis = 0; axis < wanted.size(); ++axis) {
+      if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
+    }
+    return product(shape) != 0 ? std::optional(shape) : std::nullopt;
+  }
+
+  void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
+    const Quoted name{graph_.input_ports[input].name};
+    const auto fail = [&](Message cause) {
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " ", format(arena, cause)});
+    };
+    const Type type = graph_.main.inputs[input].type();
+    const SampleArray* array = array_for(input);
+    if (!array) {
+      shape = graph_.main.inputs[input].shape();
+      if (!is_state(input)) fail({"are missing; name each array after its input"});
+      for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
+      return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
+    }
+    Shape given;
+    for (const int64_t size : array->shape) given.push_back(size);
+    if (product(given) == 0) fail({"are empty"});
+    const std::optional<Shape> single =
+        sample_shape(given, declared(input), inputs_[input].is_sequence);
+    const bool looks_channels_last =
+        !single && given.size() > 2 &&
+        sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
+                                             given.size() - declared(input).size() + 1)),
+                     declared(input));
+    if (!single)
+      fail({"are ", given, ", but the input is ", declared(input),
+            looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
+    const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
+                            setting_for(graph_.options().normalizations, name.name);
+    if (is_float(array->type) != is_float(type) && !are_pixels)
+      fail({"are ", array->type, ", but the input is ", type});
+    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
+        array->bytes.size())
+      fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
+    const int64_t size = product(*single).number();
+    const int64_t total = product(given).number();
+    const int64_t count = (total + size - 1) / size;
+    if (count_ >= 0 && count != count_)
+      fail({"are ", count, ", but those of the other inputs ", count_});
+    count_ = count;
+
+    // The array's first rows fill up a last batch that is short.
+    const Array all(array->type, total, array->bytes.data());
+    const Array batch = Array::allocate(arena, array->type, size);
+    for (int64_t done = 0, first = position_ * size; done < size; first = 0) {
+      const int64_t length = std::min(size - done, total - first);
+      batch.copy_from(done, all, first, length);
+      done += length;
+    }
+    ConstantView view(arena, *constant_of(arena, batch), *single);
+    view.transpose(layout_of(input));
+    shape = pick(*single, layout_of(input));
+    bytes.resize(static_cast<std::size_t>(size * size_of(type)));
+    const Array values(type, size, bytes.data());
+    read(*view.finish(), 0, values);
+    for (int64_t i = 0; is_float(type) && i < size; ++i) {
+      if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
+    }
+    restore_pixels(graph_, input, values, shape);
+    variations_.data()[input].add(values, shape);
+  }
+
+  Graph& graph_;
+  const SampleSource& source_;
+  bool must_vary_;
+  Vector<TensorDescription> inputs_;
+  std::vector<Variation> variations_;
+  std::vector<SampleArray> arrays_;
+  int64_t position_ = 0;
+  int64_t count_ = 0;
+  int64_t total_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/kept_samples.hpp
+// The samples that stay in memory, to choose by and to measure on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Keeps a bounded number. They are spread evenly over samples that come sorted, or in turns.
+class KeptSamples {
+ public:
+  struct Entry {
+    Sample sample;
+    uint32_t rank = 0;  ///< Those of the highest are dropped first.
+    /// Of the float model, as far as it runs.
+    std::vector<std::optional<std::vector<float>>> outputs = {};
+  };
+  using List = std::vector<Entry*>;
+
+  /// Of a sequence, it keeps the start.
+  explicit KeptSamples(bool is_sequence) : is_sequence_(is_sequence) {}
+
+  void add(const Sample& sample) {
+    constexpr uint32_t kGoldenRatio = 0x9E3779B9;
+    const auto number = static_cast<uint32_t>(seen_++);
+    entries_.push_back({sample, is_sequence_ ? number : number * kGoldenRatio});
+    bytes_ += size_of(sample);
+    while (is_overfull()) {
+      const auto last =
+          std::max_element(entries_.begin(), entries_.end(),
+                           [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
+      bytes_ -= size_of(last->sample);
+      entries_.erase(last);
+    }
+  }
+
+  uint64_t seen() const { return seen_; }
+
+  List all() { return part(0, entries_.size()); }
+
+  /// Those that the rounding of weights is fitted to, and those that it has not seen.
+  List fitted() { return is_split() ? part(entries_.size() / 2, entries_.size()) : all(); }
+  List held_out() { return is_split() ? part(0, entries_.size() / 2) : all(); }
+
+  /// One in `share` of them, for a quick comparison. They are among those held out.
+  List few(std::size_t share) {
+    return part(0, std::max(entries_.size() / share, std::min<std::size_t>(entries_.size(), 4)));
+  }
+
+ private:
+  static uint64_t size_of(const Sample& sample) {
+    uint64_t bytes = 0;
+    for (const std::vector<uint8_t>& input : sample.bytes) bytes += input.size();
+    return bytes;
+  }
+
+  /// Small samples tell little each, and are quick to run.
+  bool is_overfull() const {
+    const std::size_t count = entries_.size();
+    return count > 512 || (count > 64 && bytes_ > (1 << 20)) || (count > 8 && bytes_ > (256 << 20));
+  }
+
+  bool is_split() const { return !is_sequence_ && entries_.size() >= 16; }
+
+  List part(std::size_t first, std::size_t last) {
+    List list;
+    for (Entry& entry : entries_) list.push_back(&entry);
+    std::sort(list.begin(), list.end(),
+              [](const Entry* a, const Entry* b) { return a->rank < b->rank; });
+    return {list.data() + first, list.data() + last};
+  }
+
+  bool is_sequence_;
+  std::vector<Entry> entries_;
+  uint64_t seen_ = 0;
+  uint64_t bytes_ = 0;
+};
+
+/// Hands a list to a Runner.
+inline auto each_of(const KeptSamples::List& list) {
+  return [&list, next = std::size_t{0}](Sample& sample) mutable {
+    if (next == list.size()) return false;
+    sample = list[next++]->sample;
+    return true;
+  };
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/float_islands.hpp
+// Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The range of each tensor over all samples, before any clipping.
+using Extremes = TensorMap<Range>;
+
+/// Whether float operators are allowed, and stay on the target's accelerator.
+inline bool may_keep_floats(const Graph& graph) {
+  const Accelerator* device = Backends::accelerator_of(graph.backend());
+  return !graph.options().integer_only && (!device || device->has_layers_for(type_set::kFloat));
+}
+
+inline void mark_sensitive(Node& node) {
+  if (!is_kept_float(node)) node.precision = Precision::Sensitive;
+}
+
+inline bool will_be_float(const Node& node) {
+  return data_of(node).type() == Type::Float32 && node.bodies.empty() &&
+         (stays_float(node) || !KernelLimits(node).takes_quantized(Type::Int8));
+}
+
+/// Whether `x` is an input that arrives as floats, which the file may work on before it rounds.
+inline bool is_float_input(Value x) {
+  const Graph& graph = x.graph();
+  const int index = index_of(graph.main.inputs, x);
+  if (index < 0 || !may_keep_floats(graph)) return false;
+  const std::string_view name = graph.input_ports[index].name;
+  const Type* type = setting_for(graph.options().input_types, name);
+  return (!type || *type == Type::Float32) && !setting_for(graph.options().input_scales, name) &&
+         !setting_for(graph.options().states, name);
+}
+
+inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)> visit) {
+  for (int i = block.nodes.size(); i-- > 0;) {
+    visit(*block.nodes[i]);
+    for (const Block* body : block.nodes[i]->bodies) for_each_node_backwards(*body, visit);
+  }
+}
+
+/// Offsets and factors on an input come before its rounding, if its own scale would be too coarse
+/// for what they leave.
+inline void keep_offsets_float(Graph& graph, const Extremes& extremes) {
+  constexpr double kHarmfulRatio = 4;
+  const auto span_of = [&](Value x) {
+    return extremes.get(x).with(0).high - extremes.get(x).with(0).low;
+  };
+  for (const Value input : graph.main.inputs) {
+    if (!is_float_input(input)) continue;
+    double coarsest = span_of(input);  // The widest span so far, in the units of `x`.
+    Value last;
+    for (Value x = input; x->uses == 1 && x->reader; x = x->reader->output()) {
+      const std::optional<affine::Step> step = affine::step_of(x->reader);
+      if (!step && !is_rearrangement(*x->reader)) break;
+      if (step && step->factor) coarsest *= range_of_constant(step->factor).magnitude();
+      const Value y = x->reader->output();
+      if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
+      coarsest = std::max(coarsest, span_of(y));
+    }
+    for (; last && last != input; last = last->producer->data()) mark_sensitive(*last->producer);
+  }
+}
+
+/// The integer SOFTMAX gives 256ths, which is too coarse for attention over many tokens, and the
+/// scores before it are hardly better off.
+inline bool is_attention(const Node& node) {
+  return node.is(Builtin::BatchMatMul) ? !node.lhs()->constant && !node.rhs()->constant
+                                       : node.is(Builtin::Softmax) && node.output()->reader;
+}
+
+/// A transformer's residual stream, between its normalizations, is the usual case.
+inline void grow_float_islands(Graph& graph) {
+  TensorMap<bool> is_read_as_float(graph);
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const bool has_float_reader = is_read_as_float[node.output()];
+    const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
+                          node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
+    if (has_float_reader && is_cheap) mark_sensitive(node);
+    if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
+      is_read_as_float.set(node.inputs, true);
+  });
+  for_each_node(graph.main, [&](Node& node) {
+    const Node* before =
+        affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
+    if (before && will_be_float(*before)) mark_sensitive(node);
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/masks.hpp
+// Masks before a softmax or a maximum. Their huge numbers must not take the range of the scores,
+// and one that hides nothing in the samples has shown no range at all.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A score that lies this far below the best of its lane gets no weight in a softmax.
+inline constexpr float kWeightless = 12;
+
+namespace masks {
+
+/// A layer or a rectifier that gives zeros alone is dead, and no mask.
+inline bool is_all_zeros(Value x, Range seen) {
+  const Node* node = x->producer;
+  const bool is_dead =
+      node && (weighted(*node) || is_activation(*node) || node->activation() != Activation::None);
+  return !is_dead && seen.is_known() && seen.magnitude() == 0;
+}
+
+/// Whether it is a choice of a constant that lies far outside of what was `seen` of the result.
+inline bool has_unseen_filler(const Node& node, Range seen) {
+  if (!node.is(Builtin::SelectV2) || !seen.is_known()) return false;
+  // The statistics of scores end where those get no weight, so these may have met it. MaskBounds
+  // makes room for it in their range.
+  const Node* reader = node.output()->reader;
+  if (reader && reader->is(Builtin::Softmax) && seen.high - seen.low >= kWeightless) return false;
+  return any_of(node.inputs, [&](Value x) {
+    return x.is_constant() && x.type() == Type::Float32 &&
+           std::fabs(uniform_number(x).value_or(0)) > 2 * seen.magnitude();
+  });
+}
+
+/// Whether an operand that leaves its range takes the result out of its own.
+inline bool hands_on(const Node& node) {
+  return is_arithmetic(node) || only_selects(node) || node.is(Builtin::SelectV2);
+}
+
+/// Keeps a mask that hides nothing in the samples float, from where it is made up to the first node
+/// that bounds it, such as a softmax.
+inline void keep_idle_masks_float(Graph& graph, const Extremes& extremes) {
+  TensorMap<bool> is_idle(graph);
+  for (const Value x : graph.main.inputs)
+    is_idle[x] = x.type() == Type::Float32 && is_all_zeros(x, extremes.get(x));
+  Vector<Node*> nodes(graph.arena);
+  const Node* softmax = nullptr;
+  for_each_node(graph.main, [&](Node& node) {
+    const Value y = node.output();
+    if (y.type() != Type::Float32 || weighted(node) || !node.bodies.empty()) return;
+    const bool reads = any_of(node.inputs, [&](Value x) { return is_idle.get(x); });
+    const bool makes = is_all_zeros(y, extremes.get(y)) || has_unseen_filler(node, extremes.get(y));
+    if (reads || makes) nodes.push_back(&node);
+    if (reads && node.is(Builtin::Softmax)) softmax = &node;
+    is_idle[y] = makes || (reads && hands_on(node));
+  });
+  if (softmax && graph.options().integer_only)
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the mask before the softmax ", Quoted{softmax->origin ? softmax->origin->name : ""},
+            " hides nothing in any sample, so its range is unknown; add samples in which it does, ",
+            "or drop --integer-only"});
+  if (!softmax && !may_keep_floats(graph)) return;
+  for (Node* node : nodes) {
+    if (!stays_float(*node))
+      keep_float_because(*node, "it applies a mask that hides nothing in the samples");
+  }
+}
+
+/// The widest range of scores that a softmax takes on integers. Beyond it a step is more than half
+/// a unit in 8 bits, or a sixteenth in 16.
+inline double widest_scores(const QuantizationPlan& plan) {
+  return plan.type() == Type::Int8 ? 128 : 2048;
+}
+
+/// The size beyond which an operand's scale is too coarse for a node that ignores what is masked.
+inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
+  if (node.is(Builtin::Softmax)) return 4 * widest_scores(plan);
+  constexpr double kHarmfulRatio = 64;
+  const Range maxima = node.is(Builtin::ReduceMax) ? plan.range_of(node.output()) : Range();
+  return maxima.is_known() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
+                                                     : HUGE_VAL;
+}
+
+/// The limit before a product whose result keeps to `limit`.
+inline double limit_before(const Node& product, double limit) {
+  const double factor = std::fabs(uniform_number(product.rhs()).value_or(0));
+  return product.is(Builtin::Mul) && factor > 0 ? limit / std::min(factor, 1.0) : HUGE_VAL;
+}
+
+/// Keeps the nodes float that make or read a mask whose depth could not be cut off. One
+/// scale would wipe out what is added to it, such as a bias for each position.
+inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
+  if (!may_keep_floats(graph)) return;
+  TensorMap<double> limits(graph, HUGE_VAL);
+  const auto exceeds = [&](Value x, double limit) {
+    if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
+    const Range range = plan.range_of(x);
+    return !range.is_known() || range.magnitude() > limit;
+  };
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const Value y = node.output();
+    if (y.type() != Type::Float32) return;
+    double limit = hands_on(node) ? limits[y] : HUGE_VAL;
+    const bool makes_mask = exceeds(y, limit);
+    // A huge factor would blow up any rounding of the zeros and ones before it.
+    if (node.has(Trait::kScales)) limit = makes_mask ? 0 : limit_before(node, limit);
+    limit = std::min(limit, limit_set_by(node, plan));
+    if (makes_mask || any_of(node.inputs, [&](Value x) { return exceeds(x, limit); }))
+      mark_sensitive(node);
+    for (const Value x : node.inputs) {
+      if (x) limits[x] = std::min(limits[x], limit);
+    }
+  });
+}
+
+/// Carries the least score that counts back to the masks, which may saturate there.
+class MaskBounds {
+ public:
+  MaskBounds(Graph& graph, QuantizationPlan& plan, const Extremes& extremes)
+      : plan_(plan), extremes_(extremes), floors_(graph, HUGE_VAL) {
+    floors_.set(graph.main.outputs, -HUGE_VAL);
+  }
+
+  /// The nodes come last to first.
+  void visit(Node& node) {
+    const Value y = node.output();
+    const double floor = floors_[y] < HUGE_VAL ? floors_[y] : -HUGE_VAL;
+    cut(y);
+    if (node.is(Builtin::Softmax) && node.data()->uses == 1) return begin_at(node);
+    for (const Block* body : node.bodies) floors_.set(body->outputs, -HUGE_VAL);
+    if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
+      return floors_.set({node.lhs()}, -HUGE_VAL);
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      Value& x = node.inputs[i];
+      const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
+      if (is_computed(x)) floors_[x] = std::min(floors_[x], needed);
+      if (node.is(Builtin::Add) && x.is_constant() && needed > -HUGE_VAL &&
+          range_of_constant(x).low < needed)
+        x = maximum(x, needed);
+    }
+  }
+
+  void cut(Value x) {
+    if (!is_computed(x)) return;
+    const double floor = floors_[x];
+    const Range whole = extremes_.get(x);
+    if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
+      plan_.set_range(x, {floor, whole.high});
+  }
+
+ private:
+  static bool is_computed(Value x) { return x && !x->constant; }
+
+  /// Whether a filler that the samples may never have chosen would saturate at a score that counts.
+  /// One that they chose has taken the result below all the scores.
+  bool may_hide_unseen(Value x, Range range) const {
+    const Node* choice = x.made_by(Builtin::SelectV2);
+    if (!choice || !is_computed(x) || choice->condition()->constant) return false;
+    const bool fills_first = choice->if_true().is_constant();
+    const Value filler = choice->inputs[fills_first ? 1 : 2];
+    const Value scores = choice->inputs[fills_first ? 2 : 1];
+    return is_computed(scores) && uniform_number(filler).value_or(range.low) < range.low &&
+           extremes_.get(x).low >= extremes_.get(scores).low;
+  }
+
+  void begin_at(Node& softmax) {
+    const Value x = softmax.inputs[0];
+    Range range = plan_.range_of(x);
+    if (range.is_known() && may_hide_unseen(x, range)) {
+      range.low -= kWeightless;
+      plan_.set_range(x, range);
+    }
+    // Lanes that are wholly masked make the range too wide.
+    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
+    if (is_computed(x)) floors_[x] = is_fine ? range.low : -HUGE_VAL;
+    if (is_fine || !may_keep_floats(softmax.graph())) return;
+    mark_sensitive(softmax);
+    Node* before = before_rearrangements(x)->producer;
+    for (; before && is_arithmetic(*before);
+         before = before_rearrangements(before->data())->producer)
+      mark_sensitive(*before);
+  }
+
+  /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
+  /// the least part of the mask that counts below the floor. False if the factor stays.
+  bool soften(Node& product, double floor) const {
+    const Value mask = product.lhs();
+    const std::optional<double> factor = uniform_number(product.rhs());
+    if (!factor || !is_computed(mask) || stays_float(product) || floor >= 0 ||
+        !(extremes_.get(product.output()).high <= 0))
+      return false;
+    // With all 16 bits, the kernel would overflow.
+    const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
+    const double enough = -floor * steps / extremes_.get(mask).magnitude();
+    if (!(std::fabs(*factor) > enough)) return false;
+    product.rhs() = scalar_like(mask, std::copysign(enough, *factor));
+    return true;
+  }
+
+  /// Below what an operand makes the result fall below `floor`.
+  double needed_of(const Node& node, int operand, double floor) const {
+    if (node.activation() != Activation::None || !carries_data(node, operand)) return -HUGE_VAL;
+    if (node.has(Trait::kMovesData)) return floor;
+    if (node.is(Builtin::Mul) && operand == 0) {
+      const double factor = uniform_number(node.rhs()).value_or(0);
+      return factor > 0 ? floor / factor : -HUGE_VAL;
+    }
+    if (!node.is(Builtin::Add)) return -HUGE_VAL;
+    const Value other = node.inputs[1 - operand];
+    const Range beside = is_computed(other)    ? extremes_.get(other)
+                         : other.is_constant() ? range_of_constant(other)
+                                               : Range();
+    return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
+  }
+
+  QuantizationPlan& plan_;
+  const Extremes& extremes_;
+  TensorMap<double> floors_;  ///< The least value that a reader tells from lower ones.
+};
+
+inline void bound_masks(Graph& graph, QuantizationPlan& plan, const Extremes& extremes) {
+  MaskBounds bounds(graph, plan, extremes);
+  for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
+  for (const Value x : graph.main.inputs) bounds.cut(x);
+  keep_deep_masks_float(graph, plan);
+}
+
+}  // namespace masks
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/evaluate/matmul.hpp
 // A fast matrix multiplication. It adds in one fixed order and never fuses a multiply with an add,
 // so every machine gets the same bits.
@@ -40130,659 +40775,6 @@ class Interpreter {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/samples.hpp
-// Sample inputs as the caller has them, cut into the inputs of single runs.
-
-#include <functional>
-#include <string>
-#include <vector>
-
-namespace onnx2lite {
-
-/// Values for one input, in ONNX's layout: one sample, or several joined along the first axis.
-struct SampleArray {
-  std::string name;  ///< May be empty if the arrays come in the order of the inputs.
-  ElementType type = ElementType::Float32;
-  std::vector<std::int64_t> shape;
-  Bytes bytes;  ///< They must live until the source is called again.
-};
-
-/// Gives the next samples, or no arrays at the end. It is told the model's inputs in ONNX's layout,
-/// and is called on the thread that converts.
-using SampleSource = std::function<std::vector<SampleArray>(View<TensorDescription> inputs)>;
-
-}  // namespace onnx2lite
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether positions along the open first axis of an input influence each other. That tells a
-/// length, such as time, from a batch.
-inline bool mixes_rows(Graph& graph, Value input) {
-  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
-  if (!rows) return false;
-  const auto depends = [&](Dim size) {
-    bool found = false;
-    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
-    return found;
-  };
-  bool mixes = false;
-  for_each_node(graph.main, [&](const Node& node) {
-    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
-    const Shape& shape = node.output().shape();
-    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
-    if (node.has_option(option::kStrideH)) axes = {1, 2};
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
-    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
-             std::count_if(shape.begin(), shape.end(), depends) > 1;
-  });
-  return mixes;
-}
-
-/// The inputs of one run, in the graph's types and layout.
-struct Sample {
-  std::vector<Shape> shapes;
-  std::vector<std::vector<uint8_t>> bytes;
-};
-
-class SampleReader {
- public:
-  /// Samples `must_vary` if anything is chosen by them.
-  SampleReader(Graph& graph, const SampleSource& source, bool must_vary)
-      : graph_(graph),
-        source_(source),
-        must_vary_(must_vary),
-        inputs_(graph.arena),
-        variations_(static_cast<std::size_t>(graph.main.inputs.size())) {}
-
-  /// Comes first, and may refuse.
-  void describe_inputs() {
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      const Value x = graph_.main.inputs[i];
-      Vector<int32_t> sizes(graph_.arena);
-      for (const Dim dim : declared(i))
-        sizes.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-      inputs_.push_back({graph_.input_ports[i].name,
-                         x.type(),
-                         {sizes.data(), static_cast<std::size_t>(sizes.size())}});
-      inputs_.back().is_sequence = mixes_rows(graph_, x);
-    }
-  }
-
-  /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
-  bool next(Arena& arena, Sample& sample) {
-    const std::size_t input_count = variations_.size();
-    if (position_ == count_) {
-      arrays_ = source_({inputs_.data(), input_count});
-      if (arrays_.empty()) {
-        if (!is_one_flat_sample()) check_values(arena);
-        return false;
-      }
-      position_ = 0;
-      count_ = -1;
-    }
-    sample.shapes.resize(input_count);
-    sample.bytes.resize(input_count);
-    for (int i = 0; i < graph_.main.inputs.size(); ++i)
-      read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
-    ++position_;
-    ++total_;
-    return true;
-  }
-
-  /// As a first try of the interface gives. The caller decides what to make of that.
-  bool is_one_flat_sample() const {
-    return must_vary_ && total_ == 1 && !variations_.empty() &&
-           all_of(variations_, [](const Variation& seen) { return seen.is_one_value(); });
-  }
-
- private:
-  bool is_state(int input) const {
-    return setting_for(graph_.options().states, graph_.input_ports[input].name) != nullptr;
-  }
-
-  void check_values(Arena& arena) const {
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      const Variation& seen = variations_.data()[i];
-      if (must_vary_ && !is_state(i)) require_variation(arena, i);
-      if (graph_.input_ports[i].is_normalized && seen.has_several_values())
-        require_raw_pixels(arena, graph_, i, seen.range());
-    }
-  }
-
-  /// One value gives no range, and the file would be right for that value alone. Beside inputs
-  /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
-  void require_variation(Arena& arena, int input) const {
-    const bool any_varies = any_of(variations_, [](const Variation& other) {
-      return other.has_several_values() && other.flat_channels() == 0;
-    });
-    const Variation& seen = variations_.data()[input];
-    const Quoted name{graph_.input_ports[input].name};
-    if (seen.is_one_value() && !any_varies)
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all ", seen.range().low, kUseRealSamples});
-    const bool is_one_colour = seen.flat_channels() == 3;
-    if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
-        (is_one_colour || !any_varies))
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all one value in each channel", kUseRealSamples});
-  }
-
-  Axes layout_of(int input) const {
-    const int rank = graph_.main.inputs[input].rank();
-    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
-                                                      : all_axes(rank);
-  }
-
-  Shape declared(int input) const {
-    return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input)));
-  }
-
-  const SampleArray* array_for(int input) const {
-    for (const SampleArray& array : arrays_) {
-      if (array.name == graph_.input_ports[input].name) return &array;
-    }
-    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1
-                                                   : input < static_cast<int>(arrays_.size()) &&
-                                                         arrays_.data()[input].name.empty();
-    return goes_by_order ? arrays_.data() + input : nullptr;
-  }
-
-  /// The shape of one sample. The array may also have an axis more than the input, or lack its
-  /// batch.
-  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
-                                           bool is_sequence = false) {
-    if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
-    if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
-    Shape shape = given.from(given.size() - wanted.size());
-    if (given.size() == wanted.size() && !wanted.empty() && !is_sequence)
-      shape[0] = wanted[0].is_known() ? wanted[0] : 1;
-    for (int axis = 0; axis < wanted.size(); ++axis) {
-      if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
-    }
-    return product(shape) != 0 ? std::optional(shape) : std::nullopt;
-  }
-
-  void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
-    const Quoted name{graph_.input_ports[input].name};
-    const auto fail = [&](Message cause) {
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " ", format(arena, cause)});
-    };
-    const Type type = graph_.main.inputs[input].type();
-    const SampleArray* array = array_for(input);
-    if (!array) {
-      shape = graph_.main.inputs[input].shape();
-      if (!is_state(input)) fail({"are missing; name each array after its input"});
-      for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
-      return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
-    }
-    Shape given;
-    for (const int64_t size : array->shape) given.push_back(size);
-    if (product(given) == 0) fail({"are empty"});
-    const std::optional<Shape> single =
-        sample_shape(given, declared(input), inputs_[input].is_sequence);
-    const bool looks_channels_last =
-        !single && given.size() > 2 &&
-        sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
-                                             given.size() - declared(input).size() + 1)),
-                     declared(input));
-    if (!single)
-      fail({"are ", given, ", but the input is ", declared(input),
-            looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
-    const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
-                            setting_for(graph_.options().normalizations, name.name);
-    if (is_float(array->type) != is_float(type) && !are_pixels)
-      fail({"are ", array->type, ", but the input is ", type});
-    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
-        array->bytes.size())
-      fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
-    const int64_t size = product(*single).number();
-    const int64_t total = product(given).number();
-    const int64_t count = (total + size - 1) / size;
-    if (count_ >= 0 && count != count_)
-      fail({"are ", count, ", but those of the other inputs ", count_});
-    count_ = count;
-
-    // The array's first rows fill up a last batch that is short.
-    const Array all(array->type, total, array->bytes.data());
-    const Array batch = Array::allocate(arena, array->type, size);
-    for (int64_t done = 0, first = position_ * size; done < size; first = 0) {
-      const int64_t length = std::min(size - done, total - first);
-      batch.copy_from(done, all, first, length);
-      done += length;
-    }
-    ConstantView view(arena, *constant_of(arena, batch), *single);
-    view.transpose(layout_of(input));
-    shape = pick(*single, layout_of(input));
-    bytes.resize(static_cast<std::size_t>(size * size_of(type)));
-    const Array values(type, size, bytes.data());
-    read(*view.finish(), 0, values);
-    for (int64_t i = 0; is_float(type) && i < size; ++i) {
-      if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
-    }
-    restore_pixels(graph_, input, values, shape);
-    variations_.data()[input].add(values, shape);
-  }
-
-  Graph& graph_;
-  const SampleSource& source_;
-  bool must_vary_;
-  Vector<TensorDescription> inputs_;
-  std::vector<Variation> variations_;
-  std::vector<SampleArray> arrays_;
-  int64_t position_ = 0;
-  int64_t count_ = 0;
-  int64_t total_ = 0;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/kept_samples.hpp
-// The samples that stay in memory, to choose by and to measure on.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Keeps a bounded number. They are spread evenly over samples that come sorted, or in turns.
-class KeptSamples {
- public:
-  struct Entry {
-    Sample sample;
-    uint32_t rank = 0;  ///< Those of the highest are dropped first.
-    /// Of the float model, as far as it runs.
-    std::vector<std::optional<std::vector<float>>> outputs = {};
-  };
-  using List = std::vector<Entry*>;
-
-  /// Of a sequence, it keeps the start.
-  explicit KeptSamples(bool is_sequence) : is_sequence_(is_sequence) {}
-
-  void add(const Sample& sample) {
-    constexpr uint32_t kGoldenRatio = 0x9E3779B9;
-    const auto number = static_cast<uint32_t>(seen_++);
-    entries_.push_back({sample, is_sequence_ ? number : number * kGoldenRatio});
-    bytes_ += size_of(sample);
-    while (is_overfull()) {
-      const auto last =
-          std::max_element(entries_.begin(), entries_.end(),
-                           [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
-      bytes_ -= size_of(last->sample);
-      entries_.erase(last);
-    }
-  }
-
-  uint64_t seen() const { return seen_; }
-
-  List all() { return part(0, entries_.size()); }
-
-  /// Those that the rounding of weights is fitted to, and those that it has not seen.
-  List fitted() { return is_split() ? part(entries_.size() / 2, entries_.size()) : all(); }
-  List held_out() { return is_split() ? part(0, entries_.size() / 2) : all(); }
-
-  /// One in `share` of them, for a quick comparison. They are among those held out.
-  List few(std::size_t share) {
-    return part(0, std::max(entries_.size() / share, std::min<std::size_t>(entries_.size(), 4)));
-  }
-
- private:
-  static uint64_t size_of(const Sample& sample) {
-    uint64_t bytes = 0;
-    for (const std::vector<uint8_t>& input : sample.bytes) bytes += input.size();
-    return bytes;
-  }
-
-  /// Small samples tell little each, and are quick to run.
-  bool is_overfull() const {
-    const std::size_t count = entries_.size();
-    return count > 512 || (count > 64 && bytes_ > (1 << 20)) || (count > 8 && bytes_ > (256 << 20));
-  }
-
-  bool is_split() const { return !is_sequence_ && entries_.size() >= 16; }
-
-  List part(std::size_t first, std::size_t last) {
-    List list;
-    for (Entry& entry : entries_) list.push_back(&entry);
-    std::sort(list.begin(), list.end(),
-              [](const Entry* a, const Entry* b) { return a->rank < b->rank; });
-    return {list.data() + first, list.data() + last};
-  }
-
-  bool is_sequence_;
-  std::vector<Entry> entries_;
-  uint64_t seen_ = 0;
-  uint64_t bytes_ = 0;
-};
-
-/// Hands a list to a Runner.
-inline auto each_of(const KeptSamples::List& list) {
-  return [&list, next = std::size_t{0}](Sample& sample) mutable {
-    if (next == list.size()) return false;
-    sample = list[next++]->sample;
-    return true;
-  };
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/float_islands.hpp
-// Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The range of each tensor over all samples, before any clipping.
-using Extremes = TensorMap<Range>;
-
-/// Whether float operators are allowed, and stay on the target's accelerator.
-inline bool may_keep_floats(const Graph& graph) {
-  const Accelerator* device = Backends::accelerator_of(graph.backend());
-  return !graph.options().integer_only && (!device || device->has_layers_for(type_set::kFloat));
-}
-
-inline void mark_sensitive(Node& node) {
-  if (!is_kept_float(node)) node.precision = Precision::Sensitive;
-}
-
-inline bool will_be_float(const Node& node) {
-  return data_of(node).type() == Type::Float32 && node.bodies.empty() &&
-         (stays_float(node) || !KernelLimits(node).takes_quantized(Type::Int8));
-}
-
-/// Whether `x` is an input that arrives as floats, which the file may work on before it rounds.
-inline bool is_float_input(Value x) {
-  const Graph& graph = x.graph();
-  const int index = index_of(graph.main.inputs, x);
-  if (index < 0 || !may_keep_floats(graph)) return false;
-  const std::string_view name = graph.input_ports[index].name;
-  const Type* type = setting_for(graph.options().input_types, name);
-  return (!type || *type == Type::Float32) && !setting_for(graph.options().input_scales, name) &&
-         !setting_for(graph.options().states, name);
-}
-
-inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)> visit) {
-  for (int i = block.nodes.size(); i-- > 0;) {
-    visit(*block.nodes[i]);
-    for (const Block* body : block.nodes[i]->bodies) for_each_node_backwards(*body, visit);
-  }
-}
-
-/// Offsets and factors on an input come before its rounding, if its own scale would be too coarse
-/// for what they leave.
-inline void keep_offsets_float(Graph& graph, const Extremes& extremes) {
-  constexpr double kHarmfulRatio = 4;
-  const auto span_of = [&](Value x) {
-    return extremes.get(x).with(0).high - extremes.get(x).with(0).low;
-  };
-  for (const Value input : graph.main.inputs) {
-    if (!is_float_input(input)) continue;
-    double coarsest = span_of(input);  // The widest span so far, in the units of `x`.
-    Value last;
-    for (Value x = input; x->uses == 1 && x->reader; x = x->reader->output()) {
-      const std::optional<affine::Step> step = affine::step_of(x->reader);
-      if (!step && !is_rearrangement(*x->reader)) break;
-      if (step && step->factor) coarsest *= range_of_constant(step->factor).magnitude();
-      const Value y = x->reader->output();
-      if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
-      coarsest = std::max(coarsest, span_of(y));
-    }
-    for (; last && last != input; last = last->producer->data()) mark_sensitive(*last->producer);
-  }
-}
-
-/// The integer SOFTMAX gives 256ths, which is too coarse for attention over many tokens, and the
-/// scores before it are hardly better off.
-inline bool is_attention(const Node& node) {
-  return node.is(Builtin::BatchMatMul) ? !node.lhs()->constant && !node.rhs()->constant
-                                       : node.is(Builtin::Softmax) && node.output()->reader;
-}
-
-/// A transformer's residual stream, between its normalizations, is the usual case.
-inline void grow_float_islands(Graph& graph) {
-  TensorMap<bool> is_read_as_float(graph);
-  for_each_node_backwards(graph.main, [&](Node& node) {
-    const bool has_float_reader = is_read_as_float[node.output()];
-    const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
-                          node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
-    if (has_float_reader && is_cheap) mark_sensitive(node);
-    if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
-      is_read_as_float.set(node.inputs, true);
-  });
-  for_each_node(graph.main, [&](Node& node) {
-    const Node* before =
-        affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
-    if (before && will_be_float(*before)) mark_sensitive(node);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/masks.hpp
-// Masks before a softmax or a maximum. Their huge numbers must not take the range of the scores,
-// and one that hides nothing in the samples has shown no range at all.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// A score that lies this far below the best of its lane gets no weight in a softmax.
-inline constexpr float kWeightless = 12;
-
-namespace masks {
-
-/// A layer or a rectifier that gives zeros alone is dead, and no mask.
-inline bool is_all_zeros(Value x, Range seen) {
-  const Node* node = x->producer;
-  const bool is_dead =
-      node && (weighted(*node) || is_activation(*node) || node->activation() != Activation::None);
-  return !is_dead && seen.is_known() && seen.magnitude() == 0;
-}
-
-/// Whether it is a choice of a constant that lies far outside of what was `seen` of the result.
-inline bool has_unseen_filler(const Node& node, Range seen) {
-  if (!node.is(Builtin::SelectV2) || !seen.is_known()) return false;
-  // The statistics of scores end where those get no weight, so these may have met it. MaskBounds
-  // makes room for it in their range.
-  const Node* reader = node.output()->reader;
-  if (reader && reader->is(Builtin::Softmax) && seen.high - seen.low >= kWeightless) return false;
-  return any_of(node.inputs, [&](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 &&
-           std::fabs(uniform_number(x).value_or(0)) > 2 * seen.magnitude();
-  });
-}
-
-/// Whether an operand that leaves its range takes the result out of its own.
-inline bool hands_on(const Node& node) {
-  return is_arithmetic(node) || only_selects(node) || node.is(Builtin::SelectV2);
-}
-
-/// Keeps a mask that hides nothing in the samples float, from where it is made up to the first node
-/// that bounds it, such as a softmax.
-inline void keep_idle_masks_float(Graph& graph, const Extremes& extremes) {
-  TensorMap<bool> is_idle(graph);
-  for (const Value x : graph.main.inputs)
-    is_idle[x] = x.type() == Type::Float32 && is_all_zeros(x, extremes.get(x));
-  Vector<Node*> nodes(graph.arena);
-  const Node* softmax = nullptr;
-  for_each_node(graph.main, [&](Node& node) {
-    const Value y = node.output();
-    if (y.type() != Type::Float32 || weighted(node) || !node.bodies.empty()) return;
-    const bool reads = any_of(node.inputs, [&](Value x) { return is_idle.get(x); });
-    const bool makes = is_all_zeros(y, extremes.get(y)) || has_unseen_filler(node, extremes.get(y));
-    if (reads || makes) nodes.push_back(&node);
-    if (reads && node.is(Builtin::Softmax)) softmax = &node;
-    is_idle[y] = makes || (reads && hands_on(node));
-  });
-  if (softmax && graph.options().integer_only)
-    refuse(graph.arena, ErrorCode::InvalidOption,
-           {"the mask before the softmax ", Quoted{softmax->origin ? softmax->origin->name : ""},
-            " hides nothing in any sample, so its range is unknown; add samples in which it does, ",
-            "or drop --integer-only"});
-  if (!softmax && !may_keep_floats(graph)) return;
-  for (Node* node : nodes) {
-    if (!stays_float(*node))
-      keep_float_because(*node, "it applies a mask that hides nothing in the samples");
-  }
-}
-
-/// The widest range of scores that a softmax takes on integers. Beyond it a step is more than half
-/// a unit in 8 bits, or a sixteenth in 16.
-inline double widest_scores(const QuantizationPlan& plan) {
-  return plan.type() == Type::Int8 ? 128 : 2048;
-}
-
-/// The size beyond which an operand's scale is too coarse for a node that ignores what is masked.
-inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
-  if (node.is(Builtin::Softmax)) return 4 * widest_scores(plan);
-  constexpr double kHarmfulRatio = 64;
-  const Range maxima = node.is(Builtin::ReduceMax) ? plan.range_of(node.output()) : Range();
-  return maxima.is_known() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
-                                                     : HUGE_VAL;
-}
-
-/// The limit before a product whose result keeps to `limit`.
-inline double limit_before(const Node& product, double limit) {
-  const double factor = std::fabs(uniform_number(product.rhs()).value_or(0));
-  return product.is(Builtin::Mul) && factor > 0 ? limit / std::min(factor, 1.0) : HUGE_VAL;
-}
-
-/// Keeps the nodes float that make or read a mask whose depth could not be cut off. One
-/// scale would wipe out what is added to it, such as a bias for each position.
-inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
-  if (!may_keep_floats(graph)) return;
-  TensorMap<double> limits(graph, HUGE_VAL);
-  const auto exceeds = [&](Value x, double limit) {
-    if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
-    const Range range = plan.range_of(x);
-    return !range.is_known() || range.magnitude() > limit;
-  };
-  for_each_node_backwards(graph.main, [&](Node& node) {
-    const Value y = node.output();
-    if (y.type() != Type::Float32) return;
-    double limit = hands_on(node) ? limits[y] : HUGE_VAL;
-    const bool makes_mask = exceeds(y, limit);
-    // A huge factor would blow up any rounding of the zeros and ones before it.
-    if (node.has(Trait::kScales)) limit = makes_mask ? 0 : limit_before(node, limit);
-    limit = std::min(limit, limit_set_by(node, plan));
-    if (makes_mask || any_of(node.inputs, [&](Value x) { return exceeds(x, limit); }))
-      mark_sensitive(node);
-    for (const Value x : node.inputs) {
-      if (x) limits[x] = std::min(limits[x], limit);
-    }
-  });
-}
-
-/// Carries the least score that counts back to the masks, which may saturate there.
-class MaskBounds {
- public:
-  MaskBounds(Graph& graph, QuantizationPlan& plan, const Extremes& extremes)
-      : plan_(plan), extremes_(extremes), floors_(graph, HUGE_VAL) {
-    floors_.set(graph.main.outputs, -HUGE_VAL);
-  }
-
-  /// The nodes come last to first.
-  void visit(Node& node) {
-    const Value y = node.output();
-    const double floor = floors_[y] < HUGE_VAL ? floors_[y] : -HUGE_VAL;
-    cut(y);
-    if (node.is(Builtin::Softmax) && node.data()->uses == 1) return begin_at(node);
-    for (const Block* body : node.bodies) floors_.set(body->outputs, -HUGE_VAL);
-    if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
-      return floors_.set({node.lhs()}, -HUGE_VAL);
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      Value& x = node.inputs[i];
-      const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
-      if (is_computed(x)) floors_[x] = std::min(floors_[x], needed);
-      if (node.is(Builtin::Add) && x.is_constant() && needed > -HUGE_VAL &&
-          range_of_constant(x).low < needed)
-        x = maximum(x, needed);
-    }
-  }
-
-  void cut(Value x) {
-    if (!is_computed(x)) return;
-    const double floor = floors_[x];
-    const Range whole = extremes_.get(x);
-    if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
-      plan_.set_range(x, {floor, whole.high});
-  }
-
- private:
-  static bool is_computed(Value x) { return x && !x->constant; }
-
-  /// Whether a filler that the samples may never have chosen would saturate at a score that counts.
-  /// One that they chose has taken the result below all the scores.
-  bool may_hide_unseen(Value x, Range range) const {
-    const Node* choice = x.made_by(Builtin::SelectV2);
-    if (!choice || !is_computed(x) || choice->condition()->constant) return false;
-    const bool fills_first = choice->if_true().is_constant();
-    const Value filler = choice->inputs[fills_first ? 1 : 2];
-    const Value scores = choice->inputs[fills_first ? 2 : 1];
-    return is_computed(scores) && uniform_number(filler).value_or(range.low) < range.low &&
-           extremes_.get(x).low >= extremes_.get(scores).low;
-  }
-
-  void begin_at(Node& softmax) {
-    const Value x = softmax.inputs[0];
-    Range range = plan_.range_of(x);
-    if (range.is_known() && may_hide_unseen(x, range)) {
-      range.low -= kWeightless;
-      plan_.set_range(x, range);
-    }
-    // Lanes that are wholly masked make the range too wide.
-    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
-    if (is_computed(x)) floors_[x] = is_fine ? range.low : -HUGE_VAL;
-    if (is_fine || !may_keep_floats(softmax.graph())) return;
-    mark_sensitive(softmax);
-    Node* before = before_rearrangements(x)->producer;
-    for (; before && is_arithmetic(*before);
-         before = before_rearrangements(before->data())->producer)
-      mark_sensitive(*before);
-  }
-
-  /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
-  /// the least part of the mask that counts below the floor. False if the factor stays.
-  bool soften(Node& product, double floor) const {
-    const Value mask = product.lhs();
-    const std::optional<double> factor = uniform_number(product.rhs());
-    if (!factor || !is_computed(mask) || stays_float(product) || floor >= 0 ||
-        !(extremes_.get(product.output()).high <= 0))
-      return false;
-    // With all 16 bits, the kernel would overflow.
-    const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
-    const double enough = -floor * steps / extremes_.get(mask).magnitude();
-    if (!(std::fabs(*factor) > enough)) return false;
-    product.rhs() = scalar_like(mask, std::copysign(enough, *factor));
-    return true;
-  }
-
-  /// Below what an operand makes the result fall below `floor`.
-  double needed_of(const Node& node, int operand, double floor) const {
-    if (node.activation() != Activation::None || !carries_data(node, operand)) return -HUGE_VAL;
-    if (node.has(Trait::kMovesData)) return floor;
-    if (node.is(Builtin::Mul) && operand == 0) {
-      const double factor = uniform_number(node.rhs()).value_or(0);
-      return factor > 0 ? floor / factor : -HUGE_VAL;
-    }
-    if (!node.is(Builtin::Add)) return -HUGE_VAL;
-    const Value other = node.inputs[1 - operand];
-    const Range beside = is_computed(other)    ? extremes_.get(other)
-                         : other.is_constant() ? range_of_constant(other)
-                                               : Range();
-    return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
-  }
-
-  QuantizationPlan& plan_;
-  const Extremes& extremes_;
-  TensorMap<double> floors_;  ///< The least value that a reader tells from lower ones.
-};
-
-inline void bound_masks(Graph& graph, QuantizationPlan& plan, const Extremes& extremes) {
-  MaskBounds bounds(graph, plan, extremes);
-  for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
-  for (const Value x : graph.main.inputs) bounds.cut(x);
-  keep_deep_masks_float(graph, plan);
-}
-
-}  // namespace masks
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/calibration/runner.hpp
 // Runs samples through a graph, side by side.
 
@@ -41253,9 +41245,8 @@ class RangeWatcher final : public Watcher {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/regions.hpp
-// Finds the tensors whose channels can be rescaled together without changing the model: those
-// between nodes that can take a factor into their constants, along nodes that a positive factor
-// passes.
+// A region is a set of tensors whose channels can be rescaled together without changing the model:
+// the nodes within it commute with a positive factor, and those around it take one into constants.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -41715,9 +41706,8 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/adaptive_rounding.hpp
-// Rounds a layer's weights so that their errors cancel on its inputs. Each weight's error goes to
-// those that are not yet rounded, as the products of their inputs say: Babai's nearest plane, or
-// GPTQ.
+// Rounds a layer's weights so that their errors cancel on its inputs, as GPTQ (Babai's nearest
+// plane) does: each error goes to the weights not yet rounded, by the Gram matrix of the inputs.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -41819,8 +41809,7 @@ inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatric
 
 namespace adaptive_rounding {
 
-/// Replaces the lower triangle of H by that of L, where H = L * transpose(L). False if there is
-/// none.
+/// Replaces the lower triangle of H by its Cholesky factor. False if it has none.
 ONNX2LITE_UNFUSED_FUNCTION inline bool factorize(double* h, int64_t n) {
   ONNX2LITE_UNFUSED_BLOCK
   for (int64_t i = 0; i < n; ++i) {
@@ -42472,8 +42461,7 @@ class Preparation {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/trials.hpp
-// Converts the model once more with some recipe, and measures what comes out against the float
-// model.
+// Converts the model once more with some recipe, and measures the result against the float model.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -42630,8 +42618,7 @@ class Trials final : private Calibrator {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/precision_search.hpp
-// Finds the layers that are most sensitive to rounding, and the cheapest to keep in higher
-// precision.
+// Finds the layers that are most sensitive to rounding, and raises the precision of the cheapest.
 
 #include <set>
 
@@ -42994,8 +42981,7 @@ class Study {
     return best;
   }
 
-  /// Chooses the equalizations, and gathers what they and the rounding need. False if there is
-  /// none.
+  /// Gathers what equalization and adaptive rounding need. False if no region is worth equalizing.
   bool tune() {
     std::optional<TensorMap<EqualizedForm>> forms;
     if (!failure_.attempt(graph_.arena, [&] { forms = choose_equalizations(); })) return false;
@@ -43543,9 +43529,8 @@ inline Json describe(const Label& label) {
 
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
 inline Json describe_step(const Node& node) {
-  Json step =
-      describe(node, stays_float(node) && node.output().type() == Type::Float32 ? why_float(node)
-                                                                                : node.reason);
+  const bool is_kept = stays_float(node) && node.output().type() == Type::Float32;
+  Json step = describe(node, is_kept ? why_float(node) : node.reason);
   step["multiply_accumulates"] = multiply_accumulates(node);
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
@@ -43569,14 +43554,14 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
   Json floats = Json::array();
   Json transposes = Json::array();
   Json steps = Json::array();
-  int64_t products = 0;
+  int64_t work = 0;
   for (const OperatorCount& kind : model.operators) counts[std::string(kind.name)] = kind.count;
   for_each_node(graph.main, [&](const Node& node) {
     if (node.output().type() == Type::Float32) floats.push_back(describe(node, why_float(node)));
     if (node.is(Builtin::Transpose))
       transposes.push_back(
           describe(node, *node.reason == '\0' ? "the model asks for it" : node.reason));
-    products = saturating_add(products, multiply_accumulates(node));
+    work = saturating_add(work, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
   Json outputs = describe_all(model.outputs);
@@ -43590,7 +43575,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
           {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
                                              {"on_64_bits", model.arena->on_64_bits}}
                                       : Json()},
-          {"multiply_accumulates", products},
+          {"multiply_accumulates", work},
           {"operators", counts},
           {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
           {"float_operators", floats},
@@ -43599,32 +43584,30 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
 }
 
 inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
-  const int total = graph.conversion.origins.size();
-  const auto refused =
-      std::count_if(graph.conversion.origins.begin(), graph.conversion.origins.end(),
-                    [](const Origin* origin) { return !origin->refusal.empty(); });
-  double coverage = graph.conversion.errors.empty() ? 1 : 0;
+  const Conversion& conversion = graph.conversion;
+  const int total = conversion.origins.size();
+  const auto refused = std::count_if(conversion.origins.begin(), conversion.origins.end(),
+                                     [](const Origin* origin) { return !origin->refusal.empty(); });
+  double coverage = conversion.errors.empty() ? 1 : 0;
   if (total > 0) coverage = static_cast<double>(total - refused) / total;
   Json passes = Json::array();
-  for (const PassRecord& pass : graph.conversion.passes)
+  for (const PassRecord& pass : conversion.passes)
     passes.push_back({{"name", pass.name},
                       {"matched_patterns", pass.matched},
                       {"rewritten_patterns", pass.rewritten}});
-  return {
-      {"schema_version", 1},
-      {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
-      {"conversion_error",
-       graph.conversion.errors.empty() ? Json() : describe(graph.conversion.errors[0])},
-      {"errors", describe_all(graph.conversion.errors)},
-      {"warnings", describe_all(graph.conversion.warnings)},
-      {"graph_summary",
-       {{"total_nodes", total},
-        {"supported_nodes", total - refused},
-        {"unsupported_nodes", refused},
-        {"coverage_ratio", coverage}}},
-      {"nodes", nodes_of(graph)},
-      {"passes", passes},
-      {"result", graph.conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
+  return {{"schema_version", 1},
+          {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
+          {"conversion_error", conversion.errors.empty() ? Json() : describe(conversion.errors[0])},
+          {"errors", describe_all(conversion.errors)},
+          {"warnings", describe_all(conversion.warnings)},
+          {"graph_summary",
+           {{"total_nodes", total},
+            {"supported_nodes", total - refused},
+            {"unsupported_nodes", refused},
+            {"coverage_ratio", coverage}}},
+          {"nodes", nodes_of(graph)},
+          {"passes", passes},
+          {"result", conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
 }
 
 }  // namespace json_report
@@ -43727,11 +43710,11 @@ class ChatFiles {
     if (name != "tokenizer.json") text = as_strict_json(*text);
     Json json = Json::parse(*text, nullptr, false);
     if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object" + place_of_fault(*text));
+    fail(name + " is no JSON object" + line_of_fault(*text));
     return {};
   }
 
-  static std::string place_of_fault(const std::string& text) {
+  static std::string line_of_fault(const std::string& text) {
     std::istringstream stream(text);
     if (Json::accept(stream)) return "";
     const std::string read = text.substr(0, static_cast<std::size_t>(stream.tellg()));
@@ -43993,6 +43976,8 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/language/jinja/lexer.hpp
 // The tokens of a Jinja template, as Transformers reads it: with trim_blocks and lstrip_blocks.
 
+#include <flatbuffers/util.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <string>
@@ -44031,16 +44016,16 @@ constexpr bool is_in_name(char c) {
 
 /// How many bytes of white space, by Python's measure, `text` begins with.
 inline std::size_t leading_space(std::string_view text) {
-  constexpr std::string_view kNarrow = " \t\n\v\f\r\x1C\x1D\x1E\x1F";
-  constexpr std::string_view kWide[] = {"\xC2\x85",     "\xC2\xA0",     "\xE1\x9A\x80",
-                                        "\xE2\x80\xA8", "\xE2\x80\xA9", "\xE2\x80\xAF",
-                                        "\xE2\x81\x9F", "\xE3\x80\x80"};
+  constexpr std::string_view kAscii = " \t\n\v\f\r\x1C\x1D\x1E\x1F";
+  constexpr std::string_view kMultibyte[] = {"\xC2\x85",     "\xC2\xA0",     "\xE1\x9A\x80",
+                                             "\xE2\x80\xA8", "\xE2\x80\xA9", "\xE2\x80\xAF",
+                                             "\xE2\x81\x9F", "\xE3\x80\x80"};
   std::size_t length = 0;
   for (std::size_t step = 1; step > 0 && length < text.size(); length += step) {
     const std::string_view rest = text.substr(length, 3);
-    step = kNarrow.find(rest[0]) != std::string_view::npos ? 1 : 0;
+    step = kAscii.find(rest[0]) != std::string_view::npos ? 1 : 0;
     if (rest >= "\xE2\x80\x80" && rest <= "\xE2\x80\x8A" && rest.size() == 3) step = 3;
-    for (const std::string_view space : kWide)
+    for (const std::string_view space : kMultibyte)
       step = begins_with(rest, space) ? space.size() : step;
   }
   return length;
@@ -44051,14 +44036,6 @@ inline std::string_view without_trailing_space(std::string_view text) {
   for (std::size_t at = leading_space(text); at < text.size(); at += leading_space(text.substr(at)))
     end = ++at;
   return text.substr(0, end);
-}
-
-inline void append_utf8(std::string& text, std::uint32_t code) {
-  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::uint32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(kLeads[continuations] | code >> 6 * continuations);
-  for (int k = continuations - 1; k >= 0; --k)
-    text += static_cast<char>(0x80 | (code >> 6 * k & 0x3F));
 }
 
 class Lexer {
@@ -44262,7 +44239,7 @@ class Lexer {
     }
     const bool is_surrogate = code >= 0xD800 && code < 0xE000;
     if (count < least || is_surrogate || code > 0x10FFFF) return false;
-    append_utf8(value, code);
+    flatbuffers::ToUTF8(code, &value);
     return true;
   }
 
@@ -44515,8 +44492,7 @@ inline std::optional<Expression> translated_call(Role role, const std::string& n
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/language/jinja/expressions.hpp
-// Reads Jinja's expressions, and writes them for MiniJinja. The levels are those of jinja2's
-// parser.
+// Reads Jinja's expressions, with the precedence of jinja2's parser, and writes them for MiniJinja.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace jinja {
@@ -45356,12 +45332,12 @@ class ChatReader {
 
   /// A vocabulary maps texts to ids, or lists texts with their scores.
   void learn_tokens(const Json& vocabulary, const Json& added) {
-    std::int32_t place = 0;
-    for (auto entry = vocabulary.begin(); entry != vocabulary.end(); ++entry, ++place) {
+    std::int32_t position = 0;
+    for (auto entry = vocabulary.begin(); entry != vocabulary.end(); ++entry, ++position) {
       if (vocabulary.is_object()) {
         texts_[number_in(*entry).value_or(-1)] = entry.key();
       } else if (entry->is_array() && !entry->empty() && entry->front().is_string()) {
-        texts_[place] = entry->front().get<std::string>();
+        texts_[position] = entry->front().get<std::string>();
       }
     }
     for (const Json& token : added) {

@@ -1,6 +1,5 @@
-// Rounds a layer's weights so that their errors cancel on its inputs. Each weight's error goes to
-// those that are not yet rounded, as the products of their inputs say: Babai's nearest plane, or
-// GPTQ.
+// Rounds a layer's weights so that their errors cancel on its inputs, as GPTQ (Babai's nearest
+// plane) does: each error goes to the weights not yet rounded, by the Gram matrix of the inputs.
 #pragma once
 
 #include "onnx2lite/calibration/equalization.hpp"
@@ -105,8 +104,7 @@ inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatric
 
 namespace adaptive_rounding {
 
-/// Replaces the lower triangle of H by that of L, where H = L * transpose(L). False if there is
-/// none.
+/// Replaces the lower triangle of H by its Cholesky factor. False if it has none.
 ONNX2LITE_UNFUSED_FUNCTION inline bool factorize(double* h, int64_t n) {
   ONNX2LITE_UNFUSED_BLOCK
   for (int64_t i = 0; i < n; ++i) {

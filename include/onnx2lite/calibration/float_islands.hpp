@@ -6,7 +6,6 @@
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/fuse/affine.hpp"
-#include "onnx2lite/passes/quantize/plan.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/calibration/float_islands.hpp"
+#include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,5 +1,4 @@
-// Finds the layers that are most sensitive to rounding, and the cheapest to keep in higher
-// precision.
+// Finds the layers that are most sensitive to rounding, and raises the precision of the cheapest.
 #pragma once
 
 #include <set>

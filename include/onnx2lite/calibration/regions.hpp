@@ -1,6 +1,5 @@
-// Finds the tensors whose channels can be rescaled together without changing the model: those
-// between nodes that can take a factor into their constants, along nodes that a positive factor
-// passes.
+// A region is a set of tensors whose channels can be rescaled together without changing the model:
+// the nodes within it commute with a positive factor, and those around it take one into constants.
 #pragma once
 
 #include "onnx2lite/calibration/float_islands.hpp"

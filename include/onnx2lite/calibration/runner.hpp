@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "onnx2lite/calibration/samples.hpp"
+#include "onnx2lite/evaluate/interpreter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

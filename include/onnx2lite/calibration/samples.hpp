@@ -7,9 +7,10 @@
 
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/calibration/sample_checks.hpp"
-#include "onnx2lite/evaluate/interpreter.hpp"
+#include "onnx2lite/ir/constant_view.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/ports.hpp"
 
 namespace onnx2lite {
@@ -162,8 +163,7 @@ class SampleReader {
     return goes_by_order ? arrays_.data() + input : nullptr;
   }
 
-  /// The shape of one sample. The array may also have an axis more than the input, or lack its
-  /// batch.
+  /// The shape of one sample. The array may have one more axis than the input, or lack its batch.
   static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
                                            bool is_sequence = false) {
     if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());

@@ -181,8 +181,7 @@ class Study {
     return best;
   }
 
-  /// Chooses the equalizations, and gathers what they and the rounding need. False if there is
-  /// none.
+  /// Gathers what equalization and adaptive rounding need. False if no region is worth equalizing.
   bool tune() {
     std::optional<TensorMap<EqualizedForm>> forms;
     if (!failure_.attempt(graph_.arena, [&] { forms = choose_equalizations(); })) return false;

@@ -1,5 +1,4 @@
-// Converts the model once more with some recipe, and measures what comes out against the float
-// model.
+// Converts the model once more with some recipe, and measures the result against the float model.
 #pragma once
 
 #include "onnx2lite/calibration/kept_samples.hpp"

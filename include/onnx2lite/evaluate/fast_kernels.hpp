@@ -6,13 +6,9 @@
 #include <numeric>
 
 #include "onnx2lite/evaluate/matmul.hpp"
-#include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
-#include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
-#include "onnx2lite/primitives/pooling.hpp"
-#include "onnx2lite/primitives/resize.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
+#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -68,11 +68,11 @@ class ChatFiles {
     if (name != "tokenizer.json") text = as_strict_json(*text);
     Json json = Json::parse(*text, nullptr, false);
     if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object" + place_of_fault(*text));
+    fail(name + " is no JSON object" + line_of_fault(*text));
     return {};
   }
 
-  static std::string place_of_fault(const std::string& text) {
+  static std::string line_of_fault(const std::string& text) {
     std::istringstream stream(text);
     if (Json::accept(stream)) return "";
     const std::string read = text.substr(0, static_cast<std::size_t>(stream.tellg()));

@@ -1,5 +1,4 @@
-// Reads Jinja's expressions, and writes them for MiniJinja. The levels are those of jinja2's
-// parser.
+// Reads Jinja's expressions, with the precedence of jinja2's parser, and writes them for MiniJinja.
 #pragma once
 
 #include "onnx2lite/language/jinja/calls.hpp"

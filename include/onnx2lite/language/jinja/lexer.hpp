@@ -1,6 +1,8 @@
 // The tokens of a Jinja template, as Transformers reads it: with trim_blocks and lstrip_blocks.
 #pragma once
 
+#include <flatbuffers/util.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <string>
@@ -41,16 +43,16 @@ constexpr bool is_in_name(char c) {
 
 /// How many bytes of white space, by Python's measure, `text` begins with.
 inline std::size_t leading_space(std::string_view text) {
-  constexpr std::string_view kNarrow = " \t\n\v\f\r\x1C\x1D\x1E\x1F";
-  constexpr std::string_view kWide[] = {"\xC2\x85",     "\xC2\xA0",     "\xE1\x9A\x80",
-                                        "\xE2\x80\xA8", "\xE2\x80\xA9", "\xE2\x80\xAF",
-                                        "\xE2\x81\x9F", "\xE3\x80\x80"};
+  constexpr std::string_view kAscii = " \t\n\v\f\r\x1C\x1D\x1E\x1F";
+  constexpr std::string_view kMultibyte[] = {"\xC2\x85",     "\xC2\xA0",     "\xE1\x9A\x80",
+                                             "\xE2\x80\xA8", "\xE2\x80\xA9", "\xE2\x80\xAF",
+                                             "\xE2\x81\x9F", "\xE3\x80\x80"};
   std::size_t length = 0;
   for (std::size_t step = 1; step > 0 && length < text.size(); length += step) {
     const std::string_view rest = text.substr(length, 3);
-    step = kNarrow.find(rest[0]) != std::string_view::npos ? 1 : 0;
+    step = kAscii.find(rest[0]) != std::string_view::npos ? 1 : 0;
     if (rest >= "\xE2\x80\x80" && rest <= "\xE2\x80\x8A" && rest.size() == 3) step = 3;
-    for (const std::string_view space : kWide)
+    for (const std::string_view space : kMultibyte)
       step = begins_with(rest, space) ? space.size() : step;
   }
   return length;
@@ -61,14 +63,6 @@ inline std::string_view without_trailing_space(std::string_view text) {
   for (std::size_t at = leading_space(text); at < text.size(); at += leading_space(text.substr(at)))
     end = ++at;
   return text.substr(0, end);
-}
-
-inline void append_utf8(std::string& text, std::uint32_t code) {
-  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::uint32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(kLeads[continuations] | code >> 6 * continuations);
-  for (int k = continuations - 1; k >= 0; --k)
-    text += static_cast<char>(0x80 | (code >> 6 * k & 0x3F));
 }
 
 class Lexer {
@@ -272,7 +266,7 @@ class Lexer {
     }
     const bool is_surrogate = code >= 0xD800 && code < 0xE000;
     if (count < least || is_surrogate || code > 0x10FFFF) return false;
-    append_utf8(value, code);
+    flatbuffers::ToUTF8(code, &value);
     return true;
   }
 

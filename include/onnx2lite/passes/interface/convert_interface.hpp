@@ -26,7 +26,7 @@ struct ConvertInterface : Pass {
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
     apply_rules(graph, chains::kShorten);
-    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
+    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_relabel(graph, i);
     for (const State& state : states) tie(graph, state);
     prune(graph);
     apply_rules(graph, chains::kShorten);
@@ -45,24 +45,25 @@ struct ConvertInterface : Pass {
                              *type == Type::Int16;
     if (!qparams && !is_named && x.type() != Type::Float32) return nullptr;
     if (qparams && is_possible) return type;
+    Graph& graph = x.graph();
+    Text cause(graph.arena);
     if (!qparams && neighbour && stays_float(*neighbour)) {
-      x.graph().builder.work_for(*neighbour);
-      refuse(x.graph().arena, ErrorCode::InvalidOption,
-             {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
-              " stays float: ", why_float(*neighbour)});
+      graph.builder.work_for(*neighbour);
+      cause.add({", because its ", neighbour->name(), " stays float: ", why_float(*neighbour)});
+    } else if (!qparams) {
+      cause.add({": ", why_unscaled(x)});
     }
-    if (!qparams && needs_calibration(x.graph().options().quantize))
-      refuse(x.graph().arena, ErrorCode::InvalidOption,
-             {Quoted{port}, " cannot become ", *type,
-              x.type() != Type::Float32    ? ": it holds plain integers"
-              : x->producer || x->constant ? ": no integer kernel makes it"
-                                           : ": its readers round it to different scales, or not "
-                                             "at all; pin one with --input-scale"});
-    refuse(x.graph().arena, ErrorCode::InvalidOption,
-           {Quoted{port}, " cannot become ", *type,
-            qparams ? ""
-                    : ": it has no scale, or several. Quantize the model, or pin an input's with "
-                      "--input-scale"});
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {Quoted{port}, " cannot become ", *type, cause.view()});
+  }
+
+  static const char* why_unscaled(Value x) {
+    if (!needs_calibration(x.graph().options().quantize))
+      return "it has no scale, or several. Quantize the model, or pin an input's with "
+             "--input-scale";
+    if (x.type() != Type::Float32) return "it holds plain integers";
+    if (x->producer || x->constant) return "no integer kernel makes it";
+    return "its readers round it to different scales, or not at all; pin one with --input-scale";
   }
 
   static const Node* first_to_compute(Value x) {
@@ -137,7 +138,7 @@ struct ConvertInterface : Pass {
     if (y.made_by(Builtin::Relabel) && integers) y = integers;
   }
 
-  static void absorb_label(Graph& graph, int index) {
+  static void absorb_relabel(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
     const Node* reader = x->reader;
     if (!reader || !reader->is(Builtin::Relabel) || is_quantized(x)) return;

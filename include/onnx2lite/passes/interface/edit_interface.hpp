@@ -25,10 +25,6 @@ struct EditInterface : Pass {
   }
 
  private:
-  static bool is_state(const Graph& graph, std::string_view input) {
-    return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
-  }
-
   /// It has rows, columns, and 1, 3 or 4 channels before or after them.
   static bool is_image(Value x) {
     const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
@@ -41,12 +37,14 @@ struct EditInterface : Pass {
     const Value x = graph.main.inputs[input];
     const auto& settings = graph.options().normalizations;
     const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
-    if (is_named && is_state(graph, port))
+    const bool is_state =
+        any_of(graph.options().states, [&](const auto& tie) { return tie.name == port; });
+    if (is_named && is_state)
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
         graph.main.inputs.size() - static_cast<int>(graph.options().states.size()) == 1;
-    const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
+    const bool is_meant = is_named || (!is_state && (is_alone || is_image(x)));
     return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
 
@@ -76,9 +74,7 @@ struct EditInterface : Pass {
     if (axis < 0 || x.dim(axis) != count)
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the input ", x.shape(), " does not have ", count, " channels"});
-    return along_axis(
-        tabulate(graph, x.type(), {count}, [&](int64_t i) { return numbers.data()[i]; }), axis,
-        x.rank());
+    return along_axis(constant_list(graph, x.type(), Span<const float>(numbers)), axis, x.rank());
   }
 
   /// The parts of a join, seen through the transpose after it.

@@ -55,12 +55,13 @@ inline Span<Value> on_other_data(const Node& node, FunctionRef<Value(int operand
   return graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
 }
 
-/// The results of the node, whose data goes `there` into the carrier and `back` out of it.
-inline Span<Value> in_carrier(const Node& node, FunctionRef<Value(Value)> there,
-                              FunctionRef<Value(Value)> back) {
-  const Span<Value> results = on_other_data(node, [&](int i) { return there(node.inputs[i]); });
+/// The results of the node, computed in the carrier and converted back.
+inline Span<Value> in_carrier(const Node& node, FunctionRef<Value(Value)> to_carrier,
+                              FunctionRef<Value(Value)> from_carrier) {
+  const Span<Value> results =
+      on_other_data(node, [&](int i) { return to_carrier(node.inputs[i]); });
   for (int i = 0; i < results.size(); ++i) {
-    if (gives_data(node, i)) results[i] = back(results[i]);
+    if (gives_data(node, i)) results[i] = from_carrier(results[i]);
   }
   return results;
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "onnx2lite/ir/versions.hpp"
-#include "onnx2lite/passes/legalize/types.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -60,10 +60,9 @@ inline Value composed(Node& node) {
       return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::Pow: {
       // A negative base gives NaN either way, unless the exponent is whole.
-      const std::optional<double> exponent = uniform_number(node.rhs());
-      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
-                 ? exp(log(x) * *exponent)
-                 : Value();
+      const double exponent = uniform_number(node.rhs()).value_or(0);
+      const bool is_fraction = exponent != std::floor(exponent);
+      return is_fraction && x.shape() == y.shape() ? exp(log(x) * exponent) : Value();
     }
     default:
       return {};

@@ -3,7 +3,7 @@
 
 #include "onnx2lite/analysis/graph_ranges.hpp"
 #include "onnx2lite/analysis/sources.hpp"
-#include "onnx2lite/passes/legalize/types.hpp"
+#include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
@@ -27,7 +27,7 @@ inline bool may_wrap(const Node& node) {
   return !is_comparison(node) && (ignores_sign(node) || !node.bodies.empty());
 }
 
-/// The first node whose int64 result can pass 32 bits where that shows, or null. A position that is
+/// The first node whose int64 result can visibly overflow 32 bits, or null. A position that is
 /// computed by sums and products is right in any case, since its table has fewer rows than that.
 template <class Result>
 const Node* first_overflow(Graph& graph, const Premise<Result>& premise) {
@@ -36,30 +36,31 @@ const Node* first_overflow(Graph& graph, const Premise<Result>& premise) {
     return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
            (bounds.of(x).may_be_below(INT32_MIN) || bounds.of(x).may_be_above(INT32_MAX));
   };
-  const Span<bool> shows = graph.arena.array<bool>(graph.tensor_count);
-  for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
+  const Span<bool> is_visible = graph.arena.array<bool>(graph.tensor_count);
+  for (const Value y : graph.main.outputs) is_visible[y->id] = overflows(y);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value x : node.inputs) {
       if (may_wrap(node) || !overflows(x)) continue;
       // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
       const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
-      if (!asks_for_zero || bounds.of(x).may_exceed(UINT32_MAX)) shows[x->id] = true;
+      if (!asks_for_zero || bounds.of(x).may_exceed(UINT32_MAX)) is_visible[x->id] = true;
     }
   });
-  mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });
+  mark_sources(graph, is_visible,
+               [&](const Node& node, int i) { return overflows(node.inputs[i]); });
   const Node* first = nullptr;
   for_each_node(graph.main, [&](const Node& node) {
     const bool computes = node.bodies.empty() && !only_copies(node) && !only_selects(node);
-    if (!first && computes && shows[node.output()->id] && overflows(node.output())) first = &node;
+    if (!first && computes && is_visible[node.output()->id] && overflows(node.output()))
+      first = &node;
   });
   return first;
 }
 
 inline void check_for_overflow(Graph& graph) {
   prune_if_changed(graph);
-  bool has_int64 = false;
-  for_each_node(graph.main,
-                [&](const Node& node) { has_int64 |= node.output().type() == Type::Int64; });
+  const bool has_int64 =
+      has_node(graph, [](const Node& node) { return node.output().type() == Type::Int64; });
   const Node* possible = has_int64 ? first_overflow(graph, kInt32Inputs) : nullptr;
   if (!possible) return;
   const Node* likely = first_overflow(graph, kUsualIntegers);
@@ -99,7 +100,7 @@ struct NarrowIntegers : Pass {
     rewrite(graph, [&](Node& node) {
       for (Value& x : node.inputs) x = narrow(x);
       for (Block* body : node.bodies) narrow_block(*body);
-      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
+      if (node.is(Builtin::Where)) return keep_int64(node);  // Its kernel gives nothing else.
       for (const Value y : node.outputs) narrow(y);
       if (node.is(Builtin::Cast) && !is_quantized(node.output()))
         replace(node, cast(node.data(), node.output().type()));
@@ -128,7 +129,7 @@ struct NarrowIntegers : Pass {
     for (Value& x : block.outputs) x = narrow(x);
   }
 
-  static void keep_wide(Node& node) {
+  static void keep_int64(Node& node) {
     Node& fresh = copy_of(node, node.inputs, *node.output());
     as_atom(fresh.output().dim(0))->source = &*fresh.output();
     replace(node, cast(emit_kept(fresh), Type::Int32));

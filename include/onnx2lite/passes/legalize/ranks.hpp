@@ -5,9 +5,8 @@
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/passes/schedule/lower.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/gather.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace legalize_ranks {
@@ -48,7 +47,7 @@ inline void merge_elementwise(Node& node, int limit) {
   replace(node, reshape(emit_like(node, inputs, shaped_like(node.output(), merged(whole))), whole));
 }
 
-inline Shape around(const Shape& shape, int axis, bool is_last) {
+inline Shape merged_around(const Shape& shape, int axis, bool is_last) {
   const Shape front{product(shape.first(axis)), shape[axis]};
   return is_last ? front : front + Shape{product(shape.from(axis + 1))};
 }
@@ -63,30 +62,31 @@ inline void axis_by_axis(Node& node) {
     const Span<Value> inputs = node.graph().arena.copy(current);
     for (int i = 0; i < inputs.size(); ++i) {
       if (has_node_axes(node, i))
-        inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
+        inputs[i] = reshape(inputs[i], merged_around(inputs[i].shape(), axis, is_last));
     }
     shape[axis] = whole[axis];
-    results = node.graph().arena.copy(emit_rearranged(
-        node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
+    results = node.graph().arena.copy(emit_rearranged(node, inputs,
+                                                      Axes{-1, axis, -1}.first(is_last ? 2 : 3),
+                                                      merged_around(shape, axis, is_last)));
     for (Value& y : results) y = reshape(y, shape);
     current[0] = results[0];
   }
   replace(node, results);
 }
 
-/// Brings the axes to their places one by one, each by a transpose of rank 4.
+/// Moves the axes into position one by one, each by a transpose of rank 4.
 inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
   const Shape whole = pick(x.shape(), permutation);
   for (Shuffle rest = simplest_shuffle(x.shape(), permutation);;) {
     if (rest.shape.size() <= limit)
       return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
-    const int place = rest.permutation[0] == 0 ? 1 : 0;
-    const int axis = rest.permutation[place];
+    const int target = rest.permutation[0] == 0 ? 1 : 0;
+    const int axis = rest.permutation[target];
     const Shape& s = rest.shape;
-    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis],
+    x = transpose(reshape(x, {product(s.first(target)), product(s.range(target, axis)), s[axis],
                               product(s.from(axis + 1))}),
                   {0, 2, 1, 3});
-    const Axes moved = moving_axis(s.size(), axis, place);
+    const Axes moved = moving_axis(s.size(), axis, target);
     rest = simplest_shuffle(pick(s, moved), pick(inverse(moved), rest.permutation));
   }
 }
@@ -118,12 +118,12 @@ inline int most_joined(const Node& node) {
 inline bool join_in_stages(Node& node) {
   const int most = most_joined(node);
   if (node.inputs.size() <= most) return false;
+  const int axis = node.option(option::kAxis).integer();
   Vector<Value> parts(node.graph().arena);
-  for (int i = 0; i < node.inputs.size(); i += most) {
-    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
-                           node.option(option::kAxis).integer()));
-  }
-  replace(node, concat(parts, node.option(option::kAxis).integer()));
+  for (int i = 0; i < node.inputs.size(); i += most)
+    parts.push_back(
+        concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)), axis));
+  replace(node, concat(parts, axis));
   return true;
 }
 

@@ -1,4 +1,4 @@
-// A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
+// A grouped convolution becomes several plain ones, as does a depthwise one with too many channels.
 #pragma once
 
 #include "onnx2lite/ir/versions.hpp"
@@ -43,10 +43,7 @@ struct SplitGroups : Pass {
   static void run(Graph& graph) {
     const bool has_groups = runtime_has(graph, kConv2D, When::Grouped);
     if (!has_groups || !graph.options().group_conv) apply_lowering(graph, &split_groups);
-    bool has_wide_depthwise = false;
-    for_each_node(graph.main,
-                  [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
-    if (has_wide_depthwise) apply_lowering(graph, &split_depthwise);
+    if (has_node(graph, &has_too_many_channels)) apply_lowering(graph, &split_depthwise);
   }
 
  private:

@@ -71,14 +71,14 @@ inline void legalize(Node& node) {
   if (!kernel.takes(carrier)) return;
   if (!exact)
     require_narrowing(graph, {graph.backend().runtime, " has no ", node.name(), " for ", type});
-  const auto there = [&](Value operand) {
+  const auto to_carrier = [&](Value operand) {
     if (!exact) require_to_fit(operand, carrier);
     return legal_cast(operand, carrier);
   };
-  const auto back = [&](Value y) {
+  const auto from_carrier = [&](Value y) {
     return legal_cast(only_selects(node) ? y : wrapped_for(y, type), type);
   };
-  replace(node, in_carrier(node, there, back));
+  replace(node, in_carrier(node, to_carrier, from_carrier));
   count_pattern(graph);
 }
 

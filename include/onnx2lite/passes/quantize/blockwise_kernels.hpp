@@ -3,6 +3,7 @@
 
 #include "onnx2lite/passes/quantize/block_rounding.hpp"
 #include "onnx2lite/passes/quantize/nibbles.hpp"
+#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

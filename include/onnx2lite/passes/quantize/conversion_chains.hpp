@@ -36,7 +36,7 @@ inline Value quantize_to(Value x, const QParams& qparams) {
   if (x.is_constant() && is_quantized(x))
     x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
                 PerAxis<int64_t>::filled(x.rank(), 0));
-  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
+  // The kernel cannot go from int16 to uint8 (kernels/quantize.cc).
   if (x.type() == Type::Int16 && qparams.type == Type::Uint8)
     x = quantize_to(x, qparams.as(arena, Type::Int8));
   return quantize(x, qparams.type, qparams.quantization);

@@ -1,5 +1,4 @@
-// Finds the float nodes that an index, a size, a threshold or an angle depends on. No mode rounds
-// those.
+// Keeps the nodes float that an index, a size, a threshold or an angle depends on, in every mode.
 #pragma once
 
 #include "onnx2lite/analysis/layers.hpp"

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
-#include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -6,7 +6,6 @@
 #include "onnx2lite/passes/quantize/integer_layers.hpp"
 #include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/integer_loops.hpp"
-#include "onnx2lite/primitives/pooling.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

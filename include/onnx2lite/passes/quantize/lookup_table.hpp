@@ -1,5 +1,4 @@
-// Any function of one int8 tensor is a table of 256 entries, for which every runtime has the
-// kernels.
+// Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
 #pragma once
 
 #include "onnx2lite/ir/kernel_limits.hpp"

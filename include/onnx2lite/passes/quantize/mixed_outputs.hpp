@@ -2,8 +2,8 @@
 // scale for all would wipe out the small ones, so the nodes that mix them stay float.
 #pragma once
 
+#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
-#include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,7 +1,6 @@
 // Tensors of 4-bit integers, whose bytes are made from a constant as the file is written.
 #pragma once
 
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

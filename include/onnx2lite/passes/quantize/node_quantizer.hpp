@@ -1,6 +1,7 @@
 // Finds the integers for the operands and the result of one float node.
 #pragma once
 
+#include "onnx2lite/passes/quantize/conversion_chains.hpp"
 #include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "onnx2lite/analysis/node_range.hpp"
-#include "onnx2lite/passes/quantize/conversion_chains.hpp"
 #include "onnx2lite/passes/quantize/lookup_table.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
+#include "onnx2lite/passes/quantize/weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,7 @@
 // The quantization parameters of an activation: an integer type, a scale and a zero point.
 #pragma once
 
-#include "onnx2lite/passes/quantize/weights.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/support/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

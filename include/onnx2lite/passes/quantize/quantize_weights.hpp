@@ -5,10 +5,10 @@
 #include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/hybrid_kernels.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-/// Whether a constant is large and finite. One that has 8 bits already counts with
-/// `even_if_encoded`.
+/// Whether a constant is large and finite, and has more than 8 bits unless `even_if_encoded`.
 inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   constexpr int64_t kLeastWeights = 256;
   return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
