@@ -1,7 +1,7 @@
 #include "listings.hpp"
 #include "onnx2lite/driver/pass_table.hpp"
-#include "onnx2lite/driver/rule_list.hpp"
 #include "onnx2lite/language.hpp"
+#include "rule_list.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
@@ -10,7 +10,7 @@ detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(Lan
 
 std::vector<RuleEntry> all_rules() {
   std::vector<RuleEntry> rules;
-  detail::for_each_rule(
+  for_each_rule(
       LanguagePasses{}, [&](std::string_view pass, const char* name, const char* summary) {
         if (!detail::any_of(rules, [&](const RuleEntry& known) { return known.name == name; }))
           rules.push_back({pass, name, summary});

@@ -3,6 +3,7 @@
 // a converter without that pass links no cure and writes no wrong file.
 #pragma once
 
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -89,9 +90,7 @@ class Cures {
 
   /// Cures every node, but not those that the cure emits.
   void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
-    bool has_work = false;
-    for_each_node(graph_.main, [&](const Node& node) { has_work = has_work || fault.is_in(node); });
-    if (!has_work) return;
+    if (!has_node(graph_, fault.is_in)) return;
     rewrite(graph_, [&](Node& node) {
       if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
     });

@@ -165,7 +165,7 @@ class MaskBounds {
   }
 
   void begin_at(Node& softmax) {
-    const Value x = softmax.inputs[0];
+    const Value x = softmax.data();
     Range range = plan_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;

@@ -154,6 +154,14 @@ inline Value emit_like(const Node& model, Span<const Value> inputs, const Tensor
   return emit(copy_of(model, inputs, output))[0];
 }
 
+/// The same, with some options changed.
+inline Value emit_like(const Node& model, Span<const Value> inputs, const TensorInfo& output,
+                       OptionList changes) {
+  Node& node = copy_of(model, inputs, output);
+  for (const OptionValue& change : changes) set_option(node, *change.key, change.value);
+  return emit(node)[0];
+}
+
 /// Makes `block` the one that new nodes go to while `fill` runs.
 inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
   Block* const outer = std::exchange(graph.builder.block, &block);

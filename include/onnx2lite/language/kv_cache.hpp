@@ -3,9 +3,9 @@
 #pragma once
 
 #include "onnx2lite/backends/litert/compute_sizes.hpp"
+#include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/language/signature_builder.hpp"
 #include "onnx2lite/language/split_signatures.hpp"
-#include "onnx2lite/passes/simplify/share_weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

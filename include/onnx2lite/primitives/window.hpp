@@ -121,17 +121,26 @@ inline Slide slide_of(const Node& node, int axis) {
                                                         : slide;
 }
 
+inline Window window_of(const Node& node) { return {slide_of(node, 1), slide_of(node, 2)}; }
+
 /// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
 /// channels.
 inline std::optional<Window> window_through(const Node& padding, const Node& node) {
   const auto [before, after] = widths_of(padding);
   if (before[0] + after[0] + before[3] + after[3] != 0) return {};
-  Window window{slide_of(node, 1), slide_of(node, 2)};
+  Window window = window_of(node);
   for (const int i : {0, 1}) {
     window[i].before = window[i].before + before[1 + i];
     window[i].after = window[i].after + after[1 + i];
   }
   return window;
+}
+
+/// What a node slides its window over, seen through the pad of fixed widths that is given, if any.
+inline std::pair<Value, Window> image_and_window(const Node& node, const Node* padding) {
+  const auto window =
+      padding && padding->paddings().is_constant() ? window_through(*padding, node) : std::nullopt;
+  return window ? std::pair(padding->data(), *window) : std::pair(node.data(), window_of(node));
 }
 
 ONNX2LITE_DETAIL_END

@@ -29,7 +29,7 @@ inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
   const Node* sum = node.data().made_by(Builtin::Add);
   const std::optional<double> epsilon = sum ? uniform_number(sum->rhs()) : 0;
-  const Node* total = (sum ? sum->data() : node.data())->producer;
+  const Node* total = (sum ? sum->lhs() : node.data())->producer;
   if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
       total->output().shape() != node.output().shape() ||
       (sum && sum->activation() != Activation::None))

@@ -39,10 +39,8 @@ inline Value unstrided_pointwise(Node& node) {
   Value x = node.data();
   for (const int axis : {1, 2})
     x = slice_axis(x, axis, 0, node.output().dim(axis), strides_of(node)[axis - 1]);
-  Node& plain = copy_of(node, {x, node.weights(), node.bias()}, *node.output());
-  set_option(plain, option::kStrideH, 1);
-  set_option(plain, option::kStrideW, 1);
-  return emit(plain)[0];
+  return emit_like(node, {x, node.weights(), node.bias()}, *node.output(),
+                   {{option::kStrideH, 1}, {option::kStrideW, 1}});
 }
 
 /// It ignores its groups too.
@@ -63,10 +61,9 @@ inline Value repeated_channels(Node& node) {
   const int multiplier = node.option(option::kDepthMultiplier).integer();
   const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
   const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
-  Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.data() = reshape(repeated, x.shape().with(3, node.output().dim(3)));
-  set_option(plain, option::kDepthMultiplier, 1);
-  return emit(plain)[0];
+  return emit_like(node,
+                   with_data(node, reshape(repeated, x.shape().with(3, node.output().dim(3)))),
+                   *node.output(), {{option::kDepthMultiplier, 1}});
 }
 
 /// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.

@@ -59,13 +59,14 @@ inline Value on_one_column(const Node& node) {
   const Value x = node.data();
   const Value weights = node.weights();
   const Value y = node.output();
-  Node& column = copy_of(
-      node, {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.bias()},
-      shaped_like(y, turned(y.shape())));
-  set_option(column, option::kStrideH, node.option(option::kStrideW));
-  set_option(column, option::kStrideW, 1);
-  set_option(column, option::kDilationH, 1);
-  return reshape(emit(column)[0], y.shape());
+  return reshape(emit_like(node,
+                           {reshape(x, turned(x.shape())),
+                            reshape(weights, turned(weights.shape())), node.bias()},
+                           shaped_like(y, turned(y.shape())),
+                           {{option::kStrideH, node.option(option::kStrideW)},
+                            {option::kStrideW, 1},
+                            {option::kDilationH, 1}}),
+                 y.shape());
 }
 
 /// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.

@@ -1,6 +1,8 @@
 // Float layers that read one tensor side by side: summed, too thin, or only split again.
 #pragma once
 
+#include <tuple>
+
 #include "onnx2lite/backends/xnnpack/channel_moves.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/gather.hpp"
@@ -31,14 +33,7 @@ struct Branch {
     if (!layer) return;
     source = layer->data();
     if (layer->is(Builtin::FullyConnected)) return;
-    window = {slide_of(*layer, 1), slide_of(*layer, 2)};
-    const Node* padding = source.made_by(Builtin::Pad);
-    const auto padded = padding && padding->paddings().is_constant()
-                            ? window_through(*padding, *layer)
-                            : std::nullopt;
-    if (!padded) return;
-    source = padding->data();
-    window = *padded;
+    std::tie(source, window) = image_and_window(*layer, source.made_by(Builtin::Pad));
   }
 
   bool mixes() const { return layer && !layer->is(Builtin::DepthwiseConv2D); }
@@ -100,9 +95,8 @@ inline constexpr Rule kMergeSummedLayers{
       if (!weights) return Value();
       Value bias = bias_of(*wide.layer);
       if (narrow.layer) bias = bias + bias_of(*narrow.layer);
-      Node& both = copy_of(*wide.layer, {wide.layer->data(), weights, bias}, *m.result());
-      set_option(both, option::kActivation, m.root().activation());
-      return emit(both)[0];
+      return emit_like(*wide.layer, {wide.layer->data(), weights, bias}, *m.result(),
+                       {{option::kActivation, m.root().activation()}});
     }};
 
 inline constexpr Rule kMergeThinHeads{"merge_thin_heads",

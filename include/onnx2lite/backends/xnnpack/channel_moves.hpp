@@ -87,6 +87,23 @@ inline bool are_kept_apart_by(const Node& node) {
                           Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
 }
 
+/// A constant like `model` with other elements. Position i of an axis has the scale of `source(i)`.
+inline Value with_scales_of(Value model, int axis, const Shape& shape, const Constant& numbers,
+                            FunctionRef<int(int)> source) {
+  Arena& arena = model.graph().arena;
+  TensorInfo info = shaped_like(model, shape);
+  if (const Quantization* old = info.quantization; old && old->is_per_axis() && old->axis == axis) {
+    const Span<float> scales = arena.array<float>(shape[axis].number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = old->scales[source(i)];
+      zero_points[i] = old->zero_points[source(i)];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(model.graph(), info, numbers);
+}
+
 /// The constant with position `order[i]` of an axis at i, and its scales with it.
 inline Value reordered(Value list, int axis, Span<const int> order) {
   if (!list) return {};
@@ -97,18 +114,8 @@ inline Value reordered(Value list, int axis, Span<const int> order) {
   const int count = order.size();
   for (int64_t i = 0; i * inner < old.size(); ++i)
     fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
-  TensorInfo info = *list;
-  if (const Quantization* grid = info.quantization;
-      grid && grid->is_per_axis() && grid->axis == axis) {
-    const Span<float> scales = arena.array<float>(count);
-    const Span<int32_t> zero_points = arena.array<int32_t>(count);
-    for (int i = 0; i < count; ++i) {
-      scales[i] = grid->scales[order[i]];
-      zero_points[i] = grid->zero_points[order[i]];
-    }
-    info.quantization = arena.make(Quantization{scales, zero_points, axis});
-  }
-  return constant(list.graph(), info, *constant_of(arena, fresh));
+  return with_scales_of(list, axis, list.shape(), *constant_of(arena, fresh),
+                        [&](int i) { return order[i]; });
 }
 
 /// The transpose of a matrix, with the reason that the report gives for it.

@@ -1,7 +1,7 @@
-// Convolutions in the shapes that XNNPACK's kernels are fast on.
+// XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
 #pragma once
 
-#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/backends/xnnpack/channel_moves.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
@@ -10,26 +10,16 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace convolution_shapes {
-using namespace pattern;
 
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
 /// for the channels of one column each. That is a reshape on both sides.
 class ColumnFolding {
  public:
-  explicit ColumnFolding(const Node& node)
-      : node_(node),
-        x_(node.data()),
-        weights_(node.weights()),
-        down_(slide_of(node, 1)),
-        across_(slide_of(node, 2)) {
-    const Node* padding = only_from(x_, Builtin::Pad);
-    const auto window = padding && padding->paddings().is_constant()
-                            ? window_through(*padding, node)
-                            : std::nullopt;
-    if (!window) return;
-    x_ = padding->data();
-    down_ = (*window)[0];
-    across_ = (*window)[1];
+  explicit ColumnFolding(const Node& node) : node_(node), weights_(node.weights()) {
+    const auto [x, window] = image_and_window(node, only_from(node.data(), Builtin::Pad));
+    x_ = x;
+    down_ = window[0];
+    across_ = window[1];
   }
 
   /// 0 if no folding is worth its copy of the input.
@@ -62,14 +52,13 @@ class ColumnFolding {
                     {0, down_.before, across_.before * channels},
                     {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
     const Value bias = node_.bias();
-    Node& folded = copy_of(
-        node_,
-        {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
-         pixels == 1 ? bias : repeated(bias, pixels)},
-        shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels}));
-    set_option(folded, option::kPadding, Padding::Valid);
-    set_option(folded, option::kStrideW, 1);
-    return reshape(emit(folded)[0], y.shape());
+    return reshape(emit_like(node_,
+                             {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}),
+                              folded_weights(pixels), pixels == 1 ? bias : repeated(bias, pixels)},
+                             shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels),
+                                             y.dim(3) * pixels}),
+                             {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}}),
+                   y.shape());
   }
 
  private:
@@ -86,19 +75,9 @@ class ColumnFolding {
 
   /// The elements, with the scales of `like` repeated along the first axis.
   static Value quantized_like(Value integers, Value like) {
-    const Quantization& grid = *like->quantization;
-    if (!grid.is_per_axis()) return relabel(integers, &grid);
-    Arena& arena = like.graph().arena;
-    const Span<float> scales = arena.array<float>(integers.dim(0).number());
-    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
-    for (int i = 0; i < scales.size(); ++i) {
-      scales[i] = grid.scales[i % grid.scales.size()];
-      zero_points[i] = grid.zero_points[i % grid.scales.size()];
-    }
-    return constant(
-        like.graph(),
-        {like.type(), integers.shape(), arena.make(Quantization{scales, zero_points, 0})},
-        *integers->constant);
+    const auto length = static_cast<int>(like.dim(0).number());
+    return channels::with_scales_of(like, 0, integers.shape(), *integers->constant,
+                                    [&](int i) { return i % length; });
   }
 
   static Value repeated(Value bias, int64_t times) {
@@ -149,10 +128,6 @@ inline Value fold_columns(Node& node) {
   const int64_t pixels = folding.best_pixels();
   return pixels > 0 ? folding.emit_folded(pixels) : Value();
 }
-
-inline constexpr Rule kFoldColumns{
-    "fold_columns", "Takes neighbouring columns of an image of few channels for channels",
-    op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer), fold_columns};
 
 }  // namespace convolution_shapes
 

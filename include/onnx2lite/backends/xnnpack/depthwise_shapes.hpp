@@ -13,19 +13,10 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace depthwise_shapes {
-using namespace pattern;
 
 /// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
 /// (operators/convolution-nhwc.c).
 inline constexpr int64_t kMostTaps = 25;
-
-/// A layer with constant float weights. Its sums have no order to keep.
-constexpr Pattern float_layer(Builtin builtin) {
-  return op(builtin,
-            {kAny, kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; }),
-             kConstant})
-      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
-}
 
 /// Rows that lie evenly about the middle make smaller windows, with the same padding.
 inline Value split_large_depthwise(Node& node) {
@@ -43,36 +34,24 @@ inline Value split_large_depthwise(Node& node) {
   for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
     const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
     const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
-    Node& part =
-        copy_of(node,
-                {node.data(), slice_axis(weights, 1, middle - reach, rows, step),
-                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias()},
-                *node.output());
-    set_option(part, option::kDilationH, step * down.dilation);
-    set_option(part, option::kActivation, Activation::None);
-    if (!sum) {
-      sum = emit(part)[0];
-      continue;
-    }
-    const bool is_last = reach == (takes_three ? 1 : 0);
-    sum = emit(kAdd, {sum, emit(part)[0]}, *node.output(),
-               {{option::kActivation, is_last ? node.activation() : Activation::None}});
+    const Value taps = slice_axis(weights, 1, middle - reach, rows, step);
+    const Value bias = sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias();
+    const Value part = emit_like(
+        node, {node.data(), taps, bias}, *node.output(),
+        {{option::kDilationH, step * down.dilation}, {option::kActivation, Activation::None}});
+    const Activation activation =
+        reach == (takes_three ? 1 : 0) ? node.activation() : Activation::None;
+    sum = sum ? emit(kAdd, {sum, part}, *node.output(), {{option::kActivation, activation}}) : part;
   }
   return sum;
 }
 
-inline constexpr Rule kSplitLarge{
-    "split_large_depthwise",
-    "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
-    float_layer(Builtin::DepthwiseConv2D), split_large_depthwise};
-
 /// The node's window with other weights, one filter for each channel.
 inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
   const Value x = node.data();
-  Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
-                                {x.type(), node.output().shape().with(3, x.dim(3))},
-                                {slide_of(node, 1), slide_of(node, 2)},
-                                static_cast<Padding>(node.option(option::kPadding).integer()));
+  Node& layer = new_convolution(
+      kDepthwiseConv2D, {x, weights, bias}, {x.type(), node.output().shape().with(3, x.dim(3))},
+      window_of(node), static_cast<Padding>(node.option(option::kPadding).integer()));
   set_option(layer, option::kActivation, activation);
   return emit(layer)[0];
 }
@@ -99,11 +78,6 @@ inline Value thin_result_by_depthwise(Node& node) {
   return emit(sum)[0];
 }
 
-inline constexpr Rule kThinResult{
-    "thin_result_by_depthwise",
-    "Makes a depthwise window and a sum of a convolution with one output channel",
-    float_layer(Builtin::Conv2D), thin_result_by_depthwise};
-
 /// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
 inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
@@ -127,10 +101,6 @@ inline Value split_depth_multiplier(Node& node) {
   constexpr const char* kReason = "it is faster than a depthwise convolution with a multiplier";
   return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
 }
-
-inline constexpr Rule kSplitMultiplier{
-    "split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
-    float_layer(Builtin::DepthwiseConv2D), split_depth_multiplier};
 
 }  // namespace depthwise_shapes
 

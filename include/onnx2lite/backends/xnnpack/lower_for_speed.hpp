@@ -139,6 +139,15 @@ inline Value lengthen_rows(Node& node) {
   return emit_like(node, {x, repeated}, *y);
 }
 
+inline constexpr Pattern kFloatWeights =
+    kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
+
+/// The sums of a layer have no order to keep.
+constexpr Pattern float_layer(Builtin builtin) {
+  return op(builtin, {kAny, kFloatWeights, kConstant})
+      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+}
+
 inline constexpr Rule kRules[] = {
     kBroadcastByProduct,
     {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
@@ -152,10 +161,17 @@ inline constexpr Rule kRules[] = {
      pad_by_joining},
     {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
      op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
-    depthwise_shapes::kSplitLarge,
-    depthwise_shapes::kThinResult,
-    depthwise_shapes::kSplitMultiplier,
-    convolution_shapes::kFoldColumns};
+    {"split_large_depthwise",
+     "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
+     float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_large_depthwise},
+    {"thin_result_by_depthwise",
+     "Makes a depthwise window and a sum of a convolution with one output channel",
+     float_layer(Builtin::Conv2D), depthwise_shapes::thin_result_by_depthwise},
+    {"split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
+     float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_depth_multiplier},
+    {"fold_columns", "Takes neighbouring columns of an image of few channels for channels",
+     op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer),
+     convolution_shapes::fold_columns}};
 
 }  // namespace lower_for_speed
 
@@ -164,7 +180,6 @@ namespace passes {
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Slot slot = Slot::Tuning;
-
   static constexpr Rules rules = lower_for_speed::kRules;
 
   static void run(Graph& graph) { apply_rules(graph, rules); }

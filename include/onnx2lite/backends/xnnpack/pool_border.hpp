@@ -39,10 +39,8 @@ inline Value extended(const Node& convolution, const Shape& shape) {
     const Dim needed = (shape[axis] - 1) * slide.stride + slide.extent();
     widths.after[axis] = maximum(needed - widths.before[axis] - x.dim(axis), 0);
   }
-  Node& longer = copy_of(convolution, with_data(convolution, pad(x, widths.before, widths.after)),
-                         shaped_like(convolution.output(), shape));
-  set_option(longer, option::kPadding, Padding::Valid);
-  return emit(longer)[0];
+  return emit_like(convolution, with_data(convolution, pad(x, widths.before, widths.after)),
+                   shaped_like(convolution.output(), shape), {{option::kPadding, Padding::Valid}});
 }
 
 /// The convolution before a max pool makes one row and column more, with which the pool's own
@@ -69,10 +67,9 @@ inline Value pool_without_pad(const Match& m) {
     longer[axis] = longer[axis] + more;
     pooled[axis] = ceil_div(longer[axis], slide.stride);
   }
-  Node& pool = copy_of(node, {longer == x.shape() ? x : extended(*layer, longer)},
-                       shaped_like(node.output(), pooled));
-  set_option(pool, option::kPadding, Padding::Same);
-  return slice(emit(pool)[0], zeros(4), node.output().shape());
+  return slice(emit_like(node, {longer == x.shape() ? x : extended(*layer, longer)},
+                         shaped_like(node.output(), pooled), {{option::kPadding, Padding::Same}}),
+               zeros(4), node.output().shape());
 }
 
 inline constexpr Rule kPoolWithoutPad{

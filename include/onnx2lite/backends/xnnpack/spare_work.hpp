@@ -33,7 +33,6 @@ namespace passes {
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Slot slot = Slot::Restructuring;
-
   static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
                                     branches::kMergeThinHeads, kFoldShuffles};
 

@@ -10,27 +10,30 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
-
-inline Value activation(Node& node) {
-  const Value x = node.data();
-  const Node* producer = x->producer;
-  if (!is_activation(node) || is_quantized(x) || !producer->has_option(option::kActivation))
-    return {};
-  const Graph& graph = node.graph();
-  if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
-  Node& fused = copy_of(*producer, producer->inputs, *x);
-  set_option(fused, option::kActivation, node.primitive->as_activation);
-  return emit(fused)[0];
-}
+using namespace pattern;
 
 inline constexpr Rule kActivation{
     "fuse_activation", "Fuses an activation into the operator before it",
-    op(Trait::kMonotone, {any_op()}).allowing(kAnyElements), activation};
+    op(Trait::kMonotone, {any_op()}).allowing(kAnyElements), [](Node& node) {
+      const Value x = node.data();
+      const Node& producer = *x->producer;
+      const bool has_room = !is_quantized(x) && producer.has_option(option::kActivation);
+      if (!is_activation(node) || !has_room ||
+          !runtime_has(node.graph(), *producer.primitive, When::Activated))
+        return Value();
+      return emit_like(producer, producer.inputs, *x,
+                       {{option::kActivation, node.primitive->as_activation}});
+    }};
 
 inline constexpr Rule kFirstRules[] = {affine::kIntoProducer, affine::kMergeFactors, kMergePads,
                                        kSamePadding};
-inline constexpr Rule kLastRules[] = {affine::kAsDepthwise, kActivation, kZerosForMaxPool,
-                                      kTransposeAsDepthToSpace, kMergeViews};
+inline constexpr Rule kLastRules[] = {
+    affine::kAsDepthwise,
+    kActivation,
+    kZerosForMaxPool,
+    {"depth_to_space", "Makes a DEPTH_TO_SPACE of a pixel shuffle's transpose",
+     op(Builtin::Transpose).allowing(kAnyElements), depth_to_space},
+    kMergeViews};
 
 }  // namespace fuse
 
@@ -38,7 +41,6 @@ namespace passes {
 
 struct Fuse : Pass {
   static constexpr std::string_view name = "Fuse";
-
   static constexpr Rules rules[] = {fuse::kFirstRules, affine::kIntoConsumer, fuse::kLastRules};
 
   static void run(Graph& graph) {
@@ -55,7 +57,6 @@ struct Fuse : Pass {
 /// The part of Fuse that most small networks need: a layer takes in what follows it.
 struct FuseLayers : Pass {
   static constexpr std::string_view name = "FuseLayers";
-
   static constexpr Rule rules[] = {affine::kIntoProducer, fuse::kActivation, kMergeViews};
 
   static void run(Graph& graph) { apply_rules(graph, rules); }

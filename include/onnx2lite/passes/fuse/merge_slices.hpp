@@ -12,7 +12,6 @@ namespace passes {
 
 struct MergeSlices : Pass {
   static constexpr std::string_view name = "MergeSlices";
-
   static constexpr Rule kFirstRules[] = {fuse::kSamePadding, kMergeViews};
   static constexpr Rule kMerge{"merge_slices", "Makes one SPLIT of the equal slices of a tensor",
                                pattern::op(Builtin::Slice).allowing(pattern::kAnyNode)};

@@ -34,9 +34,7 @@ inline constexpr Rule kSamePadding{
       const std::optional<Window> window = window_through(m.node(Y), node);
       const auto mode = window ? convolution_padding(m[X].shape(), *window) : std::nullopt;
       if (!mode) return Value();
-      Node& fused = copy_of(node, with_data(node, m[X]), *node.output());
-      set_option(fused, option::kPadding, *mode);
-      return emit(fused)[0];
+      return emit_like(node, with_data(node, m[X]), *node.output(), {{option::kPadding, *mode}});
     }};
 
 /// Whether each window of a pool has a cell of the image that `padding` surrounds.

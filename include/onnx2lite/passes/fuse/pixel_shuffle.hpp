@@ -9,7 +9,6 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
-using namespace pattern;
 
 /// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
 /// that into its weights. Null if there is none.
@@ -61,10 +60,6 @@ inline Value depth_to_space(Node& node) {
                       {{option::kBlockSize, block.number()}}),
                  node.output().shape());
 }
-
-inline constexpr Rule kTransposeAsDepthToSpace{
-    "depth_to_space", "Makes a DEPTH_TO_SPACE of a pixel shuffle's transpose",
-    op(Builtin::Transpose).allowing(kAnyElements), depth_to_space};
 
 }  // namespace fuse
 

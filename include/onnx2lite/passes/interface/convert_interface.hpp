@@ -10,7 +10,6 @@ namespace passes {
 struct ConvertInterface : Pass {
   static constexpr std::string_view name = "ConvertInterface";
   static constexpr int serves = Service::kEdgeTypes;
-
   static constexpr Rules rules = chains::kShorten;
 
   static void run(Graph& graph) {
@@ -93,7 +92,7 @@ struct ConvertInterface : Pass {
       if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
       Value source = node->data().current();
       while (source->producer && only_selects(*source->producer))
-        source = source->producer->inputs[0].current();
+        source = source->producer->data().current();
       const QParams qparams = QParams::of(node->output());
       if (source != x || (found && found.as(graph.arena, qparams.type) == qparams)) continue;
       if (found) return {};  // No one scale is the input's.

@@ -177,7 +177,7 @@ inline Value rest_of_dense(Value x, const KernelForm& form) {
 
 /// Unless it `may_round` its input to 8 bits, it keeps 16.
 inline Value dense_with(const Node& node, const KernelForm& form, bool may_round) {
-  const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
+  const Value x = form.column_factors ? node.data() * form.column_factors : node.data();
   const Value bias = node.input(2);
   const bool takes_one_row = may_round && !form.has_large_offsets;
   if (takes_one_row && !form.offsets && !form.factors)

@@ -35,8 +35,7 @@ inline constexpr Rule kIntegerSpelling{
 /// depthwise convolution.
 inline constexpr Rule kFoldAcrossRounding{
     "fold_across_rounding",
-    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
-    "it",
+    "Folds a normalization across a rounding into a layer, with `--integer-only`",
     op(Builtin::DepthwiseConv2D,
        {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
         .allowing(kAnyElements)
@@ -128,7 +127,6 @@ namespace passes {
 struct FuseQuantized : Pass {
   static constexpr std::string_view name = "FuseQuantized";
   static constexpr int serves = Service::kIntegerKernels;
-
   static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
                                     fuse_quantized::kIntegerSpelling,
                                     fuse_quantized::kFoldAcrossRounding, kIntegerKernel};

@@ -65,7 +65,7 @@ inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrize
   set_option(layer, option::kActivation, Activation::None);
   set_weights(layer, symmetrized.integers);
   const Value most = emit(layer)[0];
-  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), scatter);
+  const Value rest = fully_connected(fully_connected(node.data(), remainders), scatter);
   const Range bounds = bounds_of(node.activation());
   return clamp(most + rest, bounds.low, bounds.high);
 }

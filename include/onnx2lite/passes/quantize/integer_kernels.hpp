@@ -12,8 +12,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether a clamp would change nothing on these integers.
 inline bool is_idle_clamp(const Node& node, QParams qparams) {
   const bool has_bound = node.has(Trait::kSelects) && node.has(Trait::kBroadcasts) &&
-                         node.inputs[1].size() == 1 && node.inputs[1].is_constant();
-  if ((!has_bound && !is_activation(node)) || node.inputs[0].shape() != node.output().shape())
+                         node.rhs().size() == 1 && node.rhs().is_constant();
+  if ((!has_bound && !is_activation(node)) || node.data().shape() != node.output().shape())
     return false;
   const double bound = has_bound ? elements(node.rhs()).real(0) : 0;
   const auto keeps = [&](double x) {
@@ -175,8 +175,8 @@ class IntegerKernels : NodeQuantizer {
     const Window window{Slide{height, node.option(option::kStrideH).integer()},
                         Slide{width, node.option(option::kStrideW).integer()}};
     const Value bias = full(graph, y.type(), {y.dim(3)}, 0);
-    Node& convolution = new_convolution(kDepthwiseConv2D, {node.inputs[0], weights, bias}, *y,
-                                        window, Padding::Valid);
+    Node& convolution =
+        new_convolution(kDepthwiseConv2D, {node.data(), weights, bias}, *y, window, Padding::Valid);
     set_option(convolution, option::kActivation, node.activation());
     return layers_.convert(*this, convolution, qparams);
   }

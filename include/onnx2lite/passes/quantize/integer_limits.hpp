@@ -141,7 +141,7 @@ inline bool may_wrap_its_row(const Node& node, QParams qparams) {
   if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
       !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
     return false;
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Axes summed = worked_axes(node);
   Dim row = 1;
   for (int axis = x.rank(); axis-- > 0;) {

@@ -204,7 +204,7 @@ class Finder {
 
   /// How large a function's results get on a part of this size.
   double size_after(const Node& function, double size) const {
-    const Range all = plan_.range_of(function.inputs[0]);
+    const Range all = plan_.range_of(function.data());
     if (!all.is_known()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
     const Range results = range_from_operands(

@@ -76,8 +76,8 @@ class Packer {
 
   /// The list of constants that a layer's input has just been multiplied by, or null.
   static Value gain_before(const Node& dense_layer) {
-    const Node* scaling = dense_layer.inputs[0].made_by(Builtin::Mul);
-    const Value gain = scaling ? scaling->inputs[1] : Value();
+    const Node* scaling = dense_layer.data().made_by(Builtin::Mul);
+    const Value gain = scaling ? scaling->rhs() : Value();
     if (!gain || !gain.is_constant()) return {};
     return gain.size() == dense_layer.weights().dim(1) && gain.size() == gain.dim(-1) ? gain
                                                                                       : Value();

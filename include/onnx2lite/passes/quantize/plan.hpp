@@ -194,9 +194,8 @@ class QuantizationPlan {
   /// Where an activation has levelled off, its input needs no room in the range either.
   void clip_flat_ends(const Node& node) {
     const Value x = node.input(0);
-    const Node* gate =
-        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
-    const bool is_swish = gate && gate->inputs[0] == x;
+    const Node* gate = node.is(Builtin::Mul) ? only_from(node.rhs(), Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->data() == x;
     if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_known()) return;
     constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
@@ -211,7 +210,7 @@ class QuantizationPlan {
   static Range preimage(const Node& node, Range limit) {
     const bool has_constant =
         (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
-        node.inputs[1].is_constant();
+        node.rhs().is_constant();
     if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
       return {};
     Range inputs;
@@ -227,7 +226,7 @@ class QuantizationPlan {
       }
     };
     if (has_constant) {
-      for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); });
+      for_each_weight(flatten(node.rhs()), 0, [&](int64_t, int64_t, float c) { allow(c); });
     } else {
       allow(node.option(option::kAlpha).real());
     }

@@ -86,8 +86,7 @@ struct QuantizeWeights : Pass {
   static void shrink_table(Node& node, TensorMap<Value>& rounded) {
     if (looks_up_integers_above(node, 1)) return;
     const int axis = node.option(option::kAxis).integer();
-    const Value table =
-        node.inputs[0].rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
+    const Value table = node.data().rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
     if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });

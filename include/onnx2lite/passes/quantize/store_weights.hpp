@@ -56,7 +56,7 @@ inline void make_tied_tables_signed(Graph& graph) {
         encoded(relabel(table, nullptr), quantization.scales, quantization.zero_points, {0, 0}), 0);
     if (!integers || quantization.is_per_axis()) return Value();
     return quantize(
-        emit_like(node, {integers, node.inputs[1]}, shaped_like(integers, node.output().shape())),
+        emit_like(node, {integers, node.indices()}, shaped_like(integers, node.output().shape())),
         Type::Uint8, &quantization);
   });
 }

@@ -175,7 +175,6 @@ namespace passes {
 
 struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
-
   static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, recognize::kRules};
 
   static void run(Graph& graph) {

@@ -1,11 +1,11 @@
 // What transformers do around their matrix products, done once or not at all.
 #pragma once
 
+#include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/simplify/half_precision.hpp"
 #include "onnx2lite/passes/simplify/needed_rows.hpp"
 #include "onnx2lite/passes/simplify/repeated_heads.hpp"
-#include "onnx2lite/passes/simplify/share_weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -57,7 +57,6 @@ namespace passes {
 
 struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
-
   static constexpr Rules rules[] = {half_precision::kSkipRounding,
                                     simplify_products::kScaleQueriesOnly, repeated_heads::kFold,
                                     simplify_products::kTieEmbeddings, needed_rows::kOnlyNeeded};

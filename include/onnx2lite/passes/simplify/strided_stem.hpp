@@ -57,7 +57,7 @@ inline Value fold(const Match& m) {
     parts[(phase.first[2] * kStep + phase.first[3]).number()] =
         equal_part(node.weights(), 3, i, join->inputs.size());
   }
-  Window window{slide_of(node, 1), slide_of(node, 2)};
+  Window window = window_of(node);
   if (contains(Span<const Value>(parts, kStep * kStep), Value()) ||
       window[0].dilation * window[1].dilation != 1)
     return {};

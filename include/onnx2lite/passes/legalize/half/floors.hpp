@@ -66,9 +66,7 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
   const std::optional<Floor> inner = floor_of(node->data(), largest_kept, steps - 1);
   if (!inner) return {};
   if (is_view) {
-    const Span<Value> inputs = y.graph().arena.copy(node->inputs);
-    inputs[0] = inner->is_vanished;
-    return Floor{inner->level, emit_like(*node, inputs, *y)};
+    return Floor{inner->level, emit_like(*node, with_data(*node, inner->is_vanished), *y)};
   }
   const double level = *power_of(inner->level, *node);
   if (!(level > 0 && level < kLeastHalf)) return {};

@@ -92,9 +92,7 @@ struct ComposeWideTypes : Pass {
   static void run(Graph& graph) {
     for (bool has_changed = true; has_changed;) {
       prune_if_changed(graph);
-      bool has_work = false;
-      for_each_node(graph.main, [&](const Node& node) { has_work |= wide::needs_composing(node); });
-      has_changed = has_work && sweep(graph);
+      has_changed = has_node(graph, &wide::needs_composing) && sweep(graph);
     }
   }
 

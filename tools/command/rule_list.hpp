@@ -1,17 +1,18 @@
-// The rules and cures of a list of passes, for the command and the manual. No converter needs them.
+// The rules and cures of a list of passes.
 #pragma once
 
 #include "onnx2lite/api/selection.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
 
-ONNX2LITE_DETAIL_BEGIN
+namespace onnx2lite::command {
 
-using RuleVisitor = FunctionRef<void(std::string_view pass, const char* name, const char* summary)>;
+using RuleVisitor =
+    detail::FunctionRef<void(std::string_view pass, const char* name, const char* summary)>;
 
 template <class T>
 auto visit_rules_of(RuleVisitor visit, int /*preferred*/) -> decltype(void(T::rules)) {
-  for (const Rules group : T::rules) {
-    for (const Rule& rule : group) visit(T::name, rule.name, rule.summary);
+  for (const detail::Rules group : T::rules) {
+    for (const detail::Rule& rule : group) visit(T::name, rule.name, rule.summary);
   }
 }
 template <class T>
@@ -30,4 +31,4 @@ void for_each_rule(const Passes<List...>& /*list*/, RuleVisitor visit) {
   ((visit_rules_of<List>(visit, 0), visit_cures_of<List>(visit, 0)), ...);
 }
 
-ONNX2LITE_DETAIL_END
+}  // namespace onnx2lite::command
