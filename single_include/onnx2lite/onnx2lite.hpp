@@ -5303,6 +5303,14 @@ inline Value emit_like(const Node& model, Span<const Value> inputs, const Tensor
   return emit(copy_of(model, inputs, output))[0];
 }
 
+/// The same, with some options changed.
+inline Value emit_like(const Node& model, Span<const Value> inputs, const TensorInfo& output,
+                       OptionList changes) {
+  Node& node = copy_of(model, inputs, output);
+  for (const OptionValue& change : changes) set_option(node, *change.key, change.value);
+  return emit(node)[0];
+}
+
 /// Makes `block` the one that new nodes go to while `fill` runs.
 inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
   Block* const outer = std::exchange(graph.builder.block, &block);
@@ -5618,9 +5626,9 @@ enum Allowance : uint8_t {
   kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
   kKeptNode = 1 << 5,         ///< See Node::is_kept.
 
-  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
-  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
-  kAnyLayer = kAnyElements | kFusedActivation,
+  kSameBits = kKeptInfinity | kKeptRoundings,   ///< For a replacement that changes no bit.
+  kAnyElements = kSameBits | kAnyType,          ///< The same, if it has no need of floats either.
+  kAnyLayer = kAnyElements | kFusedActivation,  ///< The same, if it keeps the nodes' options.
   kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
 };
 
@@ -5664,7 +5672,7 @@ struct Pattern {
   constexpr Pattern where(bool (*condition)(Value)) const {
     return with(&Step::demand, {condition});
   }
-  /// Gives the tensor a name. A name that stands twice is one tensor.
+  /// Names the tensor X, Y or Z. A name that stands twice is one tensor.
   constexpr Pattern as(const Pattern& name) const {
     return with(&Step::capture, name.steps[0].capture);
   }
@@ -5750,7 +5758,7 @@ class Match {
   Value result() const { return captured_[0]; }
 
  private:
-  static int peculiarities(const Node& node, bool is_shared) {
+  static int allowances_needed(const Node& node, bool is_shared) {
     const Origin* origin = node.origin;
     return (node.output().type() != Type::Float32 ? kAnyType : 0) |
            (node.activation() != Activation::None ? kFusedActivation : 0) |
@@ -5764,6 +5772,7 @@ class Match {
     const int turn = step.choice == Step::kNoChoice ? 0 : std::exchange(way_, way_ / 2) % 2;
     if (step.choice == Step::kOptional && turn == 1) return fits(x);
     if (!x) return false;
+    if (!result()) captured_[0] = x;
     Value& named = captured_[step.capture];
     if (!named) named = x;
     if (step.capture != 0 && named != x) return false;
@@ -5771,7 +5780,8 @@ class Match {
     const Node* node = x->producer;
     if (step.kind != Step::kTensor) {
       if (!node || !step.admits(*node)) return false;
-      if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
+      if ((allowances_needed(*node, x != result() && x->uses != 1) & ~step.allowed) != 0)
+        return false;
     }
     if (step.demand.test && !step.demand.test(x)) return false;
     for (int i = 0; i < step.operand_count; ++i) {
@@ -8000,17 +8010,26 @@ inline Slide slide_of(const Node& node, int axis) {
                                                         : slide;
 }
 
+inline Window window_of(const Node& node) { return {slide_of(node, 1), slide_of(node, 2)}; }
+
 /// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
 /// channels.
 inline std::optional<Window> window_through(const Node& padding, const Node& node) {
   const auto [before, after] = widths_of(padding);
   if (before[0] + after[0] + before[3] + after[3] != 0) return {};
-  Window window{slide_of(node, 1), slide_of(node, 2)};
+  Window window = window_of(node);
   for (const int i : {0, 1}) {
     window[i].before = window[i].before + before[1 + i];
     window[i].after = window[i].after + after[1 + i];
   }
   return window;
+}
+
+/// What a node slides its window over, seen through the pad of fixed widths that is given, if any.
+inline std::pair<Value, Window> image_and_window(const Node& node, const Node* padding) {
+  const auto window =
+      padding && padding->paddings().is_constant() ? window_through(*padding, node) : std::nullopt;
+  return window ? std::pair(padding->data(), *window) : std::pair(node.data(), window_of(node));
 }
 
 ONNX2LITE_DETAIL_END
@@ -10679,9 +10698,7 @@ class Cures {
 
   /// Cures every node, but not those that the cure emits.
   void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
-    bool has_work = false;
-    for_each_node(graph_.main, [&](const Node& node) { has_work = has_work || fault.is_in(node); });
-    if (!has_work) return;
+    if (!has_node(graph_, fault.is_in)) return;
     rewrite(graph_, [&](Node& node) {
       if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
     });
@@ -12044,13 +12061,14 @@ inline Value on_one_column(const Node& node) {
   const Value x = node.data();
   const Value weights = node.weights();
   const Value y = node.output();
-  Node& column = copy_of(
-      node, {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.bias()},
-      shaped_like(y, turned(y.shape())));
-  set_option(column, option::kStrideH, node.option(option::kStrideW));
-  set_option(column, option::kStrideW, 1);
-  set_option(column, option::kDilationH, 1);
-  return reshape(emit(column)[0], y.shape());
+  return reshape(emit_like(node,
+                           {reshape(x, turned(x.shape())),
+                            reshape(weights, turned(weights.shape())), node.bias()},
+                           shaped_like(y, turned(y.shape())),
+                           {{option::kStrideH, node.option(option::kStrideW)},
+                            {option::kStrideW, 1},
+                            {option::kDilationH, 1}}),
+                 y.shape());
 }
 
 /// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
@@ -14691,9 +14709,7 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
   const std::optional<Floor> inner = floor_of(node->data(), largest_kept, steps - 1);
   if (!inner) return {};
   if (is_view) {
-    const Span<Value> inputs = y.graph().arena.copy(node->inputs);
-    inputs[0] = inner->is_vanished;
-    return Floor{inner->level, emit_like(*node, inputs, *y)};
+    return Floor{inner->level, emit_like(*node, with_data(*node, inner->is_vanished), *y)};
   }
   const double level = *power_of(inner->level, *node);
   if (!(level > 0 && level < kLeastHalf)) return {};
@@ -14768,7 +14784,7 @@ inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
   const Node* sum = node.data().made_by(Builtin::Add);
   const std::optional<double> epsilon = sum ? uniform_number(sum->rhs()) : 0;
-  const Node* total = (sum ? sum->data() : node.data())->producer;
+  const Node* total = (sum ? sum->lhs() : node.data())->producer;
   if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
       total->output().shape() != node.output().shape() ||
       (sum && sum->activation() != Activation::None))
@@ -15258,9 +15274,7 @@ inline constexpr Rule kSamePadding{
       const std::optional<Window> window = window_through(m.node(Y), node);
       const auto mode = window ? convolution_padding(m[X].shape(), *window) : std::nullopt;
       if (!mode) return Value();
-      Node& fused = copy_of(node, with_data(node, m[X]), *node.output());
-      set_option(fused, option::kPadding, *mode);
-      return emit(fused)[0];
+      return emit_like(node, with_data(node, m[X]), *node.output(), {{option::kPadding, *mode}});
     }};
 
 /// Whether each window of a pool has a cell of the image that `padding` surrounds.
@@ -15330,10 +15344,8 @@ inline Value unstrided_pointwise(Node& node) {
   Value x = node.data();
   for (const int axis : {1, 2})
     x = slice_axis(x, axis, 0, node.output().dim(axis), strides_of(node)[axis - 1]);
-  Node& plain = copy_of(node, {x, node.weights(), node.bias()}, *node.output());
-  set_option(plain, option::kStrideH, 1);
-  set_option(plain, option::kStrideW, 1);
-  return emit(plain)[0];
+  return emit_like(node, {x, node.weights(), node.bias()}, *node.output(),
+                   {{option::kStrideH, 1}, {option::kStrideW, 1}});
 }
 
 /// It ignores its groups too.
@@ -15354,10 +15366,9 @@ inline Value repeated_channels(Node& node) {
   const int multiplier = node.option(option::kDepthMultiplier).integer();
   const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
   const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
-  Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.data() = reshape(repeated, x.shape().with(3, node.output().dim(3)));
-  set_option(plain, option::kDepthMultiplier, 1);
-  return emit(plain)[0];
+  return emit_like(node,
+                   with_data(node, reshape(repeated, x.shape().with(3, node.output().dim(3)))),
+                   *node.output(), {{option::kDepthMultiplier, 1}});
 }
 
 /// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.
@@ -15386,160 +15397,6 @@ inline Value cropped_transposed_convolution(Node& node) {
 }
 
 }  // namespace gpu
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/xnnpack/convolution_shapes.hpp
-// Convolutions in the shapes that XNNPACK's kernels are fast on.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace convolution_shapes {
-using namespace pattern;
-
-/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
-/// for the channels of one column each. That is a reshape on both sides.
-class ColumnFolding {
- public:
-  explicit ColumnFolding(const Node& node)
-      : node_(node),
-        x_(node.data()),
-        weights_(node.weights()),
-        down_(slide_of(node, 1)),
-        across_(slide_of(node, 2)) {
-    const Node* padding = only_from(x_, Builtin::Pad);
-    const auto window = padding && padding->paddings().is_constant()
-                            ? window_through(*padding, node)
-                            : std::nullopt;
-    if (!window) return;
-    x_ = padding->data();
-    down_ = (*window)[0];
-    across_ = (*window)[1];
-  }
-
-  /// 0 if no folding is worth its copy of the input.
-  int64_t best_pixels() const {
-    // Floats may be infinite, so they take no taps of 0.
-    if (!is_quantized(x_))
-      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
-                 ? 1
-                 : 0;
-    int64_t best = 0;
-    double least = 0.75 * cost(across_.kernel, 1, 1);
-    for (const int64_t pixels : {1, 2, 4}) {
-      if (node_.output().dim(2).number() % pixels != 0) continue;
-      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
-      if (folded >= least) continue;
-      best = pixels;
-      least = folded;
-    }
-    return best;
-  }
-
-  Value emit_folded(int64_t pixels) const {
-    const Value y = node_.output();
-    const int64_t columns = pixels * across_.stride;
-    const Dim channels = x_.dim(3);
-    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
-    // Whole rows are padded faster than pixels of a few channels.
-    const Value rows =
-        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
-                    {0, down_.before, across_.before * channels},
-                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value bias = node_.bias();
-    Node& folded = copy_of(
-        node_,
-        {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
-         pixels == 1 ? bias : repeated(bias, pixels)},
-        shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels}));
-    set_option(folded, option::kPadding, Padding::Valid);
-    set_option(folded, option::kStrideW, 1);
-    return reshape(emit(folded)[0], y.shape());
-  }
-
- private:
-  int64_t taps(int64_t pixels) const {
-    const int64_t columns = pixels * across_.stride;
-    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
-  }
-
-  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
-  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
-    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
-    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
-  }
-
-  /// The elements, with the scales of `like` repeated along the first axis.
-  static Value quantized_like(Value integers, Value like) {
-    const Quantization& grid = *like->quantization;
-    if (!grid.is_per_axis()) return relabel(integers, &grid);
-    Arena& arena = like.graph().arena;
-    const Span<float> scales = arena.array<float>(integers.dim(0).number());
-    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
-    for (int i = 0; i < scales.size(); ++i) {
-      scales[i] = grid.scales[i % grid.scales.size()];
-      zero_points[i] = grid.zero_points[i % grid.scales.size()];
-    }
-    return constant(
-        like.graph(),
-        {like.type(), integers.shape(), arena.make(Quantization{scales, zero_points, 0})},
-        *integers->constant);
-  }
-
-  static Value repeated(Value bias, int64_t times) {
-    const Array numbers = elements(bias);
-    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
-                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
-                          bias);
-  }
-
-  Value folded_weights(int64_t pixels) const {
-    const int64_t outputs = weights_.dim(0).number();
-    const int64_t channels = weights_.dim(3).number();
-    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
-                      channels * pixels * across_.stride};
-    if (!is_quantized(weights_)) return reshape(weights_, shape);
-    const Array old = elements(weights_);
-    const int64_t row_length = (shape[2] * shape[3]).number();
-    const auto element = [&](int64_t i) {
-      const int64_t row = i / row_length;
-      const int64_t place =
-          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
-      const bool is_tap = place >= 0 && place < across_.kernel * channels;
-      return is_tap
-                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
-                 : zero_point_of(weights_);
-    };
-    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
-  }
-
-  const Node& node_;
-  Value x_;
-  Value weights_;
-  Slide down_;
-  Slide across_;
-};
-
-inline Value fold_columns(Node& node) {
-  // Below this, the copy and the larger weights cost more than is gained.
-  constexpr int64_t kLeastPixels = 1024;
-  const Value x = node.data();
-  const Value weights = node.weights();
-  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
-                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
-  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
-      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
-    return {};
-  const ColumnFolding folding(node);
-  const int64_t pixels = folding.best_pixels();
-  return pixels > 0 ? folding.emit_folded(pixels) : Value();
-}
-
-inline constexpr Rule kFoldColumns{
-    "fold_columns", "Takes neighbouring columns of an image of few channels for channels",
-    op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer), fold_columns};
-
-}  // namespace convolution_shapes
 
 ONNX2LITE_DETAIL_END
 
@@ -15627,6 +15484,23 @@ inline bool are_kept_apart_by(const Node& node) {
                           Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
 }
 
+/// A constant like `model` with other elements. Position i of an axis has the scale of `source(i)`.
+inline Value with_scales_of(Value model, int axis, const Shape& shape, const Constant& numbers,
+                            FunctionRef<int(int)> source) {
+  Arena& arena = model.graph().arena;
+  TensorInfo info = shaped_like(model, shape);
+  if (const Quantization* old = info.quantization; old && old->is_per_axis() && old->axis == axis) {
+    const Span<float> scales = arena.array<float>(shape[axis].number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = old->scales[source(i)];
+      zero_points[i] = old->zero_points[source(i)];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(model.graph(), info, numbers);
+}
+
 /// The constant with position `order[i]` of an axis at i, and its scales with it.
 inline Value reordered(Value list, int axis, Span<const int> order) {
   if (!list) return {};
@@ -15637,18 +15511,8 @@ inline Value reordered(Value list, int axis, Span<const int> order) {
   const int count = order.size();
   for (int64_t i = 0; i * inner < old.size(); ++i)
     fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
-  TensorInfo info = *list;
-  if (const Quantization* grid = info.quantization;
-      grid && grid->is_per_axis() && grid->axis == axis) {
-    const Span<float> scales = arena.array<float>(count);
-    const Span<int32_t> zero_points = arena.array<int32_t>(count);
-    for (int i = 0; i < count; ++i) {
-      scales[i] = grid->scales[order[i]];
-      zero_points[i] = grid->zero_points[order[i]];
-    }
-    info.quantization = arena.make(Quantization{scales, zero_points, axis});
-  }
-  return constant(list.graph(), info, *constant_of(arena, fresh));
+  return with_scales_of(list, axis, list.shape(), *constant_of(arena, fresh),
+                        [&](int i) { return order[i]; });
 }
 
 /// The transpose of a matrix, with the reason that the report gives for it.
@@ -15662,25 +15526,145 @@ inline Value flipped(Value matrix, const char* reason) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/backends/xnnpack/column_folding.hpp
+// XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace column_folding {
+
+/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
+/// for the channels of one column each. That is a reshape on both sides.
+class ColumnFolding {
+ public:
+  explicit ColumnFolding(const Node& node) : node_(node), weights_(node.weights()) {
+    const auto [x, window] = image_and_window(node, only_from(node.data(), Builtin::Pad));
+    x_ = x;
+    down_ = window[0];
+    across_ = window[1];
+  }
+
+  /// 0 if no folding is worth its copy of the input.
+  int64_t best_pixels() const {
+    // Floats may be infinite, so they take no taps of 0.
+    if (!is_quantized(x_))
+      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
+                 ? 1
+                 : 0;
+    int64_t best = 0;
+    double least = 0.75 * cost(across_.kernel, 1, 1);
+    for (const int64_t pixels : {1, 2, 4}) {
+      if (node_.output().dim(2).number() % pixels != 0) continue;
+      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
+      if (folded >= least) continue;
+      best = pixels;
+      least = folded;
+    }
+    return best;
+  }
+
+  Value emit_folded(int64_t pixels) const {
+    const Value y = node_.output();
+    const int64_t columns = pixels * across_.stride;
+    const Dim channels = x_.dim(3);
+    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
+    // Whole rows are padded faster than pixels of a few channels.
+    const Value rows =
+        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
+                    {0, down_.before, across_.before * channels},
+                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
+    const Value bias = node_.bias();
+    return reshape(emit_like(node_,
+                             {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}),
+                              folded_weights(pixels), pixels == 1 ? bias : repeated(bias, pixels)},
+                             shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels),
+                                             y.dim(3) * pixels}),
+                             {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}}),
+                   y.shape());
+  }
+
+ private:
+  int64_t taps(int64_t pixels) const {
+    const int64_t columns = pixels * across_.stride;
+    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
+  }
+
+  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
+  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
+    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
+    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
+  }
+
+  /// The elements, with the scales of `like` repeated along the first axis.
+  static Value quantized_like(Value integers, Value like) {
+    const auto length = static_cast<int>(like.dim(0).number());
+    return channels::with_scales_of(like, 0, integers.shape(), *integers->constant,
+                                    [&](int i) { return i % length; });
+  }
+
+  static Value repeated(Value bias, int64_t times) {
+    const Array numbers = elements(bias);
+    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
+                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
+                          bias);
+  }
+
+  Value folded_weights(int64_t pixels) const {
+    const int64_t outputs = weights_.dim(0).number();
+    const int64_t channels = weights_.dim(3).number();
+    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
+                      channels * pixels * across_.stride};
+    if (!is_quantized(weights_)) return reshape(weights_, shape);
+    const Array old = elements(weights_);
+    const int64_t row_length = (shape[2] * shape[3]).number();
+    const auto element = [&](int64_t i) {
+      const int64_t row = i / row_length;
+      const int64_t place =
+          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
+      const bool is_tap = place >= 0 && place < across_.kernel * channels;
+      return is_tap
+                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
+                 : zero_point_of(weights_);
+    };
+    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  Slide down_;
+  Slide across_;
+};
+
+inline Value fold_columns(Node& node) {
+  // Below this, the copy and the larger weights cost more than is gained.
+  constexpr int64_t kLeastPixels = 1024;
+  const Value x = node.data();
+  const Value weights = node.weights();
+  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
+                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
+  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
+    return {};
+  const ColumnFolding folding(node);
+  const int64_t pixels = folding.best_pixels();
+  return pixels > 0 ? folding.emit_folded(pixels) : Value();
+}
+
+}  // namespace column_folding
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/xnnpack/depthwise_shapes.hpp
 // Float convolutions in the shapes that XNNPACK's depthwise kernels take.
 
 ONNX2LITE_DETAIL_BEGIN
 
 namespace depthwise_shapes {
-using namespace pattern;
 
 /// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
 /// (operators/convolution-nhwc.c).
 inline constexpr int64_t kMostTaps = 25;
-
-/// A layer with constant float weights. Its sums have no order to keep.
-constexpr Pattern float_layer(Builtin builtin) {
-  return op(builtin,
-            {kAny, kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; }),
-             kConstant})
-      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
-}
 
 /// Rows that lie evenly about the middle make smaller windows, with the same padding.
 inline Value split_large_depthwise(Node& node) {
@@ -15698,36 +15682,24 @@ inline Value split_large_depthwise(Node& node) {
   for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
     const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
     const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
-    Node& part =
-        copy_of(node,
-                {node.data(), slice_axis(weights, 1, middle - reach, rows, step),
-                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias()},
-                *node.output());
-    set_option(part, option::kDilationH, step * down.dilation);
-    set_option(part, option::kActivation, Activation::None);
-    if (!sum) {
-      sum = emit(part)[0];
-      continue;
-    }
-    const bool is_last = reach == (takes_three ? 1 : 0);
-    sum = emit(kAdd, {sum, emit(part)[0]}, *node.output(),
-               {{option::kActivation, is_last ? node.activation() : Activation::None}});
+    const Value taps = slice_axis(weights, 1, middle - reach, rows, step);
+    const Value bias = sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias();
+    const Value part = emit_like(
+        node, {node.data(), taps, bias}, *node.output(),
+        {{option::kDilationH, step * down.dilation}, {option::kActivation, Activation::None}});
+    const Activation activation =
+        reach == (takes_three ? 1 : 0) ? node.activation() : Activation::None;
+    sum = sum ? emit(kAdd, {sum, part}, *node.output(), {{option::kActivation, activation}}) : part;
   }
   return sum;
 }
 
-inline constexpr Rule kSplitLarge{
-    "split_large_depthwise",
-    "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
-    float_layer(Builtin::DepthwiseConv2D), split_large_depthwise};
-
 /// The node's window with other weights, one filter for each channel.
 inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
   const Value x = node.data();
-  Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
-                                {x.type(), node.output().shape().with(3, x.dim(3))},
-                                {slide_of(node, 1), slide_of(node, 2)},
-                                static_cast<Padding>(node.option(option::kPadding).integer()));
+  Node& layer = new_convolution(
+      kDepthwiseConv2D, {x, weights, bias}, {x.type(), node.output().shape().with(3, x.dim(3))},
+      window_of(node), static_cast<Padding>(node.option(option::kPadding).integer()));
   set_option(layer, option::kActivation, activation);
   return emit(layer)[0];
 }
@@ -15754,11 +15726,6 @@ inline Value thin_result_by_depthwise(Node& node) {
   return emit(sum)[0];
 }
 
-inline constexpr Rule kThinResult{
-    "thin_result_by_depthwise",
-    "Makes a depthwise window and a sum of a convolution with one output channel",
-    float_layer(Builtin::Conv2D), thin_result_by_depthwise};
-
 /// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
 inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
@@ -15783,10 +15750,6 @@ inline Value split_depth_multiplier(Node& node) {
   return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
 }
 
-inline constexpr Rule kSplitMultiplier{
-    "split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
-    float_layer(Builtin::DepthwiseConv2D), split_depth_multiplier};
-
 }  // namespace depthwise_shapes
 
 ONNX2LITE_DETAIL_END
@@ -15800,7 +15763,6 @@ namespace passes {
 
 struct MergeSlices : Pass {
   static constexpr std::string_view name = "MergeSlices";
-
   static constexpr Rule kFirstRules[] = {fuse::kSamePadding, kMergeViews};
   static constexpr Rule kMerge{"merge_slices", "Makes one SPLIT of the equal slices of a tensor",
                                pattern::op(Builtin::Slice).allowing(pattern::kAnyNode)};
@@ -15995,6 +15957,15 @@ inline Value lengthen_rows(Node& node) {
   return emit_like(node, {x, repeated}, *y);
 }
 
+inline constexpr Pattern kFloatWeights =
+    kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
+
+/// The sums of a layer have no order to keep.
+constexpr Pattern float_layer(Builtin builtin) {
+  return op(builtin, {kAny, kFloatWeights, kConstant})
+      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+}
+
 inline constexpr Rule kRules[] = {
     kBroadcastByProduct,
     {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
@@ -16008,10 +15979,17 @@ inline constexpr Rule kRules[] = {
      pad_by_joining},
     {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
      op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
-    depthwise_shapes::kSplitLarge,
-    depthwise_shapes::kThinResult,
-    depthwise_shapes::kSplitMultiplier,
-    convolution_shapes::kFoldColumns};
+    {"split_large_depthwise",
+     "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
+     float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_large_depthwise},
+    {"thin_result_by_depthwise",
+     "Makes a depthwise window and a sum of a convolution with one output channel",
+     float_layer(Builtin::Conv2D), depthwise_shapes::thin_result_by_depthwise},
+    {"split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
+     float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_depth_multiplier},
+    {"fold_columns", "Takes neighbouring columns of an image of few channels for channels",
+     op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer),
+     column_folding::fold_columns}};
 
 }  // namespace lower_for_speed
 
@@ -16020,7 +15998,6 @@ namespace passes {
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Slot slot = Slot::Tuning;
-
   static constexpr Rules rules = lower_for_speed::kRules;
 
   static void run(Graph& graph) { apply_rules(graph, rules); }
@@ -16733,9 +16710,7 @@ struct ComposeWideTypes : Pass {
   static void run(Graph& graph) {
     for (bool has_changed = true; has_changed;) {
       prune_if_changed(graph);
-      bool has_work = false;
-      for_each_node(graph.main, [&](const Node& node) { has_work |= wide::needs_composing(node); });
-      has_changed = has_work && sweep(graph);
+      has_changed = has_node(graph, &wide::needs_composing) && sweep(graph);
     }
   }
 
@@ -17644,12 +17619,14 @@ struct AllowFloat16 : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/branches.hpp
+// ---- onnx2lite/backends/xnnpack/parallel_layers.hpp
 // Float layers that read one tensor side by side: summed, too thin, or only split again.
+
+#include <tuple>
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace branches {
+namespace parallel_layers {
 using namespace pattern;
 
 /// The ungrouped or depthwise layer that makes `y`, if its weights are plain floats of its own.
@@ -17672,22 +17649,16 @@ struct Branch {
     if (!layer) return;
     source = layer->data();
     if (layer->is(Builtin::FullyConnected)) return;
-    window = {slide_of(*layer, 1), slide_of(*layer, 2)};
-    const Node* padding = source.made_by(Builtin::Pad);
-    const auto padded = padding && padding->paddings().is_constant()
-                            ? window_through(*padding, *layer)
-                            : std::nullopt;
-    if (!padded) return;
-    source = padding->data();
-    window = *padded;
+    std::tie(source, window) = image_and_window(*layer, source.made_by(Builtin::Pad));
   }
 
   bool mixes() const { return layer && !layer->is(Builtin::DepthwiseConv2D); }
 
-  /// The tap of `wide` on which this window begins along an axis, or -1 if it does not lie within.
-  int64_t first_tap_in(const Branch& wide, int axis) const {
+  /// The tap of `larger` on which this window begins along an axis, or -1 if it does not lie
+  /// within.
+  int64_t first_tap_in(const Branch& larger, int axis) const {
     const Slide& own = window[axis];
-    const Slide& other = wide.window[axis];
+    const Slide& other = larger.window[axis];
     const Dim shift = other.before - own.before;
     if (!shift.is_known() || own.stride != other.stride || shift.number() % other.dilation != 0 ||
         (own.kernel > 1 && own.dilation != other.dilation))
@@ -17701,27 +17672,29 @@ struct Branch {
   Window window = Window::filled(2, {});
 };
 
-/// The weights of `wide` with those of `narrow` added in; null if they have no place there.
-inline Value summed_weights(const Branch& wide, const Branch& narrow) {
-  if (!wide.layer || wide.source != narrow.source || (narrow.mixes() && !wide.mixes())) return {};
-  const int64_t top = narrow.first_tap_in(wide, 0);
-  const int64_t left = narrow.first_tap_in(wide, 1);
+/// The weights of `larger` with those of `smaller` added in; null if they have no place there.
+inline Value summed_weights(const Branch& larger, const Branch& smaller) {
+  if (!larger.layer || larger.source != smaller.source || (smaller.mixes() && !larger.mixes()))
+    return {};
+  const int64_t top = smaller.first_tap_in(larger, 0);
+  const int64_t left = smaller.first_tap_in(larger, 1);
   if (top < 0 || left < 0) return {};
-  const Value weights = wide.layer->weights();
+  const Value weights = larger.layer->weights();
   const int64_t depth = weights.dim(-1).number();
   const Array sums = Array::allocate(weights.graph().arena, Type::Float32, weights.size().number());
   sums.copy_from(0, elements(weights), 0, sums.size());
-  const Array added = elements(narrow.layer ? narrow.layer->weights()
-                                            : full(weights.graph(), Type::Float32, {depth}, 1));
+  const Array added = elements(smaller.layer ? smaller.layer->weights()
+                                             : full(weights.graph(), Type::Float32, {depth}, 1));
   for (int64_t i = 0; i < added.size(); ++i) {
     const int64_t channel = i % depth;
     const int64_t tap = i / depth;
-    const int64_t column = tap % narrow.window[1].kernel;
-    const int64_t row = tap / narrow.window[1].kernel % narrow.window[0].kernel;
-    const int64_t filter = narrow.mixes() ? tap / narrow.window[1].kernel / narrow.window[0].kernel
-                                          : channel * (wide.mixes() ? 1 : 0);
+    const int64_t column = tap % smaller.window[1].kernel;
+    const int64_t row = tap / smaller.window[1].kernel % smaller.window[0].kernel;
+    const int64_t filter = smaller.mixes()
+                               ? tap / smaller.window[1].kernel / smaller.window[0].kernel
+                               : channel * (larger.mixes() ? 1 : 0);
     const int64_t at =
-        ((filter * wide.window[0].kernel + top + row) * wide.window[1].kernel + left + column) *
+        ((filter * larger.window[0].kernel + top + row) * larger.window[1].kernel + left + column) *
             depth +
         channel;
     sums.set_real(at, sums.real(at) + added.real(i));
@@ -17735,15 +17708,14 @@ inline constexpr Rule kMergeSummedLayers{
     "merge_summed_layers", "Makes one float layer of those that read one tensor and are summed",
     (X + Y).in_either_order().allowing(kFusedActivation), [](const Match& m) {
       if (m[X].shape() != m[Y].shape()) return Value();
-      const Branch wide(m[X]);
-      const Branch narrow(m[Y]);
-      const Value weights = summed_weights(wide, narrow);
+      const Branch larger(m[X]);
+      const Branch smaller(m[Y]);
+      const Value weights = summed_weights(larger, smaller);
       if (!weights) return Value();
-      Value bias = bias_of(*wide.layer);
-      if (narrow.layer) bias = bias + bias_of(*narrow.layer);
-      Node& both = copy_of(*wide.layer, {wide.layer->data(), weights, bias}, *m.result());
-      set_option(both, option::kActivation, m.root().activation());
-      return emit(both)[0];
+      Value bias = bias_of(*larger.layer);
+      if (smaller.layer) bias = bias + bias_of(*smaller.layer);
+      return emit_like(*larger.layer, {larger.layer->data(), weights, bias}, *m.result(),
+                       {{option::kActivation, m.root().activation()}});
     }};
 
 inline constexpr Rule kMergeThinHeads{"merge_thin_heads",
@@ -17867,17 +17839,17 @@ class SplitLayers {
   Span<Cuts> cuts_;  ///< By the id of the tensor that is cut.
 };
 
-}  // namespace branches
+}  // namespace parallel_layers
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/pool_border.hpp
+// ---- onnx2lite/backends/xnnpack/pool_padding.hpp
 // XNNPACK merges a PAD into a convolution, but not into a pool, where it copies the largest image
 // of a network.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace pool_border {
+namespace pool_padding {
 using namespace pattern;
 
 /// How many rows more make SAME put the windows where `slide` has them, or -1. No window that
@@ -17907,10 +17879,8 @@ inline Value extended(const Node& convolution, const Shape& shape) {
     const Dim needed = (shape[axis] - 1) * slide.stride + slide.extent();
     widths.after[axis] = maximum(needed - widths.before[axis] - x.dim(axis), 0);
   }
-  Node& longer = copy_of(convolution, with_data(convolution, pad(x, widths.before, widths.after)),
-                         shaped_like(convolution.output(), shape));
-  set_option(longer, option::kPadding, Padding::Valid);
-  return emit(longer)[0];
+  return emit_like(convolution, with_data(convolution, pad(x, widths.before, widths.after)),
+                   shaped_like(convolution.output(), shape), {{option::kPadding, Padding::Valid}});
 }
 
 /// The convolution before a max pool makes one row and column more, with which the pool's own
@@ -17937,10 +17907,9 @@ inline Value pool_without_pad(const Match& m) {
     longer[axis] = longer[axis] + more;
     pooled[axis] = ceil_div(longer[axis], slide.stride);
   }
-  Node& pool = copy_of(node, {longer == x.shape() ? x : extended(*layer, longer)},
-                       shaped_like(node.output(), pooled));
-  set_option(pool, option::kPadding, Padding::Same);
-  return slice(emit(pool)[0], zeros(4), node.output().shape());
+  return slice(emit_like(node, {longer == x.shape() ? x : extended(*layer, longer)},
+                         shaped_like(node.output(), pooled), {{option::kPadding, Padding::Same}}),
+               zeros(4), node.output().shape());
 }
 
 inline constexpr Rule kPoolWithoutPad{
@@ -17949,7 +17918,7 @@ inline constexpr Rule kPoolWithoutPad{
         .allowing(kAnyLayer),
     pool_without_pad};
 
-}  // namespace pool_border
+}  // namespace pool_padding
 
 ONNX2LITE_DETAIL_END
 
@@ -18013,7 +17982,7 @@ class ShuffleFolding {
   struct Facts {
     Kind kind = Kind::Other;
     int width = 0;          ///< If moved: the elements of one pixel, however the shape cuts them.
-    Span<const int> picks;  ///< From the operand's pixel; empty for a reshape or a join.
+    Span<const int> picks;  ///< From the operand's pixel; empty for a reshape or concatenation.
     int loose_uses = 0;     ///< By readers that could take any order.
     int folded_uses = 0;    ///< By readers that will not read this tensor any more.
     bool is_shuffled = false;
@@ -18022,8 +17991,8 @@ class ShuffleFolding {
     Span<int> first_readers;    ///< Of each channel, as the id of the reader's result.
     Span<const Piece> pieces;
     Span<const int> gathered_order;
-    Span<const int> order;  ///< The channel at each place of `stored`; empty if that is its own.
-    Span<int> places;       ///< The inverse.
+    Span<const int> order;  ///< The channel at each position of `stored`; empty if that is its own.
+    Span<int> positions;    ///< The inverse.
     Value stored;
   };
 
@@ -18099,7 +18068,7 @@ class ShuffleFolding {
     return y.is_shuffled;
   }
 
-  /// A join or a slice that stays in the graph anyway is a source like any other.
+  /// A concatenation or a slice that stays in the graph anyway is a source like any other.
   Span<const Piece> origins_of(Value x) {
     Facts& facts = of(x);
     if (!facts.origins.empty()) return facts.origins;
@@ -18138,8 +18107,8 @@ class ShuffleFolding {
   void store_in_order(Facts& y, Span<const int> order) const {
     if (std::is_sorted(order.begin(), order.end())) return;
     y.order = order;
-    y.places = graph_.arena.array<int>(order.size());
-    for (int i = 0; i < order.size(); ++i) y.places[order[i]] = i;
+    y.positions = graph_.arena.array<int>(order.size());
+    for (int i = 0; i < order.size(); ++i) y.positions[order[i]] = i;
   }
 
   /// Returns whether few pieces will do.
@@ -18152,16 +18121,17 @@ class ShuffleFolding {
     }
     if (!y.gathers) return true;
     const Span<const Piece> origins = origins_of(node.data());
-    const auto place_of = [&](int channel) {
+    const auto position_of = [&](int channel) {
       const Piece& origin = origins[channel];
-      const Span<const int> places = of(origin.source).places;
-      return std::pair(origin.source->id, places.empty() ? origin.first : places[origin.first]);
+      const Span<const int> positions = of(origin.source).positions;
+      return std::pair(origin.source->id,
+                       positions.empty() ? origin.first : positions[origin.first]);
     };
-    y.gathered_order = sorted_channels(origins.size(), place_of);
+    y.gathered_order = sorted_channels(origins.size(), position_of);
     if (y.kind == Kind::KeepsApart) store_in_order(y, y.gathered_order);
     Vector<Piece> pieces(graph_.arena);
     for (const int channel : y.gathered_order) {
-      const Piece next{origins[channel].source, place_of(channel).second};
+      const Piece next{origins[channel].source, position_of(channel).second};
       if (!pieces.empty() && pieces.back().source == next.source &&
           pieces.back().first + pieces.back().count == next.first) {
         ++pieces.back().count;
@@ -18237,12 +18207,12 @@ inline constexpr Pattern kNotPositive =
     kAny.where([](Value c) { return uniform_number(c).value_or(1) <= 0; });
 
 inline constexpr Rule kRules[] = {
-    branches::kMergeSummedLayers,
+    parallel_layers::kMergeSummedLayers,
     {"drop_idle_floor", "Drops a RELU, or a floor of 0 or less, under what cannot be negative",
      relu(X).allowing(kSameBits), drop_idle_floor},
     {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
      drop_idle_floor},
-    pool_border::kPoolWithoutPad};
+    pool_padding::kPoolWithoutPad};
 
 }  // namespace spare_work
 
@@ -18251,17 +18221,17 @@ namespace passes {
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Slot slot = Slot::Restructuring;
-
-  static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
-                                    branches::kMergeThinHeads, kFoldShuffles};
+  static constexpr Rules rules[] = {spare_work::kRules, parallel_layers::kSplitLayer,
+                                    parallel_layers::kMergeThinHeads, kFoldShuffles};
 
   static void run(Graph& graph) {
     apply_rules(graph, spare_work::kRules);
-    const branches::SplitLayers split(graph);
-    const branches::ThinHeads heads(graph);
+    const parallel_layers::SplitLayers split(graph);
+    const parallel_layers::ThinHeads heads(graph);
     rewrite(graph, [&](Node& node) {
-      if (try_rule(node, branches::kSplitLayer, [&](const Match&) { return split.part(node); }) ||
-          try_rule(node, branches::kMergeThinHeads,
+      if (try_rule(node, parallel_layers::kSplitLayer,
+                   [&](const Match&) { return split.part(node); }) ||
+          try_rule(node, parallel_layers::kMergeThinHeads,
                    [&](const Match&) { return heads.merged(node); }))
         count_pattern(graph);
     });
@@ -21579,7 +21549,6 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
-using namespace pattern;
 
 /// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
 /// that into its weights. Null if there is none.
@@ -21632,10 +21601,6 @@ inline Value depth_to_space(Node& node) {
                  node.output().shape());
 }
 
-inline constexpr Rule kTransposeAsDepthToSpace{
-    "depth_to_space", "Makes a DEPTH_TO_SPACE of a pixel shuffle's transpose",
-    op(Builtin::Transpose).allowing(kAnyElements), depth_to_space};
-
 }  // namespace fuse
 
 ONNX2LITE_DETAIL_END
@@ -21646,27 +21611,30 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
-
-inline Value activation(Node& node) {
-  const Value x = node.data();
-  const Node* producer = x->producer;
-  if (!is_activation(node) || is_quantized(x) || !producer->has_option(option::kActivation))
-    return {};
-  const Graph& graph = node.graph();
-  if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
-  Node& fused = copy_of(*producer, producer->inputs, *x);
-  set_option(fused, option::kActivation, node.primitive->as_activation);
-  return emit(fused)[0];
-}
+using namespace pattern;
 
 inline constexpr Rule kActivation{
     "fuse_activation", "Fuses an activation into the operator before it",
-    op(Trait::kMonotone, {any_op()}).allowing(kAnyElements), activation};
+    op(Trait::kMonotone, {any_op()}).allowing(kAnyElements), [](Node& node) {
+      const Value x = node.data();
+      const Node& producer = *x->producer;
+      const bool has_room = !is_quantized(x) && producer.has_option(option::kActivation);
+      if (!is_activation(node) || !has_room ||
+          !runtime_has(node.graph(), *producer.primitive, When::Activated))
+        return Value();
+      return emit_like(producer, producer.inputs, *x,
+                       {{option::kActivation, node.primitive->as_activation}});
+    }};
 
 inline constexpr Rule kFirstRules[] = {affine::kIntoProducer, affine::kMergeFactors, kMergePads,
                                        kSamePadding};
-inline constexpr Rule kLastRules[] = {affine::kAsDepthwise, kActivation, kZerosForMaxPool,
-                                      kTransposeAsDepthToSpace, kMergeViews};
+inline constexpr Rule kLastRules[] = {
+    affine::kAsDepthwise,
+    kActivation,
+    kZerosForMaxPool,
+    {"depth_to_space", "Makes a DEPTH_TO_SPACE of a pixel shuffle's transpose",
+     op(Builtin::Transpose).allowing(kAnyElements), depth_to_space},
+    kMergeViews};
 
 }  // namespace fuse
 
@@ -21674,7 +21642,6 @@ namespace passes {
 
 struct Fuse : Pass {
   static constexpr std::string_view name = "Fuse";
-
   static constexpr Rules rules[] = {fuse::kFirstRules, affine::kIntoConsumer, fuse::kLastRules};
 
   static void run(Graph& graph) {
@@ -21691,7 +21658,6 @@ struct Fuse : Pass {
 /// The part of Fuse that most small networks need: a layer takes in what follows it.
 struct FuseLayers : Pass {
   static constexpr std::string_view name = "FuseLayers";
-
   static constexpr Rule rules[] = {affine::kIntoProducer, fuse::kActivation, kMergeViews};
 
   static void run(Graph& graph) { apply_rules(graph, rules); }
@@ -21733,6 +21699,57 @@ inline bool have_same_elements(const Constant& a, const Constant& b, Type type) 
   }
   return true;
 }
+
+/// Makes equal weights one tensor. No pass then changes one copy of them, so the file holds them
+/// once.
+class EqualWeights {
+ public:
+  explicit EqualWeights(Graph& graph) : known_(graph.arena) {}
+
+  /// An equal constant that has been added, or null.
+  Value find(Value x) const {
+    if (!is_large(x)) return {};
+    return Value(known_.find(hash_of(x), [&](const Tensor& other) {
+      return other.type == x.type() && other.shape == x.shape() &&
+             same_quantization(other.quantization, x->quantization) &&
+             (are_same_view(*other.constant, *x->constant) ||
+              have_same_elements(*other.constant, *x->constant, x.type()));
+    }));
+  }
+
+  /// The first of its kind.
+  Value add(Value x) {
+    if (const Value known = find(x)) return known;
+    if (is_large(x)) known_.insert(hash_of(x), &*x);
+    return x;
+  }
+
+ private:
+  static bool is_large(Value x) {
+    return x && x.is_constant() && x.size().number() > kSmallConstant;
+  }
+  static uint32_t hash_of(Value x) { return sampled_hash(*x->constant, x.type()); }
+
+  /// This spares decoding the weights.
+  static bool are_same_view(const Constant& a, const Constant& b) {
+    const auto same_loop = [](const Stride& p, const Stride& q) {
+      return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
+             p.scale_step >= 0;
+    };
+    if (a.bytes != b.bytes || a.stored != b.stored || a.bits != b.bits ||
+        a.first_bit != b.first_bit ||
+        !std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
+      return false;
+    int64_t count = 1;
+    for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;
+    const auto same_list = [&](const auto* p, const auto* q) {
+      return p == q || (p && q && std::equal(p, p + count, q));
+    };
+    return same_list(a.scales, b.scales) && same_list(a.zero_points, b.zero_points);
+  }
+
+  HashSet<Tensor> known_;
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -22436,9 +22453,8 @@ class QuantizationPlan {
   /// Where an activation has levelled off, its input needs no room in the range either.
   void clip_flat_ends(const Node& node) {
     const Value x = node.input(0);
-    const Node* gate =
-        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
-    const bool is_swish = gate && gate->inputs[0] == x;
+    const Node* gate = node.is(Builtin::Mul) ? only_from(node.rhs(), Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->data() == x;
     if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_known()) return;
     constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
@@ -22453,7 +22469,7 @@ class QuantizationPlan {
   static Range preimage(const Node& node, Range limit) {
     const bool has_constant =
         (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
-        node.inputs[1].is_constant();
+        node.rhs().is_constant();
     if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
       return {};
     Range inputs;
@@ -22469,7 +22485,7 @@ class QuantizationPlan {
       }
     };
     if (has_constant) {
-      for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); });
+      for_each_weight(flatten(node.rhs()), 0, [&](int64_t, int64_t, float c) { allow(c); });
     } else {
       allow(node.option(option::kAlpha).real());
     }
@@ -22977,7 +22993,7 @@ inline bool may_wrap_its_row(const Node& node, QParams qparams) {
   if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
       !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
     return false;
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Axes summed = worked_axes(node);
   Dim row = 1;
   for (int axis = x.rank(); axis-- > 0;) {
@@ -23065,8 +23081,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether a clamp would change nothing on these integers.
 inline bool is_idle_clamp(const Node& node, QParams qparams) {
   const bool has_bound = node.has(Trait::kSelects) && node.has(Trait::kBroadcasts) &&
-                         node.inputs[1].size() == 1 && node.inputs[1].is_constant();
-  if ((!has_bound && !is_activation(node)) || node.inputs[0].shape() != node.output().shape())
+                         node.rhs().size() == 1 && node.rhs().is_constant();
+  if ((!has_bound && !is_activation(node)) || node.data().shape() != node.output().shape())
     return false;
   const double bound = has_bound ? elements(node.rhs()).real(0) : 0;
   const auto keeps = [&](double x) {
@@ -23228,8 +23244,8 @@ class IntegerKernels : NodeQuantizer {
     const Window window{Slide{height, node.option(option::kStrideH).integer()},
                         Slide{width, node.option(option::kStrideW).integer()}};
     const Value bias = full(graph, y.type(), {y.dim(3)}, 0);
-    Node& convolution = new_convolution(kDepthwiseConv2D, {node.inputs[0], weights, bias}, *y,
-                                        window, Padding::Valid);
+    Node& convolution =
+        new_convolution(kDepthwiseConv2D, {node.data(), weights, bias}, *y, window, Padding::Valid);
     set_option(convolution, option::kActivation, node.activation());
     return layers_.convert(*this, convolution, qparams);
   }
@@ -23500,7 +23516,7 @@ class Finder {
 
   /// How large a function's results get on a part of this size.
   double size_after(const Node& function, double size) const {
-    const Range all = plan_.range_of(function.inputs[0]);
+    const Range all = plan_.range_of(function.data());
     if (!all.is_known()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
     const Range results = range_from_operands(
@@ -23635,8 +23651,7 @@ inline constexpr Rule kIntegerSpelling{
 /// depthwise convolution.
 inline constexpr Rule kFoldAcrossRounding{
     "fold_across_rounding",
-    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
-    "it",
+    "Folds a normalization across a rounding into a layer, with `--integer-only`",
     op(Builtin::DepthwiseConv2D,
        {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
         .allowing(kAnyElements)
@@ -23728,7 +23743,6 @@ namespace passes {
 struct FuseQuantized : Pass {
   static constexpr std::string_view name = "FuseQuantized";
   static constexpr int serves = Service::kIntegerKernels;
-
   static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
                                     fuse_quantized::kIntegerSpelling,
                                     fuse_quantized::kFoldAcrossRounding, kIntegerKernel};
@@ -23787,7 +23801,6 @@ namespace passes {
 struct ConvertInterface : Pass {
   static constexpr std::string_view name = "ConvertInterface";
   static constexpr int serves = Service::kEdgeTypes;
-
   static constexpr Rules rules = chains::kShorten;
 
   static void run(Graph& graph) {
@@ -23870,7 +23883,7 @@ struct ConvertInterface : Pass {
       if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
       Value source = node->data().current();
       while (source->producer && only_selects(*source->producer))
-        source = source->producer->inputs[0].current();
+        source = source->producer->data().current();
       const QParams qparams = QParams::of(node->output());
       if (source != x || (found && found.as(graph.arena, qparams.type) == qparams)) continue;
       if (found) return {};  // No one scale is the input's.
@@ -24478,7 +24491,7 @@ class Rebuilder {
     if (!root.tensor->producer)
       return "the input has another layout than its readers; see --io-layout";
     return graph_.builder.origin
-               ? "no order suits both the operator before it and the one behind"
+               ? "no order suits both the operator before it and the one after"
                : "the output has another layout than the operator that makes it; see --io-layout";
   }
 
@@ -24928,7 +24941,6 @@ namespace passes {
 struct ChooseLayout : Pass {
   static constexpr std::string_view name = "ChooseLayout";
   static constexpr int serves = Service::kLayouts;
-
   static constexpr Rule kSearch{
       "search_layouts", "Looks for the orders of axes with which the fewest bytes are transposed"};
   static constexpr Rules rules = kSearch;
@@ -25730,7 +25742,7 @@ inline Value rest_of_dense(Value x, const KernelForm& form) {
 
 /// Unless it `may_round` its input to 8 bits, it keeps 16.
 inline Value dense_with(const Node& node, const KernelForm& form, bool may_round) {
-  const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
+  const Value x = form.column_factors ? node.data() * form.column_factors : node.data();
   const Value bias = node.input(2);
   const bool takes_one_row = may_round && !form.has_large_offsets;
   if (takes_one_row && !form.offsets && !form.factors)
@@ -25880,7 +25892,7 @@ inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrize
   set_option(layer, option::kActivation, Activation::None);
   set_weights(layer, symmetrized.integers);
   const Value most = emit(layer)[0];
-  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), scatter);
+  const Value rest = fully_connected(fully_connected(node.data(), remainders), scatter);
   const Range bounds = bounds_of(node.activation());
   return clamp(most + rest, bounds.low, bounds.high);
 }
@@ -25971,8 +25983,7 @@ struct QuantizeWeights : Pass {
   static void shrink_table(Node& node, TensorMap<Value>& rounded) {
     if (looks_up_integers_above(node, 1)) return;
     const int axis = node.option(option::kAxis).integer();
-    const Value table =
-        node.inputs[0].rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
+    const Value table = node.data().rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
     if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
@@ -26094,8 +26105,8 @@ class Packer {
 
   /// The list of constants that a layer's input has just been multiplied by, or null.
   static Value gain_before(const Node& dense_layer) {
-    const Node* scaling = dense_layer.inputs[0].made_by(Builtin::Mul);
-    const Value gain = scaling ? scaling->inputs[1] : Value();
+    const Node* scaling = dense_layer.data().made_by(Builtin::Mul);
+    const Value gain = scaling ? scaling->rhs() : Value();
     if (!gain || !gain.is_constant()) return {};
     return gain.size() == dense_layer.weights().dim(1) && gain.size() == gain.dim(-1) ? gain
                                                                                       : Value();
@@ -26220,7 +26231,7 @@ inline void make_tied_tables_signed(Graph& graph) {
         encoded(relabel(table, nullptr), quantization.scales, quantization.zero_points, {0, 0}), 0);
     if (!integers || quantization.is_per_axis()) return Value();
     return quantize(
-        emit_like(node, {integers, node.inputs[1]}, shaped_like(integers, node.output().shape())),
+        emit_like(node, {integers, node.indices()}, shaped_like(integers, node.output().shape())),
         Type::Uint8, &quantization);
   });
 }
@@ -26763,12 +26774,12 @@ inline Value row_at(Value x, Value position) { return gather(x, position, 0); }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/last_round.hpp
+// ---- onnx2lite/passes/simplify/last_iteration.hpp
 // A loop of whose stacked results only the last is read need not keep the others.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace last_round {
+namespace last_iteration {
 using namespace pattern;
 
 /// Whether the loop's first variable counts from 0 up to `rounds`, and nothing else ends it.
@@ -26782,7 +26793,8 @@ inline bool counts_to(const Node& loop, int64_t rounds) {
          step[X] == loop.bodies[1]->inputs[0];
 }
 
-/// What each round writes to its own row of a variable, if the body does nothing else with that.
+/// What each iteration writes to its own row of a variable, if the body does nothing else with
+/// that.
 inline Value row_of(const Node& loop, int variable) {
   const Block& body = *loop.bodies[1];
   const Value rows = body.inputs[variable];
@@ -26854,15 +26866,15 @@ inline Value shorten_variable(Node& loop) {
   return {};
 }
 
-}  // namespace last_round
+}  // namespace last_iteration
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/recognize.hpp
+// ---- onnx2lite/passes/simplify/spelt_out.hpp
 // Finds activations however they are spelt, by what they compute.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace recognize {
+namespace spelt_out {
 using namespace pattern;
 
 /// A small tree of continuous functions of one tensor and of single numbers.
@@ -27001,7 +27013,7 @@ inline constexpr Rule kRules[] = {
          .allowing(kLeftInPlace),
      keeps_shape_of_x, [](const Match& m) { return l2_normalization(m[X], axes_in(m[Y])[0]); }}};
 
-}  // namespace recognize
+}  // namespace spelt_out
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/simplify/strided_stem.hpp
@@ -27058,7 +27070,7 @@ inline Value fold(const Match& m) {
     parts[(phase.first[2] * kStep + phase.first[3]).number()] =
         equal_part(node.weights(), 3, i, join->inputs.size());
   }
-  Window window{slide_of(node, 1), slide_of(node, 2)};
+  Window window = window_of(node);
   if (contains(Span<const Value>(parts, kStep * kStep), Value()) ||
       window[0].dilation * window[1].dilation != 1)
     return {};
@@ -27131,10 +27143,10 @@ inline constexpr Rule kSliceOfJoin{
     op(Builtin::Slice, {op(Builtin::Concatenation), kConstant})
         .allowing(kAnyElements | kOtherReaders)};
 
-/// Finds the part of a join in which a slice lies.
-class JoinIndex {
+/// Finds the part of a concatenation in which a slice lies.
+class ConcatenationIndex {
  public:
-  explicit JoinIndex(Graph& graph) : ends_(graph.arena) {}
+  explicit ConcatenationIndex(Graph& graph) : ends_(graph.arena) {}
 
   Value slice_of_join(const Node& node) {
     const Node* join = node.data()->producer;
@@ -27166,7 +27178,7 @@ class JoinIndex {
     return ends_[id];
   }
 
-  Vector<Span<Dim>> ends_;  ///< Of the parts of each join, by the id of its result.
+  Vector<Span<Dim>> ends_;  ///< Of the parts of each concatenation, by the id of its result.
 };
 
 inline Value join_with_zeros(Node& node) {
@@ -27241,10 +27253,10 @@ inline constexpr Rule kRules[] = {
        m[X].graph().builder.work_for(m.node(Y));
        return tanh_of_softplus(m[X]);
      }},
-    {"keep_last_round", "Keeps only the last round of a loop's results, if no other is read",
-     op(Builtin::While).allowing(kAnyNode), last_round::shorten_variable},
+    {"keep_last_round", "Keeps only the last iteration of a loop's results, if no other is read",
+     op(Builtin::While).allowing(kAnyNode), last_iteration::shorten_variable},
     {"keep_last_round", "", op(Builtin::Concatenation).allowing(kAnyElements),
-     last_round::keep_last_part},
+     last_iteration::keep_last_part},
     {"keep_last_round", "", op(Builtin::Slice, {X}).allowing(kAnyElements), keeps_shape_of_x,
      [](const Match& m) { return all_known(m[X].shape()) ? m[X] : Value(); }},
     strided_stem::kFold};
@@ -27255,15 +27267,14 @@ namespace passes {
 
 struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
-
-  static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, recognize::kRules};
+  static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, spelt_out::kRules};
 
   static void run(Graph& graph) {
     using namespace simplify;
-    JoinIndex joins(graph);
+    ConcatenationIndex joins(graph);
     rewrite(graph, [&](Node& node) {
       if (try_rule(node, kSliceOfJoin, [&](const Match&) { return joins.slice_of_join(node); }) ||
-          try_rules(node, kRules) || try_rules(node, recognize::kRules))
+          try_rules(node, kRules) || try_rules(node, spelt_out::kRules))
         count_pattern(graph);
     });
     rewrite(graph, [&](Node& node) {
@@ -27278,13 +27289,13 @@ struct Simplify : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/half_precision.hpp
+// ---- onnx2lite/passes/simplify/half_roundings.hpp
 // A model of 16-bit floats is computed in float32. Rounding an operand of that arithmetic to 16
 // bits first makes it no more right, and takes two casts that XNNPACK does not run.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace half_precision {
+namespace half_roundings {
 using namespace pattern;
 
 inline constexpr Rule kSkipRounding{
@@ -27334,7 +27345,7 @@ inline void skip_roundings(Graph& graph) {
   });
 }
 
-}  // namespace half_precision
+}  // namespace half_roundings
 
 ONNX2LITE_DETAIL_END
 
@@ -27422,7 +27433,7 @@ inline void compute_only_needed(Graph& graph) {
     }
   }
 
-  // Each node gets a narrow twin. The wide ones go once the slices read those.
+  // Each node gets a twin on the needed rows. It goes once the slices read those twins.
   const Span<Value> narrow = graph.arena.array<Value>(needs.size());
   // A twin may turn out to be a tensor that the graph has already, and of which other rows are
   // read.
@@ -27491,7 +27502,7 @@ inline std::optional<Repetition> of_gather(const Node& node) {
 }
 
 /// Each part is one tensor, or a slice of it, and may be repeated itself.
-inline std::optional<Repetition> of_join(const Node& node, int depth) {
+inline std::optional<Repetition> of_concatenation(const Node& node, int depth) {
   constexpr int64_t kMostHeads = 1024;
   const int axis = node.option(option::kAxis).integer();
   if (!surely_at_most(node.output().dim(axis), kMostHeads) || !node.output().dim(axis).is_known())
@@ -27499,7 +27510,7 @@ inline std::optional<Repetition> of_join(const Node& node, int depth) {
   Vector<int64_t> picks(node.graph().arena);
   Value base;
   for (const Value part : node.inputs) {
-    // A join of joins is left alone, so that the search stays linear.
+    // A concatenation of concatenations is left alone, so that the search stays linear.
     const auto inside =
         part.made_by(Builtin::Concatenation) ? std::nullopt : repetition_in(part, depth);
     const Repetition piece = inside && inside->axis == axis ? *inside : Repetition{part, axis};
@@ -27548,7 +27559,7 @@ inline std::optional<Repetition> repetition_in(Value x, int depth) {
   if (!node || depth == kDeepest || is_quantized(x) || x.size() == 0) return {};
   if (is_any_of(*node, {Builtin::BroadcastTo, Builtin::Tile})) return of_tiling(*node);
   if (node->is(Builtin::Gather)) return of_gather(*node);
-  if (node->is(Builtin::Concatenation)) return of_join(*node, depth + 1);
+  if (node->is(Builtin::Concatenation)) return of_concatenation(*node, depth + 1);
   const AxisRule rule = node->primitive->axes;
   const bool maps_elements =
       rule == AxisRule::Elementwise && node->data().shape() == x.shape() &&
@@ -27596,63 +27607,6 @@ inline constexpr Rule kFold{"fold_repeated_heads",
                             op(Builtin::BatchMatMul).allowing(kAnyElements), fold};
 
 }  // namespace repeated_heads
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/simplify/share_weights.hpp
-// Makes equal weights one tensor. No pass then changes one copy of them, so the file holds them
-// once.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class EqualWeights {
- public:
-  explicit EqualWeights(Graph& graph) : known_(graph.arena) {}
-
-  /// An equal constant that has been added, or null.
-  Value find(Value x) const {
-    if (!is_large(x)) return {};
-    return Value(known_.find(hash_of(x), [&](const Tensor& other) {
-      return other.type == x.type() && other.shape == x.shape() &&
-             same_quantization(other.quantization, x->quantization) &&
-             (are_same_view(*other.constant, *x->constant) ||
-              have_same_elements(*other.constant, *x->constant, x.type()));
-    }));
-  }
-
-  /// The first of its kind.
-  Value add(Value x) {
-    if (const Value known = find(x)) return known;
-    if (is_large(x)) known_.insert(hash_of(x), &*x);
-    return x;
-  }
-
- private:
-  static bool is_large(Value x) {
-    return x && x.is_constant() && x.size().number() > kSmallConstant;
-  }
-  static uint32_t hash_of(Value x) { return sampled_hash(*x->constant, x.type()); }
-
-  /// This spares decoding the weights.
-  static bool are_same_view(const Constant& a, const Constant& b) {
-    const auto same_loop = [](const Stride& p, const Stride& q) {
-      return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
-             p.scale_step >= 0;
-    };
-    if (a.bytes != b.bytes || a.stored != b.stored || a.bits != b.bits ||
-        a.first_bit != b.first_bit ||
-        !std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
-      return false;
-    int64_t count = 1;
-    for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;
-    const auto same_list = [&](const auto* p, const auto* q) {
-      return p == q || (p && q && std::equal(p, p + count, q));
-    };
-    return same_list(a.scales, b.scales) && same_list(a.zero_points, b.zero_points);
-  }
-
-  HashSet<Tensor> known_;
-};
 
 ONNX2LITE_DETAIL_END
 
@@ -27709,13 +27663,12 @@ namespace passes {
 
 struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
-
-  static constexpr Rules rules[] = {half_precision::kSkipRounding,
+  static constexpr Rules rules[] = {half_roundings::kSkipRounding,
                                     simplify_products::kScaleQueriesOnly, repeated_heads::kFold,
                                     simplify_products::kTieEmbeddings, needed_rows::kOnlyNeeded};
 
   static void run(Graph& graph) {
-    half_precision::skip_roundings(graph);
+    half_roundings::skip_roundings(graph);
     if (has_node(graph, [](const Node& node) { return node.is(Builtin::BatchMatMul); })) {
       apply_rules(graph, simplify_products::kScaleQueriesOnly);
       apply_rules(graph, repeated_heads::kFold);
@@ -38665,7 +38618,7 @@ class SignatureBuilder {
       graph_.main.outputs[first] = last_logits(results[0]);
       graph_.output_ports.push_back({"logits"});
     }
-    half_precision::skip_roundings(graph_);
+    half_roundings::skip_roundings(graph_);
     passes::Simplify::run(graph_);
     const Growth growth(past_, positions_ - length_);
     Vector<Value> data(graph_.arena);
@@ -39913,7 +39866,7 @@ class MaskBounds {
   }
 
   void begin_at(Node& softmax) {
-    const Value x = softmax.inputs[0];
+    const Value x = softmax.data();
     Range range = plan_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;

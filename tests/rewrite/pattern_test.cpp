@@ -66,6 +66,7 @@ TEST_CASE_FIXTURE(Fixture, "a name stands for one tensor") {
   CHECK((m[X] == a && m[Y] == b && m[Z] == root));
   CHECK(m.node(Z).is(Builtin::Sqrt));
   CHECK(m.root().is(Builtin::Div));
+  CHECK((match((kAny / kAny).as(X), m.result()).result() == m.result()));
   CHECK(match(X * X, a * a));
   CHECK_FALSE(match(X * X, a * b));
 }

@@ -5,7 +5,7 @@
 #include "onnx2lite/language/causality.hpp"
 #include "onnx2lite/language/decoder_ports.hpp"
 #include "onnx2lite/language/padding.hpp"
-#include "onnx2lite/passes/simplify/half_precision.hpp"
+#include "onnx2lite/passes/simplify/half_roundings.hpp"
 #include "onnx2lite/passes/simplify/simplify.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -58,7 +58,7 @@ class SignatureBuilder {
       graph_.main.outputs[first] = last_logits(results[0]);
       graph_.output_ports.push_back({"logits"});
     }
-    half_precision::skip_roundings(graph_);
+    half_roundings::skip_roundings(graph_);
     passes::Simplify::run(graph_);
     const Growth growth(past_, positions_ - length_);
     Vector<Value> data(graph_.arena);

@@ -15,9 +15,9 @@ enum Allowance : uint8_t {
   kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
   kKeptNode = 1 << 5,         ///< See Node::is_kept.
 
-  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
-  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
-  kAnyLayer = kAnyElements | kFusedActivation,
+  kSameBits = kKeptInfinity | kKeptRoundings,   ///< For a replacement that changes no bit.
+  kAnyElements = kSameBits | kAnyType,          ///< The same, if it has no need of floats either.
+  kAnyLayer = kAnyElements | kFusedActivation,  ///< The same, if it keeps the nodes' options.
   kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
 };
 
@@ -61,7 +61,7 @@ struct Pattern {
   constexpr Pattern where(bool (*condition)(Value)) const {
     return with(&Step::demand, {condition});
   }
-  /// Gives the tensor a name. A name that stands twice is one tensor.
+  /// Names the tensor X, Y or Z. A name that stands twice is one tensor.
   constexpr Pattern as(const Pattern& name) const {
     return with(&Step::capture, name.steps[0].capture);
   }
@@ -147,7 +147,7 @@ class Match {
   Value result() const { return captured_[0]; }
 
  private:
-  static int peculiarities(const Node& node, bool is_shared) {
+  static int allowances_needed(const Node& node, bool is_shared) {
     const Origin* origin = node.origin;
     return (node.output().type() != Type::Float32 ? kAnyType : 0) |
            (node.activation() != Activation::None ? kFusedActivation : 0) |
@@ -161,6 +161,7 @@ class Match {
     const int turn = step.choice == Step::kNoChoice ? 0 : std::exchange(way_, way_ / 2) % 2;
     if (step.choice == Step::kOptional && turn == 1) return fits(x);
     if (!x) return false;
+    if (!result()) captured_[0] = x;
     Value& named = captured_[step.capture];
     if (!named) named = x;
     if (step.capture != 0 && named != x) return false;
@@ -168,7 +169,8 @@ class Match {
     const Node* node = x->producer;
     if (step.kind != Step::kTensor) {
       if (!node || !step.admits(*node)) return false;
-      if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
+      if ((allowances_needed(*node, x != result() && x->uses != 1) & ~step.allowed) != 0)
+        return false;
     }
     if (step.demand.test && !step.demand.test(x)) return false;
     for (int i = 0; i < step.operand_count; ++i) {

@@ -1,7 +1,7 @@
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 #pragma once
 
-#include "onnx2lite/backends/xnnpack/convolution_shapes.hpp"
+#include "onnx2lite/backends/xnnpack/column_folding.hpp"
 #include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/passes/pass.hpp"
@@ -171,7 +171,7 @@ inline constexpr Rule kRules[] = {
      float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_depth_multiplier},
     {"fold_columns", "Takes neighbouring columns of an image of few channels for channels",
      op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer),
-     convolution_shapes::fold_columns}};
+     column_folding::fold_columns}};
 
 }  // namespace lower_for_speed
 

@@ -62,7 +62,7 @@ class ShuffleFolding {
   struct Facts {
     Kind kind = Kind::Other;
     int width = 0;          ///< If moved: the elements of one pixel, however the shape cuts them.
-    Span<const int> picks;  ///< From the operand's pixel; empty for a reshape or a join.
+    Span<const int> picks;  ///< From the operand's pixel; empty for a reshape or concatenation.
     int loose_uses = 0;     ///< By readers that could take any order.
     int folded_uses = 0;    ///< By readers that will not read this tensor any more.
     bool is_shuffled = false;
@@ -71,8 +71,8 @@ class ShuffleFolding {
     Span<int> first_readers;    ///< Of each channel, as the id of the reader's result.
     Span<const Piece> pieces;
     Span<const int> gathered_order;
-    Span<const int> order;  ///< The channel at each place of `stored`; empty if that is its own.
-    Span<int> places;       ///< The inverse.
+    Span<const int> order;  ///< The channel at each position of `stored`; empty if that is its own.
+    Span<int> positions;    ///< The inverse.
     Value stored;
   };
 
@@ -148,7 +148,7 @@ class ShuffleFolding {
     return y.is_shuffled;
   }
 
-  /// A join or a slice that stays in the graph anyway is a source like any other.
+  /// A concatenation or a slice that stays in the graph anyway is a source like any other.
   Span<const Piece> origins_of(Value x) {
     Facts& facts = of(x);
     if (!facts.origins.empty()) return facts.origins;
@@ -187,8 +187,8 @@ class ShuffleFolding {
   void store_in_order(Facts& y, Span<const int> order) const {
     if (std::is_sorted(order.begin(), order.end())) return;
     y.order = order;
-    y.places = graph_.arena.array<int>(order.size());
-    for (int i = 0; i < order.size(); ++i) y.places[order[i]] = i;
+    y.positions = graph_.arena.array<int>(order.size());
+    for (int i = 0; i < order.size(); ++i) y.positions[order[i]] = i;
   }
 
   /// Returns whether few pieces will do.
@@ -201,16 +201,17 @@ class ShuffleFolding {
     }
     if (!y.gathers) return true;
     const Span<const Piece> origins = origins_of(node.data());
-    const auto place_of = [&](int channel) {
+    const auto position_of = [&](int channel) {
       const Piece& origin = origins[channel];
-      const Span<const int> places = of(origin.source).places;
-      return std::pair(origin.source->id, places.empty() ? origin.first : places[origin.first]);
+      const Span<const int> positions = of(origin.source).positions;
+      return std::pair(origin.source->id,
+                       positions.empty() ? origin.first : positions[origin.first]);
     };
-    y.gathered_order = sorted_channels(origins.size(), place_of);
+    y.gathered_order = sorted_channels(origins.size(), position_of);
     if (y.kind == Kind::KeepsApart) store_in_order(y, y.gathered_order);
     Vector<Piece> pieces(graph_.arena);
     for (const int channel : y.gathered_order) {
-      const Piece next{origins[channel].source, place_of(channel).second};
+      const Piece next{origins[channel].source, position_of(channel).second};
       if (!pieces.empty() && pieces.back().source == next.source &&
           pieces.back().first + pieces.back().count == next.first) {
         ++pieces.back().count;

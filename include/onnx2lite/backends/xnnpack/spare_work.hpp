@@ -2,8 +2,8 @@
 #pragma once
 
 #include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/backends/xnnpack/branches.hpp"
-#include "onnx2lite/backends/xnnpack/pool_border.hpp"
+#include "onnx2lite/backends/xnnpack/parallel_layers.hpp"
+#include "onnx2lite/backends/xnnpack/pool_padding.hpp"
 #include "onnx2lite/backends/xnnpack/shuffles.hpp"
 #include "onnx2lite/passes/pass.hpp"
 
@@ -19,12 +19,12 @@ inline constexpr Pattern kNotPositive =
     kAny.where([](Value c) { return uniform_number(c).value_or(1) <= 0; });
 
 inline constexpr Rule kRules[] = {
-    branches::kMergeSummedLayers,
+    parallel_layers::kMergeSummedLayers,
     {"drop_idle_floor", "Drops a RELU, or a floor of 0 or less, under what cannot be negative",
      relu(X).allowing(kSameBits), drop_idle_floor},
     {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
      drop_idle_floor},
-    pool_border::kPoolWithoutPad};
+    pool_padding::kPoolWithoutPad};
 
 }  // namespace spare_work
 
@@ -33,16 +33,17 @@ namespace passes {
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Slot slot = Slot::Restructuring;
-  static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
-                                    branches::kMergeThinHeads, kFoldShuffles};
+  static constexpr Rules rules[] = {spare_work::kRules, parallel_layers::kSplitLayer,
+                                    parallel_layers::kMergeThinHeads, kFoldShuffles};
 
   static void run(Graph& graph) {
     apply_rules(graph, spare_work::kRules);
-    const branches::SplitLayers split(graph);
-    const branches::ThinHeads heads(graph);
+    const parallel_layers::SplitLayers split(graph);
+    const parallel_layers::ThinHeads heads(graph);
     rewrite(graph, [&](Node& node) {
-      if (try_rule(node, branches::kSplitLayer, [&](const Match&) { return split.part(node); }) ||
-          try_rule(node, branches::kMergeThinHeads,
+      if (try_rule(node, parallel_layers::kSplitLayer,
+                   [&](const Match&) { return split.part(node); }) ||
+          try_rule(node, parallel_layers::kMergeThinHeads,
                    [&](const Match&) { return heads.merged(node); }))
         count_pattern(graph);
     });

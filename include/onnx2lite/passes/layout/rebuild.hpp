@@ -57,7 +57,7 @@ class Rebuilder {
     if (!root.tensor->producer)
       return "the input has another layout than its readers; see --io-layout";
     return graph_.builder.origin
-               ? "no order suits both the operator before it and the one behind"
+               ? "no order suits both the operator before it and the one after"
                : "the output has another layout than the operator that makes it; see --io-layout";
   }
 

@@ -86,7 +86,7 @@ inline void compute_only_needed(Graph& graph) {
     }
   }
 
-  // Each node gets a narrow twin. The wide ones go once the slices read those.
+  // Each node gets a twin on the needed rows. It goes once the slices read those twins.
   const Span<Value> narrow = graph.arena.array<Value>(needs.size());
   // A twin may turn out to be a tensor that the graph has already, and of which other rows are
   // read.

@@ -40,7 +40,7 @@ inline std::optional<Repetition> of_gather(const Node& node) {
 }
 
 /// Each part is one tensor, or a slice of it, and may be repeated itself.
-inline std::optional<Repetition> of_join(const Node& node, int depth) {
+inline std::optional<Repetition> of_concatenation(const Node& node, int depth) {
   constexpr int64_t kMostHeads = 1024;
   const int axis = node.option(option::kAxis).integer();
   if (!surely_at_most(node.output().dim(axis), kMostHeads) || !node.output().dim(axis).is_known())
@@ -48,7 +48,7 @@ inline std::optional<Repetition> of_join(const Node& node, int depth) {
   Vector<int64_t> picks(node.graph().arena);
   Value base;
   for (const Value part : node.inputs) {
-    // A join of joins is left alone, so that the search stays linear.
+    // A concatenation of concatenations is left alone, so that the search stays linear.
     const auto inside =
         part.made_by(Builtin::Concatenation) ? std::nullopt : repetition_in(part, depth);
     const Repetition piece = inside && inside->axis == axis ? *inside : Repetition{part, axis};
@@ -97,7 +97,7 @@ inline std::optional<Repetition> repetition_in(Value x, int depth) {
   if (!node || depth == kDeepest || is_quantized(x) || x.size() == 0) return {};
   if (is_any_of(*node, {Builtin::BroadcastTo, Builtin::Tile})) return of_tiling(*node);
   if (node->is(Builtin::Gather)) return of_gather(*node);
-  if (node->is(Builtin::Concatenation)) return of_join(*node, depth + 1);
+  if (node->is(Builtin::Concatenation)) return of_concatenation(*node, depth + 1);
   const AxisRule rule = node->primitive->axes;
   const bool maps_elements =
       rule == AxisRule::Elementwise && node->data().shape() == x.shape() &&

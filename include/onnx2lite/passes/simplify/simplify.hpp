@@ -2,8 +2,8 @@
 #pragma once
 
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/simplify/last_round.hpp"
-#include "onnx2lite/passes/simplify/recognize.hpp"
+#include "onnx2lite/passes/simplify/last_iteration.hpp"
+#include "onnx2lite/passes/simplify/spelt_out.hpp"
 #include "onnx2lite/passes/simplify/strided_stem.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
@@ -51,10 +51,10 @@ inline constexpr Rule kSliceOfJoin{
     op(Builtin::Slice, {op(Builtin::Concatenation), kConstant})
         .allowing(kAnyElements | kOtherReaders)};
 
-/// Finds the part of a join in which a slice lies.
-class JoinIndex {
+/// Finds the part of a concatenation in which a slice lies.
+class ConcatenationIndex {
  public:
-  explicit JoinIndex(Graph& graph) : ends_(graph.arena) {}
+  explicit ConcatenationIndex(Graph& graph) : ends_(graph.arena) {}
 
   Value slice_of_join(const Node& node) {
     const Node* join = node.data()->producer;
@@ -86,7 +86,7 @@ class JoinIndex {
     return ends_[id];
   }
 
-  Vector<Span<Dim>> ends_;  ///< Of the parts of each join, by the id of its result.
+  Vector<Span<Dim>> ends_;  ///< Of the parts of each concatenation, by the id of its result.
 };
 
 inline Value join_with_zeros(Node& node) {
@@ -161,10 +161,10 @@ inline constexpr Rule kRules[] = {
        m[X].graph().builder.work_for(m.node(Y));
        return tanh_of_softplus(m[X]);
      }},
-    {"keep_last_round", "Keeps only the last round of a loop's results, if no other is read",
-     op(Builtin::While).allowing(kAnyNode), last_round::shorten_variable},
+    {"keep_last_round", "Keeps only the last iteration of a loop's results, if no other is read",
+     op(Builtin::While).allowing(kAnyNode), last_iteration::shorten_variable},
     {"keep_last_round", "", op(Builtin::Concatenation).allowing(kAnyElements),
-     last_round::keep_last_part},
+     last_iteration::keep_last_part},
     {"keep_last_round", "", op(Builtin::Slice, {X}).allowing(kAnyElements), keeps_shape_of_x,
      [](const Match& m) { return all_known(m[X].shape()) ? m[X] : Value(); }},
     strided_stem::kFold};
@@ -175,14 +175,14 @@ namespace passes {
 
 struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
-  static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, recognize::kRules};
+  static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, spelt_out::kRules};
 
   static void run(Graph& graph) {
     using namespace simplify;
-    JoinIndex joins(graph);
+    ConcatenationIndex joins(graph);
     rewrite(graph, [&](Node& node) {
       if (try_rule(node, kSliceOfJoin, [&](const Match&) { return joins.slice_of_join(node); }) ||
-          try_rules(node, kRules) || try_rules(node, recognize::kRules))
+          try_rules(node, kRules) || try_rules(node, spelt_out::kRules))
         count_pattern(graph);
     });
     rewrite(graph, [&](Node& node) {

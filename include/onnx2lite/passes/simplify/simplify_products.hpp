@@ -3,7 +3,7 @@
 
 #include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/simplify/half_precision.hpp"
+#include "onnx2lite/passes/simplify/half_roundings.hpp"
 #include "onnx2lite/passes/simplify/needed_rows.hpp"
 #include "onnx2lite/passes/simplify/repeated_heads.hpp"
 
@@ -57,12 +57,12 @@ namespace passes {
 
 struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
-  static constexpr Rules rules[] = {half_precision::kSkipRounding,
+  static constexpr Rules rules[] = {half_roundings::kSkipRounding,
                                     simplify_products::kScaleQueriesOnly, repeated_heads::kFold,
                                     simplify_products::kTieEmbeddings, needed_rows::kOnlyNeeded};
 
   static void run(Graph& graph) {
-    half_precision::skip_roundings(graph);
+    half_roundings::skip_roundings(graph);
     if (has_node(graph, [](const Node& node) { return node.is(Builtin::BatchMatMul); })) {
       apply_rules(graph, simplify_products::kScaleQueriesOnly);
       apply_rules(graph, repeated_heads::kFold);

@@ -10,7 +10,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace branches {
+namespace parallel_layers {
 using namespace pattern;
 
 /// The ungrouped or depthwise layer that makes `y`, if its weights are plain floats of its own.
@@ -38,10 +38,11 @@ struct Branch {
 
   bool mixes() const { return layer && !layer->is(Builtin::DepthwiseConv2D); }
 
-  /// The tap of `wide` on which this window begins along an axis, or -1 if it does not lie within.
-  int64_t first_tap_in(const Branch& wide, int axis) const {
+  /// The tap of `larger` on which this window begins along an axis, or -1 if it does not lie
+  /// within.
+  int64_t first_tap_in(const Branch& larger, int axis) const {
     const Slide& own = window[axis];
-    const Slide& other = wide.window[axis];
+    const Slide& other = larger.window[axis];
     const Dim shift = other.before - own.before;
     if (!shift.is_known() || own.stride != other.stride || shift.number() % other.dilation != 0 ||
         (own.kernel > 1 && own.dilation != other.dilation))
@@ -55,27 +56,29 @@ struct Branch {
   Window window = Window::filled(2, {});
 };
 
-/// The weights of `wide` with those of `narrow` added in; null if they have no place there.
-inline Value summed_weights(const Branch& wide, const Branch& narrow) {
-  if (!wide.layer || wide.source != narrow.source || (narrow.mixes() && !wide.mixes())) return {};
-  const int64_t top = narrow.first_tap_in(wide, 0);
-  const int64_t left = narrow.first_tap_in(wide, 1);
+/// The weights of `larger` with those of `smaller` added in; null if they have no place there.
+inline Value summed_weights(const Branch& larger, const Branch& smaller) {
+  if (!larger.layer || larger.source != smaller.source || (smaller.mixes() && !larger.mixes()))
+    return {};
+  const int64_t top = smaller.first_tap_in(larger, 0);
+  const int64_t left = smaller.first_tap_in(larger, 1);
   if (top < 0 || left < 0) return {};
-  const Value weights = wide.layer->weights();
+  const Value weights = larger.layer->weights();
   const int64_t depth = weights.dim(-1).number();
   const Array sums = Array::allocate(weights.graph().arena, Type::Float32, weights.size().number());
   sums.copy_from(0, elements(weights), 0, sums.size());
-  const Array added = elements(narrow.layer ? narrow.layer->weights()
-                                            : full(weights.graph(), Type::Float32, {depth}, 1));
+  const Array added = elements(smaller.layer ? smaller.layer->weights()
+                                             : full(weights.graph(), Type::Float32, {depth}, 1));
   for (int64_t i = 0; i < added.size(); ++i) {
     const int64_t channel = i % depth;
     const int64_t tap = i / depth;
-    const int64_t column = tap % narrow.window[1].kernel;
-    const int64_t row = tap / narrow.window[1].kernel % narrow.window[0].kernel;
-    const int64_t filter = narrow.mixes() ? tap / narrow.window[1].kernel / narrow.window[0].kernel
-                                          : channel * (wide.mixes() ? 1 : 0);
+    const int64_t column = tap % smaller.window[1].kernel;
+    const int64_t row = tap / smaller.window[1].kernel % smaller.window[0].kernel;
+    const int64_t filter = smaller.mixes()
+                               ? tap / smaller.window[1].kernel / smaller.window[0].kernel
+                               : channel * (larger.mixes() ? 1 : 0);
     const int64_t at =
-        ((filter * wide.window[0].kernel + top + row) * wide.window[1].kernel + left + column) *
+        ((filter * larger.window[0].kernel + top + row) * larger.window[1].kernel + left + column) *
             depth +
         channel;
     sums.set_real(at, sums.real(at) + added.real(i));
@@ -89,13 +92,13 @@ inline constexpr Rule kMergeSummedLayers{
     "merge_summed_layers", "Makes one float layer of those that read one tensor and are summed",
     (X + Y).in_either_order().allowing(kFusedActivation), [](const Match& m) {
       if (m[X].shape() != m[Y].shape()) return Value();
-      const Branch wide(m[X]);
-      const Branch narrow(m[Y]);
-      const Value weights = summed_weights(wide, narrow);
+      const Branch larger(m[X]);
+      const Branch smaller(m[Y]);
+      const Value weights = summed_weights(larger, smaller);
       if (!weights) return Value();
-      Value bias = bias_of(*wide.layer);
-      if (narrow.layer) bias = bias + bias_of(*narrow.layer);
-      return emit_like(*wide.layer, {wide.layer->data(), weights, bias}, *m.result(),
+      Value bias = bias_of(*larger.layer);
+      if (smaller.layer) bias = bias + bias_of(*smaller.layer);
+      return emit_like(*larger.layer, {larger.layer->data(), weights, bias}, *m.result(),
                        {{option::kActivation, m.root().activation()}});
     }};
 
@@ -220,6 +223,6 @@ class SplitLayers {
   Span<Cuts> cuts_;  ///< By the id of the tensor that is cut.
 };
 
-}  // namespace branches
+}  // namespace parallel_layers
 
 ONNX2LITE_DETAIL_END

@@ -8,7 +8,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace half_precision {
+namespace half_roundings {
 using namespace pattern;
 
 inline constexpr Rule kSkipRounding{
@@ -58,6 +58,6 @@ inline void skip_roundings(Graph& graph) {
   });
 }
 
-}  // namespace half_precision
+}  // namespace half_roundings
 
 ONNX2LITE_DETAIL_END

@@ -9,7 +9,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace convolution_shapes {
+namespace column_folding {
 
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
 /// for the channels of one column each. That is a reshape on both sides.
@@ -129,6 +129,6 @@ inline Value fold_columns(Node& node) {
   return pixels > 0 ? folding.emit_folded(pixels) : Value();
 }
 
-}  // namespace convolution_shapes
+}  // namespace column_folding
 
 ONNX2LITE_DETAIL_END

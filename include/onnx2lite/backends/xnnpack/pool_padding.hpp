@@ -9,7 +9,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace pool_border {
+namespace pool_padding {
 using namespace pattern;
 
 /// How many rows more make SAME put the windows where `slide` has them, or -1. No window that
@@ -78,6 +78,6 @@ inline constexpr Rule kPoolWithoutPad{
         .allowing(kAnyLayer),
     pool_without_pad};
 
-}  // namespace pool_border
+}  // namespace pool_padding
 
 ONNX2LITE_DETAIL_END

@@ -6,7 +6,7 @@
 #include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace recognize {
+namespace spelt_out {
 using namespace pattern;
 
 /// A small tree of continuous functions of one tensor and of single numbers.
@@ -145,5 +145,5 @@ inline constexpr Rule kRules[] = {
          .allowing(kLeftInPlace),
      keeps_shape_of_x, [](const Match& m) { return l2_normalization(m[X], axes_in(m[Y])[0]); }}};
 
-}  // namespace recognize
+}  // namespace spelt_out
 ONNX2LITE_DETAIL_END

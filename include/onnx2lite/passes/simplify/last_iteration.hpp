@@ -6,7 +6,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace last_round {
+namespace last_iteration {
 using namespace pattern;
 
 /// Whether the loop's first variable counts from 0 up to `rounds`, and nothing else ends it.
@@ -20,7 +20,8 @@ inline bool counts_to(const Node& loop, int64_t rounds) {
          step[X] == loop.bodies[1]->inputs[0];
 }
 
-/// What each round writes to its own row of a variable, if the body does nothing else with that.
+/// What each iteration writes to its own row of a variable, if the body does nothing else with
+/// that.
 inline Value row_of(const Node& loop, int variable) {
   const Block& body = *loop.bodies[1];
   const Value rows = body.inputs[variable];
@@ -92,6 +93,6 @@ inline Value shorten_variable(Node& loop) {
   return {};
 }
 
-}  // namespace last_round
+}  // namespace last_iteration
 
 ONNX2LITE_DETAIL_END
