@@ -3778,7 +3778,7 @@ struct Node {
   Graph& graph() const { return output().graph(); }
 
   // The operands by name. SPLIT, TRANSPOSE_CONV and a few more do not begin with their data; see
-  // data_of() and weighted() for a node that may be of any kind.
+  // weighted() and carries_data() for a node that may be of any kind.
   Value& data() const { return inputs[0]; }
   Value& lhs() const { return inputs[0]; }
   Value& rhs() const { return inputs[1]; }
