@@ -80,6 +80,7 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
+  int newest_leaf = 0;    ///< The highest id of a leaf in it.
   int64_t last_walk = 0;  ///< See LeafWalk.
   Acceptance acceptance = {};
   /// Those whose first term ends in this atom. One table for all would miss the cache.
@@ -91,7 +92,7 @@ struct Atom {
   bool comes_from_data() const { return is_leaf() && !is_input_size(); }
 };
 
-/// A number times atoms, which are sorted by id.
+/// A number times atoms, which are sorted.
 struct Term {
   int64_t coefficient = 0;
   Span<Atom* const> atoms;
@@ -114,6 +115,7 @@ struct alignas(8) Formula {
   Bounds bounds;
   int id;
   int depth;
+  int newest_leaf;
 };
 
 inline Bounds bounds_of(Dim dim) {

@@ -29,11 +29,40 @@ inline Span<const Term> terms_of(Symbols& symbols, Dim dim) {
   return symbols.arena->array(dim == 0 ? 0 : 1, Term{dim.number(), {}});
 }
 
+inline bool comes_first(Dim a, Dim b);
+
+/// The order goes by what atoms are, and not by when they were made: compilers differ in the order
+/// in which they evaluate the operands of an expression.
+inline bool comes_first(const Atom& a, const Atom& b) {
+  if (a.newest_leaf != b.newest_leaf) return a.newest_leaf < b.newest_leaf;
+  if (a.depth != b.depth) return a.depth < b.depth;
+  if (a.kind != b.kind) return a.kind < b.kind;
+  return a.a != b.a ? comes_first(a.a, b.a) : comes_first(a.b, b.b);
+}
+
 /// Graded lexicographic order, which multiplication preserves, as long division needs.
 inline bool comes_first(const Term& a, const Term& b) {
   if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
   for (int i = 0; i < a.atoms.size(); ++i) {
-    if (a.atoms[i] != b.atoms[i]) return a.atoms[i]->id < b.atoms[i]->id;
+    if (a.atoms[i] != b.atoms[i]) return comes_first(*a.atoms[i], *b.atoms[i]);
+  }
+  return false;
+}
+
+/// Numbers come last.
+inline bool comes_first(Dim a, Dim b) {
+  if (a.is_known() || b.is_known())
+    return b.is_known() && (!a.is_known() || a.number() < b.number());
+  const Formula& x = a.formula();
+  const Formula& y = b.formula();
+  if (x.newest_leaf != y.newest_leaf) return x.newest_leaf < y.newest_leaf;
+  if (x.depth != y.depth) return x.depth < y.depth;
+  if (x.terms.size() != y.terms.size()) return x.terms.size() < y.terms.size();
+  for (int i = 0; i < x.terms.size(); ++i) {
+    const Term& p = x.terms[i];
+    const Term& q = y.terms[i];
+    if (!same_elements(p.atoms, q.atoms)) return comes_first(p, q);
+    if (p.coefficient != q.coefficient) return p.coefficient > q.coefficient;
   }
   return false;
 }
@@ -46,7 +75,8 @@ inline Bounds bounds_of_product(Bounds a, Bounds b) {
 
 /// Brings any list of terms into the one form in which it is kept.
 inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
-  stable_sort(*symbols.arena, terms, comes_first);
+  stable_sort(*symbols.arena, terms,
+              [](const Term& a, const Term& b) { return comes_first(a, b); });
   int count = 0;
   for (const Term& term : terms) {
     if (count > 0 && same_elements(terms[count - 1].atoms, term.atoms)) {
@@ -61,7 +91,7 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
   if (count == 0 || terms[0].atoms.empty()) return count == 0 ? 0 : terms[0].coefficient;
   check_complexity(symbols, count <= kMostTerms && terms[0].atoms.size() <= kHighestDegree);
 
-  Formula formula{&symbols, terms, {}, symbols.count, 0};
+  Formula formula{&symbols, terms, {}, symbols.count, 0, 0};
   Hasher hasher;
   for (const Term& term : terms) {
     Bounds bounds{term.coefficient, term.coefficient};
@@ -70,6 +100,7 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
       hasher.add_signed(atom->id);
       bounds = bounds_of_product(bounds, atom->bounds);
       formula.depth = std::max(formula.depth, atom->depth);
+      formula.newest_leaf = std::max(formula.newest_leaf, atom->newest_leaf);
     }
     formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
                       saturating_add(formula.bounds.high, bounds.high)};
@@ -105,9 +136,12 @@ inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
   Atom* atom = symbols.atoms.find(
       hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
   if (!atom) {
-    const auto depth = [](Dim dim) { return dim.is_known() ? 0 : dim.formula().depth; };
-    atom = symbols.arena->make(Atom{
-        kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++, 1 + std::max(depth(a), depth(b))});
+    atom = symbols.arena->make(Atom{kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++});
+    for (const Dim part : {a, b}) {
+      if (part.is_known()) continue;
+      atom->depth = std::max(atom->depth, part.formula().depth + 1);
+      atom->newest_leaf = std::max(atom->newest_leaf, part.formula().newest_leaf);
+    }
     check_complexity(symbols, atom->depth <= kDeepestAtom);
     symbols.atoms.insert(hash, atom);
   }
@@ -139,7 +173,7 @@ inline void require_open_sizes(Arena& arena) {
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
   require_open_sizes(*symbols.arena);
-  leaf.id = symbols.count++;
+  leaf.id = leaf.newest_leaf = symbols.count++;
   leaf.last_walk = 0;
   leaf.formulas = nullptr;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
@@ -171,7 +205,8 @@ inline Dim operator*(Dim a, Dim b) {
     for (const Term& right : algebra::terms_of(symbols, b)) {
       const auto atoms = symbols.arena->array<Atom*>(left.atoms.size() + right.atoms.size());
       std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
-                 atoms.begin(), [](const Atom* x, const Atom* y) { return x->id < y->id; });
+                 atoms.begin(),
+                 [](const Atom* x, const Atom* y) { return algebra::comes_first(*x, *y); });
       terms.push_back({saturating_multiply(left.coefficient, right.coefficient), atoms});
     }
   }
@@ -282,7 +317,7 @@ inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
   const bool is_minimum = kind == Atom::Kind::Minimum;
   if (surely_at_most(a, b)) return is_minimum ? a : b;
   if (surely_at_most(b, a)) return is_minimum ? b : a;
-  if (a.is_known() || (!b.is_known() && b.formula().id < a.formula().id)) std::swap(a, b);
+  if (comes_first(b, a)) std::swap(a, b);
   const auto pick = [&](int64_t x, int64_t y) { return (x < y) == is_minimum ? x : y; };
   return operation(
       kind, a, b,
