@@ -5,12 +5,14 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
-/// builder's arguments, and so emit its nodes.
+/// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
+/// evaluate a builder's arguments, and so emit its nodes.
 inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
   Vector<Node*> stack(graph.arena);
   const auto visit = [&](Value x) {
-    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
+    if (!x || !x->producer || x->producer->block != &block ||
+        next_operand[x->producer->output()->id] != 0)
+      return;
     next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
     stack.push_back(x->producer);
   };
@@ -24,7 +26,6 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
         continue;
       }
       block.nodes.push_back(stack.pop_back());
-      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
     }
   };
   block.nodes.clear();
@@ -32,6 +33,15 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
     for (const Value check : graph.checks) append_needs_of(check);
   }
   for (const Value output : block.outputs) append_needs_of(output);
+}
+
+/// For blocks that read only their own inputs.
+inline void order_depth_first(Graph& graph) {
+  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
+  order_depth_first(graph, graph.main, next_operand);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
+  });
 }
 
 ONNX2LITE_DETAIL_END

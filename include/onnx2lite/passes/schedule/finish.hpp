@@ -13,7 +13,7 @@ inline void finish(Graph& graph) {
   lower_primitives(graph);
   protect_from_overwriting(graph);
   SubgraphCloser(graph).run();
-  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
+  order_depth_first(graph);
 }
 
 ONNX2LITE_DETAIL_END

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/analysis/early_tensors.hpp"
+#include "onnx2lite/passes/schedule/depth_first.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
@@ -84,6 +85,7 @@ class SubgraphCloser {
     Vector<Value> inputs(graph_.arena);
     inputs.append(node.inputs);
     for (Block* body : node.bodies) {
+      order_depth_first(graph_, *body, next_operand_);  // The operands follow this order.
       for_each_outer_read(*body, [&](Value& x) {
         if (std::exchange(entry(x).captured_by, &node) == &node) return;
         entry(x).capture = inputs.size() - node.inputs.size();
@@ -120,6 +122,7 @@ class SubgraphCloser {
 
   Graph& graph_;
   Vector<Entry> entries_;  ///< By tensor id.
+  Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
   EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
 };
 
