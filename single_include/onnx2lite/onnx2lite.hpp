@@ -1339,6 +1339,7 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
+  int newest_leaf = 0;    ///< The highest id of a leaf in it.
   int64_t last_walk = 0;  ///< See LeafWalk.
   Acceptance acceptance = {};
   /// Those whose first term ends in this atom. One table for all would miss the cache.
@@ -1350,7 +1351,7 @@ struct Atom {
   bool comes_from_data() const { return is_leaf() && !is_input_size(); }
 };
 
-/// A number times atoms, which are sorted by id.
+/// A number times atoms, which are sorted.
 struct Term {
   int64_t coefficient = 0;
   Span<Atom* const> atoms;
@@ -1373,6 +1374,7 @@ struct alignas(8) Formula {
   Bounds bounds;
   int id;
   int depth;
+  int newest_leaf;
 };
 
 inline Bounds bounds_of(Dim dim) {
@@ -1488,11 +1490,40 @@ inline Span<const Term> terms_of(Symbols& symbols, Dim dim) {
   return symbols.arena->array(dim == 0 ? 0 : 1, Term{dim.number(), {}});
 }
 
+inline bool comes_first(Dim a, Dim b);
+
+/// The order goes by what atoms are, and not by when they were made: compilers differ in the order
+/// in which they evaluate the operands of an expression.
+inline bool comes_first(const Atom& a, const Atom& b) {
+  if (a.newest_leaf != b.newest_leaf) return a.newest_leaf < b.newest_leaf;
+  if (a.depth != b.depth) return a.depth < b.depth;
+  if (a.kind != b.kind) return a.kind < b.kind;
+  return a.a != b.a ? comes_first(a.a, b.a) : comes_first(a.b, b.b);
+}
+
 /// Graded lexicographic order, which multiplication preserves, as long division needs.
 inline bool comes_first(const Term& a, const Term& b) {
   if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
   for (int i = 0; i < a.atoms.size(); ++i) {
-    if (a.atoms[i] != b.atoms[i]) return a.atoms[i]->id < b.atoms[i]->id;
+    if (a.atoms[i] != b.atoms[i]) return comes_first(*a.atoms[i], *b.atoms[i]);
+  }
+  return false;
+}
+
+/// Numbers come last.
+inline bool comes_first(Dim a, Dim b) {
+  if (a.is_known() || b.is_known())
+    return b.is_known() && (!a.is_known() || a.number() < b.number());
+  const Formula& x = a.formula();
+  const Formula& y = b.formula();
+  if (x.newest_leaf != y.newest_leaf) return x.newest_leaf < y.newest_leaf;
+  if (x.depth != y.depth) return x.depth < y.depth;
+  if (x.terms.size() != y.terms.size()) return x.terms.size() < y.terms.size();
+  for (int i = 0; i < x.terms.size(); ++i) {
+    const Term& p = x.terms[i];
+    const Term& q = y.terms[i];
+    if (!same_elements(p.atoms, q.atoms)) return comes_first(p, q);
+    if (p.coefficient != q.coefficient) return p.coefficient > q.coefficient;
   }
   return false;
 }
@@ -1505,7 +1536,8 @@ inline Bounds bounds_of_product(Bounds a, Bounds b) {
 
 /// Brings any list of terms into the one form in which it is kept.
 inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
-  stable_sort(*symbols.arena, terms, comes_first);
+  stable_sort(*symbols.arena, terms,
+              [](const Term& a, const Term& b) { return comes_first(a, b); });
   int count = 0;
   for (const Term& term : terms) {
     if (count > 0 && same_elements(terms[count - 1].atoms, term.atoms)) {
@@ -1520,7 +1552,7 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
   if (count == 0 || terms[0].atoms.empty()) return count == 0 ? 0 : terms[0].coefficient;
   check_complexity(symbols, count <= kMostTerms && terms[0].atoms.size() <= kHighestDegree);
 
-  Formula formula{&symbols, terms, {}, symbols.count, 0};
+  Formula formula{&symbols, terms, {}, symbols.count, 0, 0};
   Hasher hasher;
   for (const Term& term : terms) {
     Bounds bounds{term.coefficient, term.coefficient};
@@ -1529,6 +1561,7 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
       hasher.add_signed(atom->id);
       bounds = bounds_of_product(bounds, atom->bounds);
       formula.depth = std::max(formula.depth, atom->depth);
+      formula.newest_leaf = std::max(formula.newest_leaf, atom->newest_leaf);
     }
     formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
                       saturating_add(formula.bounds.high, bounds.high)};
@@ -1564,9 +1597,12 @@ inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
   Atom* atom = symbols.atoms.find(
       hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
   if (!atom) {
-    const auto depth = [](Dim dim) { return dim.is_known() ? 0 : dim.formula().depth; };
-    atom = symbols.arena->make(Atom{
-        kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++, 1 + std::max(depth(a), depth(b))});
+    atom = symbols.arena->make(Atom{kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++});
+    for (const Dim part : {a, b}) {
+      if (part.is_known()) continue;
+      atom->depth = std::max(atom->depth, part.formula().depth + 1);
+      atom->newest_leaf = std::max(atom->newest_leaf, part.formula().newest_leaf);
+    }
     check_complexity(symbols, atom->depth <= kDeepestAtom);
     symbols.atoms.insert(hash, atom);
   }
@@ -1598,7 +1634,7 @@ inline void require_open_sizes(Arena& arena) {
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
   require_open_sizes(*symbols.arena);
-  leaf.id = symbols.count++;
+  leaf.id = leaf.newest_leaf = symbols.count++;
   leaf.last_walk = 0;
   leaf.formulas = nullptr;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
@@ -1630,7 +1666,8 @@ inline Dim operator*(Dim a, Dim b) {
     for (const Term& right : algebra::terms_of(symbols, b)) {
       const auto atoms = symbols.arena->array<Atom*>(left.atoms.size() + right.atoms.size());
       std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
-                 atoms.begin(), [](const Atom* x, const Atom* y) { return x->id < y->id; });
+                 atoms.begin(),
+                 [](const Atom* x, const Atom* y) { return algebra::comes_first(*x, *y); });
       terms.push_back({saturating_multiply(left.coefficient, right.coefficient), atoms});
     }
   }
@@ -1741,7 +1778,7 @@ inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
   const bool is_minimum = kind == Atom::Kind::Minimum;
   if (surely_at_most(a, b)) return is_minimum ? a : b;
   if (surely_at_most(b, a)) return is_minimum ? b : a;
-  if (a.is_known() || (!b.is_known() && b.formula().id < a.formula().id)) std::swap(a, b);
+  if (comes_first(b, a)) std::swap(a, b);
   const auto pick = [&](int64_t x, int64_t y) { return (x < y) == is_minimum ? x : y; };
   return operation(
       kind, a, b,
@@ -20813,12 +20850,14 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
-/// builder's arguments, and so emit its nodes.
+/// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
+/// evaluate a builder's arguments, and so emit its nodes.
 inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
   Vector<Node*> stack(graph.arena);
   const auto visit = [&](Value x) {
-    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
+    if (!x || !x->producer || x->producer->block != &block ||
+        next_operand[x->producer->output()->id] != 0)
+      return;
     next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
     stack.push_back(x->producer);
   };
@@ -20832,7 +20871,6 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
         continue;
       }
       block.nodes.push_back(stack.pop_back());
-      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
     }
   };
   block.nodes.clear();
@@ -20840,6 +20878,15 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
     for (const Value check : graph.checks) append_needs_of(check);
   }
   for (const Value output : block.outputs) append_needs_of(output);
+}
+
+/// For blocks that read only their own inputs.
+inline void order_depth_first(Graph& graph) {
+  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
+  order_depth_first(graph, graph.main, next_operand);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
+  });
 }
 
 ONNX2LITE_DETAIL_END
@@ -20980,6 +21027,7 @@ class SubgraphCloser {
     Vector<Value> inputs(graph_.arena);
     inputs.append(node.inputs);
     for (Block* body : node.bodies) {
+      order_depth_first(graph_, *body, next_operand_);  // The operands follow this order.
       for_each_outer_read(*body, [&](Value& x) {
         if (std::exchange(entry(x).captured_by, &node) == &node) return;
         entry(x).capture = inputs.size() - node.inputs.size();
@@ -21016,6 +21064,7 @@ class SubgraphCloser {
 
   Graph& graph_;
   Vector<Entry> entries_;  ///< By tensor id.
+  Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
   EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
 };
 
@@ -21031,7 +21080,7 @@ inline void finish(Graph& graph) {
   lower_primitives(graph);
   protect_from_overwriting(graph);
   SubgraphCloser(graph).run();
-  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
+  order_depth_first(graph);
 }
 
 ONNX2LITE_DETAIL_END

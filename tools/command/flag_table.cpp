@@ -207,7 +207,10 @@ FlagGroup quantization_flags(Settings& settings) {
 FlagGroup language_model_flags(Settings& settings) {
   std::optional<CacheOptions>& cache = settings.options.kv_cache;
   const auto set = [&cache](std::int64_t CacheOptions::*field) {
-    return [&cache, field](std::int64_t size) { (cache ? *cache : cache.emplace()).*field = size; };
+    return [&cache, field](std::int64_t size) {
+      if (!cache) cache.emplace();
+      (*cache).*field = size;
+    };
   };
   return {"Language models",
           {
