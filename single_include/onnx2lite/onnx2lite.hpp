@@ -4222,10 +4222,10 @@ inline bool carries_data(const Node& node, int operand) {
          (role == Role::Data || role == Role::Weights || role == Role::Bias);
 }
 
-/// The first operand that carries data.
+/// The first operand that is data, and not weights or a setting.
 inline Value data_of(const Node& node) {
   for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) return node.inputs[i];
+    if (node.inputs[i] && role_of(node, i) == Role::Data) return node.inputs[i];
   }
   return node.output();
 }
@@ -12032,7 +12032,7 @@ inline int64_t multiply_accumulates(const Node& node) {
   const std::optional<Weighted> at = weighted(node);
   if (!at) return 0;
   const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
+      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
   return saturating_multiply(known_size(positions.without(positions.size() - 1)),
                              known_size(node.inputs[at->weights].shape()));
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import Builder, check, convert, model, rand
+from harness.cures import on_int8
 
 
 @pytest.mark.parametrize("target", ["gpu", "edgetpu"])
@@ -26,3 +27,11 @@ def test_warnings_name_only_operators_of_the_file(target):
     file = convert(case, "--target", target)
     assert "runs_on_cpu" in file.stderr
     assert "RELABEL" not in file.stderr
+
+
+def test_the_batch_of_a_transposed_convolution_is_that_of_its_image():
+    def warnings(batch):
+        case = on_int8(f"{batch},4,4,4", "b = ConvTranspose(a, k)", (4, 3, 2, 2)).case
+        return convert(case, "--target", "edgetpu").stderr
+
+    assert "its batch is not 1" in warnings(2) and "its batch is not 1" not in warnings(1)

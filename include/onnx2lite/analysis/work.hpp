@@ -19,7 +19,7 @@ inline int64_t multiply_accumulates(const Node& node) {
   const std::optional<Weighted> at = weighted(node);
   if (!at) return 0;
   const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
+      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
   return saturating_multiply(known_size(positions.without(positions.size() - 1)),
                              known_size(node.inputs[at->weights].shape()));
 }

@@ -18,10 +18,10 @@ inline bool carries_data(const Node& node, int operand) {
          (role == Role::Data || role == Role::Weights || role == Role::Bias);
 }
 
-/// The first operand that carries data.
+/// The first operand that is data, and not weights or a setting.
 inline Value data_of(const Node& node) {
   for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) return node.inputs[i];
+    if (node.inputs[i] && role_of(node, i) == Role::Data) return node.inputs[i];
   }
   return node.output();
 }
