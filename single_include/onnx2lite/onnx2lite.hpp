@@ -9849,24 +9849,20 @@ class EarlyTensors {
   static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
   static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
 
-  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
+  EarlyTensors(const Graph& graph, Evaluates evaluates) : evaluates_(evaluates), is_early_(graph) {}
 
   void add(const Block& block) {
     for_each_node(block, [&](const Node& node) {
       const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
-      is_early_.resize(node.graph().tensor_count);
-      for (const Value y : node.outputs) is_early_[y->id] = true;
+      is_early_.set(node.outputs, node.is(Builtin::Shape) || (has_operands && evaluates_(node)));
     });
   }
 
-  bool has_elements(Value x) const {
-    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
-  }
+  bool has_elements(Value x) const { return !x || x->constant || is_early_.get(x); }
 
  private:
   Evaluates evaluates_;
-  Vector<bool> is_early_;  ///< By tensor id.
+  TensorMap<bool> is_early_;
 };
 
 ONNX2LITE_DETAIL_END
@@ -9894,7 +9890,7 @@ inline bool is_late_slice(const Node& node) {
 /// For a finished graph, whose bodies read only their own inputs.
 class LateNodes : public EarlyTensors {
  public:
-  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph, surely) { add(graph.main); }
 
   /// Whether preparing stops at this node.
   bool is_late(const Node& node) const {
@@ -11802,11 +11798,7 @@ ONNX2LITE_DETAIL_BEGIN
 class Placement {
  public:
   Placement(Arena& arena, const Lifetimes& lifetimes)
-      : arena_(arena),
-        all_(lifetimes.all),
-        bound_(lifetimes.peak()),
-        placed_(arena),
-        best_(arena.array<int64_t>(all_.size())) {}
+      : arena_(arena), all_(lifetimes.all), bound_(lifetimes.peak()) {}
 
   /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
   int64_t run() {
@@ -11896,8 +11888,8 @@ class Placement {
   Arena& arena_;
   Span<Lifetime* const> all_;
   int64_t bound_;  ///< No placement ends before this.
-  Vector<Lifetime*> placed_;
-  Span<int64_t> best_;
+  Vector<Lifetime*> placed_{arena_};
+  Span<int64_t> best_ = arena_.array<int64_t>(all_.size());
   int64_t least_ = INT64_MAX;
 };
 
@@ -12362,14 +12354,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class ArenaFitter {
  public:
-  explicit ArenaFitter(Graph& graph)
-      : graph_(graph),
-        nodes_(graph.arena.copy(graph.main.nodes)),
-        lifetimes_(graph, nodes_),
-        times_(graph.arena),
-        slides_(graph.arena.array<Slide>(nodes_.size())),
-        tilings_(graph.arena),
-        chosen_(graph.arena) {
+  explicit ArenaFitter(Graph& graph) : graph_(graph) {
     for (const Liveness::Step& step : lifetimes_.liveness.steps) {
       if (step.node->block == &graph.main) times_.push_back(step.time);
     }
@@ -12497,13 +12482,13 @@ class ArenaFitter {
   }
 
   Graph& graph_;
-  Span<Node* const> nodes_;
-  Lifetimes lifetimes_;
+  Span<Node* const> nodes_ = graph_.arena.copy(graph_.main.nodes);
+  Lifetimes lifetimes_{graph_, nodes_};
   Span<const int64_t> loads_ = lifetimes_.loads;
-  Vector<int> times_;  ///< Of each node, and of the end.
-  Span<Slide> slides_;
-  Vector<Tiling> tilings_;  ///< In the order of their last nodes.
-  Vector<const Tiling*> chosen_;
+  Vector<int> times_{graph_.arena};  ///< Of each node, and of the end.
+  Span<Slide> slides_ = graph_.arena.array<Slide>(nodes_.size());
+  Vector<Tiling> tilings_{graph_.arena};  ///< In the order of their last nodes.
+  Vector<const Tiling*> chosen_{graph_.arena};
 };
 
 ONNX2LITE_DETAIL_END
@@ -20296,8 +20281,7 @@ inline int named_batch_axis(const onnx::ValueInfo& input) {
 
 class InputShapes {
  public:
-  explicit InputShapes(Graph& graph)
-      : graph_(graph), named_(graph.arena), is_ambiguous_(graph.arena), dim_names_(graph.arena) {}
+  explicit InputShapes(Graph& graph) : graph_(graph) {}
 
   void learn_from(Span<const onnx::ValueInfo> inputs) {
     has_named_batch_ =
@@ -20497,9 +20481,9 @@ class InputShapes {
   }
 
   Graph& graph_;
-  NameMap<Dim> named_;
-  NameMap<bool> is_ambiguous_;
-  Vector<std::string_view> dim_names_;
+  NameMap<Dim> named_{graph_.arena};
+  NameMap<bool> is_ambiguous_{graph_.arena};
+  Vector<std::string_view> dim_names_{graph_.arena};
   int64_t fixed_batch_ = -1;
   bool has_named_batch_ = false;
 };
@@ -20613,13 +20597,9 @@ class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
       : graph_(graph),
-        options_(graph.options()),
         source_(model.graph),
         functions_(model.functions),
-        importer_(graph, model, ops),
-        scope_(graph, model.graph, nullptr),
-        shapes_(graph),
-        input_names_(graph.arena) {}
+        importer_(graph, model, ops) {}
 
   void run() {
     shapes_.learn_from(source_.inputs);
@@ -20797,13 +20777,13 @@ class ModelImporter {
   }
 
   Graph& graph_;
-  const Options& options_;
+  const Options& options_ = graph_.options();
   onnx::Graph& source_;
   Span<const onnx::Function> functions_;
   Importer importer_;
-  Scope scope_;
-  InputShapes shapes_;
-  Vector<std::string_view> input_names_;
+  Scope scope_{graph_, source_, nullptr};
+  InputShapes shapes_{graph_};
+  Vector<std::string_view> input_names_{graph_.arena};
 };
 
 struct PassEntry;
@@ -20952,7 +20932,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class SubgraphCloser {
  public:
-  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
+  explicit SubgraphCloser(Graph& graph) : graph_(graph) {}
 
   void run() {
     close_bodies_in(graph_.main);
@@ -20968,11 +20948,6 @@ class SubgraphCloser {
     const Node* captured_by = nullptr;
     int capture = 0;  ///< Its position among what that node captures.
   };
-
-  Entry& entry(Value x) {
-    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
-    return entries_[x->id];
-  }
 
   /// A tensor of its own with the same elements.
   Value copy(Value x) const {
@@ -21002,17 +20977,17 @@ class SubgraphCloser {
           y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
         const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
-        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
+        const bool is_repeated = std::exchange(entries_[y].output_of, &block) == &block;
         if (is_stored || !is_made_here || is_repeated) y = copy(y);
       }
     });
   }
 
   void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
-    for (const Value x : body.inputs) entry(x).input_of = &body;
+    for (const Value x : body.inputs) entries_[x].input_of = &body;
     const auto if_outer = [&](Value& x) {
       if (!x || x->constant) return;
-      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
+      const Block* home = x->producer ? x->producer->block : entries_[x].input_of;
       if (home != &body) visit(x);
     };
     for (Node* inner : body.nodes) {
@@ -21029,8 +21004,8 @@ class SubgraphCloser {
     for (Block* body : node.bodies) {
       order_depth_first(graph_, *body, next_operand_);  // The operands follow this order.
       for_each_outer_read(*body, [&](Value& x) {
-        if (std::exchange(entry(x).captured_by, &node) == &node) return;
-        entry(x).capture = inputs.size() - node.inputs.size();
+        if (std::exchange(entries_[x].captured_by, &node) == &node) return;
+        entries_[x].capture = inputs.size() - node.inputs.size();
         inputs.push_back(x);
       });
     }
@@ -21039,7 +21014,7 @@ class SubgraphCloser {
     for (Block* body : node.bodies) {
       const Span<Value> stand_ins = graph_.arena.copy(captured);
       for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
-      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entries_[x].capture]; });
       const bool is_step = is_loop && body == node.bodies[1];
       if (is_step) body->outputs.append(stand_ins);
       separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
@@ -21063,9 +21038,9 @@ class SubgraphCloser {
   }
 
   Graph& graph_;
-  Vector<Entry> entries_;  ///< By tensor id.
+  TensorMap<Entry> entries_{graph_};
   Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
-  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
+  EarlyTensors early_{graph_, EarlyTensors::possibly};
 };
 
 ONNX2LITE_DETAIL_END
@@ -27886,8 +27861,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Verifier {
  public:
-  explicit Verifier(Graph& graph)
-      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
+  explicit Verifier(Graph& graph) : graph_(graph) {}
 
   void run() {
     expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
@@ -27976,7 +27950,7 @@ class Verifier {
   }
 
   Graph& graph_;
-  Span<bool> is_in_reach_;  ///< By tensor id.
+  Span<bool> is_in_reach_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
   const Node* node_ = nullptr;
 };
 
@@ -28566,17 +28540,7 @@ struct FileParts {
 
 class GraphWriter {
  public:
-  GraphWriter(Graph& graph, FileParts& parts)
-      : graph_(graph),
-        arena_(graph.arena),
-        parts_(parts),
-        tables_(parts.tables),
-        sizes_(graph),
-        first_subgraph_(parts.subgraphs.size()),
-        blocks_(arena_),
-        entries_(arena_.array<Entry>(graph.tensor_count)),
-        tensors_(arena_),
-        scratch_(arena_) {}
+  GraphWriter(Graph& graph, FileParts& parts) : graph_(graph), parts_(parts) {}
 
   void write(std::string_view signature) {
     blocks_.push_back(&graph_.main);
@@ -28789,16 +28753,16 @@ class GraphWriter {
   }
 
   Graph& graph_;
-  Arena& arena_;
+  Arena& arena_ = graph_.arena;
   FileParts& parts_;
-  Tables& tables_;
-  const SampleSizes sizes_;
-  const int first_subgraph_;
-  Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
-  Span<Entry> entries_;          ///< By tensor id.
+  Tables& tables_ = parts_.tables;
+  const SampleSizes sizes_{graph_};
+  const int first_subgraph_ = parts_.subgraphs.size();
+  Vector<const Block*> blocks_{arena_};  ///< In the order of their subgraphs.
+  Span<Entry> entries_ = arena_.array<Entry>(graph_.tensor_count);  ///< By tensor id.
   const Block* block_ = nullptr;
-  Vector<Ref> tensors_;  ///< Of the subgraph being written.
-  Vector<int32_t> scratch_;
+  Vector<Ref> tensors_{arena_};  ///< Of the subgraph being written.
+  Vector<int32_t> scratch_{arena_};
 };
 
 ONNX2LITE_DETAIL_END
@@ -28818,13 +28782,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Writer {
  public:
-  explicit Writer(const Module& module)
-      : module_(module),
-        graph_(module.first_graph()),
-        arena_(graph_.arena),
-        parts_(graph_),
-        tables_(parts_.tables),
-        buffers_(parts_.buffers) {}
+  explicit Writer(const Module& module) : module_(module) {}
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
@@ -28971,11 +28929,11 @@ class Writer {
   }
 
   const Module& module_;
-  Graph& graph_;
-  Arena& arena_;
-  FileParts parts_;
-  Tables& tables_;
-  Buffers& buffers_;
+  Graph& graph_ = module_.first_graph();
+  Arena& arena_ = graph_.arena;
+  FileParts parts_{graph_};
+  Tables& tables_ = parts_.tables;
+  Buffers& buffers_ = parts_.buffers;
 };
 
 ONNX2LITE_DETAIL_END
@@ -38316,8 +38274,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Padder {
  public:
-  Padder(Graph& graph, const Growth& growth)
-      : graph_(graph), growth_(growth), forms_(graph.arena) {}
+  Padder(Graph& graph, const Growth& growth) : graph_(graph), growth_(growth) {}
 
   /// Replaces the nodes that read growing tensors and give others, and pads the outputs. Refuses if
   /// those need a node that there is no rule for.
@@ -38334,8 +38291,7 @@ class Padder {
         result = of_node(node);
       if (!result.value || result.value.shape() != growth_.full(y.shape())) return;
       if (!grows(y)) return replace(node, result.value);
-      if (forms_.size() <= y->id) forms_.resize(y->id + 1);
-      forms_[y->id] = result;
+      forms_[y] = result;
     });
     for (Value& y : graph_.main.outputs) y = padded(y) ? padded(y) : y;
     prune(graph_);
@@ -38375,7 +38331,7 @@ class Padder {
 
   Padded form_of(Value x) const {
     if (!grows(x)) return {x, x && x.size() == 1 && is_all(x, 0) ? Spare::Zero : Spare::Ordinary};
-    return x->id < forms_.size() ? forms_[x->id] : Padded();
+    return forms_.get(x);
   }
 
   Spare worst_spare(const Node& node) const {
@@ -38609,7 +38565,7 @@ class Padder {
 
   Graph& graph_;
   const Growth& growth_;
-  Vector<Padded> forms_;  ///< By tensor id.
+  TensorMap<Padded> forms_{graph_};
 };
 
 ONNX2LITE_DETAIL_END

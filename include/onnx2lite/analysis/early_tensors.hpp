@@ -13,24 +13,20 @@ class EarlyTensors {
   static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
   static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
 
-  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
+  EarlyTensors(const Graph& graph, Evaluates evaluates) : evaluates_(evaluates), is_early_(graph) {}
 
   void add(const Block& block) {
     for_each_node(block, [&](const Node& node) {
       const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
-      is_early_.resize(node.graph().tensor_count);
-      for (const Value y : node.outputs) is_early_[y->id] = true;
+      is_early_.set(node.outputs, node.is(Builtin::Shape) || (has_operands && evaluates_(node)));
     });
   }
 
-  bool has_elements(Value x) const {
-    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
-  }
+  bool has_elements(Value x) const { return !x || x->constant || is_early_.get(x); }
 
  private:
   Evaluates evaluates_;
-  Vector<bool> is_early_;  ///< By tensor id.
+  TensorMap<bool> is_early_;
 };
 
 ONNX2LITE_DETAIL_END

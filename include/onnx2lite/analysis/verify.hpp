@@ -9,8 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Verifier {
  public:
-  explicit Verifier(Graph& graph)
-      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
+  explicit Verifier(Graph& graph) : graph_(graph) {}
 
   void run() {
     expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
@@ -99,7 +98,7 @@ class Verifier {
   }
 
   Graph& graph_;
-  Span<bool> is_in_reach_;  ///< By tensor id.
+  Span<bool> is_in_reach_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
   const Node* node_ = nullptr;
 };
 

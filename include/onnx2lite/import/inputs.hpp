@@ -29,8 +29,7 @@ inline int named_batch_axis(const onnx::ValueInfo& input) {
 
 class InputShapes {
  public:
-  explicit InputShapes(Graph& graph)
-      : graph_(graph), named_(graph.arena), is_ambiguous_(graph.arena), dim_names_(graph.arena) {}
+  explicit InputShapes(Graph& graph) : graph_(graph) {}
 
   void learn_from(Span<const onnx::ValueInfo> inputs) {
     has_named_batch_ =
@@ -230,9 +229,9 @@ class InputShapes {
   }
 
   Graph& graph_;
-  NameMap<Dim> named_;
-  NameMap<bool> is_ambiguous_;
-  Vector<std::string_view> dim_names_;
+  NameMap<Dim> named_{graph_.arena};
+  NameMap<bool> is_ambiguous_{graph_.arena};
+  Vector<std::string_view> dim_names_{graph_.arena};
   int64_t fixed_batch_ = -1;
   bool has_named_batch_ = false;
 };

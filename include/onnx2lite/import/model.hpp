@@ -24,13 +24,9 @@ class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
       : graph_(graph),
-        options_(graph.options()),
         source_(model.graph),
         functions_(model.functions),
-        importer_(graph, model, ops),
-        scope_(graph, model.graph, nullptr),
-        shapes_(graph),
-        input_names_(graph.arena) {}
+        importer_(graph, model, ops) {}
 
   void run() {
     shapes_.learn_from(source_.inputs);
@@ -208,13 +204,13 @@ class ModelImporter {
   }
 
   Graph& graph_;
-  const Options& options_;
+  const Options& options_ = graph_.options();
   onnx::Graph& source_;
   Span<const onnx::Function> functions_;
   Importer importer_;
-  Scope scope_;
-  InputShapes shapes_;
-  Vector<std::string_view> input_names_;
+  Scope scope_{graph_, source_, nullptr};
+  InputShapes shapes_{graph_};
+  Vector<std::string_view> input_names_{graph_.arena};
 };
 
 struct PassEntry;

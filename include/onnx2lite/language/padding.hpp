@@ -15,8 +15,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Padder {
  public:
-  Padder(Graph& graph, const Growth& growth)
-      : graph_(graph), growth_(growth), forms_(graph.arena) {}
+  Padder(Graph& graph, const Growth& growth) : graph_(graph), growth_(growth) {}
 
   /// Replaces the nodes that read growing tensors and give others, and pads the outputs. Refuses if
   /// those need a node that there is no rule for.
@@ -33,8 +32,7 @@ class Padder {
         result = of_node(node);
       if (!result.value || result.value.shape() != growth_.full(y.shape())) return;
       if (!grows(y)) return replace(node, result.value);
-      if (forms_.size() <= y->id) forms_.resize(y->id + 1);
-      forms_[y->id] = result;
+      forms_[y] = result;
     });
     for (Value& y : graph_.main.outputs) y = padded(y) ? padded(y) : y;
     prune(graph_);
@@ -74,7 +72,7 @@ class Padder {
 
   Padded form_of(Value x) const {
     if (!grows(x)) return {x, x && x.size() == 1 && is_all(x, 0) ? Spare::Zero : Spare::Ordinary};
-    return x->id < forms_.size() ? forms_[x->id] : Padded();
+    return forms_.get(x);
   }
 
   Spare worst_spare(const Node& node) const {
@@ -308,7 +306,7 @@ class Padder {
 
   Graph& graph_;
   const Growth& growth_;
-  Vector<Padded> forms_;  ///< By tensor id.
+  TensorMap<Padded> forms_{graph_};
 };
 
 ONNX2LITE_DETAIL_END

@@ -36,17 +36,7 @@ struct FileParts {
 
 class GraphWriter {
  public:
-  GraphWriter(Graph& graph, FileParts& parts)
-      : graph_(graph),
-        arena_(graph.arena),
-        parts_(parts),
-        tables_(parts.tables),
-        sizes_(graph),
-        first_subgraph_(parts.subgraphs.size()),
-        blocks_(arena_),
-        entries_(arena_.array<Entry>(graph.tensor_count)),
-        tensors_(arena_),
-        scratch_(arena_) {}
+  GraphWriter(Graph& graph, FileParts& parts) : graph_(graph), parts_(parts) {}
 
   void write(std::string_view signature) {
     blocks_.push_back(&graph_.main);
@@ -259,16 +249,16 @@ class GraphWriter {
   }
 
   Graph& graph_;
-  Arena& arena_;
+  Arena& arena_ = graph_.arena;
   FileParts& parts_;
-  Tables& tables_;
-  const SampleSizes sizes_;
-  const int first_subgraph_;
-  Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
-  Span<Entry> entries_;          ///< By tensor id.
+  Tables& tables_ = parts_.tables;
+  const SampleSizes sizes_{graph_};
+  const int first_subgraph_ = parts_.subgraphs.size();
+  Vector<const Block*> blocks_{arena_};  ///< In the order of their subgraphs.
+  Span<Entry> entries_ = arena_.array<Entry>(graph_.tensor_count);  ///< By tensor id.
   const Block* block_ = nullptr;
-  Vector<Ref> tensors_;  ///< Of the subgraph being written.
-  Vector<int32_t> scratch_;
+  Vector<Ref> tensors_{arena_};  ///< Of the subgraph being written.
+  Vector<int32_t> scratch_{arena_};
 };
 
 ONNX2LITE_DETAIL_END

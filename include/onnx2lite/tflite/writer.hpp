@@ -8,13 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Writer {
  public:
-  explicit Writer(const Module& module)
-      : module_(module),
-        graph_(module.first_graph()),
-        arena_(graph_.arena),
-        parts_(graph_),
-        tables_(parts_.tables),
-        buffers_(parts_.buffers) {}
+  explicit Writer(const Module& module) : module_(module) {}
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
@@ -161,11 +155,11 @@ class Writer {
   }
 
   const Module& module_;
-  Graph& graph_;
-  Arena& arena_;
-  FileParts parts_;
-  Tables& tables_;
-  Buffers& buffers_;
+  Graph& graph_ = module_.first_graph();
+  Arena& arena_ = graph_.arena;
+  FileParts parts_{graph_};
+  Tables& tables_ = parts_.tables;
+  Buffers& buffers_ = parts_.buffers;
 };
 
 ONNX2LITE_DETAIL_END

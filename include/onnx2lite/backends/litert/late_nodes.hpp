@@ -24,7 +24,7 @@ inline bool is_late_slice(const Node& node) {
 /// For a finished graph, whose bodies read only their own inputs.
 class LateNodes : public EarlyTensors {
  public:
-  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph, surely) { add(graph.main); }
 
   /// Whether preparing stops at this node.
   bool is_late(const Node& node) const {

@@ -10,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class SubgraphCloser {
  public:
-  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
+  explicit SubgraphCloser(Graph& graph) : graph_(graph) {}
 
   void run() {
     close_bodies_in(graph_.main);
@@ -26,11 +26,6 @@ class SubgraphCloser {
     const Node* captured_by = nullptr;
     int capture = 0;  ///< Its position among what that node captures.
   };
-
-  Entry& entry(Value x) {
-    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
-    return entries_[x->id];
-  }
 
   /// A tensor of its own with the same elements.
   Value copy(Value x) const {
@@ -60,17 +55,17 @@ class SubgraphCloser {
           y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
         const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
-        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
+        const bool is_repeated = std::exchange(entries_[y].output_of, &block) == &block;
         if (is_stored || !is_made_here || is_repeated) y = copy(y);
       }
     });
   }
 
   void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
-    for (const Value x : body.inputs) entry(x).input_of = &body;
+    for (const Value x : body.inputs) entries_[x].input_of = &body;
     const auto if_outer = [&](Value& x) {
       if (!x || x->constant) return;
-      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
+      const Block* home = x->producer ? x->producer->block : entries_[x].input_of;
       if (home != &body) visit(x);
     };
     for (Node* inner : body.nodes) {
@@ -87,8 +82,8 @@ class SubgraphCloser {
     for (Block* body : node.bodies) {
       order_depth_first(graph_, *body, next_operand_);  // The operands follow this order.
       for_each_outer_read(*body, [&](Value& x) {
-        if (std::exchange(entry(x).captured_by, &node) == &node) return;
-        entry(x).capture = inputs.size() - node.inputs.size();
+        if (std::exchange(entries_[x].captured_by, &node) == &node) return;
+        entries_[x].capture = inputs.size() - node.inputs.size();
         inputs.push_back(x);
       });
     }
@@ -97,7 +92,7 @@ class SubgraphCloser {
     for (Block* body : node.bodies) {
       const Span<Value> stand_ins = graph_.arena.copy(captured);
       for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
-      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entries_[x].capture]; });
       const bool is_step = is_loop && body == node.bodies[1];
       if (is_step) body->outputs.append(stand_ins);
       separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
@@ -121,9 +116,9 @@ class SubgraphCloser {
   }
 
   Graph& graph_;
-  Vector<Entry> entries_;  ///< By tensor id.
+  TensorMap<Entry> entries_{graph_};
   Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
-  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
+  EarlyTensors early_{graph_, EarlyTensors::possibly};
 };
 
 ONNX2LITE_DETAIL_END

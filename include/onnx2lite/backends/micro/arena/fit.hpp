@@ -9,14 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class ArenaFitter {
  public:
-  explicit ArenaFitter(Graph& graph)
-      : graph_(graph),
-        nodes_(graph.arena.copy(graph.main.nodes)),
-        lifetimes_(graph, nodes_),
-        times_(graph.arena),
-        slides_(graph.arena.array<Slide>(nodes_.size())),
-        tilings_(graph.arena),
-        chosen_(graph.arena) {
+  explicit ArenaFitter(Graph& graph) : graph_(graph) {
     for (const Liveness::Step& step : lifetimes_.liveness.steps) {
       if (step.node->block == &graph.main) times_.push_back(step.time);
     }
@@ -144,13 +137,13 @@ class ArenaFitter {
   }
 
   Graph& graph_;
-  Span<Node* const> nodes_;
-  Lifetimes lifetimes_;
+  Span<Node* const> nodes_ = graph_.arena.copy(graph_.main.nodes);
+  Lifetimes lifetimes_{graph_, nodes_};
   Span<const int64_t> loads_ = lifetimes_.loads;
-  Vector<int> times_;  ///< Of each node, and of the end.
-  Span<Slide> slides_;
-  Vector<Tiling> tilings_;  ///< In the order of their last nodes.
-  Vector<const Tiling*> chosen_;
+  Vector<int> times_{graph_.arena};  ///< Of each node, and of the end.
+  Span<Slide> slides_ = graph_.arena.array<Slide>(nodes_.size());
+  Vector<Tiling> tilings_{graph_.arena};  ///< In the order of their last nodes.
+  Vector<const Tiling*> chosen_{graph_.arena};
 };
 
 ONNX2LITE_DETAIL_END

@@ -8,11 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 class Placement {
  public:
   Placement(Arena& arena, const Lifetimes& lifetimes)
-      : arena_(arena),
-        all_(lifetimes.all),
-        bound_(lifetimes.peak()),
-        placed_(arena),
-        best_(arena.array<int64_t>(all_.size())) {}
+      : arena_(arena), all_(lifetimes.all), bound_(lifetimes.peak()) {}
 
   /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
   int64_t run() {
@@ -102,8 +98,8 @@ class Placement {
   Arena& arena_;
   Span<Lifetime* const> all_;
   int64_t bound_;  ///< No placement ends before this.
-  Vector<Lifetime*> placed_;
-  Span<int64_t> best_;
+  Vector<Lifetime*> placed_{arena_};
+  Span<int64_t> best_ = arena_.array<int64_t>(all_.size());
   int64_t least_ = INT64_MAX;
 };
 
