@@ -1,7 +1,7 @@
 // The file, read back through plain FlatBuffers tables.
 #include "onnx2lite/tflite/writer.hpp"
 #include "fixture.hpp"
-#include "onnx2lite/driver/last_check.hpp"
+#include "onnx2lite/backends/last_check.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 
