@@ -144,3 +144,10 @@ def test_an_index_from_the_quotient_of_a_large_integer_in_half_precision():
     text = """(int32[2] i) => (y) { q = Div(i, hundred)  x = Cast<to=1>(q)  t = Add(x, one)
       y = Cast<to=6>(t) }"""
     check_in_half(model(text, hundred=np.int32(100), one=1.0), {"i": np.int32([1_000_100, 300])})
+
+
+@pytest.mark.parametrize("activation", ["Gelu", "HardSwish"])
+def test_an_activation_that_dips_below_0_comes_back_to_it(activation):
+    text = f"""(float[2] x) => (y) {{ m = Min(x, top)  h = {activation}(m)  a = Abs(h)
+      y = Pow(a, power) }}"""
+    check(model(text, opset=20, top=-1.0, power=-0.5), inputs={"x": [-50.0, -1]})

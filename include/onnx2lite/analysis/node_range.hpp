@@ -62,8 +62,10 @@ inline Range of_monotone(const Node& node, RangeOf range_of) {
                     : kAllValues;
   if (node.is(Builtin::Mul) && node.lhs() == node.rhs()) return {0, a.magnitude() * a.magnitude()};
   const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
+  const auto nearest = [&](double x) { return std::clamp(x, a.low, a.high); };
   Range range;
-  for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
+  // GELU and HARD_SWISH tend to 0 below, but give NaN for -inf itself.
+  for (const double x : {a.low, a.high, nearest(turn), nearest(-FLT_MAX)}) {
     for (const double y : {b.low, b.high}) range = range.with(node.primitive->element->real(x, y));
   }
   return range;
