@@ -151,3 +151,11 @@ def test_an_activation_that_dips_below_0_comes_back_to_it(activation):
     text = f"""(float[2] x) => (y) {{ m = Min(x, top)  h = {activation}(m)  a = Abs(h)
       y = Pow(a, power) }}"""
     check(model(text, opset=20, top=-1.0, power=-0.5), inputs={"x": [-50.0, -1]})
+
+
+def test_unsigned_integers_stand_for_negative_numbers_too():
+    text = """(uint8[2] x) => (y) { a = Add(x, one)  d = DequantizeLinear(a, k, middle)
+      m = Min(d, tiny)  e = Mul(m, huge)  y = QuantizeLinear(e, k, zero) }"""
+    integers = {"one": np.uint8(1), "middle": np.uint8(128), "zero": np.int16(0)}
+    case = model(text, opset=21, k=0.1, tiny=1e-12, huge=-1e12, **integers)
+    check(case, inputs={"x": np.uint8([3, 200])})

@@ -131,7 +131,8 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
     case ValueRule::Picks:
       return y == node.output() ? of_data(node, range_of) : positions_in(x, assumed);
     case ValueRule::Converts:
-      return is_quantized(x) || is_quantized(y) ? range_of_type(x.type()) : range_of(x);
+      if (is_quantized(y)) return kAllValues;
+      return is_quantized(x) ? range_of_type(x.type()) : range_of(x);
     case ValueRule::Shrinks:
       return range_of(x).with(0);
     case ValueRule::Remainder:
