@@ -159,3 +159,12 @@ def test_unsigned_integers_stand_for_negative_numbers_too():
     integers = {"one": np.uint8(1), "middle": np.uint8(128), "zero": np.int16(0)}
     case = model(text, opset=21, k=0.1, tiny=1e-12, huge=-1e12, **integers)
     check(case, inputs={"x": np.uint8([3, 200])})
+
+
+@pytest.mark.parametrize(("reduction", "low", "high"), [("min", -1.0, 1e30), ("max", -1e30, 1.0)])
+def test_a_row_without_updates_keeps_its_range(reduction, low, high):
+    text = f"""(float[3] x, int64[2,1] rows) => (y) {{ c = Clip(x, low, high)
+      s = ScatterND<reduction="{reduction}">(c, rows, updates)  a = Abs(s)
+      y = QuantizeLinear(a, k, zero) }}"""
+    case = model(text, opset=21, low=low, high=high, updates=[0.5, 0.2], k=1.0, zero=np.int16(0))
+    check(case, inputs={"x": [1e15, 1, -1e15], "rows": [[1], [1]]})

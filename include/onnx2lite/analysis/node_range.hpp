@@ -133,6 +133,9 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
     case ValueRule::Converts:
       if (is_quantized(y)) return kAllValues;
       return is_quantized(x) ? range_of_type(x.type()) : range_of(x);
+    case ValueRule::SegmentExtreme:
+      // An empty segment gives an end of the type. Of an integer at most the sign is then read.
+      return is_float(y.type()) ? kAllValues : range_of(x).with(0);
     case ValueRule::Shrinks:
       return range_of(x).with(0);
     case ValueRule::Remainder:

@@ -82,6 +82,7 @@ enum class ValueRule : uint8_t {
   Bitwise,
   Sum,
   Product,
+  SegmentExtreme,
   Positions,  ///< In its data.
   Counts,     ///< Its own positions.
 };

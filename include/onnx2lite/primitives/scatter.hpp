@@ -89,11 +89,10 @@ inline constexpr Primitive kSegmentSum = scattering::primitive(Builtin::Unsorted
 inline constexpr Primitive kSegmentProd = scattering::primitive(Builtin::UnsortedSegmentProd)
                                               .with_traits(Trait::kIgnoresSign)
                                               .with_values(ValueRule::Product);
-// Nothing reads what these two give for an empty segment.
 inline constexpr Primitive kSegmentMax =
-    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::SegmentExtreme);
 inline constexpr Primitive kSegmentMin =
-    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::SegmentExtreme);
 /// A maximum of which more is known; see segment_last().
 inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
