@@ -168,3 +168,11 @@ def test_a_row_without_updates_keeps_its_range(reduction, low, high):
       y = QuantizeLinear(a, k, zero) }}"""
     case = model(text, opset=21, low=low, high=high, updates=[0.5, 0.2], k=1.0, zero=np.int16(0))
     check(case, inputs={"x": [1e15, 1, -1e15], "rows": [[1], [1]]})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_clip_holds_back_a_mean_whose_sum_overflows(sign):
+    text = """(float[1,2] x) => (y) { c = Clip(x, low, high)  m = ReduceMean(c, last)
+      d = Clip(m, low, high)  y = Mul(d, tiny) }"""
+    case = model(text, last=[1], low=-LARGEST, high=LARGEST, tiny=1e-30)
+    check(case, inputs={"x": [[sign * INF] * 2]})

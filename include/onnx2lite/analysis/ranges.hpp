@@ -113,12 +113,21 @@ class RangeAnalysis {
     const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
     const bool is_layer = has_limit && sums_products(node);
     const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
+    if (node.has(Trait::kAverages) && !is_guess()) return of_mean(range);
     if (!range.is_empty() || !has_limit) return range;
     return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
   }
 
   static bool may_reduce_nothing(const Node& node) {
     return node.has(Trait::kReduces) && !surely_less(0, count_of_terms(node));
+  }
+
+  /// The sum of its terms may overflow.
+  static Range of_mean(Range range) {
+    constexpr double kSafeTerm = FLT_MAX / 0x1p32;
+    if (range.low < -kSafeTerm) range.low = -HUGE_VAL;
+    if (range.high > kSafeTerm) range.high = HUGE_VAL;
+    return range;
   }
 
   /// Products and the mean of nothing are left out. They can be NaN, of which the clamp in a
