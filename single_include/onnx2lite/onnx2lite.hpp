@@ -3467,6 +3467,7 @@ enum class ValueRule : uint8_t {
   Bitwise,
   Sum,
   Product,
+  SegmentExtreme,
   Positions,  ///< In its data.
   Counts,     ///< Its own positions.
 };
@@ -7676,11 +7677,10 @@ inline constexpr Primitive kSegmentSum = scattering::primitive(Builtin::Unsorted
 inline constexpr Primitive kSegmentProd = scattering::primitive(Builtin::UnsortedSegmentProd)
                                               .with_traits(Trait::kIgnoresSign)
                                               .with_values(ValueRule::Product);
-// Nothing reads what these two give for an empty segment.
 inline constexpr Primitive kSegmentMax =
-    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::SegmentExtreme);
 inline constexpr Primitive kSegmentMin =
-    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
+    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::SegmentExtreme);
 /// A maximum of which more is known; see segment_last().
 inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
@@ -8322,8 +8322,10 @@ inline Range of_monotone(const Node& node, RangeOf range_of) {
                     : kAllValues;
   if (node.is(Builtin::Mul) && node.lhs() == node.rhs()) return {0, a.magnitude() * a.magnitude()};
   const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
+  const auto nearest = [&](double x) { return std::clamp(x, a.low, a.high); };
   Range range;
-  for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
+  // GELU and HARD_SWISH tend to 0 below, but give NaN for -inf itself.
+  for (const double x : {a.low, a.high, nearest(turn), nearest(-FLT_MAX)}) {
     for (const double y : {b.low, b.high}) range = range.with(node.primitive->element->real(x, y));
   }
   return range;
@@ -8389,7 +8391,11 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
     case ValueRule::Picks:
       return y == node.output() ? of_data(node, range_of) : positions_in(x, assumed);
     case ValueRule::Converts:
-      return is_quantized(x) || is_quantized(y) ? range_of_type(x.type()) : range_of(x);
+      if (is_quantized(y)) return kAllValues;
+      return is_quantized(x) ? range_of_type(x.type()) : range_of(x);
+    case ValueRule::SegmentExtreme:
+      // An empty segment gives an end of the type. Of an integer at most the sign is then read.
+      return is_float(y.type()) ? kAllValues : range_of(x).with(0);
     case ValueRule::Shrinks:
       return range_of(x).with(0);
     case ValueRule::Remainder:
@@ -8513,7 +8519,7 @@ class RangeAnalysis {
     if (y.type() == Type::Bool) return {0, 1};
     Range range = y->producer ? of_result(*y->producer, y, range_of) : of_source(y);
     if (range.is_empty()) range = is_quantized(y) ? kAllValues : unknown(y.type());
-    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y.type(), range);
+    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y, range);
     return range.is_empty() ? kAllValues : range;
   }
 
@@ -8540,12 +8546,21 @@ class RangeAnalysis {
     const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
     const bool is_layer = has_limit && sums_products(node);
     const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
+    if (node.has(Trait::kAverages) && !is_guess()) return of_mean(range);
     if (!range.is_empty() || !has_limit) return range;
     return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
   }
 
   static bool may_reduce_nothing(const Node& node) {
     return node.has(Trait::kReduces) && !surely_less(0, count_of_terms(node));
+  }
+
+  /// The sum of its terms may overflow.
+  static Range of_mean(Range range) {
+    constexpr double kSafeTerm = FLT_MAX / 0x1p32;
+    if (range.low < -kSafeTerm) range.low = -HUGE_VAL;
+    if (range.high > kSafeTerm) range.high = HUGE_VAL;
+    return range;
   }
 
   /// Products and the mean of nothing are left out. They can be NaN, of which the clamp in a
@@ -8561,10 +8576,16 @@ class RangeAnalysis {
   }
 
   /// Floats round, and integers wrap.
-  Range stored_in(Type type, Range range) const {
+  Range stored_in(Value y, Range range) const {
+    const Type type = y.type();
     if (!is_float(type)) {
+      // A double has rounded the integers from 2^53 on, by up to 2^10.
+      const auto slack = [](double end) { return std::fabs(end) < 0x1p53 ? 0 : 0x1p12; };
       range = {std::trunc(range.low), std::trunc(range.high)};
-      return range.lies_within(range_of_type(type)) ? range : range_of_type(type);
+      const Range loose{range.low - slack(range.low), range.high + slack(range.high)};
+      const Range all = range_of_type(type);
+      const bool computes = y->producer && is_arithmetic(*y->producer);
+      return (computes ? loose : range).lies_within(all) ? loose.clamped(all) : all;
     }
     if (premise_.is_finite && !range.is_known()) return unknown(type);
     uint8_t bytes[16];

@@ -176,3 +176,10 @@ def test_clip_holds_back_a_mean_whose_sum_overflows(sign):
       d = Clip(m, low, high)  y = Mul(d, tiny) }"""
     case = model(text, last=[1], low=-LARGEST, high=LARGEST, tiny=1e-30)
     check(case, inputs={"x": [[sign * INF] * 2]})
+
+
+@pytest.mark.parametrize("offset", [2**60, 2**63 - 200])
+def test_small_integers_survive_an_offset_that_a_double_rounds(offset):
+    text = """(uint8[2] x) => (y) { c = Cast<to=7>(x)  d = Min(c, top)  a = Add(d, offset)
+      s = Sub(a, offset)  m = Mul(s, k)  y = ArgMax(m) }"""
+    check(model(text, top=100, offset=offset, k=2**40), inputs={"x": np.uint8([1, 99])})

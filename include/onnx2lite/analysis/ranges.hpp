@@ -86,7 +86,7 @@ class RangeAnalysis {
     if (y.type() == Type::Bool) return {0, 1};
     Range range = y->producer ? of_result(*y->producer, y, range_of) : of_source(y);
     if (range.is_empty()) range = is_quantized(y) ? kAllValues : unknown(y.type());
-    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y.type(), range);
+    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y, range);
     return range.is_empty() ? kAllValues : range;
   }
 
@@ -143,10 +143,16 @@ class RangeAnalysis {
   }
 
   /// Floats round, and integers wrap.
-  Range stored_in(Type type, Range range) const {
+  Range stored_in(Value y, Range range) const {
+    const Type type = y.type();
     if (!is_float(type)) {
+      // A double has rounded the integers from 2^53 on, by up to 2^10.
+      const auto slack = [](double end) { return std::fabs(end) < 0x1p53 ? 0 : 0x1p12; };
       range = {std::trunc(range.low), std::trunc(range.high)};
-      return range.lies_within(range_of_type(type)) ? range : range_of_type(type);
+      const Range loose{range.low - slack(range.low), range.high + slack(range.high)};
+      const Range all = range_of_type(type);
+      const bool computes = y->producer && is_arithmetic(*y->producer);
+      return (computes ? loose : range).lies_within(all) ? loose.clamped(all) : all;
     }
     if (premise_.is_finite && !range.is_known()) return unknown(type);
     uint8_t bytes[16];
