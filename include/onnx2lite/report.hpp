@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "onnx2lite/analysis/work.hpp"
+#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/backends/xnnpack/coverage.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"

@@ -1,6 +1,7 @@
-// Tells the layers that a network has learned from products that only count or select.
+// Which nodes are layers that a network has learned, and how much work they are.
 #pragma once
 
+#include "onnx2lite/ir/builtins.hpp"
 #include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/ir/values.hpp"
 
@@ -16,6 +17,25 @@ inline bool is_learned_layer(const Node& node) {
   if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
   const std::optional<Weighted> at = weighted(node);
   return at && is_learned(node.inputs[at->weights]);
+}
+
+/// The number of elements, if each open size is `open`.
+inline int64_t known_size(const Shape& shape, int64_t open = 1) {
+  int64_t size = 1;
+  for (const Dim dim : shape)
+    size = saturating_multiply(size, dim.is_known() ? dim.number() : open);
+  return size;
+}
+
+inline int64_t multiply_accumulates(const Node& node) {
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
+  const std::optional<Weighted> at = weighted(node);
+  if (!at) return 0;
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
 }
 
 ONNX2LITE_DETAIL_END

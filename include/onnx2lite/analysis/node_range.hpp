@@ -43,9 +43,7 @@ namespace intervals {
 
 inline Range of_data(const Node& node, RangeOf range_of) {
   Range range;
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) range = range.with(range_of(node.inputs[i]));
-  }
+  for_each_data(node, [&](Value x) { range = range.with(range_of(x)); });
   return range;
 }
 
@@ -88,8 +86,8 @@ inline Range of_normalized(const Node& node, RangeOf range_of) {
   const Node* mean = sum->lhs().made_by(Builtin::Mean);
   const Node* squares = mean ? mean->data()->producer : nullptr;
   const auto is_x = [&](Value operand) { return operand == node.lhs(); };
-  const bool is_of_x = squares && is_any_of(*squares, {Builtin::Square, Builtin::Mul}) &&
-                       squares->activation() == Activation::None && all_of(squares->inputs, is_x);
+  if (!squares || !is_any_of(*squares, {Builtin::Square, Builtin::Mul})) return kAllValues;
+  const bool is_of_x = squares->activation() == Activation::None && all_of(squares->inputs, is_x);
   if (!is_of_x || range_of(sum->rhs()).low < FLT_MIN) return kAllValues;
   return around_zero(std::sqrt(most_terms(*mean)) * (gain ? range_of(gain).magnitude() : 1));
 }
@@ -111,8 +109,8 @@ inline Range positions_in(Value x, const Assumptions& assumed) {
   double longest = 0;
   for (const Dim dim : x.shape())
     longest = std::max(longest, static_cast<double>(bounds_of(dim).high));
-  return {
-      0, all_known(x.shape()) ? longest : std::min<double>({longest, assumed.integers, INT32_MAX})};
+  if (all_known(x.shape())) return {0, longest};
+  return {0, std::min<double>({longest, assumed.integers, INT32_MAX})};
 }
 
 inline Range before_activation(const Node& node, Value y, RangeOf range_of,

@@ -14,26 +14,26 @@ class Partitions {
   /// on the side `first`, or else on that of the first node.
   Partitions(Graph& graph, FunctionRef<std::optional<Side>(const Node&)> side_of,
              std::optional<Side> first = {})
-      : by_id_(graph.arena.array<int>(graph.tensor_count)), first_(first) {
+      : partitions_(graph), first_(first) {
     for_each_node(graph.main, [&](const Node& node) {
       const std::optional<Side> side = side_of(node);
       if (!side) return;
       if (!first_) first_ = side;
       int partition = 0;
-      for (const Value x : node.inputs) partition = std::max(partition, x ? of(x) : 0);
+      for (const Value x : node.inputs) partition = std::max(partition, of(x));
       if (is_delegated(partition) != (side == Side::Delegate)) ++partition;
-      for (const Value y : node.outputs) by_id_[y->id] = partition;
+      partitions_.set(node.outputs, partition);
     });
   }
 
   /// The earliest partition that can compute it.
-  int of(Value x) const { return by_id_[x->id]; }
+  int of(Value x) const { return partitions_.get(x); }
   bool is_delegated(int partition) const {
     return (partition % 2 == 0) == (first_ == Side::Delegate);
   }
 
  private:
-  Span<int> by_id_;
+  TensorMap<int> partitions_;
   std::optional<Side> first_;
 };
 

@@ -39,7 +39,7 @@ inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}
 class RangeAnalysis {
  public:
   RangeAnalysis(Graph& graph, const Assumptions& premise)
-      : premise_(premise), ranges_(graph.arena), pending_(graph.arena) {}
+      : premise_(premise), ranges_(graph), pending_(graph.arena) {}
 
   /// The one that all questions under `premise` share until the graph is pruned.
   static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {
@@ -62,10 +62,7 @@ class RangeAnalysis {
   }
 
   /// Empty until it is worked out, or given.
-  Range& noted(Value x) {
-    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
-    return ranges_[x->id];
-  }
+  Range& noted(Value x) { return ranges_[x]; }
 
   /// Of an input.
   Range unknown(Type type) const {
@@ -175,7 +172,7 @@ class RangeAnalysis {
   }
 
   const Assumptions& premise_;
-  Vector<Range> ranges_;  ///< By tensor id.
+  TensorMap<Range> ranges_;
   Vector<Value> pending_;
   RangeAnalysis* next_ = nullptr;
 };

@@ -176,15 +176,14 @@ class SampleSizes {
   }
 
   int64_t evaluate(const Atom& atom) const {
+    const auto of_part = [&](const Atom& part) { return evaluate(part); };
     // A product of sizes may have made an atom since.
-    if (atom.id >= samples_.size())
-      return number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    if (atom.id >= samples_.size()) return number_at(atom, of_part);
     Sample& sample = samples_[atom.id];
     if (!sample.is_chosen && std::exchange(sample.round, round_) != round_) {
       const bool has_guessed = std::exchange(has_guessed_, atom.is_leaf());
-      sample.value = atom.is_leaf()
-                         ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
-                         : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+      sample.value = atom.is_leaf() ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
+                                    : number_at(atom, of_part);
       sample.is_guess = std::exchange(has_guessed_, has_guessed);
     }
     has_guessed_ |= sample.is_guess;

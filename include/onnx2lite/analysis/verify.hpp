@@ -41,12 +41,12 @@ class Verifier {
 
   void define(Value x) {
     verify_tensor(x);
-    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
+    expect(!x->constant && !std::exchange(is_in_reach_[x], true), "a tensor is defined twice");
   }
 
   void use(Value x) const {
     verify_tensor(x);
-    expect(x->constant || is_in_reach_[x->id],
+    expect(x->constant || is_in_reach_.get(x),
            "a tensor is read before it is made, or outside its block");
   }
 
@@ -59,16 +59,14 @@ class Verifier {
 
   void verify_types(const Node& node) const {
     if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (!carries_data(node, i)) continue;
-      const Value x = node.inputs[i];
+    const Value y = node.output();
+    for_each_data(node, [&](Value x) {
       expect(x.type() == data_of(node).type(), "its operands differ in type");
-      if (node.has(Trait::kMovesData)) {
-        expect(x.type() == node.output().type(), "it moves data into another type");
-        expect(same_quantization(x->quantization, node.output()->quantization),
-               "it moves data onto another scale");
-      }
-    }
+      if (!node.has(Trait::kMovesData)) return;
+      expect(x.type() == y.type(), "it moves data into another type");
+      expect(same_quantization(x->quantization, y->quantization),
+             "it moves data onto another scale");
+    });
   }
 
   void verify_block(const Block& block) {
@@ -91,14 +89,12 @@ class Verifier {
     node_ = nullptr;
     graph_.builder.work_for_no_node();
     for (const Value y : block.outputs) use(y);
-    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
-    for (const Node* node : block.nodes) {
-      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
-    }
+    is_in_reach_.set(block.inputs, false);
+    for (const Node* node : block.nodes) is_in_reach_.set(node->outputs, false);
   }
 
   Graph& graph_;
-  Span<bool> is_in_reach_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
+  TensorMap<bool> is_in_reach_{graph_};
   const Node* node_ = nullptr;
 };
 

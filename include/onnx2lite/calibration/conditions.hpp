@@ -5,7 +5,6 @@
 #include <string>
 
 #include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/ports.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "onnx2lite/analysis/work.hpp"
+#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/calibration/trials.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/ir/values.hpp"
 #include "onnx2lite/support/range.hpp"
 

@@ -9,7 +9,6 @@
 #include "onnx2lite/calibration/sample_checks.hpp"
 #include "onnx2lite/ir/constant_view.hpp"
 #include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/ports.hpp"
 

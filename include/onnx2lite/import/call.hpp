@@ -1,7 +1,6 @@
-// One ONNX node as its builder sees it.
+// What an operator is, and one ONNX node as its builder sees it.
 #pragma once
 
-#include "onnx2lite/import/names.hpp"
 #include "onnx2lite/import/tensors.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 
@@ -113,10 +112,7 @@ class Call {
   /// A list that older opsets have as an attribute and newer ones as an input.
   Span<const Dim> list(std::string_view attribute, int input_index) const {
     if (const Value x = optional_input(input_index)) return dims_in(x);
-    const Span<const int64_t> numbers = integers(attribute);
-    const Span<Dim> dims = graph.arena.array<Dim>(numbers.size());
-    std::copy(numbers.begin(), numbers.end(), dims.begin());
-    return dims;
+    return graph.arena.map(integers(attribute), [](int64_t number) { return Dim(number); });
   }
 
   // Results.
@@ -302,4 +298,20 @@ void build_op(Call& call) {
   }
 }
 
+namespace ops {
+
+// Inside, these two names belong to the IR.
+struct ShapeOp;
+struct ConstantOp;
+
+}  // namespace ops
 ONNX2LITE_DETAIL_END
+
+/// The operators under their public names.
+namespace onnx2lite::ops {
+
+using namespace detail::ops;
+using Shape = ShapeOp;
+using Constant = ConstantOp;
+
+}  // namespace onnx2lite::ops

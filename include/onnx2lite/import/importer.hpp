@@ -1,8 +1,8 @@
 // Runs the builders over an ONNX graph, its subgraphs and the functions that it calls.
 #pragma once
 
-#include "onnx2lite/import/deep_sizes.hpp"
 #include "onnx2lite/import/scope.hpp"
+#include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -10,9 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline constexpr int kNewestOpset = 29;
 
 inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo> infos) {
-  const auto names = arena.array<std::string_view>(infos.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = infos[i].name;
-  return names;
+  return arena.map(infos, [](const onnx::ValueInfo& info) { return info.name; });
 }
 
 inline void set_label(Value x, std::string_view name) {
@@ -27,6 +25,25 @@ inline Operand widened(Operand operand) {
   if (operand.declared == Type::Undefined) operand.declared = x.type();
   if (is_float(x.type()) && size_of(x.type()) == 2) operand.value = cast(x, Type::Float32);
   return operand;
+}
+
+/// `x`, with each size that nests deeply read from the tensor at run time, since all work on
+/// formulas is recursive. Later ones start anew from those, so a network may be of any depth.
+inline Value with_shallow_sizes(Value x) {
+  const auto is_deep = [](Dim size) {
+    return !size.is_known() && size.formula().depth > algebra::kDeepestAtom / 2;
+  };
+  if (!any_of(x.shape(), is_deep)) return x;
+  const Span<const Dim> measured = dims_in(runtime_shape(x));
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!is_deep(shape[axis])) continue;
+    const Bounds known = bounds_of(shape[axis]);
+    Bounds& bounds = as_atom(measured[axis])->bounds;
+    bounds.high = std::clamp<int64_t>(known.high, 1, bounds.high);
+    shape[axis] = maximum(measured[axis], known.low > 0 ? 1 : 0);
+  }
+  return reshape(x, shape);
 }
 
 /// A node without a name goes by that of its first output.
@@ -45,11 +62,7 @@ class Importer {
     const Precision callers_precision = graph_.builder.precision;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
-      Origin origin;
-      origin.name = name_of(node);
-      origin.op_type = node.op_type;
-      origin.domain = node.domain;
-      node.origin = graph_.arena.make(origin);
+      node.origin = graph_.arena.make(Origin{name_of(node), node.op_type, node.domain});
       graph_.conversion.origins.push_back(node.origin);
     }
     const Vector<onnx::Node*> order = scope.schedule(targets);
@@ -95,6 +108,10 @@ class Importer {
   }
 
  private:
+  Span<Operand> look_up_all(const Scope& scope, Span<const std::string_view> names) {
+    return graph_.arena.map(names, [&](std::string_view name) { return look_up(scope, name); });
+  }
+
   bool is_kept_float(const onnx::Node& node) const {
     return any_of(graph_.options().keep_float, [&](const std::string& name) {
       return name == name_of(node) || name == node.op_type;
@@ -167,14 +184,13 @@ class Importer {
     if (!op && graph_.options().allow_custom) op = find_op("", kAnyOperator);
     if (!op && !function) refuse_operator(node);
     Vector<onnx::Attribute*> attributes = attributes_of(scope, node);
+    const bool takes_any = function || op->info->op_type == kAnyOperator;
     for (const onnx::Attribute* attribute : attributes) {
-      if (function || op->info->op_type == kAnyOperator || attribute->name == "consumed_inputs")
-        continue;
+      if (takes_any || attribute->name == "consumed_inputs") continue;
       if (!has_word(op->info->attributes, attribute->name))
         unsupported(graph_, {"the attribute ", Quoted{attribute->name}, " is not supported"});
     }
-    const Span<Operand> inputs = graph_.arena.array<Operand>(node.inputs.size());
-    for (int i = 0; i < inputs.size(); ++i) inputs[i] = look_up(scope, node.inputs[i]);
+    const Span<Operand> inputs = look_up_all(scope, node.inputs);
     if (function) {
       Scope inner(graph_, function->body, nullptr);
       for (onnx::Attribute& preset : function->defaults) attributes.push_back(&preset);
@@ -227,17 +243,15 @@ class Importer {
             {"its graph takes ", body.inputs.size(), " inputs, not ", arguments.size()});
     for (int i = 0; i < body.inputs.size(); ++i)
       scope.define(body.inputs[i].name).operand = i < arguments.size() ? arguments[i] : Operand();
-    import_nodes(scope, names_of(graph_.arena, body.outputs));
-    const Span<Operand> results = graph_.arena.array<Operand>(body.outputs.size());
-    for (int i = 0; i < results.size(); ++i) results[i] = look_up(scope, body.outputs[i].name);
+    const Span<std::string_view> outputs = names_of(graph_.arena, body.outputs);
+    import_nodes(scope, outputs);
     --depth_;
-    return results;
+    return look_up_all(scope, outputs);
   }
 
   Span<Value> run_body(Scope& outer, onnx::Graph& body, Span<const Value> arguments) {
     Scope scope(graph_, body, &outer);
-    const Span<Operand> operands = graph_.arena.array<Operand>(arguments.size());
-    for (int i = 0; i < operands.size(); ++i) operands[i] = widened({arguments[i]});
+    const auto operands = graph_.arena.map(arguments, [](Value x) { return widened({x}); });
     const Block* const around = outermost_body_;
     if (around == &graph_.main) outermost_body_ = graph_.builder.block;
     const Span<Operand> results = run(scope, operands);

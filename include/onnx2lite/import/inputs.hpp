@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/tensors.hpp"
-#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25,6 +25,11 @@ inline int named_batch_axis(const onnx::ValueInfo& input) {
     if (is_batch_name(input.shape[axis].name)) return axis;
   }
   return -1;
+}
+
+/// What Options::dims makes of a dimension. Null for one without a name.
+inline const int64_t* pinned_dim(const Graph& graph, std::string_view name) {
+  return name.empty() ? nullptr : setting_for(graph.options().dims, name);
 }
 
 class InputShapes {
@@ -61,15 +66,12 @@ class InputShapes {
           graph_, WarningCode::OptionIgnored,
           {"the batch is taken to be the 1 that an input has already; --shape resizes others"});
     }
-    if (any_of(sizes, [&](int64_t size) { return size != sizes[0]; })) {
-      refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
-    }
+    require_option(graph_, all_of(sizes, [&](int64_t size) { return size == sizes[0]; }),
+                   {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
     // Torchvision's detectors take an image as [3, height, width].
-    if (sizes[0] == 3 && is_bare_image) {
-      refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"axis 0 is fixed at 3 before two open axes, and may hold colours; use --shape"});
-    }
+    require_option(
+        graph_, sizes[0] != 3 || !is_bare_image,
+        {"axis 0 is fixed at 3 before two open axes, and may hold colours; use --shape"});
     fixed_batch_ = sizes[0];
   }
 
@@ -109,10 +111,9 @@ class InputShapes {
               ":1,3,224,224"});
     }
     const int rank = pinned ? static_cast<int>(pinned->size()) : input.shape.size();
-    if (!input.shape.empty() && rank != input.shape.size()) {
-      refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"the input ", Quoted{input.name}, " has ", input.shape.size(), " axes, not ", rank});
-    }
+    require_option(
+        graph_, input.shape.empty() || rank == input.shape.size(),
+        {"the input ", Quoted{input.name}, " has ", input.shape.size(), " axes, not ", rank});
     Shape shape;
     for (int axis = 0; axis < rank; ++axis)
       shape.push_back(size_of_axis(input, axis, pinned ? pinned->data()[axis] : -1));
@@ -162,7 +163,7 @@ class InputShapes {
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
     if (!is_telling(name) || count != 1) return false;
-    const int64_t* size = setting_for(graph_.options().dims, name);
+    const int64_t* size = pinned_dim(graph_, name);
     const bool is_left_open = size && *size < 0;
     return !is_left_open && !is_ambiguous_.find(name);
   }
@@ -174,11 +175,11 @@ class InputShapes {
     if (text.empty()) return {};
     if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
       return loading::decimal(graph_, text);
-    if (const int64_t* size = setting_for(graph_.options().dims, text))
+    if (const int64_t* size = pinned_dim(graph_, text))
       return *size < 0 ? std::nullopt : std::optional(*size);
     const Dim* known = is_ambiguous_.find(text) ? nullptr : named_.find(text);
-    return known && known->is_known() && *known != -1 ? std::optional(known->number())
-                                                      : std::nullopt;
+    if (!known || !known->is_known() || *known == -1) return {};
+    return known->number();
   }
 
   /// For a name such as "past_sequence_length + sequence_length", once its parts are pinned.
@@ -199,9 +200,7 @@ class InputShapes {
     const onnx::Dimension declared =
         axis < input.shape.size() ? input.shape[axis] : onnx::Dimension();
     if (pinned >= 0) return pinned;
-    if (const int64_t* size =
-            declared.name.empty() ? nullptr : setting_for(graph_.options().dims, declared.name))
-      return *size;
+    if (const int64_t* size = pinned_dim(graph_, declared.name)) return *size;
     const bool is_batch =
         axis == batch_axis(input) && (declared.size < 0 || declared.size == fixed_batch_);
     if (is_batch && graph_.options().batch) return *graph_.options().batch;
@@ -269,10 +268,8 @@ inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double num
   const bool is_single =
       all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
   const Value x = reshape(scalar(graph, type, number), ones(input.shape.size()));
-  if (!is_single || (!is_float(type) && !is_all(x, number))) {
-    refuse(graph.arena, ErrorCode::InvalidOption,
-           {"the input ", Quoted{input.name}, " is no scalar that can hold ", number});
-  }
+  require_option(graph, is_single && (is_float(type) || is_all(x, number)),
+                 {"the input ", Quoted{input.name}, " is no scalar that can hold ", number});
   return x;
 }
 

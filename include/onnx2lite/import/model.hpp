@@ -23,10 +23,7 @@ inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions
 class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
-      : graph_(graph),
-        source_(model.graph),
-        functions_(model.functions),
-        importer_(graph, model, ops) {}
+      : graph_(graph), model_(model), importer_(graph, model, ops) {}
 
   void run() {
     shapes_.learn_from(source_.inputs);
@@ -44,10 +41,9 @@ class ModelImporter {
       // The part that is left after a cut may not need it.
       is_cut() ? as_trial(graph_.conversion, add) : add();
     }
-    if (!options_.inputs.empty()) cut_inputs();
-    const Span<std::string_view> outputs = options_.outputs.empty()
-                                               ? names_of(graph_.arena, source_.outputs)
-                                               : views_of(options_.outputs);
+    if (!cut_inputs_.empty()) cut_inputs();
+    const Span<std::string_view> outputs =
+        cut_outputs_.empty() ? names_of(graph_.arena, source_.outputs) : cut_outputs_;
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.conversion.errors.empty()) return;
@@ -58,7 +54,7 @@ class ModelImporter {
       add_output(name, declared ? declared->element_type : 0);
       if (declared) shapes_.require_new_batch(*declared, graph_.main.outputs.back());
     }
-    check_kept_floats(graph_, functions_);
+    check_kept_floats(graph_, model_.functions);
     const auto reader_of = [&](int i) { return scope_.find(graph_.input_ports[i].name)->reader; };
     for (int i = 0; kHasOpenSizes && i < graph_.input_ports.size(); ++i)
       graph_.input_ports[i].only_reader = reader_of(i) == &graph_.main ? nullptr : reader_of(i);
@@ -67,13 +63,13 @@ class ModelImporter {
   }
 
  private:
-  bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
+  bool is_cut() const { return !cut_inputs_.empty() || !cut_outputs_.empty(); }
 
   /// An initializer that is listed as an input is a constant, unless an option asks for more.
   bool is_stored(const onnx::ValueInfo& input) const {
     const Binding* stored = scope_.find(input.name);
     const bool is_asked_for =
-        setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+        setting_for(options_.values, input.name) || contains(cut_inputs_, input.name);
     return stored && stored->initializer && !is_asked_for;
   }
 
@@ -85,32 +81,25 @@ class ModelImporter {
     shapes_.find_fixed_batch(given);
   }
 
-  static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
-    return any_of(names, [&](const std::string& other) { return other == name; });
-  }
-
   Span<std::string_view> views_of(const std::vector<std::string>& names) const {
-    Vector<std::string_view> views(graph_.arena);
-    for (const std::string& name : names) views.push_back(name);
-    return views;
+    return graph_.arena.map(names, [](std::string_view name) { return name; });
   }
 
   void check_names() {
-    input_names_.append(names_of(graph_.arena, source_.inputs));
+    Vector<std::string_view> inputs(graph_.arena);
+    inputs.append(names_of(graph_.arena, source_.inputs));
     if (is_cut()) {
       Vector<std::string_view> tensors(graph_.arena);
-      tensors.append(input_names_);
+      tensors.append(inputs);
       for (const onnx::Node& node : source_.nodes) tensors.append(node.outputs);
-      for (const std::string& name : options_.inputs)
+      for (const std::string_view name : cut_inputs_)
         require_known(graph_, "tensor", name, tensors);
-      for (const std::string& name : options_.outputs)
+      for (const std::string_view name : cut_outputs_)
         require_known(graph_, "tensor", name, tensors);
-      input_names_.append(views_of(options_.inputs));
+      inputs.append(cut_inputs_);
     }
-    for (const auto& shape : options_.shapes)
-      require_known(graph_, "input", shape.name, input_names_);
-    for (const auto& value : options_.values)
-      require_known(graph_, "input", value.name, input_names_);
+    for (const auto& shape : options_.shapes) require_known(graph_, "input", shape.name, inputs);
+    for (const auto& value : options_.values) require_known(graph_, "input", value.name, inputs);
     for (const auto& dim : options_.dims)
       require_known(graph_, "dimension", dim.name, shapes_.dim_names());
   }
@@ -137,21 +126,18 @@ class ModelImporter {
     const onnx::ValueInfo* declared = onnx::declaration_of(graph_.arena, source_, name);
     if (!known.value && declared) return *declared;
     if (!known.value) return {name, true, false, static_cast<int64_t>(Type::Float32), {}};
-    const auto shape = graph_.arena.array<onnx::Dimension>(known.value.rank());
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      const Dim dim = known.value.dim(axis);
+    const auto shape = graph_.arena.map(known.value.shape(), [&](Dim dim) {
       const Atom* atom = as_atom(dim);
-      shape[axis] = {dim.is_known() ? dim.number() : -1,
-                     atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
-    }
+      const bool is_named = atom && contains(shapes_.dim_names(), atom->name);
+      return onnx::Dimension{dim.is_known() ? dim.number() : -1, is_named ? atom->name : ""};
+    });
     return {name, true, true, static_cast<int64_t>(known.declared), shape};
   }
 
   void cut_inputs() {
-    const Span<std::string_view> names = views_of(options_.inputs);
-    as_trial(graph_.conversion, [&] { importer_.import_nodes(scope_, names); });
+    as_trial(graph_.conversion, [&] { importer_.import_nodes(scope_, cut_inputs_); });
     Vector<onnx::ValueInfo> cuts(graph_.arena);
-    for (const std::string_view name : names) {
+    for (const std::string_view name : cut_inputs_) {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
     }
     for (const onnx::Node& node : source_.nodes) {
@@ -166,9 +152,8 @@ class ModelImporter {
   void add_output(std::string_view name, int64_t declared_type) {
     const Binding* binding = scope_.find(name);
     if (binding && binding->is_lost)
-      refuse(
-          graph_.arena, ErrorCode::Unsupported,
-          {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
+      unsupported(graph_, {"the output ", Quoted{name},
+                           " needs an input that has no shape or no supported type"});
     const Operand output = importer_.look_up(scope_, name);
     if (!output.value || output.value.type() == Type::Undefined) {
       unsupported(graph_, {"the output ", Quoted{name},
@@ -189,8 +174,7 @@ class ModelImporter {
   void drop_unused_inputs() {
     prune(graph_);
     const auto is_unused = [&](int i) {
-      return graph_.main.inputs[i]->uses == 0 &&
-             !contains_name(options_.inputs, graph_.input_ports[i].name);
+      return graph_.main.inputs[i]->uses == 0 && !contains(cut_inputs_, graph_.input_ports[i].name);
     };
     untie_inputs(graph_, is_unused);
     int count = 0;
@@ -204,13 +188,14 @@ class ModelImporter {
   }
 
   Graph& graph_;
-  const Options& options_ = graph_.options();
-  onnx::Graph& source_;
-  Span<const onnx::Function> functions_;
+  onnx::Model& model_;
   Importer importer_;
+  const Options& options_ = graph_.options();
+  onnx::Graph& source_ = model_.graph;
   Scope scope_{graph_, source_, nullptr};
   InputShapes shapes_{graph_};
-  Vector<std::string_view> input_names_{graph_.arena};
+  Span<std::string_view> cut_inputs_ = views_of(options_.inputs);
+  Span<std::string_view> cut_outputs_ = views_of(options_.outputs);
 };
 
 struct PassEntry;

@@ -38,12 +38,10 @@ class Scope {
 
   onnx::Graph& graph;
   Span<onnx::Opset> opsets;
-  Span<onnx::Attribute*>
-      arguments;  ///< The attributes of the function's caller, then its defaults.
+  Span<onnx::Attribute*> arguments;  ///< Those of the function's caller, then its defaults.
   bool is_in_function = false;
 
   Binding& define(std::string_view name) { return names_[name]; }
-  Binding* find_here(std::string_view name) const { return names_.find(name); }
 
   Binding* find(std::string_view name) const {
     Binding* binding = names_.find(name);

@@ -13,11 +13,13 @@ struct StoredType {
 };
 
 inline StoredType stored_type(Graph& graph, int64_t code) {
-  if (code == 21 || code == 22) return {code == 21 ? Type::Uint8 : Type::Int8, 4};
-  if (code == 25 || code == 26) return {code == 25 ? Type::Uint8 : Type::Int8, 2};
+  enum SubByteCode { kUint4 = 21, kInt4 = 22, kUint2 = 25, kInt2 = 26 };
+  if (code == kUint4 || code == kInt4) return {code == kUint4 ? Type::Uint8 : Type::Int8, 4};
+  if (code == kUint2 || code == kInt2) return {code == kUint2 ? Type::Uint8 : Type::Int8, 2};
   require(graph, code > 0, {"a tensor has no element type"});
-  const auto type = static_cast<Type>(std::min<int64_t>(code, 17));
-  if (code > 16) unsupported(graph, {"TFLite has nothing like ONNX's element type ", code});
+  if (code > static_cast<int64_t>(Type::Bfloat16))
+    unsupported(graph, {"TFLite has nothing like ONNX's element type ", code});
+  const auto type = static_cast<Type>(code);
   if (type == Type::String || type == Type::Complex64 || type == Type::Complex128) {
     unsupported(graph, {"tensors of type ", type, " are not supported"});
   }
@@ -166,7 +168,7 @@ inline Value load_sparse_tensor(Graph& graph, Bytes message) {
             {"a sparse tensor has an index outside its shape"});
     array.copy_from(position, values, i, 1);
   }
-  return constant(graph, {values.type(), shape}, *constant_of(graph.arena, array));
+  return constant(graph, values.type(), shape, array);
 }
 
 ONNX2LITE_DETAIL_END

@@ -76,8 +76,8 @@ struct Atom {
   Dim b;
   Tensor* source = nullptr;
   int index = 0;
-  std::string_view name;  ///< For messages.
-  std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
+  std::string_view name = {};  ///< For messages.
+  std::string_view flag = {};  ///< The flag that would pin it, if any does: "--dim batch=N".
   int id = 0;
   int depth = 0;
   int newest_leaf = 0;    ///< The highest id of a leaf in it.
@@ -161,14 +161,16 @@ class LeafWalk {
   int64_t number_;
 };
 
+inline bool any_leaf(Dim dim, FunctionRef<bool(const Atom&)> test) {
+  if (dim.is_known()) return false;
+  bool is_found = false;
+  LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) { is_found |= test(leaf); });
+  return is_found;
+}
+
 /// Whether it takes more than the shapes of the inputs to know `dim`.
 inline bool follows_from_data(Dim dim) {
-  bool result = false;
-  if (dim.is_known()) return result;
-  LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
-    result |= leaf.comes_from_data();
-  });
-  return result;
+  return any_leaf(dim, [](const Atom& leaf) { return leaf.comes_from_data(); });
 }
 
 inline void print(Text& text, const Dim& dim);

@@ -221,8 +221,8 @@ inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
   if (b == 0) return {};
   if (a == b) return 1;
   if (a.is_known() && b.is_known()) {
-    return a.number() % b.number() == 0 ? std::optional<Dim>(a.number() / b.number())
-                                        : std::nullopt;
+    if (a.number() % b.number() != 0) return {};
+    return a.number() / b.number();
   }
   Symbols& symbols = algebra::symbols_of(a, b);
   Dim quotient = 0;
@@ -293,10 +293,10 @@ inline bool surely_at_most(Dim a, Dim b) {
   if (plainly(a, b)) return true;
   const Atom* least = as_atom(a);
   const Atom* most = as_atom(b);
-  return (least && least->kind == Atom::Kind::Minimum &&
-          (plainly(least->a, b) || plainly(least->b, b))) ||
-         (most && most->kind == Atom::Kind::Maximum &&
-          (plainly(a, most->a) || plainly(a, most->b)));
+  const bool has_small_part =
+      least && least->kind == Atom::Kind::Minimum && (plainly(least->a, b) || plainly(least->b, b));
+  if (has_small_part) return true;
+  return most && most->kind == Atom::Kind::Maximum && (plainly(a, most->a) || plainly(a, most->b));
 }
 
 inline bool surely_less(Dim a, Dim b) {

@@ -60,18 +60,20 @@ class AssumedBounds {
   HashSet<Entry> known_;
 };
 
+inline Bounds at_least(Bounds bounds, int64_t least) {
+  return {std::max(bounds.low, least), bounds.high};
+}
+
 /// Leaves out the sizes at which a call fails anyway.
 inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
   const Atom* atom = as_atom(dim);
-  if (atom && atom->acceptance.least > 0)
-    bounds.low = std::max<int64_t>(bounds.low, atom->acceptance.least);
-  return bounds;
+  return atom && atom->acceptance.least > 0 ? at_least(bounds, atom->acceptance.least) : bounds;
 };
 
 /// Whether `size` is positive whenever `other` is.
 inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
   const auto with_other = [&](Dim dim, Bounds bounds) {
-    return Bounds{dim == other ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+    return dim == other ? at_least(bounds, 1) : bounds;
   };
   return AssumedBounds(arena, with_other).of(size).low > 0;
 }
@@ -136,7 +138,7 @@ inline void note_test_for_empty(Graph& graph, Dim condition) {
   if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
   const auto without_empty = [](Dim dim, Bounds bounds) {
     const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
-    return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;
+    return is_size ? at_least(bounds, 1) : bounds;
   };
   const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
   if (answers.low != answers.high) return;
@@ -152,15 +154,14 @@ inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assume
   if (bounds_of(size).low > 0) return false;
   if (size.is_known()) return true;
   const auto with_work = [&](Dim dim, Bounds bounds) {
-    const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
     // What is known of a size may be noted on the size less 1, as after a window of 2.
-    if (surely_at_most(1, dim)) return positive;
+    if (surely_at_most(1, dim)) return at_least(bounds, 1);
     Atom* atom = as_atom(dim);
     const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
                          !atom->acceptance.is_tested_for_zero;
     if (!is_work || graph.options().allow_empty_batch) return bounds;
     assumed(*atom);
-    return positive;
+    return at_least(bounds, 1);
   };
   return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
 }

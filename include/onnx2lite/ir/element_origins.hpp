@@ -31,13 +31,12 @@ inline std::optional<Element> moved_from(const Node& node, int64_t index) {
     if (!x || !(carries_data(node, i) ? is_short(x) : x.is_constant())) return {};
   }
   Arena& arena = node.graph().arena;
-  const auto operands = arena.array<const Constant*>(node.inputs.size());
+  const auto operands = arena.map(node.inputs, [](Value x) { return x->constant; });
   Vector<Element> elements(arena);
   elements.push_back({});
   for (int i = 0; i < operands.size(); ++i) {
-    const Value x = node.inputs[i];
-    operands[i] = x->constant;
     if (!carries_data(node, i)) continue;
+    const Value x = node.inputs[i];
     const Array numbers = Array::allocate(arena, kSymbols, x.size().number());
     for (int64_t j = 0; j < numbers.size(); ++j) {
       numbers.set_dim(j, elements.size());

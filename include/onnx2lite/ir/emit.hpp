@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/evaluation.hpp"
+#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22,7 +23,7 @@ inline bool can_fold_symbols(const Node& node) {
   if (node.output().size().number() > kSmallConstant) return false;
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Value x = node.inputs[i];
-    const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
+    const bool is_data = has_node_axes(node, i);
     if (!is_data && x.is_symbolic()) return false;
     if (is_data && (x.size().number() > kSmallConstant || !holds_whole_numbers(x))) return false;
   }
@@ -58,10 +59,7 @@ inline Span<Value> fold(Graph& graph, Node& node) {
   }
   if (!can_fold(node, source_bytes)) return {};
 
-  const auto operands = arena.array<const Constant*>(node.inputs.size());
-  for (int i = 0; i < operands.size(); ++i) {
-    if (node.inputs[i]) operands[i] = node.inputs[i]->constant;
-  }
+  const auto operands = arena.map(node.inputs, [](Value x) { return x ? x->constant : nullptr; });
   const Span<Value> results = arena.array<Value>(node.outputs.size());
   for (int i = 0; i < results.size(); ++i) {
     const Constant* elements = node.primitive->evaluate({arena, node, operands, i});
@@ -80,9 +78,8 @@ inline Span<Value> fold(Graph& graph, Node& node) {
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
-  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
-      !folded.empty())
-    return folded;
+  const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
+  if (!folded.empty()) return folded;
   const auto is_in_reach = [](const Node& other) { return other.block->is_open; };
   if (const Node* twin = graph.builder.shared_nodes.find_or_add(node, is_in_reach))
     return twin->outputs;

@@ -44,10 +44,8 @@ class EqualWeights {
   Value find(Value x) const {
     if (!is_large(x)) return {};
     return Value(known_.find(hash_of(x), [&](const Tensor& other) {
-      return other.type == x.type() && other.shape == x.shape() &&
-             same_quantization(other.quantization, x->quantization) &&
-             (are_same_view(*other.constant, *x->constant) ||
-              have_same_elements(*other.constant, *x->constant, x.type()));
+      return same_info(other, *x) && (are_same_view(*other.constant, *x->constant) ||
+                                      have_same_elements(*other.constant, *x->constant, x.type()));
     }));
   }
 
@@ -70,9 +68,10 @@ class EqualWeights {
       return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
              p.scale_step >= 0;
     };
-    if (a.bytes != b.bytes || a.stored != b.stored || a.bits != b.bits ||
-        a.first_bit != b.first_bit ||
-        !std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
+    const bool has_same_storage = a.bytes == b.bytes && a.stored == b.stored && a.bits == b.bits &&
+                                  a.first_bit == b.first_bit;
+    if (!has_same_storage) return false;
+    if (!std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
       return false;
     int64_t count = 1;
     for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;

@@ -36,8 +36,8 @@ struct Origin {
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
   bool is_built = false;
-  bool is_folded = false;    ///< All its outputs were known while converting.
-  std::string_view refusal;  ///< Why it cannot be converted, if so.
+  bool is_folded = false;         ///< All its outputs were known while converting.
+  std::string_view refusal = {};  ///< Why it cannot be converted, if so.
 };
 
 /// value = element * scale + shift. Both lists repeat along the elements; the shifts may be empty.
@@ -70,6 +70,11 @@ struct TensorInfo {
   Shape shape;
   const Quantization* quantization = nullptr;
 };
+
+inline bool same_info(const TensorInfo& a, const TensorInfo& b) {
+  return a.type == b.type && a.shape == b.shape &&
+         same_quantization(a.quantization, b.quantization);
+}
 
 struct Tensor : TensorInfo {
   Graph* graph = nullptr;

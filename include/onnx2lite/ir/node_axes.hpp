@@ -6,22 +6,12 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
 /// The axes along which elements meet or move. Along all others the node repeats itself.
 inline Axes worked_axes(const Node& node) {
   const Shape& shape = node.output().shape();
-  Axes axes;
   switch (node.primitive->axes) {
     case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.data().dim(axis)) axes.push_back(axis);
-      }
-      return axes;
+      return axes_where(shape.size(), [&](int i) { return shape[i] != node.data().dim(i); });
     case AxisRule::ListedAxes:
       return axes_in(node.axes());
     case AxisRule::Join:
@@ -30,7 +20,7 @@ inline Axes worked_axes(const Node& node) {
     case AxisRule::LastAxis:
       return {shape.size() - 1};
     default:
-      return axes;
+      return {};
   }
 }
 
@@ -62,10 +52,8 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
                                    const Shape& shape) {
   Graph& graph = node.graph();
   const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
+  const auto is_worked = [&](int axis) { return contains(worked, sources[axis]); };
+  const Axes now_worked = axes_where(sources.size(), is_worked);
   const AxisRule rule = node.primitive->axes;
   if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
   for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
@@ -75,12 +63,12 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
     const int64_t width = product(table.shape().from(1)).number();
     inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
       const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : identity_row(role_of(node, k), shape[axis]);
+      return is_worked(axis) ? rows[sources[axis] * width + i % width]
+                             : identity_row(role_of(node, k), shape[axis]);
     });
   }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  const auto outputs =
+      graph.arena.map(node.outputs, [&](Value y) { return shaped_like(y, shape); });
   Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
   fresh.reason = node.reason;
   fresh.lacks_integer_form = node.lacks_integer_form;

@@ -1,8 +1,9 @@
-// The inputs and outputs of the main block: replacing them, and finding them by name.
+// The inputs and outputs of the main block: replacing them, and the options that name them.
 #pragma once
 
-#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/refusal.hpp"
 #include "onnx2lite/ir/sweep.hpp"
+#include "onnx2lite/support/spelling.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -33,10 +34,30 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info,
   graph.main.nodes.append(rest);
 }
 
+/// The last setting for this name, else the last one for all, whose name is empty.
+template <class T>
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+  const T* named = nullptr;
+  const T* general = nullptr;
+  for (const Named<T>& setting : settings) {
+    if (setting.name == name) named = &setting.value;
+    if (setting.name.empty()) general = &setting.value;
+  }
+  return named ? named : general;
+}
+
+/// Refuses a name that is not among `known`, and suggests the nearest ones.
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
+  if (name.empty() || contains(known, name)) return;
+  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name},
+          known.empty() ? "" : "; the nearest: ", nearest_names(graph.arena, name, known)});
+}
+
 inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
-  const auto names = graph.arena.array<std::string_view>(ports.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
-  return names;
+  return graph.arena.map(ports, [](const Port& port) { return port.name; });
 }
 
 /// The positions of an input and of the output that is fed back into it.
@@ -54,16 +75,13 @@ inline Span<State> states_of(Graph& graph) {
     const bool is_taken = any_of(states, [&](State other) {
       return other.input == state.input || other.output == state.output;
     });
-    if (state.input < 0 || state.output < 0 || is_taken)
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"each state needs an input and an output of its own"});
+    require_option(graph, state.input >= 0 && state.output >= 0 && !is_taken,
+                   {"each state needs an input and an output of its own"});
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
-    if (x.shape() != y.shape()) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
-              y.shape()});
-    }
+    require_option(graph, x.shape() == y.shape(),
+                   {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value},
+                    " is ", y.shape()});
     states.push_back(state);
   }
   return states;

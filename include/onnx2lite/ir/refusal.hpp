@@ -63,6 +63,11 @@ inline void require(Graph& graph, bool condition, Cause cause) {
   if (!condition) refuse(graph.arena, ErrorCode::InvalidModel, cause);
 }
 
+/// Refuses options that do not suit the model, or each other.
+inline void require_option(Graph& graph, bool condition, Cause cause) {
+  if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
+}
+
 /// Refuses a valid model that has no exact lowering.
 [[noreturn]] inline void unsupported(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);

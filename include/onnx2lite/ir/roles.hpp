@@ -18,6 +18,12 @@ inline bool carries_data(const Node& node, int operand) {
          (role == Role::Data || role == Role::Weights || role == Role::Bias);
 }
 
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
 /// The first operand that is data, and not weights or a setting.
 inline Value data_of(const Node& node) {
   for (int i = 0; i < node.inputs.size(); ++i) {

@@ -48,13 +48,19 @@ inline Axes axes_between(int first, int last) {
 
 inline Axes all_axes(int rank) { return axes_between(0, rank); }
 
+/// The axes below `rank` for which `test` holds.
+template <class Test>
+Axes axes_where(int rank, Test test) {
+  Axes axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (test(axis)) axes.push_back(axis);
+  }
+  return axes;
+}
+
 /// The axes below `rank` that are not listed.
 inline Axes other_axes(const Axes& axes, int rank) {
-  Axes others;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (!contains(axes, axis)) others.push_back(axis);
-  }
-  return others;
+  return axes_where(rank, [&](int axis) { return !contains(axes, axis); });
 }
 
 /// list[axes[0]], list[axes[1]], ...: the shape after a transpose, or a part of one.

@@ -56,13 +56,11 @@ class SharedNodes {
   static constexpr int kMostListed = 8;
 
   static bool are_twins(const Node& a, const Node& b) {
+    const auto are_alike = [](Value x, Value y) { return same_info(*x, *y); };
     return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
            same_elements(a.options, b.options) &&
            std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
-                      [](Value x, Value y) {
-                        return x.type() == y.type() && x.shape() == y.shape() &&
-                               same_quantization(x->quantization, y->quantization);
-                      });
+                      are_alike);
   }
 
   Vector<int> lists_;  ///< Where each begins, by the id of a node's newest computed operand.

@@ -34,12 +34,14 @@ inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
 
 /// Makes one axis of a new tensor a size that only the runtime will know.
 inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
-  Atom size;
-  size.bounds = bounds;
-  size.source = &*x;
-  size.index = axis;
-  x->shape[axis] = new_symbol(x.graph().symbols, size);
+  x->shape[axis] = new_symbol(x.graph().symbols, {Atom::Kind::Size, bounds, {}, {}, &*x, axis});
   return *as_atom(x.dim(axis));
+}
+
+/// A new unknown for one element of `x`, in row-major order.
+inline Dim open_element(Value x, int index, Bounds bounds) {
+  x->defines_symbols = true;
+  return new_symbol(x.graph().symbols, {Atom::Kind::Element, bounds, {}, {}, &*x, index});
 }
 
 /// Records what holds in every run that does not fail, so that later formulas get simpler. A body
@@ -78,9 +80,7 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
   }
   const auto bytes = static_cast<std::size_t>(array.size() * size_of(array.type()));
   Tensor* twin = graph.builder.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
-    const bool is_alike = other.type == info.type && other.shape == info.shape &&
-                          same_quantization(other.quantization, info.quantization);
-    if (!is_alike || other.constant->stored != array.type()) return false;
+    if (!same_info(other, info) || other.constant->stored != array.type()) return false;
     return bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0;
   });
   if (twin) return Value(twin);
@@ -300,13 +300,7 @@ inline Dim element_of(Element element) {
   Atom* known = symbols.atoms.find(
       hash, [&](const Atom& other) { return other.source == &*x && other.index == index; });
   if (known) return algebra::dim_of(symbols, known);
-  Atom atom;
-  atom.kind = Atom::Kind::Element;
-  atom.bounds = {-kLargestElement, kLargestElement};
-  atom.source = &*x;
-  x->defines_symbols = true;
-  atom.index = static_cast<int>(index);
-  const Dim dim = new_symbol(symbols, atom);
+  const Dim dim = open_element(x, static_cast<int>(index), {-kLargestElement, kLargestElement});
   symbols.atoms.insert(hash, as_atom(dim));
   return dim;
 }

@@ -76,6 +76,16 @@ class Arena {
     return result;
   }
 
+  /// A new list with `convert(element)` for each element, in order.
+  template <class Range, class Convert>
+  auto map(const Range& range, Convert convert) {
+    const auto result =
+        array<decltype(convert(*range.begin()))>(static_cast<int64_t>(range.size()));
+    auto* next = result.begin();
+    for (const auto& element : range) *next++ = convert(element);
+    return result;
+  }
+
   std::string_view copy(std::string_view text) {
     if (text.empty()) return {};
     return {static_cast<char*>(std::memcpy(allocate(text.size()), text.data(), text.size())),

@@ -27,17 +27,21 @@ struct Pieces {
   }
 };
 
+/// The positions in `owners` of each of `keys`, one key after the other.
+inline Axes grouped_by(const Axes& owners, const Axes& keys) {
+  Axes result;
+  for (const int key : keys)
+    result.append(axes_where(owners.size(), [&](int i) { return owners[i] == key; }));
+  return result;
+}
+
 /// Nothing if a factor straddles two axes without dividing them.
 inline std::optional<Pieces> cut(Order order, const Shape& shape) {
-  Pieces pieces;
-  for (int axis = 0; !order && axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) {
-      pieces.memory.push_back(pieces.axes.size());
-      pieces.axes.push_back(axis);
-      pieces.sizes.push_back(shape[axis]);
-    }
+  if (!order) {
+    const Axes axes = axes_where(shape.size(), [&](int axis) { return shape[axis] != 1; });
+    return Pieces{pick(shape, axes), axes, all_axes(axes.size())};
   }
-  if (!order) return pieces;
+  Pieces pieces;
   Axes factors;
   int factor = -1;
   Dim rest = 1;
@@ -56,23 +60,8 @@ inline std::optional<Pieces> cut(Order order, const Shape& shape) {
     }
   }
   if (rest != 1 || pieces.sizes.overflowed() || factor + 1 != order->shape.size()) return {};
-  for (const int next : order->permutation) {
-    for (int i = 0; i < factors.size(); ++i) {
-      if (factors[i] == next) pieces.memory.push_back(i);
-    }
-  }
+  pieces.memory = grouped_by(factors, order->permutation);
   return pieces;
-}
-
-/// The pieces of the listed axes, one axis after the other.
-inline Axes pieces_by_axis(const Pieces& pieces, const Axes& axes) {
-  Axes result;
-  for (const int axis : axes) {
-    for (int i = 0; i < pieces.axes.size(); ++i) {
-      if (pieces.axes[i] == axis) result.push_back(i);
-    }
-  }
-  return result;
 }
 
 class Orders {
@@ -107,7 +96,7 @@ class Orders {
   std::optional<Order> transposed(Order order, const Shape& shape, const Axes& permutation) {
     const std::optional<Pieces> pieces = cut(order, shape);
     if (!pieces) return {};
-    const Axes moved = pieces_by_axis(*pieces, permutation);
+    const Axes moved = grouped_by(pieces->axes, permutation);
     return of(pick(pieces->sizes, moved), pick(inverse(moved), pieces->memory));
   }
 
@@ -154,7 +143,7 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
   }
   if (!pieces) return reorder(reorder(x, from, nullptr, {x.size()}), nullptr, to, shape);
   const Axes wanted =
-      to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
+      to ? grouped_by(pieces->axes, to->permutation) : all_axes(pieces->sizes.size());
   const Shuffle shuffle =
       simplest_shuffle(pick(pieces->sizes, pieces->memory), pick(inverse(pieces->memory), wanted));
   // The axes of either side may serve as they are, which saves a reshape.

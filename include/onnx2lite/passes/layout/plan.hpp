@@ -4,8 +4,8 @@
 // that can work in several orders, and sets those of its terminals.
 #pragma once
 
+#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/layout/order.hpp"
@@ -47,7 +47,7 @@ struct Root {
 };
 
 struct Site {
-  Span<Terminal*> terminals;
+  Vector<Terminal*> terminals;
   const Node* node = nullptr;  ///< Null for a choice between ONNX's order and `alternative`.
   Order alternative = nullptr;
   const Pieces* pieces = nullptr;
@@ -78,12 +78,7 @@ inline Shape sizes_in(const Pieces& pieces, Value x, int rank, int whole_axis) {
 
 class Plan {
  public:
-  explicit Plan(Graph& target)
-      : graph(target),
-        orders(target.arena),
-        roots(target.arena),
-        sites(target.arena),
-        entries_(target.arena.array<Entry>(target.tensor_count)) {
+  explicit Plan(Graph& target) : graph(target) {
     add_ports();
     add_nodes(graph.main);
     for (int i = 0; i < outputs.size(); ++i) join_port(outputs[i], graph.main.outputs[i], false);
@@ -98,9 +93,9 @@ class Plan {
   };
 
   Graph& graph;
-  Orders orders;
-  Vector<Root*> roots;
-  Vector<Site*> sites;
+  Orders orders{graph.arena};
+  Vector<Root*> roots{graph.arena};
+  Vector<Site*> sites{graph.arena};
   Span<PortPlan> inputs;
   Span<PortPlan> outputs;
 
@@ -219,9 +214,8 @@ class Plan {
   static int64_t weight_of(Value x) {
     constexpr int64_t kTypicalOpenSize = 32;
     constexpr int64_t kHeaviest = int64_t{1} << 36;
-    int64_t bytes = size_of(x.type());
-    for (const Dim dim : x.shape())
-      bytes = saturating_multiply(bytes, dim.is_known() ? dim.number() : kTypicalOpenSize);
+    const int64_t bytes =
+        saturating_multiply(known_size(x.shape(), kTypicalOpenSize), size_of(x.type()));
     return std::min(bytes, kHeaviest) + 256;
   }
 
@@ -247,22 +241,18 @@ class Plan {
     }
   }
 
-  Site* add_site(const Node* node, const Shape& frame, int terminals) {
-    Site site;
-    site.node = node;
-    site.terminals = graph.arena.array<Terminal*>(terminals).first(0);
-    site.pieces = orders.kept(*cut(nullptr, frame));
-    sites.push_back(graph.arena.make(site));
+  Site* add_site(const Node* node, const Shape& frame) {
+    const Pieces* pieces = orders.kept(*cut(nullptr, frame));
+    sites.push_back(graph.arena.make(Site{Vector<Terminal*>(graph.arena), node, nullptr, pieces}));
     return sites.back();
   }
 
   void attach(Site& site, Value x, bool is_result) {
-    site.terminals = {site.terminals.data(), site.terminals.size() + 1};
-    site.terminals.back() = add_terminal(x, &site, is_result);
+    site.terminals.push_back(add_terminal(x, &site, is_result));
   }
 
   Site* add_choice(Value x, const Axes& permutation) {
-    Site* site = add_site(nullptr, x.shape(), 2);
+    Site* site = add_site(nullptr, x.shape());
     site->alternative = orders.of(x.shape(), permutation);
     return site;
   }
@@ -312,7 +302,7 @@ class Plan {
 
   /// A node starts out in the order of an operand, so that transposes come as late as they can.
   void add_follower(const Node& node) {
-    Site& site = *add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size());
+    Site& site = *add_site(&node, frame_of(node));
     entries_[node.output()->id].site = &site;
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (has_node_axes(node, i) && !node.inputs[i]->constant) {
@@ -339,14 +329,14 @@ class Plan {
         add_follower(*node);
         continue;
       }
-      const bool has_choice =
-          node->is(Builtin::BatchMatMul) && !node->rhs()->constant && node->rhs().size() != 0;
-      add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
-      if (has_choice) {
-        const Value b = node->rhs();
+      const Value b = node->is(Builtin::BatchMatMul) ? node->rhs() : Value();
+      if (b && !b->constant && b.size() != 0) {
+        add_fixed({node->lhs()}, false);
         Site* choice = add_choice(b, matrix_permutation(b));
         entries_[node->output()->id].site = choice;
         attach(*choice, b, false);
+      } else {
+        add_fixed(node->inputs, false);
       }
       for (const Block* body : node->bodies) {
         add_fixed(body->inputs, true);
@@ -357,7 +347,7 @@ class Plan {
     }
   }
 
-  Span<Entry> entries_;  ///< By tensor id.
+  Span<Entry> entries_ = graph.arena.array<Entry>(graph.tensor_count);  ///< By tensor id.
 };
 
 }  // namespace layout

@@ -125,7 +125,6 @@ class Rebuilder {
   Value emit_as_at_hand(const Site& site) {
     const Node& node = *site.node;
     if (node.primitive->axes != AxisRule::Elementwise) return {};
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
     Value model;
     for (const Terminal* terminal : site.terminals) {
       const bool is_whole = !terminal->is_result && terminal->value.size() == node.output().size();
@@ -134,13 +133,13 @@ class Rebuilder {
       const Value x = terminal->root->tensor;
       if (!model || count_open(x.shape()) > count_open(model.shape())) model = x;
     }
-    if (!model || model.rank() > 4 ||
-        any_of(inputs, [&](Value x) { return x.size() != 1 && x.size() != model.size(); }))
-      return {};
-    for (Value& x : inputs)
-      x = x.size() == 1
-              ? fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank()))
-              : fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
+    const auto is_broadcast = [&](Value x) { return x.size() != 1 && x.size() != model.size(); };
+    if (!model || model.rank() > 4 || any_of(node.inputs, is_broadcast)) return {};
+    const Span<Value> inputs = graph_.arena.map(node.inputs, [&](Value x) {
+      if (x.size() != 1)
+        return fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
+      return fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank()));
+    });
     return emit_like(node, inputs, shaped_like(node.output(), model.shape()));
   }
 

@@ -10,12 +10,7 @@ namespace layout {
 
 class Search {
  public:
-  explicit Search(Plan& plan)
-      : plan_(plan),
-        cut_(plan.graph.arena),
-        proposed_(plan.graph.arena),
-        queue_(plan.graph.arena),
-        orders_(plan.graph.arena) {}
+  explicit Search(Plan& plan) : plan_(plan) {}
 
   void run() {
     constexpr int kMostRounds = 48;
@@ -83,14 +78,16 @@ class Search {
     }
   }
 
+  void add_order(Order order) {
+    if (!contains(orders_, order)) orders_.push_back(order);
+  }
+
   /// The different orders of a root's terminals.
   void collect_orders(const Root& root, bool with_proposals) {
     orders_.clear();
     for (const Terminal* terminal = root.terminals; terminal; terminal = terminal->next) {
-      for (const Order order :
-           {terminal->order, with_proposals ? next_order(*terminal) : terminal->order}) {
-        if (!contains(orders_, order)) orders_.push_back(order);
-      }
+      add_order(terminal->order);
+      if (with_proposals) add_order(next_order(*terminal));
     }
   }
 
@@ -100,10 +97,8 @@ class Search {
     for (Root* root : plan_.roots) {
       collect_orders(*root, false);
       for (const Terminal* t = root->terminals; t && orders_.size() > 1; t = t->next) {
-        const auto other = t->site && t->site->alternative
-                               ? plan_.to_root(t->value, t->site->alternative)
-                               : std::nullopt;
-        if (other && !contains(orders_, *other)) orders_.push_back(*other);
+        if (!t->site || !t->site->alternative) continue;
+        if (const auto other = plan_.to_root(t->value, t->site->alternative)) add_order(*other);
       }
       for (const Order order : orders_) {
         bool is_new = false;
@@ -155,10 +150,10 @@ class Search {
   }
 
   Plan& plan_;
-  MinCut cut_;
-  Vector<Site*> proposed_;
-  Vector<Wave> queue_;
-  Vector<Order> orders_;
+  MinCut cut_{plan_.graph.arena};
+  Vector<Site*> proposed_{plan_.graph.arena};
+  Vector<Wave> queue_{plan_.graph.arena};
+  Vector<Order> orders_{plan_.graph.arena};
   int flood_ = 0;
   int first_flood_ = 1;
 };

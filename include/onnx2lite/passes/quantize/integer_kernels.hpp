@@ -2,7 +2,7 @@
 // rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
 #pragma once
 
-#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/quantize/integer_layers.hpp"
 #include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/integer_loops.hpp"

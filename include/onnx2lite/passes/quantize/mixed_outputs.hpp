@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnx2lite/analysis/layers.hpp"
-#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,8 +1,8 @@
 // Runs a stretch of nodes on a few rows of an image at a time, with the same results.
 #pragma once
 
+#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/analysis/liveness.hpp"
-#include "onnx2lite/analysis/work.hpp"
 #include "onnx2lite/backends/micro/arena/micro_kernels.hpp"
 #include "onnx2lite/backends/micro/windows.hpp"
 #include "onnx2lite/primitives/gather.hpp"
