@@ -9,15 +9,12 @@ struct CachePlan {
   explicit CachePlan(Graph& graph) {
     constexpr int64_t kMostPositions = 1 << 24;
     const CacheOptions& given = *graph.options().kv_cache;
-    const auto expect = [&](bool condition, Cause cause) {
-      if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
-    };
     is_open = given.is_for_litert_lm && given.places == 0;
     positions = is_open ? given.context_length : given.places;
-    expect(positions > 1 && positions <= kMostPositions,
-           {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
-    expect(given.prefill_length >= 0 && given.prefill_length < positions,
-           {"the prefill length must be less than the cache's ", positions, " positions"});
+    require_option(graph, positions > 1 && positions <= kMostPositions,
+                   {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
+    require_option(graph, given.prefill_length >= 0 && given.prefill_length < positions,
+                   {"the prefill length must be less than the cache's ", positions, " positions"});
     if (is_open) return;
     prefill_length = given.prefill_length > 0 ? given.prefill_length : usual_prefill_length();
     if (!given.is_for_litert_lm) return;
@@ -27,8 +24,8 @@ struct CachePlan {
     prefills_single_tokens = with_room > given.context_length;
     if (!prefills_single_tokens) positions = with_room;
     for (const int64_t size : {positions, prefill_length})
-      expect(!is_placeholder(size),
-             {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
+      require_option(graph, !is_placeholder(size),
+                     {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
   }
 
   bool is_open = false;

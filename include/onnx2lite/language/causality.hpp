@@ -12,16 +12,16 @@ ONNX2LITE_DETAIL_BEGIN
 /// a mask does not depend on.
 inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
   enum class Kind : uint8_t { Positional, Data, Masked };
-  const Span<Kind> kinds = graph.arena.array<Kind>(graph.tensor_count);
-  for (const Value x : data) kinds[x->id] = Kind::Data;
+  TensorMap<Kind> kinds(graph);
+  kinds.set(data, Kind::Data);
   for_each_node(graph.main, [&](const Node& node) {
     const Value y = node.output();
     Kind kind = Kind::Positional;
     bool has_mask = false;
     for (const Value x : node.inputs) {
       if (!x) continue;
-      kind = std::max(kind, kinds[x->id]);
-      has_mask |= kinds[x->id] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
+      kind = std::max(kind, kinds[x]);
+      has_mask |= kinds[x] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
                   growth.grows(x.dim(-1));
     }
     if (kind == Kind::Data && has_mask) kind = Kind::Masked;
@@ -31,8 +31,7 @@ inline void require_masked_attention(Graph& graph, const Growth& growth, Span<co
                   {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
     }
     const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
-    for (const Value result : node.outputs)
-      kinds[result->id] = mixes ? std::min(kind, Kind::Data) : kind;
+    kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
   });
 }
 

@@ -60,8 +60,7 @@ class DecoderPorts {
     Shape shape;
     Axes open;
     for (const onnx::Dimension& dim : input.shape) {
-      const int64_t* pinned =
-          dim.name.empty() ? nullptr : setting_for(graph_.options().dims, dim.name);
+      const int64_t* pinned = pinned_dim(graph_, dim.name);
       const bool is_batch = shape.empty() && dim.size < 0;
       shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
       if (shape.back() == -1) open.push_back(shape.size() - 1);

@@ -11,20 +11,11 @@ class Growth {
   Growth(Dim past, Dim most) : past_(as_atom(past)), most_(most) {}
 
   bool grows(Dim dim) const {
-    bool is_found = false;
-    if (!dim.is_known())
-      LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
-        is_found |= &leaf == past_;
-      });
-    return is_found;
+    return any_leaf(dim, [&](const Atom& leaf) { return &leaf == past_; });
   }
 
   Axes growing_axes(const Shape& shape) const {
-    Axes axes;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (grows(shape[axis])) axes.push_back(axis);
-    }
-    return axes;
+    return axes_where(shape.size(), [&](int axis) { return grows(shape[axis]); });
   }
 
   /// Whether a size is at its largest when the cache is full.

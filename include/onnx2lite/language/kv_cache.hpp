@@ -13,22 +13,20 @@ namespace kv_cache {
 
 inline void check_settings(Graph& graph, const onnx::Graph& source) {
   const Options& options = graph.options();
-
-  const auto expect = [&](bool condition, Cause cause) {
-    if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
-  };
-  expect(!needs_calibration(options.quantize) && !options.integer_only,
-         {"a cache stays float; use --quantize dynamic or int4"});
-  expect(!graph.backend().is_short_of_ram,
-         {graph.backend().runtime, " runs one signature only, so it takes no cache"});
-  const bool edits_ports = !options.shapes.empty() || options.batch.value_or(1) != 1 ||
-                           !options.inputs.empty() || !options.outputs.empty() ||
-                           options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
-                           !options.input_types.empty() || !options.output_types.empty() ||
-                           !options.states.empty() || options.split_outputs ||
-                           !options.normalizations.empty() || !options.input_scales.empty();
-  expect(!edits_ports, {"a cache settles the inputs and outputs, so no other option may shape, "
-                        "cut, move or convert them"});
+  require_option(graph, !needs_calibration(options.quantize) && !options.integer_only,
+                 {"a cache stays float; use --quantize dynamic or int4"});
+  require_option(graph, !graph.backend().is_short_of_ram,
+                 {graph.backend().runtime, " runs one signature only, so it takes no cache"});
+  const bool shapes_ports = !options.shapes.empty() || options.batch.value_or(1) != 1;
+  const bool cuts_ports =
+      !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
+  const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
+                           !options.states.empty();
+  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
+                              !options.normalizations.empty() || !options.input_scales.empty();
+  require_option(graph, !shapes_ports && !cuts_ports && !moves_ports && !converts_ports,
+                 {"a cache settles the inputs and outputs, so no other option may shape, "
+                  "cut, move or convert them"});
   Vector<std::string_view> dims(graph.arena);
   for (const onnx::ValueInfo& input : source.inputs) {
     for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);

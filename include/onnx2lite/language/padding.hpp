@@ -77,9 +77,7 @@ class Padder {
 
   Spare worst_spare(const Node& node) const {
     Spare worst = Spare::Zero;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) worst = std::max(worst, form_of(node.inputs[i]).spare);
-    }
+    for_each_data(node, [&](Value x) { worst = std::max(worst, form_of(x).spare); });
     return worst;
   }
 
@@ -99,9 +97,7 @@ class Padder {
   }
 
   Span<Value> padded_operands(const Node& node) const {
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    for (Value& x : inputs) x = padded(x);
-    return inputs;
+    return graph_.arena.map(node.inputs, [&](Value x) { return padded(x); });
   }
 
   Value again(const Node& node, Span<const Value> inputs) const {
@@ -113,9 +109,8 @@ class Padder {
     constexpr int kDeepest = 8;
     if (x->constant) return x.size() == 1 ? reshape(x, {}) : Value();
     const Node* node = depth < kDeepest ? x->producer : nullptr;
-    if (!node || !(node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather})) ||
-        is_quantized(x))
-      return {};
+    if (!node || is_quantized(x)) return {};
+    if (!node->has(Trait::kView) && !is_any_of(*node, {Builtin::Cast, Builtin::Gather})) return {};
     const Value element = only_element(node->data(), depth + 1);
     return element ? cast(element, x.type()) : element;
   }
@@ -133,9 +128,8 @@ class Padder {
       case Builtin::Range:
         return {iota(graph_, shape[0])};
       case Builtin::Reshape:
-        return {
-            keeps_prefixes(x.shape(), node.output().shape()) ? reshape(padded(x), shape) : Value(),
-            form_of(x).spare};
+        if (!keeps_prefixes(x.shape(), node.output().shape())) return {};
+        return {reshape(padded(x), shape), form_of(x).spare};
       case Builtin::Transpose:
         return {again(node, padded_operands(node)), form_of(x).spare};
       case Builtin::BroadcastTo:
@@ -143,7 +137,7 @@ class Padder {
       case Builtin::Slice:
         return {of_slice(node), spare_of_sums(node)};
       case Builtin::Concatenation:
-        return {joined(node.inputs, node.option(option::kAxis).integer()), spare_of_sums(node)};
+        return {of_concatenation(node), spare_of_sums(node)};
       case Builtin::DynamicUpdateSlice:
         return {of_update(node), spare_of_sums(node)};
       case Builtin::Gather:
@@ -182,9 +176,10 @@ class Padder {
   }
 
   /// Each part is written after the real elements of the one before. A cache is its own buffer.
-  Value joined(Span<const Value> parts, int axis) const {
-    const Span<Value> forms = graph_.arena.copy(parts);
-    for (Value& part : forms) part = padded(part);
+  Value of_concatenation(const Node& node) const {
+    const int axis = node.option(option::kAxis).integer();
+    const Span<Value> parts = node.inputs;
+    const Span<Value> forms = padded_operands(node);
     const auto is_growing = [&](Value part) { return growth_.grows(part.dim(axis)); };
     if (!any_of(parts.first(parts.size() - 1), is_growing)) return concat(forms, axis);
     Dim length = 0;
@@ -235,22 +230,17 @@ class Padder {
     if (divides)
       inputs[1] = filled(node.rhs(), all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
     const Value y = again(node, inputs);
-    if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg}) &&
-        is_spare_only_where_operands_are(node))
-      return {y, worst_spare(node)};
-    const bool is_scaled_zero =
-        node.is(Builtin::Mul) && worst_spare(node) != Spare::Unknown &&
-        is_spare_only_where_operands_are(node) &&
-        any_of(node.inputs, [&](Value x) { return form_of(x).spare == Spare::Zero; });
-    if (is_scaled_zero) return {y, Spare::Zero};
+    // With two growing axes, an operand that has one of them is real in some spare positions.
+    if (growth_.growing_axes(node.output().shape()).size() == 1) {
+      const Spare worst = worst_spare(node);
+      if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg})) return {y, worst};
+      const bool has_zero =
+          any_of(node.inputs, [&](Value x) { return form_of(x).spare == Spare::Zero; });
+      if (node.is(Builtin::Mul) && has_zero && worst != Spare::Unknown) return {y, Spare::Zero};
+    }
     const bool may_blow_up =
         is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Pow});
     return {y, may_blow_up ? Spare::Unknown : spare_of_sums(node)};
-  }
-
-  /// With two growing axes, an operand that has one of them is real in some spare positions.
-  bool is_spare_only_where_operands_are(const Node& node) const {
-    return growth_.growing_axes(node.output().shape()).size() == 1;
   }
 
   Padded along_axes(const Node& node) const {
@@ -297,8 +287,9 @@ class Padder {
     for (int side = 1; sum && side >= 0; --side) {
       const Value mask = sum->inputs[side];
       const Value rest = sum->inputs[1 - side];
-      if (mask.rank() > 0 && mask.dim(-1) == scores.dim(-1) && padded(mask) && padded(rest) &&
-          form_of(rest).spare != Spare::Unknown && !mask.made_by(Builtin::BatchMatMul))
+      const bool is_mask =
+          mask.rank() > 0 && mask.dim(-1) == scores.dim(-1) && !mask.made_by(Builtin::BatchMatMul);
+      if (is_mask && padded(mask) && padded(rest) && form_of(rest).spare != Spare::Unknown)
         return padded(rest) + filled(mask, {mask.rank() - 1}, lowest);
     }
     return filled(scores, {scores.rank() - 1}, lowest);

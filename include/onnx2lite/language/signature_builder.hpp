@@ -43,9 +43,8 @@ class SignatureBuilder {
       return scope.find(name) && scope.find(name)->is_lost;
     };
     if (!graph_.conversion.errors.empty() || any_of(names, is_lost)) return {};
-    const Span<Value> results = graph_.arena.array<Value>(names.size());
-    for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
-    return results;
+    return graph_.arena.map(
+        names, [&](std::string_view name) { return importer.look_up(scope, name).value; });
   }
 
   /// Adds the outputs. False if the model was refused.
@@ -83,13 +82,8 @@ class SignatureBuilder {
     const Value first = slice_axis(positions, 0, 0, 1);
     const Value excess = maximum(first - dim_scalar(graph_, plan_.positions - length_), -first);
     const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
-    checked->defines_symbols = true;
-    Atom past;
-    past.kind = Atom::Kind::Element;
-    past.bounds = {0, plan_.positions - bounds_of(length_).low};
-    past.source = &*checked;
-    past.name = "past";
-    const Dim count = new_symbol(graph_.symbols, past);
+    const Dim count = open_element(checked, 0, {0, plan_.positions - bounds_of(length_).low});
+    as_atom(count)->name = "past";
     const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.positions;
     assume_at_least(graph_, plan_.positions - count - length_, 0);
     return count;

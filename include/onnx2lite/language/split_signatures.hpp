@@ -30,15 +30,13 @@ class GraphExtractor {
 
  private:
   Vector<Node*> nodes_for(Span<const Value> outputs) const {
-    const Span<bool> is_needed = arena_.array<bool>(whole_.tensor_count);
-    for (const Value y : outputs) is_needed[y->id] = true;
+    TensorMap<bool> is_needed(whole_);
+    is_needed.set(outputs, true);
     Vector<Node*> nodes(arena_);
     for (int i = whole_.main.nodes.size(); i-- > 0;) {
       Node* node = whole_.main.nodes[i];
-      if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
-      for (const Value x : node->inputs) {
-        if (x) is_needed[x->id] = true;
-      }
+      if (!any_of(node->outputs, [&](Value y) { return is_needed[y]; })) continue;
+      is_needed.set(node->inputs, true);
       nodes.push_back(node);
     }
     std::reverse(nodes.begin(), nodes.end());

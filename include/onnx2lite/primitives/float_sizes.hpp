@@ -45,7 +45,7 @@ class WholeTracer : public SizeTracer {
         if (known_[i].whole) known_[kept++] = known_[i];
       }
     }
-    limits_.resize(0);
+    limits_.clear();
     known_.resize(kept);
   }
 
@@ -84,12 +84,7 @@ class WholeTracer : public SizeTracer {
     Value plain;
   };
 
-  explicit WholeTracer(Graph& graph)
-      : SizeTracer{&trace_element},
-        graph_(graph),
-        known_(graph.arena),
-        aliases_(graph.arena),
-        limits_(graph.arena) {}
+  explicit WholeTracer(Graph& graph) : SizeTracer{&trace_element}, graph_(graph) {}
 
   static std::optional<Dim> trace_element(Value x, int64_t index) {
     WholeTracer& tracer = of(x.graph());
@@ -208,9 +203,9 @@ class WholeTracer : public SizeTracer {
   }
 
   Graph& graph_;
-  Vector<Known> known_;
-  Vector<Alias> aliases_;
-  Vector<SizeLimit*> limits_;  ///< Pending.
+  Vector<Known> known_{graph_.arena};
+  Vector<Alias> aliases_{graph_.arena};
+  Vector<SizeLimit*> limits_{graph_.arena};  ///< Pending.
   int steps_left_ = 0;
   int depth_ = 0;
 };

@@ -64,13 +64,11 @@ class InfinityRestorer {
                                   node->has(Trait::kMovesData);
     if (!passes_values_on) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
-    const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-    for (Value& operand : inputs) {
-      // A move hands on the NaNs of a softmax before it.
-      const bool is_view = node->has(Trait::kView);
-      if (operand)
-        operand = restored(operand, are_operands_tested || is_view, share_of(budget, *node));
-    }
+    // A move hands on the NaNs of a softmax before it.
+    const bool is_tested = are_operands_tested || node->has(Trait::kView);
+    const Span<Value> inputs = x.graph().arena.map(node->inputs, [&](Value operand) {
+      return operand ? restored(operand, is_tested, share_of(budget, *node)) : operand;
+    });
     return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
   }
 

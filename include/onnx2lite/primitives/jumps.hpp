@@ -12,22 +12,19 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace jumps {
 
-/// By tensor id, whether its last bits depend on the order in which a layer sums. No two runtimes
-/// agree on those.
-inline Span<const bool> noisy_tensors(Graph& graph) {
-  const Span<bool> is_noisy = graph.arena.array<bool>(graph.tensor_count);
+/// For each tensor, whether its last bits depend on the order in which a layer sums. No two
+/// runtimes agree on those.
+inline TensorMap<bool> noisy_tensors(Graph& graph) {
+  TensorMap<bool> is_noisy(graph);
   for_each_node(graph.main, [&](const Node& node) {
     if (is_activation(node) || is_rounding(node)) return;
     bool has_noisy = false;
     bool has_clean = false;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) (is_noisy[node.inputs[i]->id] ? has_noisy : has_clean) = true;
-    }
+    for_each_data(node, [&](Value x) { (is_noisy[x] ? has_noisy : has_clean) = true; });
     // The weights of a dynamically quantized layer are whole numbers, too.
     const bool is_layer = is_learned_layer(node) || (node.origin && node.origin->is_dynamic);
     const bool picks = only_selects(node) || node.is(Builtin::SelectV2);
-    const bool result = picks ? !has_clean : has_noisy || is_layer;
-    for (const Value y : node.outputs) is_noisy[y->id] = result;
+    is_noisy.set(node.outputs, picks ? !has_clean : has_noisy || is_layer);
   });
   return is_noisy;
 }
@@ -118,16 +115,16 @@ inline Value exact_form(const Node& node) {
 }
 
 inline void keep_exact(Graph& graph) {
-  const Span<const bool> is_noisy = noisy_tensors(graph);
+  const TensorMap<bool> is_noisy = noisy_tensors(graph);
   const Span<bool> decides = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value x : node.inputs) {
-      if (x && x->decides_jump && !is_noisy[x->id]) decides[x->id] = true;
+      if (x && x->decides_jump && !is_noisy.get(x)) decides[x->id] = true;
     }
   });
   mark_sources(graph, decides, [&](const Node& node, int operand) {
     const Value x = node.inputs[operand];
-    return is_float(x.type()) && !is_noisy[x->id];
+    return is_float(x.type()) && !is_noisy.get(x);
   });
   const bool approximates = graph.backend().has(Flaw::Inexact, Builtin::Sqrt);
   rewrite(graph, [&](Node& node) {

@@ -19,19 +19,18 @@ struct MergeSlices : Pass {
 
   static void run(Graph& graph) {
     apply_rules(graph, kFirstRules);
-    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
+    TensorMap<Cut> cuts(graph);
     for_each_node(graph.main, [&](const Node& node) {
       const Cut cut = cut_of(node);
       if (cut.count == 0) return;
-      Cut& known = cuts[node.data()->id];
+      Cut& known = cuts[node.data()];
       if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
         known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
     });
     apply_rule(graph, kMerge, [&](const Match& m) {
       const Cut cut = cut_of(m.root());
-      const Value x = m.root().data();
-      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
-      const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
+      const Cut all = cuts.get(m.root().data());
+      const bool is_same_cut = cut.count != 0 && all.axis == cut.axis && all.count == cut.count;
       return is_same_cut && all.seen == (1 << cut.count) - 1 ? part_of_split(m.root(), cut)
                                                              : Value();
     });

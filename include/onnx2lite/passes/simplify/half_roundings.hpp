@@ -30,17 +30,15 @@ inline bool is_tolerant(const Node& node) {
 }
 
 /// Marks the tensors of which some reader must see the rounded elements.
-inline void mark_sensitive(const Block& block, Span<bool> is_sensitive) {
-  for (const Value y : block.outputs) is_sensitive[y->id] = true;
+inline void mark_sensitive(const Block& block, TensorMap<bool>& is_sensitive) {
+  is_sensitive.set(block.outputs, true);
   for (int i = block.nodes.size(); i-- > 0;) {
     const Node& node = *block.nodes[i];
     for (const Block* body : node.bodies) mark_sensitive(*body, is_sensitive);
     const bool hands_on =
         commutes_with_rounding(node) || is_any_of(node, {Builtin::Neg, Builtin::SelectV2});
-    if (is_tolerant(node) || (hands_on && !is_sensitive[node.output()->id])) continue;
-    for (const Value x : node.inputs) {
-      if (x) is_sensitive[x->id] = true;
-    }
+    if (is_tolerant(node) || (hands_on && !is_sensitive[node.output()])) continue;
+    is_sensitive.set(node.inputs, true);
   }
 }
 
@@ -50,11 +48,11 @@ inline void skip_roundings(Graph& graph) {
               [](const Origin* origin) { return origin->computes_in_half; }))
     return;
   prune_if_changed(graph);
-  const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
+  TensorMap<bool> is_sensitive(graph);
   mark_sensitive(graph.main, is_sensitive);
   apply_rule(graph, kSkipRounding, [&](const Match& m) {
     // To overflow later than the model is only finer, but a mask may rely on becoming infinite.
-    return is_sensitive[m.result()->id] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
+    return is_sensitive[m.result()] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
   });
 }
 

@@ -15,9 +15,10 @@ inline bool counts_to(const Node& loop, int64_t rounds) {
   static constexpr Pattern kStep = (X + exactly(1)).allowing(kAnyNode);
   const Match test = match(kTest, loop.bodies[0]->outputs[0]);
   const Match step = match(kStep, loop.bodies[1]->outputs[0]);
-  return is_all(loop.inputs[0], 0) && test && test[X] == loop.bodies[0]->inputs[0] &&
-         is_all(test[Y], static_cast<double>(rounds)) && step &&
-         step[X] == loop.bodies[1]->inputs[0];
+  const bool stops_there =
+      test && test[X] == loop.bodies[0]->inputs[0] && is_all(test[Y], static_cast<double>(rounds));
+  const bool counts_up = step && step[X] == loop.bodies[1]->inputs[0];
+  return is_all(loop.inputs[0], 0) && counts_up && stops_there;
 }
 
 /// What each iteration writes to its own row of a variable, if the body does nothing else with
@@ -60,11 +61,10 @@ inline void take_tail_from(Node& part, Value last) {
 /// The same for a loop that is unrolled.
 inline Value keep_last_part(Node& join) {
   const Value last = join.inputs.back();
-  const bool is_tail = product(last.shape().first(join.option(option::kAxis).integer())) == 1 &&
-                       all_known(join.output().shape());
+  const int axis = join.option(option::kAxis).integer();
+  const bool is_tail = product(last.shape().first(axis)) == 1 && all_known(join.output().shape());
   Node* part = is_tail ? reader_of_tail(join.output(), last.size()) : nullptr;
-  if (!part || part->data() == join.output() || last.dim(join.option(option::kAxis).integer()) != 1)
-    return {};
+  if (!part || part->data() == join.output() || last.dim(axis) != 1) return {};
   take_tail_from(*part, last);
   return broadcast_to(last, join.output().shape());
 }

@@ -43,9 +43,9 @@ inline Need need_of_slice(const Node& node) {
 /// Whether each position of the result along the axis comes from the same one of the operands.
 inline bool repeats_along(const Node& node, int axis) {
   const Value y = node.output();
-  if (node.outputs.size() != 1 || y.type() != Type::Float32 || y->defines_symbols ||
-      node.has(Trait::kImpure) || is_quantized(node.input(0)))
-    return false;
+  const bool gives_one_float = node.outputs.size() == 1 && y.type() == Type::Float32;
+  if (!gives_one_float || y->defines_symbols) return false;
+  if (node.has(Trait::kImpure) || is_quantized(node.input(0))) return false;
   if (node.is(Builtin::FullyConnected)) return node.data().rank() == y.rank();
   const AxisRule rule = node.primitive->axes;
   return rule == AxisRule::Elementwise ||
@@ -71,32 +71,32 @@ inline void compute_only_needed(Graph& graph) {
   const auto has_bodies = [](const Node& node) { return !node.bodies.empty(); };
   if (!has_node(graph, takes_part) || has_node(graph, has_bodies) || graph.symbols.count > 0)
     return;
-  const Span<Need> needs = graph.arena.array<Need>(graph.tensor_count);
-  for (const Value y : graph.main.outputs) needs[y->id] = {Need::kAll};
+  TensorMap<Need> needs(graph);
+  needs.set(graph.main.outputs, {Need::kAll});
   for (int i = graph.main.nodes.size(); i-- > 0;) {
     const Node& node = *graph.main.nodes[i];
-    Need& need = needs[node.output()->id];
+    Need need = needs[node.output()];
     if (need.is_part() && !repeats_along(node, need.axis)) need = {Need::kAll};
+    needs[node.output()] = need;
     for (int k = 0; k < node.inputs.size(); ++k) {
       const int axis = need.is_part() ? axis_of_operand(node, k, need.axis) : -1;
       const Need part = axis >= 0 ? Need{axis, need.first, need.count} : Need{Need::kAll};
-      if (node.inputs[k])
-        needs[node.inputs[k]->id].add(node.is(Builtin::Slice) && k == 0 ? need_of_slice(node)
-                                                                        : part);
+      const bool is_sliced = node.is(Builtin::Slice) && k == 0;
+      if (node.inputs[k]) needs[node.inputs[k]].add(is_sliced ? need_of_slice(node) : part);
     }
   }
 
   // Each node gets a twin on the needed rows. It goes once the slices read those twins.
-  const Span<Value> narrow = graph.arena.array<Value>(needs.size());
-  // A twin may turn out to be a tensor that the graph has already, and of which other rows are
-  // read.
+  TensorMap<Value> narrow(graph);
+  // A twin may be a tensor that the graph has already, and of which other rows are read.
   const auto twin_of = [&](Value x, const Need& rows) {
-    return x->id < narrow.size() && needs[x->id].is_same(rows) ? narrow[x->id] : Value();
+    return needs.get(x).is_same(rows) ? narrow.get(x) : Value();
   };
   rewrite(graph, [&](Node& node) {
     const auto twin_for_slice = [&](const Match& m) { return twin_of(m[X], need_of_slice(node)); };
     if (try_rule(node, kOnlyNeeded, twin_for_slice)) return count_pattern(graph);
-    const Need need = needs[node.output()->id];
+    const Value y = node.output();
+    const Need need = needs.get(y);
     if (!need.is_part()) return;
     const Span<Value> inputs = graph.arena.copy(node.inputs);
     for (int k = 0; k < inputs.size(); ++k) {
@@ -105,9 +105,7 @@ inline void compute_only_needed(Graph& graph) {
       const Value twin = twin_of(inputs[k], {axis, need.first, need.count});
       inputs[k] = twin ? twin : slice_axis(inputs[k], axis, need.first, need.count);
     }
-    narrow[node.output()->id] =
-        emit_like(node, inputs,
-                  shaped_like(node.output(), node.output().shape().with(need.axis, need.count)));
+    narrow[y] = emit_like(node, inputs, shaped_like(y, y.shape().with(need.axis, need.count)));
   });
 }
 

@@ -39,9 +39,8 @@ inline Value gather_runs(Node& node) {
   const int axis = node.option(option::kAxis).integer();
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {
-    parts.push_back(
-        slice_axis(node.data(), axis, positions.integer(starts[i]),
-                   (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
+    const int64_t end = i + 1 < starts.size() ? starts[i + 1] : positions.size();
+    parts.push_back(slice_axis(node.data(), axis, positions.integer(starts[i]), end - starts[i]));
   }
   return concat(parts, axis);
 }
@@ -54,7 +53,7 @@ inline constexpr Rule kSliceOfJoin{
 /// Finds the part of a concatenation in which a slice lies.
 class ConcatenationIndex {
  public:
-  explicit ConcatenationIndex(Graph& graph) : ends_(graph.arena) {}
+  explicit ConcatenationIndex(Graph& graph) : ends_(graph) {}
 
   Value slice_of_join(const Node& node) {
     const Node* join = node.data()->producer;
@@ -74,19 +73,15 @@ class ConcatenationIndex {
 
  private:
   Span<const Dim> ends_of(const Node& join, int axis) {
-    const int id = join.output()->id;
-    if (ends_.size() <= id) ends_.resize(id + 1);
-    if (!ends_[id].empty()) return ends_[id];
-    ends_[id] = ends_.arena().array<Dim>(join.inputs.size());
+    Span<Dim>& ends = ends_[join.output()];
+    if (!ends.empty()) return ends;
     Dim end = 0;
-    for (int i = 0; i < join.inputs.size(); ++i) {
-      end = end + join.inputs[i].dim(axis);
-      ends_[id][i] = end;
-    }
-    return ends_[id];
+    ends =
+        join.graph().arena.map(join.inputs, [&](Value part) { return end = end + part.dim(axis); });
+    return ends;
   }
 
-  Vector<Span<Dim>> ends_;  ///< Of the parts of each concatenation, by the id of its result.
+  TensorMap<Span<Dim>> ends_;  ///< Of the parts of each concatenation, by its result.
 };
 
 inline Value join_with_zeros(Node& node) {

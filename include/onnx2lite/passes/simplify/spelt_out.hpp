@@ -63,13 +63,12 @@ class Spelling {
   /// A clamp can cut in over so short a stretch that no probe would meet it, so its bound must be
   /// one that the known function has itself.
   bool has_only_bends_of(const Primitive& known) const {
+    const auto is_known_bend = [](Value bound) {
+      return any_of(Axes{-3, 0, 1, 3, 6}, [&](int number) { return is_all(bound, number); });
+    };
     return all_of(nodes_, [&](const Node* node) {
       if (!is_clamp(*node)) return true;
-      if (&known != &kHardSwish) return false;
-      return is_activation(*node) || any_of(node->inputs, [](Value bound) {
-               return any_of(Axes{-3, 0, 1, 3, 6},
-                             [&](int number) { return is_all(bound, number); });
-             });
+      return &known == &kHardSwish && (is_activation(*node) || any_of(node->inputs, is_known_bend));
     });
   }
 
@@ -84,10 +83,8 @@ class Spelling {
   }
 
   bool agrees_around(const ElementRule& rule, double x) const {
-    for (const double nearby : {x, x * 0.999, x * 1.001}) {
-      if (!agrees_at(rule, nearby) || !agrees_at(rule, -nearby)) return false;
-    }
-    return true;
+    const auto agrees = [&](double at) { return agrees_at(rule, at) && agrees_at(rule, -at); };
+    return agrees(x) && agrees(x * 0.999) && agrees(x * 1.001);
   }
 
   static bool is_clamp(const Node& node) {

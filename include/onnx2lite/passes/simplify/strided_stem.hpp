@@ -38,10 +38,10 @@ inline Value fold(const Match& m) {
   const Node& node = m.root();
   const Node* join = &m.node(X);
   if (!node.graph().backend().has(Flaw::Slow, Builtin::StridedSlice)) return {};
-  if (node.weights()->constant->scales || node.weights().dim(3) != node.data().dim(3) ||
-      axes_in(m[Y]) != Axes{0, 2, 3, 1} || join->option(option::kAxis) != 1 ||
-      join->inputs.size() != kStep * kStep)
-    return {};
+  const bool is_plain_layer =
+      !node.weights()->constant->scales && node.weights().dim(3) == node.data().dim(3);
+  const bool joins_channels = axes_in(m[Y]) == Axes{0, 2, 3, 1} && join->option(option::kAxis) == 1;
+  if (!is_plain_layer || !joins_channels || join->inputs.size() != kStep * kStep) return {};
   const Value image = phase_of(join->inputs[0]).image;
   const Shape part = join->inputs[0].shape();
   if (!all_known(image.shape().from(1)) ||

@@ -32,39 +32,35 @@ enum class Kind : uint8_t {
 
 class Rebuilder {
  public:
-  explicit Rebuilder(Graph& graph)
-      : graph_(graph),
-        bounds_(graph, kClampedFloats),
-        usual_(graph, kUsualFloats),
-        facts_(graph.arena) {
-    facts_.resize(graph.tensor_count);
-  }
+  explicit Rebuilder(Graph& graph) : graph_(graph) {}
 
   void run() {
     for (const Value x : graph_.main.inputs) {
-      if (x.type() == Type::Float32) facts_[x->id] = {Kind::Given};
+      if (x.type() == Type::Float32) facts_[x] = {Kind::Given};
     }
     const Span<bool> is_needed = graph_.arena.array<bool>(graph_.tensor_count);
     const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
     bool has_work = false;
     for_each_node(graph_.main, [&](const Node& node) {
-      if (node.output().type() == Type::Float32) note(node.output(), facts_of(node));
+      if (node.output().type() == Type::Float32) facts_.set({node.output()}, facts_of(node));
       if (!would_change(node)) return;
       has_work = is_at_stake[node.output()->id] = true;
       for (const Value x : node.inputs) is_needed[x->id] = true;
     });
     if (!has_work) return;
     mark_sources(graph_, is_needed, [&](const Node& node, int operand) {
-      return facts_[node.output()->id].is_rebuilt && carries_data(node, operand);
+      return facts_[node.output()].is_rebuilt && carries_data(node, operand);
     });
     rewrite(graph_, [&](Node& node) {
-      const int id = node.output()->id;
-      if (is_needed[id] && facts_[id].divisor) {
-        rebuild_quotient(node, facts_[id]);
-      } else if (is_needed[id] && facts_[id].is_rebuilt) {
-        facts_[id].twin = rebuilt(node);
+      const Value y = node.output();
+      Facts facts = facts_.get(y);
+      if (is_needed[y->id] && facts.divisor) {
+        rebuild_quotient(node, facts);
+      } else if (is_needed[y->id] && facts.is_rebuilt) {
+        facts.twin = rebuilt(node);
       }
-      if (!is_at_stake[id]) return;
+      facts_[y] = facts;
+      if (!is_at_stake[y->id]) return;
       replace(node, exact_results(node));
       count_pattern(graph_);
     });
@@ -85,11 +81,6 @@ class Rebuilder {
     double largest_dividend = 0;
   };
 
-  void note(Value x, const Facts& facts) {
-    if (x->id >= facts_.size()) facts_.resize(x->id + 1);
-    facts_[x->id] = facts;
-  }
-
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
   /// stands for infinity may move further. A large one is fragile even if it stays, since the ids
   /// next to it would fall on it; no id is negative.
@@ -104,11 +95,13 @@ class Rebuilder {
 
   Facts of(Value x) {
     if (x.type() != Type::Float32) return {};
-    if (!x.is_constant()) return x->id < facts_.size() ? facts_[x->id] : Facts();
+    if (!x.is_constant()) return facts_.get(x);
     const bool is_sound = all_elements(x, [](double number) { return !is_fragile_number(number); });
     return {holds_whole_numbers(x) ? Kind::Whole : Kind::Given, !is_sound};
   }
 
+  /// It spares reading a constant, which never is.
+  bool is_rounded(Value x) { return !x.is_constant() && of(x).kind == Kind::Rounded; }
   bool is_large(Value x) { return usual_.of(x).may_exceed(kLargestWholeHalf); }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
   bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
@@ -148,15 +141,14 @@ class Rebuilder {
   Facts facts_of_rounding(const Node& node) {
     const Value x = node.data();
     if (node.is(Builtin::Sign)) return {Kind::Whole};
+    const Facts operand = of(x);
+    const bool is_exact =
+        operand.kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
+    const bool is_whole = operand.kind == Kind::Whole;
     Facts result{Kind::Whole};
-    result.is_clamped = of(x).is_clamped || of(x).kind == Kind::Given;
-    if (of(x).kind == Kind::Whole) {
-      result.is_fragile = of(x).is_fragile;
-      result.is_rebuilt = is_integral(x);
-      return result;
-    }
-    const bool is_exact = of(x).kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
-    result.is_fragile = result.is_rebuilt = is_exact;
+    result.is_fragile = is_whole ? operand.is_fragile : is_exact;
+    result.is_rebuilt = is_whole ? is_integral(x) : is_exact;
+    result.is_clamped = operand.is_clamped || operand.kind == Kind::Given;
     return result;
   }
 
@@ -178,9 +170,8 @@ class Rebuilder {
     Facts result{Kind::Whole, false, true};
     result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
     bool are_bounded = has_integer_twin(y);
-    for (int i = node.inputs.size(); i-- > 0;) {
-      if (!carries_data(node, i)) continue;
-      if (!node.inputs[i]->constant && of(node.inputs[i]).kind == Kind::Rounded) return {};
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i) && is_rounded(node.inputs[i])) return {};
     }
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (!carries_data(node, i)) continue;
@@ -227,12 +218,7 @@ class Rebuilder {
       return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
     };
     if (meets_list(a, b) || meets_list(b, a)) return true;
-    const auto is_rounded = [&](Value x) {
-      return !x.is_constant() && of(x).kind == Kind::Rounded;
-    };
-    if (is_rounded(a) || is_rounded(b) || of(a).kind == Kind::Rounded ||
-        of(b).kind == Kind::Rounded)
-      return false;
+    if (is_rounded(a) || is_rounded(b)) return false;
     // Rounding keeps a number on its side of a sound constant, unless it was computed.
     const auto is_sound_constant = [&](Value x) { return x.is_constant() && !of(x).is_fragile; };
     const auto is_only_cast = [](Value x) {
@@ -244,7 +230,7 @@ class Rebuilder {
   }
 
   Value twin_of(Value x, Type type) {
-    if (x->id < facts_.size() && facts_[x->id].twin) return cast(facts_[x->id].twin, type);
+    if (const Value twin = facts_.get(x).twin) return cast(twin, type);
     const bool may_be_infinite =
         is_integer(type) && !x->constant && proved_range(x).magnitude() > kFiniteLimit;
     return cast(may_be_infinite ? finite(x) : x, type);
@@ -362,7 +348,7 @@ class Rebuilder {
     if (!facts.twin) facts.twin = rebuilt(node);
     const Value result = cast(facts.twin, y.type());
     if (y.type() == Type::Float32) {
-      note(result, facts);
+      facts_[result] = facts;
       bounds_.inherit(result, y);
     }
     return graph_.arena.array(1, result);
@@ -373,9 +359,9 @@ class Rebuilder {
   }
 
   Graph& graph_;
-  GraphRanges<ProvedRange> bounds_;
-  GraphRanges<GuessedRange> usual_;  ///< Only says what is worth a twin.
-  Vector<Facts> facts_;              ///< By tensor id.
+  GraphRanges<ProvedRange> bounds_{graph_, kClampedFloats};
+  GraphRanges<GuessedRange> usual_{graph_, kUsualFloats};  ///< Only says what is worth a twin.
+  TensorMap<Facts> facts_{graph_};
 };
 
 }  // namespace half_indices

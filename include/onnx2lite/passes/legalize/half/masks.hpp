@@ -34,7 +34,7 @@ inline bool is_masked(Value scores) {
   static constexpr Premise<GuessedRange> kUnitValues{{1, 1, 1, 1}};
   Value last = before_rearrangements(scores);
   const Node* guard = last.made_by(Builtin::SelectV2);  // From zero_times_huge().
-  if (guard && is_all(guard->inputs[1], 0)) last = guard->inputs[2];
+  if (guard && is_all(guard->if_true(), 0)) last = guard->if_false();
   return !last.made_by(Trait::kScales) && range_of(scores, kUnitValues).may_be_below(-9999) &&
          guessed_range(scores).may_be_below(kMaskedScore);
 }

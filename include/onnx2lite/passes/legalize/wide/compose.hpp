@@ -17,13 +17,12 @@ inline bool needs_composing(const Node& node) {
 /// A carrier that holds all the integers which this node can meet.
 inline std::optional<Type> sufficient_carrier(const Node& node, GraphRanges<ProvedRange>& bounds) {
   Range range = gives_data(node, 0) ? bounds.of(node.output()) : Range();
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) range = range.with(bounds.of(node.inputs[i]));
-  }
+  for_each_data(node, [&](Value x) { range = range.with(bounds.of(x)); });
+  const bool fits_float =
+      range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) && !node.is(Builtin::Mean);
   for (const Type carrier : kCarriers) {
     const bool fits = is_float(carrier)
-                          ? range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) &&
-                                !node.is(Builtin::Mean)
+                          ? fits_float
                           : range.lies_within(range_of_type(carrier)) && range.high < 0x1p63;
     if (fits && KernelLimits(node).takes(carrier)) return carrier;
   }
