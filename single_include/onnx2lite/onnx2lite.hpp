@@ -623,6 +623,16 @@ class Arena {
     return result;
   }
 
+  /// A new list with `convert(element)` for each element, in order.
+  template <class Range, class Convert>
+  auto map(const Range& range, Convert convert) {
+    const auto result =
+        array<decltype(convert(*range.begin()))>(static_cast<int64_t>(range.size()));
+    auto* next = result.begin();
+    for (const auto& element : range) *next++ = convert(element);
+    return result;
+  }
+
   std::string_view copy(std::string_view text) {
     if (text.empty()) return {};
     return {static_cast<char*>(std::memcpy(allocate(text.size()), text.data(), text.size())),
@@ -1335,8 +1345,8 @@ struct Atom {
   Dim b;
   Tensor* source = nullptr;
   int index = 0;
-  std::string_view name;  ///< For messages.
-  std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
+  std::string_view name = {};  ///< For messages.
+  std::string_view flag = {};  ///< The flag that would pin it, if any does: "--dim batch=N".
   int id = 0;
   int depth = 0;
   int newest_leaf = 0;    ///< The highest id of a leaf in it.
@@ -1420,14 +1430,16 @@ class LeafWalk {
   int64_t number_;
 };
 
+inline bool any_leaf(Dim dim, FunctionRef<bool(const Atom&)> test) {
+  if (dim.is_known()) return false;
+  bool is_found = false;
+  LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) { is_found |= test(leaf); });
+  return is_found;
+}
+
 /// Whether it takes more than the shapes of the inputs to know `dim`.
 inline bool follows_from_data(Dim dim) {
-  bool result = false;
-  if (dim.is_known()) return result;
-  LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
-    result |= leaf.comes_from_data();
-  });
-  return result;
+  return any_leaf(dim, [](const Atom& leaf) { return leaf.comes_from_data(); });
 }
 
 inline void print(Text& text, const Dim& dim);
@@ -1682,8 +1694,8 @@ inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
   if (b == 0) return {};
   if (a == b) return 1;
   if (a.is_known() && b.is_known()) {
-    return a.number() % b.number() == 0 ? std::optional<Dim>(a.number() / b.number())
-                                        : std::nullopt;
+    if (a.number() % b.number() != 0) return {};
+    return a.number() / b.number();
   }
   Symbols& symbols = algebra::symbols_of(a, b);
   Dim quotient = 0;
@@ -1754,10 +1766,10 @@ inline bool surely_at_most(Dim a, Dim b) {
   if (plainly(a, b)) return true;
   const Atom* least = as_atom(a);
   const Atom* most = as_atom(b);
-  return (least && least->kind == Atom::Kind::Minimum &&
-          (plainly(least->a, b) || plainly(least->b, b))) ||
-         (most && most->kind == Atom::Kind::Maximum &&
-          (plainly(a, most->a) || plainly(a, most->b)));
+  const bool has_small_part =
+      least && least->kind == Atom::Kind::Minimum && (plainly(least->a, b) || plainly(least->b, b));
+  if (has_small_part) return true;
+  return most && most->kind == Atom::Kind::Maximum && (plainly(a, most->a) || plainly(a, most->b));
 }
 
 inline bool surely_less(Dim a, Dim b) {
@@ -3600,13 +3612,19 @@ inline Axes axes_between(int first, int last) {
 
 inline Axes all_axes(int rank) { return axes_between(0, rank); }
 
+/// The axes below `rank` for which `test` holds.
+template <class Test>
+Axes axes_where(int rank, Test test) {
+  Axes axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (test(axis)) axes.push_back(axis);
+  }
+  return axes;
+}
+
 /// The axes below `rank` that are not listed.
 inline Axes other_axes(const Axes& axes, int rank) {
-  Axes others;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (!contains(axes, axis)) others.push_back(axis);
-  }
-  return others;
+  return axes_where(rank, [&](int axis) { return !contains(axes, axis); });
 }
 
 /// list[axes[0]], list[axes[1]], ...: the shape after a transpose, or a part of one.
@@ -3679,8 +3697,8 @@ struct Origin {
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
   bool is_built = false;
-  bool is_folded = false;    ///< All its outputs were known while converting.
-  std::string_view refusal;  ///< Why it cannot be converted, if so.
+  bool is_folded = false;         ///< All its outputs were known while converting.
+  std::string_view refusal = {};  ///< Why it cannot be converted, if so.
 };
 
 /// value = element * scale + shift. Both lists repeat along the elements; the shifts may be empty.
@@ -3713,6 +3731,11 @@ struct TensorInfo {
   Shape shape;
   const Quantization* quantization = nullptr;
 };
+
+inline bool same_info(const TensorInfo& a, const TensorInfo& b) {
+  return a.type == b.type && a.shape == b.shape &&
+         same_quantization(a.quantization, b.quantization);
+}
 
 struct Tensor : TensorInfo {
   Graph* graph = nullptr;
@@ -4003,13 +4026,11 @@ class SharedNodes {
   static constexpr int kMostListed = 8;
 
   static bool are_twins(const Node& a, const Node& b) {
+    const auto are_alike = [](Value x, Value y) { return same_info(*x, *y); };
     return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
            same_elements(a.options, b.options) &&
            std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
-                      [](Value x, Value y) {
-                        return x.type() == y.type() && x.shape() == y.shape() &&
-                               same_quantization(x->quantization, y->quantization);
-                      });
+                      are_alike);
   }
 
   Vector<int> lists_;  ///< Where each begins, by the id of a node's newest computed operand.
@@ -4223,6 +4244,12 @@ inline bool carries_data(const Node& node, int operand) {
          (role == Role::Data || role == Role::Weights || role == Role::Bias);
 }
 
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
 /// The first operand that is data, and not weights or a setting.
 inline Value data_of(const Node& node) {
   for (int i = 0; i < node.inputs.size(); ++i) {
@@ -4302,13 +4329,12 @@ inline std::optional<Element> moved_from(const Node& node, int64_t index) {
     if (!x || !(carries_data(node, i) ? is_short(x) : x.is_constant())) return {};
   }
   Arena& arena = node.graph().arena;
-  const auto operands = arena.array<const Constant*>(node.inputs.size());
+  const auto operands = arena.map(node.inputs, [](Value x) { return x->constant; });
   Vector<Element> elements(arena);
   elements.push_back({});
   for (int i = 0; i < operands.size(); ++i) {
-    const Value x = node.inputs[i];
-    operands[i] = x->constant;
     if (!carries_data(node, i)) continue;
+    const Value x = node.inputs[i];
     const Array numbers = Array::allocate(arena, kSymbols, x.size().number());
     for (int64_t j = 0; j < numbers.size(); ++j) {
       numbers.set_dim(j, elements.size());
@@ -4411,6 +4437,11 @@ inline void require(Graph& graph, bool condition, Cause cause) {
   if (!condition) refuse(graph.arena, ErrorCode::InvalidModel, cause);
 }
 
+/// Refuses options that do not suit the model, or each other.
+inline void require_option(Graph& graph, bool condition, Cause cause) {
+  if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
+}
+
 /// Refuses a valid model that has no exact lowering.
 [[noreturn]] inline void unsupported(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);
@@ -4502,12 +4533,14 @@ inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
 
 /// Makes one axis of a new tensor a size that only the runtime will know.
 inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
-  Atom size;
-  size.bounds = bounds;
-  size.source = &*x;
-  size.index = axis;
-  x->shape[axis] = new_symbol(x.graph().symbols, size);
+  x->shape[axis] = new_symbol(x.graph().symbols, {Atom::Kind::Size, bounds, {}, {}, &*x, axis});
   return *as_atom(x.dim(axis));
+}
+
+/// A new unknown for one element of `x`, in row-major order.
+inline Dim open_element(Value x, int index, Bounds bounds) {
+  x->defines_symbols = true;
+  return new_symbol(x.graph().symbols, {Atom::Kind::Element, bounds, {}, {}, &*x, index});
 }
 
 /// Records what holds in every run that does not fail, so that later formulas get simpler. A body
@@ -4546,9 +4579,7 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
   }
   const auto bytes = static_cast<std::size_t>(array.size() * size_of(array.type()));
   Tensor* twin = graph.builder.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
-    const bool is_alike = other.type == info.type && other.shape == info.shape &&
-                          same_quantization(other.quantization, info.quantization);
-    if (!is_alike || other.constant->stored != array.type()) return false;
+    if (!same_info(other, info) || other.constant->stored != array.type()) return false;
     return bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0;
   });
   if (twin) return Value(twin);
@@ -4768,13 +4799,7 @@ inline Dim element_of(Element element) {
   Atom* known = symbols.atoms.find(
       hash, [&](const Atom& other) { return other.source == &*x && other.index == index; });
   if (known) return algebra::dim_of(symbols, known);
-  Atom atom;
-  atom.kind = Atom::Kind::Element;
-  atom.bounds = {-kLargestElement, kLargestElement};
-  atom.source = &*x;
-  x->defines_symbols = true;
-  atom.index = static_cast<int>(index);
-  const Dim dim = new_symbol(symbols, atom);
+  const Dim dim = open_element(x, static_cast<int>(index), {-kLargestElement, kLargestElement});
   symbols.atoms.insert(hash, as_atom(dim));
   return dim;
 }
@@ -4860,18 +4885,20 @@ class AssumedBounds {
   HashSet<Entry> known_;
 };
 
+inline Bounds at_least(Bounds bounds, int64_t least) {
+  return {std::max(bounds.low, least), bounds.high};
+}
+
 /// Leaves out the sizes at which a call fails anyway.
 inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
   const Atom* atom = as_atom(dim);
-  if (atom && atom->acceptance.least > 0)
-    bounds.low = std::max<int64_t>(bounds.low, atom->acceptance.least);
-  return bounds;
+  return atom && atom->acceptance.least > 0 ? at_least(bounds, atom->acceptance.least) : bounds;
 };
 
 /// Whether `size` is positive whenever `other` is.
 inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
   const auto with_other = [&](Dim dim, Bounds bounds) {
-    return Bounds{dim == other ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+    return dim == other ? at_least(bounds, 1) : bounds;
   };
   return AssumedBounds(arena, with_other).of(size).low > 0;
 }
@@ -4936,7 +4963,7 @@ inline void note_test_for_empty(Graph& graph, Dim condition) {
   if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
   const auto without_empty = [](Dim dim, Bounds bounds) {
     const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
-    return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;
+    return is_size ? at_least(bounds, 1) : bounds;
   };
   const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
   if (answers.low != answers.high) return;
@@ -4952,15 +4979,14 @@ inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assume
   if (bounds_of(size).low > 0) return false;
   if (size.is_known()) return true;
   const auto with_work = [&](Dim dim, Bounds bounds) {
-    const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
     // What is known of a size may be noted on the size less 1, as after a window of 2.
-    if (surely_at_most(1, dim)) return positive;
+    if (surely_at_most(1, dim)) return at_least(bounds, 1);
     Atom* atom = as_atom(dim);
     const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
                          !atom->acceptance.is_tested_for_zero;
     if (!is_work || graph.options().allow_empty_batch) return bounds;
     assumed(*atom);
-    return positive;
+    return at_least(bounds, 1);
   };
   return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
 }
@@ -5209,7 +5235,7 @@ inline bool can_fold_symbols(const Node& node) {
   if (node.output().size().number() > kSmallConstant) return false;
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Value x = node.inputs[i];
-    const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
+    const bool is_data = has_node_axes(node, i);
     if (!is_data && x.is_symbolic()) return false;
     if (is_data && (x.size().number() > kSmallConstant || !holds_whole_numbers(x))) return false;
   }
@@ -5245,10 +5271,7 @@ inline Span<Value> fold(Graph& graph, Node& node) {
   }
   if (!can_fold(node, source_bytes)) return {};
 
-  const auto operands = arena.array<const Constant*>(node.inputs.size());
-  for (int i = 0; i < operands.size(); ++i) {
-    if (node.inputs[i]) operands[i] = node.inputs[i]->constant;
-  }
+  const auto operands = arena.map(node.inputs, [](Value x) { return x ? x->constant : nullptr; });
   const Span<Value> results = arena.array<Value>(node.outputs.size());
   for (int i = 0; i < results.size(); ++i) {
     const Constant* elements = node.primitive->evaluate({arena, node, operands, i});
@@ -5267,9 +5290,8 @@ inline Span<Value> fold(Graph& graph, Node& node) {
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
-  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
-      !folded.empty())
-    return folded;
+  const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
+  if (!folded.empty()) return folded;
   const auto is_in_reach = [](const Node& other) { return other.block->is_open; };
   if (const Node* twin = graph.builder.shared_nodes.find_or_add(node, is_in_reach))
     return twin->outputs;
@@ -7214,22 +7236,12 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
 /// The axes along which elements meet or move. Along all others the node repeats itself.
 inline Axes worked_axes(const Node& node) {
   const Shape& shape = node.output().shape();
-  Axes axes;
   switch (node.primitive->axes) {
     case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.data().dim(axis)) axes.push_back(axis);
-      }
-      return axes;
+      return axes_where(shape.size(), [&](int i) { return shape[i] != node.data().dim(i); });
     case AxisRule::ListedAxes:
       return axes_in(node.axes());
     case AxisRule::Join:
@@ -7238,7 +7250,7 @@ inline Axes worked_axes(const Node& node) {
     case AxisRule::LastAxis:
       return {shape.size() - 1};
     default:
-      return axes;
+      return {};
   }
 }
 
@@ -7270,10 +7282,8 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
                                    const Shape& shape) {
   Graph& graph = node.graph();
   const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
+  const auto is_worked = [&](int axis) { return contains(worked, sources[axis]); };
+  const Axes now_worked = axes_where(sources.size(), is_worked);
   const AxisRule rule = node.primitive->axes;
   if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
   for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
@@ -7283,12 +7293,12 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
     const int64_t width = product(table.shape().from(1)).number();
     inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
       const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : identity_row(role_of(node, k), shape[axis]);
+      return is_worked(axis) ? rows[sources[axis] * width + i % width]
+                             : identity_row(role_of(node, k), shape[axis]);
     });
   }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  const auto outputs =
+      graph.arena.map(node.outputs, [&](Value y) { return shaped_like(y, shape); });
   Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
   fresh.reason = node.reason;
   fresh.lacks_integer_form = node.lacks_integer_form;
@@ -8303,9 +8313,7 @@ namespace intervals {
 
 inline Range of_data(const Node& node, RangeOf range_of) {
   Range range;
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) range = range.with(range_of(node.inputs[i]));
-  }
+  for_each_data(node, [&](Value x) { range = range.with(range_of(x)); });
   return range;
 }
 
@@ -8348,8 +8356,8 @@ inline Range of_normalized(const Node& node, RangeOf range_of) {
   const Node* mean = sum->lhs().made_by(Builtin::Mean);
   const Node* squares = mean ? mean->data()->producer : nullptr;
   const auto is_x = [&](Value operand) { return operand == node.lhs(); };
-  const bool is_of_x = squares && is_any_of(*squares, {Builtin::Square, Builtin::Mul}) &&
-                       squares->activation() == Activation::None && all_of(squares->inputs, is_x);
+  if (!squares || !is_any_of(*squares, {Builtin::Square, Builtin::Mul})) return kAllValues;
+  const bool is_of_x = squares->activation() == Activation::None && all_of(squares->inputs, is_x);
   if (!is_of_x || range_of(sum->rhs()).low < FLT_MIN) return kAllValues;
   return around_zero(std::sqrt(most_terms(*mean)) * (gain ? range_of(gain).magnitude() : 1));
 }
@@ -8371,8 +8379,8 @@ inline Range positions_in(Value x, const Assumptions& assumed) {
   double longest = 0;
   for (const Dim dim : x.shape())
     longest = std::max(longest, static_cast<double>(bounds_of(dim).high));
-  return {
-      0, all_known(x.shape()) ? longest : std::min<double>({longest, assumed.integers, INT32_MAX})};
+  if (all_known(x.shape())) return {0, longest};
+  return {0, std::min<double>({longest, assumed.integers, INT32_MAX})};
 }
 
 inline Range before_activation(const Node& node, Value y, RangeOf range_of,
@@ -8472,7 +8480,7 @@ inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}
 class RangeAnalysis {
  public:
   RangeAnalysis(Graph& graph, const Assumptions& premise)
-      : premise_(premise), ranges_(graph.arena), pending_(graph.arena) {}
+      : premise_(premise), ranges_(graph), pending_(graph.arena) {}
 
   /// The one that all questions under `premise` share until the graph is pruned.
   static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {
@@ -8495,10 +8503,7 @@ class RangeAnalysis {
   }
 
   /// Empty until it is worked out, or given.
-  Range& noted(Value x) {
-    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
-    return ranges_[x->id];
-  }
+  Range& noted(Value x) { return ranges_[x]; }
 
   /// Of an input.
   Range unknown(Type type) const {
@@ -8608,7 +8613,7 @@ class RangeAnalysis {
   }
 
   const Assumptions& premise_;
-  Vector<Range> ranges_;  ///< By tensor id.
+  TensorMap<Range> ranges_;
   Vector<Value> pending_;
   RangeAnalysis* next_ = nullptr;
 };
@@ -11626,37 +11631,8 @@ inline std::string_view nearest_names(Arena& arena, std::string_view name,
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/named_settings.hpp
-// Options that go by the name of a tensor.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The last setting for this name, else the last one for all, whose name is empty.
-template <class T>
-const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
-  const T* named = nullptr;
-  const T* general = nullptr;
-  for (const Named<T>& setting : settings) {
-    if (setting.name == name) named = &setting.value;
-    if (setting.name.empty()) general = &setting.value;
-  }
-  return named ? named : general;
-}
-
-/// Refuses a name that is not among `known`, and suggests the nearest ones.
-inline void require_known(Graph& graph, const char* kind, std::string_view name,
-                          Span<const std::string_view> known) {
-  if (name.empty() || contains(known, name)) return;
-  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
-  refuse(graph.arena, ErrorCode::InvalidOption,
-         {"the model has no ", kind, " ", Quoted{name},
-          known.empty() ? "" : "; the nearest: ", nearest_names(graph.arena, name, known)});
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ir/ports.hpp
-// The inputs and outputs of the main block: replacing them, and finding them by name.
+// The inputs and outputs of the main block: replacing them, and the options that name them.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -11687,10 +11663,30 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info,
   graph.main.nodes.append(rest);
 }
 
+/// The last setting for this name, else the last one for all, whose name is empty.
+template <class T>
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+  const T* named = nullptr;
+  const T* general = nullptr;
+  for (const Named<T>& setting : settings) {
+    if (setting.name == name) named = &setting.value;
+    if (setting.name.empty()) general = &setting.value;
+  }
+  return named ? named : general;
+}
+
+/// Refuses a name that is not among `known`, and suggests the nearest ones.
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
+  if (name.empty() || contains(known, name)) return;
+  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name},
+          known.empty() ? "" : "; the nearest: ", nearest_names(graph.arena, name, known)});
+}
+
 inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
-  const auto names = graph.arena.array<std::string_view>(ports.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
-  return names;
+  return graph.arena.map(ports, [](const Port& port) { return port.name; });
 }
 
 /// The positions of an input and of the output that is fed back into it.
@@ -11708,16 +11704,13 @@ inline Span<State> states_of(Graph& graph) {
     const bool is_taken = any_of(states, [&](State other) {
       return other.input == state.input || other.output == state.output;
     });
-    if (state.input < 0 || state.output < 0 || is_taken)
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"each state needs an input and an output of its own"});
+    require_option(graph, state.input >= 0 && state.output >= 0 && !is_taken,
+                   {"each state needs an input and an output of its own"});
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
-    if (x.shape() != y.shape()) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
-              y.shape()});
-    }
+    require_option(graph, x.shape() == y.shape(),
+                   {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value},
+                    " is ", y.shape()});
     states.push_back(state);
   }
   return states;
@@ -12027,15 +12020,28 @@ inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/work.hpp
-// How much work a node is.
+// ---- onnx2lite/analysis/layers.hpp
+// Which nodes are layers that a network has learned, and how much work they are.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Open sizes count as 1.
-inline int64_t known_size(const Shape& shape) {
+/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
+inline bool is_learned_layer(const Node& node) {
+  if (node.is(Builtin::SequenceLstm)) return true;
+  const auto is_learned = [](Value x) {
+    return x.is_constant() && x.type() == Type::Float32 && !holds_whole_numbers(x, HUGE_VAL) &&
+           !uniform_number(x);
+  };
+  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
+  const std::optional<Weighted> at = weighted(node);
+  return at && is_learned(node.inputs[at->weights]);
+}
+
+/// The number of elements, if each open size is `open`.
+inline int64_t known_size(const Shape& shape, int64_t open = 1) {
   int64_t size = 1;
-  for (const Dim dim : shape) size = saturating_multiply(size, dim.is_known() ? dim.number() : 1);
+  for (const Dim dim : shape)
+    size = saturating_multiply(size, dim.is_known() ? dim.number() : open);
   return size;
 }
 
@@ -12666,6 +12672,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 /// `at_most` decides what is asked: whether the formulas may fit, fit at every size, or fit at one.
+/// Where all sizes are known it allocates nothing, so threads may share the graph.
 class ShapeCheck {
  public:
   /// No open axis of a result may be shorter than `least`.
@@ -12690,9 +12697,9 @@ class ShapeCheck {
     const Axes worked = worked_axes(node);
     for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
       const Value x = node.inputs[i];
-      if (node.has(Trait::kBroadcasts) ? !broadcasts(x, y)
-                                       : !equal_except(worked, x.shape(), y.shape()))
-        return false;
+      const bool fits = node.has(Trait::kBroadcasts) ? broadcasts(x, y)
+                                                     : equal_except(worked, x.shape(), y.shape());
+      if (!fits) return false;
     }
     return true;
   }
@@ -12720,9 +12727,9 @@ class ShapeCheck {
       case Builtin::TopK:
         return at_most_(y.dim(-1), x.dim(-1));
       case Builtin::Slice:
-        return !node.starts().is_constant() || holds_box(x, dims_in(node.starts()), y);
+        return !node.starts().is_constant() || holds_box(x, node.starts(), y);
       case Builtin::DynamicUpdateSlice:
-        return holds_box(x, Shape::filled(x.rank(), 0), node.update());
+        return holds_box(x, Value(), node.update());
       default:
         return true;
     }
@@ -12751,13 +12758,18 @@ class ShapeCheck {
     const Dim length = pad.data().dim(axis);
     const Dim added = pad.output().dim(axis) - length;
     if (!pad.paddings().is_constant()) return added == 0 || at_most_(added + 1, length);
-    const Span<const Dim> widths = dims_in(pad.paddings()).from(2 * axis);
-    return added == 0 || at_most_(maximum(widths[0], widths[1]) + 1, length);
+    const auto width = [&](int side) {
+      return tracing::constant_at({pad.paddings(), 2 * axis + side});
+    };
+    return added == 0 || at_most_(maximum(width(0), width(1)) + 1, length);
   }
 
-  bool holds_box(Value x, const Shape& first, Value box) const {
-    return all_of(all_axes(x.rank()),
-                  [&](int axis) { return at_most_(first[axis] + box.dim(axis), x.dim(axis)); });
+  /// Without `starts` the box lies at the origin.
+  bool holds_box(Value x, Value starts, Value box) const {
+    return all_of(all_axes(x.rank()), [&](int axis) {
+      const Dim first = tracing::constant_at({starts, axis});
+      return first.number() >= 0 && at_most_(first + box.dim(axis), x.dim(axis));
+    });
   }
 
   FunctionRef<bool(Dim, Dim)> at_most_;
@@ -12941,15 +12953,14 @@ class SampleSizes {
   }
 
   int64_t evaluate(const Atom& atom) const {
+    const auto of_part = [&](const Atom& part) { return evaluate(part); };
     // A product of sizes may have made an atom since.
-    if (atom.id >= samples_.size())
-      return number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    if (atom.id >= samples_.size()) return number_at(atom, of_part);
     Sample& sample = samples_[atom.id];
     if (!sample.is_chosen && std::exchange(sample.round, round_) != round_) {
       const bool has_guessed = std::exchange(has_guessed_, atom.is_leaf());
-      sample.value = atom.is_leaf()
-                         ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
-                         : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+      sample.value = atom.is_leaf() ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
+                                    : number_at(atom, of_part);
       sample.is_guess = std::exchange(has_guessed_, has_guessed);
     }
     has_guessed_ |= sample.is_guess;
@@ -14266,7 +14277,7 @@ inline bool is_masked(Value scores) {
   static constexpr Premise<GuessedRange> kUnitValues{{1, 1, 1, 1}};
   Value last = before_rearrangements(scores);
   const Node* guard = last.made_by(Builtin::SelectV2);  // From zero_times_huge().
-  if (guard && is_all(guard->inputs[1], 0)) last = guard->inputs[2];
+  if (guard && is_all(guard->if_true(), 0)) last = guard->if_false();
   return !last.made_by(Trait::kScales) && range_of(scores, kUnitValues).may_be_below(-9999) &&
          guessed_range(scores).may_be_below(kMaskedScore);
 }
@@ -14887,26 +14898,26 @@ class Partitions {
   /// on the side `first`, or else on that of the first node.
   Partitions(Graph& graph, FunctionRef<std::optional<Side>(const Node&)> side_of,
              std::optional<Side> first = {})
-      : by_id_(graph.arena.array<int>(graph.tensor_count)), first_(first) {
+      : partitions_(graph), first_(first) {
     for_each_node(graph.main, [&](const Node& node) {
       const std::optional<Side> side = side_of(node);
       if (!side) return;
       if (!first_) first_ = side;
       int partition = 0;
-      for (const Value x : node.inputs) partition = std::max(partition, x ? of(x) : 0);
+      for (const Value x : node.inputs) partition = std::max(partition, of(x));
       if (is_delegated(partition) != (side == Side::Delegate)) ++partition;
-      for (const Value y : node.outputs) by_id_[y->id] = partition;
+      partitions_.set(node.outputs, partition);
     });
   }
 
   /// The earliest partition that can compute it.
-  int of(Value x) const { return by_id_[x->id]; }
+  int of(Value x) const { return partitions_.get(x); }
   bool is_delegated(int partition) const {
     return (partition % 2 == 0) == (first_ == Side::Delegate);
   }
 
  private:
-  Span<int> by_id_;
+  TensorMap<int> partitions_;
   std::optional<Side> first_;
 };
 
@@ -15813,19 +15824,18 @@ struct MergeSlices : Pass {
 
   static void run(Graph& graph) {
     apply_rules(graph, kFirstRules);
-    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
+    TensorMap<Cut> cuts(graph);
     for_each_node(graph.main, [&](const Node& node) {
       const Cut cut = cut_of(node);
       if (cut.count == 0) return;
-      Cut& known = cuts[node.data()->id];
+      Cut& known = cuts[node.data()];
       if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
         known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
     });
     apply_rule(graph, kMerge, [&](const Match& m) {
       const Cut cut = cut_of(m.root());
-      const Value x = m.root().data();
-      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
-      const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
+      const Cut all = cuts.get(m.root().data());
+      const bool is_same_cut = cut.count != 0 && all.axis == cut.axis && all.count == cut.count;
       return is_same_cut && all.seen == (1 << cut.count) - 1 ? part_of_split(m.root(), cut)
                                                              : Value();
     });
@@ -16678,13 +16688,12 @@ inline bool needs_composing(const Node& node) {
 /// A carrier that holds all the integers which this node can meet.
 inline std::optional<Type> sufficient_carrier(const Node& node, GraphRanges<ProvedRange>& bounds) {
   Range range = gives_data(node, 0) ? bounds.of(node.output()) : Range();
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) range = range.with(bounds.of(node.inputs[i]));
-  }
+  for_each_data(node, [&](Value x) { range = range.with(bounds.of(x)); });
+  const bool fits_float =
+      range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) && !node.is(Builtin::Mean);
   for (const Type carrier : kCarriers) {
     const bool fits = is_float(carrier)
-                          ? range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) &&
-                                !node.is(Builtin::Mean)
+                          ? fits_float
                           : range.lies_within(range_of_type(carrier)) && range.high < 0x1p63;
     if (fits && KernelLimits(node).takes(carrier)) return carrier;
   }
@@ -16833,39 +16842,35 @@ enum class Kind : uint8_t {
 
 class Rebuilder {
  public:
-  explicit Rebuilder(Graph& graph)
-      : graph_(graph),
-        bounds_(graph, kClampedFloats),
-        usual_(graph, kUsualFloats),
-        facts_(graph.arena) {
-    facts_.resize(graph.tensor_count);
-  }
+  explicit Rebuilder(Graph& graph) : graph_(graph) {}
 
   void run() {
     for (const Value x : graph_.main.inputs) {
-      if (x.type() == Type::Float32) facts_[x->id] = {Kind::Given};
+      if (x.type() == Type::Float32) facts_[x] = {Kind::Given};
     }
     const Span<bool> is_needed = graph_.arena.array<bool>(graph_.tensor_count);
     const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
     bool has_work = false;
     for_each_node(graph_.main, [&](const Node& node) {
-      if (node.output().type() == Type::Float32) note(node.output(), facts_of(node));
+      if (node.output().type() == Type::Float32) facts_.set({node.output()}, facts_of(node));
       if (!would_change(node)) return;
       has_work = is_at_stake[node.output()->id] = true;
       for (const Value x : node.inputs) is_needed[x->id] = true;
     });
     if (!has_work) return;
     mark_sources(graph_, is_needed, [&](const Node& node, int operand) {
-      return facts_[node.output()->id].is_rebuilt && carries_data(node, operand);
+      return facts_[node.output()].is_rebuilt && carries_data(node, operand);
     });
     rewrite(graph_, [&](Node& node) {
-      const int id = node.output()->id;
-      if (is_needed[id] && facts_[id].divisor) {
-        rebuild_quotient(node, facts_[id]);
-      } else if (is_needed[id] && facts_[id].is_rebuilt) {
-        facts_[id].twin = rebuilt(node);
+      const Value y = node.output();
+      Facts facts = facts_.get(y);
+      if (is_needed[y->id] && facts.divisor) {
+        rebuild_quotient(node, facts);
+      } else if (is_needed[y->id] && facts.is_rebuilt) {
+        facts.twin = rebuilt(node);
       }
-      if (!is_at_stake[id]) return;
+      facts_[y] = facts;
+      if (!is_at_stake[y->id]) return;
       replace(node, exact_results(node));
       count_pattern(graph_);
     });
@@ -16886,11 +16891,6 @@ class Rebuilder {
     double largest_dividend = 0;
   };
 
-  void note(Value x, const Facts& facts) {
-    if (x->id >= facts_.size()) facts_.resize(x->id + 1);
-    facts_[x->id] = facts;
-  }
-
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
   /// stands for infinity may move further. A large one is fragile even if it stays, since the ids
   /// next to it would fall on it; no id is negative.
@@ -16905,11 +16905,13 @@ class Rebuilder {
 
   Facts of(Value x) {
     if (x.type() != Type::Float32) return {};
-    if (!x.is_constant()) return x->id < facts_.size() ? facts_[x->id] : Facts();
+    if (!x.is_constant()) return facts_.get(x);
     const bool is_sound = all_elements(x, [](double number) { return !is_fragile_number(number); });
     return {holds_whole_numbers(x) ? Kind::Whole : Kind::Given, !is_sound};
   }
 
+  /// It spares reading a constant, which never is.
+  bool is_rounded(Value x) { return !x.is_constant() && of(x).kind == Kind::Rounded; }
   bool is_large(Value x) { return usual_.of(x).may_exceed(kLargestWholeHalf); }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
   bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
@@ -16949,15 +16951,14 @@ class Rebuilder {
   Facts facts_of_rounding(const Node& node) {
     const Value x = node.data();
     if (node.is(Builtin::Sign)) return {Kind::Whole};
+    const Facts operand = of(x);
+    const bool is_exact =
+        operand.kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
+    const bool is_whole = operand.kind == Kind::Whole;
     Facts result{Kind::Whole};
-    result.is_clamped = of(x).is_clamped || of(x).kind == Kind::Given;
-    if (of(x).kind == Kind::Whole) {
-      result.is_fragile = of(x).is_fragile;
-      result.is_rebuilt = is_integral(x);
-      return result;
-    }
-    const bool is_exact = of(x).kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
-    result.is_fragile = result.is_rebuilt = is_exact;
+    result.is_fragile = is_whole ? operand.is_fragile : is_exact;
+    result.is_rebuilt = is_whole ? is_integral(x) : is_exact;
+    result.is_clamped = operand.is_clamped || operand.kind == Kind::Given;
     return result;
   }
 
@@ -16979,9 +16980,8 @@ class Rebuilder {
     Facts result{Kind::Whole, false, true};
     result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
     bool are_bounded = has_integer_twin(y);
-    for (int i = node.inputs.size(); i-- > 0;) {
-      if (!carries_data(node, i)) continue;
-      if (!node.inputs[i]->constant && of(node.inputs[i]).kind == Kind::Rounded) return {};
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i) && is_rounded(node.inputs[i])) return {};
     }
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (!carries_data(node, i)) continue;
@@ -17028,12 +17028,7 @@ class Rebuilder {
       return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
     };
     if (meets_list(a, b) || meets_list(b, a)) return true;
-    const auto is_rounded = [&](Value x) {
-      return !x.is_constant() && of(x).kind == Kind::Rounded;
-    };
-    if (is_rounded(a) || is_rounded(b) || of(a).kind == Kind::Rounded ||
-        of(b).kind == Kind::Rounded)
-      return false;
+    if (is_rounded(a) || is_rounded(b)) return false;
     // Rounding keeps a number on its side of a sound constant, unless it was computed.
     const auto is_sound_constant = [&](Value x) { return x.is_constant() && !of(x).is_fragile; };
     const auto is_only_cast = [](Value x) {
@@ -17045,7 +17040,7 @@ class Rebuilder {
   }
 
   Value twin_of(Value x, Type type) {
-    if (x->id < facts_.size() && facts_[x->id].twin) return cast(facts_[x->id].twin, type);
+    if (const Value twin = facts_.get(x).twin) return cast(twin, type);
     const bool may_be_infinite =
         is_integer(type) && !x->constant && proved_range(x).magnitude() > kFiniteLimit;
     return cast(may_be_infinite ? finite(x) : x, type);
@@ -17163,7 +17158,7 @@ class Rebuilder {
     if (!facts.twin) facts.twin = rebuilt(node);
     const Value result = cast(facts.twin, y.type());
     if (y.type() == Type::Float32) {
-      note(result, facts);
+      facts_[result] = facts;
       bounds_.inherit(result, y);
     }
     return graph_.arena.array(1, result);
@@ -17174,9 +17169,9 @@ class Rebuilder {
   }
 
   Graph& graph_;
-  GraphRanges<ProvedRange> bounds_;
-  GraphRanges<GuessedRange> usual_;  ///< Only says what is worth a twin.
-  Vector<Facts> facts_;              ///< By tensor id.
+  GraphRanges<ProvedRange> bounds_{graph_, kClampedFloats};
+  GraphRanges<GuessedRange> usual_{graph_, kUsualFloats};  ///< Only says what is worth a twin.
+  TensorMap<Facts> facts_{graph_};
 };
 
 }  // namespace half_indices
@@ -18969,53 +18964,6 @@ inline void validate_port_names(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/import/deep_sizes.hpp
-// Keeps the formulas of sizes shallow, since all work on them is recursive.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// `x`, with each size that nests deeply read from the tensor at run time. Later formulas start
-/// anew from those, so a network may be of any depth.
-inline Value with_shallow_sizes(Value x) {
-  const auto is_deep = [](Dim size) {
-    return !size.is_known() && size.formula().depth > algebra::kDeepestAtom / 2;
-  };
-  if (!any_of(x.shape(), is_deep)) return x;
-  const Span<const Dim> measured = dims_in(runtime_shape(x));
-  Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!is_deep(shape[axis])) continue;
-    const Bounds known = bounds_of(shape[axis]);
-    Bounds& bounds = as_atom(measured[axis])->bounds;
-    bounds.high = std::clamp<int64_t>(known.high, 1, bounds.high);
-    shape[axis] = maximum(measured[axis], known.low > 0 ? 1 : 0);
-  }
-  return reshape(x, shape);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/import/names.hpp
-// The operators under their public names.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace ops {
-
-// Inside, these two names belong to the IR.
-struct ShapeOp;
-struct ConstantOp;
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
-namespace onnx2lite::ops {
-
-using namespace detail::ops;
-using Shape = ShapeOp;
-using Constant = ConstantOp;
-
-}  // namespace onnx2lite::ops
-
 // ---- onnx2lite/onnx/wire.hpp
 // The protobuf wire format, read in place.
 
@@ -19435,11 +19383,13 @@ struct StoredType {
 };
 
 inline StoredType stored_type(Graph& graph, int64_t code) {
-  if (code == 21 || code == 22) return {code == 21 ? Type::Uint8 : Type::Int8, 4};
-  if (code == 25 || code == 26) return {code == 25 ? Type::Uint8 : Type::Int8, 2};
+  enum SubByteCode { kUint4 = 21, kInt4 = 22, kUint2 = 25, kInt2 = 26 };
+  if (code == kUint4 || code == kInt4) return {code == kUint4 ? Type::Uint8 : Type::Int8, 4};
+  if (code == kUint2 || code == kInt2) return {code == kUint2 ? Type::Uint8 : Type::Int8, 2};
   require(graph, code > 0, {"a tensor has no element type"});
-  const auto type = static_cast<Type>(std::min<int64_t>(code, 17));
-  if (code > 16) unsupported(graph, {"TFLite has nothing like ONNX's element type ", code});
+  if (code > static_cast<int64_t>(Type::Bfloat16))
+    unsupported(graph, {"TFLite has nothing like ONNX's element type ", code});
+  const auto type = static_cast<Type>(code);
   if (type == Type::String || type == Type::Complex64 || type == Type::Complex128) {
     unsupported(graph, {"tensors of type ", type, " are not supported"});
   }
@@ -19588,13 +19538,13 @@ inline Value load_sparse_tensor(Graph& graph, Bytes message) {
             {"a sparse tensor has an index outside its shape"});
     array.copy_from(position, values, i, 1);
   }
-  return constant(graph, {values.type(), shape}, *constant_of(graph.arena, array));
+  return constant(graph, values.type(), shape, array);
 }
 
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/import/call.hpp
-// One ONNX node as its builder sees it.
+// What an operator is, and one ONNX node as its builder sees it.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -19704,10 +19654,7 @@ class Call {
   /// A list that older opsets have as an attribute and newer ones as an input.
   Span<const Dim> list(std::string_view attribute, int input_index) const {
     if (const Value x = optional_input(input_index)) return dims_in(x);
-    const Span<const int64_t> numbers = integers(attribute);
-    const Span<Dim> dims = graph.arena.array<Dim>(numbers.size());
-    std::copy(numbers.begin(), numbers.end(), dims.begin());
-    return dims;
+    return graph.arena.map(integers(attribute), [](int64_t number) { return Dim(number); });
   }
 
   // Results.
@@ -19893,7 +19840,23 @@ void build_op(Call& call) {
   }
 }
 
+namespace ops {
+
+// Inside, these two names belong to the IR.
+struct ShapeOp;
+struct ConstantOp;
+
+}  // namespace ops
 ONNX2LITE_DETAIL_END
+
+/// The operators under their public names.
+namespace onnx2lite::ops {
+
+using namespace detail::ops;
+using Shape = ShapeOp;
+using Constant = ConstantOp;
+
+}  // namespace onnx2lite::ops
 
 // ---- onnx2lite/import/scope.hpp
 // The names of one ONNX graph, and the order in which its nodes can run.
@@ -19933,12 +19896,10 @@ class Scope {
 
   onnx::Graph& graph;
   Span<onnx::Opset> opsets;
-  Span<onnx::Attribute*>
-      arguments;  ///< The attributes of the function's caller, then its defaults.
+  Span<onnx::Attribute*> arguments;  ///< Those of the function's caller, then its defaults.
   bool is_in_function = false;
 
   Binding& define(std::string_view name) { return names_[name]; }
-  Binding* find_here(std::string_view name) const { return names_.find(name); }
 
   Binding* find(std::string_view name) const {
     Binding* binding = names_.find(name);
@@ -20026,9 +19987,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline constexpr int kNewestOpset = 29;
 
 inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo> infos) {
-  const auto names = arena.array<std::string_view>(infos.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = infos[i].name;
-  return names;
+  return arena.map(infos, [](const onnx::ValueInfo& info) { return info.name; });
 }
 
 inline void set_label(Value x, std::string_view name) {
@@ -20043,6 +20002,25 @@ inline Operand widened(Operand operand) {
   if (operand.declared == Type::Undefined) operand.declared = x.type();
   if (is_float(x.type()) && size_of(x.type()) == 2) operand.value = cast(x, Type::Float32);
   return operand;
+}
+
+/// `x`, with each size that nests deeply read from the tensor at run time, since all work on
+/// formulas is recursive. Later ones start anew from those, so a network may be of any depth.
+inline Value with_shallow_sizes(Value x) {
+  const auto is_deep = [](Dim size) {
+    return !size.is_known() && size.formula().depth > algebra::kDeepestAtom / 2;
+  };
+  if (!any_of(x.shape(), is_deep)) return x;
+  const Span<const Dim> measured = dims_in(runtime_shape(x));
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!is_deep(shape[axis])) continue;
+    const Bounds known = bounds_of(shape[axis]);
+    Bounds& bounds = as_atom(measured[axis])->bounds;
+    bounds.high = std::clamp<int64_t>(known.high, 1, bounds.high);
+    shape[axis] = maximum(measured[axis], known.low > 0 ? 1 : 0);
+  }
+  return reshape(x, shape);
 }
 
 /// A node without a name goes by that of its first output.
@@ -20061,11 +20039,7 @@ class Importer {
     const Precision callers_precision = graph_.builder.precision;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
-      Origin origin;
-      origin.name = name_of(node);
-      origin.op_type = node.op_type;
-      origin.domain = node.domain;
-      node.origin = graph_.arena.make(origin);
+      node.origin = graph_.arena.make(Origin{name_of(node), node.op_type, node.domain});
       graph_.conversion.origins.push_back(node.origin);
     }
     const Vector<onnx::Node*> order = scope.schedule(targets);
@@ -20111,6 +20085,10 @@ class Importer {
   }
 
  private:
+  Span<Operand> look_up_all(const Scope& scope, Span<const std::string_view> names) {
+    return graph_.arena.map(names, [&](std::string_view name) { return look_up(scope, name); });
+  }
+
   bool is_kept_float(const onnx::Node& node) const {
     return any_of(graph_.options().keep_float, [&](const std::string& name) {
       return name == name_of(node) || name == node.op_type;
@@ -20183,14 +20161,13 @@ class Importer {
     if (!op && graph_.options().allow_custom) op = find_op("", kAnyOperator);
     if (!op && !function) refuse_operator(node);
     Vector<onnx::Attribute*> attributes = attributes_of(scope, node);
+    const bool takes_any = function || op->info->op_type == kAnyOperator;
     for (const onnx::Attribute* attribute : attributes) {
-      if (function || op->info->op_type == kAnyOperator || attribute->name == "consumed_inputs")
-        continue;
+      if (takes_any || attribute->name == "consumed_inputs") continue;
       if (!has_word(op->info->attributes, attribute->name))
         unsupported(graph_, {"the attribute ", Quoted{attribute->name}, " is not supported"});
     }
-    const Span<Operand> inputs = graph_.arena.array<Operand>(node.inputs.size());
-    for (int i = 0; i < inputs.size(); ++i) inputs[i] = look_up(scope, node.inputs[i]);
+    const Span<Operand> inputs = look_up_all(scope, node.inputs);
     if (function) {
       Scope inner(graph_, function->body, nullptr);
       for (onnx::Attribute& preset : function->defaults) attributes.push_back(&preset);
@@ -20243,17 +20220,15 @@ class Importer {
             {"its graph takes ", body.inputs.size(), " inputs, not ", arguments.size()});
     for (int i = 0; i < body.inputs.size(); ++i)
       scope.define(body.inputs[i].name).operand = i < arguments.size() ? arguments[i] : Operand();
-    import_nodes(scope, names_of(graph_.arena, body.outputs));
-    const Span<Operand> results = graph_.arena.array<Operand>(body.outputs.size());
-    for (int i = 0; i < results.size(); ++i) results[i] = look_up(scope, body.outputs[i].name);
+    const Span<std::string_view> outputs = names_of(graph_.arena, body.outputs);
+    import_nodes(scope, outputs);
     --depth_;
-    return results;
+    return look_up_all(scope, outputs);
   }
 
   Span<Value> run_body(Scope& outer, onnx::Graph& body, Span<const Value> arguments) {
     Scope scope(graph_, body, &outer);
-    const Span<Operand> operands = graph_.arena.array<Operand>(arguments.size());
-    for (int i = 0; i < operands.size(); ++i) operands[i] = widened({arguments[i]});
+    const auto operands = graph_.arena.map(arguments, [](Value x) { return widened({x}); });
     const Block* const around = outermost_body_;
     if (around == &graph_.main) outermost_body_ = graph_.builder.block;
     const Span<Operand> results = run(scope, operands);
@@ -20300,6 +20275,11 @@ inline int named_batch_axis(const onnx::ValueInfo& input) {
   return -1;
 }
 
+/// What Options::dims makes of a dimension. Null for one without a name.
+inline const int64_t* pinned_dim(const Graph& graph, std::string_view name) {
+  return name.empty() ? nullptr : setting_for(graph.options().dims, name);
+}
+
 class InputShapes {
  public:
   explicit InputShapes(Graph& graph) : graph_(graph) {}
@@ -20334,15 +20314,12 @@ class InputShapes {
           graph_, WarningCode::OptionIgnored,
           {"the batch is taken to be the 1 that an input has already; --shape resizes others"});
     }
-    if (any_of(sizes, [&](int64_t size) { return size != sizes[0]; })) {
-      refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
-    }
+    require_option(graph_, all_of(sizes, [&](int64_t size) { return size == sizes[0]; }),
+                   {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
     // Torchvision's detectors take an image as [3, height, width].
-    if (sizes[0] == 3 && is_bare_image) {
-      refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"axis 0 is fixed at 3 before two open axes, and may hold colours; use --shape"});
-    }
+    require_option(
+        graph_, sizes[0] != 3 || !is_bare_image,
+        {"axis 0 is fixed at 3 before two open axes, and may hold colours; use --shape"});
     fixed_batch_ = sizes[0];
   }
 
@@ -20382,10 +20359,9 @@ class InputShapes {
               ":1,3,224,224"});
     }
     const int rank = pinned ? static_cast<int>(pinned->size()) : input.shape.size();
-    if (!input.shape.empty() && rank != input.shape.size()) {
-      refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"the input ", Quoted{input.name}, " has ", input.shape.size(), " axes, not ", rank});
-    }
+    require_option(
+        graph_, input.shape.empty() || rank == input.shape.size(),
+        {"the input ", Quoted{input.name}, " has ", input.shape.size(), " axes, not ", rank});
     Shape shape;
     for (int axis = 0; axis < rank; ++axis)
       shape.push_back(size_of_axis(input, axis, pinned ? pinned->data()[axis] : -1));
@@ -20435,7 +20411,7 @@ class InputShapes {
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
     if (!is_telling(name) || count != 1) return false;
-    const int64_t* size = setting_for(graph_.options().dims, name);
+    const int64_t* size = pinned_dim(graph_, name);
     const bool is_left_open = size && *size < 0;
     return !is_left_open && !is_ambiguous_.find(name);
   }
@@ -20447,11 +20423,11 @@ class InputShapes {
     if (text.empty()) return {};
     if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
       return loading::decimal(graph_, text);
-    if (const int64_t* size = setting_for(graph_.options().dims, text))
+    if (const int64_t* size = pinned_dim(graph_, text))
       return *size < 0 ? std::nullopt : std::optional(*size);
     const Dim* known = is_ambiguous_.find(text) ? nullptr : named_.find(text);
-    return known && known->is_known() && *known != -1 ? std::optional(known->number())
-                                                      : std::nullopt;
+    if (!known || !known->is_known() || *known == -1) return {};
+    return known->number();
   }
 
   /// For a name such as "past_sequence_length + sequence_length", once its parts are pinned.
@@ -20472,9 +20448,7 @@ class InputShapes {
     const onnx::Dimension declared =
         axis < input.shape.size() ? input.shape[axis] : onnx::Dimension();
     if (pinned >= 0) return pinned;
-    if (const int64_t* size =
-            declared.name.empty() ? nullptr : setting_for(graph_.options().dims, declared.name))
-      return *size;
+    if (const int64_t* size = pinned_dim(graph_, declared.name)) return *size;
     const bool is_batch =
         axis == batch_axis(input) && (declared.size < 0 || declared.size == fixed_batch_);
     if (is_batch && graph_.options().batch) return *graph_.options().batch;
@@ -20542,10 +20516,8 @@ inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double num
   const bool is_single =
       all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
   const Value x = reshape(scalar(graph, type, number), ones(input.shape.size()));
-  if (!is_single || (!is_float(type) && !is_all(x, number))) {
-    refuse(graph.arena, ErrorCode::InvalidOption,
-           {"the input ", Quoted{input.name}, " is no scalar that can hold ", number});
-  }
+  require_option(graph, is_single && (is_float(type) || is_all(x, number)),
+                 {"the input ", Quoted{input.name}, " is no scalar that can hold ", number});
   return x;
 }
 
@@ -20617,10 +20589,7 @@ inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions
 class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
-      : graph_(graph),
-        source_(model.graph),
-        functions_(model.functions),
-        importer_(graph, model, ops) {}
+      : graph_(graph), model_(model), importer_(graph, model, ops) {}
 
   void run() {
     shapes_.learn_from(source_.inputs);
@@ -20638,10 +20607,9 @@ class ModelImporter {
       // The part that is left after a cut may not need it.
       is_cut() ? as_trial(graph_.conversion, add) : add();
     }
-    if (!options_.inputs.empty()) cut_inputs();
-    const Span<std::string_view> outputs = options_.outputs.empty()
-                                               ? names_of(graph_.arena, source_.outputs)
-                                               : views_of(options_.outputs);
+    if (!cut_inputs_.empty()) cut_inputs();
+    const Span<std::string_view> outputs =
+        cut_outputs_.empty() ? names_of(graph_.arena, source_.outputs) : cut_outputs_;
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.conversion.errors.empty()) return;
@@ -20652,7 +20620,7 @@ class ModelImporter {
       add_output(name, declared ? declared->element_type : 0);
       if (declared) shapes_.require_new_batch(*declared, graph_.main.outputs.back());
     }
-    check_kept_floats(graph_, functions_);
+    check_kept_floats(graph_, model_.functions);
     const auto reader_of = [&](int i) { return scope_.find(graph_.input_ports[i].name)->reader; };
     for (int i = 0; kHasOpenSizes && i < graph_.input_ports.size(); ++i)
       graph_.input_ports[i].only_reader = reader_of(i) == &graph_.main ? nullptr : reader_of(i);
@@ -20661,13 +20629,13 @@ class ModelImporter {
   }
 
  private:
-  bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
+  bool is_cut() const { return !cut_inputs_.empty() || !cut_outputs_.empty(); }
 
   /// An initializer that is listed as an input is a constant, unless an option asks for more.
   bool is_stored(const onnx::ValueInfo& input) const {
     const Binding* stored = scope_.find(input.name);
     const bool is_asked_for =
-        setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+        setting_for(options_.values, input.name) || contains(cut_inputs_, input.name);
     return stored && stored->initializer && !is_asked_for;
   }
 
@@ -20679,32 +20647,25 @@ class ModelImporter {
     shapes_.find_fixed_batch(given);
   }
 
-  static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
-    return any_of(names, [&](const std::string& other) { return other == name; });
-  }
-
   Span<std::string_view> views_of(const std::vector<std::string>& names) const {
-    Vector<std::string_view> views(graph_.arena);
-    for (const std::string& name : names) views.push_back(name);
-    return views;
+    return graph_.arena.map(names, [](std::string_view name) { return name; });
   }
 
   void check_names() {
-    input_names_.append(names_of(graph_.arena, source_.inputs));
+    Vector<std::string_view> inputs(graph_.arena);
+    inputs.append(names_of(graph_.arena, source_.inputs));
     if (is_cut()) {
       Vector<std::string_view> tensors(graph_.arena);
-      tensors.append(input_names_);
+      tensors.append(inputs);
       for (const onnx::Node& node : source_.nodes) tensors.append(node.outputs);
-      for (const std::string& name : options_.inputs)
+      for (const std::string_view name : cut_inputs_)
         require_known(graph_, "tensor", name, tensors);
-      for (const std::string& name : options_.outputs)
+      for (const std::string_view name : cut_outputs_)
         require_known(graph_, "tensor", name, tensors);
-      input_names_.append(views_of(options_.inputs));
+      inputs.append(cut_inputs_);
     }
-    for (const auto& shape : options_.shapes)
-      require_known(graph_, "input", shape.name, input_names_);
-    for (const auto& value : options_.values)
-      require_known(graph_, "input", value.name, input_names_);
+    for (const auto& shape : options_.shapes) require_known(graph_, "input", shape.name, inputs);
+    for (const auto& value : options_.values) require_known(graph_, "input", value.name, inputs);
     for (const auto& dim : options_.dims)
       require_known(graph_, "dimension", dim.name, shapes_.dim_names());
   }
@@ -20731,21 +20692,18 @@ class ModelImporter {
     const onnx::ValueInfo* declared = onnx::declaration_of(graph_.arena, source_, name);
     if (!known.value && declared) return *declared;
     if (!known.value) return {name, true, false, static_cast<int64_t>(Type::Float32), {}};
-    const auto shape = graph_.arena.array<onnx::Dimension>(known.value.rank());
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      const Dim dim = known.value.dim(axis);
+    const auto shape = graph_.arena.map(known.value.shape(), [&](Dim dim) {
       const Atom* atom = as_atom(dim);
-      shape[axis] = {dim.is_known() ? dim.number() : -1,
-                     atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
-    }
+      const bool is_named = atom && contains(shapes_.dim_names(), atom->name);
+      return onnx::Dimension{dim.is_known() ? dim.number() : -1, is_named ? atom->name : ""};
+    });
     return {name, true, true, static_cast<int64_t>(known.declared), shape};
   }
 
   void cut_inputs() {
-    const Span<std::string_view> names = views_of(options_.inputs);
-    as_trial(graph_.conversion, [&] { importer_.import_nodes(scope_, names); });
+    as_trial(graph_.conversion, [&] { importer_.import_nodes(scope_, cut_inputs_); });
     Vector<onnx::ValueInfo> cuts(graph_.arena);
-    for (const std::string_view name : names) {
+    for (const std::string_view name : cut_inputs_) {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
     }
     for (const onnx::Node& node : source_.nodes) {
@@ -20760,9 +20718,8 @@ class ModelImporter {
   void add_output(std::string_view name, int64_t declared_type) {
     const Binding* binding = scope_.find(name);
     if (binding && binding->is_lost)
-      refuse(
-          graph_.arena, ErrorCode::Unsupported,
-          {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
+      unsupported(graph_, {"the output ", Quoted{name},
+                           " needs an input that has no shape or no supported type"});
     const Operand output = importer_.look_up(scope_, name);
     if (!output.value || output.value.type() == Type::Undefined) {
       unsupported(graph_, {"the output ", Quoted{name},
@@ -20783,8 +20740,7 @@ class ModelImporter {
   void drop_unused_inputs() {
     prune(graph_);
     const auto is_unused = [&](int i) {
-      return graph_.main.inputs[i]->uses == 0 &&
-             !contains_name(options_.inputs, graph_.input_ports[i].name);
+      return graph_.main.inputs[i]->uses == 0 && !contains(cut_inputs_, graph_.input_ports[i].name);
     };
     untie_inputs(graph_, is_unused);
     int count = 0;
@@ -20798,13 +20754,14 @@ class ModelImporter {
   }
 
   Graph& graph_;
-  const Options& options_ = graph_.options();
-  onnx::Graph& source_;
-  Span<const onnx::Function> functions_;
+  onnx::Model& model_;
   Importer importer_;
+  const Options& options_ = graph_.options();
+  onnx::Graph& source_ = model_.graph;
   Scope scope_{graph_, source_, nullptr};
   InputShapes shapes_{graph_};
-  Vector<std::string_view> input_names_{graph_.arena};
+  Span<std::string_view> cut_inputs_ = views_of(options_.inputs);
+  Span<std::string_view> cut_outputs_ = views_of(options_.outputs);
 };
 
 struct PassEntry;
@@ -21441,17 +21398,21 @@ struct Pieces {
   }
 };
 
+/// The positions in `owners` of each of `keys`, one key after the other.
+inline Axes grouped_by(const Axes& owners, const Axes& keys) {
+  Axes result;
+  for (const int key : keys)
+    result.append(axes_where(owners.size(), [&](int i) { return owners[i] == key; }));
+  return result;
+}
+
 /// Nothing if a factor straddles two axes without dividing them.
 inline std::optional<Pieces> cut(Order order, const Shape& shape) {
-  Pieces pieces;
-  for (int axis = 0; !order && axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) {
-      pieces.memory.push_back(pieces.axes.size());
-      pieces.axes.push_back(axis);
-      pieces.sizes.push_back(shape[axis]);
-    }
+  if (!order) {
+    const Axes axes = axes_where(shape.size(), [&](int axis) { return shape[axis] != 1; });
+    return Pieces{pick(shape, axes), axes, all_axes(axes.size())};
   }
-  if (!order) return pieces;
+  Pieces pieces;
   Axes factors;
   int factor = -1;
   Dim rest = 1;
@@ -21470,23 +21431,8 @@ inline std::optional<Pieces> cut(Order order, const Shape& shape) {
     }
   }
   if (rest != 1 || pieces.sizes.overflowed() || factor + 1 != order->shape.size()) return {};
-  for (const int next : order->permutation) {
-    for (int i = 0; i < factors.size(); ++i) {
-      if (factors[i] == next) pieces.memory.push_back(i);
-    }
-  }
+  pieces.memory = grouped_by(factors, order->permutation);
   return pieces;
-}
-
-/// The pieces of the listed axes, one axis after the other.
-inline Axes pieces_by_axis(const Pieces& pieces, const Axes& axes) {
-  Axes result;
-  for (const int axis : axes) {
-    for (int i = 0; i < pieces.axes.size(); ++i) {
-      if (pieces.axes[i] == axis) result.push_back(i);
-    }
-  }
-  return result;
 }
 
 class Orders {
@@ -21521,7 +21467,7 @@ class Orders {
   std::optional<Order> transposed(Order order, const Shape& shape, const Axes& permutation) {
     const std::optional<Pieces> pieces = cut(order, shape);
     if (!pieces) return {};
-    const Axes moved = pieces_by_axis(*pieces, permutation);
+    const Axes moved = grouped_by(pieces->axes, permutation);
     return of(pick(pieces->sizes, moved), pick(inverse(moved), pieces->memory));
   }
 
@@ -21568,7 +21514,7 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
   }
   if (!pieces) return reorder(reorder(x, from, nullptr, {x.size()}), nullptr, to, shape);
   const Axes wanted =
-      to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
+      to ? grouped_by(pieces->axes, to->permutation) : all_axes(pieces->sizes.size());
   const Shuffle shuffle =
       simplest_shuffle(pick(pieces->sizes, pieces->memory), pick(inverse(pieces->memory), wanted));
   // The axes of either side may serve as they are, which saves a reshape.
@@ -21586,68 +21532,6 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
 }
 
 }  // namespace layout
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/fuse/pixel_shuffle.hpp
-// The transpose that is a DEPTH_TO_SPACE, once the weights before it have taken its channel order.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace fuse {
-
-/// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
-/// that into its weights. Null if there is none.
-inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, int depth = 0) {
-  constexpr int kDeepest = 8;
-  const auto reordered = [&](Value list) {
-    Axes permutation = order;
-    permutation.push_back(sizes.size());
-    return reshape(
-        transpose(reshape(list, sizes + Shape{floor_div(list.size(), x.dim(3))}), permutation),
-        list.shape());
-  };
-  const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
-  if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
-      node->data().dim(3) == node->weights().dim(3)) {
-    return emit_like(*node, {node->data(), reordered(node->weights()), reordered(node->bias())},
-                     *x);
-  }
-  if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
-  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  for (Value& operand : inputs) {
-    if (operand.size() == 1) continue;
-    const bool is_list =
-        operand.is_constant() && operand.size() == x.dim(3) && operand.dim(-1) == x.dim(3);
-    if (!is_list && operand.shape() != x.shape()) return {};
-    operand = is_list ? reordered(operand) : with_channel_order(operand, sizes, order, depth + 1);
-    if (!operand) return {};
-  }
-  return emit_like(*node, inputs, *x);
-}
-
-inline Value depth_to_space(Node& node) {
-  const Node* view = only_from(node.data(), Builtin::Reshape);
-  Value image = view ? view->data() : node.data();
-  const auto shuffle = layout::as_pixel_shuffle(
-      simplest_shuffle(node.data().shape(), axes_in(node.permutation())), image.shape());
-  if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
-  const Shape channels = shuffle->sizes.from(2);
-  Axes order;
-  for (const int piece : shuffle->memory) {
-    if (piece >= 2) order.push_back(piece - 2);
-  }
-  if (!keeps_order(channels, order)) image = with_channel_order(image, channels, order);
-  if (!image) return {};
-  const Dim block = shuffle->size_between(0, 1);
-  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
-                    floor_div(image.dim(3), block * block)};
-  return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape),
-                      {{option::kBlockSize, block.number()}}),
-                 node.output().shape());
-}
-
-}  // namespace fuse
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/fuse/fuse.hpp
@@ -21670,6 +21554,55 @@ inline constexpr Rule kActivation{
       return emit_like(producer, producer.inputs, *x,
                        {{option::kActivation, node.primitive->as_activation}});
     }};
+
+/// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
+/// that into its weights. Null if there is none.
+inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, int depth = 0) {
+  constexpr int kDeepest = 8;
+  const auto reordered = [&](Value list) {
+    const Value parts = reshape(list, sizes + Shape{floor_div(list.size(), x.dim(3))});
+    return reshape(transpose(parts, order + Axes{sizes.size()}), list.shape());
+  };
+  const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
+  if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
+      node->data().dim(3) == node->weights().dim(3)) {
+    return emit_like(*node, {node->data(), reordered(node->weights()), reordered(node->bias())},
+                     *x);
+  }
+  if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
+  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
+  for (Value& operand : inputs) {
+    if (operand.size() == 1) continue;
+    const bool is_list =
+        operand.is_constant() && operand.size() == x.dim(3) && operand.dim(-1) == x.dim(3);
+    if (!is_list && operand.shape() != x.shape()) return {};
+    operand = is_list ? reordered(operand) : with_channel_order(operand, sizes, order, depth + 1);
+    if (!operand) return {};
+  }
+  return emit_like(*node, inputs, *x);
+}
+
+/// A transpose can be a DEPTH_TO_SPACE, once the weights before it have taken its channel order.
+inline Value depth_to_space(Node& node) {
+  const Node* view = only_from(node.data(), Builtin::Reshape);
+  Value image = view ? view->data() : node.data();
+  const auto shuffle = layout::as_pixel_shuffle(
+      simplest_shuffle(node.data().shape(), axes_in(node.permutation())), image.shape());
+  if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
+  const Shape channels = shuffle->sizes.from(2);
+  Axes order;
+  for (const int piece : shuffle->memory) {
+    if (piece >= 2) order.push_back(piece - 2);
+  }
+  if (!keeps_order(channels, order)) image = with_channel_order(image, channels, order);
+  if (!image) return {};
+  const Dim block = shuffle->size_between(0, 1);
+  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
+                    floor_div(image.dim(3), block * block)};
+  return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape),
+                      {{option::kBlockSize, block.number()}}),
+                 node.output().shape());
+}
 
 inline constexpr Rule kFirstRules[] = {affine::kIntoProducer, affine::kMergeFactors, kMergePads,
                                        kSamePadding};
@@ -21755,10 +21688,8 @@ class EqualWeights {
   Value find(Value x) const {
     if (!is_large(x)) return {};
     return Value(known_.find(hash_of(x), [&](const Tensor& other) {
-      return other.type == x.type() && other.shape == x.shape() &&
-             same_quantization(other.quantization, x->quantization) &&
-             (are_same_view(*other.constant, *x->constant) ||
-              have_same_elements(*other.constant, *x->constant, x.type()));
+      return same_info(other, *x) && (are_same_view(*other.constant, *x->constant) ||
+                                      have_same_elements(*other.constant, *x->constant, x.type()));
     }));
   }
 
@@ -21781,9 +21712,10 @@ class EqualWeights {
       return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
              p.scale_step >= 0;
     };
-    if (a.bytes != b.bytes || a.stored != b.stored || a.bits != b.bits ||
-        a.first_bit != b.first_bit ||
-        !std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
+    const bool has_same_storage = a.bytes == b.bytes && a.stored == b.stored && a.bits == b.bits &&
+                                  a.first_bit == b.first_bit;
+    if (!has_same_storage) return false;
+    if (!std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
       return false;
     int64_t count = 1;
     for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;
@@ -21795,25 +21727,6 @@ class EqualWeights {
 
   HashSet<Tensor> known_;
 };
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/layers.hpp
-// Tells the layers that a network has learned from products that only count or select.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
-inline bool is_learned_layer(const Node& node) {
-  if (node.is(Builtin::SequenceLstm)) return true;
-  const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !holds_whole_numbers(x, HUGE_VAL) &&
-           !uniform_number(x);
-  };
-  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
-  const std::optional<Weighted> at = weighted(node);
-  return at && is_learned(node.inputs[at->weights]);
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -24164,7 +24077,7 @@ struct Root {
 };
 
 struct Site {
-  Span<Terminal*> terminals;
+  Vector<Terminal*> terminals;
   const Node* node = nullptr;  ///< Null for a choice between ONNX's order and `alternative`.
   Order alternative = nullptr;
   const Pieces* pieces = nullptr;
@@ -24195,12 +24108,7 @@ inline Shape sizes_in(const Pieces& pieces, Value x, int rank, int whole_axis) {
 
 class Plan {
  public:
-  explicit Plan(Graph& target)
-      : graph(target),
-        orders(target.arena),
-        roots(target.arena),
-        sites(target.arena),
-        entries_(target.arena.array<Entry>(target.tensor_count)) {
+  explicit Plan(Graph& target) : graph(target) {
     add_ports();
     add_nodes(graph.main);
     for (int i = 0; i < outputs.size(); ++i) join_port(outputs[i], graph.main.outputs[i], false);
@@ -24215,9 +24123,9 @@ class Plan {
   };
 
   Graph& graph;
-  Orders orders;
-  Vector<Root*> roots;
-  Vector<Site*> sites;
+  Orders orders{graph.arena};
+  Vector<Root*> roots{graph.arena};
+  Vector<Site*> sites{graph.arena};
   Span<PortPlan> inputs;
   Span<PortPlan> outputs;
 
@@ -24336,9 +24244,8 @@ class Plan {
   static int64_t weight_of(Value x) {
     constexpr int64_t kTypicalOpenSize = 32;
     constexpr int64_t kHeaviest = int64_t{1} << 36;
-    int64_t bytes = size_of(x.type());
-    for (const Dim dim : x.shape())
-      bytes = saturating_multiply(bytes, dim.is_known() ? dim.number() : kTypicalOpenSize);
+    const int64_t bytes =
+        saturating_multiply(known_size(x.shape(), kTypicalOpenSize), size_of(x.type()));
     return std::min(bytes, kHeaviest) + 256;
   }
 
@@ -24364,22 +24271,18 @@ class Plan {
     }
   }
 
-  Site* add_site(const Node* node, const Shape& frame, int terminals) {
-    Site site;
-    site.node = node;
-    site.terminals = graph.arena.array<Terminal*>(terminals).first(0);
-    site.pieces = orders.kept(*cut(nullptr, frame));
-    sites.push_back(graph.arena.make(site));
+  Site* add_site(const Node* node, const Shape& frame) {
+    const Pieces* pieces = orders.kept(*cut(nullptr, frame));
+    sites.push_back(graph.arena.make(Site{Vector<Terminal*>(graph.arena), node, nullptr, pieces}));
     return sites.back();
   }
 
   void attach(Site& site, Value x, bool is_result) {
-    site.terminals = {site.terminals.data(), site.terminals.size() + 1};
-    site.terminals.back() = add_terminal(x, &site, is_result);
+    site.terminals.push_back(add_terminal(x, &site, is_result));
   }
 
   Site* add_choice(Value x, const Axes& permutation) {
-    Site* site = add_site(nullptr, x.shape(), 2);
+    Site* site = add_site(nullptr, x.shape());
     site->alternative = orders.of(x.shape(), permutation);
     return site;
   }
@@ -24429,7 +24332,7 @@ class Plan {
 
   /// A node starts out in the order of an operand, so that transposes come as late as they can.
   void add_follower(const Node& node) {
-    Site& site = *add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size());
+    Site& site = *add_site(&node, frame_of(node));
     entries_[node.output()->id].site = &site;
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (has_node_axes(node, i) && !node.inputs[i]->constant) {
@@ -24456,14 +24359,14 @@ class Plan {
         add_follower(*node);
         continue;
       }
-      const bool has_choice =
-          node->is(Builtin::BatchMatMul) && !node->rhs()->constant && node->rhs().size() != 0;
-      add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
-      if (has_choice) {
-        const Value b = node->rhs();
+      const Value b = node->is(Builtin::BatchMatMul) ? node->rhs() : Value();
+      if (b && !b->constant && b.size() != 0) {
+        add_fixed({node->lhs()}, false);
         Site* choice = add_choice(b, matrix_permutation(b));
         entries_[node->output()->id].site = choice;
         attach(*choice, b, false);
+      } else {
+        add_fixed(node->inputs, false);
       }
       for (const Block* body : node->bodies) {
         add_fixed(body->inputs, true);
@@ -24474,7 +24377,7 @@ class Plan {
     }
   }
 
-  Span<Entry> entries_;  ///< By tensor id.
+  Span<Entry> entries_ = graph.arena.array<Entry>(graph.tensor_count);  ///< By tensor id.
 };
 
 }  // namespace layout
@@ -24604,7 +24507,6 @@ class Rebuilder {
   Value emit_as_at_hand(const Site& site) {
     const Node& node = *site.node;
     if (node.primitive->axes != AxisRule::Elementwise) return {};
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
     Value model;
     for (const Terminal* terminal : site.terminals) {
       const bool is_whole = !terminal->is_result && terminal->value.size() == node.output().size();
@@ -24613,13 +24515,13 @@ class Rebuilder {
       const Value x = terminal->root->tensor;
       if (!model || count_open(x.shape()) > count_open(model.shape())) model = x;
     }
-    if (!model || model.rank() > 4 ||
-        any_of(inputs, [&](Value x) { return x.size() != 1 && x.size() != model.size(); }))
-      return {};
-    for (Value& x : inputs)
-      x = x.size() == 1
-              ? fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank()))
-              : fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
+    const auto is_broadcast = [&](Value x) { return x.size() != 1 && x.size() != model.size(); };
+    if (!model || model.rank() > 4 || any_of(node.inputs, is_broadcast)) return {};
+    const Span<Value> inputs = graph_.arena.map(node.inputs, [&](Value x) {
+      if (x.size() != 1)
+        return fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
+      return fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank()));
+    });
     return emit_like(node, inputs, shaped_like(node.output(), model.shape()));
   }
 
@@ -24820,12 +24722,7 @@ namespace layout {
 
 class Search {
  public:
-  explicit Search(Plan& plan)
-      : plan_(plan),
-        cut_(plan.graph.arena),
-        proposed_(plan.graph.arena),
-        queue_(plan.graph.arena),
-        orders_(plan.graph.arena) {}
+  explicit Search(Plan& plan) : plan_(plan) {}
 
   void run() {
     constexpr int kMostRounds = 48;
@@ -24893,14 +24790,16 @@ class Search {
     }
   }
 
+  void add_order(Order order) {
+    if (!contains(orders_, order)) orders_.push_back(order);
+  }
+
   /// The different orders of a root's terminals.
   void collect_orders(const Root& root, bool with_proposals) {
     orders_.clear();
     for (const Terminal* terminal = root.terminals; terminal; terminal = terminal->next) {
-      for (const Order order :
-           {terminal->order, with_proposals ? next_order(*terminal) : terminal->order}) {
-        if (!contains(orders_, order)) orders_.push_back(order);
-      }
+      add_order(terminal->order);
+      if (with_proposals) add_order(next_order(*terminal));
     }
   }
 
@@ -24910,10 +24809,8 @@ class Search {
     for (Root* root : plan_.roots) {
       collect_orders(*root, false);
       for (const Terminal* t = root->terminals; t && orders_.size() > 1; t = t->next) {
-        const auto other = t->site && t->site->alternative
-                               ? plan_.to_root(t->value, t->site->alternative)
-                               : std::nullopt;
-        if (other && !contains(orders_, *other)) orders_.push_back(*other);
+        if (!t->site || !t->site->alternative) continue;
+        if (const auto other = plan_.to_root(t->value, t->site->alternative)) add_order(*other);
       }
       for (const Order order : orders_) {
         bool is_new = false;
@@ -24965,10 +24862,10 @@ class Search {
   }
 
   Plan& plan_;
-  MinCut cut_;
-  Vector<Site*> proposed_;
-  Vector<Wave> queue_;
-  Vector<Order> orders_;
+  MinCut cut_{plan_.graph.arena};
+  Vector<Site*> proposed_{plan_.graph.arena};
+  Vector<Wave> queue_{plan_.graph.arena};
+  Vector<Order> orders_{plan_.graph.arena};
   int flood_ = 0;
   int first_flood_ = 1;
 };
@@ -26833,9 +26730,10 @@ inline bool counts_to(const Node& loop, int64_t rounds) {
   static constexpr Pattern kStep = (X + exactly(1)).allowing(kAnyNode);
   const Match test = match(kTest, loop.bodies[0]->outputs[0]);
   const Match step = match(kStep, loop.bodies[1]->outputs[0]);
-  return is_all(loop.inputs[0], 0) && test && test[X] == loop.bodies[0]->inputs[0] &&
-         is_all(test[Y], static_cast<double>(rounds)) && step &&
-         step[X] == loop.bodies[1]->inputs[0];
+  const bool stops_there =
+      test && test[X] == loop.bodies[0]->inputs[0] && is_all(test[Y], static_cast<double>(rounds));
+  const bool counts_up = step && step[X] == loop.bodies[1]->inputs[0];
+  return is_all(loop.inputs[0], 0) && counts_up && stops_there;
 }
 
 /// What each iteration writes to its own row of a variable, if the body does nothing else with
@@ -26878,11 +26776,10 @@ inline void take_tail_from(Node& part, Value last) {
 /// The same for a loop that is unrolled.
 inline Value keep_last_part(Node& join) {
   const Value last = join.inputs.back();
-  const bool is_tail = product(last.shape().first(join.option(option::kAxis).integer())) == 1 &&
-                       all_known(join.output().shape());
+  const int axis = join.option(option::kAxis).integer();
+  const bool is_tail = product(last.shape().first(axis)) == 1 && all_known(join.output().shape());
   Node* part = is_tail ? reader_of_tail(join.output(), last.size()) : nullptr;
-  if (!part || part->data() == join.output() || last.dim(join.option(option::kAxis).integer()) != 1)
-    return {};
+  if (!part || part->data() == join.output() || last.dim(axis) != 1) return {};
   take_tail_from(*part, last);
   return broadcast_to(last, join.output().shape());
 }
@@ -26976,13 +26873,12 @@ class Spelling {
   /// A clamp can cut in over so short a stretch that no probe would meet it, so its bound must be
   /// one that the known function has itself.
   bool has_only_bends_of(const Primitive& known) const {
+    const auto is_known_bend = [](Value bound) {
+      return any_of(Axes{-3, 0, 1, 3, 6}, [&](int number) { return is_all(bound, number); });
+    };
     return all_of(nodes_, [&](const Node* node) {
       if (!is_clamp(*node)) return true;
-      if (&known != &kHardSwish) return false;
-      return is_activation(*node) || any_of(node->inputs, [](Value bound) {
-               return any_of(Axes{-3, 0, 1, 3, 6},
-                             [&](int number) { return is_all(bound, number); });
-             });
+      return &known == &kHardSwish && (is_activation(*node) || any_of(node->inputs, is_known_bend));
     });
   }
 
@@ -26997,10 +26893,8 @@ class Spelling {
   }
 
   bool agrees_around(const ElementRule& rule, double x) const {
-    for (const double nearby : {x, x * 0.999, x * 1.001}) {
-      if (!agrees_at(rule, nearby) || !agrees_at(rule, -nearby)) return false;
-    }
-    return true;
+    const auto agrees = [&](double at) { return agrees_at(rule, at) && agrees_at(rule, -at); };
+    return agrees(x) && agrees(x * 0.999) && agrees(x * 1.001);
   }
 
   static bool is_clamp(const Node& node) {
@@ -27096,10 +26990,10 @@ inline Value fold(const Match& m) {
   const Node& node = m.root();
   const Node* join = &m.node(X);
   if (!node.graph().backend().has(Flaw::Slow, Builtin::StridedSlice)) return {};
-  if (node.weights()->constant->scales || node.weights().dim(3) != node.data().dim(3) ||
-      axes_in(m[Y]) != Axes{0, 2, 3, 1} || join->option(option::kAxis) != 1 ||
-      join->inputs.size() != kStep * kStep)
-    return {};
+  const bool is_plain_layer =
+      !node.weights()->constant->scales && node.weights().dim(3) == node.data().dim(3);
+  const bool joins_channels = axes_in(m[Y]) == Axes{0, 2, 3, 1} && join->option(option::kAxis) == 1;
+  if (!is_plain_layer || !joins_channels || join->inputs.size() != kStep * kStep) return {};
   const Value image = phase_of(join->inputs[0]).image;
   const Shape part = join->inputs[0].shape();
   if (!all_known(image.shape().from(1)) ||
@@ -27176,9 +27070,8 @@ inline Value gather_runs(Node& node) {
   const int axis = node.option(option::kAxis).integer();
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {
-    parts.push_back(
-        slice_axis(node.data(), axis, positions.integer(starts[i]),
-                   (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
+    const int64_t end = i + 1 < starts.size() ? starts[i + 1] : positions.size();
+    parts.push_back(slice_axis(node.data(), axis, positions.integer(starts[i]), end - starts[i]));
   }
   return concat(parts, axis);
 }
@@ -27191,7 +27084,7 @@ inline constexpr Rule kSliceOfJoin{
 /// Finds the part of a concatenation in which a slice lies.
 class ConcatenationIndex {
  public:
-  explicit ConcatenationIndex(Graph& graph) : ends_(graph.arena) {}
+  explicit ConcatenationIndex(Graph& graph) : ends_(graph) {}
 
   Value slice_of_join(const Node& node) {
     const Node* join = node.data()->producer;
@@ -27211,19 +27104,15 @@ class ConcatenationIndex {
 
  private:
   Span<const Dim> ends_of(const Node& join, int axis) {
-    const int id = join.output()->id;
-    if (ends_.size() <= id) ends_.resize(id + 1);
-    if (!ends_[id].empty()) return ends_[id];
-    ends_[id] = ends_.arena().array<Dim>(join.inputs.size());
+    Span<Dim>& ends = ends_[join.output()];
+    if (!ends.empty()) return ends;
     Dim end = 0;
-    for (int i = 0; i < join.inputs.size(); ++i) {
-      end = end + join.inputs[i].dim(axis);
-      ends_[id][i] = end;
-    }
-    return ends_[id];
+    ends =
+        join.graph().arena.map(join.inputs, [&](Value part) { return end = end + part.dim(axis); });
+    return ends;
   }
 
-  Vector<Span<Dim>> ends_;  ///< Of the parts of each concatenation, by the id of its result.
+  TensorMap<Span<Dim>> ends_;  ///< Of the parts of each concatenation, by its result.
 };
 
 inline Value join_with_zeros(Node& node) {
@@ -27362,17 +27251,15 @@ inline bool is_tolerant(const Node& node) {
 }
 
 /// Marks the tensors of which some reader must see the rounded elements.
-inline void mark_sensitive(const Block& block, Span<bool> is_sensitive) {
-  for (const Value y : block.outputs) is_sensitive[y->id] = true;
+inline void mark_sensitive(const Block& block, TensorMap<bool>& is_sensitive) {
+  is_sensitive.set(block.outputs, true);
   for (int i = block.nodes.size(); i-- > 0;) {
     const Node& node = *block.nodes[i];
     for (const Block* body : node.bodies) mark_sensitive(*body, is_sensitive);
     const bool hands_on =
         commutes_with_rounding(node) || is_any_of(node, {Builtin::Neg, Builtin::SelectV2});
-    if (is_tolerant(node) || (hands_on && !is_sensitive[node.output()->id])) continue;
-    for (const Value x : node.inputs) {
-      if (x) is_sensitive[x->id] = true;
-    }
+    if (is_tolerant(node) || (hands_on && !is_sensitive[node.output()])) continue;
+    is_sensitive.set(node.inputs, true);
   }
 }
 
@@ -27382,11 +27269,11 @@ inline void skip_roundings(Graph& graph) {
               [](const Origin* origin) { return origin->computes_in_half; }))
     return;
   prune_if_changed(graph);
-  const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
+  TensorMap<bool> is_sensitive(graph);
   mark_sensitive(graph.main, is_sensitive);
   apply_rule(graph, kSkipRounding, [&](const Match& m) {
     // To overflow later than the model is only finer, but a mask may rely on becoming infinite.
-    return is_sensitive[m.result()->id] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
+    return is_sensitive[m.result()] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
   });
 }
 
@@ -27435,9 +27322,9 @@ inline Need need_of_slice(const Node& node) {
 /// Whether each position of the result along the axis comes from the same one of the operands.
 inline bool repeats_along(const Node& node, int axis) {
   const Value y = node.output();
-  if (node.outputs.size() != 1 || y.type() != Type::Float32 || y->defines_symbols ||
-      node.has(Trait::kImpure) || is_quantized(node.input(0)))
-    return false;
+  const bool gives_one_float = node.outputs.size() == 1 && y.type() == Type::Float32;
+  if (!gives_one_float || y->defines_symbols) return false;
+  if (node.has(Trait::kImpure) || is_quantized(node.input(0))) return false;
   if (node.is(Builtin::FullyConnected)) return node.data().rank() == y.rank();
   const AxisRule rule = node.primitive->axes;
   return rule == AxisRule::Elementwise ||
@@ -27463,32 +27350,32 @@ inline void compute_only_needed(Graph& graph) {
   const auto has_bodies = [](const Node& node) { return !node.bodies.empty(); };
   if (!has_node(graph, takes_part) || has_node(graph, has_bodies) || graph.symbols.count > 0)
     return;
-  const Span<Need> needs = graph.arena.array<Need>(graph.tensor_count);
-  for (const Value y : graph.main.outputs) needs[y->id] = {Need::kAll};
+  TensorMap<Need> needs(graph);
+  needs.set(graph.main.outputs, {Need::kAll});
   for (int i = graph.main.nodes.size(); i-- > 0;) {
     const Node& node = *graph.main.nodes[i];
-    Need& need = needs[node.output()->id];
+    Need need = needs[node.output()];
     if (need.is_part() && !repeats_along(node, need.axis)) need = {Need::kAll};
+    needs[node.output()] = need;
     for (int k = 0; k < node.inputs.size(); ++k) {
       const int axis = need.is_part() ? axis_of_operand(node, k, need.axis) : -1;
       const Need part = axis >= 0 ? Need{axis, need.first, need.count} : Need{Need::kAll};
-      if (node.inputs[k])
-        needs[node.inputs[k]->id].add(node.is(Builtin::Slice) && k == 0 ? need_of_slice(node)
-                                                                        : part);
+      const bool is_sliced = node.is(Builtin::Slice) && k == 0;
+      if (node.inputs[k]) needs[node.inputs[k]].add(is_sliced ? need_of_slice(node) : part);
     }
   }
 
   // Each node gets a twin on the needed rows. It goes once the slices read those twins.
-  const Span<Value> narrow = graph.arena.array<Value>(needs.size());
-  // A twin may turn out to be a tensor that the graph has already, and of which other rows are
-  // read.
+  TensorMap<Value> narrow(graph);
+  // A twin may be a tensor that the graph has already, and of which other rows are read.
   const auto twin_of = [&](Value x, const Need& rows) {
-    return x->id < narrow.size() && needs[x->id].is_same(rows) ? narrow[x->id] : Value();
+    return needs.get(x).is_same(rows) ? narrow.get(x) : Value();
   };
   rewrite(graph, [&](Node& node) {
     const auto twin_for_slice = [&](const Match& m) { return twin_of(m[X], need_of_slice(node)); };
     if (try_rule(node, kOnlyNeeded, twin_for_slice)) return count_pattern(graph);
-    const Need need = needs[node.output()->id];
+    const Value y = node.output();
+    const Need need = needs.get(y);
     if (!need.is_part()) return;
     const Span<Value> inputs = graph.arena.copy(node.inputs);
     for (int k = 0; k < inputs.size(); ++k) {
@@ -27497,9 +27384,7 @@ inline void compute_only_needed(Graph& graph) {
       const Value twin = twin_of(inputs[k], {axis, need.first, need.count});
       inputs[k] = twin ? twin : slice_axis(inputs[k], axis, need.first, need.count);
     }
-    narrow[node.output()->id] =
-        emit_like(node, inputs,
-                  shaped_like(node.output(), node.output().shape().with(need.axis, need.count)));
+    narrow[y] = emit_like(node, inputs, shaped_like(y, y.shape().with(need.axis, need.count)));
   });
 }
 
@@ -27914,12 +27799,12 @@ class Verifier {
 
   void define(Value x) {
     verify_tensor(x);
-    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
+    expect(!x->constant && !std::exchange(is_in_reach_[x], true), "a tensor is defined twice");
   }
 
   void use(Value x) const {
     verify_tensor(x);
-    expect(x->constant || is_in_reach_[x->id],
+    expect(x->constant || is_in_reach_.get(x),
            "a tensor is read before it is made, or outside its block");
   }
 
@@ -27932,16 +27817,14 @@ class Verifier {
 
   void verify_types(const Node& node) const {
     if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (!carries_data(node, i)) continue;
-      const Value x = node.inputs[i];
+    const Value y = node.output();
+    for_each_data(node, [&](Value x) {
       expect(x.type() == data_of(node).type(), "its operands differ in type");
-      if (node.has(Trait::kMovesData)) {
-        expect(x.type() == node.output().type(), "it moves data into another type");
-        expect(same_quantization(x->quantization, node.output()->quantization),
-               "it moves data onto another scale");
-      }
-    }
+      if (!node.has(Trait::kMovesData)) return;
+      expect(x.type() == y.type(), "it moves data into another type");
+      expect(same_quantization(x->quantization, y->quantization),
+             "it moves data onto another scale");
+    });
   }
 
   void verify_block(const Block& block) {
@@ -27964,14 +27847,12 @@ class Verifier {
     node_ = nullptr;
     graph_.builder.work_for_no_node();
     for (const Value y : block.outputs) use(y);
-    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
-    for (const Node* node : block.nodes) {
-      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
-    }
+    is_in_reach_.set(block.inputs, false);
+    for (const Node* node : block.nodes) is_in_reach_.set(node->outputs, false);
   }
 
   Graph& graph_;
-  Span<bool> is_in_reach_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
+  TensorMap<bool> is_in_reach_{graph_};
   const Node* node_ = nullptr;
 };
 
@@ -29968,7 +29849,7 @@ class WholeTracer : public SizeTracer {
         if (known_[i].whole) known_[kept++] = known_[i];
       }
     }
-    limits_.resize(0);
+    limits_.clear();
     known_.resize(kept);
   }
 
@@ -30007,12 +29888,7 @@ class WholeTracer : public SizeTracer {
     Value plain;
   };
 
-  explicit WholeTracer(Graph& graph)
-      : SizeTracer{&trace_element},
-        graph_(graph),
-        known_(graph.arena),
-        aliases_(graph.arena),
-        limits_(graph.arena) {}
+  explicit WholeTracer(Graph& graph) : SizeTracer{&trace_element}, graph_(graph) {}
 
   static std::optional<Dim> trace_element(Value x, int64_t index) {
     WholeTracer& tracer = of(x.graph());
@@ -30131,9 +30007,9 @@ class WholeTracer : public SizeTracer {
   }
 
   Graph& graph_;
-  Vector<Known> known_;
-  Vector<Alias> aliases_;
-  Vector<SizeLimit*> limits_;  ///< Pending.
+  Vector<Known> known_{graph_.arena};
+  Vector<Alias> aliases_{graph_.arena};
+  Vector<SizeLimit*> limits_{graph_.arena};  ///< Pending.
   int steps_left_ = 0;
   int depth_ = 0;
 };
@@ -30361,13 +30237,11 @@ class InfinityRestorer {
                                   node->has(Trait::kMovesData);
     if (!passes_values_on) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
-    const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-    for (Value& operand : inputs) {
-      // A move hands on the NaNs of a softmax before it.
-      const bool is_view = node->has(Trait::kView);
-      if (operand)
-        operand = restored(operand, are_operands_tested || is_view, share_of(budget, *node));
-    }
+    // A move hands on the NaNs of a softmax before it.
+    const bool is_tested = are_operands_tested || node->has(Trait::kView);
+    const Span<Value> inputs = x.graph().arena.map(node->inputs, [&](Value operand) {
+      return operand ? restored(operand, is_tested, share_of(budget, *node)) : operand;
+    });
     return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
   }
 
@@ -30472,22 +30346,19 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace jumps {
 
-/// By tensor id, whether its last bits depend on the order in which a layer sums. No two runtimes
-/// agree on those.
-inline Span<const bool> noisy_tensors(Graph& graph) {
-  const Span<bool> is_noisy = graph.arena.array<bool>(graph.tensor_count);
+/// For each tensor, whether its last bits depend on the order in which a layer sums. No two
+/// runtimes agree on those.
+inline TensorMap<bool> noisy_tensors(Graph& graph) {
+  TensorMap<bool> is_noisy(graph);
   for_each_node(graph.main, [&](const Node& node) {
     if (is_activation(node) || is_rounding(node)) return;
     bool has_noisy = false;
     bool has_clean = false;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) (is_noisy[node.inputs[i]->id] ? has_noisy : has_clean) = true;
-    }
+    for_each_data(node, [&](Value x) { (is_noisy[x] ? has_noisy : has_clean) = true; });
     // The weights of a dynamically quantized layer are whole numbers, too.
     const bool is_layer = is_learned_layer(node) || (node.origin && node.origin->is_dynamic);
     const bool picks = only_selects(node) || node.is(Builtin::SelectV2);
-    const bool result = picks ? !has_clean : has_noisy || is_layer;
-    for (const Value y : node.outputs) is_noisy[y->id] = result;
+    is_noisy.set(node.outputs, picks ? !has_clean : has_noisy || is_layer);
   });
   return is_noisy;
 }
@@ -30578,16 +30449,16 @@ inline Value exact_form(const Node& node) {
 }
 
 inline void keep_exact(Graph& graph) {
-  const Span<const bool> is_noisy = noisy_tensors(graph);
+  const TensorMap<bool> is_noisy = noisy_tensors(graph);
   const Span<bool> decides = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value x : node.inputs) {
-      if (x && x->decides_jump && !is_noisy[x->id]) decides[x->id] = true;
+      if (x && x->decides_jump && !is_noisy.get(x)) decides[x->id] = true;
     }
   });
   mark_sources(graph, decides, [&](const Node& node, int operand) {
     const Value x = node.inputs[operand];
-    return is_float(x.type()) && !is_noisy[x->id];
+    return is_float(x.type()) && !is_noisy.get(x);
   });
   const bool approximates = graph.backend().has(Flaw::Inexact, Builtin::Sqrt);
   rewrite(graph, [&](Node& node) {
@@ -38052,15 +37923,12 @@ struct CachePlan {
   explicit CachePlan(Graph& graph) {
     constexpr int64_t kMostPositions = 1 << 24;
     const CacheOptions& given = *graph.options().kv_cache;
-    const auto expect = [&](bool condition, Cause cause) {
-      if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
-    };
     is_open = given.is_for_litert_lm && given.places == 0;
     positions = is_open ? given.context_length : given.places;
-    expect(positions > 1 && positions <= kMostPositions,
-           {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
-    expect(given.prefill_length >= 0 && given.prefill_length < positions,
-           {"the prefill length must be less than the cache's ", positions, " positions"});
+    require_option(graph, positions > 1 && positions <= kMostPositions,
+                   {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
+    require_option(graph, given.prefill_length >= 0 && given.prefill_length < positions,
+                   {"the prefill length must be less than the cache's ", positions, " positions"});
     if (is_open) return;
     prefill_length = given.prefill_length > 0 ? given.prefill_length : usual_prefill_length();
     if (!given.is_for_litert_lm) return;
@@ -38070,8 +37938,8 @@ struct CachePlan {
     prefills_single_tokens = with_room > given.context_length;
     if (!prefills_single_tokens) positions = with_room;
     for (const int64_t size : {positions, prefill_length})
-      expect(!is_placeholder(size),
-             {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
+      require_option(graph, !is_placeholder(size),
+                     {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
   }
 
   bool is_open = false;
@@ -38109,20 +37977,11 @@ class Growth {
   Growth(Dim past, Dim most) : past_(as_atom(past)), most_(most) {}
 
   bool grows(Dim dim) const {
-    bool is_found = false;
-    if (!dim.is_known())
-      LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
-        is_found |= &leaf == past_;
-      });
-    return is_found;
+    return any_leaf(dim, [&](const Atom& leaf) { return &leaf == past_; });
   }
 
   Axes growing_axes(const Shape& shape) const {
-    Axes axes;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (grows(shape[axis])) axes.push_back(axis);
-    }
-    return axes;
+    return axes_where(shape.size(), [&](int axis) { return grows(shape[axis]); });
   }
 
   /// Whether a size is at its largest when the cache is full.
@@ -38174,16 +38033,16 @@ ONNX2LITE_DETAIL_BEGIN
 /// a mask does not depend on.
 inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
   enum class Kind : uint8_t { Positional, Data, Masked };
-  const Span<Kind> kinds = graph.arena.array<Kind>(graph.tensor_count);
-  for (const Value x : data) kinds[x->id] = Kind::Data;
+  TensorMap<Kind> kinds(graph);
+  kinds.set(data, Kind::Data);
   for_each_node(graph.main, [&](const Node& node) {
     const Value y = node.output();
     Kind kind = Kind::Positional;
     bool has_mask = false;
     for (const Value x : node.inputs) {
       if (!x) continue;
-      kind = std::max(kind, kinds[x->id]);
-      has_mask |= kinds[x->id] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
+      kind = std::max(kind, kinds[x]);
+      has_mask |= kinds[x] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
                   growth.grows(x.dim(-1));
     }
     if (kind == Kind::Data && has_mask) kind = Kind::Masked;
@@ -38193,8 +38052,7 @@ inline void require_masked_attention(Graph& graph, const Growth& growth, Span<co
                   {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
     }
     const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
-    for (const Value result : node.outputs)
-      kinds[result->id] = mixes ? std::min(kind, Kind::Data) : kind;
+    kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
   });
 }
 
@@ -38260,8 +38118,7 @@ class DecoderPorts {
     Shape shape;
     Axes open;
     for (const onnx::Dimension& dim : input.shape) {
-      const int64_t* pinned =
-          dim.name.empty() ? nullptr : setting_for(graph_.options().dims, dim.name);
+      const int64_t* pinned = pinned_dim(graph_, dim.name);
       const bool is_batch = shape.empty() && dim.size < 0;
       shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
       if (shape.back() == -1) open.push_back(shape.size() - 1);
@@ -38357,9 +38214,7 @@ class Padder {
 
   Spare worst_spare(const Node& node) const {
     Spare worst = Spare::Zero;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) worst = std::max(worst, form_of(node.inputs[i]).spare);
-    }
+    for_each_data(node, [&](Value x) { worst = std::max(worst, form_of(x).spare); });
     return worst;
   }
 
@@ -38379,9 +38234,7 @@ class Padder {
   }
 
   Span<Value> padded_operands(const Node& node) const {
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    for (Value& x : inputs) x = padded(x);
-    return inputs;
+    return graph_.arena.map(node.inputs, [&](Value x) { return padded(x); });
   }
 
   Value again(const Node& node, Span<const Value> inputs) const {
@@ -38393,9 +38246,8 @@ class Padder {
     constexpr int kDeepest = 8;
     if (x->constant) return x.size() == 1 ? reshape(x, {}) : Value();
     const Node* node = depth < kDeepest ? x->producer : nullptr;
-    if (!node || !(node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather})) ||
-        is_quantized(x))
-      return {};
+    if (!node || is_quantized(x)) return {};
+    if (!node->has(Trait::kView) && !is_any_of(*node, {Builtin::Cast, Builtin::Gather})) return {};
     const Value element = only_element(node->data(), depth + 1);
     return element ? cast(element, x.type()) : element;
   }
@@ -38413,9 +38265,8 @@ class Padder {
       case Builtin::Range:
         return {iota(graph_, shape[0])};
       case Builtin::Reshape:
-        return {
-            keeps_prefixes(x.shape(), node.output().shape()) ? reshape(padded(x), shape) : Value(),
-            form_of(x).spare};
+        if (!keeps_prefixes(x.shape(), node.output().shape())) return {};
+        return {reshape(padded(x), shape), form_of(x).spare};
       case Builtin::Transpose:
         return {again(node, padded_operands(node)), form_of(x).spare};
       case Builtin::BroadcastTo:
@@ -38423,7 +38274,7 @@ class Padder {
       case Builtin::Slice:
         return {of_slice(node), spare_of_sums(node)};
       case Builtin::Concatenation:
-        return {joined(node.inputs, node.option(option::kAxis).integer()), spare_of_sums(node)};
+        return {of_concatenation(node), spare_of_sums(node)};
       case Builtin::DynamicUpdateSlice:
         return {of_update(node), spare_of_sums(node)};
       case Builtin::Gather:
@@ -38462,9 +38313,10 @@ class Padder {
   }
 
   /// Each part is written after the real elements of the one before. A cache is its own buffer.
-  Value joined(Span<const Value> parts, int axis) const {
-    const Span<Value> forms = graph_.arena.copy(parts);
-    for (Value& part : forms) part = padded(part);
+  Value of_concatenation(const Node& node) const {
+    const int axis = node.option(option::kAxis).integer();
+    const Span<Value> parts = node.inputs;
+    const Span<Value> forms = padded_operands(node);
     const auto is_growing = [&](Value part) { return growth_.grows(part.dim(axis)); };
     if (!any_of(parts.first(parts.size() - 1), is_growing)) return concat(forms, axis);
     Dim length = 0;
@@ -38515,22 +38367,17 @@ class Padder {
     if (divides)
       inputs[1] = filled(node.rhs(), all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
     const Value y = again(node, inputs);
-    if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg}) &&
-        is_spare_only_where_operands_are(node))
-      return {y, worst_spare(node)};
-    const bool is_scaled_zero =
-        node.is(Builtin::Mul) && worst_spare(node) != Spare::Unknown &&
-        is_spare_only_where_operands_are(node) &&
-        any_of(node.inputs, [&](Value x) { return form_of(x).spare == Spare::Zero; });
-    if (is_scaled_zero) return {y, Spare::Zero};
+    // With two growing axes, an operand that has one of them is real in some spare positions.
+    if (growth_.growing_axes(node.output().shape()).size() == 1) {
+      const Spare worst = worst_spare(node);
+      if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg})) return {y, worst};
+      const bool has_zero =
+          any_of(node.inputs, [&](Value x) { return form_of(x).spare == Spare::Zero; });
+      if (node.is(Builtin::Mul) && has_zero && worst != Spare::Unknown) return {y, Spare::Zero};
+    }
     const bool may_blow_up =
         is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Pow});
     return {y, may_blow_up ? Spare::Unknown : spare_of_sums(node)};
-  }
-
-  /// With two growing axes, an operand that has one of them is real in some spare positions.
-  bool is_spare_only_where_operands_are(const Node& node) const {
-    return growth_.growing_axes(node.output().shape()).size() == 1;
   }
 
   Padded along_axes(const Node& node) const {
@@ -38577,8 +38424,9 @@ class Padder {
     for (int side = 1; sum && side >= 0; --side) {
       const Value mask = sum->inputs[side];
       const Value rest = sum->inputs[1 - side];
-      if (mask.rank() > 0 && mask.dim(-1) == scores.dim(-1) && padded(mask) && padded(rest) &&
-          form_of(rest).spare != Spare::Unknown && !mask.made_by(Builtin::BatchMatMul))
+      const bool is_mask =
+          mask.rank() > 0 && mask.dim(-1) == scores.dim(-1) && !mask.made_by(Builtin::BatchMatMul);
+      if (is_mask && padded(mask) && padded(rest) && form_of(rest).spare != Spare::Unknown)
         return padded(rest) + filled(mask, {mask.rank() - 1}, lowest);
     }
     return filled(scores, {scores.rank() - 1}, lowest);
@@ -38629,9 +38477,8 @@ class SignatureBuilder {
       return scope.find(name) && scope.find(name)->is_lost;
     };
     if (!graph_.conversion.errors.empty() || any_of(names, is_lost)) return {};
-    const Span<Value> results = graph_.arena.array<Value>(names.size());
-    for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
-    return results;
+    return graph_.arena.map(
+        names, [&](std::string_view name) { return importer.look_up(scope, name).value; });
   }
 
   /// Adds the outputs. False if the model was refused.
@@ -38669,13 +38516,8 @@ class SignatureBuilder {
     const Value first = slice_axis(positions, 0, 0, 1);
     const Value excess = maximum(first - dim_scalar(graph_, plan_.positions - length_), -first);
     const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
-    checked->defines_symbols = true;
-    Atom past;
-    past.kind = Atom::Kind::Element;
-    past.bounds = {0, plan_.positions - bounds_of(length_).low};
-    past.source = &*checked;
-    past.name = "past";
-    const Dim count = new_symbol(graph_.symbols, past);
+    const Dim count = open_element(checked, 0, {0, plan_.positions - bounds_of(length_).low});
+    as_atom(count)->name = "past";
     const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.positions;
     assume_at_least(graph_, plan_.positions - count - length_, 0);
     return count;
@@ -38785,15 +38627,13 @@ class GraphExtractor {
 
  private:
   Vector<Node*> nodes_for(Span<const Value> outputs) const {
-    const Span<bool> is_needed = arena_.array<bool>(whole_.tensor_count);
-    for (const Value y : outputs) is_needed[y->id] = true;
+    TensorMap<bool> is_needed(whole_);
+    is_needed.set(outputs, true);
     Vector<Node*> nodes(arena_);
     for (int i = whole_.main.nodes.size(); i-- > 0;) {
       Node* node = whole_.main.nodes[i];
-      if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
-      for (const Value x : node->inputs) {
-        if (x) is_needed[x->id] = true;
-      }
+      if (!any_of(node->outputs, [&](Value y) { return is_needed[y]; })) continue;
+      is_needed.set(node->inputs, true);
       nodes.push_back(node);
     }
     std::reverse(nodes.begin(), nodes.end());
@@ -38909,22 +38749,20 @@ namespace kv_cache {
 
 inline void check_settings(Graph& graph, const onnx::Graph& source) {
   const Options& options = graph.options();
-
-  const auto expect = [&](bool condition, Cause cause) {
-    if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
-  };
-  expect(!needs_calibration(options.quantize) && !options.integer_only,
-         {"a cache stays float; use --quantize dynamic or int4"});
-  expect(!graph.backend().is_short_of_ram,
-         {graph.backend().runtime, " runs one signature only, so it takes no cache"});
-  const bool edits_ports = !options.shapes.empty() || options.batch.value_or(1) != 1 ||
-                           !options.inputs.empty() || !options.outputs.empty() ||
-                           options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
-                           !options.input_types.empty() || !options.output_types.empty() ||
-                           !options.states.empty() || options.split_outputs ||
-                           !options.normalizations.empty() || !options.input_scales.empty();
-  expect(!edits_ports, {"a cache settles the inputs and outputs, so no other option may shape, "
-                        "cut, move or convert them"});
+  require_option(graph, !needs_calibration(options.quantize) && !options.integer_only,
+                 {"a cache stays float; use --quantize dynamic or int4"});
+  require_option(graph, !graph.backend().is_short_of_ram,
+                 {graph.backend().runtime, " runs one signature only, so it takes no cache"});
+  const bool shapes_ports = !options.shapes.empty() || options.batch.value_or(1) != 1;
+  const bool cuts_ports =
+      !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
+  const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
+                           !options.states.empty();
+  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
+                              !options.normalizations.empty() || !options.input_scales.empty();
+  require_option(graph, !shapes_ports && !cuts_ports && !moves_ports && !converts_ports,
+                 {"a cache settles the inputs and outputs, so no other option may shape, "
+                  "cut, move or convert them"});
   Vector<std::string_view> dims(graph.arena);
   for (const onnx::ValueInfo& input : source.inputs) {
     for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);
@@ -40664,32 +40502,10 @@ class Interpreter {
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
-  bool has_valid_shapes(const Node& node) const {
-    const Value x = node.input(0);
-    const Value y = node.output();
-    const auto fits = [&](Value operand, int axis) {
-      const Dim size = padded_to(operand.shape(), y.rank())[axis];
-      return size == y.dim(axis) ||
-             (node.primitive->axes == AxisRule::Join ? axis == node.option(option::kAxis).integer()
-                                                     : size == 1);
-    };
-    const bool is_aligned = node.primitive->axes == AxisRule::Elementwise ||
-                            node.primitive->axes == AxisRule::Join || node.is(Builtin::BroadcastTo);
-    for (int i = 0; is_aligned && i < node.inputs.size(); ++i) {
-      if (has_node_axes(node, i) &&
-          !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); }))
-        return false;
-    }
-    for (int axis = 0; node.is(Builtin::Slice) && axis < y.rank(); ++axis) {
-      const int64_t first = dense(arena_, *node.starts()->constant, Type::Int32).integer(axis);
-      if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
-    }
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
-      return x.dim(-1) ==
-             node.rhs().dim(node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2
-                                                                                             : -1);
-    return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
-           (!node.is(Builtin::Reshape) || x.size() == y.size());
+  static bool has_valid_shapes(const Node& node) {
+    const auto at_most = [](Dim a, Dim b) { return a.number() <= b.number(); };
+    return all_of(node.output().shape(), [&](Dim size) { return at_most(0, size); }) &&
+           ShapeCheck(at_most).passes(node);
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
@@ -40716,9 +40532,7 @@ class Interpreter {
       const Array rounded = rounded_by_rows(arena_, *x->constant, row.number());
       operands[0] = held_as(arena_, x, x.shape(), constant_of(arena_, rounded));
     }
-    const auto constants = arena_.array<const Constant*>(operands.size());
-    for (int i = 0; i < operands.size(); ++i)
-      constants[i] = operands[i] ? operands[i]->constant : nullptr;
+    const auto constants = arena_.map(operands, [](Value x) { return x ? x->constant : nullptr; });
     for (int i = 0; i < results.size(); ++i) {
       const Value y = node.outputs[i];
       const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})

@@ -3,6 +3,7 @@
 #include "fixture.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/top_k.hpp"
 
 namespace {
 
@@ -64,4 +65,11 @@ TEST_CASE_FIXTURE(Running, "a sample whose sizes disagree is refused") {
   CHECK(refusal_of([&] {
           run({noise({3}), noise({4})});
         }).find("does not suit") != std::string::npos);
+}
+
+TEST_CASE_FIXTURE(Running, "a sample that is too short for a kernel is refused") {
+  const Value x = input({1});
+  open_axis(x, 0);
+  output(top_k(x, 4).values);
+  CHECK(refusal_of([&] { run({noise({3})}); }).find("does not suit") != std::string::npos);
 }

@@ -7,6 +7,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// `at_most` decides what is asked: whether the formulas may fit, fit at every size, or fit at one.
+/// Where all sizes are known it allocates nothing, so threads may share the graph.
 class ShapeCheck {
  public:
   /// No open axis of a result may be shorter than `least`.
@@ -31,9 +32,9 @@ class ShapeCheck {
     const Axes worked = worked_axes(node);
     for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
       const Value x = node.inputs[i];
-      if (node.has(Trait::kBroadcasts) ? !broadcasts(x, y)
-                                       : !equal_except(worked, x.shape(), y.shape()))
-        return false;
+      const bool fits = node.has(Trait::kBroadcasts) ? broadcasts(x, y)
+                                                     : equal_except(worked, x.shape(), y.shape());
+      if (!fits) return false;
     }
     return true;
   }
@@ -61,9 +62,9 @@ class ShapeCheck {
       case Builtin::TopK:
         return at_most_(y.dim(-1), x.dim(-1));
       case Builtin::Slice:
-        return !node.starts().is_constant() || holds_box(x, dims_in(node.starts()), y);
+        return !node.starts().is_constant() || holds_box(x, node.starts(), y);
       case Builtin::DynamicUpdateSlice:
-        return holds_box(x, Shape::filled(x.rank(), 0), node.update());
+        return holds_box(x, Value(), node.update());
       default:
         return true;
     }
@@ -92,13 +93,18 @@ class ShapeCheck {
     const Dim length = pad.data().dim(axis);
     const Dim added = pad.output().dim(axis) - length;
     if (!pad.paddings().is_constant()) return added == 0 || at_most_(added + 1, length);
-    const Span<const Dim> widths = dims_in(pad.paddings()).from(2 * axis);
-    return added == 0 || at_most_(maximum(widths[0], widths[1]) + 1, length);
+    const auto width = [&](int side) {
+      return tracing::constant_at({pad.paddings(), 2 * axis + side});
+    };
+    return added == 0 || at_most_(maximum(width(0), width(1)) + 1, length);
   }
 
-  bool holds_box(Value x, const Shape& first, Value box) const {
-    return all_of(all_axes(x.rank()),
-                  [&](int axis) { return at_most_(first[axis] + box.dim(axis), x.dim(axis)); });
+  /// Without `starts` the box lies at the origin.
+  bool holds_box(Value x, Value starts, Value box) const {
+    return all_of(all_axes(x.rank()), [&](int axis) {
+      const Dim first = tracing::constant_at({starts, axis});
+      return first.number() >= 0 && at_most_(first + box.dim(axis), x.dim(axis));
+    });
   }
 
   FunctionRef<bool(Dim, Dim)> at_most_;

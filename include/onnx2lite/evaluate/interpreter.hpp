@@ -1,9 +1,9 @@
 // Runs a graph on constants, with the primitives' own evaluators.
 #pragma once
 
+#include "onnx2lite/analysis/shape_check.hpp"
 #include "onnx2lite/evaluate/fake_quantization.hpp"
 #include "onnx2lite/evaluate/fast_kernels.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {
@@ -174,32 +174,10 @@ class Interpreter {
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
-  bool has_valid_shapes(const Node& node) const {
-    const Value x = node.input(0);
-    const Value y = node.output();
-    const auto fits = [&](Value operand, int axis) {
-      const Dim size = padded_to(operand.shape(), y.rank())[axis];
-      return size == y.dim(axis) ||
-             (node.primitive->axes == AxisRule::Join ? axis == node.option(option::kAxis).integer()
-                                                     : size == 1);
-    };
-    const bool is_aligned = node.primitive->axes == AxisRule::Elementwise ||
-                            node.primitive->axes == AxisRule::Join || node.is(Builtin::BroadcastTo);
-    for (int i = 0; is_aligned && i < node.inputs.size(); ++i) {
-      if (has_node_axes(node, i) &&
-          !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); }))
-        return false;
-    }
-    for (int axis = 0; node.is(Builtin::Slice) && axis < y.rank(); ++axis) {
-      const int64_t first = dense(arena_, *node.starts()->constant, Type::Int32).integer(axis);
-      if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
-    }
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
-      return x.dim(-1) ==
-             node.rhs().dim(node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2
-                                                                                             : -1);
-    return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
-           (!node.is(Builtin::Reshape) || x.size() == y.size());
+  static bool has_valid_shapes(const Node& node) {
+    const auto at_most = [](Dim a, Dim b) { return a.number() <= b.number(); };
+    return all_of(node.output().shape(), [&](Dim size) { return at_most(0, size); }) &&
+           ShapeCheck(at_most).passes(node);
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
@@ -226,9 +204,7 @@ class Interpreter {
       const Array rounded = rounded_by_rows(arena_, *x->constant, row.number());
       operands[0] = held_as(arena_, x, x.shape(), constant_of(arena_, rounded));
     }
-    const auto constants = arena_.array<const Constant*>(operands.size());
-    for (int i = 0; i < operands.size(); ++i)
-      constants[i] = operands[i] ? operands[i]->constant : nullptr;
+    const auto constants = arena_.map(operands, [](Value x) { return x ? x->constant : nullptr; });
     for (int i = 0; i < results.size(); ++i) {
       const Value y = node.outputs[i];
       const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
