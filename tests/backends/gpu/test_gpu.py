@@ -74,6 +74,8 @@ ON_THE_GPU = {
     "summed_rows": single("ScatterND", TABLE, live([[3], [3]]), rand(2, 4), reduction="add"),
     "long_loop": single("LSTM", rand(12, 1, 3), rand(1, 8, 3), rand(1, 8, 2), hidden_size=2),
     "steep_leak": single("LeakyRelu", TABLE, alpha=1.7),
+    "negative_leak": single("LeakyRelu", TABLE, alpha=-0.5),
+    "negative_elu": single("Elu", TABLE, alpha=-2.0),
     "one_slope": single("PRelu", IMAGE, f32([0.3])),
     "log_softmax": single("LogSoftmax", TABLE),
     "split_of_integers": single("Split", rand(4, 2, dtype=np.int32), num_outputs=2, outputs=2),

@@ -134,14 +134,17 @@ inline Value computed_integers(Node& node) {
   return emit(plain)[0];
 }
 
-/// LEAKY_RELU takes the larger of x and alpha * x.
-inline bool is_steep_leak(const Node& node) {
-  return node.is(Builtin::LeakyRelu) && node.option(option::kAlpha).real() > 1;
+/// LEAKY_RELU takes the larger of x and min(alpha * x, 0).
+inline bool is_steep_or_negative_leak(const Node& node) {
+  if (!node.is(Builtin::LeakyRelu)) return false;
+  const float alpha = node.option(option::kAlpha).real();
+  return alpha < 0 || alpha > 1;
 }
 
-inline Value leak_by_minimum(Node& node) {
-  return in_floats(node,
-                   [&](Value x) { return minimum(x, x * node.option(option::kAlpha).real()); });
+inline Value leak_by_extreme(Node& node) {
+  const float alpha = node.option(option::kAlpha).real();
+  return in_floats(
+      node, [&](Value x) { return alpha > 1 ? minimum(x, x * alpha) : maximum(x, x * alpha); });
 }
 
 /// A quantized tensor is held as its real numbers, so a cast does not see its integers.
