@@ -5,7 +5,7 @@ import runpy
 
 import pytest
 
-from harness import COMMAND, ROOT, command, convert, model
+from harness import COMMAND, ROOT, command, convert, model, rand
 from harness.command import Converted, attempt
 from harness.compare import judge
 from harness.random_graphs import draw
@@ -87,3 +87,9 @@ def test_a_steep_leak_needs_the_pass_of_the_gpu(attempt_without):
     assert not data and "LEAKY_RELU wrong; add passes::AvoidGpuFaults" in process.stderr
     process, data = attempt_without("AvoidGpuFaults", leak(0.5), TARGETS["gpu"])
     judge(Converted(data, process), leak(0.5), TARGETS["gpu"])
+
+
+@pytest.mark.parametrize("shape", [[4], [2, 4], [2, 3, 4], [1, 2, 3, 4]])
+def test_a_dense_layer_of_any_rank(check_without_each, shape):
+    case = model(f"(float{shape} x) => (y) {{ y = MatMul(x, w) }}", w=rand(4, 3))
+    check_without_each(case, TARGETS["gpu"])
