@@ -1,12 +1,13 @@
 """--kv-cache: two signatures on a cache of fixed size, against the decoder as it was exported."""
 
 import json
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from harness import assert_close, check, convert, rand, refused, run, single
+from harness import ROOT, assert_close, check, convert, rand, refused, run, single
 from harness.decoders import DECODERS, HEAD_SIZE, TOKENS, Decoder
 from harness.language import CachedDecoder, OnnxDecoder
 
@@ -202,3 +203,22 @@ def test_a_size_that_is_a_sum_follows_from_its_parts():
     file = check(Decoder().build(), *pins, dims=dims, inputs=inputs, atol=2e-4)
     assert file.shape("attention_mask") == [1, 8]
     assert convert(Decoder().build(), *pins[:4]).shape("attention_mask") == [1, -1]
+
+
+@pytest.mark.full
+def test_the_lists_of_emit_opset_write_the_same_file(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(DECODERS["gpt2"].build().proto, path)
+    source = run(path, "--kv-cache", 48, "--emit-opset").stdout
+    source += """#include "files.hpp"
+        int main(int argc, char** argv) {
+          onnx2lite::Options options;
+          options.kv_cache.emplace().places = 48;
+          return convert_file(argc, argv, [&](const std::string& onnx) {
+            return onnx2lite::convert<Ops, Pipeline>(onnx, options);
+          });
+        }"""
+    compiler = ["clang++", "-std=c++17", f"-I{ROOT}/include", f"-I{ROOT}/examples", "-xc++", "-"]
+    subprocess.run(compiler, input=source, text=True, cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out", path, tmp_path / "out"], check=True)
+    assert (tmp_path / "out").read_bytes() == convert(path, "--kv-cache", 48).data

@@ -33,7 +33,8 @@ void drop_unneeded(std::vector<Entry>& entries, Predicate is_same) {
 
 struct SizeObserver final : detail::Observer {
   void observe(detail::Graph& graph, const Model& /*model*/) override {
-    has_open_sizes |= graph.symbols.count > 0;
+    // The number of tokens in a cache is open too, though no signature may be left with it.
+    has_open_sizes |= graph.symbols.count > 0 || graph.conversion.has_own_cache;
   }
 
   bool has_open_sizes = false;
@@ -117,7 +118,9 @@ std::string smallest_selection(const Settings& settings) {
   std::ostringstream out;
   out << (sizes.has_open_sizes ? "" : "#define ONNX2LITE_FIXED_SIZES\n")
       << "#define ONNX2LITE_TERSE  // Messages then give only the node and the error's "
-         "code.\n#include <onnx2lite/onnx2lite.hpp>\n\n";
+         "code.\n"
+      << (settings.options.kv_cache ? "#include <onnx2lite/language.hpp>\n" : "")
+      << "#include <onnx2lite/onnx2lite.hpp>\n\n";
   out << "namespace ops = onnx2lite::ops;\nnamespace passes = onnx2lite::passes;\nusing Ops = "
          "onnx2lite::OpSet<";
   for (const OpEntry& op : ops) out << (&op == ops.data() ? "" : ", ") << type_name(*op.info);

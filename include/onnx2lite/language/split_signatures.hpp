@@ -125,7 +125,7 @@ struct SplitSignatures : Pass {
 
   /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
   static void run(Graph& graph) {
-    if (!graph.options().kv_cache) return;
+    if (!graph.conversion.has_own_cache) return;
     const int inputs = graph.main.inputs.size() / 2;
     const int caches = graph.main.outputs.size() / 2;
     Vector<Signature> signatures(graph.arena);
