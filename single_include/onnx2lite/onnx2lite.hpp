@@ -3949,8 +3949,7 @@ struct Conversion {
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};
 
-  /// The tensors from this id on have not been through the guards of the back end.
-  int first_unguarded = 0;
+  bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
 
   // Diagnostics.
@@ -14577,14 +14576,17 @@ inline Value computed_integers(Node& node) {
   return emit(plain)[0];
 }
 
-/// LEAKY_RELU takes the larger of x and alpha * x.
-inline bool is_steep_leak(const Node& node) {
-  return node.is(Builtin::LeakyRelu) && node.option(option::kAlpha).real() > 1;
+/// LEAKY_RELU takes the larger of x and min(alpha * x, 0).
+inline bool is_steep_or_negative_leak(const Node& node) {
+  if (!node.is(Builtin::LeakyRelu)) return false;
+  const float alpha = node.option(option::kAlpha).real();
+  return alpha < 0 || alpha > 1;
 }
 
-inline Value leak_by_minimum(Node& node) {
-  return in_floats(node,
-                   [&](Value x) { return minimum(x, x * node.option(option::kAlpha).real()); });
+inline Value leak_by_extreme(Node& node) {
+  const float alpha = node.option(option::kAlpha).real();
+  return in_floats(
+      node, [&](Value x) { return alpha > 1 ? minimum(x, x * alpha) : maximum(x, x * alpha); });
 }
 
 /// A quantized tensor is held as its real numbers, so a cast does not see its integers.
@@ -17228,8 +17230,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, lacks_slope_for_each_channel, slopes_by_channel},
     {"gpu_normalization", "LOG_SOFTMAX and L2_NORMALIZATION are spelt out",
      Fault::kSlow, is_a<Builtin::LogSoftmax, Builtin::L2Normalization>, spelt_normalization},
-    {"gpu_steep_leak", "A LEAKY_RELU with a slope above 1 becomes a minimum",
-     Fault::kWrong, is_steep_leak, leak_by_minimum},
+    {"gpu_steep_leak", "A LEAKY_RELU with a slope above 1 or below 0 becomes a minimum or maximum",
+     Fault::kWrong, is_steep_or_negative_leak, leak_by_extreme},
     {"gpu_quantized_cast", "A cast from or to quantized integers computes them",
      Fault::kWrong, casts_quantized, cast_of_integers},
     {"gpu_bitcast", "A copy keeps a BITCAST apart from its reader",
@@ -17304,7 +17306,7 @@ struct AvoidLateGpuFaults : Pass {
   static constexpr Slot slot = Slot::LateCures;
 
   static void run(Graph& graph) {
-    if (graph.conversion.first_unguarded == 0) return;  // The converter lacks AvoidGpuFaults.
+    if (!graph.conversion.is_guarded) return;  // The converter lacks AvoidGpuFaults.
     const Cures cures(graph);
     for (const Fault& fault : gpu::kFaults) {
       if (fault.kind != Fault::kWrong) continue;
@@ -17328,7 +17330,7 @@ struct AvoidGpuFaults : Pass {
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
     gpu::refuse_large_masks_that_leave(graph);
-    graph.conversion.first_unguarded = INT_MAX;
+    graph.conversion.is_guarded = true;
   }
 };
 
@@ -17395,7 +17397,10 @@ inline bool needs_no_guard(const Node& node) {
   if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
   if (node.has_option(option::kFilterH) && node.data().made_by(Builtin::Pad)) return false;
   const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
-  if (weighted(node)) return !node.data()->constant && all_of(node.inputs.from(1), is_stored);
+  if (weighted(node)) {
+    const bool has_usual_axes = node.data().rank() == y.rank() && (y.rank() == 2 || y.rank() == 4);
+    return has_usual_axes && !node.data()->constant && all_of(node.inputs.from(1), is_stored);
+  }
   if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
   if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;
   const auto is_harmless = [&](Value x) {
@@ -17409,8 +17414,7 @@ inline bool needs_no_guard(const Node& node) {
 inline void check(const Node& node) {
   check_limits(node);
   litert::check(node);
-  const bool is_unguarded =
-      node.output()->id >= node.graph().conversion.first_unguarded && !needs_no_guard(node);
+  const bool is_unguarded = !node.graph().conversion.is_guarded && !needs_no_guard(node);
   if (is_unguarded || (has_wrong_form<kFaults>(node) && !surely_runs_on_cpu(node)))
     refuse_form(node, "add passes::AvoidGpuFaults, after any pass of your own");
 }
@@ -27703,6 +27707,18 @@ constexpr Phase phase_at(int position, Passes<Begins...> /*marks*/) {
   return static_cast<Phase>(((kPosition<Begins> < position ? 1 : 0) + ...) - 1);
 }
 
+/// A guard changes no value, so a user's pass may well take it out.
+template <class T>
+void run_foreign(Graph& graph) {
+  const auto counts = [&] {
+    prune(graph);
+    return std::pair(graph.tensor_count, graph.node_count);
+  };
+  const auto before = counts();
+  T::run(graph);
+  if (counts() != before) graph.conversion.is_guarded = false;
+}
+
 template <class T>
 constexpr PassEntry entry_of() {
   using Kind = PassEntry::Kind;
@@ -27715,7 +27731,7 @@ constexpr PassEntry entry_of() {
             phase_at(kPosition<T>, Marks{}),
             T::is_core ? Kind::Core : Kind::Optional};
   } else {
-    return {T::name, T::run, 0, UINT16_MAX, {}, Kind::Foreign};
+    return {T::name, run_foreign<T>, 0, UINT16_MAX, {}, Kind::Foreign};
   }
 }
 
@@ -28930,12 +28946,9 @@ class Driver {
 
   /// False if the pass left errors.
   bool run_pass(const PassEntry& pass, bool ends_phase) {
-    const int tensor_count = graph_.tensor_count;
     if (pass.kind != PassEntry::Kind::Core) conversion_.passes.push_back({pass.name});
     const bool runs = (pass.targets & Backends::bit_of(conversion_.backend.target)) != 0;
     if (runs) pass.run(conversion_.module.first_graph());
-    if (pass.kind == PassEntry::Kind::Foreign && graph_.tensor_count > tensor_count)
-      conversion_.first_unguarded = std::min(conversion_.first_unguarded, tensor_count);
     graph_.builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
     const auto& dump_ir = conversion_.options.dump_ir;
@@ -38722,7 +38735,7 @@ struct SplitSignatures : Pass {
 
   /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
   static void run(Graph& graph) {
-    if (!graph.options().kv_cache) return;
+    if (!graph.conversion.has_own_cache) return;
     const int inputs = graph.main.inputs.size() / 2;
     const int caches = graph.main.outputs.size() / 2;
     Vector<Signature> signatures(graph.arena);

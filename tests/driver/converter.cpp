@@ -2,6 +2,7 @@
 // Usage: converter LIST OPTION MODEL.onnx OUT.tflite
 #include <cstdio>
 #include <map>
+#include <onnx2lite/extend.hpp>
 #include <onnx2lite/onnx2lite.hpp>
 
 #include "../../examples/files.hpp"
@@ -17,8 +18,21 @@ Result<Model> convert_with(Bytes model, const Options& options) {
 
 using Small = Passes<passes::ChooseLayout, passes::Fuse>;
 
+struct CancelNegations {
+  static constexpr std::string_view name = "CancelNegations";
+
+  static void run(extend::Graph& graph) {
+    rewrite(graph, [](extend::Node& node) {
+      if (!node.is(extend::Builtin::Neg)) return;
+      if (const extend::Node* inner = node.input(0).made_by(extend::Builtin::Neg))
+        replace(node, inner->input(0));
+    });
+  }
+};
+
 Options options_named(std::string_view name) {
   Options options;
+  if (name == "gpu") options.target = Target::Gpu;
   if (name == "micro") options.target = Target::Micro;
   if (name == "float16") options.quantize = Quantize::Float16;
   if (name == "int8") options.quantize = Quantize::Int8;
@@ -37,6 +51,7 @@ int main(int argc, char** argv) {
       {"none", convert_with<Passes<>>},
       {"small", convert_with<Small>},
       {"simplify-last", convert_with<Join<Small, Passes<passes::Simplify>>>},
+      {"own-last", convert_with<Passes<passes::AvoidGpuFaults, CancelNegations>>},
       {"all", convert_with<AllPasses>}};
   return convert_file(argc - 2, argv + 2, [&](const std::string& onnx) {
     Result<Model> result = lists.at(argv[1])(onnx, options_named(argv[2]));

@@ -63,6 +63,14 @@ def test_a_form_that_micro_gets_wrong_is_replaced_or_refused(convert_with):
     judge(convert_with("all", case, "micro")[1], case, ["--target", "micro"])
 
 
+def test_a_pass_that_takes_out_a_guard_of_the_gpu_gives_a_refusal(convert_with):
+    case = model("(float[1,2,3,4] a) => (t, y) { t = Tanh(a)  y = Exp(t) }")
+    done, file = convert_with("own-last", case, "gpu")
+    assert not file and "add passes::AvoidGpuFaults, after any pass of your own" in done.stderr
+    untouched = single("Exp", rand(2, 3))
+    judge(convert_with("own-last", untouched, "gpu")[1], untouched, ["--target", "gpu"])
+
+
 @pytest.mark.parametrize(
     ("option", "missing"),
     [

@@ -94,12 +94,9 @@ class Driver {
 
   /// False if the pass left errors.
   bool run_pass(const PassEntry& pass, bool ends_phase) {
-    const int tensor_count = graph_.tensor_count;
     if (pass.kind != PassEntry::Kind::Core) conversion_.passes.push_back({pass.name});
     const bool runs = (pass.targets & Backends::bit_of(conversion_.backend.target)) != 0;
     if (runs) pass.run(conversion_.module.first_graph());
-    if (pass.kind == PassEntry::Kind::Foreign && graph_.tensor_count > tensor_count)
-      conversion_.first_unguarded = std::min(conversion_.first_unguarded, tensor_count);
     graph_.builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
     const auto& dump_ir = conversion_.options.dump_ir;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "onnx2lite/driver/pipeline.hpp"
+#include "onnx2lite/ir/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace pipeline {
@@ -31,6 +32,18 @@ constexpr Phase phase_at(int position, Passes<Begins...> /*marks*/) {
   return static_cast<Phase>(((kPosition<Begins> < position ? 1 : 0) + ...) - 1);
 }
 
+/// A guard changes no value, so a user's pass may well take it out.
+template <class T>
+void run_foreign(Graph& graph) {
+  const auto counts = [&] {
+    prune(graph);
+    return std::pair(graph.tensor_count, graph.node_count);
+  };
+  const auto before = counts();
+  T::run(graph);
+  if (counts() != before) graph.conversion.is_guarded = false;
+}
+
 template <class T>
 constexpr PassEntry entry_of() {
   using Kind = PassEntry::Kind;
@@ -43,7 +56,7 @@ constexpr PassEntry entry_of() {
             phase_at(kPosition<T>, Marks{}),
             T::is_core ? Kind::Core : Kind::Optional};
   } else {
-    return {T::name, T::run, 0, UINT16_MAX, {}, Kind::Foreign};
+    return {T::name, run_foreign<T>, 0, UINT16_MAX, {}, Kind::Foreign};
   }
 }
 

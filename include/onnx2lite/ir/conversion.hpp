@@ -60,8 +60,7 @@ struct Conversion {
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};
 
-  /// The tensors from this id on have not been through the guards of the back end.
-  int first_unguarded = 0;
+  bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
 
   // Diagnostics.

@@ -77,8 +77,7 @@ inline bool needs_no_guard(const Node& node) {
 inline void check(const Node& node) {
   check_limits(node);
   litert::check(node);
-  const bool is_unguarded =
-      node.output()->id >= node.graph().conversion.first_unguarded && !needs_no_guard(node);
+  const bool is_unguarded = !node.graph().conversion.is_guarded && !needs_no_guard(node);
   if (is_unguarded || (has_wrong_form<kFaults>(node) && !surely_runs_on_cpu(node)))
     refuse_form(node, "add passes::AvoidGpuFaults, after any pass of your own");
 }

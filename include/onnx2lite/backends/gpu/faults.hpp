@@ -126,7 +126,7 @@ struct AvoidLateGpuFaults : Pass {
   static constexpr Slot slot = Slot::LateCures;
 
   static void run(Graph& graph) {
-    if (graph.conversion.first_unguarded == 0) return;  // The converter lacks AvoidGpuFaults.
+    if (!graph.conversion.is_guarded) return;  // The converter lacks AvoidGpuFaults.
     const Cures cures(graph);
     for (const Fault& fault : gpu::kFaults) {
       if (fault.kind != Fault::kWrong) continue;
@@ -150,7 +150,7 @@ struct AvoidGpuFaults : Pass {
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
     gpu::refuse_large_masks_that_leave(graph);
-    graph.conversion.first_unguarded = INT_MAX;
+    graph.conversion.is_guarded = true;
   }
 };
 
