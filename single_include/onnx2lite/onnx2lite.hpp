@@ -4727,7 +4727,7 @@ inline Range range_of_constant(Value x) {
 }
 
 /// Whether a constant has only whole numbers, which by default are small enough to be sizes.
-inline bool holds_whole_numbers(Value x, double largest = kHuge) {
+inline bool holds_whole_numbers(Value x, double largest = static_cast<double>(kHuge)) {
   if (x.is_symbolic() || !is_float(x.type())) return true;
   return all_elements(x, [&](double number) {
     return std::fabs(number) <= largest && number == std::floor(number);

@@ -7,6 +7,7 @@
 
 #include "listings.hpp"
 #include "onnx2lite/ir/builtins.hpp"
+#include "onnx2lite/support/span.hpp"
 
 namespace onnx2lite::command {
 namespace {

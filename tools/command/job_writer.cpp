@@ -3,6 +3,7 @@
 #include "failure.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "tflite_file.hpp"
 
 namespace onnx2lite::command {
