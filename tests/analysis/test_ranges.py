@@ -183,3 +183,10 @@ def test_small_integers_survive_an_offset_that_a_double_rounds(offset):
     text = """(uint8[2] x) => (y) { c = Cast<to=7>(x)  d = Min(c, top)  a = Add(d, offset)
       s = Sub(a, offset)  m = Mul(s, k)  y = ArgMax(m) }"""
     check(model(text, top=100, offset=offset, k=2**40), inputs={"x": np.uint8([1, 99])})
+
+
+@pytest.mark.parametrize("operator", ["Neg", "Abs"])
+def test_the_lowest_int64_stays_negative(operator):
+    text = f"""(int64[2] x) => (y) {{ m = Min(x, zero)  n = {operator}(m)  c = Min(n, top)
+      y = ArgMin(c) }}"""
+    check(model(text, zero=0, top=63), inputs={"x": np.int64([5, -(2**63)])})

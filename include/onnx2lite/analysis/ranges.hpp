@@ -110,7 +110,7 @@ class RangeAnalysis {
     const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
     const bool is_layer = has_limit && sums_products(node);
     const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
-    if (node.has(Trait::kAverages) && !is_guess()) return of_mean(range);
+    if (node.has(Trait::kAverages) && !is_guess()) return of_mean(node, range);
     if (!range.is_empty() || !has_limit) return range;
     return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
   }
@@ -120,7 +120,11 @@ class RangeAnalysis {
   }
 
   /// The sum of its terms may overflow.
-  static Range of_mean(Range range) {
+  static Range of_mean(const Node& node, Range range) {
+    const Value y = node.output();
+    if (node.is(Builtin::Mean) && is_integer(y.type()) && !is_quantized(y))
+      return range.magnitude() * most_terms(node) < range_of_type(y.type()).high ? range
+                                                                                 : kAllValues;
     constexpr double kSafeTerm = FLT_MAX / 0x1p32;
     if (range.low < -kSafeTerm) range.low = -HUGE_VAL;
     if (range.high > kSafeTerm) range.high = HUGE_VAL;
@@ -148,7 +152,8 @@ class RangeAnalysis {
       range = {std::trunc(range.low), std::trunc(range.high)};
       const Range loose{range.low - slack(range.low), range.high + slack(range.high)};
       const Range all = range_of_type(type);
-      const bool computes = y->producer && is_arithmetic(*y->producer);
+      const bool computes =
+          y->producer && !only_selects(*y->producer) && !only_copies(*y->producer);
       return (computes ? loose : range).lies_within(all) ? loose.clamped(all) : all;
     }
     if (premise_.is_finite && !range.is_known()) return unknown(type);
