@@ -190,3 +190,12 @@ def test_the_lowest_int64_stays_negative(operator):
     text = f"""(int64[2] x) => (y) {{ m = Min(x, zero)  n = {operator}(m)  c = Min(n, top)
       y = ArgMin(c) }}"""
     check(model(text, zero=0, top=63), inputs={"x": np.int64([5, -(2**63)])})
+
+
+def test_clip_holds_back_a_normalization_whose_gain_overflows():
+    text = """(float[1,2] x) => (y) { s = Mul(x, x)  m = ReduceMean(s, last)  v = Add(m, eps)
+      d = Sqrt(v)  g = Div(gain, d)  n = Mul(x, g)  c = Clip(n, low, high)  y = Mul(c, eps) }"""
+    case = model(text, last=[1], eps=1e-30, gain=1e30, low=-LARGEST, high=LARGEST)
+    inputs = case.feed({"x": [[1e-15, -1e-15]]})
+    # The builtin DIV has no infinity to hold back.
+    assert_close(run_litert(convert(case), inputs)["y"], reference(case, inputs)["y"])

@@ -89,7 +89,9 @@ inline Range of_normalized(const Node& node, RangeOf range_of) {
   if (!squares || !is_any_of(*squares, {Builtin::Square, Builtin::Mul})) return kAllValues;
   const bool is_of_x = squares->activation() == Activation::None && all_of(squares->inputs, is_x);
   if (!is_of_x || range_of(sum->rhs()).low < FLT_MIN) return kAllValues;
-  return around_zero(std::sqrt(most_terms(*mean)) * (gain ? range_of(gain).magnitude() : 1));
+  const double factor = gain ? range_of(gain).magnitude() : 1;
+  const bool overflows = factor / std::sqrt(range_of(sum->rhs()).low) > FLT_MAX;
+  return overflows ? kAllValues : around_zero(std::sqrt(most_terms(*mean)) * factor);
 }
 
 /// The weights are read only if the other factor has a bound.
