@@ -199,3 +199,9 @@ def test_clip_holds_back_a_normalization_whose_gain_overflows():
     inputs = case.feed({"x": [[1e-15, -1e-15]]})
     # The builtin DIV has no infinity to hold back.
     assert_close(run_litert(convert(case), inputs)["y"], reference(case, inputs)["y"])
+
+
+@pytest.mark.parametrize("wave", ["Sin", "Cos"])
+def test_an_input_angle_is_reduced_although_it_needs_no_clamp(wave):
+    text = f"(uint16[64] i) => (y) {{ x = Cast<to=1>(i)  a = Mul(x, k)  y = {wave}(a) }}"
+    check(model(text, k=1000.0), inputs={"i": np.arange(64, dtype=np.uint16) * 1000 + 7})

@@ -176,9 +176,9 @@ inline void lower_wave(Node& node) {
   if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
       node.is_kept)
     return;
-  if (proved_range(node.data()).magnitude() <= 0x1p26) return;
   const bool is_input =
       is_scaled_input(node.data(), [](Value c) { return uniform_number(c).has_value(); });
+  if (!proved_range(node.data()).may_exceed(is_input ? 0x1p20 : 0x1p26)) return;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.data()) : node.data();
   const Value angle = is_input
