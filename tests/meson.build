@@ -1,5 +1,6 @@
 unit_sources = files(
   'harness/main_test.cpp',  # First, since it defines a macro for doctest's header.
+  'analysis/ranges_test.cpp',
   'api/library_test.cpp',
   'backends/micro/arena_test.cpp',
   'evaluate/interpreter_test.cpp',

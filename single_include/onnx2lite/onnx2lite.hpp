@@ -8358,7 +8358,9 @@ inline Range of_normalized(const Node& node, RangeOf range_of) {
   if (!squares || !is_any_of(*squares, {Builtin::Square, Builtin::Mul})) return kAllValues;
   const bool is_of_x = squares->activation() == Activation::None && all_of(squares->inputs, is_x);
   if (!is_of_x || range_of(sum->rhs()).low < FLT_MIN) return kAllValues;
-  return around_zero(std::sqrt(most_terms(*mean)) * (gain ? range_of(gain).magnitude() : 1));
+  const double factor = gain ? range_of(gain).magnitude() : 1;
+  const bool overflows = factor / std::sqrt(range_of(sum->rhs()).low) > FLT_MAX;
+  return overflows ? kAllValues : around_zero(std::sqrt(most_terms(*mean)) * factor);
 }
 
 /// The weights are read only if the other factor has a bound.
@@ -8550,7 +8552,7 @@ class RangeAnalysis {
     const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
     const bool is_layer = has_limit && sums_products(node);
     const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
-    if (node.has(Trait::kAverages) && !is_guess()) return of_mean(range);
+    if (node.has(Trait::kAverages) && !is_guess()) return of_mean(node, range);
     if (!range.is_empty() || !has_limit) return range;
     return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
   }
@@ -8560,7 +8562,11 @@ class RangeAnalysis {
   }
 
   /// The sum of its terms may overflow.
-  static Range of_mean(Range range) {
+  static Range of_mean(const Node& node, Range range) {
+    const Value y = node.output();
+    if (node.is(Builtin::Mean) && is_integer(y.type()) && !is_quantized(y))
+      return range.magnitude() * most_terms(node) < range_of_type(y.type()).high ? range
+                                                                                 : kAllValues;
     constexpr double kSafeTerm = FLT_MAX / 0x1p32;
     if (range.low < -kSafeTerm) range.low = -HUGE_VAL;
     if (range.high > kSafeTerm) range.high = HUGE_VAL;
@@ -8588,7 +8594,8 @@ class RangeAnalysis {
       range = {std::trunc(range.low), std::trunc(range.high)};
       const Range loose{range.low - slack(range.low), range.high + slack(range.high)};
       const Range all = range_of_type(type);
-      const bool computes = y->producer && is_arithmetic(*y->producer);
+      const bool computes =
+          y->producer && !only_selects(*y->producer) && !only_copies(*y->producer);
       return (computes ? loose : range).lies_within(all) ? loose.clamped(all) : all;
     }
     if (premise_.is_finite && !range.is_known()) return unknown(type);
@@ -8809,9 +8816,9 @@ inline void lower_wave(Node& node) {
   if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
       node.is_kept)
     return;
-  if (proved_range(node.data()).magnitude() <= 0x1p26) return;
   const bool is_input =
       is_scaled_input(node.data(), [](Value c) { return uniform_number(c).has_value(); });
+  if (!proved_range(node.data()).may_exceed(is_input ? 0x1p20 : 0x1p26)) return;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.data()) : node.data();
   const Value angle = is_input
