@@ -5006,137 +5006,6 @@ inline bool try_exclude_empty(Graph& graph, Dim size) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim_limit.hpp
-// A limit on the inputs' sizes, for formulas that are what floats give only up to some size.
-// SizeChecks makes a call beyond it fail.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Float32 holds every whole number up to this one.
-inline constexpr int64_t kLargestFloatSize = int64_t{1} << 24;
-
-/// The greatest number that divides every term.
-inline int64_t common_factor(Dim dim) {
-  if (dim.is_known()) return std::abs(dim.number());
-  int64_t factor = 0;
-  for (const Term& term : dim.formula().terms) factor = std::gcd(factor, term.coefficient);
-  return factor;
-}
-
-/// Gathers the conditions of one formula. Each either lowers the pending limit until it is met, or
-/// returns false and changes nothing. No input is limited before impose().
-class SizeLimit {
- public:
-  /// What a branch or a loop computes may never run, so there the limit is only trimmed.
-  explicit SizeLimit(Arena& arena, bool always_runs = true)
-      : arena_(arena), ceilings_(arena), always_runs_(always_runs) {}
-
-  /// Brings |size| within `largest`, which must stand for 2^24 in a number that the model has in
-  /// float32. False if that would rule out inputs of an ordinary length, as for a product of sizes.
-  bool lower_to_fit(Dim size, int64_t largest) {
-    constexpr int64_t kLongestOrdinary = int64_t{1} << 20;
-    if (!always_runs_) return trim_to_fit(size, largest);
-    return lower(size, largest, [&](int64_t most) { return std::min(most, kLongestOrdinary); });
-  }
-
-  /// Makes float32 hold `size`. A factor that is a power of two costs it no digit.
-  bool lower_to_keep_digits(Dim size) {
-    const int64_t factor = std::max<int64_t>(common_factor(size), 1);
-    return lower_to_fit(floor_div(size, factor & -factor), kLargestFloatSize);
-  }
-
-  /// Brings |dim| within `largest`, but lowers the limit only to where float32 holds the inputs'
-  /// sizes, give or take a pad or a stride.
-  bool trim_to_fit(Dim dim, int64_t largest) {
-    return lower(dim, largest, [](int64_t most) {
-      const int64_t held = std::min(most, kLargestFloatSize);
-      return held - held / 256;
-    });
-  }
-
-  void impose() const {
-    for (const Ceiling& ceiling : ceilings_)
-      accept_up_to(*ceiling.leaf,
-                   std::min<int64_t>(ceiling.most, ceiling.leaf->acceptance.most_if_limited));
-  }
-
-  /// Whole floats fold as integers do, so a formula does not show the sums that led to it. This
-  /// notes them, for a limit that is imposed before or afterwards.
-  static void note_float(Arena& arena, Dim size) {
-    SizeLimit limit(arena);
-    if (!limit.trim_to_fit(size, kLargestFloatSize)) return;
-    for (const auto& [leaf, most] : limit.ceilings_) {
-      leaf->acceptance.most_if_limited =
-          static_cast<int>(std::min<int64_t>(leaf->acceptance.most_if_limited, most));
-      if (leaf->acceptance.most < INT32_MAX) accept_up_to(*leaf, most);
-    }
-  }
-
- private:
-  struct Ceiling {
-    Atom* leaf;
-    int64_t most;
-  };
-
-  static void accept_up_to(Atom& leaf, int64_t most) {
-    leaf.acceptance.most = static_cast<int>(std::min<int64_t>(leaf.acceptance.most, most));
-    leaf.bounds.high = std::min(leaf.bounds.high, most);
-  }
-
-  int64_t pending(const Atom& leaf) const {
-    int64_t most = INT32_MAX;
-    for (const Ceiling& ceiling : ceilings_) {
-      if (ceiling.leaf == &leaf) most = std::min(most, ceiling.most);
-    }
-    return most;
-  }
-
-  /// Finds the highest common ceiling for the inputs' sizes in `dim` that keeps it within
-  /// `largest`. `lowest` says how far a size's pending limit may fall.
-  bool lower(Dim dim, int64_t largest, FunctionRef<int64_t(int64_t)> lowest) {
-    if (dim.is_known()) return std::abs(dim.number()) <= largest;
-    Vector<const Atom*> spared(arena_);
-    const auto most_of = [&](const Atom& leaf, int64_t common) {
-      if (contains(spared, &leaf)) return pending(leaf);
-      return std::clamp(common, lowest(pending(leaf)), pending(leaf));
-    };
-    const auto fits = [&](int64_t common) {
-      const auto limited = [&](Dim part, Bounds bounds) {
-        const Atom* atom = as_atom(part);
-        if (!atom || !atom->is_input_size()) return bounds;
-        return Bounds{bounds.low, std::min(bounds.high, most_of(*atom, common))};
-      };
-      const Bounds bounds = AssumedBounds(arena_, limited).of(dim);
-      return bounds.low >= -largest && bounds.high <= largest;
-    };
-    int64_t high = INT32_MAX;
-    int64_t low = fits(high) ? high : 0;
-    if (low == 0 && !fits(low)) return false;
-    while (low < high) {
-      const int64_t middle = high - (high - low) / 2;
-      if (fits(middle)) {
-        low = middle;
-      } else {
-        high = middle - 1;
-      }
-    }
-    LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
-      if (!leaf.is_input_size()) return;
-      // A size that does not make `dim` large, as a divisor, keeps its limit.
-      spared.push_back(&leaf);
-      if (!fits(low)) spared.resize(spared.size() - 1);
-      ceilings_.push_back({&leaf, most_of(leaf, low)});
-    });
-    return true;
-  }
-
-  Arena& arena_;
-  Vector<Ceiling> ceilings_;
-  bool always_runs_;
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ir/kinds.hpp
 // Questions that patterns ask of tensors and nodes.
 
@@ -5209,6 +5078,114 @@ inline bool is_activation(const Node& node) {
 /// Whether rounding before the node gives the same as rounding after it.
 inline bool commutes_with_rounding(const Node& node) {
   return only_selects(node) || is_activation(node);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/kernel_limits.hpp
+// What the target accepts of one primitive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the file must load in a release before those that we promise by default.
+inline bool is_for_old_release(const Graph& graph) {
+  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
+}
+
+/// Float16 weights, and int8 ones under float activations.
+inline bool has_narrow_weights(const Graph& graph) {
+  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
+}
+
+/// Whether an operator on constants alone stays on the accelerator.
+inline bool computes_constants(const Graph& graph) {
+  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
+}
+
+/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
+/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
+/// has resized an input.
+inline bool is_resizable(const Graph& graph) {
+  return kHasOpenSizes && graph.backend().has_open_sizes() &&
+         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
+}
+
+class KernelLimits {
+ public:
+  KernelLimits(const Primitive& primitive, const Graph& graph) {
+    const Kernel& kernel = primitive.kernel;
+    const Backend& backend = graph.backend();
+    types_ = backend.kernels->types(kernel.builtin);
+    rank_ = backend.kernels->rank(kernel.builtin);
+    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
+    if (!is_for_old_release(graph)) return;
+    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
+    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
+  }
+  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
+
+  bool exists() const { return types_ != 0; }
+  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
+  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
+  bool takes(Value x) const {
+    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
+  }
+  int rank() const { return rank_; }
+
+ private:
+  static int plain_set(Type type) {
+    switch (type) {
+      case Type::Float32:
+        return type_set::kFloat;
+      case Type::Bool:
+        return type_set::kBool;
+      case Type::Int8:
+        return type_set::kInt8;
+      case Type::Uint8:
+        return type_set::kUint8;
+      case Type::Int16:
+        return type_set::kInt16;
+      case Type::Int32:
+        return type_set::kInt32;
+      case Type::Int64:
+        return type_set::kInt64;
+      default:
+        return type_set::kOthers;
+    }
+  }
+
+  static int quantized_set(Type type) {
+    if (type == Type::Int8) return type_set::kQuantInt8;
+    if (type == Type::Uint8) return type_set::kQuantUint8;
+    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
+  }
+
+  int types_;
+  int rank_;
+};
+
+/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
+/// does not fit (optimized/depthwiseconv_float.h).
+inline constexpr int64_t kMostDepthwiseChannels = 4832;
+
+inline bool has_too_many_channels(const Node& node) {
+  const Value y = node.output();
+  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
+         surely_less(kMostDepthwiseChannels, y.dim(3));
+}
+
+/// Above this rank, LegalizeRanks rewrites a node.
+inline int rank_limit(const Primitive& primitive, const Graph& graph) {
+  return std::min(KernelLimits(primitive, graph).rank(), graph.backend().preferred_rank);
+}
+inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
+
+inline int highest_rank(const Node& node) {
+  int rank = 0;
+  for (const Span<Value> values : {node.inputs, node.outputs}) {
+    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
+  }
+  return rank;
 }
 
 ONNX2LITE_DETAIL_END
@@ -5379,9 +5356,21 @@ inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
   graph.builder.block = outer;
 }
 
+/// The same, with the new nodes before those that the block has.
+inline void emit_at_start(Graph& graph, Block& block, FunctionRef<void()> fill) {
+  const Vector<Node*> others = std::exchange(block.nodes, Vector<Node*>(graph.arena));
+  emit_into(graph, block, fill);
+  block.nodes.append(others);
+}
+
 /// The type and quantization of `x` with another shape.
 inline TensorInfo shaped_like(Value x, const Shape& shape) {
   return {x.type(), shape, x->quantization};
+}
+
+inline Value empty_list_like(Value x) {
+  Graph& graph = x.graph();
+  return constant(graph, shaped_like(x, {0}), *constant_of(graph.arena, {x.type(), 0, nullptr}));
 }
 
 ONNX2LITE_DETAIL_END
@@ -5544,129 +5533,6 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
   finish_block(graph.main);
   prune(graph);
 }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/constant_view.hpp
-// Rearranges a constant by changing its walk, axis by axis.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// A constant whose walk has been cut at the axes of a static shape.
-class ConstantView {
- public:
-  /// Copies the elements if a loop of the walk straddles two axes, or if one of `plain_axes` takes
-  /// more than one loop.
-  ConstantView(Arena& arena, const Constant& constant, const Shape& shape,
-               const Axes& plain_axes = {})
-      : arena_(&arena), constant_(constant) {
-    if (cut(shape) && all_of(plain_axes, [&](int axis) { return axes_[axis].size() <= 1; })) return;
-    if (scales_vary()) {
-      constant_ = *constant_of(arena, dense(arena, constant, Type::Float32));
-    } else {
-      constant_.store_in(*constant_of(arena, dense(arena, constant.raw(), constant.stored)));
-    }
-    cut(shape);
-  }
-
-  /// The loops of one axis, outermost first; none for a length of 1.
-  Span<const Stride> loops(int axis) const { return axes_[axis]; }
-
-  void transpose(const Axes& permutation) { axes_ = pick(axes_, permutation); }
-
-  /// Keeps `count` elements of a plain axis, every `step`th from `first` on.
-  void slice(int axis, int64_t first, int64_t count, int64_t step) {
-    if (axes_[axis].empty()) return;
-    const Stride loop = axes_[axis][0];
-    constant_.advance(first * loop.step);
-    if (constant_.scales) constant_.scales += first * loop.scale_step;
-    if (constant_.zero_points) constant_.zero_points += first * loop.scale_step;
-    if (count == 1) step = 1;
-    axes_[axis] = arena_->array(1, Stride{count, loop.step * step, loop.scale_step * step});
-  }
-
-  /// Goes over an axis `times` times.
-  void repeat(int axis, int64_t times) {
-    const Span<Stride> loops = arena_->array(axes_[axis].size() + 1, Stride{times, 0, 0});
-    std::copy(axes_[axis].begin(), axes_[axis].end(), loops.begin() + 1);
-    axes_[axis] = loops;
-  }
-
-  /// Sets the scales and zero points: `steps` says how far each axis moves through them.
-  void decode(const float* scales, const int32_t* zero_points, Span<const int64_t> steps) {
-    constant_.scales = scales;
-    constant_.zero_points = zero_points;
-    for (int axis = 0; axis < axes_.size(); ++axis) {
-      const Span<Stride> loops = arena_->copy(axes_[axis]);
-      int64_t step = steps[axis];
-      for (int i = loops.size(); i-- > 0; step *= loops[i].length) loops[i].scale_step = step;
-      axes_[axis] = loops;
-    }
-  }
-
-  /// Whether scales and zero points stay the same along every axis but this one, or all for -1.
-  bool scales_only_along(int axis) const {
-    for (int other = 0; other < axes_.size(); ++other) {
-      if (other != axis && any_of(axes_[other], has_scale_step)) return false;
-    }
-    return true;
-  }
-
-  /// The scale at one position of an axis and at the start of all others; 1 if there is none.
-  float scale_at(int axis, int64_t position) const {
-    return constant_.scales ? constant_.scales[scale_index(axis, position)] : 1;
-  }
-  int32_t zero_point_at(int axis, int64_t position) const {
-    return constant_.zero_points ? constant_.zero_points[scale_index(axis, position)] : 0;
-  }
-
-  const Constant* finish() const {
-    Vector<Stride> walk(*arena_);
-    for (const Span<const Stride> loops : axes_) walk.append(loops);
-    Constant result = constant_;
-    result.walk = shortened(*arena_, walk);
-    return arena_->make(result);
-  }
-
- private:
-  static bool has_scale_step(const Stride& loop) { return loop.scale_step != 0; }
-
-  bool scales_vary() const { return constant_.scales && any_of(constant_.walk, has_scale_step); }
-
-  int64_t scale_index(int axis, int64_t position) const {
-    const Span<const Stride> loops = axes_[axis];
-    int64_t index = 0;
-    for (int i = loops.size(); i-- > 0; position /= loops[i].length) {
-      index += position % loops[i].length * loops[i].scale_step;
-    }
-    return index;
-  }
-
-  bool cut(const Shape& shape) {
-    axes_ = {};
-    const Span<Stride> loops = arena_->array<Stride>(constant_.walk.size() + shape.size());
-    int count = 0;
-    int next = 0;
-    Stride rest;
-    for (const Dim dim : shape) {
-      const int first = count;
-      for (int64_t wanted = dim.number(); wanted > 1;) {
-        if (rest.length == 1) rest = constant_.walk[next++];
-        const int64_t taken = std::min(wanted, rest.length);
-        if (taken == 0 || wanted % taken != 0 || rest.length % taken != 0) return false;
-        rest.length /= taken;
-        wanted /= taken;
-        loops[count++] = {taken, rest.step * rest.length, rest.scale_step * rest.length};
-      }
-      axes_.push_back(loops.first(count).from(first));
-    }
-    return true;
-  }
-
-  Arena* arena_;
-  Constant constant_;
-  PerAxis<Span<const Stride>> axes_;
-};
 
 ONNX2LITE_DETAIL_END
 
@@ -5990,6 +5856,313 @@ inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
     count_pattern(graph);
   });
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/pass.hpp
+// What a pass promises, and what it needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The parts of the pipeline. driver/phases.hpp checks what each leaves.
+enum class Phase : uint8_t { Import, Optimize, Quantize, Legalize, Check, Report };
+
+/// The points in the pipeline at which the passes of a back end run.
+enum class Slot : uint8_t {
+  Restructuring,  ///< Sees operators with one result each.
+  Tuning,         ///< May leave operators with several.
+  Cures,          ///< Sees no more axes than the kernels take, and adds no more.
+  LateCures,      ///< Sees only the types that they take too and no formula, and keeps to that.
+  Memory,         ///< Sees the nodes in their order, and may add some.
+  Inspection,     ///< Sees the graph as it is written, and adds no node.
+};
+
+/// The groups of options that only a pass can carry out.
+struct Service {
+  enum Bit : std::uint16_t {
+    kEditing = 1 << 0,
+    kLayouts = 1 << 1,
+    kSplitGroups = 1 << 2,
+    kIntegerKernels = 1 << 3,
+    kNarrowWeights = 1 << 4,
+    kEdgeTypes = 1 << 5,
+    kFourBits = 1 << 6,
+    kCache = 1 << 7,
+    kArena = 1 << 8,
+    kHalfPrecision = 1 << 9,
+  };
+};
+
+/// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
+/// user's pass needs no base: it runs after the pass that its list has before it.
+struct Pass {
+  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
+  static constexpr int serves = 0;
+  static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
+};
+
+struct PassEntry {
+  std::string_view name;
+  void (*run)(Graph&) = nullptr;
+  std::uint16_t serves = 0;
+  std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
+  Phase phase{};
+  enum class Kind : uint8_t { Optional, Core, Foreign } kind{};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/dim_limit.hpp
+// A limit on the inputs' sizes, for formulas that are what floats give only up to some size.
+// SizeChecks makes a call beyond it fail.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Float32 holds every whole number up to this one.
+inline constexpr int64_t kLargestFloatSize = int64_t{1} << 24;
+
+/// The greatest number that divides every term.
+inline int64_t common_factor(Dim dim) {
+  if (dim.is_known()) return std::abs(dim.number());
+  int64_t factor = 0;
+  for (const Term& term : dim.formula().terms) factor = std::gcd(factor, term.coefficient);
+  return factor;
+}
+
+/// Gathers the conditions of one formula. Each either lowers the pending limit until it is met, or
+/// returns false and changes nothing. No input is limited before impose().
+class SizeLimit {
+ public:
+  /// What a branch or a loop computes may never run, so there the limit is only trimmed.
+  explicit SizeLimit(Arena& arena, bool always_runs = true)
+      : arena_(arena), ceilings_(arena), always_runs_(always_runs) {}
+
+  /// Brings |size| within `largest`, which must stand for 2^24 in a number that the model has in
+  /// float32. False if that would rule out inputs of an ordinary length, as for a product of sizes.
+  bool lower_to_fit(Dim size, int64_t largest) {
+    constexpr int64_t kLongestOrdinary = int64_t{1} << 20;
+    if (!always_runs_) return trim_to_fit(size, largest);
+    return lower(size, largest, [&](int64_t most) { return std::min(most, kLongestOrdinary); });
+  }
+
+  /// Makes float32 hold `size`. A factor that is a power of two costs it no digit.
+  bool lower_to_keep_digits(Dim size) {
+    const int64_t factor = std::max<int64_t>(common_factor(size), 1);
+    return lower_to_fit(floor_div(size, factor & -factor), kLargestFloatSize);
+  }
+
+  /// Brings |dim| within `largest`, but lowers the limit only to where float32 holds the inputs'
+  /// sizes, give or take a pad or a stride.
+  bool trim_to_fit(Dim dim, int64_t largest) {
+    return lower(dim, largest, [](int64_t most) {
+      const int64_t held = std::min(most, kLargestFloatSize);
+      return held - held / 256;
+    });
+  }
+
+  void impose() const {
+    for (const Ceiling& ceiling : ceilings_)
+      accept_up_to(*ceiling.leaf,
+                   std::min<int64_t>(ceiling.most, ceiling.leaf->acceptance.most_if_limited));
+  }
+
+  /// Whole floats fold as integers do, so a formula does not show the sums that led to it. This
+  /// notes them, for a limit that is imposed before or afterwards.
+  static void note_float(Arena& arena, Dim size) {
+    SizeLimit limit(arena);
+    if (!limit.trim_to_fit(size, kLargestFloatSize)) return;
+    for (const auto& [leaf, most] : limit.ceilings_) {
+      leaf->acceptance.most_if_limited =
+          static_cast<int>(std::min<int64_t>(leaf->acceptance.most_if_limited, most));
+      if (leaf->acceptance.most < INT32_MAX) accept_up_to(*leaf, most);
+    }
+  }
+
+ private:
+  struct Ceiling {
+    Atom* leaf;
+    int64_t most;
+  };
+
+  static void accept_up_to(Atom& leaf, int64_t most) {
+    leaf.acceptance.most = static_cast<int>(std::min<int64_t>(leaf.acceptance.most, most));
+    leaf.bounds.high = std::min(leaf.bounds.high, most);
+  }
+
+  int64_t pending(const Atom& leaf) const {
+    int64_t most = INT32_MAX;
+    for (const Ceiling& ceiling : ceilings_) {
+      if (ceiling.leaf == &leaf) most = std::min(most, ceiling.most);
+    }
+    return most;
+  }
+
+  /// Finds the highest common ceiling for the inputs' sizes in `dim` that keeps it within
+  /// `largest`. `lowest` says how far a size's pending limit may fall.
+  bool lower(Dim dim, int64_t largest, FunctionRef<int64_t(int64_t)> lowest) {
+    if (dim.is_known()) return std::abs(dim.number()) <= largest;
+    Vector<const Atom*> spared(arena_);
+    const auto most_of = [&](const Atom& leaf, int64_t common) {
+      if (contains(spared, &leaf)) return pending(leaf);
+      return std::clamp(common, lowest(pending(leaf)), pending(leaf));
+    };
+    const auto fits = [&](int64_t common) {
+      const auto limited = [&](Dim part, Bounds bounds) {
+        const Atom* atom = as_atom(part);
+        if (!atom || !atom->is_input_size()) return bounds;
+        return Bounds{bounds.low, std::min(bounds.high, most_of(*atom, common))};
+      };
+      const Bounds bounds = AssumedBounds(arena_, limited).of(dim);
+      return bounds.low >= -largest && bounds.high <= largest;
+    };
+    int64_t high = INT32_MAX;
+    int64_t low = fits(high) ? high : 0;
+    if (low == 0 && !fits(low)) return false;
+    while (low < high) {
+      const int64_t middle = high - (high - low) / 2;
+      if (fits(middle)) {
+        low = middle;
+      } else {
+        high = middle - 1;
+      }
+    }
+    LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
+      if (!leaf.is_input_size()) return;
+      // A size that does not make `dim` large, as a divisor, keeps its limit.
+      spared.push_back(&leaf);
+      if (!fits(low)) spared.resize(spared.size() - 1);
+      ceilings_.push_back({&leaf, most_of(leaf, low)});
+    });
+    return true;
+  }
+
+  Arena& arena_;
+  Vector<Ceiling> ceilings_;
+  bool always_runs_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/constant_view.hpp
+// Rearranges a constant by changing its walk, axis by axis.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A constant whose walk has been cut at the axes of a static shape.
+class ConstantView {
+ public:
+  /// Copies the elements if a loop of the walk straddles two axes, or if one of `plain_axes` takes
+  /// more than one loop.
+  ConstantView(Arena& arena, const Constant& constant, const Shape& shape,
+               const Axes& plain_axes = {})
+      : arena_(&arena), constant_(constant) {
+    if (cut(shape) && all_of(plain_axes, [&](int axis) { return axes_[axis].size() <= 1; })) return;
+    if (scales_vary()) {
+      constant_ = *constant_of(arena, dense(arena, constant, Type::Float32));
+    } else {
+      constant_.store_in(*constant_of(arena, dense(arena, constant.raw(), constant.stored)));
+    }
+    cut(shape);
+  }
+
+  /// The loops of one axis, outermost first; none for a length of 1.
+  Span<const Stride> loops(int axis) const { return axes_[axis]; }
+
+  void transpose(const Axes& permutation) { axes_ = pick(axes_, permutation); }
+
+  /// Keeps `count` elements of a plain axis, every `step`th from `first` on.
+  void slice(int axis, int64_t first, int64_t count, int64_t step) {
+    if (axes_[axis].empty()) return;
+    const Stride loop = axes_[axis][0];
+    constant_.advance(first * loop.step);
+    if (constant_.scales) constant_.scales += first * loop.scale_step;
+    if (constant_.zero_points) constant_.zero_points += first * loop.scale_step;
+    if (count == 1) step = 1;
+    axes_[axis] = arena_->array(1, Stride{count, loop.step * step, loop.scale_step * step});
+  }
+
+  /// Goes over an axis `times` times.
+  void repeat(int axis, int64_t times) {
+    const Span<Stride> loops = arena_->array(axes_[axis].size() + 1, Stride{times, 0, 0});
+    std::copy(axes_[axis].begin(), axes_[axis].end(), loops.begin() + 1);
+    axes_[axis] = loops;
+  }
+
+  /// Sets the scales and zero points: `steps` says how far each axis moves through them.
+  void decode(const float* scales, const int32_t* zero_points, Span<const int64_t> steps) {
+    constant_.scales = scales;
+    constant_.zero_points = zero_points;
+    for (int axis = 0; axis < axes_.size(); ++axis) {
+      const Span<Stride> loops = arena_->copy(axes_[axis]);
+      int64_t step = steps[axis];
+      for (int i = loops.size(); i-- > 0; step *= loops[i].length) loops[i].scale_step = step;
+      axes_[axis] = loops;
+    }
+  }
+
+  /// Whether scales and zero points stay the same along every axis but this one, or all for -1.
+  bool scales_only_along(int axis) const {
+    for (int other = 0; other < axes_.size(); ++other) {
+      if (other != axis && any_of(axes_[other], has_scale_step)) return false;
+    }
+    return true;
+  }
+
+  /// The scale at one position of an axis and at the start of all others; 1 if there is none.
+  float scale_at(int axis, int64_t position) const {
+    return constant_.scales ? constant_.scales[scale_index(axis, position)] : 1;
+  }
+  int32_t zero_point_at(int axis, int64_t position) const {
+    return constant_.zero_points ? constant_.zero_points[scale_index(axis, position)] : 0;
+  }
+
+  const Constant* finish() const {
+    Vector<Stride> walk(*arena_);
+    for (const Span<const Stride> loops : axes_) walk.append(loops);
+    Constant result = constant_;
+    result.walk = shortened(*arena_, walk);
+    return arena_->make(result);
+  }
+
+ private:
+  static bool has_scale_step(const Stride& loop) { return loop.scale_step != 0; }
+
+  bool scales_vary() const { return constant_.scales && any_of(constant_.walk, has_scale_step); }
+
+  int64_t scale_index(int axis, int64_t position) const {
+    const Span<const Stride> loops = axes_[axis];
+    int64_t index = 0;
+    for (int i = loops.size(); i-- > 0; position /= loops[i].length) {
+      index += position % loops[i].length * loops[i].scale_step;
+    }
+    return index;
+  }
+
+  bool cut(const Shape& shape) {
+    axes_ = {};
+    const Span<Stride> loops = arena_->array<Stride>(constant_.walk.size() + shape.size());
+    int count = 0;
+    int next = 0;
+    Stride rest;
+    for (const Dim dim : shape) {
+      const int first = count;
+      for (int64_t wanted = dim.number(); wanted > 1;) {
+        if (rest.length == 1) rest = constant_.walk[next++];
+        const int64_t taken = std::min(wanted, rest.length);
+        if (taken == 0 || wanted % taken != 0 || rest.length % taken != 0) return false;
+        rest.length /= taken;
+        wanted /= taken;
+        loops[count++] = {taken, rest.step * rest.length, rest.scale_step * rest.length};
+      }
+      axes_.push_back(loops.first(count).from(first));
+    }
+    return true;
+  }
+
+  Arena* arena_;
+  Constant constant_;
+  PerAxis<Span<const Stride>> axes_;
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -7101,6 +7274,12 @@ inline Value wrapped_positions(Value indices, Dim length) {
   return wrapped_positions(indices, dim_scalar(indices.graph(), length));
 }
 
+/// A slice as a GATHER, whose shape does not depend on where it starts.
+inline Value slice_by_gather(Value x, int axis, Dim first, Dim count) {
+  return emit(kGather, {x, iota(x.graph(), count) + first},
+              shaped_like(x, x.shape().with(axis, count)), {{option::kAxis, axis}});
+}
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/pad.hpp
@@ -7598,132 +7777,6 @@ inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_revers
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/scatter.hpp
-// The builtins that write to computed positions. Positions are int32 and never negative.
-
-#include <cfloat>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace scattering {
-
-/// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
-inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
-                    int64_t from) {
-  using reducing::Step;
-  const bool is_max = kind == Builtin::UnsortedSegmentMax;
-  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
-    const Step step = kind == Builtin::UnsortedSegmentProd ? Step::Multiply : Step::Add;
-    reducing::accumulate(step, result, to, updates, from);
-  } else if (reducing::is_below(result, to, updates, from) == is_max) {
-    result.copy_from(to, updates, from, 1);
-  }
-}
-
-/// Sets an element to what `kind` makes of no elements.
-inline void start(Builtin kind, const Array& result, int64_t index) {
-  const bool is_max = kind == Builtin::UnsortedSegmentMax;
-  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
-    result.set_integer(index, kind == Builtin::UnsortedSegmentProd ? 1 : 0);
-  } else if (is_float(result.type())) {
-    result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
-  } else {
-    const Type type = result.type();
-    const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
-    result.set_integer(index, is_max ? lowest_integer(type) : highest);
-  }
-}
-
-inline const Constant* evaluate(const Evaluation& e) {
-  const Builtin kind = e.node.builtin();
-  const Array updates = e.input(0);
-  const Array positions = e.input(1);
-  const Shape& shape = e.result().shape;
-  const int64_t part = product(shape.from(1)).number();
-  const Array result = e.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
-  for (int64_t row = 0; row * part < updates.size(); ++row) {
-    const int64_t position = positions.integer(row);
-    e.require_position(position, shape[0].number());
-    for (int64_t i = 0; i < part; ++i)
-      combine(kind, result, position * part + i, updates, row * part + i);
-  }
-  return e.finish(result);
-}
-
-inline const Constant* evaluate_update(const Evaluation& e) {
-  const Shape& whole = e.shape(0);
-  const Shape& part = e.shape(1);
-  const Array update = e.input(1, e.data_type());
-  const Array corner = e.input(2);
-  const Array result = e.allocate(update.type());
-  result.copy_from(0, e.input(0, update.type()), 0, result.size());
-  const int64_t width = part.back().number();
-  for (int64_t first = 0; first < update.size(); first += width) {
-    int64_t offset = 0;
-    int64_t step = 1;
-    int64_t rest = first;
-    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
-      const int64_t position = corner.integer(axis) + rest % part[axis].number();
-      e.require_position(position,
-                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
-      offset += position * step;
-      step *= whole[axis].number();
-    }
-    result.copy_from(offset, update, first, width);
-  }
-  return e.finish(result);
-}
-
-constexpr Primitive primitive(Builtin builtin) {
-  return describe(builtin).with_evaluator(evaluate);
-}
-
-}  // namespace scattering
-
-inline constexpr Primitive kSegmentSum = scattering::primitive(Builtin::UnsortedSegmentSum)
-                                             .with_traits(Trait::kIgnoresSign)
-                                             .with_values(ValueRule::Sum);
-inline constexpr Primitive kSegmentProd = scattering::primitive(Builtin::UnsortedSegmentProd)
-                                              .with_traits(Trait::kIgnoresSign)
-                                              .with_values(ValueRule::Product);
-inline constexpr Primitive kSegmentMax =
-    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::SegmentExtreme);
-inline constexpr Primitive kSegmentMin =
-    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::SegmentExtreme);
-/// A maximum of which more is known; see segment_last().
-inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
-inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
-                                              .with_roles(Role::Data, Role::Data)
-                                              .with_traits(Trait::kMovesData)
-                                              .with_evaluator(scattering::evaluate_update);
-
-/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
-inline Value update_slice(Value x, Value part, Value corner) {
-  if (part.shape() == x.shape()) return part;
-  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
-}
-
-/// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
-/// maximum of int32 is negative, and other maxima and minima may be anything.
-inline Value reduce_segments(const Primitive& primitive, Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
-          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
-  return emit(primitive, {data, ids, dim_scalar(graph, count)},
-              {data.type(), data.shape().with(0, count)});
-}
-
-inline Value segment_sum(Value data, Value ids, Dim count) {
-  return reduce_segments(kSegmentSum, data, ids, count);
-}
-
-/// The maximum of a list of int32 that are not negative and do not fall within a segment.
-inline Value segment_last(Value data, Value ids, Dim count) {
-  return reduce_segments(kSegmentLast, data, ids, count);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/top_k.hpp
 // The largest or smallest elements along the last axis.
 
@@ -7834,105 +7887,963 @@ inline Value lowered(Node& node) {
 }
 
 }  // namespace early_segments
+
+namespace passes {
+
+/// The kernels that it replaces would size their result only as they run.
+struct EarlySegments : Pass {
+  static constexpr std::string_view name = "EarlySegments";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
+  }
+};
+
+}  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/kernel_limits.hpp
-// What the target accepts of one primitive.
+// ---- onnx2lite/backends/litert/plausible_sizes.hpp
+// Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
+// is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace plausible {
+
+// Inputs of 2^N elements along their open axes.
+inline constexpr int kOrdinary = 18;
+inline constexpr int kLong = 22;
+inline constexpr int kVeryLong = 24;
+
+/// The most that `dim` is when each input has 2^bits elements, or with `or_fewer` up to so many.
+inline int64_t highest(Dim dim, int bits, bool or_fewer) {
+  if (dim.is_known()) return dim.number();
+  Symbols& symbols = *dim.formula().symbols;
+  Vector<const Tensor*> sources(*symbols.arena);
+  LeafWalk(symbols).for_each_leaf(dim, [&](Atom& leaf) { sources.push_back(leaf.source); });
+  const auto at_that_size = [&](Dim part, Bounds bounds) {
+    const Atom* leaf = as_atom(part);
+    if (!leaf || !leaf->is_leaf()) return bounds;
+    const auto axes = std::count(sources.begin(), sources.end(), leaf->source);
+    const int64_t size = std::max(std::min(int64_t{1} << (bits / axes), bounds.high), bounds.low);
+    return Bounds{or_fewer ? 0 : size, size};
+  };
+  return AssumedBounds(*symbols.arena, at_that_size).of(dim).high;
+}
+
+/// For what a STRIDED_SLICE counts. Bounds over a span of sizes would overrate a remainder.
+inline bool fits_float(Dim count, int bits) {
+  if (bounds_of(count).high < kLargestFloatSize) return true;
+  return highest(count, 0, false) < kLargestFloatSize &&
+         highest(count, bits, false) < kLargestFloatSize;
+}
+
+/// The atom x, if this one is max(x, 0) or max(-x, 0).
+inline const Atom& without_sign(const Atom& atom) {
+  if (atom.kind != Atom::Kind::Maximum || atom.b != 0) return atom;
+  const Atom* inner = as_atom(atom.a) ? as_atom(atom.a) : as_atom(-atom.a);
+  return inner ? without_sign(*inner) : atom;
+}
+
+/// A quotient times its divisor, as in a remainder, is no larger than the dividend.
+inline Dim without_divisors(Dim product) {
+  if (product.is_known()) return product;
+  const Formula& formula = product.formula();
+  if (formula.terms.size() > 1) return product;
+  for (const Atom* atom : formula.terms[0].atoms) {
+    const Atom& quotient = without_sign(*atom);
+    if (quotient.kind != Atom::Kind::Quotient || quotient.b.is_known()) continue;
+    for (const Term& term : quotient.b.formula().terms) {
+      const Dim factor = algebra::dim_of(*formula.symbols, Term{1, term.atoms});
+      product = exact_quotient(product, factor).value_or(product);
+    }
+  }
+  return product;
+}
+
+/// For what a MUL gives.
+inline bool fits_int32(Dim product) {
+  return highest(without_divisors(product), kVeryLong, true) <= INT32_MAX;
+}
+
+/// For what a CONCATENATION gives.
+inline bool adds_up_in_int32(Dim sum) {
+  int64_t most = 0;
+  for (const Term& term : sum.formula().terms) {
+    const Dim part = algebra::dim_of(*sum.formula().symbols, term);
+    most = saturating_add(most, highest(without_divisors(part), kOrdinary, true));
+  }
+  return most <= INT32_MAX;
+}
+
+}  // namespace plausible
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/rulers.hpp
+// Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
+// MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
+// shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
+// takes memory or time, however large the numbers are.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace rulers {
+
+/// The value of a formula, or 0 where that is negative. A null one stands for a number that cannot
+/// be had early, and makes null whatever is computed from it.
+struct Length {
+  Dim dim;
+  Value list;  ///< Holds it at `position`.
+  int position = 1;
+  bool is_pair = true;  ///< The list is [0, n], the shape of its ruler.
+
+  explicit operator bool() const { return static_cast<bool>(list); }
+};
+
+inline Length of_number(Graph& graph, int64_t number) {
+  if (number > INT32_MAX) return {};
+  const Dim dim = std::max<int64_t>(number, 0);
+  return {dim, dim_list(graph, {0, dim})};
+}
+
+/// As gather(), which would turn some into a SLICE.
+inline Value picked(Value list, Value positions) {
+  return emit(kGather, {list, positions}, {Type::Int32, {positions.size()}});
+}
+
+/// `factor` times the product of the lengths, which is `dim`. It wraps beyond int32.
+inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
+  if (factor > INT32_MAX || !all_of(lengths, [](const Length& n) { return n; })) return {};
+  Graph& graph = lengths[0].list.graph();
+  Value result;
+  bool is_pair = false;
+  for (const Length& n : lengths) {
+    const Value twice =
+        n.is_pair ? n.list : picked(n.list, axis_list(graph, {n.position, n.position}));
+    result = result ? result * twice : twice;
+    is_pair |= n.is_pair;
+  }
+  return {dim, is_pair && factor == 1 ? result : result * dim_list(graph, {0, factor})};
+}
+
+inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
+
+inline Value ruler_of(const Length& n) {
+  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->data();
+  Graph& graph = n.list.graph();
+  return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
+}
+
+inline Length length_of(Value ruler) {
+  if (ruler.is_constant()) return of_number(ruler.graph(), ruler.dim(1).number());
+  return {ruler.dim(1), runtime_shape(ruler)};
+}
+
+/// CONCATENATION fails where the sum would pass int32 (kernels/concatenation.cc).
+inline Length sum(Dim dim, Span<const Length> lengths) {
+  if (!all_of(lengths, [](const Length& n) { return n; })) return {};
+  const Span<Value> parts = lengths[0].list.graph().arena.array<Value>(lengths.size());
+  for (int i = 0; i < parts.size(); ++i) parts[i] = ruler_of(lengths[i]);
+  return length_of(emit(kConcat, parts, {Type::Int32, {0, dim}}, {{option::kAxis, 1}}));
+}
+
+/// The numbers of `lengths`, one after the other.
+inline Value listed(Graph& graph, Span<const Length> lengths) {
+  Vector<Value> lists(graph.arena);
+  Vector<Dim> numbers(graph.arena);
+  const Span<int64_t> positions = graph.arena.array<int64_t>(lengths.size());
+  int64_t count = 0;
+  for (int i = 0; i < lengths.size(); ++i) {
+    const Length& n = lengths[i];
+    if (!n) return {};
+    if (n.dim.is_known()) continue;
+    if (!contains(lists, n.list)) {
+      lists.push_back(n.list);
+      count += n.list.size().number();
+    }
+    positions[i] = n.position;
+    for (int k = 0; lists[k] != n.list; ++k) positions[i] += lists[k].size().number();
+  }
+  for (int i = 0; i < lengths.size(); ++i) {
+    if (!lengths[i].dim.is_known()) continue;
+    positions[i] = count++;
+    numbers.push_back(lengths[i].dim);
+  }
+  lists.push_back(dim_list(graph, numbers));
+  const Value all = concat(lists, 0);
+  const Value order = constant_list(graph, Type::Int32, positions);
+  const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
+  return is_in_order ? all : picked(all, order);
+}
+
+/// How many of 0, 1, ..., whole - 1 a slice takes, which is `dim`.
+inline Length part(Dim dim, const Length& whole, const Length& first, const Length& end,
+                   const Length& step) {
+  if (!whole || !first || !end || !step) return {};
+  Graph& graph = whole.list.graph();
+  const Value steps = listed(graph, {of_number(graph, 1), step});
+  return length_of(emit(kStridedSlice, {ruler_of(whole), pair_of(first), pair_of(end), steps},
+                        {Type::Int32, {0, dim}}));
+}
+
+}  // namespace rulers
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_sizes.hpp
+// Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
+// else computed with rulers.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Whether the file must load in a release before those that we promise by default.
-inline bool is_for_old_release(const Graph& graph) {
-  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
-}
-
-/// Float16 weights, and int8 ones under float activations.
-inline bool has_narrow_weights(const Graph& graph) {
-  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
-}
-
-/// Whether an operator on constants alone stays on the accelerator.
-inline bool computes_constants(const Graph& graph) {
-  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
-}
-
-class KernelLimits {
+class EarlySizes {
  public:
-  KernelLimits(const Primitive& primitive, const Graph& graph) {
-    const Kernel& kernel = primitive.kernel;
-    const Backend& backend = graph.backend();
-    types_ = backend.kernels->types(kernel.builtin);
-    rank_ = backend.kernels->rank(kernel.builtin);
-    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
-    if (!is_for_old_release(graph)) return;
-    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
-    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
-  }
-  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
+  using Length = rulers::Length;
 
-  bool exists() const { return types_ != 0; }
-  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
-  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
-  bool takes(Value x) const {
-    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
-  }
-  int rank() const { return rank_; }
+  /// A product that the rulers take for granted to stay within int32.
+  struct Unproved {
+    Dim dim;
+    Value computed;
+  };
 
- private:
-  static int plain_set(Type type) {
-    switch (type) {
-      case Type::Float32:
-        return type_set::kFloat;
-      case Type::Bool:
-        return type_set::kBool;
-      case Type::Int8:
-        return type_set::kInt8;
-      case Type::Uint8:
-        return type_set::kUint8;
-      case Type::Int16:
-        return type_set::kInt16;
-      case Type::Int32:
-        return type_set::kInt32;
-      case Type::Int64:
-        return type_set::kInt64;
-      default:
-        return type_set::kOthers;
+  EarlySizes(Graph& graph, AssumedBounds& bounds) : graph_(graph), bounds_(bounds) {
+    is_main_input_.set(graph.main.inputs, true);
+  }
+
+  /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
+  bool are_of_main_block(Span<const Dim> dims) const {
+    bool result = true;
+    const auto look_at = [&](const Atom& leaf) {
+      const Value x = Value(leaf.source).current();
+      result &=
+          x->producer ? x->producer->block == &graph_.main : x->constant || is_main_input_.get(x);
+    };
+    const LeafWalk walk(graph_.symbols);
+    for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
+    return result;
+  }
+
+  /// The list of sizes `x`, or null if one has no exact early form. `nearby` are the operands of
+  /// the node that is to read it.
+  Value computed_early(Value x, Span<const Value> nearby) {
+    nearby_ = nearby;
+    const Span<const Dim> dims = dims_in(x);
+    if (!are_of_main_block(dims)) return {};
+    const Span<Length> lengths = graph_.arena.array<Length>(dims.size());
+    for (int i = 0; i < dims.size(); ++i) {
+      // An operand may have -1, which stands for the rest.
+      lengths[i] = dims[i].is_known() ? Length{dims[i], x} : measured(dims[i], Use::AsSize);
+    }
+    const Value list = rulers::listed(graph_, lengths);
+    return list ? reshape(list, x.shape()) : list;
+  }
+
+  /// Lets later nodes read their sizes from `x`.
+  void offer(Value x) {
+    for (const Dim dim : x.shape()) {
+      if (!dim.is_known() && !is_in_reach(entry(dim).holder)) entry(dim).holder = x;
     }
   }
 
-  static int quantized_set(Type type) {
-    if (type == Type::Int8) return type_set::kQuantInt8;
-    if (type == Type::Uint8) return type_set::kQuantUint8;
-    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
+  Span<const Unproved> unproved() const { return unproved_; }
+
+ private:
+  /// A size of a tensor fits int32 in every valid call. A step on the way to one need not.
+  enum class Use { AsSize, AsStep };
+
+  struct Entry {
+    Value holder;                  ///< A tensor that has this size.
+    const Block* block = nullptr;  ///< Where `length` is early.
+    Length length;
+  };
+
+  /// Each signed factor doubles the terms of a formula.
+  static constexpr int kMostUnsignedTerms = 32;
+
+  Entry& entry(Dim dim) {
+    if (entries_.size() <= dim.formula().id) entries_.resize(dim.formula().id + 1);
+    return entries_[dim.formula().id];
   }
 
-  int types_;
-  int rank_;
+  static bool is_in_reach(Value x) {
+    return x && x.current()->producer && x.current()->producer->block->is_open;
+  }
+
+  Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
+  Dim dim_of(const Term& term) const { return algebra::dim_of(graph_.symbols, term); }
+  Length number(int64_t n) const { return rulers::of_number(graph_, n); }
+
+  static Dim constant_term(Dim dim) {
+    if (dim.is_known()) return dim;
+    const Term& last = dim.formula().terms.back();
+    return last.atoms.empty() ? last.coefficient : 0;
+  }
+
+  Length measured(Dim dim, Use use = Use::AsStep) {
+    if (dim.is_known() || bounds_of(dim).high <= 0) return number(bounds_of(dim).high);
+    if (entry(dim).block == graph_.builder.block) return entry(dim).length;
+    // Until it is done, a formula that leads back to itself finds no length.
+    entry(dim) = {entry(dim).holder, graph_.builder.block, {}};
+    Length length = read_nearby(dim);
+    if (!length) length = computed(dim, use);
+    if (const Value holder = entry(dim).holder; !length && is_in_reach(holder))
+      length = read(holder.current(), dim);
+    entry(dim).block = graph_.builder.block;
+    return entry(dim).length = length;
+  }
+
+  /// Null unless `x` has that size.
+  Length read(Value x, Dim dim) {
+    const int axis = x && !x->constant ? index_of(x.shape(), dim) : -1;
+    return axis < 0 ? Length() : read(x, axis, dim);
+  }
+
+  Length read(Value x, int axis, Dim dim) {
+    const Value shape = early_shape(x);
+    for (int other = 0; other < x.rank(); ++other) {
+      const Dim size = x.dim(other);
+      if (!size.is_known() && entry(size).block != graph_.builder.block)
+        entry(size) = {entry(size).holder, graph_.builder.block, {size, shape, other, false}};
+    }
+    return {dim, shape, axis, false};
+  }
+
+  /// The reader runs outside XNNPACK anyway, so a SHAPE of its operands cuts no partition. One of
+  /// any other computed tensor might.
+  Length read_nearby(Dim dim) {
+    const Atom* atom = as_atom(dim);
+    if (atom && atom->is_leaf() && graph_.builder.block == &graph_.main) {
+      if (const Length length = of_leaf(dim, *atom)) return length;
+    }
+    for (const Value x : nearby_) {
+      if (const Length length = read(x, dim)) return length;
+    }
+    return {};
+  }
+
+  Length of_leaf(Dim dim, const Atom& leaf) {
+    const Value source = Value(leaf.source).current();
+    if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
+    const Node* shape = source.made_by(Builtin::Shape);
+    return shape ? read(shape->data(), leaf.index, dim) : Length();
+  }
+
+  /// Whether adding `offset` before a division would make a ruler longer than old releases count.
+  static bool is_far(Dim offset, Dim divisor) {
+    const int64_t steps = std::abs(offset.number());
+    return steps > 1 && bounds_of(divisor).high > (1 << 20) / steps;
+  }
+
+  Length computed(Dim dim, Use use) {
+    const Dim offset = constant_term(dim);
+    const int sign = dim.formula().terms[0].coefficient < 0 ? -1 : 1;
+    const Atom* atom = as_atom((dim - offset) * sign);
+    const bool is_quotient = atom && atom->kind == Atom::Kind::Quotient;
+    if (is_quotient && !is_far(offset, atom->b)) return of_quotient(dim, *atom, sign, use);
+    if (atom && offset == 0 && !atom->is_leaf()) return of_extreme(dim, *atom, sign);
+    if (atom && offset == 0) {
+      const Length leaf = of_leaf(dim * sign, *atom);
+      return leaf && sign < 0 ? number(0) : leaf;
+    }
+    const Length multiple = of_multiple(dim, use);
+    return multiple ? multiple : of_polynomial(dim, use);
+  }
+
+  /// What is left of `whole` from `first` on, in steps.
+  Length rest(Dim dim, Dim whole, Dim first, Dim step = 1) {
+    if (!plausible::fits_float(step == 1 ? dim : whole, plausible::kOrdinary)) return {};
+    const Length all = measured(whole);
+    const Length skipped = measured(first);
+    return rulers::part(dim, all, skipped, number(INT32_MAX), measured(step));
+  }
+
+  /// `dim` is a number plus or minus the atom. Either way it is a quotient that is rounded up:
+  ///   k + floor(a / d) = ceil((k * d + a - d + 1) / d)
+  ///   k - floor(a / d) = ceil((k * d - a) / d)
+  Length of_quotient(Dim dim, const Atom& atom, int sign, Use use) {
+    if (bounds_.of(atom.b).low < 0) return {};
+    // STRIDED_SLICE fails on a step of 0, even where nothing reads the quotient.
+    const Dim divisor = maximum(atom.b, 1);
+    const Dim offset = constant_term(dim);
+    const Dim dividend = offset * divisor + (sign > 0 ? atom.a - divisor + 1 : -atom.a);
+    const Dim skipped = maximum(-constant_term(dividend), 0);
+    const Dim whole = dividend + skipped;
+    const auto at_once = [&] { return rest(dim, whole, skipped, divisor); };
+    if (!divisor.is_known()) return at_once();
+    const auto by_parts = [&] {
+      return measured(offset + quotient_by_parts(atom.a, divisor) * sign, use);
+    };
+    const bool is_multiple = (atom.a - constant_term(atom.a)).formula().terms.size() == 1;
+    const bool prefers_parts = is_multiple && !plausible::fits_float(whole, plausible::kLong);
+    if (const Length length = prefers_parts ? by_parts() : at_once()) return length;
+    return prefers_parts ? at_once() : by_parts();
+  }
+
+  /// a / b without the large products of `a`, as in samples * 441 / 160. Each of its terms is split
+  /// into what b divides and a remainder.
+  Dim quotient_by_parts(Dim a, Dim b) const {
+    Dim whole = 0;
+    Dim remainders = constant_term(a);
+    for (const Term& term : a.formula().terms) {
+      if (term.atoms.empty()) continue;
+      const Dim factor = dim_of(Term{1, term.atoms});
+      whole = whole + floor_div(factor, b) * term.coefficient;
+      remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
+    }
+    return whole + floor_div(remainders, b);
+  }
+
+  /// `dim` is plus or minus the atom.
+  Length of_extreme(Dim dim, const Atom& atom, int sign) {
+    const Dim a = atom.a * sign;
+    const Dim b = atom.b * sign;
+    const bool is_minimum = (atom.kind == Atom::Kind::Minimum) == (sign > 0);
+    if (!is_minimum && surely_at_most(b, 0)) return measured(a);
+    if (is_minimum && !plausible::fits_float(dim, plausible::kOrdinary)) return {};
+    const Length second = measured(b);
+    if (is_minimum) return rulers::part(dim, measured(a), number(0), second, number(1));
+    return rulers::sum(dim, {second, rest(a - b, a, b)});
+  }
+
+  /// A multiple of a size of the reader's operands. Multiplied out, it may have many terms.
+  Length of_multiple(Dim dim, Use use) {
+    if (dim.formula().terms.size() == 1) return {};
+    for (const Value x : nearby_) {
+      for (const Dim size : x ? x.shape() : Shape()) {
+        const bool is_sum = !size.is_known() && size.formula().terms.size() > 1;
+        const std::optional<Dim> times = is_sum ? exact_quotient(dim, size) : std::nullopt;
+        if (times) return multiplied(dim, {measured(size), measured(*times)}, 1, use);
+      }
+    }
+    return {};
+  }
+
+  Length of_polynomial(Dim dim, Use use) {
+    const std::optional<Dim> plain = with_unsigned_atoms(dim);
+    if (!plain || plain->is_known()) return plain ? measured(*plain) : Length();
+    const Span<const Term> terms = plain->formula().terms;
+    Dim taken = 0;
+    for (const Term& term : terms) {
+      if (term.coefficient < 0) taken = taken - dim_of(term);
+    }
+    if (taken != 0) return rest(dim, *plain + taken, taken);
+    Vector<Length> parts(graph_.arena);
+    if (terms.size() == 1) {
+      for (Atom* atom : terms[0].atoms) parts.push_back(measured(dim_of(atom)));
+      return multiplied(dim, parts, terms[0].coefficient, use);
+    }
+    if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
+    for (const Term& term : terms) parts.push_back(measured(dim_of(term), use));
+    return rulers::sum(dim, parts);
+  }
+
+  /// With max(x, 0) - max(-x, 0) for each atom x that may be negative.
+  std::optional<Dim> with_unsigned_atoms(Dim dim) {
+    Dim sum = 0;
+    int count = 0;
+    for (const Term& term : dim.formula().terms) {
+      Dim part = term.coefficient;
+      int terms = 1;
+      for (Atom* atom : term.atoms) {
+        const Dim x = dim_of(atom);
+        const bool is_signed = bounds_.of(x).low < 0;
+        if (is_signed && count + (terms *= 2) > kMostUnsignedTerms) return {};
+        part = part * (is_signed ? algebra::positive_part(x) - algebra::positive_part(-x) : x);
+      }
+      count += terms;
+      sum = sum + part;
+    }
+    return sum;
+  }
+
+  /// Null if the product can pass int32 at sizes that a caller may well have.
+  Length multiplied(Dim dim, Span<const Length> factors, int64_t factor, Use use) {
+    const bool fits = use == Use::AsSize || bounds_.of(dim).high <= INT32_MAX;
+    if (!fits && !plausible::fits_int32(dim)) return {};
+    const Length length = rulers::product(dim, factors, factor);
+    if (length && !fits) unproved_.push_back({dim, length.list});
+    return length;
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  Span<const Value> nearby_;
+  Vector<Entry> entries_{graph_.arena};  ///< By the id of a formula.
+  Vector<Unproved> unproved_{graph_.arena};
+  TensorMap<bool> is_main_input_{graph_};
 };
 
-/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
-/// does not fit (optimized/depthwiseconv_float.h).
-inline constexpr int64_t kMostDepthwiseChannels = 4832;
+ONNX2LITE_DETAIL_END
 
-inline bool has_too_many_channels(const Node& node) {
-  const Value y = node.output();
-  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
-         surely_less(kMostDepthwiseChannels, y.dim(3));
+// ---- onnx2lite/backends/litert/check_early_sizes.hpp
+// Rulers and strided slices are exact up to a limit each. A call that passes one fails.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace early_limits {
+
+/// For a list that is not positive. Every release's GATHER fails on a negative position
+/// (kernels/gather.cc).
+inline void fail_unless_zero(Value list) {
+  list.graph().checks.push_back(rulers::picked(dim_list(list.graph(), {0}), list));
 }
 
-/// Above this rank, LegalizeRanks rewrites a node.
-inline int rank_limit(const Primitive& primitive, const Graph& graph) {
-  return std::min(KernelLimits(primitive, graph).rank(), graph.backend().preferred_rank);
+/// The tensors whose sizes some STRIDED_SLICE counts. Without steps, that is only what it keeps.
+inline Span<Value> sliced_tensors(Graph& graph) {
+  Vector<Value> tensors(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (node.is(Builtin::StridedSlice))
+      tensors.push_back(is_all(node.strides(), 1) ? node.output() : node.data());
+  });
+  return tensors;
 }
-inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
 
-inline int highest_rank(const Node& node) {
-  int rank = 0;
-  for (const Span<Value> values : {node.inputs, node.outputs}) {
-    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
+/// Lists that have each such size which may be too large for a float.
+inline Span<Value> sliced_lengths(Graph& graph, EarlySizes& sizes) {
+  Vector<Value> lists(graph.arena);
+  Vector<bool> is_listed(graph.arena);
+  const auto for_each_new = [&](bool of_rulers, FunctionRef<Value(Value, Dim)> list_of) {
+    is_listed.resize(graph.symbols.count);
+    for (const Value x : sliced_tensors(graph)) {
+      const bool is_ruler = x.size() == 0 && x->producer && x->producer->block == &graph.main;
+      for (const Dim dim : is_ruler == of_rulers ? x.shape() : Shape()) {
+        if (dim.is_known() || bounds_of(dim).high < kLargestFloatSize) continue;
+        if (!std::exchange(is_listed[dim.formula().id], true) && sizes.are_of_main_block({dim}))
+          lists.push_back(list_of(x, dim));
+      }
+    }
+  };
+  // A SHAPE of the data would cut XNNPACK's partition. Computing the size may bring more rulers.
+  for_each_new(false, [&](Value, Dim dim) {
+    const Value formula = dim_list(graph, {dim});
+    const Value early = sizes.computed_early(formula, {});
+    return early ? early : formula;
+  });
+  is_listed.clear();
+  for_each_new(true, [](Value ruler, Dim) { return runtime_shape(ruler); });
+  return lists;
+}
+
+/// Up to LiteRT 2.1, STRIDED_SLICE counts in a float (kernels/strided_slice.cc). A trial shows
+/// whether the runtime does, so that a later one takes any length.
+inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
+  const Span<Value> lengths = sliced_lengths(graph, sizes);
+  if (lengths.empty()) return;
+  const Value ruler = rulers::ruler_of(rulers::of_number(graph, kLargestFloatSize + 1));
+  const Value ends = dim_list(graph, ruler.shape());
+  const Value trial = emit_kept(
+      new_node(graph, kStridedSlice,
+               {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
+  const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
+  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
+}
+
+inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
+  for (const auto& [dim, computed] : products) {
+    if (computed.current()->uses > 0)
+      fail_unless_zero(dim_list(graph, {-one_if_less(INT32_MAX, dim)}));
   }
-  return rank;
 }
+
+}  // namespace early_limits
+
+/// For a pruned graph. `products` are those that its rulers take for granted.
+inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
+                              Span<const EarlySizes::Unproved> products) {
+  graph.builder.shared_nodes.clear();  // Some have been pruned.
+  EarlySizes sizes(graph, bounds);
+  early_limits::check_sliced_lengths(graph, sizes);
+  early_limits::check_products(graph, products);
+  early_limits::check_products(graph, sizes.unproved());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/early_tensors.hpp
+// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For blocks that read only their own inputs.
+class EarlyTensors {
+ public:
+  /// Whether a kernel computes its result then, once it has the elements of its operands.
+  using Evaluates = bool (*)(const Node&);
+  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
+  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
+
+  EarlyTensors(const Graph& graph, Evaluates evaluates) : evaluates_(evaluates), is_early_(graph) {}
+
+  void add(const Block& block) {
+    for_each_node(block, [&](const Node& node) {
+      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
+      is_early_.set(node.outputs, node.is(Builtin::Shape) || (has_operands && evaluates_(node)));
+    });
+  }
+
+  bool has_elements(Value x) const { return !x || x->constant || is_early_.get(x); }
+
+ private:
+  Evaluates evaluates_;
+  TensorMap<bool> is_early_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/late_nodes.hpp
+// What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
+// result it cannot size, so every shape after that one is late too (core/subgraph.cc,
+// PrepareOpsStartingAt).
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the shape of the node's result follows from the elements of this operand.
+inline bool sizes_result(const Node& node, int operand) {
+  // A SLICE trusts a declared shape (kernels/slice.cc).
+  if (node.is(Builtin::Slice) && all_known(node.output().shape())) return false;
+  return operand < CHAR_BIT && (node.kernel().sizing_operands >> operand & 1) != 0;
+}
+
+/// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
+inline bool is_late_slice(const Node& node) {
+  return node.is(Builtin::Slice) && !all_known(node.data().shape()) &&
+         !all_known(node.output().shape());
+}
+
+/// For a finished graph, whose bodies read only their own inputs.
+class LateNodes : public EarlyTensors {
+ public:
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph, surely) { add(graph.main); }
+
+  /// Whether preparing stops at this node.
+  bool is_late(const Node& node) const {
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (sizes_result(node, i) && !has_elements(node.inputs[i])) return true;
+    }
+    const auto has_late_node = [&](const Block* body) {
+      return any_of(body->nodes, [&](const Node* inner) { return is_late(*inner); });
+    };
+    return node.is(Builtin::Unique) || is_late_slice(node) || wants_constants(node) ||
+           any_of(node.outputs, has_size_of_its_own) || any_of(node.bodies, has_late_node);
+  }
+
+ private:
+  /// As a NonZero has, an IF whose branches differ, or a WHILE whose variables grow.
+  static bool has_size_of_its_own(Value y) {
+    return any_of(y.shape(), [&](Dim size) {
+      const Atom* atom = as_atom(size);
+      return atom && atom->kind == Atom::Kind::Size && Value(atom->source).current() == y;
+    });
+  }
+
+  /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
+  static bool wants_constants(const Node& node) {
+    if (node.is(Builtin::TransposeConv)) return !node.output_shape()->constant;
+    return node.is(Builtin::TopK) && !all_known(node.data().shape()) &&
+           !node.data()->hides_open_sizes;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_shapes.hpp
+// Gives each node the form in which LiteRT knows the shape of its result while it prepares.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EarlyShapes {
+ public:
+  EarlyShapes(Graph& graph, AssumedBounds& bounds) : graph_(graph), bounds_(bounds) {}
+
+  /// Leaves the formulas that are mere data, and those that have no early form.
+  void run() {
+    rewrite(graph_, [&](Node& node) {
+      if (node.is(Builtin::TopK)) hide_open_sizes(node.data());
+      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value())
+        replace(node, part);
+      for (int i = 0; i < node.inputs.size() && !node.is_replaced; ++i) {
+        const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
+        if (operand) node.inputs[i] = operand;
+      }
+      for (const Value y : node.outputs) sizes_.offer(y);
+    });
+    check_early_sizes(graph_, bounds_, sizes_.unproved());
+  }
+
+ private:
+  /// Null if it stays late.
+  Value early(Value x, Span<const Value> nearby) {
+    if (!x.is_symbolic()) return x.is_constant() ? x : Value();
+    return sizes_.computed_early(x, nearby);
+  }
+
+  /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
+  static void hide_open_sizes(Value& x) {
+    if (all_known(x.shape())) return;
+    x = redeclared(x);
+    x->hides_open_sizes = true;
+  }
+
+  /// Null where the SLICE can stay, or has no early form.
+  Value early_slice(const Node& slice) {
+    const Value x = slice.data();
+    const Value y = slice.output();
+    if (all_known(x.shape()) || !slice.starts()->constant) return {};
+    if (y.size() == 0) return nothing_like(y, x);
+    const Shape first = dims_in(slice.starts());
+    Shape corner = first;
+    Shape shape = y.shape();
+    Axes gathered;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const Dim count = y.dim(axis);
+      // An empty part may begin anywhere, as at the last element of an empty axis.
+      const bool may_be_nothing = !count.is_known() && bounds_.of(count).low <= 0;
+      const bool is_inside =
+          (may_be_nothing || secure(first[axis])) && secure(x.dim(axis) - first[axis] - count);
+      if (is_inside || !count.is_known()) continue;
+      gathered.push_back(axis);
+      corner[axis] = 0;
+      shape[axis] = x.dim(axis);
+    }
+    if (gathered.empty() && !is_late_slice(slice)) return {};
+    Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
+    for (const int axis : part ? gathered : Axes())
+      part = slice_by_gather(part, axis, first[axis], y.dim(axis));
+    return part;
+  }
+
+  /// Slices do not fail on a part outside their tensor, such as x[3] at a length of 2. This has
+  /// SizeChecks fail a call in which `room` is negative. False if it takes a GATHER to notice.
+  bool secure(Dim room) const {
+    if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
+    Vector<Atom*> leaves(graph_.arena);
+    LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
+    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
+      return false;
+    graph_.margins.push_back(room);
+    // SizeChecks rules out short inputs alone, and a remainder is short at any length.
+    accept_only_with_positive(graph_.arena, *leaves[0], room + 1);
+    if (AssumedBounds(graph_.arena, as_accepted).of(room).low < 0) return false;
+    assume_at_least(graph_, room + 1, 1);
+    return true;
+  }
+
+  Value nothing_like(Value y, Value source) {
+    const Value shape = early(dim_list(graph_, y.shape()), {source});
+    // Merged with a later reshape, it would need sizes anew.
+    return shape ? emit_kept(new_node(graph_, kReshape, {empty_list_like(y), shape}, {*y})) : shape;
+  }
+
+  /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
+  /// may be empty while there is work.
+  Value strided_slice(Value x, Shape begin, const Shape& shape) {
+    if (!sizes_.are_of_main_block(shape)) return {};
+    Shape end;
+    int end_mask = 0;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      end.push_back(begin[axis] + shape[axis]);
+      if (can_be_empty(graph_, shape[axis])) continue;
+      for (Dim* bound : {&begin[axis], &end[axis]}) {
+        if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
+      }
+      if (end[axis] == 0) end_mask |= 1 << axis;
+    }
+    const Value begins = early(dim_list(graph_, begin), {x});
+    const Value ends = early(dim_list(graph_, end), {x});
+    if (!begins || !ends) return {};
+    return emit(kStridedSlice, {x, begins, ends, dim_list(graph_, ones(x.rank()))},
+                shaped_like(x, shape), {{option::kEndMask, end_mask}});
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  EarlySizes sizes_{graph_, bounds_};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/empty_axes.hpp
+// Where a kernel may be given an empty tensor that it cannot take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
+inline EmptyAxis fragile_axis(const Node& node) {
+  if (node.is(Builtin::Transpose) && is_for_old_release(node.graph())) return EmptyAxis::Any;
+  return node.kernel().fragile_axis;
+}
+
+/// The axes of an operand that may have a length of 0, although the kernel fails on that.
+inline Axes endangered_axes(const Node& node, int operand) {
+  const EmptyAxis kind = fragile_axis(node);
+  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
+  const Value x = node.inputs[operand];
+  const Axes worked = worked_axes(node);
+  const auto needs_guard = [&](Dim size) {
+    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
+    return is_right_or_fails ? can_be_empty(node.graph(), size)
+                             : !try_exclude_empty(node.graph(), size);
+  };
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
+                            (kind == EmptyAxis::Worked && contains(worked, axis));
+    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
+  }
+  return axes;
+}
+
+/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+inline bool may_broadcast_to_nothing(const Node& node) {
+  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
+           return !try_exclude_empty(node.graph(), size);
+         });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/guard_empty.hpp
+// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
+// instead, which is cut off their result again.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace guard_empty {
+
+inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
+  Shape wanted = x.shape();
+  Shape added = zeros(x.rank());
+  for (const int axis : axes) {
+    wanted[axis] = maximum(x.dim(axis), 1);
+    added[axis] = wanted[axis] - x.dim(axis);
+  }
+  // The spare row of the layer before serves again.
+  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
+  if (cut && cut->data().shape() == wanted && is_all(cut->starts(), 0)) return cut->data();
+  return pad(x, zeros(x.rank()), added);
+}
+
+/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
+/// constant.
+inline Value always_empty(Node& node) {
+  const Value y = node.output();
+  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
+  return reshape(empty_list_like(y), y.shape());
+}
+
+/// See may_broadcast_to_nothing().
+inline Value guarded_broadcast(const Node& node) {
+  Graph& graph = node.graph();
+  Value x = with_rank(node.data(), node.output().rank());
+  Shape shape = node.output().shape();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (try_exclude_empty(graph, shape[axis])) continue;
+    shape[axis] = maximum(shape[axis], 1);
+    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
+  }
+  if (shape == node.output().shape()) return {};
+  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
+/// right because a tensor that gains a row had no elements.
+inline Value guarded_flat_broadcast(Node& node) {
+  if (!may_broadcast_to_nothing(node)) return {};
+  Graph& graph = node.graph();
+  const auto filled = [&](Shape shape) {
+    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
+    return shape;
+  };
+  const Value x = node.data();
+  const Shape from = filled(x.shape());
+  const Shape to = filled(node.output().shape());
+  const Value rows =
+      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
+  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
+  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
+}
+
+/// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
+inline void guard_top_k(Node& node) {
+  const Value x = node.data();
+  const int last = x.rank() - 1;
+  const Dim count = node.output().dim(last);
+  if (try_exclude_empty(node.graph(), count)) return;
+  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
+  // A call that would keep the spare element asks for one more, and so fails.
+  const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
+  const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
+  const Ranking ranking =
+      top_k(needs_row ? with_one_row_at_least(x, {last}, false) : x, maximum(count, 1) + excess);
+  replace(node, {slice_axis(ranking.values, last, 0, count),
+                 slice_axis(ranking.positions, last, 0, count)});
+}
+
+inline Value guarded(Node& node) {
+  if (node.is(Builtin::TopK)) guard_top_k(node);
+  if (const Value empty = always_empty(node)) return empty;
+  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
+  const EmptyAxis kind = fragile_axis(node);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  Shape shape = node.output().shape();
+  for (int i = 0; i < inputs.size(); ++i) {
+    const Axes axes = endangered_axes(node, i);
+    if (axes.empty()) continue;
+    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
+    // The axes of a product's result come from both operands.
+    const bool fills_every_axis = kind == EmptyAxis::Any;
+    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
+      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+    }
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
+  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
+  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+/// A decoder attends to the keys and values of its encoder, which come as inputs. A guard would
+/// copy them all for each token, a fifth of the time of Whisper's. So their length counts as work.
+inline void mark_attended_inputs(Graph& graph) {
+  constexpr int64_t kLeastWidth = 256;  // Narrower ones cost little to copy.
+  const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
+  for (const Node* node : graph.main.nodes) {
+    const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
+    const Atom* length = has_lanes ? as_atom(node->data().dim(-1)) : nullptr;
+    if (!length) continue;
+    is_lane[length->id] |= node->is(Builtin::Softmax);
+    const Value values = node->input(1);
+    if (!values || values->producer || !is_lane[length->id]) continue;
+    int64_t width = 1;
+    for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
+    if (width >= kLeastWidth) mark_as_workload(node->data().dim(-1));
+  }
+}
+
+}  // namespace guard_empty
+
+namespace passes {
+
+struct GuardEmptyTensors : Pass {
+  static constexpr std::string_view name = "GuardEmptyTensors";
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
+    guard_empty::mark_attended_inputs(graph);
+    apply_lowering(graph, &guard_empty::guarded);
+  }
+};
+
+/// For the broadcasts that LegalizeRanks makes.
+struct GuardLateBroadcasts : Pass {
+  static constexpr std::string_view name = "GuardLateBroadcasts";
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.backend().has_open_sizes())
+      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
+  }
+};
+
+}  // namespace passes
 
 ONNX2LITE_DETAIL_END
 
@@ -8902,6 +9813,226 @@ inline Value tanh_of_softplus(Value x) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/half.hpp
+// The range of float16, and which runtimes compute in it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kLargestHalf = 65504;
+/// Beyond it, not every whole number is a float16.
+inline constexpr int kLargestWholeHalf = 2048;
+/// Hardware may take the subnormal numbers below this for 0.
+inline constexpr double kLeastHalf = 0x1p-14;
+/// A positive float32 that is 0 in float16, with subnormal numbers or without.
+inline constexpr double kZeroInHalf = 0x1p-29;
+
+/// Whether the runtime may hold a float32 tensor in half precision.
+inline bool may_compute_in_half(const Graph& graph) {
+  return graph.backend().float_bits == 16 || graph.options().allow_float16;
+}
+
+/// True throughout if the runtime holds `x` in half precision, and else only where it is 0.
+inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf), 0); }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/quantize.hpp
+// Between reals and the integers that stand for them.
+
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline const Quantization* per_tensor(Arena& arena, float scale, int32_t zero_point) {
+  return arena.make(Quantization{arena.array(1, scale), arena.array(1, zero_point)});
+}
+
+inline float scale_of(Value x) { return x->quantization->scales[0]; }
+inline int32_t zero_point_of(Value x) { return x->quantization->zero_points[0]; }
+
+/// As QuantizeLinear rounds and saturates.
+inline int64_t quantized_number(double real, float scale, int64_t zero_point, Type type) {
+  const int64_t steps = saturate(truncate(std::nearbyint(static_cast<float>(real) / scale)));
+  return std::clamp(steps + zero_point, lowest_integer(type), highest_integer(type));
+}
+
+inline const Constant* evaluate_quantize(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  const Value y = e.node.output();
+  for (int64_t i = 0; i < x.size(); ++i) {
+    result.set_integer(i, quantized_number(x.real(i), scale_of(y), zero_point_of(y), y.type()));
+  }
+  return e.finish(result);
+}
+
+inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
+                                               .with_axes(AxisRule::Elementwise)
+                                               .with_traits(Trait::kSetsScale)
+                                               .with_evaluator(evaluate_quantize);
+
+/// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
+inline bool is_int16_input(const Node& node) {
+  return node.graph().backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16) &&
+         node.output().type() == Type::Int16 && !before_rearrangements(node.data())->producer;
+}
+
+/// Guards on the side of the integers, so that the model gets no float operator. With a zero point
+/// of 0 only positive numbers go wrong: x86 converts what is too large to the lowest int32.
+inline Value saturated_int16(Value x, Value y, double limit) {
+  const Value integers = emit(kBareQuantize, {x}, shaped_like(y, x.shape()));
+  const Value plain = emit_kept(new_node(x.graph(), kCast, {integers}, {{y.type(), x.shape()}}));
+  const Value saturated = select(x > limit, INT16_MAX, plain);
+  return reshape(emit_kept(new_node(x.graph(), kCast, {saturated}, {*integers})), y.shape());
+}
+
+/// The clamp that keeps the floats before a QUANTIZE within `limit`; an end that they do not pass
+/// is infinite. XNNPACK and the GPU saturate by themselves, so for them it is a mere precaution,
+/// which a guess may leave out. So may it before an Edge TPU, whose compiler leaves to the CPU all
+/// that follows a float operator.
+inline Range clamp_before_quantizing(const Node& node, double limit) {
+  const Graph& graph = node.graph();
+  const Value x = node.data();
+  const auto clamp_for = [&](const auto& range) {
+    return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
+                 range.may_be_above(limit) ? limit : HUGE_VAL};
+  };
+  const bool may_fall_back =
+      graph.backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16);
+  const bool falls_back = node.output().type() == Type::Int16 || is_for_old_release(graph);
+  const bool runs_builtin =
+      graph.backend().has(Flaw::Overflows, Builtin::Quantize) || (may_fall_back && falls_back);
+  if (runs_builtin) return clamp_for(proved_range(x));
+  // An input that has been combined with others may be a mask of -inf.
+  const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
+  const bool may_be_mask = may_fall_back && is_computed;
+  return clamp_for(range_of(x, may_be_mask ? kOrdinaryLayers : kOrdinaryInputs));
+}
+
+/// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
+/// 2^31 steps on (reference/quantize.h). Floats that can get there are clamped first.
+inline void saturate_before_quantizing(Node& node) {
+  constexpr double kSafeSteps = 0x1p30;
+  constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
+  const Value x = node.data();
+  const Value y = node.output();
+  if (x.type() != Type::Float32) return;
+  const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
+  Range bounds = clamp_before_quantizing(node, limit);
+  if (kAllValues.lies_within(bounds)) return;
+  const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
+  if (is_int16_input(node)) return replace(node, saturated_int16(list, y, limit));
+  // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
+  if (zero_point_of(y) == lowest_integer(y.type()) && std::isfinite(bounds.low)) {
+    const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
+    bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
+  }
+  replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
+}
+
+inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
+inline constexpr Primitive kDequantize =
+    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise).with_values(ValueRule::Picks);
+
+/// The same integers with another quantization, or none. CAST ignores it and is never delegated.
+inline constexpr Primitive kRelabel =
+    describe(Builtin::Relabel)
+        .with_axes(AxisRule::Elementwise)
+        .with_traits(Trait::kView | Trait::kSetsScale)
+        .with_evaluator(evaluate_reshape)
+        .with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
+
+/// From floats, or from other integers. The quantization is per tensor.
+inline Value quantize(Value x, Type type, const Quantization* quantization) {
+  if (x.type() == type && same_quantization(x->quantization, quantization)) return x;
+  return emit(kQuantize, {x}, {type, x.shape(), quantization});
+}
+
+inline Value dequantize(Value x) { return emit(kDequantize, {x}, {Type::Float32, x.shape()}); }
+
+inline Value relabel(Value x, const Quantization* quantization) {
+  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->data().current();
+  if (same_quantization(x->quantization, quantization)) return x;
+  return emit(kRelabel, {x}, {x.type(), x.shape(), quantization});
+}
+
+/// Whether a constant is stored as 8-bit integers with scales.
+inline bool is_encoded(Value x) {
+  return x && x.is_constant() && x->constant->scales && size_of(x->constant->stored) == 1;
+}
+
+inline bool fits_float16(Value x) {
+  const Array numbers = elements(x);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    if (float_from_half(half_from_float(static_cast<float>(numbers.real(i)))) != numbers.real(i))
+      return false;
+  }
+  return true;
+}
+
+/// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
+/// through the scales and zero points.
+inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points,
+                     Span<const int64_t> steps) {
+  Graph& graph = integers.graph();
+  if (integers.size() == 0) return cast(integers, Type::Float32);
+  ConstantView view(graph.arena, *integers->constant, integers.shape());
+  view.decode(scales.data(), zero_points.data(), steps);
+  return constant(graph, {Type::Float32, integers.shape()}, *view.finish());
+}
+
+/// A constant times a list of factors along one axis. The weights are not touched.
+inline Value scaled_along(Value x, int axis, Value factors) {
+  Graph& graph = x.graph();
+  const Array list = elements(factors);
+  ConstantView view(graph.arena, *x->constant, x.shape());
+  if (!view.scales_only_along(axis)) return {};
+  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  const Span<int32_t> zero_points =
+      graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
+  for (int i = 0; i < scales.size(); ++i) {
+    scales[i] = view.scale_at(axis, i) * static_cast<float>(list.real(i % list.size()));
+    if (!zero_points.empty()) zero_points[i] = view.zero_point_at(axis, i);
+  }
+  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(),
+              PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
+  return constant(graph, *x, *view.finish());
+}
+
+inline void require_sums_in_float32(Graph& graph) {
+  if (may_compute_in_half(graph))
+    require_narrowing(
+        graph,
+        {"half precision cannot hold its sums of integers, so the runtime must be set to float32"});
+}
+
+/// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
+/// quantized input. See ops/dynamic_range.hpp.
+inline constexpr Primitive kIntegerProduct =
+    describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
+      if (node.output().type() == Type::Int32) require_sums_in_float32(node.graph());
+      replace(node, node.data());
+    });
+
+/// A constant like `model` with other elements. Position i of an axis has the scale of `source(i)`.
+inline Value with_scales_of(Value model, int axis, const Shape& shape, const Constant& numbers,
+                            FunctionRef<int(int)> source) {
+  Arena& arena = model.graph().arena;
+  TensorInfo info = shaped_like(model, shape);
+  if (const Quantization* old = info.quantization; old && old->is_per_axis() && old->axis == axis) {
+    const Span<float> scales = arena.array<float>(shape[axis].number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = old->scales[source(i)];
+      zero_points[i] = old->zero_points[source(i)];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(model.graph(), info, numbers);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/resize.hpp
 // TFLite's ways to resize an image, and the weights of interpolation.
 
@@ -9000,32 +10131,22 @@ inline AxisPlan plan_axis(Dim length, int64_t kernel, int64_t stride, int64_t fi
   const int64_t extra = (std::max<int64_t>(most, 0) + stride - 1) / stride;
 
   AxisPlan plan{{}, length + extra, first - origin};
-  for (int64_t place = origin; place < origin + stride;) {
-    const int64_t phase = place % stride;
-    const int64_t ahead = place / stride;
+  for (int64_t position = origin; position < origin + stride;) {
+    const int64_t phase = position % stride;
+    const int64_t ahead = position / stride;
     const int64_t taps = kernel / stride + (phase < rest ? 1 : 0);
     const Slide slide{taps, 1, 1, taps - 1 - ahead, extra + ahead};
     plan.groups.push_back(
         {(phase < rest ? rest : stride) - phase, slide, phase + (taps - 1) * stride, -stride});
-    place += plan.groups.back().count;
+    position += plan.groups.back().count;
   }
   return plan;
 }
 
 /// A constant that goes through the output channels of `x` several times, with their scales.
 inline Value with_repeated_channels(Value x, const Shape& shape, const Constant& elements) {
-  Arena& arena = x.graph().arena;
-  const Quantization* quantization = x->quantization;
-  if (quantization && quantization->is_per_axis()) {
-    Vector<float> scales(arena);
-    Vector<int32_t> zero_points(arena);
-    while (scales.size() < shape[0].number()) {
-      scales.append(quantization->scales);
-      zero_points.append(quantization->zero_points);
-    }
-    quantization = arena.make(Quantization{scales, zero_points});
-  }
-  return constant(x.graph(), {x.type(), shape, quantization}, elements);
+  const auto count = static_cast<int>(x.dim(0).number());
+  return with_scales_of(x, 0, shape, elements, [&](int i) { return i % count; });
 }
 
 inline Value repeated_bias(Value bias, int64_t times) {
@@ -9212,81 +10333,6 @@ inline Value lowered(Node& node) {
 }
 
 }  // namespace subpixel
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/resizable.hpp
-// Whether it matters that a size is known before the call.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
-/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
-/// has resized an input.
-inline bool is_resizable(const Graph& graph) {
-  return kHasOpenSizes && graph.backend().has_open_sizes() &&
-         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/pass.hpp
-// What a pass promises, and what it needs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The parts of the pipeline. driver/phases.hpp checks what each leaves.
-enum class Phase : uint8_t { Import, Optimize, Quantize, Legalize, Check, Report };
-
-/// The places in the pipeline at which the passes of a back end run.
-enum class Slot : uint8_t {
-  Restructuring,  ///< Sees operators with one result each.
-  Tuning,         ///< May leave operators with several.
-  Cures,          ///< Sees no more axes than the kernels take, and adds no more.
-  LateCures,      ///< Sees only the types that they take too and no formula, and keeps to that.
-  Memory,         ///< Sees the nodes in their order, and may add some.
-  Inspection,     ///< Sees the graph as it is written, and adds no node.
-};
-
-/// The groups of options that only a pass can carry out.
-struct Service {
-  enum Bit : std::uint16_t {
-    kEditing = 1 << 0,
-    kLayouts = 1 << 1,
-    kSplitGroups = 1 << 2,
-    kIntegerKernels = 1 << 3,
-    kNarrowWeights = 1 << 4,
-    kEdgeTypes = 1 << 5,
-    kFourBits = 1 << 6,
-    kCache = 1 << 7,
-    kArena = 1 << 8,
-    kHalfPrecision = 1 << 9,
-  };
-};
-
-/// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
-/// user's pass needs no base: it runs after the pass that its list has before it.
-struct Pass {
-  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
-  static constexpr int serves = 0;
-  static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
-};
-
-struct PassEntry {
-  std::string_view name;
-  void (*run)(Graph&) = nullptr;
-  std::uint16_t serves = 0;
-  std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
-  Phase phase{};
-  enum class Kind : uint8_t { Optional, Core, Foreign } kind{};
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_kernels.hpp
-// Where the caller can resize an input, other kernels take the place of those that would size their
-// result only as they run.
-
-ONNX2LITE_DETAIL_BEGIN
 
 namespace passes {
 
@@ -9299,1976 +10345,56 @@ struct SubpixelConvolutions : Pass {
   }
 };
 
-struct EarlySegments : Pass {
-  static constexpr std::string_view name = "EarlySegments";
-
-  static void run(Graph& graph) {
-    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
-  }
-};
-
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/plausible_sizes.hpp
-// Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
-// is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace plausible {
-
-// Inputs of 2^N elements along their open axes.
-inline constexpr int kOrdinary = 18;
-inline constexpr int kLong = 22;
-inline constexpr int kVeryLong = 24;
-
-/// The most that `dim` is when each input has 2^bits elements, or with `or_fewer` up to so many.
-inline int64_t highest(Dim dim, int bits, bool or_fewer) {
-  if (dim.is_known()) return dim.number();
-  Symbols& symbols = *dim.formula().symbols;
-  Vector<const Tensor*> sources(*symbols.arena);
-  LeafWalk(symbols).for_each_leaf(dim, [&](Atom& leaf) { sources.push_back(leaf.source); });
-  const auto at_that_size = [&](Dim part, Bounds bounds) {
-    const Atom* leaf = as_atom(part);
-    if (!leaf || !leaf->is_leaf()) return bounds;
-    const auto axes = std::count(sources.begin(), sources.end(), leaf->source);
-    const int64_t size = std::max(std::min(int64_t{1} << (bits / axes), bounds.high), bounds.low);
-    return Bounds{or_fewer ? 0 : size, size};
-  };
-  return AssumedBounds(*symbols.arena, at_that_size).of(dim).high;
-}
-
-/// For what a STRIDED_SLICE counts. Bounds over a span of sizes would overrate a remainder.
-inline bool fits_float(Dim count, int bits) {
-  if (bounds_of(count).high < kLargestFloatSize) return true;
-  return highest(count, 0, false) < kLargestFloatSize &&
-         highest(count, bits, false) < kLargestFloatSize;
-}
-
-/// The atom x, if this one is max(x, 0) or max(-x, 0).
-inline const Atom& without_sign(const Atom& atom) {
-  if (atom.kind != Atom::Kind::Maximum || atom.b != 0) return atom;
-  const Atom* inner = as_atom(atom.a) ? as_atom(atom.a) : as_atom(-atom.a);
-  return inner ? without_sign(*inner) : atom;
-}
-
-/// A quotient times its divisor, as in a remainder, is no larger than the dividend.
-inline Dim without_divisors(Dim product) {
-  if (product.is_known()) return product;
-  const Formula& formula = product.formula();
-  if (formula.terms.size() > 1) return product;
-  for (const Atom* atom : formula.terms[0].atoms) {
-    const Atom& quotient = without_sign(*atom);
-    if (quotient.kind != Atom::Kind::Quotient || quotient.b.is_known()) continue;
-    for (const Term& term : quotient.b.formula().terms) {
-      const Dim factor = algebra::dim_of(*formula.symbols, Term{1, term.atoms});
-      product = exact_quotient(product, factor).value_or(product);
-    }
-  }
-  return product;
-}
-
-/// For what a MUL gives.
-inline bool fits_int32(Dim product) {
-  return highest(without_divisors(product), kVeryLong, true) <= INT32_MAX;
-}
-
-/// For what a CONCATENATION gives.
-inline bool adds_up_in_int32(Dim sum) {
-  int64_t most = 0;
-  for (const Term& term : sum.formula().terms) {
-    const Dim part = algebra::dim_of(*sum.formula().symbols, term);
-    most = saturating_add(most, highest(without_divisors(part), kOrdinary, true));
-  }
-  return most <= INT32_MAX;
-}
-
-}  // namespace plausible
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/rulers.hpp
-// Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
-// MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
-// shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
-// takes memory or time, however large the numbers are.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace rulers {
-
-/// The value of a formula, or 0 where that is negative. A null one stands for a number that cannot
-/// be had early, and makes null whatever is computed from it.
-struct Length {
-  Dim dim;
-  Value list;  ///< Holds it at `position`.
-  int position = 1;
-  bool is_pair = true;  ///< The list is [0, n], the shape of its ruler.
-
-  explicit operator bool() const { return static_cast<bool>(list); }
-};
-
-inline Length of_number(Graph& graph, int64_t number) {
-  if (number > INT32_MAX) return {};
-  const Dim dim = std::max<int64_t>(number, 0);
-  return {dim, dim_list(graph, {0, dim})};
-}
-
-/// As gather(), which would turn some into a SLICE.
-inline Value picked(Value list, Value positions) {
-  return emit(kGather, {list, positions}, {Type::Int32, {positions.size()}});
-}
-
-/// `factor` times the product of the lengths, which is `dim`. It wraps beyond int32.
-inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
-  if (factor > INT32_MAX || !all_of(lengths, [](const Length& n) { return n; })) return {};
-  Graph& graph = lengths[0].list.graph();
-  Value result;
-  bool is_pair = false;
-  for (const Length& n : lengths) {
-    const Value twice =
-        n.is_pair ? n.list : picked(n.list, axis_list(graph, {n.position, n.position}));
-    result = result ? result * twice : twice;
-    is_pair |= n.is_pair;
-  }
-  return {dim, is_pair && factor == 1 ? result : result * dim_list(graph, {0, factor})};
-}
-
-inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
-
-inline Value ruler_of(const Length& n) {
-  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->data();
-  Graph& graph = n.list.graph();
-  return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
-}
-
-inline Length length_of(Value ruler) {
-  if (ruler.is_constant()) return of_number(ruler.graph(), ruler.dim(1).number());
-  return {ruler.dim(1), runtime_shape(ruler)};
-}
-
-/// CONCATENATION fails where the sum would pass int32 (kernels/concatenation.cc).
-inline Length sum(Dim dim, Span<const Length> lengths) {
-  if (!all_of(lengths, [](const Length& n) { return n; })) return {};
-  const Span<Value> parts = lengths[0].list.graph().arena.array<Value>(lengths.size());
-  for (int i = 0; i < parts.size(); ++i) parts[i] = ruler_of(lengths[i]);
-  return length_of(emit(kConcat, parts, {Type::Int32, {0, dim}}, {{option::kAxis, 1}}));
-}
-
-/// The numbers of `lengths`, one after the other.
-inline Value listed(Graph& graph, Span<const Length> lengths) {
-  Vector<Value> lists(graph.arena);
-  Vector<Dim> numbers(graph.arena);
-  const Span<int64_t> positions = graph.arena.array<int64_t>(lengths.size());
-  int64_t count = 0;
-  for (int i = 0; i < lengths.size(); ++i) {
-    const Length& n = lengths[i];
-    if (!n) return {};
-    if (n.dim.is_known()) continue;
-    if (!contains(lists, n.list)) {
-      lists.push_back(n.list);
-      count += n.list.size().number();
-    }
-    positions[i] = n.position;
-    for (int k = 0; lists[k] != n.list; ++k) positions[i] += lists[k].size().number();
-  }
-  for (int i = 0; i < lengths.size(); ++i) {
-    if (!lengths[i].dim.is_known()) continue;
-    positions[i] = count++;
-    numbers.push_back(lengths[i].dim);
-  }
-  lists.push_back(dim_list(graph, numbers));
-  const Value all = concat(lists, 0);
-  const Value order = constant_list(graph, Type::Int32, positions);
-  const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
-  return is_in_order ? all : picked(all, order);
-}
-
-/// How many of 0, 1, ..., whole - 1 a slice takes, which is `dim`.
-inline Length part(Dim dim, const Length& whole, const Length& first, const Length& end,
-                   const Length& step) {
-  if (!whole || !first || !end || !step) return {};
-  Graph& graph = whole.list.graph();
-  const Value steps = listed(graph, {of_number(graph, 1), step});
-  return length_of(emit(kStridedSlice, {ruler_of(whole), pair_of(first), pair_of(end), steps},
-                        {Type::Int32, {0, dim}}));
-}
-
-}  // namespace rulers
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_sizes.hpp
-// Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
-// else computed with rulers.
+// ---- onnx2lite/passes/schedule/in_place.hpp
+// Keeps LiteRT from overwriting a tensor that is still needed.
 
 ONNX2LITE_DETAIL_BEGIN
 
-class EarlySizes {
- public:
-  using Length = rulers::Length;
+namespace in_place {
 
-  /// A product that the rulers take for granted to stay within int32.
-  struct Unproved {
-    Dim dim;
-    Value computed;
-  };
-
-  EarlySizes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph),
-        bounds_(bounds),
-        entries_(graph.arena),
-        unproved_(graph.arena),
-        is_main_input_(graph.arena.array<bool>(graph.tensor_count)) {
-    for (const Value x : graph.main.inputs) is_main_input_[x->id] = true;
-  }
-
-  /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
-  bool are_of_main_block(Span<const Dim> dims) const {
-    bool result = true;
-    const auto look_at = [&](const Atom& leaf) {
-      const Value x = Value(leaf.source).current();
-      const bool is_input = x->id < is_main_input_.size() && is_main_input_[x->id];
-      result &= x->producer ? x->producer->block == &graph_.main : x->constant || is_input;
-    };
-    const LeafWalk walk(graph_.symbols);
-    for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
-    return result;
-  }
-
-  /// The list of sizes `x`, or null if one has no exact early form. `nearby` are the operands of
-  /// the node that is to read it.
-  Value computed_early(Value x, Span<const Value> nearby) {
-    nearby_ = nearby;
-    const Span<const Dim> dims = dims_in(x);
-    if (!are_of_main_block(dims)) return {};
-    const Span<Length> lengths = graph_.arena.array<Length>(dims.size());
-    for (int i = 0; i < dims.size(); ++i) {
-      // An operand may have -1, which stands for the rest.
-      lengths[i] = dims[i].is_known() ? Length{dims[i], x} : measured(dims[i], Use::AsSize);
-    }
-    const Value list = rulers::listed(graph_, lengths);
-    return list ? reshape(list, x.shape()) : list;
-  }
-
-  /// Lets later nodes read their sizes from `x`.
-  void offer(Value x) {
-    for (const Dim dim : x.shape()) {
-      if (!dim.is_known() && !is_in_reach(entry(dim).holder)) entry(dim).holder = x;
-    }
-  }
-
-  Span<const Unproved> unproved() const { return unproved_; }
-
- private:
-  /// A size of a tensor fits int32 in every valid call. A step on the way to one need not.
-  enum class Use { AsSize, AsStep };
-
-  struct Entry {
-    Value holder;                  ///< A tensor that has this size.
-    const Block* block = nullptr;  ///< Where `length` is early.
-    Length length;
-  };
-
-  /// Each signed factor doubles the terms of a formula.
-  static constexpr int kMostUnsignedTerms = 32;
-
-  Entry& entry(Dim dim) {
-    if (entries_.size() <= dim.formula().id) entries_.resize(dim.formula().id + 1);
-    return entries_[dim.formula().id];
-  }
-
-  static bool is_in_reach(Value x) {
-    return x && x.current()->producer && x.current()->producer->block->is_open;
-  }
-
-  Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
-  Length number(int64_t n) const { return rulers::of_number(graph_, n); }
-
-  static Dim constant_term(Dim dim) {
-    if (dim.is_known()) return dim;
-    const Term& last = dim.formula().terms.back();
-    return last.atoms.empty() ? last.coefficient : 0;
-  }
-
-  Length measured(Dim dim, Use use = Use::AsStep) {
-    if (dim.is_known() || bounds_of(dim).high <= 0) return number(bounds_of(dim).high);
-    if (entry(dim).block == graph_.builder.block) return entry(dim).length;
-    // Until it is done, a formula that leads back to itself finds no length.
-    entry(dim) = {entry(dim).holder, graph_.builder.block, {}};
-    Length length = read_nearby(dim);
-    if (!length) length = computed(dim, use);
-    if (const Value holder = entry(dim).holder; !length && is_in_reach(holder))
-      length = read(holder.current(), dim);
-    entry(dim).block = graph_.builder.block;
-    return entry(dim).length = length;
-  }
-
-  /// Null unless `x` has that size.
-  Length read(Value x, Dim dim) {
-    const int axis = x && !x->constant ? index_of(x.shape(), dim) : -1;
-    return axis < 0 ? Length() : read(x, axis, dim);
-  }
-
-  Length read(Value x, int axis, Dim dim) {
-    const Value shape = early_shape(x);
-    for (int other = 0; other < x.rank(); ++other) {
-      const Dim size = x.dim(other);
-      if (!size.is_known() && entry(size).block != graph_.builder.block)
-        entry(size) = {entry(size).holder, graph_.builder.block, {size, shape, other, false}};
-    }
-    return {dim, shape, axis, false};
-  }
-
-  /// The reader runs outside XNNPACK anyway, so a SHAPE of its operands cuts no partition. One of
-  /// any other computed tensor might.
-  Length read_nearby(Dim dim) {
-    const Atom* atom = as_atom(dim);
-    if (atom && atom->is_leaf() && graph_.builder.block == &graph_.main) {
-      if (const Length length = of_leaf(dim, *atom)) return length;
-    }
-    for (const Value x : nearby_) {
-      if (const Length length = read(x, dim)) return length;
-    }
-    return {};
-  }
-
-  Length of_leaf(Dim dim, const Atom& leaf) {
-    const Value source = Value(leaf.source).current();
-    if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
-    const Node* shape = source.made_by(Builtin::Shape);
-    return shape ? read(shape->data(), leaf.index, dim) : Length();
-  }
-
-  /// Whether adding `offset` before a division would make a ruler longer than old releases count.
-  static bool is_far(Dim offset, Dim divisor) {
-    const int64_t steps = std::abs(offset.number());
-    return steps > 1 && bounds_of(divisor).high > (1 << 20) / steps;
-  }
-
-  Length computed(Dim dim, Use use) {
-    const Dim offset = constant_term(dim);
-    const int sign = dim.formula().terms[0].coefficient < 0 ? -1 : 1;
-    const Atom* atom = as_atom((dim - offset) * sign);
-    const bool is_quotient = atom && atom->kind == Atom::Kind::Quotient;
-    if (is_quotient && !is_far(offset, atom->b)) return of_quotient(dim, *atom, sign, use);
-    if (atom && offset == 0 && !atom->is_leaf()) return of_extreme(dim, *atom, sign);
-    if (atom && offset == 0) {
-      const Length leaf = of_leaf(dim * sign, *atom);
-      return leaf && sign < 0 ? number(0) : leaf;
-    }
-    const Length multiple = of_multiple(dim, use);
-    return multiple ? multiple : of_polynomial(dim, use);
-  }
-
-  /// What is left of `whole` from `first` on, in steps.
-  Length rest(Dim dim, Dim whole, Dim first, Dim step = 1) {
-    if (!plausible::fits_float(step == 1 ? dim : whole, plausible::kOrdinary)) return {};
-    const Length all = measured(whole);
-    const Length skipped = measured(first);
-    return rulers::part(dim, all, skipped, number(INT32_MAX), measured(step));
-  }
-
-  /// `dim` is a number plus or minus the atom. Either way it is a quotient that is rounded up:
-  ///   k + floor(a / d) = ceil((k * d + a - d + 1) / d)
-  ///   k - floor(a / d) = ceil((k * d - a) / d)
-  Length of_quotient(Dim dim, const Atom& atom, int sign, Use use) {
-    if (bounds_.of(atom.b).low < 0) return {};
-    // STRIDED_SLICE fails on a step of 0, even where nothing reads the quotient.
-    const Dim divisor = maximum(atom.b, 1);
-    const Dim offset = constant_term(dim);
-    const Dim dividend = offset * divisor + (sign > 0 ? atom.a - divisor + 1 : -atom.a);
-    const Dim skipped = maximum(-constant_term(dividend), 0);
-    const Dim whole = dividend + skipped;
-    const auto at_once = [&] { return rest(dim, whole, skipped, divisor); };
-    if (!divisor.is_known()) return at_once();
-    const auto by_parts = [&] {
-      return measured(offset + quotient_by_parts(atom.a, divisor) * sign, use);
-    };
-    const bool is_multiple = (atom.a - constant_term(atom.a)).formula().terms.size() == 1;
-    const bool prefers_parts = is_multiple && !plausible::fits_float(whole, plausible::kLong);
-    if (const Length length = prefers_parts ? by_parts() : at_once()) return length;
-    return prefers_parts ? at_once() : by_parts();
-  }
-
-  /// a / b without the large products of `a`, as in samples * 441 / 160. Each of its terms is split
-  /// into what b divides and a remainder.
-  Dim quotient_by_parts(Dim a, Dim b) const {
-    Dim whole = 0;
-    Dim remainders = constant_term(a);
-    for (const Term& term : a.formula().terms) {
-      if (term.atoms.empty()) continue;
-      const Dim factor = algebra::dim_of(graph_.symbols, Term{1, term.atoms});
-      whole = whole + floor_div(factor, b) * term.coefficient;
-      remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
-    }
-    return whole + floor_div(remainders, b);
-  }
-
-  /// `dim` is plus or minus the atom.
-  Length of_extreme(Dim dim, const Atom& atom, int sign) {
-    const Dim a = atom.a * sign;
-    const Dim b = atom.b * sign;
-    const bool is_minimum = (atom.kind == Atom::Kind::Minimum) == (sign > 0);
-    if (!is_minimum && surely_at_most(b, 0)) return measured(a);
-    if (is_minimum && !plausible::fits_float(dim, plausible::kOrdinary)) return {};
-    const Length second = measured(b);
-    if (is_minimum) return rulers::part(dim, measured(a), number(0), second, number(1));
-    return rulers::sum(dim, {second, rest(a - b, a, b)});
-  }
-
-  /// A multiple of a size of the reader's operands. Multiplied out, it may have many terms.
-  Length of_multiple(Dim dim, Use use) {
-    if (dim.formula().terms.size() == 1) return {};
-    for (const Value x : nearby_) {
-      for (const Dim size : x ? x.shape() : Shape()) {
-        const bool is_sum = !size.is_known() && size.formula().terms.size() > 1;
-        const std::optional<Dim> times = is_sum ? exact_quotient(dim, size) : std::nullopt;
-        if (times) return multiplied(dim, {measured(size), measured(*times)}, 1, use);
-      }
-    }
-    return {};
-  }
-
-  Length of_polynomial(Dim dim, Use use) {
-    const std::optional<Dim> plain = with_unsigned_atoms(dim);
-    if (!plain || plain->is_known()) return plain ? measured(*plain) : Length();
-    const Span<const Term> terms = plain->formula().terms;
-    Dim taken = 0;
-    for (const Term& term : terms) {
-      if (term.coefficient < 0) taken = taken - algebra::dim_of(graph_.symbols, term);
-    }
-    if (taken != 0) return rest(dim, *plain + taken, taken);
-    Vector<Length> parts(graph_.arena);
-    if (terms.size() == 1) {
-      for (Atom* atom : terms[0].atoms) parts.push_back(measured(dim_of(atom)));
-      return multiplied(dim, parts, terms[0].coefficient, use);
-    }
-    if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
-    for (const Term& term : terms)
-      parts.push_back(measured(algebra::dim_of(graph_.symbols, term), use));
-    return rulers::sum(dim, parts);
-  }
-
-  /// With max(x, 0) - max(-x, 0) for each atom x that may be negative.
-  std::optional<Dim> with_unsigned_atoms(Dim dim) {
-    Dim sum = 0;
-    int count = 0;
-    for (const Term& term : dim.formula().terms) {
-      Dim part = term.coefficient;
-      int terms = 1;
-      for (Atom* atom : term.atoms) {
-        const Dim x = dim_of(atom);
-        const bool is_signed = bounds_.of(x).low < 0;
-        if (is_signed && count + (terms *= 2) > kMostUnsignedTerms) return {};
-        part = part * (is_signed ? algebra::positive_part(x) - algebra::positive_part(-x) : x);
-      }
-      count += terms;
-      sum = sum + part;
-    }
-    return sum;
-  }
-
-  /// Null if the product can pass int32 at sizes that a caller may well have.
-  Length multiplied(Dim dim, Span<const Length> factors, int64_t factor, Use use) {
-    const bool fits = use == Use::AsSize || bounds_.of(dim).high <= INT32_MAX;
-    if (!fits && !plausible::fits_int32(dim)) return {};
-    const Length length = rulers::product(dim, factors, factor);
-    if (length && !fits) unproved_.push_back({dim, length.list});
-    return length;
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  Span<const Value> nearby_;
-  Vector<Entry> entries_;  ///< By the id of a formula.
-  Vector<Unproved> unproved_;
-  Span<bool> is_main_input_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/check_early_sizes.hpp
-// Rulers and strided slices are exact up to a limit each. A call that passes one fails.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace early_limits {
-
-/// For a list that is not positive. Every release's GATHER fails on a negative position
-/// (kernels/gather.cc).
-inline void fail_unless_zero(Value list) {
-  list.graph().checks.push_back(rulers::picked(dim_list(list.graph(), {0}), list));
+inline bool overwrites_operand(const Node& node) {
+  return node.kernel().has(Quirk::kOverwritesOperand);
 }
 
-/// The tensors whose sizes some STRIDED_SLICE counts. Without steps, that is only what it keeps.
-inline Span<Value> sliced_tensors(Graph& graph) {
-  Vector<Value> tensors(graph.arena);
-  for_each_node(graph.main, [&](const Node& node) {
-    if (node.is(Builtin::StridedSlice))
-      tensors.push_back(is_all(node.strides(), 1) ? node.output() : node.data());
-  });
-  return tensors;
+inline bool is_alias(Value x) {
+  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
 }
 
-/// Lists that have each such size which may be too large for a float.
-inline Span<Value> sliced_lengths(Graph& graph, EarlySizes& sizes) {
-  Vector<Value> lists(graph.arena);
-  Vector<bool> is_listed(graph.arena);
-  const auto for_each_new = [&](bool of_rulers, FunctionRef<Value(Value, Dim)> list_of) {
-    is_listed.resize(graph.symbols.count);
-    for (const Value x : sliced_tensors(graph)) {
-      const bool is_ruler = x.size() == 0 && x->producer && x->producer->block == &graph.main;
-      for (const Dim dim : is_ruler == of_rulers ? x.shape() : Shape()) {
-        if (dim.is_known() || bounds_of(dim).high < kLargestFloatSize) continue;
-        if (!std::exchange(is_listed[dim.formula().id], true) && sizes.are_of_main_block({dim}))
-          lists.push_back(list_of(x, dim));
-      }
-    }
-  };
-  // A SHAPE of the data would cut XNNPACK's partition. Computing the size may bring more rulers.
-  for_each_new(false, [&](Value, Dim dim) {
-    const Value formula = dim_list(graph, {dim});
-    const Value early = sizes.computed_early(formula, {});
-    return early ? early : formula;
-  });
-  is_listed.clear();
-  for_each_new(true, [](Value ruler, Dim) { return runtime_shape(ruler); });
-  return lists;
+/// LiteRT lets some operators work in place, and asks only whether their operand and the first
+/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
+/// between those two that has some would be overwritten too early.
+inline bool would_destroy_source(Value x) {
+  if (x->uses != 1) return false;
+  bool is_still_needed = false;
+  while (is_alias(x)) {
+    x = x->producer->data();
+    is_still_needed |= x->uses > 1;
+  }
+  if (!is_still_needed || !x->producer) return false;
+  return x->uses == 1 ||
+         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
+            return source->uses == 1 && source->producer;
+          }));
 }
 
-/// Up to LiteRT 2.1, STRIDED_SLICE counts in a float (kernels/strided_slice.cc). A trial shows
-/// whether the runtime does, so that a later one takes any length.
-inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
-  const Span<Value> lengths = sliced_lengths(graph, sizes);
-  if (lengths.empty()) return;
-  const Value ruler = rulers::ruler_of(rulers::of_number(graph, kLargestFloatSize + 1));
-  const Value ends = dim_list(graph, ruler.shape());
-  const Value trial = emit_kept(
-      new_node(graph, kStridedSlice,
-               {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
-  const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
-  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
-}
-
-inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
-  for (const auto& [dim, computed] : products) {
-    if (computed.current()->uses > 0)
-      fail_unless_zero(dim_list(graph, {-one_if_less(INT32_MAX, dim)}));
+inline void protect_operands(Node& node) {
+  for (Value& x : node.inputs) {
+    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
+    Graph& graph = node.graph();
+    // A slice of everything is the copy that XNNPACK can keep in its partition.
+    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
+    x = emit_kept(may_slice
+                      ? new_node(graph, kSlice,
+                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
+                                 {*x})
+                      : new_node(graph, kCast, {x}, {*x}));
   }
 }
 
-}  // namespace early_limits
-
-/// For a pruned graph. `products` are those that its rulers take for granted.
-inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
-                              Span<const EarlySizes::Unproved> products) {
-  graph.builder.shared_nodes.clear();  // Some have been pruned.
-  EarlySizes sizes(graph, bounds);
-  early_limits::check_sliced_lengths(graph, sizes);
-  early_limits::check_products(graph, products);
-  early_limits::check_products(graph, sizes.unproved());
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/early_tensors.hpp
-// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// For blocks that read only their own inputs.
-class EarlyTensors {
- public:
-  /// Whether a kernel computes its result then, once it has the elements of its operands.
-  using Evaluates = bool (*)(const Node&);
-  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
-  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
-
-  EarlyTensors(const Graph& graph, Evaluates evaluates) : evaluates_(evaluates), is_early_(graph) {}
-
-  void add(const Block& block) {
-    for_each_node(block, [&](const Node& node) {
-      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      is_early_.set(node.outputs, node.is(Builtin::Shape) || (has_operands && evaluates_(node)));
-    });
-  }
-
-  bool has_elements(Value x) const { return !x || x->constant || is_early_.get(x); }
-
- private:
-  Evaluates evaluates_;
-  TensorMap<bool> is_early_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/late_nodes.hpp
-// What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
-// result it cannot size, so every shape after that one is late too (core/subgraph.cc,
-// PrepareOpsStartingAt).
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the shape of the node's result follows from the elements of this operand.
-inline bool sizes_result(const Node& node, int operand) {
-  // A SLICE trusts a declared shape (kernels/slice.cc).
-  if (node.is(Builtin::Slice) && all_known(node.output().shape())) return false;
-  return operand < CHAR_BIT && (node.kernel().sizing_operands >> operand & 1) != 0;
-}
-
-/// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
-inline bool is_late_slice(const Node& node) {
-  return node.is(Builtin::Slice) && !all_known(node.data().shape()) &&
-         !all_known(node.output().shape());
-}
-
-/// For a finished graph, whose bodies read only their own inputs.
-class LateNodes : public EarlyTensors {
- public:
-  explicit LateNodes(Graph& graph) : EarlyTensors(graph, surely) { add(graph.main); }
-
-  /// Whether preparing stops at this node.
-  bool is_late(const Node& node) const {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (sizes_result(node, i) && !has_elements(node.inputs[i])) return true;
-    }
-    const auto has_late_node = [&](const Block* body) {
-      return any_of(body->nodes, [&](const Node* inner) { return is_late(*inner); });
-    };
-    return node.is(Builtin::Unique) || is_late_slice(node) || wants_constants(node) ||
-           any_of(node.outputs, has_size_of_its_own) || any_of(node.bodies, has_late_node);
-  }
-
- private:
-  /// As a NonZero has, an IF whose branches differ, or a WHILE whose variables grow.
-  static bool has_size_of_its_own(Value y) {
-    return any_of(y.shape(), [&](Dim size) {
-      const Atom* atom = as_atom(size);
-      return atom && atom->kind == Atom::Kind::Size && Value(atom->source).current() == y;
-    });
-  }
-
-  /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
-  static bool wants_constants(const Node& node) {
-    if (node.is(Builtin::TransposeConv)) return !node.output_shape()->constant;
-    return node.is(Builtin::TopK) && !all_known(node.data().shape()) &&
-           !node.data()->hides_open_sizes;
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_shapes.hpp
-// Gives each node the form in which LiteRT knows the shape of its result while it prepares.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class EarlyShapes {
- public:
-  EarlyShapes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), sizes_(graph, bounds) {}
-
-  /// Leaves the formulas that are mere data, and those that have no early form.
-  void run() {
-    rewrite(graph_, [&](Node& node) {
-      if (node.is(Builtin::TopK)) hide_open_sizes(node.data());
-      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
-        replace(node, part);
-      } else {
-        make_operands_early(node);
-      }
-      for (const Value y : node.outputs) sizes_.offer(y);
-    });
-    check_early_sizes(graph_, bounds_, sizes_.unproved());
-  }
-
- private:
-  /// Null if it stays late.
-  Value early(Value x, Span<const Value> nearby) {
-    if (!x.is_symbolic()) return x.is_constant() ? x : Value();
-    return sizes_.computed_early(x, nearby);
-  }
-
-  void make_operands_early(Node& node) {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
-      if (operand) node.inputs[i] = operand;
-    }
-  }
-
-  /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
-  static void hide_open_sizes(Value& x) {
-    if (all_known(x.shape())) return;
-    x = redeclared(x);
-    x->hides_open_sizes = true;
-  }
-
-  /// Null where the SLICE can stay, or has no early form.
-  Value early_slice(const Node& slice) {
-    const Value x = slice.data();
-    const Value y = slice.output();
-    if (all_known(x.shape()) || !slice.starts()->constant) return {};
-    if (y.size() == 0) return nothing_like(y, x);
-    const Shape first = dims_in(slice.starts());
-    Shape corner = first;
-    Shape shape = y.shape();
-    Axes gathered;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const Dim count = y.dim(axis);
-      // An empty part may begin anywhere, as at the last element of an empty axis.
-      const bool may_be_nothing = !count.is_known() && bounds_.of(count).low <= 0;
-      const bool is_inside =
-          (may_be_nothing || secure(first[axis])) && secure(x.dim(axis) - first[axis] - count);
-      if (is_inside || !count.is_known()) continue;
-      gathered.push_back(axis);
-      corner[axis] = 0;
-      shape[axis] = x.dim(axis);
-    }
-    if (gathered.empty() && !is_late_slice(slice)) return {};
-    Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
-    for (const int axis : part ? gathered : Axes()) {
-      const Value positions = iota(graph_, y.dim(axis)) + first[axis];
-      part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
-                  {{option::kAxis, axis}});
-    }
-    return part;
-  }
-
-  /// Slices do not fail on a part outside their tensor, such as x[3] at a length of 2. This has
-  /// SizeChecks fail a call in which `room` is negative. False if it takes a GATHER to notice.
-  bool secure(Dim room) const {
-    if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
-    Vector<Atom*> leaves(graph_.arena);
-    LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
-    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
-      return false;
-    graph_.margins.push_back(room);
-    // SizeChecks rules out short inputs alone, and a remainder is short at any length.
-    accept_only_with_positive(graph_.arena, *leaves[0], room + 1);
-    if (AssumedBounds(graph_.arena, as_accepted).of(room).low < 0) return false;
-    assume_at_least(graph_, room + 1, 1);
-    return true;
-  }
-
-  Value nothing_like(Value y, Value source) {
-    const Value shape = early(dim_list(graph_, y.shape()), {source});
-    const Value nothing =
-        constant(graph_, shaped_like(y, {0}), *constant_of(graph_.arena, {y.type(), 0, nullptr}));
-    // Merged with a later reshape, it would need sizes anew.
-    return shape ? emit_kept(new_node(graph_, kReshape, {nothing, shape}, {*y})) : shape;
-  }
-
-  /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
-  /// may be empty while there is work.
-  Value strided_slice(Value x, Shape begin, const Shape& shape) {
-    if (!sizes_.are_of_main_block(shape)) return {};
-    Shape end;
-    int end_mask = 0;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      end.push_back(begin[axis] + shape[axis]);
-      if (can_be_empty(graph_, shape[axis])) continue;
-      for (Dim* bound : {&begin[axis], &end[axis]}) {
-        if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
-      }
-      if (end[axis] == 0) end_mask |= 1 << axis;
-    }
-    const Value begins = early(dim_list(graph_, begin), {x});
-    const Value ends = early(dim_list(graph_, end), {x});
-    if (!begins || !ends) return {};
-    return emit(kStridedSlice, {x, begins, ends, dim_list(graph_, ones(x.rank()))},
-                shaped_like(x, shape), {{option::kEndMask, end_mask}});
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  EarlySizes sizes_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/empty_axes.hpp
-// Where a kernel may be given an empty tensor that it cannot take.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
-inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = is_for_old_release(node.graph());
-  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
-                                                       : node.kernel().fragile_axis;
-}
-
-/// The axes of an operand that may have a length of 0, although the kernel fails on that.
-inline Axes endangered_axes(const Node& node, int operand) {
-  const EmptyAxis kind = fragile_axis(node);
-  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
-  const Value x = node.inputs[operand];
-  const Axes worked = worked_axes(node);
-  const auto needs_guard = [&](Dim size) {
-    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
-    return is_right_or_fails ? can_be_empty(node.graph(), size)
-                             : !try_exclude_empty(node.graph(), size);
-  };
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
-                            (kind == EmptyAxis::Worked && contains(worked, axis));
-    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
-  }
-  return axes;
-}
-
-/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
-inline bool may_broadcast_to_nothing(const Node& node) {
-  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
-           return !try_exclude_empty(node.graph(), size);
-         });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/guard_empty.hpp
-// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
-// instead, which is cut off their result again.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace guard_empty {
-
-inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
-  Shape wanted = x.shape();
-  Shape added = zeros(x.rank());
-  for (const int axis : axes) {
-    wanted[axis] = maximum(x.dim(axis), 1);
-    added[axis] = wanted[axis] - x.dim(axis);
-  }
-  // The spare row of the layer before serves again.
-  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
-  if (cut && cut->data().shape() == wanted && is_all(cut->starts(), 0)) return cut->data();
-  return pad(x, zeros(x.rank()), added);
-}
-
-/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
-/// constant.
-inline Value always_empty(Node& node) {
-  const Value y = node.output();
-  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
-  Graph& graph = node.graph();
-  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
-  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
-}
-
-/// See may_broadcast_to_nothing().
-inline Value guarded_broadcast(const Node& node) {
-  Graph& graph = node.graph();
-  Value x = with_rank(node.data(), node.output().rank());
-  Shape shape = node.output().shape();
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (try_exclude_empty(graph, shape[axis])) continue;
-    shape[axis] = maximum(shape[axis], 1);
-    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
-  }
-  if (shape == node.output().shape()) return {};
-  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
-/// right because a tensor that gains a row had no elements.
-inline Value guarded_flat_broadcast(Node& node) {
-  if (!may_broadcast_to_nothing(node)) return {};
-  Graph& graph = node.graph();
-  const auto filled = [&](Shape shape) {
-    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
-    return shape;
-  };
-  const Value x = node.data();
-  const Shape from = filled(x.shape());
-  const Shape to = filled(node.output().shape());
-  const Value rows =
-      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
-  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
-  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
-}
-
-/// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
-inline void guard_top_k(Node& node) {
-  const Value x = node.data();
-  const int last = x.rank() - 1;
-  const Dim count = node.output().dim(last);
-  if (try_exclude_empty(node.graph(), count)) return;
-  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
-  // A call that would keep the spare element asks for one more, and so fails.
-  const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
-  const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
-  const Ranking ranking =
-      top_k(needs_row ? with_one_row_at_least(x, {last}, false) : x, maximum(count, 1) + excess);
-  replace(node, {slice_axis(ranking.values, last, 0, count),
-                 slice_axis(ranking.positions, last, 0, count)});
-}
-
-inline Value guarded(Node& node) {
-  if (node.is(Builtin::TopK)) guard_top_k(node);
-  if (const Value empty = always_empty(node)) return empty;
-  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
-  const EmptyAxis kind = fragile_axis(node);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
-  Shape shape = node.output().shape();
-  for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i);
-    if (axes.empty()) continue;
-    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
-    // The axes of a product's result come from both operands.
-    const bool fills_every_axis = kind == EmptyAxis::Any;
-    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
-      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
-    }
-  }
-  if (same_elements(inputs, node.inputs)) return {};
-  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
-  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
-  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-/// A decoder attends to the keys and values of its encoder, which come as inputs. A guard would
-/// copy them all for each token, a fifth of the time of Whisper's. So their length counts as work.
-inline void mark_attended_inputs(Graph& graph) {
-  constexpr int64_t kLeastWidth = 256;  // Narrower ones cost little to copy.
-  const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
-  for (const Node* node : graph.main.nodes) {
-    const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
-    const Atom* length = has_lanes ? as_atom(node->data().dim(-1)) : nullptr;
-    if (!length) continue;
-    is_lane[length->id] |= node->is(Builtin::Softmax);
-    const Value values = node->input(1);
-    if (!values || values->producer || !is_lane[length->id]) continue;
-    int64_t width = 1;
-    for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
-    if (width >= kLeastWidth) mark_as_workload(node->data().dim(-1));
-  }
-}
-
-}  // namespace guard_empty
-
-namespace passes {
-
-struct GuardEmptyTensors : Pass {
-  static constexpr std::string_view name = "GuardEmptyTensors";
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
-    guard_empty::mark_attended_inputs(graph);
-    apply_lowering(graph, &guard_empty::guarded);
-  }
-};
-
-/// For the broadcasts that LegalizeRanks makes.
-struct GuardLateBroadcasts : Pass {
-  static constexpr std::string_view name = "GuardLateBroadcasts";
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count > 0 && graph.backend().has_open_sizes())
-      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
-  }
-};
-
-}  // namespace passes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/lower.hpp
-// Replaces the nodes that TFLite does not have in their form.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
-inline bool merge_reshapes(Node& node) {
-  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
-  if (merged) replace(node, merged);
-  return static_cast<bool>(merged);
-}
-
-inline void lower_primitives(Graph& graph) {
-  rewrite(graph, [](Node& node) {
-    if (node.primitive->lower) node.primitive->lower(node);
-    merge_reshapes(node);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/wide_division.hpp
-// Division of int64, for which TFLite has a remainder but no quotient.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the quotient of integers is negative and not whole.
-inline Value is_negative_fraction(Value a, Value b) {
-  return logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
-}
-
-/// The remainder with the dividend's sign.
-inline Value truncated_remainder(Value a, Value b) {
-  return floor_mod(a, b) - select(is_negative_fraction(a, b), b, 0);
-}
-
-/// a / b for int64, rounded towards zero.
-inline Value exact_truncated_div(Value a, Value b) {
-  // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
-  // XNNPACK would compute a DIV in half precision where that is allowed, but takes no FLOOR_DIV.
-  constexpr int kEstimates = 3;
-  const Value divisor = cast(b, Type::Float32);
-  Value rest = a - truncated_remainder(a, b);
-  Value quotient = scalar_like(a, 0);
-  for (int i = 0; i < kEstimates; ++i) {
-    const Value estimate = cast(floor_div(cast(rest, Type::Float32), divisor), Type::Int64);
-    quotient = quotient + estimate;
-    rest = rest - estimate * b;
-  }
-  // The last estimate may be one short.
-  return quotient + cast(not_equal(rest, 0), Type::Int64);
-}
-
-/// a / b, rounded down, with all 64 bits.
-inline Value exact_floor_div(Value a, Value b) {
-  if (a.type() != Type::Int64) return floor_div(a, b);
-  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
-  return exact_truncated_div(a, b) - cast(is_negative_fraction(a, b), Type::Int64);
-}
-
-/// Whether integers are known to be within int32, as sizes and positions are.
-inline bool fits_int32(Value x, int steps = 6) {
-  if (holds(Type::Int32, x.type())) return true;
-  if (x.is_symbolic())
-    return all_of(dims_in(x), [](Dim dim) {
-      return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
-    });
-  if (x.is_constant()) return range_of_constant(x).magnitude() <= INT32_MAX;
-  const Node* node = steps > 0 ? x->producer : nullptr;
-  if (!node || node->is(Builtin::Concatenation)) return false;
-  if (node->is(Builtin::Where)) return true;
-  const bool keeps_size =
-      node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
-  return keeps_size && !is_float(node->data().type()) && fits_int32(node->data(), steps - 1);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/compute_sizes.hpp
-// Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
-// ready before the call. The call computes the others, in int32 where that is enough.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace compute_sizes {
-
-/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
-/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
-inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
-
-/// Emits formulas as tensors of one element.
-class Calculator {
- public:
-  Calculator(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
-
-  Value computed(Value x) {
-    if (!x || !x.is_symbolic()) return x;
-    const Span<const Dim> dims = dims_in(x);
-    Vector<Value> parts(graph_.arena);
-    for (int i = 0; i < dims.size();) {
-      int count = 1;
-      while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
-      parts.push_back(dims[i].is_known()
-                          ? numbers(dims.from(i).first(count), x.type())
-                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
-      i += count;
-    }
-    return reshape(concat(parts, 0), x.shape());
-  }
-
- private:
-  bool stays_within(Dim dim, int64_t limit) {
-    const Bounds bounds = bounds_.of(dim);
-    return bounds.low >= -limit && bounds.high <= limit;
-  }
-
-  /// Sums and products may wrap on the way, as long as the result fits.
-  Type type_for(Dim dim, Type wanted) {
-    const bool fits = wanted == Type::Int32 || stays_within(dim, INT32_MAX);
-    if (fits && has_coefficients_up_to(dim, INT32_MAX)) return Type::Int32;
-    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
-  }
-
-  /// A Dim saturates earlier than an int64, and later than an int32.
-  Value numbers(Span<const Dim> dims, Type type) {
-    const Type widest = is_signed(type) ? type : Type::Int64;
-    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
-      const int64_t number = dims[i].number();
-      if (number == kHuge) return highest_integer(widest);
-      if (number == -kHuge) return lowest_integer(widest);
-      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
-    });
-  }
-
-  Value of_dim(Dim dim, Type type) {
-    if (dim.is_known()) return numbers({dim}, type);
-    Value sum;
-    for (const Term& term : dim.formula().terms) {
-      Value part = numbers({term.coefficient}, type);
-      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
-      sum = sum ? sum + part : part;
-    }
-    return sum;
-  }
-
-  Value of_leaf(const Atom& atom) {
-    const Value source = Value(atom.source).current();
-    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
-    const Value element =
-        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
-    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
-                        static_cast<double>(atom.bounds.high)),
-                Type::Int32);
-  }
-
-  Value of_operation(const Atom& atom) {
-    const auto is_narrow = [&](Dim dim) { return type_for(dim, Type::Int64) == Type::Int32; };
-    const Type type = is_narrow(atom.a) && is_narrow(atom.b) ? Type::Int32 : Type::Int64;
-    const Value a = of_dim(atom.a, type);
-    const Value b = of_dim(atom.b, type);
-    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
-    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
-    return exact_floor_div(a, as_divisor(b, atom.b));
-  }
-
-  /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
-  /// is left for a step of 0 that the caller gives, which is an error.
-  Value as_divisor(Value x, Dim dim) const {
-    if (!can_be_empty(graph_, dim)) return x;
-    if (bounds_of(dim).low == 0) return maximum(x, 1);
-    return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
-  }
-
-  Value of_atom(const Atom& atom) {
-    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
-    const Value known = atoms_[atom.id];
-    if (known && (!known->producer || known->producer->block->is_open)) return known;
-    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
-    atoms_[atom.id] = result;
-    return result;
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  Vector<Value> atoms_;  ///< By id.
-};
-
-/// For each formula, by id, whether it counts elements of a tensor of the main block.
-inline Span<bool> counting_formulas(Graph& graph) {
-  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
-  const auto note = [&](Dim dim) {
-    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
-  };
-  for (const Node* node : graph.main.nodes) {
-    for (const Dim dim : node->output().shape()) note(dim);
-    if (node->primitive->axes == AxisRule::Reshape) note(node->data().size());
-  }
-  return counts;
-}
-
-}  // namespace compute_sizes
-
-namespace passes {
-
-struct ComputeSizes : Pass {
-  static constexpr std::string_view name = "ComputeSizes";
-  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
-    lower_primitives(graph);  // What that emits may need sizes too.
-    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
-    const auto within_limit = [&](Dim dim, Bounds bounds) {
-      const Atom* atom = as_atom(dim);
-      const int id = dim.formula().id;
-      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
-                           (id < counts_elements.size() && counts_elements[id]);
-      bounds = as_accepted(dim, bounds);
-      if (!is_size) return bounds;
-      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
-                    std::min(bounds.high, compute_sizes::kLargestSize)};
-    };
-    AssumedBounds bounds(graph.arena, within_limit);
-    // The sizes of a cache follow from a position, which is data.
-    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
-      EarlyShapes(graph, bounds).run();
-    compute_sizes::Calculator calculator(graph, bounds);
-    substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/versions.hpp
-// The operator version that a node needs, and the first release that loads it. A version that is
-// too high keeps a file from loading.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether a node is what a rule of its kernel speaks of.
-inline bool is_case_of(const Node& node, When when) {
-  const Value x = data_of(node);
-  const Value y = node.output();
-  const Value second = node.input(1);
-  const auto is_per_channel = [](Value v) {
-    return is_quantized(v) && v->quantization->is_per_axis();
-  };
-  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
-  const auto scale = [](Value v) { return v->quantization->scales[0]; };
-  switch (when) {
-    case When::Never:
-      return false;
-    case When::Always:
-      return true;
-    case When::Bool:
-      return x.type() == Type::Bool;
-    case When::Int8:
-      return x.type() == Type::Int8;
-    case When::Int16:
-      return x.type() == Type::Int16;
-    case When::Int32:
-      return x.type() == Type::Int32;
-    case When::Int64:
-      return x.type() == Type::Int64;
-    case When::Float16:
-      return x.type() == Type::Float16;
-    case When::Float32:
-      return x.type() == Type::Float32;
-    case When::GivesBool:
-      return y.type() == Type::Bool;
-    case When::GivesInt16:
-      return y.type() == Type::Int16;
-    case When::GivesShortIntegers:
-      return size_of(y.type()) < 4;
-    case When::Uint8WithoutInt8:
-      return casts(Type::Uint8) && !casts(Type::Int8);
-    case When::OnConstants:
-      return x.is_constant();
-    case When::AboveRank4:
-      return highest_rank(node) > 4;
-    case When::AboveRank5:
-      return highest_rank(node) > 5;
-    case When::PerChannel:
-      return is_per_channel(x);
-    case When::WeightsPerChannel:
-      return is_per_channel(second);
-    case When::Hybrid:
-      return x.type() == Type::Float32 && is_quantized(second);
-    case When::HybridPerChannel:
-      return x.type() == Type::Float32 && is_per_channel(second);
-    case When::FourBits:
-      return x->packing != nullptr;
-    case When::Blockwise:
-      return second->packing && second->packing->scales;
-    case When::Grouped:
-      return x.dim(3) != second.dim(3);
-    case When::Dilated:
-      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
-    case When::KeepsDims:
-      return node.option(option::kKeepNumDims) != 0;
-    case When::Activated:
-      return node.activation() != Activation::None;
-    case When::ProductOfScalesGrows:
-      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
-    case When::HalfPixelCenters:
-      return node.option(option::kHalfPixelCenters) != 0;
-    case When::AlignedCorners:
-      return node.option(option::kAlignCorners) != 0;
-    case When::CastsInt8:
-      return casts(Type::Int8);
-    case When::CastsUint16:
-      return casts(Type::Uint16);
-    case When::CastsUint32:
-      return casts(Type::Uint32);
-    case When::CastsFloat16Or64:
-      return casts(Type::Float16) || casts(Type::Float64);
-    case When::CastsBfloat16:
-      return casts(Type::Bfloat16);
-  }
-  return false;
-}
-
-struct OperatorVersion {
-  int number = 1;
-  int release = kFirstKnownRelease.minor;
-};
-
-inline OperatorVersion version_of(const Node& node) {
-  OperatorVersion needed;
-  for (const Kernel::VersionRule& rule : node.kernel().versions) {
-    if (!is_case_of(node, rule.when)) continue;
-    needed.number = std::max<int>(needed.number, rule.version);
-    needed.release = std::max<int>(needed.release, rule.release.minor);
-  }
-  return needed;
-}
-
-inline bool is_too_new(const Node& node) {
-  return version_of(node).release > node.graph().conversion.oldest_release;
-}
-
-/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
-inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
-  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
-    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
-  }
-  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
-    return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/accelerator.hpp
-// What a device takes over from the CPU, and where a file changes between the two.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What holds for every target but LiteRT on a CPU.
-constexpr Backend on_device(Backend backend) {
-  backend.preferred_rank = 4;
-  backend.computes_in_int64 = false;
-  backend.add(Flaw::Slow, Builtin::Rfft2D);
-  backend.add(Flaw::Slow, Builtin::TransposeConv, When::Activated);  // That takes version 4.
-  backend.add(Flaw::Slow, Builtin::FullyConnected, When::Blockwise);
-  return backend;
-}
-
-/// All accelerators want known shapes of up to 4 axes.
-struct Accelerator {
-  /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
-  const Column& builtins;
-  /// Why it leaves a node to the CPU although it has the builtin for that type, or null.
-  const char* (*own_objection)(const Node&);
-  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
-  const char* name = "";               ///< Of an earlier one.
-
-  bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
-
-  /// Null if it takes the node.
-  const char* objection_to(const Node& node) const {
-    const auto lacks = [&](int types) { return (builtins.types(node.builtin()) & types) == 0; };
-    const Value x = data_of(node);
-    if (lacks(type_set::kAll)) return "the accelerator has no such operator";
-    if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
-    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
-    if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
-      return "it has a tensor that is not quantized";
-    if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))
-      return "it computes with plain integers";
-    if (lacks(type_set::kQuantInt16) && x.type() == Type::Int16) return "it computes in int16";
-    return own_objection(node);
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/faults.hpp
-// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
-// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
-// a converter without that pass links no cure and writes no wrong file.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Cures;
-
-struct Fault {
-  enum Kind : uint8_t {
-    kWrong,    ///< The cure leaves no such form.
-    kGuarded,  ///< Only the cure can tell, so the back end's check asks whether that has run.
-    kSlow,     ///< It only leaves the accelerator.
-  };
-
-  const char* name;
-  const char* summary;
-  Kind kind;
-  bool (*is_in)(const Node&);
-  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
-  /// the node's operands.
-  Value (*cure)(Node&);
-  /// In its place, for a cure that follows tensors through the graph.
-  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
-};
-
-template <Builtin... kKinds>
-bool is_a(const Node& node) {
-  return (node.is(kKinds) || ...);
-}
-
-inline bool any_node(const Node& /*node*/) { return true; }
-
-/// Whether the node has a wrong form of this list. It links none of the cures.
-template <const auto& kFaults, std::size_t kIndex = 0>
-bool has_wrong_form(const Node& node) {
-  if constexpr (kIndex == std::size(kFaults)) {
-    return false;
-  } else {
-    constexpr auto kIsIn = kFaults[kIndex].is_in;
-    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
-      if (kIsIn(node)) return true;
-    }
-    return has_wrong_form<kFaults, kIndex + 1>(node);
-  }
-}
-
-[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
-  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
-                             " wrong; ", remedy});
-}
-
-inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
-  if (count <= most) return;
-  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
-                             most, what, ", not ", count});
-}
-
-/// Cures go by the debugging options as rules do, but a fault that is left is refused.
-class Cures {
- public:
-  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
-  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
-
-  /// Counts a cure that the node needs.
-  void note(const Node& node, const Fault& fault) const {
-    if (is_off(fault))
-      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
-    note_applied(graph_, fault.name);
-  }
-
-  /// Whether it changed the node.
-  bool apply(Node& node, const Fault& fault, FunctionRef<Value()> cure) const {
-    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
-    const int tensor_count = graph_.tensor_count;
-    if (const Value result = cure()) replace(node, result);
-    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
-    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
-    note(node, fault);
-    return true;
-  }
-
-  bool apply(Node& node, const Fault& fault) const {
-    return fault.cure && apply(node, fault, [&] { return fault.cure(node); });
-  }
-
-  /// Cures every node, but not those that the cure emits.
-  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
-    if (!has_node(graph_, fault.is_in)) return;
-    rewrite(graph_, [&](Node& node) {
-      if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
-    });
-  }
-
- private:
-  bool is_off(const Fault& fault) const {
-    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
-  }
-
-  Graph& graph_;
-  bool ignores_stop_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/kernels.hpp
-// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
-// (tflite/kernels/<builtin>.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-namespace litert {
-
-using namespace type_set;
-
-// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
-// clang-format off
-inline constexpr Column kKernels{
-    {kAll, kAnyRank, {
-        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
-        Builtin::While, Builtin::Custom}},
-    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
-    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
-    {kBool, Rank{8}, {Builtin::Where}},
-    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
-    {kFloat, Rank{6}, {
-        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
-        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
-    {kInt32, Rank{1}, {Builtin::Range}},
-    {kInt32, Rank{4}, {Builtin::RightShift}},
-    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
-    {kNumbers, Rank{5}, {
-        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
-    {kNumbers, Rank{6}, {Builtin::Split}},
-    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
-    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
-    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
-    {kFloat | kInt32, Rank{6}, {
-        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
-        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
-    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
-    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
-    {kFloat | kLongInts, Rank{6}, {
-        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
-    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
-    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
-    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
-    {kFloat | kQuantInt8, Rank{6}, {
-        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
-        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
-    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
-    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
-    {kFloat | kQuantSigned, Rank{6}, {
-        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
-        Builtin::Tanh, Builtin::Softmax}},
-    {kFloat | kQuantized, Rank{4}, {
-        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
-        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
-    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
-    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
-    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
-    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
-    {kNumbers | kBool, Rank{6}, {
-        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
-        Builtin::BroadcastTo}},
-    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
-    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
-    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
-    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
-    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
-    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
-    {kFloat | kLongInts | kQuantized, Rank{6}, {
-        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
-    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
-    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
-    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
-    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
-};
-// clang-format on
-
-}  // namespace litert
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/slopes.hpp
-// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline bool has_list_of_slopes(const Node& prelu) {
-  const Dim channels = prelu.data().dim(-1);
-  const Value slope = prelu.slope();
-  const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
-  return slope.is_constant() && is_list && channels.is_known();
-}
-
-inline bool lacks_slope_for_each_channel(const Node& node) {
-  const Value x = node.input(0);
-  if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
-  return !has_list_of_slopes(node) || node.slope().size() != x.dim(-1);
-}
-
-inline Value slopes_by_channel(Node& node) {
-  if (!lacks_slope_for_each_channel(node)) return {};
-  const Value x = node.data();
-  const Value slope = node.slope();
-  return has_list_of_slopes(node)
-             ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
-             : maximum(x, 0) + minimum(x, 0) * slope;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/runtime.hpp
-// LiteRT's interpreter, which runs what a delegate or an accelerator leaves.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace litert {
-
-/// Files for TFLite Micro keep to this too, so that they can be tried in LiteRT.
-inline void check(const Node& node) {
-  Graph& graph = node.graph();
-  const auto refuse_as_empty = [&](Value x) {
-    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
-                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
-  };
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
-  }
-  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
-  if (has_too_many_channels(node))
-    require_at_most(node, node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
-  if (is_for_old_release(graph) && lacks_slope_for_each_channel(node))
-    refuse_form(node, "add passes::LegalizeRanks");
-}
-
-/// What the targets on LiteRT share. XNNPACK runs under all of them.
-constexpr Backend runtime(Target target, const char* name) {
-  Backend backend{target, name, "LiteRT", &kKernels};
-  backend.check = check;
-  backend.add(Flaw::Inexact, Builtin::Sqrt);
-  backend.add(Flaw::Overflows, Builtin::Sum, When::Int8);
-  backend.add(Flaw::Inexact, Builtin::Quantize, When::Int8);
-  return backend;
-}
-
-}  // namespace litert
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/edgetpu/backend.hpp
-// The Edge TPU, after Coral's "TensorFlow models on the Edge TPU".
-
-ONNX2LITE_DETAIL_BEGIN
-namespace edgetpu {
-
-using namespace type_set;
-
-// clang-format off
-inline constexpr Column kBuiltins{
-    {kQuantInt8, Rank{4}, {
-        Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Maximum, Builtin::Minimum,
-        Builtin::Prelu, Builtin::Rsqrt, Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1,
-        Builtin::Logistic, Builtin::Tanh, Builtin::Softmax, Builtin::L2Normalization,
-        Builtin::AveragePool2D, Builtin::MaxPool2D, Builtin::ResizeBilinear,
-        Builtin::ResizeNearestNeighbor, Builtin::Conv2D, Builtin::DepthwiseConv2D,
-        Builtin::TransposeConv, Builtin::FullyConnected, Builtin::Mean, Builtin::Sum,
-        Builtin::ReduceMax, Builtin::ReduceMin, Builtin::Reshape, Builtin::Transpose,
-        Builtin::Slice, Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Pad,
-        Builtin::Quantize}},
-};
-// clang-format on
-
-inline const char* objection_to(const Node& node) {
-  if (!node.has_option(option::kStrideW)) return nullptr;
-  if (node.option(option::kDilationW) != node.option(option::kDilationH))
-    return "its dilations differ";
-  return data_of(node).dim(0) != 1 ? "its batch is not 1" : nullptr;
-}
-
-inline constexpr Accelerator kNpu{kBuiltins, objection_to};
-
-struct Definition {
-  static constexpr Backend kBackend = [] {
-    Backend backend = on_device(litert::runtime(Target::EdgeTpu, "edgetpu"));
-    backend.add(Flaw::Slow, Builtin::Conv2D, When::Grouped);
-    return backend;
-  }();
-  static constexpr const Accelerator* kAccelerator = &kNpu;
-  using OwnPasses = Passes<>;
-};
-
-}  // namespace edgetpu
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/pooling.hpp
-// Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kPool2DOptions =
-    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
-                  option::kFilterW, option::kFilterH, option::kActivation);
-
-inline constexpr Primitive kMaxPool2D =
-    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
-inline constexpr Primitive kAveragePool2D =
-    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
-
-inline Value lowest_like(Value x) {
-  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
-                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
-}
-
-namespace pooling {
-
-/// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
-inline Value planar(const Primitive& primitive, Value x, const Window& window,
-                    bool may_skip_padding) {
-  if (window.size() == 1)
-    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, may_skip_padding),
-                   {2});
-  const Slide h = window[0];
-  const Slide w = window[1];
-  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
-  x = channels_last(x);
-  std::optional<Padding> mode = builtin_padding(x.shape(), window);
-  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
-  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
-  return channels_first(emit(primitive, {x}, {x.type(), shape},
-                             {{option::kPadding, mode.value_or(Padding::Valid)},
-                              {option::kStrideH, h.stride},
-                              {option::kStrideW, w.stride},
-                              {option::kFilterH, h.kernel},
-                              {option::kFilterW, w.kernel}}));
-}
-
-/// The maximum, or the mean with the padding as zeros.
-inline Value separable(const Primitive& primitive, Value x, Window window) {
-  const bool is_max = primitive.has(Trait::kSelects);
-  window_positions(x, window);
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide slide = window[i];
-    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams), so a short
-    // one is done by slices.
-    const bool skips_cells = slide.kernel <= 2 && slide.stride > slide.kernel;
-    const bool suits_builtin = i >= window.size() - 2 && slide.dilation == 1 && !skips_cells;
-    if (slide.is_identity() || suits_builtin) continue;
-    Value total;
-    for (int64_t tap = 0; tap < slide.kernel; ++tap) {
-      const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
-      if (total) total = is_max ? maximum(total, cells) : total + cells;
-      if (tap == 0) total = cells;
-    }
-    x = is_max ? total : total * (1.0 / to_double(slide.kernel));
-    window[i] = {};
-  }
-  if (is_identity(window)) return x;
-  if (window.size() <= 2) return planar(primitive, x, window, is_max);
-  return with_depth_in_batch(
-      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
-}
-
-}  // namespace pooling
-
-inline Value max_pool(Value x, const Window& window) {
-  return pooling::separable(kMaxPool2D, x, window);
-}
-
-/// The mean over the cells that lie in the input or in the padding of `counted`.
-inline Value average_pool(Value x, const Window& window, const Window& counted) {
-  Graph& graph = x.graph();
-  bool is_builtin = window.size() <= 2;
-  bool is_global = true;
-  for (int i = 0; i < window.size(); ++i) {
-    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
-                  counted[i].before + counted[i].after == 0;
-    is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
-  }
-  window_positions(x, window);
-  if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
-  if (is_builtin) return pooling::planar(kAveragePool2D, x, window, true);
-
-  const Value means = pooling::separable(kAveragePool2D, x, window);
-  Value correction = scalar_like(x, 1);
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide& slide = window[i];
-    if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * slide.stride;
-    const Value cells = starts + (iota(graph, slide.kernel) * slide.dilation - slide.before);
-    const Value counts =
-        logical_and(cells >= -counted[i].before, cells < x.dim(2 + i) + counted[i].after);
-    const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction = correction * along_axis(slide.kernel / count, 2 + i, x.rank());
-  }
-  return means * correction;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/ethos/vela.hpp
-// What Vela compiles for the Ethos-U55 and U65, after its SUPPORTED_OPS.md.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace ethos {
-
-using namespace type_set;
-
-// clang-format off
-inline constexpr Column kBuiltins{
-    {kQuantSigned, Rank{4}, {
-        Builtin::SequenceLstm, Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Maximum,
-        Builtin::Minimum, Builtin::Prelu, Builtin::Exp, Builtin::Rsqrt, Builtin::Abs, Builtin::Relu,
-        Builtin::Relu6, Builtin::ReluN1To1, Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh,
-        Builtin::HardSwish, Builtin::Softmax, Builtin::AveragePool2D, Builtin::MaxPool2D,
-        Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
-        Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::FullyConnected,
-        Builtin::BatchMatMul, Builtin::Mean, Builtin::Sum, Builtin::ReduceMax, Builtin::ReduceMin,
-        Builtin::ArgMax, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
-        Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Pad, Builtin::PadV2,
-        Builtin::MirrorPad, Builtin::Quantize}},
-};
-// clang-format on
-
-/// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
-inline bool is_resized_by_vela(const Node& node) {
-  const Value x = node.data();
-  const Value y = node.output();
-  if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
-  const int less = node.option(option::kAlignCorners).integer();
-  const bool only_doubles =
-      node.is(Builtin::ResizeBilinear) && node.option(option::kHalfPixelCenters) != 0;
-  return any_of(Axes{2, 4, 8}.first(only_doubles ? 1 : 3), [&](int factor) {
-    return all_of(Axes{1, 2}, [&](int axis) {
-      return y.dim(axis) - less == (x.dim(axis) - less) * factor ||
-             (x.dim(axis) == 1 && y.dim(axis) == 1);
-    });
-  });
-}
-
-inline const char* objection_to_window(const Node& node) {
-  const int down = node.option(option::kStrideH).integer();
-  const int across = node.option(option::kStrideW).integer();
-  const bool is_padded = node.option(option::kPadding) == Padding::Same;
-  const bool is_dilated = std::max(node.option(option::kDilationH).integer(),
-                                   node.option(option::kDilationW).integer()) > 1;
-  if (node.is(Builtin::TransposeConv)) {
-    const auto is_flat = [&](int axis) {
-      return data_of(node).dim(axis) == 1 && node.weights().dim(axis) == 1;
-    };
-    const bool is_taken =
-        std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
-    return is_taken ? nullptr : "its strides are neither 1 nor 2 along both axes";
-  }
-  if (std::max(down, across) > 3 && (is_padded || is_dilated || node.is(Builtin::DepthwiseConv2D)))
-    return "a stride is too large";
-  const int window =
-      std::max(node.option(option::kFilterH).integer(), node.option(option::kFilterW).integer());
-  return node.is(Builtin::AveragePool2D) && is_padded && window > 8
-             ? "its padded window is larger than 8"
-             : nullptr;
-}
-
-inline const char* objection_to(const Node& node) {
-  const Value x = node.input(0);
-  if (node.has_option(option::kStrideH)) return objection_to_window(node);
-  if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
-    return "it resizes by another factor than 2, 4 or 8";
-  if (node.is(Builtin::ArgMax) &&
-      (axes_in(node.axes())[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
-    return "it works on other than a last axis of up to 127";
-  if (node.is(Builtin::StridedSlice)) {
-    const Shape steps = padded_to(Shape(dims_in(node.strides())), 4);
-    if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
-  }
-  if (!node.is(Builtin::Mean)) return nullptr;
-  const Shape shape = padded_to(x.shape(), 4);
-  if (shape[0] != 1) return "its batch is not 1";
-  return contains(axes_in(node.axes()), x.rank() - 1) && !contains(shape.from(1), Dim(1))
-             ? "it averages the channels of an image"
-             : nullptr;
-}
-
-/// Of the nodes that TFLite Micro would need in another form, those that it never runs. Vela would
-/// cut the model anew around the parts of a cure.
-inline bool is_compiled(const Node& node) {
-  constexpr int kHighestPool = 256;
-  if (is_any_of(node, {Builtin::ReverseV2, Builtin::ReduceMin, Builtin::DynamicUpdateSlice}))
-    return is_quantized(node.output());
-  const bool is_layer = node.is(Builtin::FullyConnected) || node.has_option(option::kStrideH);
-  if (!is_layer || !is_quantized(data_of(node))) return false;
-  const Value weights = node.input(1);
-  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
-  return terms <= UINT16_MAX && node.option(option::kFilterH).integer() <= kHighestPool &&
-         !objection_to_window(node);
-}
-
-inline constexpr Accelerator kNpu{kBuiltins, objection_to};
-
-}  // namespace ethos
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/last_check.hpp
-// The last word before a file is written. It knows every limit and every fault of the runtime, so a
-// slip or a missing pass gives a refusal and not a bad file.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace last_check {
-
-inline void check_tensor(Graph& graph, Value x) {
-  if (!x) return;
-  // Both refuse with the flag that pins the size.
-  if (x.is_symbolic()) elements(x);
-  if (!graph.backend().has_open_sizes()) fixed(x.size());
-}
-
-/// A type of the node for which the target has no kernel, or Undefined.
-inline Type missing_type(const Node& node) {
-  const KernelLimits kernel(node);
-  const Value x = data_of(node);
-  const Type to = node.output().type();
-  if (!kernel.takes(x)) return x.type();
-  if (node.is(Builtin::Cast)) {
-    if (x.type() == Type::Uint64 || to == Type::Uint64) return Type::Uint64;  // kernels/cast.cc
-    if (!kernel.takes(node.output())) return to;
-  }
-  for (const Caveat& caveat : node.graph().backend().caveats) {
-    const bool is_missing = caveat.flaw == Flaw::Missing && node.is(caveat.builtin);
-    if (is_missing && is_case_of(node, caveat.form)) return to;
-  }
-  return Type::Undefined;
-}
-
-/// Whether an operand that the result's shape follows from is not a constant.
-inline bool computes_its_shape(const Node& node) {
-  const AxisRule rule = node.primitive->axes;
-  const bool has_shape_operands = rule == AxisRule::Reshape || rule == AxisRule::Tables;
-  for (int i = 1; has_shape_operands && i < node.inputs.size(); ++i) {
-    if (!carries_data(node, i) && !node.inputs[i].is_constant()) return true;
-  }
-  const auto is_new = [&](Dim size) {
-    return !size.is_known() &&
-           !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
-  };
-  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
-}
-
-inline void check_node(Graph& graph, const Node& node) {
-  const Backend& backend = graph.backend();
-  const KernelLimits kernel(node);
-  const char* runtime = backend.runtime;
-  if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.name()});
-  if (node.is(Builtin::While) && backend.has(Flaw::Missing, Builtin::While))
-    unsupported(graph, {runtime,
-                        " runs loops wrongly; pin the number of rounds, or end before "
-                        "this with --outputs"});
-  if (backend.shapes == Shapes::Resizable && computes_its_shape(node))
-    unsupported(graph, {runtime,
-                        " takes no computed shape; pin it with --shape or --fixed-nms, "
-                        "or end before this with --outputs"});
-  for (const Value x : node.inputs) check_tensor(graph, x);
-  for (const Block* body : node.bodies) {
-    for (const Value y : body->outputs) check_tensor(graph, y);
-  }
-  for (const Value y : node.outputs) {
-    check_tensor(graph, y);
-    if (y.size() == 0 && !backend.has_empty_results)
-      unsupported(graph, {runtime, " cannot run a ", node.name(), " with an empty result"});
-  }
-  if (const Type type = missing_type(node); type != Type::Undefined)
-    unsupported(graph, {runtime, " has no ", node.name(), " for ", type});
-  require_at_most(node, highest_rank(node), kernel.rank(), " axes");
-  if (node.primitive->axes == AxisRule::Join)
-    require_at_most(node, node.inputs.size(), backend.most_joined_tensors, " inputs");
-  if (is_too_new(node)) {
-    unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
-                        ", not 2.", graph.conversion.oldest_release});
-  }
-  backend.check(node);
-}
-
-}  // namespace last_check
-
-/// Adds an error for each node that the target cannot load or run.
-inline void check_against_target(Graph& graph) {
-  for (const Value x : graph.main.inputs) last_check::check_tensor(graph, x);
-  for_each_node(graph.main, [&](const Node& node) {
-    graph.builder.work_for(node);
-    collect_errors(graph, [&] { last_check::check_node(graph, node); });
-  });
-  graph.builder.work_for_no_node();
-}
+}  // namespace in_place
 
 ONNX2LITE_DETAIL_END
 
@@ -11362,1312 +10488,6 @@ class MemoryLoad {
 
  private:
   Span<int64_t> changes_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/matmul.hpp
-// Matrix products.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kFullyConnectedOptions = options_table(
-    UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
-inline constexpr OptionsTable kBatchMatMulOptions =
-    options_table(UnionTag{101}, option::kUnused, option::kAdjY);
-
-/// Multiply-adds up to which a product of constants is worked out while converting.
-inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
-
-/// Small products only, and in double. See calibration/ for the fast ones.
-inline const Constant* evaluate_matmul(const Evaluation& e) {
-  const bool is_dense = e.node.is(Builtin::FullyConnected);
-  const Shape& shape = e.result().shape;
-  const int64_t depth = e.shape(0).back().number();
-  const int64_t columns = shape.back().number();
-  if (saturating_multiply(product(shape).number(), depth) > kFoldedProducts) return nullptr;
-  const auto operand = [&](int i) {
-    if (is_dense) return e.input(i);
-    const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
-    return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
-                 e.result().type);
-  };
-  const Array a = operand(0);
-  const Array b = operand(1);
-  const Array bias = e.node.input(2) ? e.input(2) : Array();
-  const Array result = e.allocate();
-  const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
-  const bool has_rows_of_b = is_dense || e.node.option(option::kAdjY) != 0;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const int64_t first =
-        i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
-    double sum = bias.size() > 0 ? bias.real(i % columns) : 0;
-    for (int64_t k = 0; k < depth; ++k) {
-      // Products of floats are exact in double, so contracting to FMA changes nothing.
-      sum += a.real(i / columns * depth + k) * b.real(first + k * (has_rows_of_b ? 1 : columns));
-    }
-    result.set_real(i, sum);
-  }
-  return e.finish(result);
-}
-
-inline constexpr Primitive kFullyConnected = describe(Builtin::FullyConnected)
-                                                 .with_axes(AxisRule::LastAxis)
-                                                 .with_roles(Role::Data, Role::Weights, Role::Bias)
-                                                 .with_options(kFullyConnectedOptions)
-                                                 .with_evaluator(evaluate_matmul);
-inline constexpr Primitive kBatchMatMul = describe(Builtin::BatchMatMul)
-                                              .with_roles(Role::Data, Role::Data)
-                                              .with_options(kBatchMatMulOptions)
-                                              .with_evaluator(evaluate_matmul);
-
-/// x · weightsᵀ + bias along the last axis. The bias may be null.
-inline Value fully_connected(Value x, Value weights, Value bias = {}) {
-  mark_as_workload(x);
-  const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
-  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape},
-              {{option::kKeepNumDims, true}});
-}
-
-/// As NumPy's matmul.
-inline Value matmul(Value a, Value b) {
-  Graph& graph = a.graph();
-  pointwise::require_same_type(a, b);
-  require(graph, a.rank() > 0 && b.rank() > 0, {"a scalar is no matrix"});
-  if (a.rank() == 1 || b.rank() == 1) {
-    const Value y =
-        matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
-    const Value rows = a.rank() == 1 ? squeeze(y, {y.rank() - 2}) : y;
-    return b.rank() == 1 ? squeeze(rows, {rows.rank() - 1}) : rows;
-  }
-  require(graph, !surely_differ(a.dim(-1), b.dim(-2)),
-          {"cannot multiply the matrices ", a.shape(), " and ", b.shape()});
-  const Shape batch =
-      broadcast_shape(graph, a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
-  const Shape shape = batch + Shape{a.dim(-2), b.dim(-1)};
-  if (a.dim(-1) == 0) return full(graph, a.type(), shape, 0);
-  if (!is_float(a.type())) {  // BATCH_MATMUL takes no plain integers.
-    const Value terms = unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2);
-    return reshape(reduce_sum(terms, {terms.rank() - 2}), shape);
-  }
-  const auto is_one_matrix = [](Value x) {
-    return x.is_constant() && x.size() == x.dim(-2) * x.dim(-1);
-  };
-  const auto matrix_of = [](Value x) { return reshape(x, x.shape().from(x.rank() - 2)); };
-  if (is_one_matrix(b)) return reshape(fully_connected(a, transpose_matrices(matrix_of(b))), shape);
-  if (is_one_matrix(a)) {
-    return reshape(transpose_matrices(fully_connected(transpose_matrices(b), matrix_of(a))), shape);
-  }
-  return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())},
-              {a.type(), shape});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/micro_kernels.hpp
-// What TFLite Micro's reference kernels take from the arena, beside their tensors.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace micro_kernels {
-
-inline constexpr int64_t kAlignment = 16;
-
-constexpr int64_t aligned(int64_t bytes) {
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
-}
-
-struct Structs {
-  Builtin builtin;
-  std::int16_t options;           ///< The sizeof of its TfLite...Params.
-  std::int16_t state_on_32_bits;  ///< That of its OpData, in micro/kernels/<builtin>.cc.
-  std::int16_t state_on_64_bits;
-};
-
-inline constexpr Structs kStructs[] = {{Builtin::Abs, 0, 28, 28},
-                                       {Builtin::Add, 8, 60, 60},
-                                       {Builtin::ArgMax, 4, 0, 0},
-                                       {Builtin::ArgMin, 4, 0, 0},
-                                       {Builtin::AveragePool2D, 40, 32, 32},
-                                       {Builtin::BatchMatMul, 4, 16, 32},
-                                       {Builtin::Cast, 8, 0, 0},
-                                       {Builtin::Concatenation, 8, 56, 72},
-                                       {Builtin::Conv2D, 28, 56, 72},
-                                       {Builtin::CumSum, 4, 0, 0},
-                                       {Builtin::DepthToSpace, 4, 0, 0},
-                                       {Builtin::DepthwiseConv2D, 28, 56, 72},
-                                       {Builtin::Dequantize, 0, 32, 32},
-                                       {Builtin::Div, 4, 28, 28},
-                                       {Builtin::Elu, 0, 256, 256},
-                                       {Builtin::Equal, 0, 32, 32},
-                                       {Builtin::FullyConnected, 16, 80, 96},
-                                       {Builtin::Gather, 8, 0, 0},
-                                       {Builtin::HardSwish, 0, 20, 20},
-                                       {Builtin::If, 8, 8, 8},
-                                       {Builtin::L2Normalization, 4, 4, 4},
-                                       {Builtin::LeakyRelu, 4, 24, 24},
-                                       {Builtin::Less, 0, 32, 32},
-                                       {Builtin::LessEqual, 0, 32, 32},
-                                       {Builtin::LogSoftmax, 0, 40, 40},
-                                       {Builtin::Logistic, 0, 16, 16},
-                                       {Builtin::MaxPool2D, 40, 32, 32},
-                                       {Builtin::Mean, 4, 44, 44},
-                                       {Builtin::MirrorPad, 4, 32, 32},
-                                       {Builtin::Mul, 4, 36, 36},
-                                       {Builtin::NotEqual, 0, 32, 32},
-                                       {Builtin::Pad, 0, 56, 56},
-                                       {Builtin::PadV2, 0, 56, 56},
-                                       {Builtin::Prelu, 0, 28, 28},
-                                       {Builtin::Quantize, 0, 32, 32},
-                                       {Builtin::ReduceMax, 4, 44, 44},
-                                       {Builtin::ReduceMin, 4, 44, 44},
-                                       {Builtin::Relu, 0, 28, 28},
-                                       {Builtin::Relu6, 0, 16, 16},
-                                       {Builtin::Reshape, 36, 0, 0},
-                                       {Builtin::ResizeBilinear, 4, 0, 0},
-                                       {Builtin::ResizeNearestNeighbor, 4, 0, 0},
-                                       {Builtin::Rsqrt, 0, 28, 28},
-                                       {Builtin::SelectV2, 0, 4, 4},
-                                       {Builtin::SequenceLstm, 16, 720, 720},
-                                       {Builtin::Softmax, 4, 56, 80},
-                                       {Builtin::Split, 4, 0, 0},
-                                       {Builtin::StridedSlice, 24, 84, 84},
-                                       {Builtin::Sub, 8, 52, 52},
-                                       {Builtin::Sum, 4, 44, 44},
-                                       {Builtin::Tanh, 0, 16, 16},
-                                       {Builtin::TransposeConv, 20, 72, 80},
-                                       {Builtin::While, 8, 8, 8}};
-
-/// The bytes of a TfLiteIntArray with the sizes of `x`.
-inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
-
-inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
-
-/// What a node keeps for as long as the interpreter lives.
-inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
-  int64_t bytes = 0;
-  for (const Structs& row : kStructs) {
-    if (node.is(row.builtin))
-      bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
-  }
-  const Value y = node.output();
-  // A multiplier and a shift for each channel.
-  const bool has_multipliers =
-      weighted(node) && (!node.is(Builtin::FullyConnected) ||
-                         (is_quantized(y) && node.weights()->quantization->is_per_axis()));
-  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
-  if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
-    bytes += shape_bytes(y);
-  constexpr int64_t kSoftmaxTable = 1026;
-  if (node.is(Builtin::Softmax) && y.type() == Type::Int16) bytes += 2 * aligned(kSoftmaxTable);
-  for (const Value x : node.inputs) bytes += x && x->is_variable ? bytes_of(x) : 0;
-  if (!node.is(Builtin::BatchMatMul)) return bytes;
-  // It keeps a transposed copy of the second operand.
-  const Value second = node.inputs[1];
-  if (node.option(option::kAdjY) == 0)
-    bytes += (is_64_bits ? 32 : 16) + shape_bytes(second) + bytes_of(second);
-  return bytes + (is_quantized(y) ? 32 : 0);
-}
-
-/// The buffers that a node needs while it runs, with the largest first.
-inline PerAxis<int64_t> scratch_bytes(const Node& node) {
-  const Value y = node.output();
-  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
-  const int64_t sums = aligned(4 * y.size().number());
-  switch (node.builtin()) {
-    case Builtin::Mean:
-    case Builtin::Sum:
-      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
-    case Builtin::ReduceMax:
-    case Builtin::ReduceMin:
-    case Builtin::MirrorPad:
-      return {axes, axes};
-    case Builtin::TransposeConv:
-      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
-    case Builtin::SequenceLstm:
-      return PerAxis<int64_t>::filled(
-          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
-    default:
-      return {};
-  }
-}
-
-}  // namespace micro_kernels
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/support/spelling.hpp
-// Suggestions for a name that may be misspelled.
-
-#include <numeric>
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
-  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    int diagonal = row[0]++;
-    for (int j = 1; j < row.size(); ++j) {
-      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-/// Up to three of `known`, quoted. Of long names only the ends are compared.
-inline std::string_view nearest_names(Arena& arena, std::string_view name,
-                                      Span<const std::string_view> known) {
-  const auto end_of = [](std::string_view text) {
-    text.remove_prefix(text.size() - std::min<std::size_t>(text.size(), 100));
-    return text;
-  };
-  const Span<int> distances = arena.array<int>(known.size());
-  for (int i = 0; i < known.size(); ++i)
-    distances[i] = edit_distance(arena, end_of(name), end_of(known[i]));
-  Text names(arena);
-  for (int i = 0; i < std::min(3, known.size()); ++i) {
-    int* nearest = std::min_element(distances.begin(), distances.end());
-    names.add({i == 0 ? "" : ", ", Quoted{known[nearest - distances.begin()]}});
-    *nearest = INT_MAX;
-  }
-  return names.view();
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/ports.hpp
-// The inputs and outputs of the main block: replacing them, and the options that name them.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
-/// caller. Axis i of the new one is axis `axes[i]` of the old.
-inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
-  const Value old = graph.main.inputs[index];
-  info.shape = pick(old.shape(), axes);
-  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
-  for (int axis = 0; axis < fresh.rank(); ++axis) {
-    Atom* size = as_atom(fresh.dim(axis));
-    if (size && size->source == &*old) {
-      size->source = &*fresh;
-      size->index = axis;
-    }
-  }
-  return fresh;
-}
-
-/// `restore` emits the old input from the new one, at the start of the model.
-inline void replace_input(Graph& graph, int index, const TensorInfo& info,
-                          FunctionRef<Value(Value)> restore) {
-  const Value old = graph.main.inputs[index];
-  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
-  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
-  graph.builder.shared_nodes.clear();
-  redirect(old, restore(fresh));
-  graph.main.nodes.append(rest);
-}
-
-/// The last setting for this name, else the last one for all, whose name is empty.
-template <class T>
-const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
-  const T* named = nullptr;
-  const T* general = nullptr;
-  for (const Named<T>& setting : settings) {
-    if (setting.name == name) named = &setting.value;
-    if (setting.name.empty()) general = &setting.value;
-  }
-  return named ? named : general;
-}
-
-/// Refuses a name that is not among `known`, and suggests the nearest ones.
-inline void require_known(Graph& graph, const char* kind, std::string_view name,
-                          Span<const std::string_view> known) {
-  if (name.empty() || contains(known, name)) return;
-  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
-  refuse(graph.arena, ErrorCode::InvalidOption,
-         {"the model has no ", kind, " ", Quoted{name},
-          known.empty() ? "" : "; the nearest: ", nearest_names(graph.arena, name, known)});
-}
-
-inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
-  return graph.arena.map(ports, [](const Port& port) { return port.name; });
-}
-
-/// The positions of an input and of the output that is fed back into it.
-struct State {
-  int input;
-  int output;
-};
-
-inline Span<State> states_of(Graph& graph) {
-  const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
-  const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
-  Vector<State> states(graph.arena);
-  for (const Named<std::string>& tie : graph.options().states) {
-    const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
-    const bool is_taken = any_of(states, [&](State other) {
-      return other.input == state.input || other.output == state.output;
-    });
-    require_option(graph, state.input >= 0 && state.output >= 0 && !is_taken,
-                   {"each state needs an input and an output of its own"});
-    const Value x = graph.main.inputs[state.input];
-    const Value y = graph.main.outputs[state.output];
-    require_option(graph, x.shape() == y.shape(),
-                   {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value},
-                    " is ", y.shape()});
-    states.push_back(state);
-  }
-  return states;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/lifetimes.hpp
-// The buffers that TFLite Micro needs for a graph, and when.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
-struct Lifetime : LiveRange {
-  int64_t bytes = 0;
-  bool is_scratch = false;
-  bool is_state = false;
-  int64_t offset = 0;
-
-  int64_t end() const { return offset + bytes; }
-};
-
-class Lifetimes {
- public:
-  /// `order` stands for the nodes of the main block.
-  Lifetimes(Graph& graph, Span<Node* const> order)
-      : liveness(graph, order),
-        all(graph.arena),
-        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
-    Arena& arena = graph.arena;
-    Vector<Lifetime*> buffers(arena);
-    for (const Value x : liveness.tensors)
-      buffers.push_back(by_id_[x->id] =
-                            arena.make(Lifetime{liveness.of(x), micro_kernels::bytes_of(x)}));
-    // Firmware copies each state from its output to its input, which must then overwrite nothing.
-    for (const State& state : states_of(graph)) {
-      Lifetime& input = *of(graph.main.inputs[state.input]);
-      input.last = liveness.end;
-      input.is_state = true;
-    }
-    for (const auto& [node, time] : liveness.steps) {
-      share(*node, time);
-      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
-        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
-    }
-    MemoryLoad load(arena, liveness);
-    for (Lifetime* buffer : buffers) {
-      if (buffer->bytes > 0) all.push_back(buffer);
-      load.add(*buffer, buffer->bytes);
-    }
-    loads = load.finish();
-    sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
-  }
-
-  /// Null for a constant.
-  Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
-  Lifetime* of(int id) const { return by_id_[id]; }
-
-  int64_t peak() const { return *std::max_element(loads.begin(), loads.end()); }
-
-  static void sort_by(Arena& arena, Span<Lifetime*> list, int64_t (*key)(const Lifetime&)) {
-    stable_sort(arena, list,
-                [&](const Lifetime* a, const Lifetime* b) { return key(*a) < key(*b); });
-  }
-
-  const Liveness liveness;    ///< Of the tensors, before any share memory.
-  Vector<Lifetime*> all;      ///< In the order of their first times.
-  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
-
- private:
-  /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
-  void share(const Node& node, int time) {
-    const Value y = node.output();
-    for (const Value x : node.inputs) {
-      if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
-      const bool is_output = of(y)->last == liveness.end;
-      const bool may_share =
-          node.is(Builtin::Reshape)
-              ? x == node.data() && !(of(x)->is_state && is_output)
-              : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
-      if (!may_share) continue;
-      of(x)->last = std::max(of(x)->last, of(y)->last);
-      of(y)->bytes = 0;
-      by_id_[y->id] = of(x);
-      return;
-    }
-  }
-
-  Span<Lifetime*> by_id_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/placement.hpp
-// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Placement {
- public:
-  Placement(Arena& arena, const Lifetimes& lifetimes)
-      : arena_(arena), all_(lifetimes.all), bound_(lifetimes.peak()) {}
-
-  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
-  int64_t run() {
-    // The orders by size, the largest first, compare each lifetime with all others.
-    constexpr int kMostSorted = 4096;
-    attempt(all_, Strategy::FromBothEnds);
-    attempt(all_, Strategy::InTime);
-    if (all_.size() <= kMostSorted) {
-      attempt_by([](const Lifetime& one) { return -one.bytes; });
-      attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
-    }
-    for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
-    return least_;
-  }
-
- private:
-  enum class Strategy { FromBothEnds, InTime, Sorted };
-
-  void attempt_by(int64_t (*key)(const Lifetime&)) {
-    const Span<Lifetime*> order = arena_.copy(all_);
-    Lifetimes::sort_by(arena_, order, key);
-    attempt(order, Strategy::Sorted);
-  }
-
-  void attempt(Span<Lifetime* const> order, Strategy strategy) {
-    if (least_ == bound_) return;
-    placed_.clear();
-    const Lifetime* previous = nullptr;
-    for (Lifetime* next : order) {
-      if (next->is_scratch) continue;
-      // Along a chain, each result goes to the end that its operand does not lie at.
-      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
-                             previous->offset + previous->end() < bound_;
-      if (strategy != Strategy::Sorted) forget_before(next->first);
-      place(*next, goes_high);
-      previous = next;
-    }
-    const int64_t end = place_scratch();
-    if (end >= least_) return;
-    least_ = end;
-    for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
-  }
-
-  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
-  int64_t place_scratch() {
-    int64_t end = 0;
-    placed_.clear();
-    for (Lifetime* next : all_) {
-      forget_before(next->first);
-      next->is_scratch ? place(*next, false) : remember(*next);
-      end = std::max(end, next->end());
-    }
-    return end;
-  }
-
-  /// Keeps `placed_` in the order of the offsets.
-  void remember(Lifetime& next) {
-    placed_.push_back(&next);
-    for (int i = placed_.size() - 1; i > 0 && placed_[i - 1]->offset > next.offset; --i)
-      std::swap(placed_[i - 1], placed_[i]);
-  }
-
-  /// In the order of time, what has ended meets nothing later.
-  void forget_before(int time) {
-    const auto has_ended = [&](const Lifetime* one) { return one->last < time; };
-    placed_.resize(static_cast<int>(std::remove_if(placed_.begin(), placed_.end(), has_ended) -
-                                    placed_.begin()));
-  }
-
-  void place(Lifetime& next, bool goes_high) {
-    int64_t free_from = 0;
-    next.offset = -1;
-    const auto consider = [&](int64_t free_to) {
-      if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
-        next.offset = goes_high ? free_to - next.bytes : free_from;
-    };
-    for (const Lifetime* other : placed_) {
-      if (!other->meets(next)) continue;
-      consider(other->offset);
-      free_from = std::max(free_from, other->end());
-    }
-    consider(bound_);
-    if (next.offset < 0) next.offset = free_from;
-    remember(next);
-  }
-
-  Arena& arena_;
-  Span<Lifetime* const> all_;
-  int64_t bound_;  ///< No placement ends before this.
-  Vector<Lifetime*> placed_{arena_};
-  Span<int64_t> best_ = arena_.array<int64_t>(all_.size());
-  int64_t least_ = INT64_MAX;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/arena_size.hpp
-// The arena that TFLite Micro needs: the tensors, and the interpreter's own records
-// (micro/micro_allocator.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace arena_size {
-
-/// The sizes of the interpreter's structs.
-struct Machine {
-  bool is_64_bits;
-  int fixed;   ///< The allocators, with the recording ones of its Python package, and alignment.
-  int node;    ///< NodeAndRegistration
-  int tensor;  ///< TfLiteEvalTensor
-  int full_tensor;  ///< TfLiteTensor with its quantization, and a pointer to it
-  int allocation;   ///< AllocationInfo
-  int request;      ///< ScratchBufferRequest
-  int pointer;
-};
-inline constexpr Machine k32Bits{false, 320, 32, 12, 80, 24, 12, 4};
-inline constexpr Machine k64Bits{true, 704, 64, 24, 112, 32, 16, 8};
-
-/// GreedyMemoryPlanner::per_buffer_size()
-inline constexpr int kPlannerBytes = 40;
-inline constexpr int kSpareRequests = 12;
-
-struct Counts {
-  int64_t blocks = 0;
-  int64_t tensors = 0;  ///< A constant counts in each block that reads it.
-  int64_t computed = 0;
-  int64_t scratch = 0;
-};
-
-inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
-                  Counts& counts) {
-  const auto add = [&](Span<const Value> tensors) {
-    for (const Value x : tensors) {
-      if (!x || std::exchange(seen_in[x->id], &block) == &block) continue;
-      ++counts.tensors;
-      counts.computed += x->constant ? 0 : 1;
-    }
-  };
-  ++counts.blocks;
-  add(block.inputs);
-  add(block.outputs);
-  for (const Node* node : nodes) {
-    add(node->inputs);
-    add(node->outputs);
-    counts.scratch += micro_kernels::scratch_bytes(*node).size();
-  }
-  for (const Node* node : nodes) {
-    for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
-  }
-}
-
-/// While a node is prepared, each operand is a full tensor with a list of its zero points.
-inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
-  int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
-  for (const Value x : node.inputs) {
-    if (!x) continue;
-    const bool is_stripped_bias = node.graph().options().strip && size_of(x.type()) >= 4;
-    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
-    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
-  }
-  // The convolutions take each operand twice.
-  return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
-}
-
-inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
-                  const Counts& counts, int64_t tensor_bytes) {
-  int64_t lasting =
-      machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
-      counts.scratch * machine.pointer +
-      int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
-  int64_t preparing = 0;
-  for (const Liveness::Step& step : lifetimes.liveness.steps) {
-    lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
-    preparing = std::max(preparing, preparing_bytes(*step.node, machine));
-  }
-  // These lie where the tensors will.
-  const int64_t planning = counts.blocks * machine.pointer +
-                           (counts.tensors + counts.scratch) * machine.allocation +
-                           (counts.computed + counts.scratch) * kPlannerBytes;
-  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
-  return micro_kernels::aligned(lasting +
-                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
-}
-
-}  // namespace arena_size
-
-/// Places the tensors for this order of the main block's nodes.
-inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
-  using namespace arena_size;
-  const Lifetimes lifetimes(graph, order);
-  const int64_t end = Placement(graph.arena, lifetimes).run();
-  if (end > INT32_MAX)
-    unsupported(graph,
-                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
-  const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
-  for (int id = 0; id < offsets.size(); ++id)
-    offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
-  Counts counts;
-  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
-  const auto size_on = [&](const Machine& machine) {
-    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
-  };
-  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/layers.hpp
-// Which nodes are layers that a network has learned, and how much work they are.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
-inline bool is_learned_layer(const Node& node) {
-  if (node.is(Builtin::SequenceLstm)) return true;
-  const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !holds_whole_numbers(x, HUGE_VAL) &&
-           !uniform_number(x);
-  };
-  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
-  const std::optional<Weighted> at = weighted(node);
-  return at && is_learned(node.inputs[at->weights]);
-}
-
-/// The number of elements, if each open size is `open`.
-inline int64_t known_size(const Shape& shape, int64_t open = 1) {
-  int64_t size = 1;
-  for (const Dim dim : shape)
-    size = saturating_multiply(size, dim.is_known() ? dim.number() : open);
-  return size;
-}
-
-inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
-  const std::optional<Weighted> at = weighted(node);
-  if (!at) return 0;
-  const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
-                             known_size(node.inputs[at->weights].shape()));
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/windows.hpp
-// Convolutions and pools in the forms that CMSIS-NN gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace micro {
-
-inline constexpr int64_t kLongestAxis = UINT16_MAX;
-
-/// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
-inline bool has_integer_groups(const Node& node) {
-  return node.is(Builtin::Conv2D) && is_quantized(node.data()) &&
-         node.data().dim(3) != node.weights().dim(3);
-}
-
-inline bool slides_over_int8(const Node& node) {
-  if (!is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D})) return false;
-  const Value weights = node.weights();
-  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) == 1 && weights.dim(2) == 1;
-  return node.data().type() == Type::Int8 && !is_pointwise;
-}
-
-/// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits.
-inline bool has_long_image(const Node& node) {
-  return slides_over_int8(node) &&
-         any_of(node.data().shape(), [](Dim size) { return size.number() > kLongestAxis; });
-}
-
-/// How far the last window of a convolution passes the end of a row, with the padding of both
-/// sides. It is negative if no window reaches the last columns.
-inline int64_t overhang_of(const Node& node) {
-  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
-         node.weights().dim(2).number() - node.data().dim(2).number();
-}
-
-/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
-/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
-/// too (arm_depthwise_conv_wrapper_s8.c).
-inline bool misplaces_last_windows(const Node& node) {
-  if (!slides_over_int8(node) || has_long_image(node)) return false;
-  const Value x = node.data();
-  const Value weights = node.weights();
-  const int64_t stride = node.option(option::kStrideW).integer();
-  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
-  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
-                               node.option(option::kDilationW) == 1 &&
-                               stride * x.dim(3).number() % 4 == 0;
-  const int64_t overhang = overhang_of(node);
-  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
-  const int64_t right = overhang - overhang / 2;
-  const bool is_uneven = overhang % 2 != 0;
-  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
-}
-
-/// A convolution on one row, turned to run down one column. No element moves.
-inline Value on_one_column(const Node& node) {
-  const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
-  const Value x = node.data();
-  const Value weights = node.weights();
-  const Value y = node.output();
-  return reshape(emit_like(node,
-                           {reshape(x, turned(x.shape())),
-                            reshape(weights, turned(weights.shape())), node.bias()},
-                           shaped_like(y, turned(y.shape())),
-                           {{option::kStrideH, node.option(option::kStrideW)},
-                            {option::kStrideW, 1},
-                            {option::kDilationH, 1}}),
-                 y.shape());
-}
-
-/// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
-inline Value with_less_padding(const Node& node) {
-  const Node* padding = node.data().made_by(Builtin::Pad);
-  const int64_t spare = -overhang_of(node);
-  if (spare < 0 || !padding || !padding->paddings().is_constant()) return {};
-  const PadWidths widths = widths_of(*padding);
-  if (widths.after[2].number() < spare) return {};
-  const Value row =
-      pad(padding->data(), widths.before, widths.after.with(2, widths.after[2] - spare));
-  return emit_like(node, {row, node.weights(), node.bias()}, *node.output());
-}
-
-inline Value with_windows_in_place(Node& node) {
-  const Value fitted = with_less_padding(node);
-  return fitted ? fitted : on_one_column(node);
-}
-
-/// Before 2026-06, pooling.cc computes only the first image.
-inline bool pools_batch_of_integers(const Node& node) {
-  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
-         is_quantized(node.data()) && node.data().dim(0) != 1;
-}
-
-inline Value pool_of_one_image(Node& node) {
-  const Value x = node.data();
-  const Value y = node.output();
-  const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
-    return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
-  };
-  const Slide down = slide_of(node, 1);
-  const bool stays_within_images = down.kernel <= down.stride && y.dim(1) * down.stride == x.dim(1);
-  if (stays_within_images) {
-    const auto stacked = [](const Shape& s) { return Shape{1, s[0] * s[1], s[2], s[3]}; };
-    return reshape(pooled(x, stacked), y.shape());
-  }
-  const auto side_by_side = [](const Shape& s) { return Shape{1, s[1], s[2], s[0] * s[3]}; };
-  const Value result = pooled(move_axis(x, 0, 2), side_by_side);
-  return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
-}
-
-}  // namespace micro
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/strips.hpp
-// Runs a stretch of nodes on a few rows of an image at a time, with the same results.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace strips {
-
-/// From `first` up to, but without, `last`.
-struct Rows {
-  int64_t first = INT64_MAX;
-  int64_t last = INT64_MIN;
-
-  int64_t count() const { return last > first ? last - first : 0; }
-  Rows with(Rows other) const { return {std::min(first, other.first), std::max(last, other.last)}; }
-  Rows within(Value x) const {
-    return {std::max<int64_t>(first, 0), std::min(last, x.dim(1).number())};
-  }
-};
-
-inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
-inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
-
-/// Whether each row of the result needs only rows nearby.
-inline bool is_local(const Node& node) {
-  if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
-  if (is_pad(node)) return node.paddings().is_constant();
-  if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
-  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
-  if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
-  return node.primitive->axes == AxisRule::Elementwise &&
-         all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
-}
-
-/// Whether a strip of a local node needs only a strip of this operand.
-inline bool is_cut(const Node& node, int operand) {
-  const Value x = node.inputs[operand];
-  return has_window(node) || is_pad(node) ? operand == 0
-                                          : x.rank() == 4 && x.dim(1) == node.output().dim(1);
-}
-
-/// How a local node moves along the rows.
-inline Slide row_slide_of(const Node& node) {
-  if (is_pad(node)) return {1, 1, 1, widths_of(node).before[1], widths_of(node).after[1]};
-  return has_window(node) ? slide_of(node, 1) : Slide();
-}
-
-/// The rows that those of a result read. They may reach into the padding.
-inline Rows rows_read(const Slide& slide, Rows result) {
-  return {result.first * slide.stride - slide.before.number(),
-          (result.last - 1) * slide.stride + slide.extent() - slide.before.number()};
-}
-
-/// What running in strips takes.
-struct Estimate {
-  bool is_possible = true;
-  int64_t bytes = 0;    ///< Of one strip's tensors at their peak.
-  int64_t work = 0;     ///< Multiply-accumulates and copies beyond those of the whole.
-  int64_t records = 0;  ///< Bytes that the interpreter keeps for the further operators.
-};
-
-/// Local nodes in running order, of which only the last has a result that others read.
-class Stretch {
- public:
-  /// `slides` are theirs along the rows.
-  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
-      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
-
-  Value result() const { return nodes_.back()->output(); }
-
-  Estimate estimate(int64_t height) const {
-    const int64_t rows = result().dim(1).number();
-    const int64_t count = (rows + height - 1) / height;
-    const int64_t middle = (count - 1) / 2 * height;
-    Estimate estimate;
-    // Beside the border, a strip must not lie wholly in the padding.
-    for (const int64_t first : {int64_t{0}, (count - 1) * height})
-      estimate.is_possible &= trace({first, std::min(first + height, rows)}).has_value();
-    const std::optional<PerAxis<Rows>> made = trace({middle, middle + height});
-    if (!made) return {false};
-    PerAxis<int64_t> alive = PerAxis<int64_t>::filled(nodes_.size(), 0);
-    for (int i = 0; i < nodes_.size(); ++i) {
-      const Node& node = *nodes_[i];
-      const int64_t whole = node.output().dim(1).number();
-      int64_t copies = 0;
-      for (int k = 0; k < node.inputs.size(); ++k) {
-        const Value x = node.inputs[k];
-        if (is_cut(node, k) &&
-            (maker_of(x) < 0 || slides_[i].extent() > 1 || slides_[i].before != 0))
-          copies += row_bytes(x) * rows_read(slides_[i], (*made)[i]).count();
-      }
-      for (int j = i; j <= last_reader(i); ++j)
-        alive[j] += row_bytes(node.output()) * (*made)[i].count();
-      estimate.bytes = std::max(
-          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.data()) >= 0 ? 0 : copies));
-      estimate.work +=
-          count * copies + multiply_accumulates(node) / whole *
-                               std::max<int64_t>(count * (*made)[i].count() - whole, 0);
-      constexpr int64_t kRecordBytes = 160;
-      estimate.records += (count - 1) * (micro_kernels::lasting_bytes(node, true) +
-                                         kRecordBytes * (copies > 0 ? 2 : 1));
-    }
-    return estimate;
-  }
-
-  /// Emits the strips, and gives the node that joins them.
-  Node& emit_strips(int64_t height) const {
-    Graph& graph = result().graph();
-    Vector<Value> parts(graph.arena);
-    for (int64_t first = 0; first < result().dim(1).number(); first += height)
-      parts.push_back(emit_strip(*trace(Rows{first, first + height}.within(result()))));
-    const int most = graph.backend().most_joined_tensors;
-    Span<Value> left = parts;
-    for (; left.size() > most; left = left.from(most - 1))
-      left[most - 1] = concat(left.first(most), 1);
-    return *concat(left, 1)->producer;
-  }
-
-  static constexpr int kLongest = kMaxRank;
-
- private:
-  static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
-
-  /// Negative for a tensor from outside.
-  int maker_of(Value x) const {
-    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
-  }
-
-  int last_reader(int maker) const {
-    int last = nodes_.size() - 1;
-    while (last > maker && !contains(nodes_[last]->inputs, nodes_[maker]->output())) --last;
-    return last;
-  }
-
-  /// The rows that each node has to make for these of the result.
-  std::optional<PerAxis<Rows>> trace(Rows wanted) const {
-    PerAxis<Rows> made = PerAxis<Rows>::filled(nodes_.size(), {}).with(nodes_.size() - 1, wanted);
-    for (int i = nodes_.size(); i-- > 0;) {
-      const Node& node = *nodes_[i];
-      for (int k = 0; k < node.inputs.size(); ++k) {
-        const Value x = node.inputs[k];
-        if (!is_cut(node, k) && maker_of(x) >= 0) return {};
-        if (!is_cut(node, k)) continue;
-        const Rows read = rows_read(slides_[i], made[i]).within(x);
-        if (read.count() == 0) return {};
-        if (maker_of(x) >= 0) made[maker_of(x)] = made[maker_of(x)].with(read);
-      }
-    }
-    return made;
-  }
-
-  static Value padded(const Node& node, Value x, Dim above, Dim below) {
-    if (is_pad(node))
-      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
-                 node.bias());
-    const Slide across = slide_of(node, 2);
-    Value filler;
-    if (node.is(Builtin::MaxPool2D)) {
-      const Value lowest = scalar_like(
-          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
-      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
-    }
-    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
-  }
-
-  Value emit_strip(const PerAxis<Rows>& made) const {
-    PerAxis<Value> results;
-    for (int i = 0; i < nodes_.size(); ++i) {
-      const Node& node = *nodes_[i];
-      node.graph().builder.work_for(node);
-      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-      const Rows wanted = rows_read(slides_[i], made[i]);
-      for (int k = 0; k < inputs.size(); ++k) {
-        if (!is_cut(node, k)) continue;
-        const Rows read = wanted.within(inputs[k]);
-        const int maker = maker_of(inputs[k]);
-        inputs[k] =
-            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
-                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
-        if (has_window(node) || is_pad(node))
-          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
-      }
-      if (is_pad(node)) {
-        results.push_back(inputs[0]);
-        continue;
-      }
-      Node& strip = copy_of(
-          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
-      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
-      // A strip of one row takes another path through CMSIS-NN than the whole image.
-      results.push_back(micro::misplaces_last_windows(strip) ? micro::on_one_column(strip)
-                                                             : emit(strip)[0]);
-    }
-    return results.back();
-  }
-
-  Span<Node* const> nodes_;
-  Span<const Slide> slides_;
-  const Liveness& liveness_;
-};
-
-}  // namespace strips
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/fit.hpp
-// Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class ArenaFitter {
- public:
-  explicit ArenaFitter(Graph& graph) : graph_(graph) {
-    for (const Liveness::Step& step : lifetimes_.liveness.steps) {
-      if (step.node->block == &graph.main) times_.push_back(step.time);
-    }
-    times_.push_back(loads_.size() - 1);
-    for (int i = 0; i < nodes_.size(); ++i) {
-      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
-    }
-    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
-  }
-
-  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
-  ArenaPlan fit(uint64_t most, ArenaPlan least) {
-    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
-    // spares records rather than work.
-    for (const int64_t work_per_byte : {16, 4096}) {
-      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
-        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
-        if (chosen_.empty() || same_elements(chosen_, before)) continue;
-        const Span<Node* const> order = build();
-        const ArenaPlan plan = plan_for(graph_, order);
-        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
-        if (plan.size.on_64_bits > most) continue;
-        adopt(order);
-        return plan;
-      }
-    }
-    return least;
-  }
-
- private:
-  /// The nodes from `first` to `last`, in strips of one height.
-  struct Tiling {
-    int first;
-    int last;
-    int64_t height;  ///< Of a strip of the result.
-    int64_t peak;
-    strips::Estimate estimate;
-  };
-
-  strips::Stretch stretch(int first, int last) const {
-    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
-            lifetimes_.liveness};
-  }
-
-  /// The bytes that are alive between a node and the one before it.
-  int64_t load_before(int position) const {
-    const Lifetime* result = lifetimes_.of(nodes_[position]->output());
-    return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
-  }
-
-  void add_tilings(int last) {
-    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
-      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
-      const bool is_read_outside = first < last && last_read > times_[last];
-      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
-      const strips::Stretch part = stretch(first, last);
-      const int64_t whole = micro_kernels::bytes_of(part.result());
-      const int64_t joining =
-          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
-      const int64_t rows = part.result().dim(1).number();
-      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
-        const int64_t height = (rows + count - 1) / count;
-        if (std::exchange(previous, height) == height) continue;
-        const strips::Estimate estimate = part.estimate(height);
-        if (estimate.is_possible)
-          tilings_.push_back({first, last, height,
-                              std::max(joining, load_before(first) + whole + estimate.bytes),
-                              estimate});
-      }
-    }
-  }
-
-  /// The tilings, last to first, that keep every node within a peak. None if there are none.
-  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
-    // By the number of nodes that have run.
-    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
-    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
-    costs[0] = 0;
-    const Tiling* tiling = tilings_.begin();
-    for (int i = 0; i < nodes_.size(); ++i) {
-      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
-        costs[i + 1] = costs[i];
-      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
-        const int64_t cost = saturating_add(
-            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
-        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
-        costs[i + 1] = cost;
-        best[i + 1] = tiling;
-      }
-    }
-    Vector<const Tiling*> list(graph_.arena);
-    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
-         done = best[done] ? best[done]->first : done - 1) {
-      if (best[done]) list.push_back(best[done]);
-    }
-    return list;
-  }
-
-  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
-  Span<Node* const> build() {
-    Block& block = *graph_.arena.make(Block(graph_.arena));
-    graph_.node_count = nodes_.size();
-    int done = 0;
-    emit_into(graph_, block, [&] {
-      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
-        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
-        graph_.builder.shared_nodes.clear();
-        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
-        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
-      }
-    });
-    block.nodes.append(nodes_.from(done));
-    graph_.builder.work_for_no_node();
-    return block.nodes;
-  }
-
-  void adopt(Span<Node* const> order) {
-    graph_.main.nodes.clear();
-    graph_.main.nodes.append(order);
-    for (Node* node : order) {
-      node->block = &graph_.main;
-      for (const Value y : node->outputs) y->producer = node;
-    }
-    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
-  }
-
-  Graph& graph_;
-  Span<Node* const> nodes_ = graph_.arena.copy(graph_.main.nodes);
-  Lifetimes lifetimes_{graph_, nodes_};
-  Span<const int64_t> loads_ = lifetimes_.loads;
-  Vector<int> times_{graph_.arena};  ///< Of each node, and of the end.
-  Span<Slide> slides_ = graph_.arena.array<Slide>(nodes_.size());
-  Vector<Tiling> tilings_{graph_.arena};  ///< In the order of their last nodes.
-  Vector<const Tiling*> chosen_{graph_.arena};
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/plan_verifier.hpp
-// Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
-// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
-// every read must find it so.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class PlanVerifier {
- public:
-  /// `offsets` are by tensor id.
-  PlanVerifier(Graph& graph, Span<const int32_t> offsets)
-      : graph_(graph),
-        offsets_(offsets),
-        held_(graph.arena),
-        is_intact_(graph.arena.array<bool>(graph.tensor_count)) {}
-
-  /// Refuses if a tensor is overwritten while it is needed.
-  void run() {
-    const Block& main = graph_.main;
-    write_all(main.inputs);
-    run(main);
-    // Firmware copies the states back in any order, and may read the other outputs after that.
-    for (const State& state : states_of(graph_)) write(main.inputs[state.input]);
-    read_all(main.outputs);
-    graph_.builder.work_for_no_node();
-  }
-
- private:
-  struct Region {
-    int id;
-    int64_t begin;
-    int64_t end;
-  };
-
-  Region region_of(Value x) const {
-    const int64_t begin = offsets_[x->id];
-    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
-  }
-
-  bool have_same_bytes(Value a, Value b) const {
-    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
-  }
-
-  void read(Value x) const {
-    if (x && !x->constant && !is_intact_[x->id])
-      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
-  }
-
-  void read_all(Span<const Value> tensors) const {
-    for (const Value x : tensors) read(x);
-  }
-
-  /// `x` now names bytes that stay as they are.
-  void hold(Value x) {
-    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
-  }
-
-  void write(Value y) {
-    if (y->constant) return;
-    const Region written = region_of(y);
-    for (int i = held_.size(); i-- > 0;) {
-      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
-      is_intact_[held_[i].id] = false;
-      held_[i] = held_.back();
-      held_.pop_back();
-    }
-    hold(y);
-  }
-
-  void write_all(Span<const Value> tensors) {
-    for (const Value y : tensors) write(y);
-    read_all(tensors);
-  }
-
-  /// One memcpy after another, but none onto itself (micro/kernels/kernel_util.cc, reshape.cc).
-  void copy(Span<const Value> from, Span<const Value> to) {
-    for (int i = 0; i < to.size(); ++i) {
-      read(from[i]);
-      have_same_bytes(from[i], to[i]) ? hold(to[i]) : write(to[i]);
-      read(from[i]);
-    }
-    read_all(to);
-  }
-
-  void call(const Block& body, Span<const Value> arguments) {
-    copy(arguments, body.inputs);
-    run(body);
-  }
-
-  /// After micro/kernels/while.cc. A body reads only its inputs, so one round stands for all.
-  void run_loop(const Node& node) {
-    const Block& condition = *node.bodies[0];
-    const Block& body = *node.bodies[1];
-    copy(node.inputs, condition.inputs);
-    copy(node.inputs, node.outputs);
-    run(condition);
-    read_all(node.inputs);  // Before 2026-07 it copies them only now.
-    call(body, node.outputs);
-    copy(body.outputs, node.outputs);
-    call(condition, node.outputs);
-    read_all(node.outputs);
-  }
-
-  /// After micro/kernels/if.cc.
-  void run_branches(const Node& node) {
-    for (const Block* branch : node.bodies) {
-      call(*branch, node.inputs.from(1));
-      copy(branch->outputs, node.outputs);
-    }
-  }
-
-  void run_kernel(const Node& node) {
-    const Value y = node.output();
-    write_all(node.outputs);
-    // A kernel reads while it writes. Only one that goes element by element may do so in place.
-    const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
-    for (const Value x : node.inputs) {
-      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
-    }
-  }
-
-  void run(const Block& block) {
-    for (const Node* node : block.nodes) {
-      graph_.builder.work_for(*node);
-      read_all(node->inputs);
-      if (node->is(Builtin::While)) {
-        run_loop(*node);
-      } else if (node->is(Builtin::If)) {
-        run_branches(*node);
-      } else if (node->is(Builtin::Reshape)) {
-        copy(node->inputs, node->outputs);
-      } else {
-        run_kernel(*node);
-      }
-    }
-    read_all(block.outputs);
-  }
-
-  Graph& graph_;
-  Span<const int32_t> offsets_;
-  Vector<Region> held_;   ///< Those of the intact tensors.
-  Span<bool> is_intact_;  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END
@@ -13010,10 +10830,49 @@ class SampleSizes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/memory.hpp
-// How much memory the computed tensors take, and an order of operators that keeps it low.
+// ---- onnx2lite/passes/schedule/order.hpp
+// The order in which the nodes are written: depth first, or one that takes less memory.
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
+/// evaluate a builder's arguments, and so emit its nodes.
+inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
+  Vector<Node*> stack(graph.arena);
+  const auto visit = [&](Value x) {
+    if (!x || !x->producer || x->producer->block != &block) return;
+    int& next = next_operand[x->producer->output()->id];
+    if (next != 0) return;
+    next = 1;  // Counts from 1; 0 is a node not yet seen.
+    stack.push_back(x->producer);
+  };
+  const auto append_needs_of = [&](Value result) {
+    visit(result);
+    while (!stack.empty()) {
+      Node* node = stack.back();
+      int& next = next_operand[node->output()->id];
+      if (next <= node->inputs.size()) {
+        visit(node->inputs[next++ - 1]);
+        continue;
+      }
+      block.nodes.push_back(stack.pop_back());
+    }
+  };
+  block.nodes.clear();
+  if (kHasOpenSizes && &block == &graph.main) {
+    for (const Value check : graph.checks) append_needs_of(check);
+  }
+  for (const Value output : block.outputs) append_needs_of(output);
+}
+
+/// For blocks that read only their own inputs.
+inline void order_depth_first(Graph& graph) {
+  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
+  order_depth_first(graph, graph.main, next_operand);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
+  });
+}
 
 /// The most bytes that the main block's tensors take at once. An input that nothing reads takes
 /// none.
@@ -13060,7 +10919,7 @@ inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
         least = std::min<int64_t>(growth, 1);
       }
     }
-    std::rotate(&order[next], &order[best], &order[best] + 1);
+    for (int i = best; i > next; --i) std::swap(order[i - 1], order[i]);
     count_reads(order[next]->inputs, -1);
     for (const Value x : order[next]->outputs) is_made[x->id] = true;
   }
@@ -13072,6 +10931,2193 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
   if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
     std::copy(order.begin(), order.end(), graph.main.nodes.begin());
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/subgraphs.hpp
+// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SubgraphCloser {
+ public:
+  explicit SubgraphCloser(Graph& graph) : graph_(graph) {}
+
+  void run() {
+    close_bodies_in(graph_.main);
+    separate_outputs(graph_.main, Kind::Plain);
+  }
+
+ private:
+  enum class Kind { Plain, LoopStep, Branch };
+
+  struct Entry {
+    const Block* input_of = nullptr;
+    const Block* output_of = nullptr;
+    const Node* captured_by = nullptr;
+    int capture = 0;  ///< Its position among what that node captures.
+  };
+
+  /// A tensor of its own with the same elements.
+  Value copy(Value x) const {
+    if (x.size() == 0 && !graph_.backend().has_empty_results) {
+      const Value empty = new_tensor(graph_, *x);
+      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
+      return empty;
+    }
+    const Value shape = reshape_operand(graph_, x.shape());
+    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+    // them.
+    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
+      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
+    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
+  }
+
+  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
+  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
+  void separate_outputs(Block& block, Kind kind) {
+    if (kind == Kind::Branch) early_.add(block);
+    emit_into(graph_, block, [&] {
+      for (int i = 0; i < block.outputs.size(); ++i) {
+        Value& y = block.outputs[i];
+        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
+        if (kind == Kind::Branch && y->constant) continue;
+        if (kind == Kind::Branch && early_.has_elements(y))
+          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
+        const bool is_made_here = y->producer && y->producer->block == &block;
+        const bool is_repeated = std::exchange(entries_[y].output_of, &block) == &block;
+        if (is_stored || !is_made_here || is_repeated) y = copy(y);
+      }
+    });
+  }
+
+  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
+    for (const Value x : body.inputs) entries_[x].input_of = &body;
+    const auto if_outer = [&](Value& x) {
+      if (!x || x->constant) return;
+      const Block* home = x->producer ? x->producer->block : entries_[x].input_of;
+      if (home != &body) visit(x);
+    };
+    for (Node* inner : body.nodes) {
+      for (Value& x : inner->inputs) if_outer(x);
+    }
+    for (Value& y : body.outputs) if_outer(y);
+  }
+
+  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
+  /// them on from round to round.
+  void close_bodies_of(Node& node) {
+    Vector<Value> inputs(graph_.arena);
+    inputs.append(node.inputs);
+    for (Block* body : node.bodies) {
+      order_depth_first(graph_, *body, next_operand_);  // The operands follow this order.
+      for_each_outer_read(*body, [&](Value& x) {
+        if (std::exchange(entries_[x].captured_by, &node) == &node) return;
+        entries_[x].capture = inputs.size() - node.inputs.size();
+        inputs.push_back(x);
+      });
+    }
+    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
+    const bool is_loop = node.is(Builtin::While);
+    for (Block* body : node.bodies) {
+      const Span<Value> stand_ins = graph_.arena.copy(captured);
+      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entries_[x].capture]; });
+      const bool is_step = is_loop && body == node.bodies[1];
+      if (is_step) body->outputs.append(stand_ins);
+      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
+    }
+    node.inputs = inputs;
+    if (!is_loop) return;
+    Vector<Value> outputs(graph_.arena);
+    outputs.append(node.outputs);
+    for (const Value x : captured) {
+      outputs.push_back(new_tensor(graph_, *x));
+      outputs.back()->producer = &node;
+    }
+    node.outputs = outputs;
+  }
+
+  void close_bodies_in(Block& block) {
+    for (Node* node : block.nodes) {
+      for (Block* body : node->bodies) close_bodies_in(*body);
+      if (!node->bodies.empty()) close_bodies_of(*node);
+    }
+  }
+
+  Graph& graph_;
+  TensorMap<Entry> entries_{graph_};
+  Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
+  EarlyTensors early_{graph_, EarlyTensors::possibly};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/finish.hpp
+// The last steps before the check, which every converter needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
+inline bool merge_reshapes(Node& node) {
+  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
+  if (merged) replace(node, merged);
+  return static_cast<bool>(merged);
+}
+
+/// Replaces the nodes that TFLite does not have in their form.
+inline void lower_primitives(Graph& graph) {
+  rewrite(graph, [](Node& node) {
+    if (node.primitive->lower) node.primitive->lower(node);
+    merge_reshapes(node);
+  });
+}
+
+/// Gives the graph the form of the file. No rewrite() may follow.
+inline void finish(Graph& graph) {
+  lower_primitives(graph);
+  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
+  SubgraphCloser(graph).run();
+  order_depth_first(graph);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/wide_division.hpp
+// Division of int64, for which TFLite has a remainder but no quotient.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the quotient of integers is negative and not whole.
+inline Value is_negative_fraction(Value a, Value b) {
+  return logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
+}
+
+/// The remainder with the dividend's sign.
+inline Value truncated_remainder(Value a, Value b) {
+  return floor_mod(a, b) - select(is_negative_fraction(a, b), b, 0);
+}
+
+/// a / b for int64, rounded towards zero.
+inline Value exact_truncated_div(Value a, Value b) {
+  // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
+  // XNNPACK would compute a DIV in half precision where that is allowed, but takes no FLOOR_DIV.
+  constexpr int kEstimates = 3;
+  const Value divisor = cast(b, Type::Float32);
+  Value rest = a - truncated_remainder(a, b);
+  Value quotient = scalar_like(a, 0);
+  for (int i = 0; i < kEstimates; ++i) {
+    const Value estimate = cast(floor_div(cast(rest, Type::Float32), divisor), Type::Int64);
+    quotient = quotient + estimate;
+    rest = rest - estimate * b;
+  }
+  // The last estimate may be one short.
+  return quotient + cast(not_equal(rest, 0), Type::Int64);
+}
+
+/// a / b, rounded down, with all 64 bits.
+inline Value exact_floor_div(Value a, Value b) {
+  if (a.type() != Type::Int64) return floor_div(a, b);
+  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+  return exact_truncated_div(a, b) - cast(is_negative_fraction(a, b), Type::Int64);
+}
+
+/// Whether integers are known to be within int32, as sizes and positions are.
+inline bool fits_int32(Value x, int steps = 6) {
+  if (holds(Type::Int32, x.type())) return true;
+  if (x.is_symbolic())
+    return all_of(dims_in(x), [](Dim dim) {
+      return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
+    });
+  if (x.is_constant()) return range_of_constant(x).magnitude() <= INT32_MAX;
+  const Node* node = steps > 0 ? x->producer : nullptr;
+  if (!node || node->is(Builtin::Concatenation)) return false;
+  if (node->is(Builtin::Where)) return true;
+  const bool keeps_size =
+      node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
+  return keeps_size && !is_float(node->data().type()) && fits_int32(node->data(), steps - 1);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/compute_sizes.hpp
+// Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
+// ready before the call. The call computes the others, in int32 where that is enough.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace compute_sizes {
+
+/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
+/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
+inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
+
+/// Emits formulas as tensors of one element.
+class Calculator {
+ public:
+  Calculator(Graph& graph, AssumedBounds& bounds) : graph_(graph), bounds_(bounds) {}
+
+  Value computed(Value x) {
+    if (!x || !x.is_symbolic()) return x;
+    const Span<const Dim> dims = dims_in(x);
+    Vector<Value> parts(graph_.arena);
+    for (int i = 0; i < dims.size();) {
+      int count = 1;
+      while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
+      parts.push_back(dims[i].is_known()
+                          ? numbers(dims.from(i).first(count), x.type())
+                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
+      i += count;
+    }
+    return reshape(concat(parts, 0), x.shape());
+  }
+
+ private:
+  bool stays_within(Dim dim, int64_t limit) {
+    const Bounds bounds = bounds_.of(dim);
+    return bounds.low >= -limit && bounds.high <= limit;
+  }
+
+  /// Sums and products may wrap on the way, as long as the result fits.
+  Type type_for(Dim dim, Type wanted) {
+    const bool fits = wanted == Type::Int32 || stays_within(dim, INT32_MAX);
+    if (fits && has_coefficients_up_to(dim, INT32_MAX)) return Type::Int32;
+    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
+  }
+
+  /// A Dim saturates earlier than an int64, and later than an int32.
+  Value numbers(Span<const Dim> dims, Type type) {
+    const Type widest = is_signed(type) ? type : Type::Int64;
+    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
+      const int64_t number = dims[i].number();
+      if (number == kHuge) return highest_integer(widest);
+      if (number == -kHuge) return lowest_integer(widest);
+      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
+    });
+  }
+
+  Value of_dim(Dim dim, Type type) {
+    if (dim.is_known()) return numbers({dim}, type);
+    Value sum;
+    for (const Term& term : dim.formula().terms) {
+      Value part = numbers({term.coefficient}, type);
+      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
+      sum = sum ? sum + part : part;
+    }
+    return sum;
+  }
+
+  Value of_leaf(const Atom& atom) {
+    const Value source = Value(atom.source).current();
+    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
+    const Value element =
+        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
+    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
+                        static_cast<double>(atom.bounds.high)),
+                Type::Int32);
+  }
+
+  Value of_operation(const Atom& atom) {
+    const auto is_narrow = [&](Dim dim) { return type_for(dim, Type::Int64) == Type::Int32; };
+    const Type type = is_narrow(atom.a) && is_narrow(atom.b) ? Type::Int32 : Type::Int64;
+    const Value a = of_dim(atom.a, type);
+    const Value b = of_dim(atom.b, type);
+    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
+    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
+    return exact_floor_div(a, as_divisor(b, atom.b));
+  }
+
+  /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
+  /// is left for a step of 0 that the caller gives, which is an error.
+  Value as_divisor(Value x, Dim dim) const {
+    if (!can_be_empty(graph_, dim)) return x;
+    if (bounds_of(dim).low == 0) return maximum(x, 1);
+    return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
+  }
+
+  Value of_atom(const Atom& atom) {
+    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
+    const Value known = atoms_[atom.id];
+    if (known && (!known->producer || known->producer->block->is_open)) return known;
+    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
+    atoms_[atom.id] = result;
+    return result;
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  Vector<Value> atoms_{graph_.arena};  ///< By id.
+};
+
+/// For each formula, by id, whether it counts elements of a tensor of the main block.
+inline Span<bool> counting_formulas(Graph& graph) {
+  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
+  const auto note = [&](Dim dim) {
+    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
+  };
+  for (const Node* node : graph.main.nodes) {
+    for (const Dim dim : node->output().shape()) note(dim);
+    if (node->primitive->axes == AxisRule::Reshape) note(node->data().size());
+  }
+  return counts;
+}
+
+}  // namespace compute_sizes
+
+namespace passes {
+
+struct ComputeSizes : Pass {
+  static constexpr std::string_view name = "ComputeSizes";
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
+    lower_primitives(graph);  // What that emits may need sizes too.
+    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
+    const auto within_limit = [&](Dim dim, Bounds bounds) {
+      const Atom* atom = as_atom(dim);
+      const int id = dim.formula().id;
+      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
+                           (id < counts_elements.size() && counts_elements[id]);
+      bounds = as_accepted(dim, bounds);
+      if (!is_size) return bounds;
+      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
+                    std::min(bounds.high, compute_sizes::kLargestSize)};
+    };
+    AssumedBounds bounds(graph.arena, within_limit);
+    // The sizes of a cache follow from a position, which is data.
+    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
+      EarlyShapes(graph, bounds).run();
+    compute_sizes::Calculator calculator(graph, bounds);
+    substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/versions.hpp
+// The operator version that a node needs, and the first release that loads it. A version that is
+// too high keeps a file from loading.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether a node is what a rule of its kernel speaks of.
+inline bool is_case_of(const Node& node, When when) {
+  const Value x = data_of(node);
+  const Value y = node.output();
+  const Value second = node.input(1);
+  const auto is_per_channel = [](Value v) {
+    return is_quantized(v) && v->quantization->is_per_axis();
+  };
+  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
+  const auto scale = [](Value v) { return v->quantization->scales[0]; };
+  switch (when) {
+    case When::Never:
+      return false;
+    case When::Always:
+      return true;
+    case When::Bool:
+      return x.type() == Type::Bool;
+    case When::Int8:
+      return x.type() == Type::Int8;
+    case When::Int16:
+      return x.type() == Type::Int16;
+    case When::Int32:
+      return x.type() == Type::Int32;
+    case When::Int64:
+      return x.type() == Type::Int64;
+    case When::Float16:
+      return x.type() == Type::Float16;
+    case When::Float32:
+      return x.type() == Type::Float32;
+    case When::GivesBool:
+      return y.type() == Type::Bool;
+    case When::GivesInt16:
+      return y.type() == Type::Int16;
+    case When::GivesShortIntegers:
+      return size_of(y.type()) < 4;
+    case When::Uint8WithoutInt8:
+      return casts(Type::Uint8) && !casts(Type::Int8);
+    case When::OnConstants:
+      return x.is_constant();
+    case When::AboveRank4:
+      return highest_rank(node) > 4;
+    case When::AboveRank5:
+      return highest_rank(node) > 5;
+    case When::PerChannel:
+      return is_per_channel(x);
+    case When::WeightsPerChannel:
+      return is_per_channel(second);
+    case When::Hybrid:
+      return x.type() == Type::Float32 && is_quantized(second);
+    case When::HybridPerChannel:
+      return x.type() == Type::Float32 && is_per_channel(second);
+    case When::FourBits:
+      return x->packing != nullptr;
+    case When::Blockwise:
+      return second->packing && second->packing->scales;
+    case When::Grouped:
+      return x.dim(3) != second.dim(3);
+    case When::Dilated:
+      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
+    case When::KeepsDims:
+      return node.option(option::kKeepNumDims) != 0;
+    case When::Activated:
+      return node.activation() != Activation::None;
+    case When::ProductOfScalesGrows:
+      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
+    case When::HalfPixelCenters:
+      return node.option(option::kHalfPixelCenters) != 0;
+    case When::AlignedCorners:
+      return node.option(option::kAlignCorners) != 0;
+    case When::CastsInt8:
+      return casts(Type::Int8);
+    case When::CastsUint16:
+      return casts(Type::Uint16);
+    case When::CastsUint32:
+      return casts(Type::Uint32);
+    case When::CastsFloat16Or64:
+      return casts(Type::Float16) || casts(Type::Float64);
+    case When::CastsBfloat16:
+      return casts(Type::Bfloat16);
+  }
+  return false;
+}
+
+struct OperatorVersion {
+  int number = 1;
+  int release = kFirstKnownRelease.minor;
+};
+
+inline OperatorVersion version_of(const Node& node) {
+  OperatorVersion needed;
+  for (const Kernel::VersionRule& rule : node.kernel().versions) {
+    if (!is_case_of(node, rule.when)) continue;
+    needed.number = std::max<int>(needed.number, rule.version);
+    needed.release = std::max<int>(needed.release, rule.release.minor);
+  }
+  return needed;
+}
+
+inline bool is_too_new(const Node& node) {
+  return version_of(node).release > node.graph().conversion.oldest_release;
+}
+
+/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
+inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
+  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
+    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
+  }
+  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
+    return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/accelerator.hpp
+// What a device takes over from the CPU, and where a file changes between the two.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What holds for every target but LiteRT on a CPU.
+constexpr Backend on_device(Backend backend) {
+  backend.preferred_rank = 4;
+  backend.computes_in_int64 = false;
+  backend.add(Flaw::Slow, Builtin::Rfft2D);
+  backend.add(Flaw::Slow, Builtin::TransposeConv, When::Activated);  // That takes version 4.
+  backend.add(Flaw::Slow, Builtin::FullyConnected, When::Blockwise);
+  return backend;
+}
+
+/// All accelerators want known shapes of up to 4 axes.
+struct Accelerator {
+  /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
+  const Column& builtins;
+  /// Why it leaves a node to the CPU although it has the builtin for that type, or null.
+  const char* (*own_objection)(const Node&);
+  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
+  const char* name = "";               ///< Of an earlier one.
+
+  bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
+
+  /// Null if it takes the node.
+  const char* objection_to(const Node& node) const {
+    const auto lacks = [&](int types) { return (builtins.types(node.builtin()) & types) == 0; };
+    const Value x = data_of(node);
+    if (lacks(type_set::kAll)) return "the accelerator has no such operator";
+    if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
+    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+    if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
+      return "it has a tensor that is not quantized";
+    if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))
+      return "it computes with plain integers";
+    if (lacks(type_set::kQuantInt16) && x.type() == Type::Int16) return "it computes in int16";
+    return own_objection(node);
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/faults.hpp
+// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
+// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
+// a converter without that pass links no cure and writes no wrong file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Cures;
+
+struct Fault {
+  enum Kind : uint8_t {
+    kWrong,    ///< The cure leaves no such form.
+    kGuarded,  ///< Only the cure can tell, so the back end's check asks whether that has run.
+    kSlow,     ///< It only leaves the accelerator.
+  };
+
+  const char* name;
+  const char* summary;
+  Kind kind;
+  bool (*is_in)(const Node&);
+  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
+  /// the node's operands.
+  Value (*cure)(Node&);
+  /// In its place, for a cure that follows tensors through the graph.
+  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
+};
+
+template <Builtin... kKinds>
+bool is_a(const Node& node) {
+  return (node.is(kKinds) || ...);
+}
+
+inline bool any_node(const Node& /*node*/) { return true; }
+
+/// Whether the node has a wrong form of this list. It links none of the cures.
+template <const auto& kFaults, std::size_t kIndex = 0>
+bool has_wrong_form(const Node& node) {
+  if constexpr (kIndex == std::size(kFaults)) {
+    return false;
+  } else {
+    constexpr auto kIsIn = kFaults[kIndex].is_in;
+    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
+      if (kIsIn(node)) return true;
+    }
+    return has_wrong_form<kFaults, kIndex + 1>(node);
+  }
+}
+
+[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
+  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
+                             " wrong; ", remedy});
+}
+
+inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
+  if (count <= most) return;
+  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
+                             most, what, ", not ", count});
+}
+
+/// Cures go by the debugging options as rules do, but a fault that is left is refused.
+class Cures {
+ public:
+  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
+  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
+
+  /// Counts a cure that the node needs.
+  void note(const Node& node, const Fault& fault) const {
+    if (is_off(fault))
+      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
+    note_applied(graph_, fault.name);
+  }
+
+  /// Whether it changed the node.
+  bool apply(Node& node, const Fault& fault, FunctionRef<Value(Node&)> cure) const {
+    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
+    const int tensor_count = graph_.tensor_count;
+    if (const Value result = cure(node)) replace(node, result);
+    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
+    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
+    note(node, fault);
+    return true;
+  }
+
+  /// Cures every node, but not those that the cure emits.
+  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
+    if (!has_node(graph_, fault.is_in)) return;
+    rewrite(graph_, [&](Node& node) {
+      if (apply(node, fault, cure)) count_pattern(graph_);
+    });
+  }
+
+ private:
+  bool is_off(const Fault& fault) const {
+    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
+  }
+
+  Graph& graph_;
+  bool ignores_stop_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/kernels.hpp
+// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
+// (tflite/kernels/<builtin>.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert {
+
+using namespace type_set;
+
+// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
+// clang-format off
+inline constexpr Column kKernels{
+    {kAll, kAnyRank, {
+        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
+        Builtin::While, Builtin::Custom}},
+    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
+    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
+    {kBool, Rank{8}, {Builtin::Where}},
+    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
+    {kFloat, Rank{6}, {
+        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
+        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
+    {kInt32, Rank{1}, {Builtin::Range}},
+    {kInt32, Rank{4}, {Builtin::RightShift}},
+    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
+    {kNumbers, Rank{5}, {
+        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
+    {kNumbers, Rank{6}, {Builtin::Split}},
+    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
+    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
+    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
+    {kFloat | kInt32, Rank{6}, {
+        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
+        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
+    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
+    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
+    {kFloat | kLongInts, Rank{6}, {
+        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
+    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
+    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
+    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
+    {kFloat | kQuantInt8, Rank{6}, {
+        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
+        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
+    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
+    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
+    {kFloat | kQuantSigned, Rank{6}, {
+        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
+        Builtin::Tanh, Builtin::Softmax}},
+    {kFloat | kQuantized, Rank{4}, {
+        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
+    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
+    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
+    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
+    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
+    {kNumbers | kBool, Rank{6}, {
+        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
+        Builtin::BroadcastTo}},
+    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
+    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
+    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
+    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
+    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
+    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
+    {kFloat | kLongInts | kQuantized, Rank{6}, {
+        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
+    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
+    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
+    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
+    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
+};
+// clang-format on
+
+}  // namespace litert
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/slopes.hpp
+// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool has_list_of_slopes(const Node& prelu) {
+  const Dim channels = prelu.data().dim(-1);
+  const Value slope = prelu.slope();
+  const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
+  return slope.is_constant() && is_list && channels.is_known();
+}
+
+inline bool lacks_slope_for_each_channel(const Node& node) {
+  const Value x = node.input(0);
+  if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
+  return !has_list_of_slopes(node) || node.slope().size() != x.dim(-1);
+}
+
+inline Value slopes_by_channel(Node& node) {
+  if (!lacks_slope_for_each_channel(node)) return {};
+  const Value x = node.data();
+  const Value slope = node.slope();
+  return has_list_of_slopes(node)
+             ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
+             : maximum(x, 0) + minimum(x, 0) * slope;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/runtime.hpp
+// LiteRT's interpreter, which runs what a delegate or an accelerator leaves.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert {
+
+/// Files for TFLite Micro keep to this too, so that they can be tried in LiteRT.
+inline void check(const Node& node) {
+  Graph& graph = node.graph();
+  const auto refuse_as_empty = [&](Value x) {
+    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
+                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
+  };
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
+  }
+  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
+  if (has_too_many_channels(node))
+    require_at_most(node, node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
+  if (is_for_old_release(graph) && lacks_slope_for_each_channel(node))
+    refuse_form(node, "add passes::LegalizeRanks");
+}
+
+/// What the targets on LiteRT share. XNNPACK runs under all of them.
+constexpr Backend runtime(Target target, const char* name) {
+  Backend backend{target, name, "LiteRT", &kKernels};
+  backend.check = check;
+  backend.add(Flaw::Inexact, Builtin::Sqrt);
+  backend.add(Flaw::Overflows, Builtin::Sum, When::Int8);
+  backend.add(Flaw::Inexact, Builtin::Quantize, When::Int8);
+  return backend;
+}
+
+}  // namespace litert
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/edgetpu/backend.hpp
+// The Edge TPU, after Coral's "TensorFlow models on the Edge TPU".
+
+ONNX2LITE_DETAIL_BEGIN
+namespace edgetpu {
+
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kBuiltins{
+    {kQuantInt8, Rank{4}, {
+        Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Maximum, Builtin::Minimum,
+        Builtin::Prelu, Builtin::Rsqrt, Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1,
+        Builtin::Logistic, Builtin::Tanh, Builtin::Softmax, Builtin::L2Normalization,
+        Builtin::AveragePool2D, Builtin::MaxPool2D, Builtin::ResizeBilinear,
+        Builtin::ResizeNearestNeighbor, Builtin::Conv2D, Builtin::DepthwiseConv2D,
+        Builtin::TransposeConv, Builtin::FullyConnected, Builtin::Mean, Builtin::Sum,
+        Builtin::ReduceMax, Builtin::ReduceMin, Builtin::Reshape, Builtin::Transpose,
+        Builtin::Slice, Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Pad,
+        Builtin::Quantize}},
+};
+// clang-format on
+
+inline const char* objection_to(const Node& node) {
+  if (!node.has_option(option::kStrideW)) return nullptr;
+  if (node.option(option::kDilationW) != node.option(option::kDilationH))
+    return "its dilations differ";
+  return data_of(node).dim(0) != 1 ? "its batch is not 1" : nullptr;
+}
+
+inline constexpr Accelerator kNpu{kBuiltins, objection_to};
+
+struct Definition {
+  static constexpr Backend kBackend = [] {
+    Backend backend = on_device(litert::runtime(Target::EdgeTpu, "edgetpu"));
+    backend.add(Flaw::Slow, Builtin::Conv2D, When::Grouped);
+    return backend;
+  }();
+  static constexpr const Accelerator* kAccelerator = &kNpu;
+  using OwnPasses = Passes<>;
+};
+
+}  // namespace edgetpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/last_check.hpp
+// The last word before a file is written. It knows every limit and every fault of the runtime, so a
+// slip or a missing pass gives a refusal and not a bad file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace last_check {
+
+inline void check_tensor(Graph& graph, Value x) {
+  if (!x) return;
+  // Both refuse with the flag that pins the size.
+  if (x.is_symbolic()) elements(x);
+  if (!graph.backend().has_open_sizes()) fixed(x.size());
+}
+
+/// A type of the node for which the target has no kernel, or Undefined.
+inline Type missing_type(const Node& node) {
+  const KernelLimits kernel(node);
+  const Value x = data_of(node);
+  const Type to = node.output().type();
+  if (!kernel.takes(x)) return x.type();
+  if (node.is(Builtin::Cast)) {
+    if (x.type() == Type::Uint64 || to == Type::Uint64) return Type::Uint64;  // kernels/cast.cc
+    if (!kernel.takes(node.output())) return to;
+  }
+  for (const Caveat& caveat : node.graph().backend().caveats) {
+    const bool is_missing = caveat.flaw == Flaw::Missing && node.is(caveat.builtin);
+    if (is_missing && is_case_of(node, caveat.form)) return to;
+  }
+  return Type::Undefined;
+}
+
+/// Whether an operand that the result's shape follows from is not a constant.
+inline bool computes_its_shape(const Node& node) {
+  const AxisRule rule = node.primitive->axes;
+  const bool has_shape_operands = rule == AxisRule::Reshape || rule == AxisRule::Tables;
+  for (int i = 1; has_shape_operands && i < node.inputs.size(); ++i) {
+    if (!carries_data(node, i) && !node.inputs[i].is_constant()) return true;
+  }
+  const auto is_new = [&](Dim size) {
+    return !size.is_known() &&
+           !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
+  };
+  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
+}
+
+inline void check_node(Graph& graph, const Node& node) {
+  const Backend& backend = graph.backend();
+  const KernelLimits kernel(node);
+  const char* runtime = backend.runtime;
+  if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.name()});
+  if (node.is(Builtin::While) && backend.has(Flaw::Missing, Builtin::While))
+    unsupported(graph, {runtime,
+                        " runs loops wrongly; pin the number of rounds, or end before "
+                        "this with --outputs"});
+  if (backend.shapes == Shapes::Resizable && computes_its_shape(node))
+    unsupported(graph, {runtime,
+                        " takes no computed shape; pin it with --shape or --fixed-nms, "
+                        "or end before this with --outputs"});
+  for (const Value x : node.inputs) check_tensor(graph, x);
+  for (const Block* body : node.bodies) {
+    for (const Value y : body->outputs) check_tensor(graph, y);
+  }
+  for (const Value y : node.outputs) {
+    check_tensor(graph, y);
+    if (y.size() == 0 && !backend.has_empty_results)
+      unsupported(graph, {runtime, " cannot run a ", node.name(), " with an empty result"});
+  }
+  if (const Type type = missing_type(node); type != Type::Undefined)
+    unsupported(graph, {runtime, " has no ", node.name(), " for ", type});
+  require_at_most(node, highest_rank(node), kernel.rank(), " axes");
+  if (node.primitive->axes == AxisRule::Join)
+    require_at_most(node, node.inputs.size(), backend.most_joined_tensors, " inputs");
+  if (is_too_new(node)) {
+    unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
+                        ", not 2.", graph.conversion.oldest_release});
+  }
+  backend.check(node);
+}
+
+}  // namespace last_check
+
+/// Adds an error for each node that the target cannot load or run.
+inline void check_against_target(Graph& graph) {
+  for (const Value x : graph.main.inputs) last_check::check_tensor(graph, x);
+  for_each_node(graph.main, [&](const Node& node) {
+    graph.builder.work_for(node);
+    collect_errors(graph, [&] { last_check::check_node(graph, node); });
+  });
+  graph.builder.work_for_no_node();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/matmul.hpp
+// Matrix products.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kFullyConnectedOptions = options_table(
+    UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
+inline constexpr OptionsTable kBatchMatMulOptions =
+    options_table(UnionTag{101}, option::kUnused, option::kAdjY);
+
+/// Multiply-adds up to which a product of constants is worked out while converting.
+inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
+
+/// Small products only, and in double. See calibration/ for the fast ones.
+inline const Constant* evaluate_matmul(const Evaluation& e) {
+  const bool is_dense = e.node.is(Builtin::FullyConnected);
+  const Shape& shape = e.result().shape;
+  const int64_t depth = e.shape(0).back().number();
+  const int64_t columns = shape.back().number();
+  if (saturating_multiply(product(shape).number(), depth) > kFoldedProducts) return nullptr;
+  const auto operand = [&](int i) {
+    if (is_dense) return e.input(i);
+    const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
+    return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
+                 e.result().type);
+  };
+  const Array a = operand(0);
+  const Array b = operand(1);
+  const Array bias = e.node.input(2) ? e.input(2) : Array();
+  const Array result = e.allocate();
+  const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
+  const bool has_rows_of_b = is_dense || e.node.option(option::kAdjY) != 0;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int64_t first =
+        i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
+    double sum = bias.size() > 0 ? bias.real(i % columns) : 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      // Products of floats are exact in double, so contracting to FMA changes nothing.
+      sum += a.real(i / columns * depth + k) * b.real(first + k * (has_rows_of_b ? 1 : columns));
+    }
+    result.set_real(i, sum);
+  }
+  return e.finish(result);
+}
+
+inline constexpr Primitive kFullyConnected = describe(Builtin::FullyConnected)
+                                                 .with_axes(AxisRule::LastAxis)
+                                                 .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                 .with_options(kFullyConnectedOptions)
+                                                 .with_evaluator(evaluate_matmul);
+inline constexpr Primitive kBatchMatMul = describe(Builtin::BatchMatMul)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_options(kBatchMatMulOptions)
+                                              .with_evaluator(evaluate_matmul);
+
+/// x · weightsᵀ + bias along the last axis. The bias may be null.
+inline Value fully_connected(Value x, Value weights, Value bias = {}) {
+  mark_as_workload(x);
+  const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
+  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape},
+              {{option::kKeepNumDims, true}});
+}
+
+/// As NumPy's matmul.
+inline Value matmul(Value a, Value b) {
+  Graph& graph = a.graph();
+  pointwise::require_same_type(a, b);
+  require(graph, a.rank() > 0 && b.rank() > 0, {"a scalar is no matrix"});
+  if (a.rank() == 1 || b.rank() == 1) {
+    const Value y =
+        matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
+    const Value rows = a.rank() == 1 ? squeeze(y, {y.rank() - 2}) : y;
+    return b.rank() == 1 ? squeeze(rows, {rows.rank() - 1}) : rows;
+  }
+  require(graph, !surely_differ(a.dim(-1), b.dim(-2)),
+          {"cannot multiply the matrices ", a.shape(), " and ", b.shape()});
+  const Shape batch =
+      broadcast_shape(graph, a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
+  const Shape shape = batch + Shape{a.dim(-2), b.dim(-1)};
+  if (a.dim(-1) == 0) return full(graph, a.type(), shape, 0);
+  if (!is_float(a.type())) {  // BATCH_MATMUL takes no plain integers.
+    const Value terms = unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2);
+    return reshape(reduce_sum(terms, {terms.rank() - 2}), shape);
+  }
+  const auto is_one_matrix = [](Value x) {
+    return x.is_constant() && x.size() == x.dim(-2) * x.dim(-1);
+  };
+  const auto matrix_of = [](Value x) { return reshape(x, x.shape().from(x.rank() - 2)); };
+  if (is_one_matrix(b)) return reshape(fully_connected(a, transpose_matrices(matrix_of(b))), shape);
+  if (is_one_matrix(a)) {
+    return reshape(transpose_matrices(fully_connected(transpose_matrices(b), matrix_of(a))), shape);
+  }
+  return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())},
+              {a.type(), shape});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/micro_kernels.hpp
+// What TFLite Micro's reference kernels take from the arena, beside their tensors.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace micro_kernels {
+
+inline constexpr int64_t kAlignment = 16;
+
+constexpr int64_t aligned(int64_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+struct Structs {
+  std::int16_t options;           ///< The sizeof of its TfLite...Params.
+  std::int16_t state_on_32_bits;  ///< That of its OpData, in micro/kernels/<builtin>.cc.
+  std::int16_t state_on_64_bits;
+  std::initializer_list<Builtin> builtins;
+};
+
+// clang-format off
+inline constexpr Structs kStructs[] = {
+    {0, 4, 4, {Builtin::SelectV2}},
+    {0, 16, 16, {Builtin::Logistic, Builtin::Relu6, Builtin::Tanh}},
+    {0, 20, 20, {Builtin::HardSwish}},
+    {0, 28, 28, {Builtin::Abs, Builtin::Prelu, Builtin::Relu, Builtin::Rsqrt}},
+    {0, 32, 32, {Builtin::Dequantize, Builtin::Equal, Builtin::Less, Builtin::LessEqual,
+        Builtin::NotEqual, Builtin::Quantize}},
+    {0, 40, 40, {Builtin::LogSoftmax}},
+    {0, 56, 56, {Builtin::Pad, Builtin::PadV2}},
+    {0, 256, 256, {Builtin::Elu}},
+    {4, 0, 0, {Builtin::ArgMax, Builtin::ArgMin, Builtin::CumSum, Builtin::DepthToSpace,
+        Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor, Builtin::Split}},
+    {4, 4, 4, {Builtin::L2Normalization}},
+    {4, 16, 32, {Builtin::BatchMatMul}},
+    {4, 24, 24, {Builtin::LeakyRelu}},
+    {4, 28, 28, {Builtin::Div}},
+    {4, 32, 32, {Builtin::MirrorPad}},
+    {4, 36, 36, {Builtin::Mul}},
+    {4, 44, 44, {Builtin::Mean, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::Sum}},
+    {4, 56, 80, {Builtin::Softmax}},
+    {8, 0, 0, {Builtin::Cast, Builtin::Gather}},
+    {8, 8, 8, {Builtin::If, Builtin::While}},
+    {8, 52, 52, {Builtin::Sub}},
+    {8, 56, 72, {Builtin::Concatenation}},
+    {8, 60, 60, {Builtin::Add}},
+    {16, 80, 96, {Builtin::FullyConnected}},
+    {16, 720, 720, {Builtin::SequenceLstm}},
+    {20, 72, 80, {Builtin::TransposeConv}},
+    {24, 84, 84, {Builtin::StridedSlice}},
+    {28, 56, 72, {Builtin::Conv2D, Builtin::DepthwiseConv2D}},
+    {36, 0, 0, {Builtin::Reshape}},
+    {40, 32, 32, {Builtin::AveragePool2D, Builtin::MaxPool2D}},
+};
+// clang-format on
+
+/// The bytes of a TfLiteIntArray with the sizes of `x`.
+inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
+
+inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
+
+/// What a node keeps for as long as the interpreter lives.
+inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
+  int64_t bytes = 0;
+  for (const Structs& row : kStructs) {
+    if (is_any_of(node, row.builtins))
+      bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
+  }
+  const Value y = node.output();
+  // A multiplier and a shift for each channel.
+  const bool has_multipliers =
+      weighted(node) && (!node.is(Builtin::FullyConnected) ||
+                         (is_quantized(y) && node.weights()->quantization->is_per_axis()));
+  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
+  if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
+    bytes += shape_bytes(y);
+  constexpr int64_t kSoftmaxTable = 1026;
+  if (node.is(Builtin::Softmax) && y.type() == Type::Int16) bytes += 2 * aligned(kSoftmaxTable);
+  for (const Value x : node.inputs) bytes += x && x->is_variable ? bytes_of(x) : 0;
+  if (!node.is(Builtin::BatchMatMul)) return bytes;
+  // It keeps a transposed copy of the second operand.
+  const Value second = node.inputs[1];
+  if (node.option(option::kAdjY) == 0)
+    bytes += (is_64_bits ? 32 : 16) + shape_bytes(second) + bytes_of(second);
+  return bytes + (is_quantized(y) ? 32 : 0);
+}
+
+/// The buffers that a node needs while it runs, with the largest first.
+inline PerAxis<int64_t> scratch_bytes(const Node& node) {
+  const Value y = node.output();
+  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
+  const int64_t sums = aligned(4 * y.size().number());
+  switch (node.builtin()) {
+    case Builtin::Mean:
+    case Builtin::Sum:
+      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
+    case Builtin::ReduceMax:
+    case Builtin::ReduceMin:
+    case Builtin::MirrorPad:
+      return {axes, axes};
+    case Builtin::TransposeConv:
+      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
+    case Builtin::SequenceLstm:
+      return PerAxis<int64_t>::filled(
+          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
+    default:
+      return {};
+  }
+}
+
+}  // namespace micro_kernels
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/support/spelling.hpp
+// Suggestions for a name that may be misspelled.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
+  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    int diagonal = row[0]++;
+    for (int j = 1; j < row.size(); ++j) {
+      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// Up to three of `known`, quoted. Of long names only the ends are compared.
+inline std::string_view nearest_names(Arena& arena, std::string_view name,
+                                      Span<const std::string_view> known) {
+  const auto end_of = [](std::string_view text) {
+    text.remove_prefix(text.size() - std::min<std::size_t>(text.size(), 100));
+    return text;
+  };
+  const Span<int> distances = arena.array<int>(known.size());
+  for (int i = 0; i < known.size(); ++i)
+    distances[i] = edit_distance(arena, end_of(name), end_of(known[i]));
+  Text names(arena);
+  for (int i = 0; i < std::min(3, known.size()); ++i) {
+    int* nearest = std::min_element(distances.begin(), distances.end());
+    names.add({i == 0 ? "" : ", ", Quoted{known[nearest - distances.begin()]}});
+    *nearest = INT_MAX;
+  }
+  return names.view();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/ports.hpp
+// The inputs and outputs of the main block: replacing them, and the options that name them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
+/// caller. Axis i of the new one is axis `axes[i]` of the old.
+inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
+  const Value old = graph.main.inputs[index];
+  info.shape = pick(old.shape(), axes);
+  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
+  for (int axis = 0; axis < fresh.rank(); ++axis) {
+    Atom* size = as_atom(fresh.dim(axis));
+    if (size && size->source == &*old) {
+      size->source = &*fresh;
+      size->index = axis;
+    }
+  }
+  return fresh;
+}
+
+/// `restore` emits the old input from the new one, at the start of the model.
+inline void replace_input(Graph& graph, int index, const TensorInfo& info,
+                          FunctionRef<Value(Value)> restore) {
+  const Value old = graph.main.inputs[index];
+  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
+  graph.builder.shared_nodes.clear();
+  emit_at_start(graph, graph.main, [&] { redirect(old, restore(fresh)); });
+}
+
+/// The last setting for this name, else the last one for all, whose name is empty.
+template <class T>
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+  const T* named = nullptr;
+  const T* general = nullptr;
+  for (const Named<T>& setting : settings) {
+    if (setting.name == name) named = &setting.value;
+    if (setting.name.empty()) general = &setting.value;
+  }
+  return named ? named : general;
+}
+
+/// Refuses a name that is not among `known`, and suggests the nearest ones.
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
+  if (name.empty() || contains(known, name)) return;
+  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name},
+          known.empty() ? "" : "; the nearest: ", nearest_names(graph.arena, name, known)});
+}
+
+inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
+  return graph.arena.map(ports, [](const Port& port) { return port.name; });
+}
+
+/// The positions of an input and of the output that is fed back into it.
+struct State {
+  int input;
+  int output;
+};
+
+inline Span<State> states_of(Graph& graph) {
+  const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
+  const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
+  Vector<State> states(graph.arena);
+  for (const Named<std::string>& tie : graph.options().states) {
+    const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
+    const bool is_taken = any_of(states, [&](State other) {
+      return other.input == state.input || other.output == state.output;
+    });
+    require_option(graph, state.input >= 0 && state.output >= 0 && !is_taken,
+                   {"each state needs an input and an output of its own"});
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    require_option(graph, x.shape() == y.shape(),
+                   {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value},
+                    " is ", y.shape()});
+    states.push_back(state);
+  }
+  return states;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/lifetimes.hpp
+// The buffers that TFLite Micro needs for a graph, and when.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
+struct Lifetime : LiveRange {
+  int64_t bytes = 0;
+  bool is_scratch = false;
+  bool is_state = false;
+  int64_t offset = 0;
+
+  int64_t end() const { return offset + bytes; }
+};
+
+class Lifetimes {
+ public:
+  /// `order` stands for the nodes of the main block.
+  Lifetimes(Graph& graph, Span<Node* const> order)
+      : liveness(graph, order),
+        all(graph.arena),
+        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
+    Arena& arena = graph.arena;
+    Vector<Lifetime*> buffers(arena);
+    for (const Value x : liveness.tensors)
+      buffers.push_back(by_id_[x->id] =
+                            arena.make(Lifetime{liveness.of(x), micro_kernels::bytes_of(x)}));
+    // Firmware copies each state from its output to its input, which must then overwrite nothing.
+    for (const State& state : states_of(graph)) {
+      Lifetime& input = *of(graph.main.inputs[state.input]);
+      input.last = liveness.end;
+      input.is_state = true;
+    }
+    for (const auto& [node, time] : liveness.steps) {
+      share(*node, time);
+      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
+        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
+    }
+    MemoryLoad load(arena, liveness);
+    for (Lifetime* buffer : buffers) {
+      if (buffer->bytes > 0) all.push_back(buffer);
+      load.add(*buffer, buffer->bytes);
+    }
+    loads = load.finish();
+    sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
+  }
+
+  /// Null for a constant.
+  Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
+  Lifetime* of(int id) const { return by_id_[id]; }
+
+  int64_t peak() const { return *std::max_element(loads.begin(), loads.end()); }
+
+  static void sort_by(Arena& arena, Span<Lifetime*> list, int64_t (*key)(const Lifetime&)) {
+    stable_sort(arena, list,
+                [&](const Lifetime* a, const Lifetime* b) { return key(*a) < key(*b); });
+  }
+
+  const Liveness liveness;    ///< Of the tensors, before any share memory.
+  Vector<Lifetime*> all;      ///< In the order of their first times.
+  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
+
+ private:
+  /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
+  void share(const Node& node, int time) {
+    const Value y = node.output();
+    for (const Value x : node.inputs) {
+      if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
+      const bool is_output = of(y)->last == liveness.end;
+      const bool may_share =
+          node.is(Builtin::Reshape)
+              ? x == node.data() && !(of(x)->is_state && is_output)
+              : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
+      if (!may_share) continue;
+      of(x)->last = std::max(of(x)->last, of(y)->last);
+      of(y)->bytes = 0;
+      by_id_[y->id] = of(x);
+      return;
+    }
+  }
+
+  Span<Lifetime*> by_id_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/placement.hpp
+// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Placement {
+ public:
+  Placement(Arena& arena, const Lifetimes& lifetimes)
+      : arena_(arena), all_(lifetimes.all), bound_(lifetimes.peak()) {}
+
+  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
+  int64_t run() {
+    // The orders by size, the largest first, compare each lifetime with all others.
+    constexpr int kMostSorted = 4096;
+    attempt(all_, Strategy::FromBothEnds);
+    attempt(all_, Strategy::InTime);
+    if (all_.size() <= kMostSorted) {
+      attempt_by([](const Lifetime& one) { return -one.bytes; });
+      attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
+    }
+    for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
+    return least_;
+  }
+
+ private:
+  enum class Strategy { FromBothEnds, InTime, Sorted };
+
+  void attempt_by(int64_t (*key)(const Lifetime&)) {
+    const Span<Lifetime*> order = arena_.copy(all_);
+    Lifetimes::sort_by(arena_, order, key);
+    attempt(order, Strategy::Sorted);
+  }
+
+  void attempt(Span<Lifetime* const> order, Strategy strategy) {
+    if (least_ == bound_) return;
+    placed_.clear();
+    const Lifetime* previous = nullptr;
+    for (Lifetime* next : order) {
+      if (next->is_scratch) continue;
+      // Along a chain, each result goes to the end that its operand does not lie at.
+      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
+                             previous->offset + previous->end() < bound_;
+      if (strategy != Strategy::Sorted) forget_before(next->first);
+      place(*next, goes_high);
+      previous = next;
+    }
+    const int64_t end = place_scratch();
+    if (end >= least_) return;
+    least_ = end;
+    for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
+  }
+
+  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
+  int64_t place_scratch() {
+    int64_t end = 0;
+    placed_.clear();
+    for (Lifetime* next : all_) {
+      forget_before(next->first);
+      next->is_scratch ? place(*next, false) : remember(*next);
+      end = std::max(end, next->end());
+    }
+    return end;
+  }
+
+  /// Keeps `placed_` in the order of the offsets.
+  void remember(Lifetime& next) {
+    placed_.push_back(&next);
+    for (int i = placed_.size() - 1; i > 0 && placed_[i - 1]->offset > next.offset; --i)
+      std::swap(placed_[i - 1], placed_[i]);
+  }
+
+  /// In the order of time, what has ended meets nothing later.
+  void forget_before(int time) {
+    int kept = 0;
+    for (Lifetime* one : placed_) {
+      if (one->last >= time) placed_[kept++] = one;
+    }
+    placed_.resize(kept);
+  }
+
+  void place(Lifetime& next, bool goes_high) {
+    int64_t free_from = 0;
+    next.offset = -1;
+    const auto consider = [&](int64_t free_to) {
+      if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
+        next.offset = goes_high ? free_to - next.bytes : free_from;
+    };
+    for (const Lifetime* other : placed_) {
+      if (!other->meets(next)) continue;
+      consider(other->offset);
+      free_from = std::max(free_from, other->end());
+    }
+    consider(bound_);
+    if (next.offset < 0) next.offset = free_from;
+    remember(next);
+  }
+
+  Arena& arena_;
+  Span<Lifetime* const> all_;
+  int64_t bound_;  ///< No placement ends before this.
+  Vector<Lifetime*> placed_{arena_};
+  Span<int64_t> best_ = arena_.array<int64_t>(all_.size());
+  int64_t least_ = INT64_MAX;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/arena_size.hpp
+// The arena that TFLite Micro needs: the tensors, and the interpreter's own records
+// (micro/micro_allocator.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace arena_size {
+
+/// The sizes of the interpreter's structs.
+struct Machine {
+  bool is_64_bits;
+  int fixed;   ///< The allocators, with the recording ones of its Python package, and alignment.
+  int node;    ///< NodeAndRegistration
+  int tensor;  ///< TfLiteEvalTensor
+  int full_tensor;  ///< TfLiteTensor with its quantization, and a pointer to it
+  int allocation;   ///< AllocationInfo
+  int request;      ///< ScratchBufferRequest
+  int pointer;
+};
+inline constexpr Machine k32Bits{false, 320, 32, 12, 80, 24, 12, 4};
+inline constexpr Machine k64Bits{true, 704, 64, 24, 112, 32, 16, 8};
+
+/// GreedyMemoryPlanner::per_buffer_size()
+inline constexpr int kPlannerBytes = 40;
+inline constexpr int kSpareRequests = 12;
+
+struct Counts {
+  int64_t blocks = 0;
+  int64_t tensors = 0;  ///< A constant counts in each block that reads it.
+  int64_t computed = 0;
+  int64_t scratch = 0;
+};
+
+inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
+                  Counts& counts) {
+  const auto add = [&](Span<const Value> tensors) {
+    for (const Value x : tensors) {
+      if (!x || std::exchange(seen_in[x->id], &block) == &block) continue;
+      ++counts.tensors;
+      counts.computed += x->constant ? 0 : 1;
+    }
+  };
+  ++counts.blocks;
+  add(block.inputs);
+  add(block.outputs);
+  for (const Node* node : nodes) {
+    add(node->inputs);
+    add(node->outputs);
+    counts.scratch += micro_kernels::scratch_bytes(*node).size();
+  }
+  for (const Node* node : nodes) {
+    for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
+  }
+}
+
+/// While a node is prepared, each operand is a full tensor with a list of its zero points.
+inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
+  int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
+  for (const Value x : node.inputs) {
+    if (!x) continue;
+    const bool is_stripped_bias = node.graph().options().strip && size_of(x.type()) >= 4;
+    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
+    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
+  }
+  // The convolutions take each operand twice.
+  return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
+}
+
+inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
+                  const Counts& counts, int64_t tensor_bytes) {
+  int64_t lasting =
+      machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
+      counts.scratch * machine.pointer +
+      int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
+  int64_t preparing = 0;
+  for (const Liveness::Step& step : lifetimes.liveness.steps) {
+    lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
+    preparing = std::max(preparing, preparing_bytes(*step.node, machine));
+  }
+  // These lie where the tensors will.
+  const int64_t planning = counts.blocks * machine.pointer +
+                           (counts.tensors + counts.scratch) * machine.allocation +
+                           (counts.computed + counts.scratch) * kPlannerBytes;
+  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
+  return micro_kernels::aligned(lasting +
+                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
+}
+
+}  // namespace arena_size
+
+/// Places the tensors for this order of the main block's nodes.
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+  using namespace arena_size;
+  const Lifetimes lifetimes(graph, order);
+  const int64_t end = Placement(graph.arena, lifetimes).run();
+  if (end > INT32_MAX)
+    unsupported(graph,
+                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
+  const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
+  for (int id = 0; id < offsets.size(); ++id)
+    offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
+  Counts counts;
+  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
+  const auto size_on = [&](const Machine& machine) {
+    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
+  };
+  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/layers.hpp
+// Which nodes are layers that a network has learned, and how much work they are.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
+inline bool is_learned_layer(const Node& node) {
+  if (node.is(Builtin::SequenceLstm)) return true;
+  const auto is_learned = [](Value x) {
+    return x.is_constant() && x.type() == Type::Float32 && !holds_whole_numbers(x, HUGE_VAL) &&
+           !uniform_number(x);
+  };
+  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
+  const std::optional<Weighted> at = weighted(node);
+  return at && is_learned(node.inputs[at->weights]);
+}
+
+/// The number of elements, if each open size is `open`.
+inline int64_t known_size(const Shape& shape, int64_t open = 1) {
+  int64_t size = 1;
+  for (const Dim dim : shape)
+    size = saturating_multiply(size, dim.is_known() ? dim.number() : open);
+  return size;
+}
+
+inline int64_t multiply_accumulates(const Node& node) {
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
+  const std::optional<Weighted> at = weighted(node);
+  if (!at) return 0;
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/windows.hpp
+// Convolutions and pools in the forms that CMSIS-NN gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+inline constexpr int64_t kLongestAxis = UINT16_MAX;
+
+/// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
+inline bool has_integer_groups(const Node& node) {
+  return node.is(Builtin::Conv2D) && is_quantized(node.data()) &&
+         node.data().dim(3) != node.weights().dim(3);
+}
+
+inline bool slides_over_int8(const Node& node) {
+  if (!is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D})) return false;
+  const Value weights = node.weights();
+  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) == 1 && weights.dim(2) == 1;
+  return node.data().type() == Type::Int8 && !is_pointwise;
+}
+
+/// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits.
+inline bool has_long_image(const Node& node) {
+  return slides_over_int8(node) &&
+         any_of(node.data().shape(), [](Dim size) { return size.number() > kLongestAxis; });
+}
+
+/// How far the last window of a convolution passes the end of a row, with the padding of both
+/// sides. It is negative if no window reaches the last columns.
+inline int64_t overhang_of(const Node& node) {
+  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
+         node.weights().dim(2).number() - node.data().dim(2).number();
+}
+
+/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
+/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
+/// too (arm_depthwise_conv_wrapper_s8.c).
+inline bool misplaces_last_windows(const Node& node) {
+  if (!slides_over_int8(node) || has_long_image(node)) return false;
+  const Value x = node.data();
+  const Value weights = node.weights();
+  const int64_t stride = node.option(option::kStrideW).integer();
+  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
+  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
+                               node.option(option::kDilationW) == 1 &&
+                               stride * x.dim(3).number() % 4 == 0;
+  const int64_t overhang = overhang_of(node);
+  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
+  const int64_t right = overhang - overhang / 2;
+  const bool is_uneven = overhang % 2 != 0;
+  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
+}
+
+/// A convolution on one row, turned to run down one column. No element moves.
+inline Value on_one_column(const Node& node) {
+  const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
+  const Value x = reshape(node.data(), turned(node.data().shape()));
+  const Value weights = reshape(node.weights(), turned(node.weights().shape()));
+  const Value y = node.output();
+  const Value column = emit_like(node, {x, weights, node.bias()}, shaped_like(y, turned(y.shape())),
+                                 {{option::kStrideH, node.option(option::kStrideW)},
+                                  {option::kStrideW, 1},
+                                  {option::kDilationH, 1}});
+  return reshape(column, y.shape());
+}
+
+/// Less padding costs nothing, and keeps Helium's fast path. So that is tried first.
+inline Value with_windows_in_place(Node& node) {
+  const Node* padding = node.data().made_by(Builtin::Pad);
+  const int64_t spare = -overhang_of(node);
+  if (spare < 0 || !padding || !padding->paddings().is_constant()) return on_one_column(node);
+  const PadWidths widths = widths_of(*padding);
+  if (widths.after[2].number() < spare) return on_one_column(node);
+  const Value row =
+      pad(padding->data(), widths.before, widths.after.with(2, widths.after[2] - spare));
+  return emit_like(node, {row, node.weights(), node.bias()}, *node.output());
+}
+
+/// Before 2026-06, pooling.cc computes only the first image.
+inline bool pools_batch_of_integers(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
+         is_quantized(node.data()) && node.data().dim(0) != 1;
+}
+
+inline Value pool_of_one_image(Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
+    return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
+  };
+  const Slide down = slide_of(node, 1);
+  const bool stays_within_images = down.kernel <= down.stride && y.dim(1) * down.stride == x.dim(1);
+  if (stays_within_images) {
+    const auto stacked = [](const Shape& s) { return Shape{1, s[0] * s[1], s[2], s[3]}; };
+    return reshape(pooled(x, stacked), y.shape());
+  }
+  const auto side_by_side = [](const Shape& s) { return Shape{1, s[1], s[2], s[0] * s[3]}; };
+  const Value result = pooled(move_axis(x, 0, 2), side_by_side);
+  return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
+}
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/strips.hpp
+// Runs a stretch of nodes on a few rows of an image at a time, with the same results.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace strips {
+
+/// From `first` up to, but without, `last`.
+struct Rows {
+  int64_t first = INT64_MAX;
+  int64_t last = INT64_MIN;
+
+  int64_t count() const { return last > first ? last - first : 0; }
+  Rows with(Rows other) const { return {std::min(first, other.first), std::max(last, other.last)}; }
+  Rows within(Value x) const {
+    return {std::max<int64_t>(first, 0), std::min(last, x.dim(1).number())};
+  }
+};
+
+inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
+inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
+
+/// Whether each row of the result needs only rows nearby.
+inline bool is_local(const Node& node) {
+  if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
+  if (is_pad(node)) return node.paddings().is_constant();
+  if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
+  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
+  if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
+  return node.primitive->axes == AxisRule::Elementwise &&
+         all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
+}
+
+/// Whether a strip of a local node needs only a strip of this operand.
+inline bool is_cut(const Node& node, int operand) {
+  const Value x = node.inputs[operand];
+  return has_window(node) || is_pad(node) ? operand == 0
+                                          : x.rank() == 4 && x.dim(1) == node.output().dim(1);
+}
+
+/// How a local node moves along the rows.
+inline Slide row_slide_of(const Node& node) {
+  if (is_pad(node)) return {1, 1, 1, widths_of(node).before[1], widths_of(node).after[1]};
+  return has_window(node) ? slide_of(node, 1) : Slide();
+}
+
+/// The rows that those of a result read. They may reach into the padding.
+inline Rows rows_read(const Slide& slide, Rows result) {
+  return {result.first * slide.stride - slide.before.number(),
+          (result.last - 1) * slide.stride + slide.extent() - slide.before.number()};
+}
+
+/// What running in strips takes.
+struct Estimate {
+  bool is_possible = true;
+  int64_t bytes = 0;    ///< Of one strip's tensors at their peak.
+  int64_t work = 0;     ///< Multiply-accumulates and copies beyond those of the whole.
+  int64_t records = 0;  ///< Bytes that the interpreter keeps for the further operators.
+};
+
+/// Local nodes in running order, of which only the last has a result that others read.
+class Stretch {
+ public:
+  /// `slides` are theirs along the rows.
+  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
+      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
+
+  Value result() const { return nodes_.back()->output(); }
+
+  Estimate estimate(int64_t height) const {
+    const int64_t rows = result().dim(1).number();
+    const int64_t count = (rows + height - 1) / height;
+    const int64_t middle = (count - 1) / 2 * height;
+    Estimate estimate;
+    // Beside the border, a strip must not lie wholly in the padding.
+    for (const int64_t first : {int64_t{0}, (count - 1) * height})
+      estimate.is_possible &= trace({first, std::min(first + height, rows)}).has_value();
+    const std::optional<PerAxis<Rows>> made = trace({middle, middle + height});
+    if (!made) return {false};
+    PerAxis<int64_t> alive = PerAxis<int64_t>::filled(nodes_.size(), 0);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      const Node& node = *nodes_[i];
+      const int64_t whole = node.output().dim(1).number();
+      int64_t copies = 0;
+      for (int k = 0; k < node.inputs.size(); ++k) {
+        const Value x = node.inputs[k];
+        if (is_cut(node, k) &&
+            (maker_of(x) < 0 || slides_[i].extent() > 1 || slides_[i].before != 0))
+          copies += row_bytes(x) * rows_read(slides_[i], (*made)[i]).count();
+      }
+      for (int j = i; j <= last_reader(i); ++j)
+        alive[j] += row_bytes(node.output()) * (*made)[i].count();
+      estimate.bytes = std::max(
+          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.data()) >= 0 ? 0 : copies));
+      estimate.work +=
+          count * copies + multiply_accumulates(node) / whole *
+                               std::max<int64_t>(count * (*made)[i].count() - whole, 0);
+      constexpr int64_t kRecordBytes = 160;
+      estimate.records += (count - 1) * (micro_kernels::lasting_bytes(node, true) +
+                                         kRecordBytes * (copies > 0 ? 2 : 1));
+    }
+    return estimate;
+  }
+
+  /// Emits the strips, and gives the node that joins them.
+  Node& emit_strips(int64_t height) const {
+    Graph& graph = result().graph();
+    Vector<Value> parts(graph.arena);
+    for (int64_t first = 0; first < result().dim(1).number(); first += height)
+      parts.push_back(emit_strip(*trace(Rows{first, first + height}.within(result()))));
+    const int most = graph.backend().most_joined_tensors;
+    Span<Value> left = parts;
+    for (; left.size() > most; left = left.from(most - 1))
+      left[most - 1] = concat(left.first(most), 1);
+    return *concat(left, 1)->producer;
+  }
+
+  static constexpr int kLongest = kMaxRank;
+
+ private:
+  static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
+
+  /// Negative for a tensor from outside.
+  int maker_of(Value x) const {
+    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
+  }
+
+  int last_reader(int maker) const {
+    int last = nodes_.size() - 1;
+    while (last > maker && !contains(nodes_[last]->inputs, nodes_[maker]->output())) --last;
+    return last;
+  }
+
+  /// The rows that each node has to make for these of the result.
+  std::optional<PerAxis<Rows>> trace(Rows wanted) const {
+    PerAxis<Rows> made = PerAxis<Rows>::filled(nodes_.size(), {}).with(nodes_.size() - 1, wanted);
+    for (int i = nodes_.size(); i-- > 0;) {
+      const Node& node = *nodes_[i];
+      for (int k = 0; k < node.inputs.size(); ++k) {
+        const Value x = node.inputs[k];
+        if (!is_cut(node, k) && maker_of(x) >= 0) return {};
+        if (!is_cut(node, k)) continue;
+        const Rows read = rows_read(slides_[i], made[i]).within(x);
+        if (read.count() == 0) return {};
+        if (maker_of(x) >= 0) made[maker_of(x)] = made[maker_of(x)].with(read);
+      }
+    }
+    return made;
+  }
+
+  static Value padded(const Node& node, Value x, Dim above, Dim below) {
+    if (is_pad(node))
+      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
+                 node.bias());
+    const Slide across = slide_of(node, 2);
+    Value filler;
+    if (node.is(Builtin::MaxPool2D)) {
+      const Value lowest = scalar_like(
+          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
+      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
+    }
+    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
+  }
+
+  Value emit_strip(const PerAxis<Rows>& made) const {
+    PerAxis<Value> results;
+    for (int i = 0; i < nodes_.size(); ++i) {
+      const Node& node = *nodes_[i];
+      node.graph().builder.work_for(node);
+      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+      const Rows wanted = rows_read(slides_[i], made[i]);
+      for (int k = 0; k < inputs.size(); ++k) {
+        if (!is_cut(node, k)) continue;
+        const Rows read = wanted.within(inputs[k]);
+        const int maker = maker_of(inputs[k]);
+        inputs[k] =
+            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
+                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
+        if (has_window(node) || is_pad(node))
+          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
+      }
+      if (is_pad(node)) {
+        results.push_back(inputs[0]);
+        continue;
+      }
+      Node& strip = copy_of(
+          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
+      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
+      // A strip of one row takes another path through CMSIS-NN than the whole image.
+      results.push_back(micro::misplaces_last_windows(strip) ? micro::on_one_column(strip)
+                                                             : emit(strip)[0]);
+    }
+    return results.back();
+  }
+
+  Span<Node* const> nodes_;
+  Span<const Slide> slides_;
+  const Liveness& liveness_;
+};
+
+}  // namespace strips
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/fit.hpp
+// Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ArenaFitter {
+ public:
+  explicit ArenaFitter(Graph& graph) : graph_(graph) {
+    for (const Liveness::Step& step : lifetimes_.liveness.steps) {
+      if (step.node->block == &graph.main) times_.push_back(step.time);
+    }
+    times_.push_back(loads_.size() - 1);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
+    }
+    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
+  }
+
+  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
+  ArenaPlan fit(uint64_t most, ArenaPlan least) {
+    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
+    // spares records rather than work.
+    for (const int64_t work_per_byte : {16, 4096}) {
+      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
+        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
+        if (chosen_.empty() || same_elements(chosen_, before)) continue;
+        const Span<Node* const> order = build();
+        const ArenaPlan plan = plan_for(graph_, order);
+        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
+        if (plan.size.on_64_bits > most) continue;
+        adopt(order);
+        return plan;
+      }
+    }
+    return least;
+  }
+
+ private:
+  /// The nodes from `first` to `last`, in strips of one height.
+  struct Tiling {
+    int first;
+    int last;
+    int64_t height;  ///< Of a strip of the result.
+    int64_t peak;
+    strips::Estimate estimate;
+  };
+
+  strips::Stretch stretch(int first, int last) const {
+    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
+            lifetimes_.liveness};
+  }
+
+  /// The bytes that are alive between a node and the one before it.
+  int64_t load_before(int position) const {
+    const Lifetime* result = lifetimes_.of(nodes_[position]->output());
+    return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
+  }
+
+  void add_tilings(int last) {
+    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
+      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
+      const bool is_read_outside = first < last && last_read > times_[last];
+      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
+      const strips::Stretch part = stretch(first, last);
+      const int64_t whole = micro_kernels::bytes_of(part.result());
+      const int64_t joining =
+          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
+      const int64_t rows = part.result().dim(1).number();
+      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
+        const int64_t height = (rows + count - 1) / count;
+        if (std::exchange(previous, height) == height) continue;
+        const strips::Estimate estimate = part.estimate(height);
+        const int64_t peak = std::max(joining, load_before(first) + whole + estimate.bytes);
+        if (estimate.is_possible) tilings_.push_back({first, last, height, peak, estimate});
+      }
+    }
+  }
+
+  /// The tilings, last to first, that keep every node within a peak. None if there are none.
+  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
+    // By the number of nodes that have run.
+    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
+    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
+    costs[0] = 0;
+    const Tiling* tiling = tilings_.begin();
+    for (int i = 0; i < nodes_.size(); ++i) {
+      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
+        costs[i + 1] = costs[i];
+      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
+        const int64_t cost = saturating_add(
+            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
+        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
+        costs[i + 1] = cost;
+        best[i + 1] = tiling;
+      }
+    }
+    Vector<const Tiling*> list(graph_.arena);
+    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
+         done = best[done] ? best[done]->first : done - 1) {
+      if (best[done]) list.push_back(best[done]);
+    }
+    return list;
+  }
+
+  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
+  Span<Node* const> build() {
+    Block& block = *graph_.arena.make(Block(graph_.arena));
+    graph_.node_count = nodes_.size();
+    int done = 0;
+    emit_into(graph_, block, [&] {
+      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
+        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
+        graph_.builder.shared_nodes.clear();
+        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
+        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
+      }
+    });
+    block.nodes.append(nodes_.from(done));
+    graph_.builder.work_for_no_node();
+    return block.nodes;
+  }
+
+  void adopt(Span<Node* const> order) {
+    graph_.main.nodes.clear();
+    graph_.main.nodes.append(order);
+    for (Node* node : order) {
+      node->block = &graph_.main;
+      for (const Value y : node->outputs) y->producer = node;
+    }
+    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
+  }
+
+  Graph& graph_;
+  Span<Node* const> nodes_ = graph_.arena.copy(graph_.main.nodes);
+  Lifetimes lifetimes_{graph_, nodes_};
+  Span<const int64_t> loads_ = lifetimes_.loads;
+  Vector<int> times_{graph_.arena};  ///< Of each node, and of the end.
+  Span<Slide> slides_ = graph_.arena.array<Slide>(nodes_.size());
+  Vector<Tiling> tilings_{graph_.arena};  ///< In the order of their last nodes.
+  Vector<const Tiling*> chosen_{graph_.arena};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/plan_verifier.hpp
+// Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
+// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
+// every read must find it so.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class PlanVerifier {
+ public:
+  /// `offsets` are by tensor id.
+  PlanVerifier(Graph& graph, Span<const int32_t> offsets) : graph_(graph), offsets_(offsets) {}
+
+  /// Refuses if a tensor is overwritten while it is needed.
+  void run() {
+    const Block& main = graph_.main;
+    write_all(main.inputs);
+    run(main);
+    // Firmware copies the states back in any order, and may read the other outputs after that.
+    for (const State& state : states_of(graph_)) write(main.inputs[state.input]);
+    read_all(main.outputs);
+    graph_.builder.work_for_no_node();
+  }
+
+ private:
+  struct Region {
+    int id;
+    int64_t begin;
+    int64_t end;
+  };
+
+  Region region_of(Value x) const {
+    const int64_t begin = offsets_[x->id];
+    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
+  }
+
+  bool have_same_bytes(Value a, Value b) const {
+    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
+  }
+
+  void read(Value x) const {
+    if (x && !x->constant && !is_intact_[x->id])
+      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
+  }
+
+  void read_all(Span<const Value> tensors) const {
+    for (const Value x : tensors) read(x);
+  }
+
+  /// `x` now names bytes that stay as they are.
+  void hold(Value x) {
+    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
+  }
+
+  void write(Value y) {
+    if (y->constant) return;
+    const Region written = region_of(y);
+    for (int i = held_.size(); i-- > 0;) {
+      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
+      is_intact_[held_[i].id] = false;
+      held_[i] = held_.back();
+      held_.pop_back();
+    }
+    hold(y);
+  }
+
+  void write_all(Span<const Value> tensors) {
+    for (const Value y : tensors) write(y);
+    read_all(tensors);
+  }
+
+  /// One memcpy after another, but none onto itself (micro/kernels/kernel_util.cc, reshape.cc).
+  void copy(Span<const Value> from, Span<const Value> to) {
+    for (int i = 0; i < to.size(); ++i) {
+      read(from[i]);
+      have_same_bytes(from[i], to[i]) ? hold(to[i]) : write(to[i]);
+      read(from[i]);
+    }
+    read_all(to);
+  }
+
+  void call(const Block& body, Span<const Value> arguments) {
+    copy(arguments, body.inputs);
+    run(body);
+  }
+
+  /// After micro/kernels/while.cc. A body reads only its inputs, so one round stands for all.
+  void run_loop(const Node& node) {
+    const Block& condition = *node.bodies[0];
+    const Block& body = *node.bodies[1];
+    copy(node.inputs, condition.inputs);
+    copy(node.inputs, node.outputs);
+    run(condition);
+    read_all(node.inputs);  // Before 2026-07 it copies them only now.
+    call(body, node.outputs);
+    copy(body.outputs, node.outputs);
+    call(condition, node.outputs);
+    read_all(node.outputs);
+  }
+
+  /// After micro/kernels/if.cc.
+  void run_branches(const Node& node) {
+    for (const Block* branch : node.bodies) {
+      call(*branch, node.inputs.from(1));
+      copy(branch->outputs, node.outputs);
+    }
+  }
+
+  void run_kernel(const Node& node) {
+    const Value y = node.output();
+    write_all(node.outputs);
+    // A kernel reads while it writes. Only one that goes element by element may do so in place.
+    const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
+    for (const Value x : node.inputs) {
+      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
+    }
+  }
+
+  void run(const Block& block) {
+    for (const Node* node : block.nodes) {
+      graph_.builder.work_for(*node);
+      read_all(node->inputs);
+      if (node->is(Builtin::While)) {
+        run_loop(*node);
+      } else if (node->is(Builtin::If)) {
+        run_branches(*node);
+      } else if (node->is(Builtin::Reshape)) {
+        copy(node->inputs, node->outputs);
+      } else {
+        run_kernel(*node);
+      }
+    }
+    read_all(block.outputs);
+  }
+
+  Graph& graph_;
+  Span<const int32_t> offsets_;
+  Vector<Region> held_{graph_.arena};  ///< Those of the intact tensors.
+  Span<bool> is_intact_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -13110,21 +13156,18 @@ struct FitArena : Pass {
     check_against_target(graph);
     if (!graph.conversion.errors.empty()) return;
     PlanArena::run(graph);
-    if (!graph.conversion.arena_plan)
-      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
+    auto& plan = graph.conversion.arena_plan;
+    if (!plan) refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
     const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (graph.conversion.arena_plan->size.on_64_bits <= most) return;
-    graph.conversion.arena_plan =
-        graph.arena.make(ArenaFitter(graph).fit(most, *graph.conversion.arena_plan));
-    if (graph.conversion.arena_plan->size.on_64_bits > most)
-      refuse(
-          graph.arena, ErrorCode::InvalidOption,
-          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
-           graph.conversion.arena_plan->size.on_64_bits,
-           options.input_types.empty()
-               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
-               : ""});
-    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
+    if (plan->size.on_64_bits <= most) return;
+    plan = graph.arena.make(ArenaFitter(graph).fit(most, *plan));
+    constexpr const char* kHint =
+        ". It may take less in int8, with --input-type int8 and --io-layout channels-last";
+    if (plan->size.on_64_bits > most)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
+              plan->size.on_64_bits, options.input_types.empty() ? kHint : ""});
+    PlanVerifier(graph, plan->offsets).run();
   }
 };
 
@@ -13361,215 +13404,11 @@ inline Value on_four_axes(Node& node) {
   for (int i = 0; i < inputs.size(); ++i) {
     if (has_node_axes(node, i)) inputs[i] = with_rank(inputs[i], 4);
   }
-  Axes sources = Axes::filled(4 - y.rank(), -1);
-  sources.append(all_axes(y.rank()));
+  const Axes sources = Axes::filled(4 - y.rank(), -1) + all_axes(y.rank());
   return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
 }
 
 }  // namespace micro
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/half.hpp
-// The range of float16, and which runtimes compute in it.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr double kLargestHalf = 65504;
-/// Beyond it, not every whole number is a float16.
-inline constexpr int kLargestWholeHalf = 2048;
-/// Hardware may take the subnormal numbers below this for 0.
-inline constexpr double kLeastHalf = 0x1p-14;
-/// A positive float32 that is 0 in float16, with subnormal numbers or without.
-inline constexpr double kZeroInHalf = 0x1p-29;
-
-/// Whether the runtime may hold a float32 tensor in half precision.
-inline bool may_compute_in_half(const Graph& graph) {
-  return graph.backend().float_bits == 16 || graph.options().allow_float16;
-}
-
-/// True throughout if the runtime holds `x` in half precision, and else only where it is 0.
-inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf), 0); }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/quantize.hpp
-// Between reals and the integers that stand for them.
-
-#include <cmath>
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline const Quantization* per_tensor(Arena& arena, float scale, int32_t zero_point) {
-  return arena.make(Quantization{arena.array(1, scale), arena.array(1, zero_point)});
-}
-
-inline float scale_of(Value x) { return x->quantization->scales[0]; }
-inline int32_t zero_point_of(Value x) { return x->quantization->zero_points[0]; }
-
-/// As QuantizeLinear rounds and saturates.
-inline int64_t quantized_number(double real, float scale, int64_t zero_point, Type type) {
-  const int64_t steps = saturate(truncate(std::nearbyint(static_cast<float>(real) / scale)));
-  return std::clamp(steps + zero_point, lowest_integer(type), highest_integer(type));
-}
-
-inline const Constant* evaluate_quantize(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  const Value y = e.node.output();
-  for (int64_t i = 0; i < x.size(); ++i) {
-    result.set_integer(i, quantized_number(x.real(i), scale_of(y), zero_point_of(y), y.type()));
-  }
-  return e.finish(result);
-}
-
-inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
-                                               .with_axes(AxisRule::Elementwise)
-                                               .with_traits(Trait::kSetsScale)
-                                               .with_evaluator(evaluate_quantize);
-
-/// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
-inline bool is_int16_input(const Node& node) {
-  return node.graph().backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16) &&
-         node.output().type() == Type::Int16 && !before_rearrangements(node.data())->producer;
-}
-
-/// Guards on the side of the integers, so that the model gets no float operator. With a zero point
-/// of 0 only positive numbers go wrong: x86 converts what is too large to the lowest int32.
-inline Value saturated_int16(Value x, Value y, double limit) {
-  const Value integers = emit(kBareQuantize, {x}, shaped_like(y, x.shape()));
-  const Value plain = emit_kept(new_node(x.graph(), kCast, {integers}, {{y.type(), x.shape()}}));
-  const Value saturated = select(x > limit, INT16_MAX, plain);
-  return reshape(emit_kept(new_node(x.graph(), kCast, {saturated}, {*integers})), y.shape());
-}
-
-/// The clamp that keeps the floats before a QUANTIZE within `limit`; an end that they do not pass
-/// is infinite. XNNPACK and the GPU saturate by themselves, so for them it is a mere precaution,
-/// which a guess may leave out. So may it before an Edge TPU, whose compiler leaves to the CPU all
-/// that follows a float operator.
-inline Range clamp_before_quantizing(const Node& node, double limit) {
-  const Graph& graph = node.graph();
-  const Value x = node.data();
-  const auto clamp_for = [&](const auto& range) {
-    return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
-                 range.may_be_above(limit) ? limit : HUGE_VAL};
-  };
-  const bool may_fall_back =
-      graph.backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16);
-  const bool falls_back = node.output().type() == Type::Int16 || is_for_old_release(graph);
-  const bool runs_builtin =
-      graph.backend().has(Flaw::Overflows, Builtin::Quantize) || (may_fall_back && falls_back);
-  if (runs_builtin) return clamp_for(proved_range(x));
-  // An input that has been combined with others may be a mask of -inf.
-  const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
-  const bool may_be_mask = may_fall_back && is_computed;
-  return clamp_for(range_of(x, may_be_mask ? kOrdinaryLayers : kOrdinaryInputs));
-}
-
-/// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
-/// 2^31 steps on (reference/quantize.h). Floats that can get there are clamped first.
-inline void saturate_before_quantizing(Node& node) {
-  constexpr double kSafeSteps = 0x1p30;
-  constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
-  const Value x = node.data();
-  const Value y = node.output();
-  if (x.type() != Type::Float32) return;
-  const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
-  Range bounds = clamp_before_quantizing(node, limit);
-  if (kAllValues.lies_within(bounds)) return;
-  const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
-  if (is_int16_input(node)) return replace(node, saturated_int16(list, y, limit));
-  // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
-  if (zero_point_of(y) == lowest_integer(y.type()) && std::isfinite(bounds.low)) {
-    const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
-    bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
-  }
-  replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
-}
-
-inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
-inline constexpr Primitive kDequantize =
-    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise).with_values(ValueRule::Picks);
-
-/// The same integers with another quantization, or none. CAST ignores it and is never delegated.
-inline constexpr Primitive kRelabel =
-    describe(Builtin::Relabel)
-        .with_axes(AxisRule::Elementwise)
-        .with_traits(Trait::kView | Trait::kSetsScale)
-        .with_evaluator(evaluate_reshape)
-        .with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
-
-/// From floats, or from other integers. The quantization is per tensor.
-inline Value quantize(Value x, Type type, const Quantization* quantization) {
-  if (x.type() == type && same_quantization(x->quantization, quantization)) return x;
-  return emit(kQuantize, {x}, {type, x.shape(), quantization});
-}
-
-inline Value dequantize(Value x) { return emit(kDequantize, {x}, {Type::Float32, x.shape()}); }
-
-inline Value relabel(Value x, const Quantization* quantization) {
-  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->data().current();
-  if (same_quantization(x->quantization, quantization)) return x;
-  return emit(kRelabel, {x}, {x.type(), x.shape(), quantization});
-}
-
-/// Whether a constant is stored as 8-bit integers with scales.
-inline bool is_encoded(Value x) {
-  return x && x.is_constant() && x->constant->scales && size_of(x->constant->stored) == 1;
-}
-
-inline bool fits_float16(Value x) {
-  const Array numbers = elements(x);
-  for (int64_t i = 0; i < numbers.size(); ++i) {
-    if (float_from_half(half_from_float(static_cast<float>(numbers.real(i)))) != numbers.real(i))
-      return false;
-  }
-  return true;
-}
-
-/// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
-/// through the scales and zero points.
-inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points,
-                     Span<const int64_t> steps) {
-  Graph& graph = integers.graph();
-  if (integers.size() == 0) return cast(integers, Type::Float32);
-  ConstantView view(graph.arena, *integers->constant, integers.shape());
-  view.decode(scales.data(), zero_points.data(), steps);
-  return constant(graph, {Type::Float32, integers.shape()}, *view.finish());
-}
-
-/// A constant times a list of factors along one axis. The weights are not touched.
-inline Value scaled_along(Value x, int axis, Value factors) {
-  Graph& graph = x.graph();
-  const Array list = elements(factors);
-  ConstantView view(graph.arena, *x->constant, x.shape());
-  if (!view.scales_only_along(axis)) return {};
-  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  const Span<int32_t> zero_points =
-      graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
-  for (int i = 0; i < scales.size(); ++i) {
-    scales[i] = view.scale_at(axis, i) * static_cast<float>(list.real(i % list.size()));
-    if (!zero_points.empty()) zero_points[i] = view.zero_point_at(axis, i);
-  }
-  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(),
-              PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
-  return constant(graph, *x, *view.finish());
-}
-
-inline void require_sums_in_float32(Graph& graph) {
-  if (may_compute_in_half(graph))
-    require_narrowing(
-        graph,
-        {"half precision cannot hold its sums of integers, so the runtime must be set to float32"});
-}
-
-/// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
-/// quantized input. See ops/dynamic_range.hpp.
-inline constexpr Primitive kIntegerProduct =
-    describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
-      if (node.output().type() == Type::Int32) require_sums_in_float32(node.graph());
-      replace(node, node.data());
-    });
 
 ONNX2LITE_DETAIL_END
 
@@ -13776,13 +13615,12 @@ inline bool is_dense_with_channel_scales(const Node& node) {
 /// A 1x1 CONV_2D has always had a scale for each channel.
 class DenseAsConvolution {
  public:
-  explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
+  explicit DenseAsConvolution(const Graph& graph) : layers_(graph) {}
 
   Value replacement(const Node& node) {
     const Value x = node.data();
     const Value weights = node.weights();
-    if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
-    Layer& layer = layers_[weights->id];
+    Layer& layer = layers_[weights];
     if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
     const Value bias = node.bias() ? node.bias() : zero_bias(layer, x);
     return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
@@ -13808,7 +13646,7 @@ class DenseAsConvolution {
     return layer.zeros;
   }
 
-  Vector<Layer> layers_;  ///< By the id of the weights.
+  TensorMap<Layer> layers_;  ///< By their weights.
 };
 
 }  // namespace micro
@@ -13833,13 +13671,11 @@ inline Value reversed_by_slice(Value x, int axis) {
                     : Shape{product(whole.first(axis)), length, product(whole.from(axis + 1))};
   if (x.rank() > 4) axis = 1;
   // A negative end counts from the length, so this one lies before the first element.
+  const Value ends = dim_list(graph, shape.with(axis, -1 - length));
+  const Value begins = dim_list(graph, zeros(shape.size()).with(axis, length - 1));
+  const Value steps = dim_list(graph, ones(shape.size()).with(axis, -1));
   return reshape(
-      emit(kBackwardSlice,
-           {reshape(x, shape), dim_list(graph, zeros(shape.size()).with(axis, length - 1)),
-            dim_list(graph, shape.with(axis, -1 - length)),
-            dim_list(graph, ones(shape.size()).with(axis, -1))},
-           shaped_like(x, shape)),
-      whole);
+      emit(kBackwardSlice, {reshape(x, shape), begins, ends, steps}, shaped_like(x, shape)), whole);
 }
 
 /// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.
@@ -14040,13 +13876,16 @@ struct AvoidMicroFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
-    micro::DenseAsConvolution dense_layers(graph.arena);
+    micro::DenseAsConvolution dense_layers(graph);
     legalize_ranks::sweep_until_settled(graph, [&](Node& node) {
       // The last check refuses open shapes.
       if (!micro::has_known_shapes(node) || !micro::runs(node)) return false;
       if (node.is(Builtin::Concatenation)) return legalize_ranks::join_in_stages(node);
-      return cures.apply(node, faults[0], [&] { return dense_layers.replacement(node); }) ||
-             any_of(faults, [&](const Fault& fault) { return cures.apply(node, fault); });
+      return any_of(faults, [&](const Fault& fault) {
+        return cures.apply(node, fault, [&](Node&) {
+          return fault.cure ? fault.cure(node) : dense_layers.replacement(node);
+        });
+      });
     });
   }
 };
@@ -14093,8 +13932,7 @@ inline constexpr Column kKernels{
         Builtin::Tanh, Builtin::Softmax, Builtin::FullyConnected, Builtin::BatchMatMul}},
     {kFloat | kQuantized, Rank{5}, {Builtin::Quantize}},
     {kMovable | kBool, Rank{4}, {Builtin::StridedSlice}},
-    {kMovable | kBool, Rank{5}, {
-        Builtin::Slice, Builtin::Concatenation, Builtin::BroadcastTo}},
+    {kMovable | kBool, Rank{5}, {Builtin::Slice, Builtin::Concatenation, Builtin::BroadcastTo}},
     {kNumbers | kBool, Rank{6}, {Builtin::Reshape}},
     {kFloat | kInt32 | kQuantSigned, Rank{4}, {Builtin::Mul, Builtin::Pad, Builtin::PadV2}},
     {kFloat | kInt32 | kQuantSigned, Rank{5}, {Builtin::Add, Builtin::Sub}},
@@ -14158,10 +13996,102 @@ struct Definition {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/ethos/backend.hpp
-// Arm's Ethos-U. TFLite Micro runs what Vela leaves, and Vela plans the arena.
+// Arm's Ethos-U55 and U65. What Vela compiles for them is after its SUPPORTED_OPS.md. TFLite Micro
+// runs the rest, and Vela plans the arena.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace ethos {
+
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kBuiltins{
+    {kQuantSigned, Rank{4}, {
+        Builtin::SequenceLstm, Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Maximum,
+        Builtin::Minimum, Builtin::Prelu, Builtin::Exp, Builtin::Rsqrt, Builtin::Abs, Builtin::Relu,
+        Builtin::Relu6, Builtin::ReluN1To1, Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh,
+        Builtin::HardSwish, Builtin::Softmax, Builtin::AveragePool2D, Builtin::MaxPool2D,
+        Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::FullyConnected,
+        Builtin::BatchMatMul, Builtin::Mean, Builtin::Sum, Builtin::ReduceMax, Builtin::ReduceMin,
+        Builtin::ArgMax, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+        Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Pad, Builtin::PadV2,
+        Builtin::MirrorPad, Builtin::Quantize}},
+};
+// clang-format on
+
+/// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
+inline bool is_resized_by_vela(const Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
+  const int less = node.option(option::kAlignCorners).integer();
+  const bool only_doubles =
+      node.is(Builtin::ResizeBilinear) && node.option(option::kHalfPixelCenters) != 0;
+  return any_of(Axes{2, 4, 8}.first(only_doubles ? 1 : 3), [&](int factor) {
+    return all_of(Axes{1, 2}, [&](int axis) {
+      return y.dim(axis) - less == (x.dim(axis) - less) * factor ||
+             (x.dim(axis) == 1 && y.dim(axis) == 1);
+    });
+  });
+}
+
+inline const char* objection_to_window(const Node& node) {
+  const int down = node.option(option::kStrideH).integer();
+  const int across = node.option(option::kStrideW).integer();
+  const bool is_padded = node.option(option::kPadding) == Padding::Same;
+  const bool is_dilated = std::max(node.option(option::kDilationH).integer(),
+                                   node.option(option::kDilationW).integer()) > 1;
+  if (node.is(Builtin::TransposeConv)) {
+    const auto is_flat = [&](int axis) {
+      return data_of(node).dim(axis) == 1 && node.weights().dim(axis) == 1;
+    };
+    const bool is_taken =
+        std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
+    return is_taken ? nullptr : "its strides are neither 1 nor 2 along both axes";
+  }
+  if (std::max(down, across) > 3 && (is_padded || is_dilated || node.is(Builtin::DepthwiseConv2D)))
+    return "a stride is too large";
+  const int window =
+      std::max(node.option(option::kFilterH).integer(), node.option(option::kFilterW).integer());
+  const bool is_too_wide = node.is(Builtin::AveragePool2D) && is_padded && window > 8;
+  return is_too_wide ? "its padded window is larger than 8" : nullptr;
+}
+
+inline const char* objection_to(const Node& node) {
+  const Value x = node.input(0);
+  if (node.has_option(option::kStrideH)) return objection_to_window(node);
+  if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
+    return "it resizes by another factor than 2, 4 or 8";
+  if (node.is(Builtin::ArgMax) &&
+      (axes_in(node.axes())[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
+    return "it works on other than a last axis of up to 127";
+  if (node.is(Builtin::StridedSlice)) {
+    const Shape steps = padded_to(Shape(dims_in(node.strides())), 4);
+    if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
+  }
+  if (!node.is(Builtin::Mean)) return nullptr;
+  const Shape shape = padded_to(x.shape(), 4);
+  if (shape[0] != 1) return "its batch is not 1";
+  if (!contains(axes_in(node.axes()), x.rank() - 1)) return nullptr;
+  return contains(shape.from(1), Dim(1)) ? nullptr : "it averages the channels of an image";
+}
+
+/// Of the nodes that TFLite Micro would need in another form, those that it never runs. Vela would
+/// cut the model anew around the parts of a cure.
+inline bool is_compiled(const Node& node) {
+  constexpr int kHighestPool = 256;
+  if (is_any_of(node, {Builtin::ReverseV2, Builtin::ReduceMin, Builtin::DynamicUpdateSlice}))
+    return is_quantized(node.output());
+  const bool is_layer = node.is(Builtin::FullyConnected) || node.has_option(option::kStrideH);
+  if (!is_layer || !is_quantized(data_of(node))) return false;
+  const Value weights = node.input(1);
+  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
+  return terms <= UINT16_MAX && node.option(option::kFilterH).integer() <= kHighestPool &&
+         !objection_to_window(node);
+}
+
+inline constexpr Accelerator kNpu{kBuiltins, objection_to};
 
 struct Definition {
   static constexpr Backend kBackend = [] {
@@ -14191,60 +14121,40 @@ inline int64_t spare_count(Value x) {
   return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
 }
 
-class SpareLanes {
- public:
-  static constexpr double kHarmless = 256;  ///< Its square is a float16 still.
+inline constexpr double kHarmless = 256;  ///< Its square is a float16 still.
 
-  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+inline bool sums_channels(const Node& node) {
+  if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.data().rank() - 1);
+  return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
+}
 
-  /// Sets the operands that need it to their cleared copies.
-  Value visit(Node& node) {
+/// Whether the node may give NaN or infinity for numbers that the model never gives it.
+inline bool may_be_non_finite(const Node& node) {
+  if (node.output().type() != Type::Float32) return false;
+  const auto is_huge = [](Value x) {
+    return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
+  };
+  return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
+                          Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
+         (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
+}
+
+/// Gives each sum operands whose spare channels are zeros, as PAD writes them.
+inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fault) {
+  TensorMap<bool> is_spoilt(graph);
+  cures.sweep(fault, [&](Node& node) {
     const bool is_summed = sums_channels(node);
-    bool spoils = !is_summed && leaves_finite_numbers(node);
+    bool spoils = !is_summed && may_be_non_finite(node);
     for (Value& x : node.inputs) {
-      if (!x || !is_spoilt(x)) continue;
-      if (is_summed) x = cleared(x);
+      if (!is_spoilt.get(x)) continue;
+      const int last = x.rank() - 1;
+      if (is_summed) x = slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
       spoils |= !is_summed;
     }
     for (const Value y : node.outputs)
-      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
-    return {};
-  }
-
- private:
-  static bool sums_channels(const Node& node) {
-    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.data().rank() - 1);
-    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
-  }
-
-  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
-  static bool leaves_finite_numbers(const Node& node) {
-    if (node.output().type() != Type::Float32) return false;
-    const auto is_huge = [](Value x) {
-      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
-    };
-    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
-                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
-           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
-  }
-
-  /// PAD writes real zeros there.
-  static Value cleared(Value x) {
-    const int last = x.rank() - 1;
-    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
-  }
-
-  bool& is_spoilt(Value x) {
-    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
-    return is_spoilt_[x->id];
-  }
-
-  Vector<bool> is_spoilt_;  ///< By tensor id.
-};
-
-inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fault) {
-  SpareLanes lanes(graph);
-  cures.sweep(fault, [&](Node& node) { return lanes.visit(node); });
+      is_spoilt[y] = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+    return Value();
+  });
 }
 
 }  // namespace gpu
@@ -14325,6 +14235,111 @@ inline Value raised_input_mask(Node& node) {
 }
 
 }  // namespace half_masks
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/pooling.hpp
+// Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kPool2DOptions =
+    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kFilterW, option::kFilterH, option::kActivation);
+
+inline constexpr Primitive kMaxPool2D =
+    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
+inline constexpr Primitive kAveragePool2D =
+    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
+
+inline Value lowest_like(Value x) {
+  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
+                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
+}
+
+namespace pooling {
+
+/// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
+inline Value planar(const Primitive& primitive, Value x, const Window& window,
+                    bool may_skip_padding) {
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, may_skip_padding),
+                   {2});
+  const Slide h = window[0];
+  const Slide w = window[1];
+  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
+  x = channels_last(x);
+  std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
+  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
+  return channels_first(emit(primitive, {x}, {x.type(), shape},
+                             {{option::kPadding, mode.value_or(Padding::Valid)},
+                              {option::kStrideH, h.stride},
+                              {option::kStrideW, w.stride},
+                              {option::kFilterH, h.kernel},
+                              {option::kFilterW, w.kernel}}));
+}
+
+/// The maximum, or the mean with the padding as zeros.
+inline Value separable(const Primitive& primitive, Value x, Window window) {
+  const bool is_max = primitive.has(Trait::kSelects);
+  window_positions(x, window);
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide slide = window[i];
+    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams), so a short
+    // one is done by slices.
+    const bool skips_cells = slide.kernel <= 2 && slide.stride > slide.kernel;
+    const bool suits_builtin = i >= window.size() - 2 && slide.dilation == 1 && !skips_cells;
+    if (slide.is_identity() || suits_builtin) continue;
+    Value total;
+    for (int64_t tap = 0; tap < slide.kernel; ++tap) {
+      const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
+      if (total) total = is_max ? maximum(total, cells) : total + cells;
+      if (tap == 0) total = cells;
+    }
+    x = is_max ? total : total * (1.0 / to_double(slide.kernel));
+    window[i] = {};
+  }
+  if (is_identity(window)) return x;
+  if (window.size() <= 2) return planar(primitive, x, window, is_max);
+  return with_depth_in_batch(
+      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
+}
+
+}  // namespace pooling
+
+inline Value max_pool(Value x, const Window& window) {
+  return pooling::separable(kMaxPool2D, x, window);
+}
+
+/// The mean over the cells that lie in the input or in the padding of `counted`.
+inline Value average_pool(Value x, const Window& window, const Window& counted) {
+  Graph& graph = x.graph();
+  bool is_builtin = window.size() <= 2;
+  bool is_global = true;
+  for (int i = 0; i < window.size(); ++i) {
+    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
+                  counted[i].before + counted[i].after == 0;
+    is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
+  }
+  window_positions(x, window);
+  if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
+  if (is_builtin) return pooling::planar(kAveragePool2D, x, window, true);
+
+  const Value means = pooling::separable(kAveragePool2D, x, window);
+  Value correction = scalar_like(x, 1);
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
+    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * slide.stride;
+    const Value cells = starts + (iota(graph, slide.kernel) * slide.dilation - slide.before);
+    const Value counts =
+        logical_and(cells >= -counted[i].before, cells < x.dim(2 + i) + counted[i].after);
+    const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
+    correction = correction * along_axis(slide.kernel / count, 2 + i, x.rank());
+  }
+  return means * correction;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -14564,9 +14579,8 @@ inline bool is_rounded_in_float(Value x) {
 /// second operand.
 inline bool misreads_integer_constant(const Node& node) {
   const Value x = node.input(0);
-  if (!is_binary(node) || !is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x) ||
-      (x->constant && node.rhs()->constant))
-    return false;
+  if (!is_binary(node) || (x->constant && node.rhs()->constant)) return false;
+  if (!is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x)) return false;
   const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
                                            Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
   return any_of(node.inputs, is_rounded_in_float) ||
@@ -14619,11 +14633,9 @@ inline bool reads_tensor_twice(const Node& node) {
 
 inline Value distinct_operands(Node& node) {
   if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
-  const Value x = is_quantized(node.data()) ? dequantize(node.data()) : node.data();
-  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : y;
+  return in_floats(node, [&](Value x) {
+    return -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  });
 }
 
 /// An elementwise shader takes the batch from its computed operands alone.
@@ -14638,6 +14650,175 @@ inline Value batch_like_constant(Node& node) {
   Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
   x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
   return emit(whole)[0];
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/partitions.hpp
+// Where a file changes between a delegate and the builtin kernels. The runtime takes turns: all
+// that is ready of one kind, then of the other (graph_info.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Partitions {
+ public:
+  enum class Side { Delegate, Cpu };
+
+  /// `side_of` gives nothing for a node that runs once, before all others. The first partition is
+  /// on the side `first`, or else on that of the first node.
+  Partitions(Graph& graph, FunctionRef<std::optional<Side>(const Node&)> side_of,
+             std::optional<Side> first = {})
+      : partitions_(graph), first_(first) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const std::optional<Side> side = side_of(node);
+      if (!side) return;
+      if (!first_) first_ = side;
+      int partition = 0;
+      for (const Value x : node.inputs) partition = std::max(partition, of(x));
+      if (is_delegated(partition) != (side == Side::Delegate)) ++partition;
+      partitions_.set(node.outputs, partition);
+    });
+  }
+
+  /// The earliest partition that can compute it.
+  int of(Value x) const { return partitions_.get(x); }
+  bool is_delegated(int partition) const {
+    return (partition % 2 == 0) == (first_ == Side::Delegate);
+  }
+
+ private:
+  TensorMap<int> partitions_;
+  std::optional<Side> first_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/coverage.hpp
+// What LiteRT's GPU accelerator takes (ml_drift_delegate/tflite/model_builder.cc), what the
+// older GPU delegate does (gpu_compatibility.cc, gpu/common/model_builder.cc), and what can cross
+// from the GPU to the CPU.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
+
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kOlderBuiltins{
+    {kFloat, Rank{4}, {
+        Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Maximum, Builtin::Minimum,
+        Builtin::Pow, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Prelu, Builtin::Equal,
+        Builtin::NotEqual, Builtin::Less, Builtin::LessEqual, Builtin::Sqrt, Builtin::Square,
+        Builtin::Sin, Builtin::Cos, Builtin::Floor, Builtin::Ceil, Builtin::Exp, Builtin::Log,
+        Builtin::Rsqrt, Builtin::Abs, Builtin::Neg, Builtin::Sign, Builtin::Relu, Builtin::Relu6,
+        Builtin::ReluN1To1, Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh, Builtin::Gelu,
+        Builtin::HardSwish, Builtin::Elu, Builtin::Softmax, Builtin::AveragePool2D,
+        Builtin::MaxPool2D, Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor,
+        Builtin::Conv2D, Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::FullyConnected,
+        Builtin::BatchMatMul, Builtin::Mean, Builtin::Sum, Builtin::ReduceMax, Builtin::ReduceMin,
+        Builtin::ReduceProd, Builtin::CumSum, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+        Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Tile, Builtin::Pad,
+        Builtin::PadV2, Builtin::MirrorPad, Builtin::DepthToSpace, Builtin::Quantize,
+        Builtin::Dequantize}},
+    {kFloat | kInt32, Rank{4}, {
+        Builtin::Cast, Builtin::Gather, Builtin::SelectV2, Builtin::LogicalAnd, Builtin::LogicalOr,
+        Builtin::LogicalNot}},
+};
+inline constexpr Column kBuiltins = kOlderBuiltins.with_types(kInt32).with({
+    {kFloat | kInt32, Rank{4}, {
+        Builtin::ArgMax, Builtin::Atan2, Builtin::Bitcast, Builtin::ReduceAll, Builtin::ReduceAny,
+        Builtin::ReverseV2, Builtin::RightShift, Builtin::Round, Builtin::TopK}},
+});
+// clang-format on
+
+inline bool has_64_bit_numbers(const Node& node) {
+  return size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8;
+}
+
+inline bool is_newer(const Node& node, Builtin builtin, int version) {
+  return node.is(builtin) && version_of(node).number > version;
+}
+
+inline const char* objection_to(const Node& node) {
+  const Value x = node.input(0);
+  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
+    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
+                                                        : "all its operands are constants";
+  if (has_64_bit_numbers(node)) return "it has 64-bit numbers";
+  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
+    return "it computes with plain integers";
+  if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
+      !node.bias().made_by(Builtin::Dequantize))
+    return "its bias is computed at run time";
+  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
+      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
+    return "its operands are one tensor";
+  if (node.is(Builtin::Prelu)) {
+    const Value slope = node.slope();
+    const bool fits = slope.dim(-1) == x.dim(-1) &&
+                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
+    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
+  }
+  const bool is_too_new = is_newer(node, Builtin::Dequantize, 3) ||
+                          is_newer(node, Builtin::StridedSlice, 2) ||
+                          is_newer(node, Builtin::Sub, 2);
+  return is_too_new ? "its operator version is too new" : nullptr;
+}
+
+inline const char* objection_of_older(const Node& node) {
+  if (is_any_of(node, {Builtin::Slice, Builtin::StridedSlice}) && node.output().rank() < 3)
+    return "it slices a tensor of too few axes";
+  const bool is_too_new = is_newer(node, Builtin::FullyConnected, 9) ||
+                          is_newer(node, Builtin::Dequantize, 3) ||
+                          is_newer(node, Builtin::Gather, 1);
+  return is_too_new ? "its operator version is too new" : nullptr;
+}
+
+inline constexpr Accelerator kOlderDelegate{kOlderBuiltins, objection_of_older, nullptr,
+                                            "the older GPU delegate"};
+inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate};
+
+/// WebGPU's maxComputeWorkgroupsPerDimension.
+inline constexpr int64_t kMostWorkgroups = 65535;
+
+inline Partitions partitions_of(Graph& graph) {
+  using Side = Partitions::Side;
+  const auto side_of = [](const Node& node) -> std::optional<Side> {
+    return kGpu.objection_to(node) ? Side::Cpu : Side::Delegate;
+  };
+  return {graph, side_of, Side::Delegate};
+}
+
+/// Booleans leave the GPU in one row of workgroups, four to a thread (kernels/conversion.cc). A
+/// group has no more threads than the tensor has batch times width.
+inline int64_t most_booleans_that_leave(Value x) {
+  constexpr int64_t kSureThreads = 16;
+  const Dim width = x.rank() > 2 ? x.dim(-2) : 1;
+  const int64_t threads = std::min((x.dim(0) * width).number(), kSureThreads);
+  return 4 * threads * kMostWorkgroups;
+}
+
+/// Beyond that limit the dispatch fails, and all of the partition's results are zeros.
+inline void refuse_large_masks_that_leave(Graph& graph) {
+  const Partitions partitions = partitions_of(graph);
+  const auto check_those_before = [&](int partition, Span<const Value> values) {
+    for (const Value x : values) {
+      if (!x || !x->producer || x.type() != Type::Bool) continue;
+      if (x.rank() == 0 || !all_known(x.shape())) continue;
+      const bool leaves = partitions.is_delegated(partitions.of(x)) && partitions.of(x) < partition;
+      if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
+      graph.builder.work_for(*x->producer);
+      unsupported(graph, {"at most ", most_booleans_that_leave(x),
+                          " booleans can leave the GPU in a shape like ", x.shape()});
+    }
+  };
+  for_each_node(graph.main, [&](const Node& node) {
+    check_those_before(partitions.of(node.output()), node.inputs);
+  });
+  check_those_before(INT_MAX, graph.main.outputs);
 }
 
 }  // namespace gpu
@@ -14661,16 +14842,15 @@ inline Value lift_to_four_axes(Node& node) {
   const int added = kRank - y.rank();
 
   const bool has_own_rule = is_any_of(node, {Builtin::BatchMatMul, Builtin::Split});
-  if (added < 0 || node.is_kept || rule == AxisRule::Reshape ||
-      (rule == AxisRule::Fixed && !has_own_rule) ||
-      node.outputs.size() > (has_own_rule ? INT_MAX : 1))
-    return {};
-  if (any_of(node.inputs,
-             [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
-      !weighted(node))
-    return {};
+  const bool follows_rule = rule != AxisRule::Fixed && node.outputs.size() == 1;
+  if (added < 0 || node.is_kept || rule == AxisRule::Reshape) return {};
+  if (!has_own_rule && !follows_rule) return {};
+  const auto is_per_axis = [](Value x) {
+    return is_quantized(x) && x->quantization->is_per_axis();
+  };
+  if (any_of(node.inputs, is_per_axis) && !weighted(node)) return {};
   // These run on the CPU, and a reshape before them would round their operand on the GPU.
-  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return {};
+  if (has_64_bit_numbers(node)) return {};
   if (node.is(Builtin::Dequantize) && node.data()->constant) return {};
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {
@@ -14848,10 +15028,10 @@ inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   const Node* sum = node.data().made_by(Builtin::Add);
   const std::optional<double> epsilon = sum ? uniform_number(sum->rhs()) : 0;
   const Node* total = (sum ? sum->lhs() : node.data())->producer;
-  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
-      total->output().shape() != node.output().shape() ||
-      (sum && sum->activation() != Activation::None))
-    return {};
+  const bool is_total = total && is_any_of(*total, {Builtin::Mean, Builtin::Sum}) &&
+                        total->output().shape() == node.output().shape();
+  const bool is_clamped = sum && sum->activation() != Activation::None;
+  if (!epsilon || *epsilon < 0 || !is_total || is_clamped) return {};
   const Node* squares = total->data().made_by(Builtin::Square);
   if (!squares || node.output().type() != Type::Float32) return {};
   const Value x = squares->data();
@@ -14893,182 +15073,6 @@ inline Value with_floor_kept(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/partitions.hpp
-// Where a file changes between a delegate and the builtin kernels. The runtime takes turns: all
-// that is ready of one kind, then of the other (graph_info.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Partitions {
- public:
-  enum class Side { Delegate, Cpu };
-
-  /// `side_of` gives nothing for a node that runs once, before all others. The first partition is
-  /// on the side `first`, or else on that of the first node.
-  Partitions(Graph& graph, FunctionRef<std::optional<Side>(const Node&)> side_of,
-             std::optional<Side> first = {})
-      : partitions_(graph), first_(first) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const std::optional<Side> side = side_of(node);
-      if (!side) return;
-      if (!first_) first_ = side;
-      int partition = 0;
-      for (const Value x : node.inputs) partition = std::max(partition, of(x));
-      if (is_delegated(partition) != (side == Side::Delegate)) ++partition;
-      partitions_.set(node.outputs, partition);
-    });
-  }
-
-  /// The earliest partition that can compute it.
-  int of(Value x) const { return partitions_.get(x); }
-  bool is_delegated(int partition) const {
-    return (partition % 2 == 0) == (first_ == Side::Delegate);
-  }
-
- private:
-  TensorMap<int> partitions_;
-  std::optional<Side> first_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/coverage.hpp
-// What LiteRT's GPU accelerator takes (ml_drift_delegate/tflite/model_builder.cc), and what the
-// older GPU delegate does (gpu_compatibility.cc, gpu/common/model_builder.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-namespace gpu {
-
-using namespace type_set;
-
-// clang-format off
-inline constexpr Column kOlderBuiltins{
-    {kFloat, Rank{4}, {
-        Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Maximum, Builtin::Minimum,
-        Builtin::Pow, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Prelu, Builtin::Equal,
-        Builtin::NotEqual, Builtin::Less, Builtin::LessEqual, Builtin::Sqrt, Builtin::Square,
-        Builtin::Sin, Builtin::Cos, Builtin::Floor, Builtin::Ceil, Builtin::Exp, Builtin::Log,
-        Builtin::Rsqrt, Builtin::Abs, Builtin::Neg, Builtin::Sign, Builtin::Relu, Builtin::Relu6,
-        Builtin::ReluN1To1, Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh, Builtin::Gelu,
-        Builtin::HardSwish, Builtin::Elu, Builtin::Softmax, Builtin::AveragePool2D,
-        Builtin::MaxPool2D, Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor,
-        Builtin::Conv2D, Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::FullyConnected,
-        Builtin::BatchMatMul, Builtin::Mean, Builtin::Sum, Builtin::ReduceMax, Builtin::ReduceMin,
-        Builtin::ReduceProd, Builtin::CumSum, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
-        Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Tile, Builtin::Pad,
-        Builtin::PadV2, Builtin::MirrorPad, Builtin::DepthToSpace, Builtin::Quantize,
-        Builtin::Dequantize}},
-    {kFloat | kInt32, Rank{4}, {
-        Builtin::Cast, Builtin::Gather, Builtin::SelectV2, Builtin::LogicalAnd, Builtin::LogicalOr,
-        Builtin::LogicalNot}},
-};
-inline constexpr Column kBuiltins = kOlderBuiltins.with_types(kInt32).with({
-    {kFloat | kInt32, Rank{4}, {
-        Builtin::ArgMax, Builtin::Atan2, Builtin::Bitcast, Builtin::ReduceAll, Builtin::ReduceAny,
-        Builtin::ReverseV2, Builtin::RightShift, Builtin::Round, Builtin::TopK}},
-});
-// clang-format on
-
-inline bool is_newer(const Node& node, Builtin builtin, int version) {
-  return node.is(builtin) && version_of(node).number > version;
-}
-
-inline const char* objection_to(const Node& node) {
-  const Value x = node.input(0);
-  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
-    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
-                                                        : "all its operands are constants";
-  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
-    return "it has 64-bit numbers";
-  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
-    return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
-      !node.bias().made_by(Builtin::Dequantize))
-    return "its bias is computed at run time";
-  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
-      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
-    return "its operands are one tensor";
-  if (node.is(Builtin::Prelu)) {
-    const Value slope = node.slope();
-    const bool fits = slope.dim(-1) == x.dim(-1) &&
-                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
-    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
-  }
-  const bool is_too_new = is_newer(node, Builtin::Dequantize, 3) ||
-                          is_newer(node, Builtin::StridedSlice, 2) ||
-                          is_newer(node, Builtin::Sub, 2);
-  return is_too_new ? "its operator version is too new" : nullptr;
-}
-
-inline const char* objection_of_older(const Node& node) {
-  if (is_any_of(node, {Builtin::Slice, Builtin::StridedSlice}) && node.output().rank() < 3)
-    return "it slices a tensor of too few axes";
-  const bool is_too_new = is_newer(node, Builtin::FullyConnected, 9) ||
-                          is_newer(node, Builtin::Dequantize, 3) ||
-                          is_newer(node, Builtin::Gather, 1);
-  return is_too_new ? "its operator version is too new" : nullptr;
-}
-
-inline constexpr Accelerator kOlderDelegate{kOlderBuiltins, objection_of_older, nullptr,
-                                            "the older GPU delegate"};
-inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate};
-
-}  // namespace gpu
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/partitions.hpp
-// Where a file changes between the GPU and the CPU, and what can cross there.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu {
-
-/// WebGPU's maxComputeWorkgroupsPerDimension.
-inline constexpr int64_t kMostWorkgroups = 65535;
-
-inline Partitions partitions_of(Graph& graph) {
-  using Side = Partitions::Side;
-  const auto side_of = [](const Node& node) -> std::optional<Side> {
-    return kGpu.objection_to(node) ? Side::Cpu : Side::Delegate;
-  };
-  return {graph, side_of, Side::Delegate};
-}
-
-/// Booleans leave the GPU in one row of workgroups, four to a thread (kernels/conversion.cc). A
-/// group has no more threads than the tensor has batch times width.
-inline int64_t most_booleans_that_leave(Value x) {
-  constexpr int64_t kSureThreads = 16;
-  const Dim width = x.rank() > 2 ? x.dim(-2) : 1;
-  const int64_t threads = std::min((x.dim(0) * width).number(), kSureThreads);
-  return 4 * threads * kMostWorkgroups;
-}
-
-/// Beyond that limit the dispatch fails, and all of the partition's results are zeros.
-inline void refuse_large_masks_that_leave(Graph& graph) {
-  const Partitions partitions = partitions_of(graph);
-  const auto check_those_before = [&](int partition, Span<const Value> values) {
-    for (const Value x : values) {
-      if (!x || !x->producer || x.type() != Type::Bool || x.rank() == 0 || !all_known(x.shape()))
-        continue;
-      const bool leaves = partitions.is_delegated(partitions.of(x)) && partitions.of(x) < partition;
-      if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
-      graph.builder.work_for(*x->producer);
-      unsupported(graph, {"at most ", most_booleans_that_leave(x),
-                          " booleans can leave the GPU in a shape like ", x.shape()});
-    }
-  };
-  for_each_node(graph.main, [&](const Node& node) {
-    check_those_before(partitions.of(node.output()), node.inputs);
-  });
-  check_those_before(INT_MAX, graph.main.outputs);
-}
-
-}  // namespace gpu
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/backends/gpu/merges.hpp
 // The GPU accelerator merges neighbours into one kernel: a pad or a factor and the layer beside it,
 // the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
@@ -15100,19 +15104,17 @@ inline Value extreme_of_copy(Node& node) {
 inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Fault& fault) {
   prune_if_changed(graph);
   const Partitions partitions = partitions_of(graph);
-  const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
+  TensorMap<bool> is_endangered(graph);
   for_each_node(graph.main, [&](const Node& node) {
     const int partition = partitions.of(node.output());
     for (const Value x : node.inputs) {
       if (x && x->producer && partitions.is_delegated(partition) && partitions.of(x) == partition)
-        is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
+        is_endangered[x] = x.type() == Type::Float32 || x.type() == Type::Int32;
     }
   });
   const auto copy_those_before = [&](int partition, Span<Value> values) {
     for (Value& x : values) {
-      if (!x || x->id >= is_endangered.size() || !is_endangered[x->id] ||
-          partitions.of(x) >= partition)
-        continue;
+      if (!is_endangered.get(x) || partitions.of(x) >= partition) continue;
       cures.note(*x->producer, fault);
       x = copied(x);
     }
@@ -15136,16 +15138,12 @@ namespace gpu {
 /// A slice whose start is computed has a computed shape, which a gather has not.
 inline Value moving_slice(Node& node) {
   if (!node.starts().is_symbolic() || !all_known(node.output().shape())) return {};
-  Graph& graph = node.graph();
   const Span<const Dim> first = dims_in(node.starts());
   Value y = node.data();
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Dim count = node.output().dim(axis);
-    const Value positions = cast(iota(graph, count), Type::Int32) + first[axis];
-    y = first[axis].is_known()
-            ? slice_axis(y, axis, first[axis], count)
-            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
-                   {{option::kAxis, axis}});
+    y = first[axis].is_known() ? slice_axis(y, axis, first[axis], count)
+                               : slice_by_gather(y, axis, first[axis], count);
   }
   return y;
 }
@@ -15164,22 +15162,20 @@ inline bool is_unsound_pad(const Node& node) {
 }
 
 inline Value joined_borders(Node& node) {
-  const Value x = node.data();
-  const auto joined = [&](Value y, Value filler) {
-    const auto [before, after] = widths_of(node);
-    for (int axis = 0; axis < y.rank(); ++axis)
-      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
-                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
-                 axis);
+  const bool is_of_reals = is_quantized(node.data());
+  const auto joined = [&](Value y) {
+    Value filler = node.is(Builtin::Pad) ? scalar_like(y, 0) : node.pad_value();
+    if (is_of_reals && node.is(Builtin::PadV2)) filler = dequantize(filler);
+    const PadWidths widths = widths_of(node);
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      const auto border = [&](Dim width) {
+        return broadcast_to(filler, y.shape().with(axis, width));
+      };
+      y = concat({border(widths.before[axis]), y, border(widths.after[axis])}, axis);
+    }
     return y;
   };
-  if (is_quantized(x)) {
-    return in_floats(node, [&](Value reals) {
-      return joined(reals,
-                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.pad_value()));
-    });
-  }
-  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.pad_value());
+  return is_of_reals ? in_floats(node, joined) : joined(node.data());
 }
 
 /// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
@@ -15232,6 +15228,132 @@ inline Value as_tile(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/scatter.hpp
+// The builtins that write to computed positions. Positions are int32 and never negative.
+
+#include <cfloat>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace scattering {
+
+/// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
+inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
+                    int64_t from) {
+  using reducing::Step;
+  const bool is_max = kind == Builtin::UnsortedSegmentMax;
+  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
+    const Step step = kind == Builtin::UnsortedSegmentProd ? Step::Multiply : Step::Add;
+    reducing::accumulate(step, result, to, updates, from);
+  } else if (reducing::is_below(result, to, updates, from) == is_max) {
+    result.copy_from(to, updates, from, 1);
+  }
+}
+
+/// Sets an element to what `kind` makes of no elements.
+inline void start(Builtin kind, const Array& result, int64_t index) {
+  const bool is_max = kind == Builtin::UnsortedSegmentMax;
+  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
+    result.set_integer(index, kind == Builtin::UnsortedSegmentProd ? 1 : 0);
+  } else if (is_float(result.type())) {
+    result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
+  } else {
+    const Type type = result.type();
+    const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
+    result.set_integer(index, is_max ? lowest_integer(type) : highest);
+  }
+}
+
+inline const Constant* evaluate(const Evaluation& e) {
+  const Builtin kind = e.node.builtin();
+  const Array updates = e.input(0);
+  const Array positions = e.input(1);
+  const Shape& shape = e.result().shape;
+  const int64_t part = product(shape.from(1)).number();
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
+  for (int64_t row = 0; row * part < updates.size(); ++row) {
+    const int64_t position = positions.integer(row);
+    e.require_position(position, shape[0].number());
+    for (int64_t i = 0; i < part; ++i)
+      combine(kind, result, position * part + i, updates, row * part + i);
+  }
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_update(const Evaluation& e) {
+  const Shape& whole = e.shape(0);
+  const Shape& part = e.shape(1);
+  const Array update = e.input(1, e.data_type());
+  const Array corner = e.input(2);
+  const Array result = e.allocate(update.type());
+  result.copy_from(0, e.input(0, update.type()), 0, result.size());
+  const int64_t width = part.back().number();
+  for (int64_t first = 0; first < update.size(); first += width) {
+    int64_t offset = 0;
+    int64_t step = 1;
+    int64_t rest = first;
+    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
+      const int64_t position = corner.integer(axis) + rest % part[axis].number();
+      e.require_position(position,
+                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
+      offset += position * step;
+      step *= whole[axis].number();
+    }
+    result.copy_from(offset, update, first, width);
+  }
+  return e.finish(result);
+}
+
+constexpr Primitive primitive(Builtin builtin) {
+  return describe(builtin).with_evaluator(evaluate);
+}
+
+}  // namespace scattering
+
+inline constexpr Primitive kSegmentSum = scattering::primitive(Builtin::UnsortedSegmentSum)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Sum);
+inline constexpr Primitive kSegmentProd = scattering::primitive(Builtin::UnsortedSegmentProd)
+                                              .with_traits(Trait::kIgnoresSign)
+                                              .with_values(ValueRule::Product);
+inline constexpr Primitive kSegmentMax =
+    scattering::primitive(Builtin::UnsortedSegmentMax).with_values(ValueRule::SegmentExtreme);
+inline constexpr Primitive kSegmentMin =
+    scattering::primitive(Builtin::UnsortedSegmentMin).with_values(ValueRule::SegmentExtreme);
+/// A maximum of which more is known; see segment_last().
+inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
+inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_traits(Trait::kMovesData)
+                                              .with_evaluator(scattering::evaluate_update);
+
+/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
+inline Value update_slice(Value x, Value part, Value corner) {
+  if (part.shape() == x.shape()) return part;
+  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
+}
+
+/// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
+/// maximum of int32 is negative, and other maxima and minima may be anything.
+inline Value reduce_segments(const Primitive& primitive, Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
+          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
+  return emit(primitive, {data, ids, dim_scalar(graph, count)},
+              {data.type(), data.shape().with(0, count)});
+}
+
+inline Value segment_sum(Value data, Value ids, Dim count) {
+  return reduce_segments(kSegmentSum, data, ids, count);
+}
+
+/// The maximum of a list of int32 that are not negative and do not fall within a segment.
+inline Value segment_last(Value data, Value ids, Dim count) {
+  return reduce_segments(kSegmentLast, data, ids, count);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/gpu/scatter.hpp
 // Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
 
@@ -15262,9 +15384,9 @@ inline Value gathered_update(const Node& node) {
     const Value start = node.corner().is_symbolic()
                             ? dim_list(graph, {dims_in(node.corner())[axis]})
                             : slice_axis(node.corner(), 0, axis, 1);
-    const Value places = iota(graph, x.dim(axis)) - start;
-    const Value nearest = minimum(maximum(places, 0), part.dim(axis) - 1);
-    is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
+    const Value positions = iota(graph, x.dim(axis)) - start;
+    const Value nearest = minimum(maximum(positions, 0), part.dim(axis) - 1);
+    is_inside = logical_and(is_inside, along_axis(equal(positions, nearest), axis, x.rank()));
     if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
   }
   return select(is_inside, moved, x);
@@ -15298,10 +15420,9 @@ inline Value without_scatter(Node& node) {
   if (node.corner().is_constant())
     return joined_around(node.data(), node.update(), dims_in(node.corner()), 0);
   if (!is_quantized(node.output())) return gathered_update(node);
-  const Value floats =
-      update_slice(dequantize(node.data()), dequantize(node.update()), node.corner());
-  return quantize(gathered_update(*floats->producer), node.output().type(),
-                  node.output()->quantization);
+  return in_floats(node, [&](Value x) {
+    return gathered_update(*update_slice(x, dequantize(node.update()), node.corner())->producer);
+  });
 }
 
 }  // namespace gpu
@@ -15463,6 +15584,116 @@ inline Value cropped_transposed_convolution(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/backends/xnnpack/column_folding.hpp
+// XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace column_folding {
+
+/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
+/// for the channels of one column each. That is a reshape on both sides.
+class ColumnFolding {
+ public:
+  explicit ColumnFolding(const Node& node) : node_(node), weights_(node.weights()) {
+    const auto [x, window] = image_and_window(node, only_from(node.data(), Builtin::Pad));
+    x_ = x;
+    down_ = window[0];
+    across_ = window[1];
+  }
+
+  /// 0 if no folding is worth its copy of the input.
+  int64_t best_pixels() const {
+    // Floats may be infinite, so they take no taps of 0.
+    const bool fills_taps = across_.stride > 1 && across_.kernel % across_.stride == 0;
+    if (!is_quantized(x_)) return fills_taps && x_.dim(3).number() <= 4 ? 1 : 0;
+    int64_t best = 0;
+    double least = 0.75 * cost(across_.kernel, 1, 1);
+    for (const int64_t pixels : {1, 2, 4}) {
+      if (node_.output().dim(2).number() % pixels != 0) continue;
+      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
+      if (folded >= least) continue;
+      best = pixels;
+      least = folded;
+    }
+    return best;
+  }
+
+  Value emit_folded(int64_t pixels) const {
+    const Value y = node_.output();
+    const int64_t columns = pixels * across_.stride;
+    const Dim channels = x_.dim(3);
+    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
+    // Whole rows are padded faster than pixels of a few channels.
+    const Value rows =
+        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
+                    {0, down_.before, across_.before * channels},
+                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
+    const Value image = reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns});
+    const Value weights = folded_weights(pixels);
+    const Value bias = pixels == 1 ? node_.bias() : subpixel::repeated_bias(node_.bias(), pixels);
+    const Shape shape{y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels};
+    const Value folded = emit_like(node_, {image, weights, bias}, shaped_like(y, shape),
+                                   {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}});
+    return reshape(folded, y.shape());
+  }
+
+ private:
+  int64_t taps(int64_t pixels) const {
+    const int64_t columns = pixels * across_.stride;
+    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
+  }
+
+  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
+  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
+    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
+    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
+  }
+
+  Value folded_weights(int64_t pixels) const {
+    const int64_t outputs = weights_.dim(0).number();
+    const int64_t channels = weights_.dim(3).number();
+    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
+                      channels * pixels * across_.stride};
+    if (!is_quantized(weights_)) return reshape(weights_, shape);
+    const Array old = elements(weights_);
+    const int64_t row_length = (shape[2] * shape[3]).number();
+    const auto element = [&](int64_t i) -> int64_t {
+      const int64_t row = i / row_length;
+      const int64_t pixel = row / down_.kernel / outputs;
+      const int64_t position = i % row_length - pixel * across_.stride * channels;
+      if (position < 0 || position >= across_.kernel * channels) return zero_point_of(weights_);
+      return old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + position);
+    };
+    const Value folded = tabulate(weights_.graph(), weights_.type(), shape, element);
+    return subpixel::with_repeated_channels(weights_, shape, *folded->constant);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  Slide down_;
+  Slide across_;
+};
+
+inline Value fold_columns(Node& node) {
+  // Below this, the copy and the larger weights cost more than is gained.
+  constexpr int64_t kLeastPixels = 1024;
+  const Value x = node.data();
+  const Value weights = node.weights();
+  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
+                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
+  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1) return {};
+  if (x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels) return {};
+  const ColumnFolding folding(node);
+  const int64_t pixels = folding.best_pixels();
+  return pixels > 0 ? folding.emit_folded(pixels) : Value();
+}
+
+}  // namespace column_folding
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/xnnpack/channel_moves.hpp
 // Sees the operators that move elements within each pixel as maps of its channels.
 
@@ -15547,23 +15778,6 @@ inline bool are_kept_apart_by(const Node& node) {
                           Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
 }
 
-/// A constant like `model` with other elements. Position i of an axis has the scale of `source(i)`.
-inline Value with_scales_of(Value model, int axis, const Shape& shape, const Constant& numbers,
-                            FunctionRef<int(int)> source) {
-  Arena& arena = model.graph().arena;
-  TensorInfo info = shaped_like(model, shape);
-  if (const Quantization* old = info.quantization; old && old->is_per_axis() && old->axis == axis) {
-    const Span<float> scales = arena.array<float>(shape[axis].number());
-    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
-    for (int i = 0; i < scales.size(); ++i) {
-      scales[i] = old->scales[source(i)];
-      zero_points[i] = old->zero_points[source(i)];
-    }
-    info.quantization = arena.make(Quantization{scales, zero_points, axis});
-  }
-  return constant(model.graph(), info, numbers);
-}
-
 /// The constant with position `order[i]` of an axis at i, and its scales with it.
 inline Value reordered(Value list, int axis, Span<const int> order) {
   if (!list) return {};
@@ -15589,135 +15803,6 @@ inline Value flipped(Value matrix, const char* reason) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/column_folding.hpp
-// XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace column_folding {
-
-/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
-/// for the channels of one column each. That is a reshape on both sides.
-class ColumnFolding {
- public:
-  explicit ColumnFolding(const Node& node) : node_(node), weights_(node.weights()) {
-    const auto [x, window] = image_and_window(node, only_from(node.data(), Builtin::Pad));
-    x_ = x;
-    down_ = window[0];
-    across_ = window[1];
-  }
-
-  /// 0 if no folding is worth its copy of the input.
-  int64_t best_pixels() const {
-    // Floats may be infinite, so they take no taps of 0.
-    if (!is_quantized(x_))
-      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
-                 ? 1
-                 : 0;
-    int64_t best = 0;
-    double least = 0.75 * cost(across_.kernel, 1, 1);
-    for (const int64_t pixels : {1, 2, 4}) {
-      if (node_.output().dim(2).number() % pixels != 0) continue;
-      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
-      if (folded >= least) continue;
-      best = pixels;
-      least = folded;
-    }
-    return best;
-  }
-
-  Value emit_folded(int64_t pixels) const {
-    const Value y = node_.output();
-    const int64_t columns = pixels * across_.stride;
-    const Dim channels = x_.dim(3);
-    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
-    // Whole rows are padded faster than pixels of a few channels.
-    const Value rows =
-        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
-                    {0, down_.before, across_.before * channels},
-                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value bias = node_.bias();
-    return reshape(emit_like(node_,
-                             {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}),
-                              folded_weights(pixels), pixels == 1 ? bias : repeated(bias, pixels)},
-                             shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels),
-                                             y.dim(3) * pixels}),
-                             {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}}),
-                   y.shape());
-  }
-
- private:
-  int64_t taps(int64_t pixels) const {
-    const int64_t columns = pixels * across_.stride;
-    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
-  }
-
-  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
-  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
-    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
-    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
-  }
-
-  /// The elements, with the scales of `like` repeated along the first axis.
-  static Value quantized_like(Value integers, Value like) {
-    const auto length = static_cast<int>(like.dim(0).number());
-    return channels::with_scales_of(like, 0, integers.shape(), *integers->constant,
-                                    [&](int i) { return i % length; });
-  }
-
-  static Value repeated(Value bias, int64_t times) {
-    const Array numbers = elements(bias);
-    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
-                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
-                          bias);
-  }
-
-  Value folded_weights(int64_t pixels) const {
-    const int64_t outputs = weights_.dim(0).number();
-    const int64_t channels = weights_.dim(3).number();
-    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
-                      channels * pixels * across_.stride};
-    if (!is_quantized(weights_)) return reshape(weights_, shape);
-    const Array old = elements(weights_);
-    const int64_t row_length = (shape[2] * shape[3]).number();
-    const auto element = [&](int64_t i) {
-      const int64_t row = i / row_length;
-      const int64_t place =
-          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
-      const bool is_tap = place >= 0 && place < across_.kernel * channels;
-      return is_tap
-                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
-                 : zero_point_of(weights_);
-    };
-    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
-  }
-
-  const Node& node_;
-  Value x_;
-  Value weights_;
-  Slide down_;
-  Slide across_;
-};
-
-inline Value fold_columns(Node& node) {
-  // Below this, the copy and the larger weights cost more than is gained.
-  constexpr int64_t kLeastPixels = 1024;
-  const Value x = node.data();
-  const Value weights = node.weights();
-  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
-                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
-  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
-      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
-    return {};
-  const ColumnFolding folding(node);
-  const int64_t pixels = folding.best_pixels();
-  return pixels > 0 ? folding.emit_folded(pixels) : Value();
-}
-
-}  // namespace column_folding
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/backends/xnnpack/depthwise_shapes.hpp
 // Float convolutions in the shapes that XNNPACK's depthwise kernels take.
 
@@ -15736,9 +15821,8 @@ inline Value split_large_depthwise(Node& node) {
   const Value weights = node.weights();
   const Slide down = slide_of(node, 1);
   const int64_t width = weights.dim(2).number();
-  if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
-      down.stride != 1 || weights.dim(3).number() < 8)
-    return {};
+  const bool splits_by_rows = down.kernel % 2 == 1 && down.stride == 1 && 2 * width <= kMostTaps;
+  if (down.kernel * width <= kMostTaps || !splits_by_rows || weights.dim(3).number() < 8) return {};
   const int64_t middle = down.kernel / 2;
   const bool takes_three = 3 * width <= kMostTaps;
   Value sum;
@@ -15777,9 +15861,10 @@ inline Value thin_result_by_depthwise(Node& node) {
   const Value y = node.output();
   const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
   const Dim channels = weights.dim(3);
-  if (y.dim(3) != 1 || channels.number() < 8 || channels.number() > kMostDepthwiseChannels ||
-      taps < 9 || taps > kMostTaps || surely_less(y.dim(1) * y.dim(2), kLeastPixels))
-    return {};
+  const bool fits_kernel = channels.number() <= kMostDepthwiseChannels && taps <= kMostTaps;
+  const bool is_small =
+      channels.number() < 8 || taps < 9 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
+  if (y.dim(3) != 1 || !fits_kernel || is_small) return {};
   const Value terms =
       as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
   Node& sum =
@@ -15794,13 +15879,11 @@ inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
   constexpr int64_t kLeastPixels = 256;
   const int count = node.option(option::kDepthMultiplier).integer();
-  if (count < 2 || count > kMostParts || node.weights()->uses != 1 ||
-      node.data().dim(3).number() < 16 ||
-      (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps ||
-      surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
-    return {};
+  if (count < 2 || count > kMostParts || node.weights()->uses != 1) return {};
   const Value y = node.output();
   const Dim channels = node.data().dim(3);
+  const bool is_small = channels.number() < 16 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
+  if (is_small || (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps) return {};
   const Dim numbers = product(y.shape().first(3)) * channels;
   PerAxis<Value> parts;
   for (int i = 0; i < count; ++i) {
@@ -15962,11 +16045,11 @@ inline Value upsample_by_joining(Node& node) {
     const int64_t to = shape[axis].number();
     const Alignment alignment =
         node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
-    if (to % from != 0 || to / from > kMostParts * kMostParts ||
-        (to / from > kMostParts && to / from % kMostParts != 0))
-      return {};
-    for (int64_t place = 0; place < to; ++place) {
-      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
+    const int64_t factor = to / from;
+    const bool takes_two_joins = factor % kMostParts == 0 && factor <= kMostParts * kMostParts;
+    if (to % from != 0 || (factor > kMostParts && !takes_two_joins)) return {};
+    for (int64_t position = 0; position < to; ++position) {
+      if (nearest_pixel(position, from, to, alignment) != position / factor) return {};
     }
   }
   for (const int axis : {2, 1}) {
@@ -17292,8 +17375,7 @@ inline constexpr Fault kFaults[] = {
 
 /// The accelerator leaves these to the CPU, whatever their form.
 inline bool surely_runs_on_cpu(const Node& node) {
-  const Value y = node.output();
-  return size_of(data_of(node).type()) == 8 || size_of(y.type()) == 8 || !all_known(y.shape());
+  return has_64_bit_numbers(node) || !all_known(node.output().shape());
 }
 
 }  // namespace gpu
@@ -17345,8 +17427,8 @@ struct AvoidGpuFaults : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/check.hpp
-// The GPU's part of the last check: its limits, and whether any fault is left.
+// ---- onnx2lite/backends/gpu/backend.hpp
+// LiteRT's GPU accelerator, and the last check of its limits and its faults.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
@@ -17379,28 +17461,17 @@ inline void check_limits(const Node& node) {
 /// The ordinary layers of a network, which stay on the GPU and which no guard would change. Of all
 /// other nodes only AvoidGpuFaults can tell.
 inline bool needs_no_guard(const Node& node) {
-  static constexpr Builtin kOrdinary[] = {Builtin::Conv2D,
-                                          Builtin::DepthwiseConv2D,
-                                          Builtin::FullyConnected,
-                                          Builtin::AveragePool2D,
-                                          Builtin::MaxPool2D,
-                                          Builtin::Mean,
-                                          Builtin::Reshape,
-                                          Builtin::Transpose,
-                                          Builtin::Concatenation,
-                                          Builtin::Pad,
-                                          Builtin::Add,
-                                          Builtin::Mul,
-                                          Builtin::Relu,
-                                          Builtin::Relu6,
-                                          Builtin::LeakyRelu,
-                                          Builtin::Logistic,
-                                          Builtin::Tanh,
-                                          Builtin::HardSwish};
+  const bool is_layer =
+      is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D, Builtin::FullyConnected,
+                       Builtin::AveragePool2D, Builtin::MaxPool2D, Builtin::Mean});
+  const bool is_move =
+      is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Concatenation, Builtin::Pad});
+  const bool is_function =
+      is_any_of(node, {Builtin::Add, Builtin::Mul, Builtin::Relu, Builtin::Relu6,
+                       Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh, Builtin::HardSwish});
+  if (!is_layer && !is_move && !is_function) return false;
   const Value y = node.output();
-  if (!is_any_of(node, {kOrdinary, std::size(kOrdinary)}) || y.type() != Type::Float32 ||
-      !all_known(y.shape()))
-    return false;
+  if (y.type() != Type::Float32 || !all_known(y.shape())) return false;
   if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
   if (node.has_option(option::kFilterH) && node.data().made_by(Builtin::Pad)) return false;
   const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
@@ -17411,8 +17482,7 @@ inline bool needs_no_guard(const Node& node) {
   if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
   if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;
   const auto is_harmless = [&](Value x) {
-    if (x->constant)
-      return std::fabs(uniform_number(x).value_or(NAN)) < SpareLanes::kHarmless && x.size() == 1;
+    if (x->constant) return std::fabs(uniform_number(x).value_or(NAN)) < kHarmless && x.size() == 1;
     return y.rank() == 4 ? x.rank() == 4 : x.shape() == y.shape();
   };
   return y.rank() <= 4 && all_of(node.inputs, is_harmless);
@@ -17426,16 +17496,6 @@ inline void check(const Node& node) {
     refuse_form(node, "add passes::AvoidGpuFaults, after any pass of your own");
 }
 
-}  // namespace gpu
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/backend.hpp
-// LiteRT's GPU accelerator.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace gpu {
-
 struct Definition {
   static constexpr Backend kBackend = [] {
     Backend backend = on_device(litert::runtime(Target::Gpu, "gpu"));
@@ -17447,8 +17507,8 @@ struct Definition {
     backend.missing_types = kShortInts;  // It aborts on such constants.
     backend.add(Flaw::Missing, Builtin::Bitcast, When::GivesShortIntegers);
     backend.add(Flaw::Saturates, Builtin::Cast, When::GivesShortIntegers);
-    backend.add(Flaw::Missing,
-                Builtin::While);  // It does not see what its body computed on the GPU.
+    // A loop does not see what its body computed on the GPU.
+    backend.add(Flaw::Missing, Builtin::While);
     backend.add(Flaw::Slow, Builtin::Cast, When::OnConstants);
     for (const Builtin builtin : {Builtin::Div, Builtin::Pow}) backend.add(Flaw::Inexact, builtin);
     // A shader may assume that there is no NaN.
@@ -17482,8 +17542,7 @@ struct Registry {
     return found ? *found : of(Target{});
   }
 
-  /// Null for a CPU. It is no part of the Backend, so that only the code that asks links its
-  /// tables.
+  /// Null for a CPU. It is no part of the Backend, so that only code that asks links its tables.
   static const Accelerator* accelerator_of(const Backend& backend) {
     const Accelerator* const accelerators[] = {Definitions::kAccelerator...};
     return accelerators[std::find(std::begin(kAll), std::end(kAll), &backend) - kAll];
@@ -17563,9 +17622,8 @@ inline const char* objection_to(const Node& node) {
   }
   if (node.is(Builtin::StridedSlice) && !is_all(node.strides(), 1)) return "its steps are not 1";
   constexpr int kMostJoined = 5;
-  return node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined
-             ? "it joins more than 5 tensors"
-             : nullptr;
+  const bool joins_too_many = node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined;
+  return joins_too_many ? "it joins more than 5 tensors" : nullptr;
 }
 
 struct Outsider {
@@ -17721,7 +17779,7 @@ struct Branch {
   Window window = Window::filled(2, {});
 };
 
-/// The weights of `larger` with those of `smaller` added in; null if they have no place there.
+/// The weights of `larger` with those of `smaller` added in; null if they do not fit there.
 inline Value summed_weights(const Branch& larger, const Branch& smaller) {
   if (!larger.layer || larger.source != smaller.source || (smaller.mixes() && !larger.mixes()))
     return {};
@@ -17734,18 +17792,14 @@ inline Value summed_weights(const Branch& larger, const Branch& smaller) {
   sums.copy_from(0, elements(weights), 0, sums.size());
   const Array added = elements(smaller.layer ? smaller.layer->weights()
                                              : full(weights.graph(), Type::Float32, {depth}, 1));
+  const int64_t width = smaller.window[1].kernel;
+  const int64_t height = smaller.window[0].kernel;
   for (int64_t i = 0; i < added.size(); ++i) {
     const int64_t channel = i % depth;
     const int64_t tap = i / depth;
-    const int64_t column = tap % smaller.window[1].kernel;
-    const int64_t row = tap / smaller.window[1].kernel % smaller.window[0].kernel;
-    const int64_t filter = smaller.mixes()
-                               ? tap / smaller.window[1].kernel / smaller.window[0].kernel
-                               : channel * (larger.mixes() ? 1 : 0);
-    const int64_t at =
-        ((filter * larger.window[0].kernel + top + row) * larger.window[1].kernel + left + column) *
-            depth +
-        channel;
+    const int64_t filter = smaller.mixes() ? tap / width / height : larger.mixes() ? channel : 0;
+    const int64_t row = filter * larger.window[0].kernel + top + tap / width % height;
+    const int64_t at = (row * larger.window[1].kernel + left + tap % width) * depth + channel;
     sums.set_real(at, sums.real(at) + added.real(i));
     if (!std::isfinite(sums.real(at))) return {};
   }
@@ -17775,25 +17829,24 @@ inline constexpr Rule kMergeThinHeads{"merge_thin_heads",
 /// queries, keys and values, lose more by the split than they gain.
 class ThinHeads {
  public:
-  explicit ThinHeads(Graph& graph) : groups_(graph.arena.array<Group*>(graph.tensor_count)) {
+  explicit ThinHeads(Graph& graph) : groups_(graph) {
     for (const Node* node : graph.main.nodes) {
       if (!node->is(Builtin::Conv2D) || !float_layer(node->output())) continue;
       const int64_t width = node->output().dim(3).number();
-      Group*& slot = groups_[node->data()->id];
+      Group*& slot = groups_[node->data()];
       if (!slot) slot = graph.arena.make(Group());
       Group& group = *slot;
-      if (width >= kLanes || group.width + width > 2 * kLanes ||
-          node->weights().size().number() < kLeastTerms * width ||
-          (group.count > 0 && !are_alike(*group.heads[0], *node)))
-        continue;
+      const bool is_thin = width < kLanes && node->weights().size().number() >= kLeastTerms * width;
+      const bool is_alike = group.count == 0 || are_alike(*group.heads[0], *node);
+      if (!is_thin || !is_alike || group.width + width > 2 * kLanes) continue;
       group.heads[group.count++] = node;
       group.width += width;
     }
   }
 
   Value merged(const Node& node) const {
-    if (node.data()->id >= groups_.size() || !groups_[node.data()->id]) return {};
-    Group& group = *groups_[node.data()->id];
+    if (!groups_.get(node.data())) return {};
+    Group& group = *groups_.get(node.data());
     const Span<const Node* const> heads(group.heads, group.count);
     const int position = index_of(heads, &node);
     if (position < 0 || group.count * kLanes < group.width + kLanes) return {};
@@ -17828,7 +17881,7 @@ class ThinHeads {
            a.weights().shape().from(1) == b.weights().shape().from(1);
   }
 
-  Span<Group*> groups_;  ///< By the id of the tensor that they read.
+  TensorMap<Group*> groups_;  ///< By the tensor that they read.
 };
 
 inline constexpr Rule kSplitLayer{
@@ -17837,15 +17890,15 @@ inline constexpr Rule kSplitLayer{
 
 class SplitLayers {
  public:
-  explicit SplitLayers(Graph& graph) : cuts_(graph.arena.array<Cuts>(graph.tensor_count)) {
+  explicit SplitLayers(Graph& graph) : cuts_(graph) {
     for (const Node* node : graph.main.nodes) {
       if (!is_wide_part(*node)) continue;
-      ++cuts_[node->data()->id].count;
-      cuts_[node->data()->id].width += node->output().dim(-1).number();
+      ++cuts_[node->data()].count;
+      cuts_[node->data()].width += node->output().dim(-1).number();
     }
     for (const Node* node : graph.main.nodes) {
       const Value y = node->output();
-      Cuts& cuts = cuts_[y->id];
+      Cuts& cuts = cuts_[y];
       if (cuts.count > 0 && cuts.count == y->uses && cuts.width <= y.dim(-1).number())
         cuts.layer = layer_before(y);
     }
@@ -17853,7 +17906,7 @@ class SplitLayers {
 
   Value part(const Node& node) const {
     const Value x = node.data();
-    const Node* layer = is_wide_part(node) && x->id < cuts_.size() ? cuts_[x->id].layer : nullptr;
+    const Node* layer = is_wide_part(node) ? cuts_.get(x).layer : nullptr;
     if (!layer) return {};
     const Dim first = dims_in(node.starts())[x.rank() - 1];
     const auto rows = [&](Value c) { return slice_axis(c, 0, first, node.output().dim(-1)); };
@@ -17885,7 +17938,7 @@ class SplitLayers {
     return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
   }
 
-  Span<Cuts> cuts_;  ///< By the id of the tensor that is cut.
+  TensorMap<Cuts> cuts_;  ///< By the tensor that is cut.
 };
 
 }  // namespace parallel_layers
@@ -17979,8 +18032,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class ShuffleFolding {
  public:
-  explicit ShuffleFolding(Graph& graph)
-      : graph_(graph), facts_(graph.arena.array<Facts*>(graph.tensor_count)) {}
+  explicit ShuffleFolding(Graph& graph) : graph_(graph) {}
 
   /// Whether there is a shuffle to fold, at the cost of few pieces.
   bool plan() {
@@ -18077,9 +18129,10 @@ class ShuffleFolding {
     };
     y.picks = channels::picks_of(node, width_of(x));
     y.width = node.is(Builtin::Reshape) ? width_of(x) : y.picks.size();
-    if (node.is(Builtin::Concatenation) && node.option(option::kAxis) == x.rank() - 1 &&
-        node.activation() == Activation::None &&
-        all_of(node.inputs, [&](Value part) { return ends_in_its_pixel(part); }))
+    const bool joins_channels = node.is(Builtin::Concatenation) &&
+                                node.option(option::kAxis) == x.rank() - 1 &&
+                                node.activation() == Activation::None;
+    if (joins_channels && all_of(node.inputs, [&](Value part) { return ends_in_its_pixel(part); }))
       y.width = width_of(result);
     if (y.width > 0 && all_of(data_operands(node), is_alike)) {
       y.kind = Kind::Moves;
@@ -18108,9 +18161,9 @@ class ShuffleFolding {
     if (y.kind == Kind::Other) return false;
     const bool reads_shuffled =
         any_of(data_operands(node), [&](Value x) { return of(x).is_shuffled; });
-    const bool shuffles = std::adjacent_find(y.picks.begin(), y.picks.end(), [](int a, int b) {
-                            return b != a + 1;
-                          }) != y.picks.end();
+    const auto jumps = [](int a, int b) { return b != a + 1; };
+    const bool shuffles =
+        std::adjacent_find(y.picks.begin(), y.picks.end(), jumps) != y.picks.end();
     y.gathers = y.kind != Kind::Moves && reads_shuffled;
     y.is_shuffled = y.kind != Kind::Mixes &&
                     (reads_shuffled || (shuffles && y.loose_uses == node.output()->uses));
@@ -18222,7 +18275,7 @@ class ShuffleFolding {
   }
 
   Graph& graph_;
-  Span<Facts*> facts_;  ///< By the id of a tensor.
+  Span<Facts*> facts_ = graph_.arena.array<Facts*>(graph_.tensor_count);  ///< By tensor id.
 };
 
 inline constexpr Rule kFoldShuffles{
@@ -18274,14 +18327,14 @@ struct SpareWork : Pass {
                                     parallel_layers::kMergeThinHeads, kFoldShuffles};
 
   static void run(Graph& graph) {
+    using namespace parallel_layers;
     apply_rules(graph, spare_work::kRules);
-    const parallel_layers::SplitLayers split(graph);
-    const parallel_layers::ThinHeads heads(graph);
+    const SplitLayers split(graph);
+    const ThinHeads heads(graph);
+    const auto part = [&](const Match& m) { return split.part(m.root()); };
+    const auto merged = [&](const Match& m) { return heads.merged(m.root()); };
     rewrite(graph, [&](Node& node) {
-      if (try_rule(node, parallel_layers::kSplitLayer,
-                   [&](const Match&) { return split.part(node); }) ||
-          try_rule(node, parallel_layers::kMergeThinHeads,
-                   [&](const Match&) { return heads.merged(node); }))
+      if (try_rule(node, kSplitLayer, part) || try_rule(node, kMergeThinHeads, merged))
         count_pattern(graph);
     });
     fold_shuffles(graph);
@@ -18426,11 +18479,8 @@ class SizeChecks {
     operands.append(choice.inputs);
     operands.push_back(list);
     choice.inputs = operands;
-    for (Block* body : choice.bodies) {
-      const Vector<Node*> others = std::exchange(body->nodes, Vector<Node*>(graph_.arena));
-      emit_into(graph_, *body, [&] { check(*body, new_input(graph_, *body, *list)); });
-      body->nodes.append(others);
-    }
+    for (Block* body : choice.bodies)
+      emit_at_start(graph_, *body, [&] { check(*body, new_input(graph_, *body, *list)); });
   }
 
   /// Emits the checks of the inputs that `block` reads.
@@ -18620,13 +18670,11 @@ inline bool always_fits(const Node& node, const LateNodes& late_nodes, AssumedBo
 
 /// Preparing stops at a UNIQUE, and goes on only if the body runs.
 inline void defer(Graph& graph, Block& body) {
-  const Vector<Node*> others = std::exchange(body.nodes, Vector<Node*>(graph.arena));
-  emit_into(graph, body, [&] {
+  emit_at_start(graph, body, [&] {
     const Value list = dim_list(graph, {0});
     emit_kept(
         new_node(graph, kUnique, {list}, {*list, *list}, {{option::kIdxOutType, kInt32InSchema}}));
   });
-  body.nodes.append(others);
 }
 
 }  // namespace deferred_bodies
@@ -18640,20 +18688,16 @@ inline void defer_fragile_bodies(Graph& graph) {
     const Block* reader = graph.input_ports[i].only_reader;
     if (reader && !all_known(graph.main.inputs[i].shape())) given_dummies.push_back(reader);
   }
-  Vector<Node*> owners(graph.arena);
-  for_each_node(graph.main, [&](Node& node) {
-    if (!node.bodies.empty()) owners.push_back(&node);
-  });
-  for (Node* owner : owners) {
-    graph.builder.work_for(*owner);
-    for (Block* body : owner->bodies) {
+  for_each_node(graph.main, [&](const Node& owner) {
+    graph.builder.work_for(owner);
+    for (Block* body : owner.bodies) {
       bool fits = !contains(given_dummies, body);
       for_each_node(*body, [&](const Node& node) {
         fits = fits && deferred_bodies::always_fits(node, late_nodes, bounds);
       });
       if (!fits && !body->always_runs) deferred_bodies::defer(graph, *body);
     }
-  }
+  });
   graph.builder.work_for_no_node();
 }
 
@@ -18668,8 +18712,7 @@ ONNX2LITE_DETAIL_BEGIN
 class LateOutputs {
  public:
   /// For a finished graph.
-  explicit LateOutputs(Graph& graph)
-      : graph_(graph), late_nodes_(graph), facts_(graph.arena.array<Facts>(graph.tensor_count)) {}
+  explicit LateOutputs(Graph& graph) : graph_(graph) {}
 
   void run() {
     const Node* first_late = trace();
@@ -18681,7 +18724,7 @@ class LateOutputs {
       const Node* late = facts_[outputs[i]->id].late_node;
       // An output that follows from no late node waits for one all the same.
       if (!all_known(outputs[i].shape()))
-        group_of(groups, late ? *late : *first_late).add(port_name(i));
+        group_of(groups, late ? *late : *first_late).add(graph_.output_ports[i].name);
       if (late || !all_known(outputs[i].shape())) outputs[i] = with_own_buffer(outputs[i]);
     }
     for (const Group& group : groups) warn_of(group);
@@ -18705,8 +18748,6 @@ class LateOutputs {
 
     void add(std::string_view name) { names.add({count++ == 0 ? "" : ", ", Quoted{name}}); }
   };
-
-  std::string_view port_name(int output) const { return graph_.output_ports[output].name; }
 
   Group& group_of(Vector<Group>& groups, const Node& cause) const {
     // Beyond a few, more warnings would tell nothing new.
@@ -18791,8 +18832,8 @@ class LateOutputs {
   }
 
   Graph& graph_;
-  LateNodes late_nodes_;
-  Span<Facts> facts_;  ///< By tensor id.
+  LateNodes late_nodes_{graph_};
+  Span<Facts> facts_ = graph_.arena.array<Facts>(graph_.tensor_count);  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END
@@ -18928,10 +18969,8 @@ inline void validate_options(Graph& graph, int services) {
   if (!options.runtime_version.empty())
     graph.conversion.oldest_release = minor_version(options.runtime_version);
   if (graph.conversion.oldest_release < kFirstKnownRelease.minor)
-    refuse_option(
-        graph,
-        {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
-         "packages need none"});
+    refuse_option(graph, {"the runtime version must be that of TensorFlow Lite, from 2.5 on; "
+                          "the ai-edge-litert packages need none"});
   if (options.strip && !graph.backend().is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
   if (options.max_arena && !runs_for<passes::FitArena>(graph))
@@ -20814,241 +20853,6 @@ inline void import_model(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/depth_first.hpp
-// The order in which the nodes are written.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
-/// evaluate a builder's arguments, and so emit its nodes.
-inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
-  Vector<Node*> stack(graph.arena);
-  const auto visit = [&](Value x) {
-    if (!x || !x->producer || x->producer->block != &block ||
-        next_operand[x->producer->output()->id] != 0)
-      return;
-    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
-    stack.push_back(x->producer);
-  };
-  const auto append_needs_of = [&](Value result) {
-    visit(result);
-    while (!stack.empty()) {
-      Node* node = stack.back();
-      int& next = next_operand[node->output()->id];
-      if (next <= node->inputs.size()) {
-        visit(node->inputs[next++ - 1]);
-        continue;
-      }
-      block.nodes.push_back(stack.pop_back());
-    }
-  };
-  block.nodes.clear();
-  if (kHasOpenSizes && &block == &graph.main) {
-    for (const Value check : graph.checks) append_needs_of(check);
-  }
-  for (const Value output : block.outputs) append_needs_of(output);
-}
-
-/// For blocks that read only their own inputs.
-inline void order_depth_first(Graph& graph) {
-  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
-  order_depth_first(graph, graph.main, next_operand);
-  for_each_node(graph.main, [&](const Node& node) {
-    for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/in_place.hpp
-// Keeps LiteRT from overwriting a tensor that is still needed.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace in_place {
-
-inline bool overwrites_operand(const Node& node) {
-  return node.kernel().has(Quirk::kOverwritesOperand);
-}
-
-inline bool is_alias(Value x) {
-  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
-}
-
-/// LiteRT lets some operators work in place, and asks only whether their operand and the first
-/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
-/// between those two that has some would be overwritten too early.
-inline bool would_destroy_source(Value x) {
-  if (x->uses != 1) return false;
-  bool is_still_needed = false;
-  while (is_alias(x)) {
-    x = x->producer->data();
-    is_still_needed |= x->uses > 1;
-  }
-  if (!is_still_needed || !x->producer) return false;
-  return x->uses == 1 ||
-         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
-            return source->uses == 1 && source->producer;
-          }));
-}
-
-inline void protect_operands(Node& node) {
-  for (Value& x : node.inputs) {
-    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
-    Graph& graph = node.graph();
-    // A slice of everything is the copy that XNNPACK can keep in its partition.
-    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
-    x = emit_kept(may_slice
-                      ? new_node(graph, kSlice,
-                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
-                                 {*x})
-                      : new_node(graph, kCast, {x}, {*x}));
-  }
-}
-
-}  // namespace in_place
-
-inline void protect_from_overwriting(Graph& graph) {
-  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/subgraphs.hpp
-// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class SubgraphCloser {
- public:
-  explicit SubgraphCloser(Graph& graph) : graph_(graph) {}
-
-  void run() {
-    close_bodies_in(graph_.main);
-    separate_outputs(graph_.main, Kind::Plain);
-  }
-
- private:
-  enum class Kind { Plain, LoopStep, Branch };
-
-  struct Entry {
-    const Block* input_of = nullptr;
-    const Block* output_of = nullptr;
-    const Node* captured_by = nullptr;
-    int capture = 0;  ///< Its position among what that node captures.
-  };
-
-  /// A tensor of its own with the same elements.
-  Value copy(Value x) const {
-    if (x.size() == 0 && !graph_.backend().has_empty_results) {
-      const Value empty = new_tensor(graph_, *x);
-      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
-      return empty;
-    }
-    const Value shape = reshape_operand(graph_, x.shape());
-    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
-    // them.
-    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
-      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
-    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
-  }
-
-  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
-  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
-  void separate_outputs(Block& block, Kind kind) {
-    if (kind == Kind::Branch) early_.add(block);
-    emit_into(graph_, block, [&] {
-      for (int i = 0; i < block.outputs.size(); ++i) {
-        Value& y = block.outputs[i];
-        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
-        if (kind == Kind::Branch && y->constant) continue;
-        if (kind == Kind::Branch && early_.has_elements(y))
-          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
-        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
-        const bool is_made_here = y->producer && y->producer->block == &block;
-        const bool is_repeated = std::exchange(entries_[y].output_of, &block) == &block;
-        if (is_stored || !is_made_here || is_repeated) y = copy(y);
-      }
-    });
-  }
-
-  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
-    for (const Value x : body.inputs) entries_[x].input_of = &body;
-    const auto if_outer = [&](Value& x) {
-      if (!x || x->constant) return;
-      const Block* home = x->producer ? x->producer->block : entries_[x].input_of;
-      if (home != &body) visit(x);
-    };
-    for (Node* inner : body.nodes) {
-      for (Value& x : inner->inputs) if_outer(x);
-    }
-    for (Value& y : body.outputs) if_outer(y);
-  }
-
-  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
-  /// them on from round to round.
-  void close_bodies_of(Node& node) {
-    Vector<Value> inputs(graph_.arena);
-    inputs.append(node.inputs);
-    for (Block* body : node.bodies) {
-      order_depth_first(graph_, *body, next_operand_);  // The operands follow this order.
-      for_each_outer_read(*body, [&](Value& x) {
-        if (std::exchange(entries_[x].captured_by, &node) == &node) return;
-        entries_[x].capture = inputs.size() - node.inputs.size();
-        inputs.push_back(x);
-      });
-    }
-    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
-    const bool is_loop = node.is(Builtin::While);
-    for (Block* body : node.bodies) {
-      const Span<Value> stand_ins = graph_.arena.copy(captured);
-      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
-      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entries_[x].capture]; });
-      const bool is_step = is_loop && body == node.bodies[1];
-      if (is_step) body->outputs.append(stand_ins);
-      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
-    }
-    node.inputs = inputs;
-    if (!is_loop) return;
-    Vector<Value> outputs(graph_.arena);
-    outputs.append(node.outputs);
-    for (const Value x : captured) {
-      outputs.push_back(new_tensor(graph_, *x));
-      outputs.back()->producer = &node;
-    }
-    node.outputs = outputs;
-  }
-
-  void close_bodies_in(Block& block) {
-    for (Node* node : block.nodes) {
-      for (Block* body : node->bodies) close_bodies_in(*body);
-      if (!node->bodies.empty()) close_bodies_of(*node);
-    }
-  }
-
-  Graph& graph_;
-  TensorMap<Entry> entries_{graph_};
-  Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
-  EarlyTensors early_{graph_, EarlyTensors::possibly};
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/finish.hpp
-// The last steps before the check, which every converter needs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Gives the graph the form of the file. No rewrite() may follow.
-inline void finish(Graph& graph) {
-  lower_primitives(graph);
-  protect_from_overwriting(graph);
-  SubgraphCloser(graph).run();
-  order_depth_first(graph);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/driver/core_passes.hpp
 // The passes that every converter has.
 
@@ -21150,23 +20954,20 @@ class Warnings {
   HashSet<Entry> known_;
 };
 
-/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
-inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
-  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
-
-  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+/// The last named tensors that need nothing of the CPU.
+inline std::string_view cut_before_cpu(Graph& graph, const TensorMap<bool>& needs_cpu) {
+  TensorMap<bool> is_wanted(graph);
+  is_wanted.set(graph.main.outputs, true);
   NameMap<bool> is_listed(graph.arena);
   Text cut(graph.arena);
   for (int i = graph.main.nodes.size(); i-- > 0;) {
     const Node& node = *graph.main.nodes[i];
     for (const Value y : node.outputs) {
-      const bool ends_here =
-          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
+      if (!is_wanted[y]) continue;
+      const bool ends_here = !needs_cpu.get(y) && y->label && y->label->shape.size() <= 4;
       if (ends_here && !std::exchange(is_listed[y->label->name], true))
         cut.add({cut.empty() ? "" : ",", y->label->name});
-      for (const Value x : node.inputs) {
-        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
-      }
+      if (!ends_here) is_wanted.set(node.inputs, true);
     }
   }
   return cut.view();
@@ -21183,17 +20984,16 @@ struct WarnOfFallbacks : Pass {
     const Accelerator* device = Backends::accelerator_of(graph.backend());
     if (!device) return;
     fallbacks::Warnings warnings(graph);
-    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
+    TensorMap<bool> needs_cpu(graph);
+    const auto waits_for_cpu = [&](Value x) { return needs_cpu.get(x); };
     for_each_node(graph.main, [&](const Node& node) {
       const char* objection = device->objection_to(node);
       const char* older = device->older ? device->older->objection_to(node) : nullptr;
       if (objection || older) warnings.add(node, objection ? objection : older, !objection);
-      for (const Value y : node.outputs)
-        needs_cpu[y->id] =
-            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
+      needs_cpu.set(node.outputs, objection || any_of(node.inputs, waits_for_cpu));
     });
     warnings.warn_of_all(device->older ? device->older->name : "");
-    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
+    if (!any_of(graph.main.outputs, waits_for_cpu)) return;
     const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,
@@ -28289,45 +28089,16 @@ inline constexpr int kBlockwiseDetails = 2;
 /// The TensorType of 4-bit integers, which no ElementType stands for.
 inline constexpr int kInt4 = 17;
 
-/// A value of the enumeration TensorType.
-constexpr int tensor_type(ElementType type) {
-  switch (type) {
-    case ElementType::Float32:
-      return 0;
-    case ElementType::Float16:
-      return 1;
-    case ElementType::Int32:
-      return 2;
-    case ElementType::Uint8:
-      return 3;
-    case ElementType::Int64:
-      return 4;
-    case ElementType::String:
-      return 5;
-    case ElementType::Bool:
-      return 6;
-    case ElementType::Int16:
-      return 7;
-    case ElementType::Complex64:
-      return 8;
-    case ElementType::Int8:
-      return 9;
-    case ElementType::Float64:
-      return 10;
-    case ElementType::Complex128:
-      return 11;
-    case ElementType::Uint64:
-      return 12;
-    case ElementType::Uint32:
-      return 15;
-    case ElementType::Uint16:
-      return 16;
-    case ElementType::Bfloat16:
-      return 18;
-    case ElementType::Undefined:
-      break;
-  }
-  return 0;
+/// The enumeration TensorType. Undefined stands for RESOURCE, VARIANT and INT4.
+inline constexpr ElementType kTensorTypes[] = {
+    ElementType::Float32,   ElementType::Float16,   ElementType::Int32,     ElementType::Uint8,
+    ElementType::Int64,     ElementType::String,    ElementType::Bool,      ElementType::Int16,
+    ElementType::Complex64, ElementType::Int8,      ElementType::Float64,   ElementType::Complex128,
+    ElementType::Uint64,    ElementType::Undefined, ElementType::Undefined, ElementType::Uint32,
+    ElementType::Uint16,    ElementType::Undefined, ElementType::Bfloat16};
+
+inline int tensor_type(ElementType type) {
+  return index_of(Span<const ElementType>(kTensorTypes, std::size(kTensorTypes)), type);
 }
 
 }  // namespace schema
@@ -28360,19 +28131,14 @@ class Tables {
   template <class T>
   Ref numbers(Span<const T> list) {
     const T none{};
-    return builder_
-        ->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size()))
-        .o;
+    const T* first = list.empty() ? &none : list.data();
+    return builder_->CreateVector(first, static_cast<std::size_t>(list.size())).o;
   }
 
   Ref refs(Span<const Ref> list) {
-    static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
-    const Ref none = 0;
-    return builder_
-        ->CreateVector(
-            reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()),
-            static_cast<std::size_t>(list.size()))
-        .o;
+    using Offset = flatbuffers::Offset<void>;
+    static_assert(sizeof(Offset) == sizeof(Ref));
+    return numbers<Offset>({reinterpret_cast<const Offset*>(list.data()), list.size()});
   }
 
   /// Fields follow, and then end(). What they refer to is made before.
@@ -28742,7 +28508,10 @@ class Writer {
   uint64_t checked_size_bound() {
     constexpr uint64_t kBufferTableBytes = 16;
     constexpr uint64_t kMostGrowth = 16;  // Of 2-bit weights that become floats.
-    const uint64_t tables = tables_.mark() + metadata_bytes();
+    // A generous bound stands for what is written after the subgraphs.
+    uint64_t tables = tables_.mark() + (uint64_t{1} << 20);
+    for (const Property& entry : module_.metadata)
+      tables += entry.key.size() + entry.value.size() + 64;
     const uint64_t bound = buffers_.lay_out(
         tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
     if (bound > graph_.options().limits.folded_bytes + kMostGrowth * graph_.conversion.model_bytes +
@@ -28751,14 +28520,6 @@ class Writer {
              {"the file's constants would take more than Limits::folded_bytes"});
     }
     return bound;
-  }
-
-  /// A generous bound on what is written after the subgraphs.
-  uint64_t metadata_bytes() const {
-    uint64_t bytes = 1 << 20;
-    for (const Property& entry : module_.metadata)
-      bytes += entry.key.size() + entry.value.size() + 64;
-    return bytes;
   }
 
   /// The format is in micro/docs/offline_memory_plan.md: a version, a subgraph, a count, the
@@ -28883,7 +28644,6 @@ class Driver {
       : arena_(options.allocator),
         kept_(options.allocator, &arena_),
         conversion_{arena_, options, Backends::of(options.target)},
-        graph_(conversion_),
         verifier_(verifier) {
     conversion_.module.signatures = {&signature_, 1};
   }
@@ -29060,7 +28820,7 @@ class Driver {
   Arena arena_;
   Arena kept_;  ///< Goes to the result.
   Conversion conversion_;
-  Graph graph_;
+  Graph graph_{conversion_};
   Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
   Verify verifier_;
 

@@ -81,11 +81,11 @@ def test_the_slots_of_the_other_tables():
 
 
 def test_tensor_types():
-    function = re.search(r"constexpr int tensor_type\(.*?\n}", SOURCE, re.S)[0]
-    types = re.findall(r"case ElementType::(\w+):\s*return (\d+);", function)
-    assert len(types) >= 16
-    for name, code in types:
-        assert getattr(schema.TensorType, name.upper()) == int(code), name
+    table = re.search(r"kTensorTypes\[\] = \{.*?\}", SOURCE, re.S)[0]
+    types = re.findall(r"ElementType::(\w+)", table)
+    assert len(set(types)) >= 17
+    for code, name in enumerate(types):
+        assert name == "Undefined" or getattr(schema.TensorType, name.upper()) == code, name
 
 
 def test_the_numbers_for_four_bits():

@@ -74,25 +74,21 @@ class Cures {
   }
 
   /// Whether it changed the node.
-  bool apply(Node& node, const Fault& fault, FunctionRef<Value()> cure) const {
+  bool apply(Node& node, const Fault& fault, FunctionRef<Value(Node&)> cure) const {
     if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
     const int tensor_count = graph_.tensor_count;
-    if (const Value result = cure()) replace(node, result);
+    if (const Value result = cure(node)) replace(node, result);
     const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
     if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
     note(node, fault);
     return true;
   }
 
-  bool apply(Node& node, const Fault& fault) const {
-    return fault.cure && apply(node, fault, [&] { return fault.cure(node); });
-  }
-
   /// Cures every node, but not those that the cure emits.
   void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
     if (!has_node(graph_, fault.is_in)) return;
     rewrite(graph_, [&](Node& node) {
-      if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
+      if (apply(node, fault, cure)) count_pattern(graph_);
     });
   }
 

@@ -19,8 +19,7 @@ struct Registry {
     return found ? *found : of(Target{});
   }
 
-  /// Null for a CPU. It is no part of the Backend, so that only the code that asks links its
-  /// tables.
+  /// Null for a CPU. It is no part of the Backend, so that only code that asks links its tables.
   static const Accelerator* accelerator_of(const Backend& backend) {
     const Accelerator* const accelerators[] = {Definitions::kAccelerator...};
     return accelerators[std::find(std::begin(kAll), std::end(kAll), &backend) - kAll];

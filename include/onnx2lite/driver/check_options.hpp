@@ -80,10 +80,8 @@ inline void validate_options(Graph& graph, int services) {
   if (!options.runtime_version.empty())
     graph.conversion.oldest_release = minor_version(options.runtime_version);
   if (graph.conversion.oldest_release < kFirstKnownRelease.minor)
-    refuse_option(
-        graph,
-        {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
-         "packages need none"});
+    refuse_option(graph, {"the runtime version must be that of TensorFlow Lite, from 2.5 on; "
+                          "the ai-edge-litert packages need none"});
   if (options.strip && !graph.backend().is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
   if (options.max_arena && !runs_for<passes::FitArena>(graph))

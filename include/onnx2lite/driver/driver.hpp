@@ -4,7 +4,7 @@
 #include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/driver/phases.hpp"
 #include "onnx2lite/ir/dump.hpp"
-#include "onnx2lite/passes/schedule/memory.hpp"
+#include "onnx2lite/passes/schedule/order.hpp"
 #include "onnx2lite/tflite/writer.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24,7 +24,6 @@ class Driver {
       : arena_(options.allocator),
         kept_(options.allocator, &arena_),
         conversion_{arena_, options, Backends::of(options.target)},
-        graph_(conversion_),
         verifier_(verifier) {
     conversion_.module.signatures = {&signature_, 1};
   }
@@ -201,7 +200,7 @@ class Driver {
   Arena arena_;
   Arena kept_;  ///< Goes to the result.
   Conversion conversion_;
-  Graph graph_;
+  Graph graph_{conversion_};
   Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
   Verify verifier_;
 

@@ -53,23 +53,20 @@ class Warnings {
   HashSet<Entry> known_;
 };
 
-/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
-inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
-  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
-
-  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+/// The last named tensors that need nothing of the CPU.
+inline std::string_view cut_before_cpu(Graph& graph, const TensorMap<bool>& needs_cpu) {
+  TensorMap<bool> is_wanted(graph);
+  is_wanted.set(graph.main.outputs, true);
   NameMap<bool> is_listed(graph.arena);
   Text cut(graph.arena);
   for (int i = graph.main.nodes.size(); i-- > 0;) {
     const Node& node = *graph.main.nodes[i];
     for (const Value y : node.outputs) {
-      const bool ends_here =
-          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
+      if (!is_wanted[y]) continue;
+      const bool ends_here = !needs_cpu.get(y) && y->label && y->label->shape.size() <= 4;
       if (ends_here && !std::exchange(is_listed[y->label->name], true))
         cut.add({cut.empty() ? "" : ",", y->label->name});
-      for (const Value x : node.inputs) {
-        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
-      }
+      if (!ends_here) is_wanted.set(node.inputs, true);
     }
   }
   return cut.view();
@@ -86,17 +83,16 @@ struct WarnOfFallbacks : Pass {
     const Accelerator* device = Backends::accelerator_of(graph.backend());
     if (!device) return;
     fallbacks::Warnings warnings(graph);
-    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
+    TensorMap<bool> needs_cpu(graph);
+    const auto waits_for_cpu = [&](Value x) { return needs_cpu.get(x); };
     for_each_node(graph.main, [&](const Node& node) {
       const char* objection = device->objection_to(node);
       const char* older = device->older ? device->older->objection_to(node) : nullptr;
       if (objection || older) warnings.add(node, objection ? objection : older, !objection);
-      for (const Value y : node.outputs)
-        needs_cpu[y->id] =
-            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
+      needs_cpu.set(node.outputs, objection || any_of(node.inputs, waits_for_cpu));
     });
     warnings.warn_of_all(device->older ? device->older->name : "");
-    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
+    if (!any_of(graph.main.outputs, waits_for_cpu)) return;
     const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,

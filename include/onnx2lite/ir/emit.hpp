@@ -168,9 +168,21 @@ inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
   graph.builder.block = outer;
 }
 
+/// The same, with the new nodes before those that the block has.
+inline void emit_at_start(Graph& graph, Block& block, FunctionRef<void()> fill) {
+  const Vector<Node*> others = std::exchange(block.nodes, Vector<Node*>(graph.arena));
+  emit_into(graph, block, fill);
+  block.nodes.append(others);
+}
+
 /// The type and quantization of `x` with another shape.
 inline TensorInfo shaped_like(Value x, const Shape& shape) {
   return {x.type(), shape, x->quantization};
+}
+
+inline Value empty_list_like(Value x) {
+  Graph& graph = x.graph();
+  return constant(graph, shaped_like(x, {0}), *constant_of(graph.arena, {x.type(), 0, nullptr}));
 }
 
 ONNX2LITE_DETAIL_END

@@ -20,6 +20,14 @@ inline bool computes_constants(const Graph& graph) {
   return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
 }
 
+/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
+/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
+/// has resized an input.
+inline bool is_resizable(const Graph& graph) {
+  return kHasOpenSizes && graph.backend().has_open_sizes() &&
+         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
+}
+
 class KernelLimits {
  public:
   KernelLimits(const Primitive& primitive, const Graph& graph) {

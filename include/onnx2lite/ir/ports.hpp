@@ -28,10 +28,8 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info,
                           FunctionRef<Value(Value)> restore) {
   const Value old = graph.main.inputs[index];
   const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
-  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
   graph.builder.shared_nodes.clear();
-  redirect(old, restore(fresh));
-  graph.main.nodes.append(rest);
+  emit_at_start(graph, graph.main, [&] { redirect(old, restore(fresh)); });
 }
 
 /// The last setting for this name, else the last one for all, whose name is empty.

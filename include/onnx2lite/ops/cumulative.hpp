@@ -1,7 +1,7 @@
 // Running sums and products.
 #pragma once
 
-#include "onnx2lite/ir/resizable.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"

@@ -1,7 +1,7 @@
 // NonMaxSuppression, from a builtin that takes one class of one image.
 #pragma once
 
-#include "onnx2lite/ir/resizable.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ops/search.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/pad.hpp"

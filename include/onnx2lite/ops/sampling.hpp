@@ -1,7 +1,7 @@
 // Operators that read an image at computed positions.
 #pragma once
 
-#include "onnx2lite/ir/resizable.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ops/window.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"

@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// The parts of the pipeline. driver/phases.hpp checks what each leaves.
 enum class Phase : uint8_t { Import, Optimize, Quantize, Legalize, Check, Report };
 
-/// The places in the pipeline at which the passes of a back end run.
+/// The points in the pipeline at which the passes of a back end run.
 enum class Slot : uint8_t {
   Restructuring,  ///< Sees operators with one result each.
   Tuning,         ///< May leave operators with several.

@@ -138,4 +138,10 @@ inline Value wrapped_positions(Value indices, Dim length) {
   return wrapped_positions(indices, dim_scalar(indices.graph(), length));
 }
 
+/// A slice as a GATHER, whose shape does not depend on where it starts.
+inline Value slice_by_gather(Value x, int axis, Dim first, Dim count) {
+  return emit(kGather, {x, iota(x.graph(), count) + first},
+              shaped_like(x, x.shape().with(axis, count)), {{option::kAxis, axis}});
+}
+
 ONNX2LITE_DETAIL_END

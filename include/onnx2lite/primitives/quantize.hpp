@@ -182,4 +182,21 @@ inline constexpr Primitive kIntegerProduct =
       replace(node, node.data());
     });
 
+/// A constant like `model` with other elements. Position i of an axis has the scale of `source(i)`.
+inline Value with_scales_of(Value model, int axis, const Shape& shape, const Constant& numbers,
+                            FunctionRef<int(int)> source) {
+  Arena& arena = model.graph().arena;
+  TensorInfo info = shaped_like(model, shape);
+  if (const Quantization* old = info.quantization; old && old->is_per_axis() && old->axis == axis) {
+    const Span<float> scales = arena.array<float>(shape[axis].number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = old->scales[source(i)];
+      zero_points[i] = old->zero_points[source(i)];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(model.graph(), info, numbers);
+}
+
 ONNX2LITE_DETAIL_END

@@ -2,8 +2,8 @@
 // holds these against the schema. The options of each builtin are with its primitive.
 #pragma once
 
-#include "onnx2lite/api/config.hpp"
 #include "onnx2lite/api/element_type.hpp"
+#include "onnx2lite/support/span.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -82,45 +82,16 @@ inline constexpr int kBlockwiseDetails = 2;
 /// The TensorType of 4-bit integers, which no ElementType stands for.
 inline constexpr int kInt4 = 17;
 
-/// A value of the enumeration TensorType.
-constexpr int tensor_type(ElementType type) {
-  switch (type) {
-    case ElementType::Float32:
-      return 0;
-    case ElementType::Float16:
-      return 1;
-    case ElementType::Int32:
-      return 2;
-    case ElementType::Uint8:
-      return 3;
-    case ElementType::Int64:
-      return 4;
-    case ElementType::String:
-      return 5;
-    case ElementType::Bool:
-      return 6;
-    case ElementType::Int16:
-      return 7;
-    case ElementType::Complex64:
-      return 8;
-    case ElementType::Int8:
-      return 9;
-    case ElementType::Float64:
-      return 10;
-    case ElementType::Complex128:
-      return 11;
-    case ElementType::Uint64:
-      return 12;
-    case ElementType::Uint32:
-      return 15;
-    case ElementType::Uint16:
-      return 16;
-    case ElementType::Bfloat16:
-      return 18;
-    case ElementType::Undefined:
-      break;
-  }
-  return 0;
+/// The enumeration TensorType. Undefined stands for RESOURCE, VARIANT and INT4.
+inline constexpr ElementType kTensorTypes[] = {
+    ElementType::Float32,   ElementType::Float16,   ElementType::Int32,     ElementType::Uint8,
+    ElementType::Int64,     ElementType::String,    ElementType::Bool,      ElementType::Int16,
+    ElementType::Complex64, ElementType::Int8,      ElementType::Float64,   ElementType::Complex128,
+    ElementType::Uint64,    ElementType::Undefined, ElementType::Undefined, ElementType::Uint32,
+    ElementType::Uint16,    ElementType::Undefined, ElementType::Bfloat16};
+
+inline int tensor_type(ElementType type) {
+  return index_of(Span<const ElementType>(kTensorTypes, std::size(kTensorTypes)), type);
 }
 
 }  // namespace schema

@@ -3,7 +3,6 @@
 
 #include <flatbuffers/flatbuffers.h>
 
-#include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/support/vector.hpp"
 #include "onnx2lite/tflite/schema.hpp"
 
@@ -28,19 +27,14 @@ class Tables {
   template <class T>
   Ref numbers(Span<const T> list) {
     const T none{};
-    return builder_
-        ->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size()))
-        .o;
+    const T* first = list.empty() ? &none : list.data();
+    return builder_->CreateVector(first, static_cast<std::size_t>(list.size())).o;
   }
 
   Ref refs(Span<const Ref> list) {
-    static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
-    const Ref none = 0;
-    return builder_
-        ->CreateVector(
-            reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()),
-            static_cast<std::size_t>(list.size()))
-        .o;
+    using Offset = flatbuffers::Offset<void>;
+    static_assert(sizeof(Offset) == sizeof(Ref));
+    return numbers<Offset>({reinterpret_cast<const Offset*>(list.data()), list.size()});
   }
 
   /// Fields follow, and then end(). What they refer to is made before.

@@ -43,7 +43,10 @@ class Writer {
   uint64_t checked_size_bound() {
     constexpr uint64_t kBufferTableBytes = 16;
     constexpr uint64_t kMostGrowth = 16;  // Of 2-bit weights that become floats.
-    const uint64_t tables = tables_.mark() + metadata_bytes();
+    // A generous bound stands for what is written after the subgraphs.
+    uint64_t tables = tables_.mark() + (uint64_t{1} << 20);
+    for (const Property& entry : module_.metadata)
+      tables += entry.key.size() + entry.value.size() + 64;
     const uint64_t bound = buffers_.lay_out(
         tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
     if (bound > graph_.options().limits.folded_bytes + kMostGrowth * graph_.conversion.model_bytes +
@@ -52,14 +55,6 @@ class Writer {
              {"the file's constants would take more than Limits::folded_bytes"});
     }
     return bound;
-  }
-
-  /// A generous bound on what is written after the subgraphs.
-  uint64_t metadata_bytes() const {
-    uint64_t bytes = 1 << 20;
-    for (const Property& entry : module_.metadata)
-      bytes += entry.key.size() + entry.value.size() + 64;
-    return bytes;
   }
 
   /// The format is in micro/docs/offline_memory_plan.md: a version, a subgraph, a count, the

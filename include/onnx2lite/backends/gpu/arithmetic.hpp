@@ -115,9 +115,8 @@ inline bool is_rounded_in_float(Value x) {
 /// second operand.
 inline bool misreads_integer_constant(const Node& node) {
   const Value x = node.input(0);
-  if (!is_binary(node) || !is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x) ||
-      (x->constant && node.rhs()->constant))
-    return false;
+  if (!is_binary(node) || (x->constant && node.rhs()->constant)) return false;
+  if (!is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x)) return false;
   const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
                                            Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
   return any_of(node.inputs, is_rounded_in_float) ||
@@ -170,11 +169,9 @@ inline bool reads_tensor_twice(const Node& node) {
 
 inline Value distinct_operands(Node& node) {
   if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
-  const Value x = is_quantized(node.data()) ? dequantize(node.data()) : node.data();
-  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : y;
+  return in_floats(node, [&](Value x) {
+    return -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  });
 }
 
 /// An elementwise shader takes the batch from its computed operands alone.

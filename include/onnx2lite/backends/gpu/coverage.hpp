@@ -1,8 +1,11 @@
-// What LiteRT's GPU accelerator takes (ml_drift_delegate/tflite/model_builder.cc), and what the
-// older GPU delegate does (gpu_compatibility.cc, gpu/common/model_builder.cc).
+// What LiteRT's GPU accelerator takes (ml_drift_delegate/tflite/model_builder.cc), what the
+// older GPU delegate does (gpu_compatibility.cc, gpu/common/model_builder.cc), and what can cross
+// from the GPU to the CPU.
 #pragma once
 
+#include "onnx2lite/analysis/partitions.hpp"
 #include "onnx2lite/backends/accelerator.hpp"
+#include "onnx2lite/ir/refusal.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
@@ -37,6 +40,10 @@ inline constexpr Column kBuiltins = kOlderBuiltins.with_types(kInt32).with({
 });
 // clang-format on
 
+inline bool has_64_bit_numbers(const Node& node) {
+  return size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8;
+}
+
 inline bool is_newer(const Node& node, Builtin builtin, int version) {
   return node.is(builtin) && version_of(node).number > version;
 }
@@ -46,8 +53,7 @@ inline const char* objection_to(const Node& node) {
   if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
     return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
                                                         : "all its operands are constants";
-  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
-    return "it has 64-bit numbers";
+  if (has_64_bit_numbers(node)) return "it has 64-bit numbers";
   if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
     return "it computes with plain integers";
   if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
@@ -81,6 +87,46 @@ inline const char* objection_of_older(const Node& node) {
 inline constexpr Accelerator kOlderDelegate{kOlderBuiltins, objection_of_older, nullptr,
                                             "the older GPU delegate"};
 inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate};
+
+/// WebGPU's maxComputeWorkgroupsPerDimension.
+inline constexpr int64_t kMostWorkgroups = 65535;
+
+inline Partitions partitions_of(Graph& graph) {
+  using Side = Partitions::Side;
+  const auto side_of = [](const Node& node) -> std::optional<Side> {
+    return kGpu.objection_to(node) ? Side::Cpu : Side::Delegate;
+  };
+  return {graph, side_of, Side::Delegate};
+}
+
+/// Booleans leave the GPU in one row of workgroups, four to a thread (kernels/conversion.cc). A
+/// group has no more threads than the tensor has batch times width.
+inline int64_t most_booleans_that_leave(Value x) {
+  constexpr int64_t kSureThreads = 16;
+  const Dim width = x.rank() > 2 ? x.dim(-2) : 1;
+  const int64_t threads = std::min((x.dim(0) * width).number(), kSureThreads);
+  return 4 * threads * kMostWorkgroups;
+}
+
+/// Beyond that limit the dispatch fails, and all of the partition's results are zeros.
+inline void refuse_large_masks_that_leave(Graph& graph) {
+  const Partitions partitions = partitions_of(graph);
+  const auto check_those_before = [&](int partition, Span<const Value> values) {
+    for (const Value x : values) {
+      if (!x || !x->producer || x.type() != Type::Bool) continue;
+      if (x.rank() == 0 || !all_known(x.shape())) continue;
+      const bool leaves = partitions.is_delegated(partitions.of(x)) && partitions.of(x) < partition;
+      if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
+      graph.builder.work_for(*x->producer);
+      unsupported(graph, {"at most ", most_booleans_that_leave(x),
+                          " booleans can leave the GPU in a shape like ", x.shape()});
+    }
+  };
+  for_each_node(graph.main, [&](const Node& node) {
+    check_those_before(partitions.of(node.output()), node.inputs);
+  });
+  check_those_before(INT_MAX, graph.main.outputs);
+}
 
 }  // namespace gpu
 

@@ -15,8 +15,8 @@
 #include "onnx2lite/passes/legalize/half/indices.hpp"
 #include "onnx2lite/passes/legalize/half/masks.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
+#include "onnx2lite/passes/legalize/split_groups.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/schedule/lower.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
@@ -105,8 +105,7 @@ inline constexpr Fault kFaults[] = {
 
 /// The accelerator leaves these to the CPU, whatever their form.
 inline bool surely_runs_on_cpu(const Node& node) {
-  const Value y = node.output();
-  return size_of(data_of(node).type()) == 8 || size_of(y.type()) == 8 || !all_known(y.shape());
+  return has_64_bit_numbers(node) || !all_known(node.output().shape());
 }
 
 }  // namespace gpu

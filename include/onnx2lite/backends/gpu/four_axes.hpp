@@ -3,7 +3,7 @@
 // batch.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/backends/gpu/coverage.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
@@ -19,16 +19,15 @@ inline Value lift_to_four_axes(Node& node) {
   const int added = kRank - y.rank();
 
   const bool has_own_rule = is_any_of(node, {Builtin::BatchMatMul, Builtin::Split});
-  if (added < 0 || node.is_kept || rule == AxisRule::Reshape ||
-      (rule == AxisRule::Fixed && !has_own_rule) ||
-      node.outputs.size() > (has_own_rule ? INT_MAX : 1))
-    return {};
-  if (any_of(node.inputs,
-             [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
-      !weighted(node))
-    return {};
+  const bool follows_rule = rule != AxisRule::Fixed && node.outputs.size() == 1;
+  if (added < 0 || node.is_kept || rule == AxisRule::Reshape) return {};
+  if (!has_own_rule && !follows_rule) return {};
+  const auto is_per_axis = [](Value x) {
+    return is_quantized(x) && x->quantization->is_per_axis();
+  };
+  if (any_of(node.inputs, is_per_axis) && !weighted(node)) return {};
   // These run on the CPU, and a reshape before them would round their operand on the GPU.
-  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return {};
+  if (has_64_bit_numbers(node)) return {};
   if (node.is(Builtin::Dequantize) && node.data()->constant) return {};
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {

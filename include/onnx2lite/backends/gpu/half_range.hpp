@@ -30,10 +30,10 @@ inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   const Node* sum = node.data().made_by(Builtin::Add);
   const std::optional<double> epsilon = sum ? uniform_number(sum->rhs()) : 0;
   const Node* total = (sum ? sum->lhs() : node.data())->producer;
-  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
-      total->output().shape() != node.output().shape() ||
-      (sum && sum->activation() != Activation::None))
-    return {};
+  const bool is_total = total && is_any_of(*total, {Builtin::Mean, Builtin::Sum}) &&
+                        total->output().shape() == node.output().shape();
+  const bool is_clamped = sum && sum->activation() != Activation::None;
+  if (!epsilon || *epsilon < 0 || !is_total || is_clamped) return {};
   const Node* squares = total->data().made_by(Builtin::Square);
   if (!squares || node.output().type() != Type::Float32) return {};
   const Value x = squares->data();

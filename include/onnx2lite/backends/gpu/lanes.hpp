@@ -7,7 +7,6 @@
 #include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -18,60 +17,40 @@ inline int64_t spare_count(Value x) {
   return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
 }
 
-class SpareLanes {
- public:
-  static constexpr double kHarmless = 256;  ///< Its square is a float16 still.
+inline constexpr double kHarmless = 256;  ///< Its square is a float16 still.
 
-  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+inline bool sums_channels(const Node& node) {
+  if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.data().rank() - 1);
+  return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
+}
 
-  /// Sets the operands that need it to their cleared copies.
-  Value visit(Node& node) {
+/// Whether the node may give NaN or infinity for numbers that the model never gives it.
+inline bool may_be_non_finite(const Node& node) {
+  if (node.output().type() != Type::Float32) return false;
+  const auto is_huge = [](Value x) {
+    return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
+  };
+  return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
+                          Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
+         (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
+}
+
+/// Gives each sum operands whose spare channels are zeros, as PAD writes them.
+inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fault) {
+  TensorMap<bool> is_spoilt(graph);
+  cures.sweep(fault, [&](Node& node) {
     const bool is_summed = sums_channels(node);
-    bool spoils = !is_summed && leaves_finite_numbers(node);
+    bool spoils = !is_summed && may_be_non_finite(node);
     for (Value& x : node.inputs) {
-      if (!x || !is_spoilt(x)) continue;
-      if (is_summed) x = cleared(x);
+      if (!is_spoilt.get(x)) continue;
+      const int last = x.rank() - 1;
+      if (is_summed) x = slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
       spoils |= !is_summed;
     }
     for (const Value y : node.outputs)
-      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
-    return {};
-  }
-
- private:
-  static bool sums_channels(const Node& node) {
-    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.data().rank() - 1);
-    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
-  }
-
-  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
-  static bool leaves_finite_numbers(const Node& node) {
-    if (node.output().type() != Type::Float32) return false;
-    const auto is_huge = [](Value x) {
-      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
-    };
-    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
-                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
-           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
-  }
-
-  /// PAD writes real zeros there.
-  static Value cleared(Value x) {
-    const int last = x.rank() - 1;
-    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
-  }
-
-  bool& is_spoilt(Value x) {
-    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
-    return is_spoilt_[x->id];
-  }
-
-  Vector<bool> is_spoilt_;  ///< By tensor id.
-};
-
-inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fault) {
-  SpareLanes lanes(graph);
-  cures.sweep(fault, [&](Node& node) { return lanes.visit(node); });
+      is_spoilt[y] = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+    return Value();
+  });
 }
 
 }  // namespace gpu

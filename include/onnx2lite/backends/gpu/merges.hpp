@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnx2lite/backends/faults.hpp"
-#include "onnx2lite/backends/gpu/partitions.hpp"
+#include "onnx2lite/backends/gpu/coverage.hpp"
 #include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 
@@ -34,19 +34,17 @@ inline Value extreme_of_copy(Node& node) {
 inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Fault& fault) {
   prune_if_changed(graph);
   const Partitions partitions = partitions_of(graph);
-  const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
+  TensorMap<bool> is_endangered(graph);
   for_each_node(graph.main, [&](const Node& node) {
     const int partition = partitions.of(node.output());
     for (const Value x : node.inputs) {
       if (x && x->producer && partitions.is_delegated(partition) && partitions.of(x) == partition)
-        is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
+        is_endangered[x] = x.type() == Type::Float32 || x.type() == Type::Int32;
     }
   });
   const auto copy_those_before = [&](int partition, Span<Value> values) {
     for (Value& x : values) {
-      if (!x || x->id >= is_endangered.size() || !is_endangered[x->id] ||
-          partitions.of(x) >= partition)
-        continue;
+      if (!is_endangered.get(x) || partitions.of(x) >= partition) continue;
       cures.note(*x->producer, fault);
       x = copied(x);
     }

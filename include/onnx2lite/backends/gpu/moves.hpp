@@ -14,16 +14,12 @@ namespace gpu {
 /// A slice whose start is computed has a computed shape, which a gather has not.
 inline Value moving_slice(Node& node) {
   if (!node.starts().is_symbolic() || !all_known(node.output().shape())) return {};
-  Graph& graph = node.graph();
   const Span<const Dim> first = dims_in(node.starts());
   Value y = node.data();
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Dim count = node.output().dim(axis);
-    const Value positions = cast(iota(graph, count), Type::Int32) + first[axis];
-    y = first[axis].is_known()
-            ? slice_axis(y, axis, first[axis], count)
-            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
-                   {{option::kAxis, axis}});
+    y = first[axis].is_known() ? slice_axis(y, axis, first[axis], count)
+                               : slice_by_gather(y, axis, first[axis], count);
   }
   return y;
 }
@@ -42,22 +38,20 @@ inline bool is_unsound_pad(const Node& node) {
 }
 
 inline Value joined_borders(Node& node) {
-  const Value x = node.data();
-  const auto joined = [&](Value y, Value filler) {
-    const auto [before, after] = widths_of(node);
-    for (int axis = 0; axis < y.rank(); ++axis)
-      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
-                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
-                 axis);
+  const bool is_of_reals = is_quantized(node.data());
+  const auto joined = [&](Value y) {
+    Value filler = node.is(Builtin::Pad) ? scalar_like(y, 0) : node.pad_value();
+    if (is_of_reals && node.is(Builtin::PadV2)) filler = dequantize(filler);
+    const PadWidths widths = widths_of(node);
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      const auto border = [&](Dim width) {
+        return broadcast_to(filler, y.shape().with(axis, width));
+      };
+      y = concat({border(widths.before[axis]), y, border(widths.after[axis])}, axis);
+    }
     return y;
   };
-  if (is_quantized(x)) {
-    return in_floats(node, [&](Value reals) {
-      return joined(reals,
-                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.pad_value()));
-    });
-  }
-  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.pad_value());
+  return is_of_reals ? in_floats(node, joined) : joined(node.data());
 }
 
 /// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.

@@ -1,6 +1,7 @@
 // Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
 #pragma once
 
+#include "onnx2lite/backends/gpu/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
@@ -34,9 +35,9 @@ inline Value gathered_update(const Node& node) {
     const Value start = node.corner().is_symbolic()
                             ? dim_list(graph, {dims_in(node.corner())[axis]})
                             : slice_axis(node.corner(), 0, axis, 1);
-    const Value places = iota(graph, x.dim(axis)) - start;
-    const Value nearest = minimum(maximum(places, 0), part.dim(axis) - 1);
-    is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
+    const Value positions = iota(graph, x.dim(axis)) - start;
+    const Value nearest = minimum(maximum(positions, 0), part.dim(axis) - 1);
+    is_inside = logical_and(is_inside, along_axis(equal(positions, nearest), axis, x.rank()));
     if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
   }
   return select(is_inside, moved, x);
@@ -70,10 +71,9 @@ inline Value without_scatter(Node& node) {
   if (node.corner().is_constant())
     return joined_around(node.data(), node.update(), dims_in(node.corner()), 0);
   if (!is_quantized(node.output())) return gathered_update(node);
-  const Value floats =
-      update_slice(dequantize(node.data()), dequantize(node.update()), node.corner());
-  return quantize(gathered_update(*floats->producer), node.output().type(),
-                  node.output()->quantization);
+  return in_floats(node, [&](Value x) {
+    return gathered_update(*update_slice(x, dequantize(node.update()), node.corner())->producer);
+  });
 }
 
 }  // namespace gpu

@@ -3,8 +3,6 @@
 
 #include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
-#include "onnx2lite/passes/legalize/split_groups.hpp"
-#include "onnx2lite/primitives/pooling.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -94,11 +94,8 @@ class SizeChecks {
     operands.append(choice.inputs);
     operands.push_back(list);
     choice.inputs = operands;
-    for (Block* body : choice.bodies) {
-      const Vector<Node*> others = std::exchange(body->nodes, Vector<Node*>(graph_.arena));
-      emit_into(graph_, *body, [&] { check(*body, new_input(graph_, *body, *list)); });
-      body->nodes.append(others);
-    }
+    for (Block* body : choice.bodies)
+      emit_at_start(graph_, *body, [&] { check(*body, new_input(graph_, *body, *list)); });
   }
 
   /// Emits the checks of the inputs that `block` reads.

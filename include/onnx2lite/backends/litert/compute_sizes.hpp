@@ -2,12 +2,13 @@
 // ready before the call. The call computes the others, in int32 where that is enough.
 #pragma once
 
-#include "onnx2lite/backends/litert/early_kernels.hpp"
+#include "onnx2lite/backends/litert/early_segments.hpp"
 #include "onnx2lite/backends/litert/early_shapes.hpp"
 #include "onnx2lite/backends/litert/guard_empty.hpp"
+#include "onnx2lite/backends/litert/subpixel.hpp"
 #include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/schedule/lower.hpp"
+#include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 
@@ -22,8 +23,7 @@ inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
 /// Emits formulas as tensors of one element.
 class Calculator {
  public:
-  Calculator(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
+  Calculator(Graph& graph, AssumedBounds& bounds) : graph_(graph), bounds_(bounds) {}
 
   Value computed(Value x) {
     if (!x || !x.is_symbolic()) return x;
@@ -114,7 +114,7 @@ class Calculator {
 
   Graph& graph_;
   AssumedBounds& bounds_;
-  Vector<Value> atoms_;  ///< By id.
+  Vector<Value> atoms_{graph_.arena};  ///< By id.
 };
 
 /// For each formula, by id, whether it counts elements of a tensor of the main block.

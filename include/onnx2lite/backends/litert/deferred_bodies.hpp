@@ -54,13 +54,11 @@ inline bool always_fits(const Node& node, const LateNodes& late_nodes, AssumedBo
 
 /// Preparing stops at a UNIQUE, and goes on only if the body runs.
 inline void defer(Graph& graph, Block& body) {
-  const Vector<Node*> others = std::exchange(body.nodes, Vector<Node*>(graph.arena));
-  emit_into(graph, body, [&] {
+  emit_at_start(graph, body, [&] {
     const Value list = dim_list(graph, {0});
     emit_kept(
         new_node(graph, kUnique, {list}, {*list, *list}, {{option::kIdxOutType, kInt32InSchema}}));
   });
-  body.nodes.append(others);
 }
 
 }  // namespace deferred_bodies
@@ -74,20 +72,16 @@ inline void defer_fragile_bodies(Graph& graph) {
     const Block* reader = graph.input_ports[i].only_reader;
     if (reader && !all_known(graph.main.inputs[i].shape())) given_dummies.push_back(reader);
   }
-  Vector<Node*> owners(graph.arena);
-  for_each_node(graph.main, [&](Node& node) {
-    if (!node.bodies.empty()) owners.push_back(&node);
-  });
-  for (Node* owner : owners) {
-    graph.builder.work_for(*owner);
-    for (Block* body : owner->bodies) {
+  for_each_node(graph.main, [&](const Node& owner) {
+    graph.builder.work_for(owner);
+    for (Block* body : owner.bodies) {
       bool fits = !contains(given_dummies, body);
       for_each_node(*body, [&](const Node& node) {
         fits = fits && deferred_bodies::always_fits(node, late_nodes, bounds);
       });
       if (!fits && !body->always_runs) deferred_bodies::defer(graph, *body);
     }
-  }
+  });
   graph.builder.work_for_no_node();
 }
 

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "onnx2lite/ir/dim_bounds.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/pad.hpp"
-#include "onnx2lite/primitives/scatter.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -53,4 +54,17 @@ inline Value lowered(Node& node) {
 }
 
 }  // namespace early_segments
+
+namespace passes {
+
+/// The kernels that it replaces would size their result only as they run.
+struct EarlySegments : Pass {
+  static constexpr std::string_view name = "EarlySegments";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
+  }
+};
+
+}  // namespace passes
 ONNX2LITE_DETAIL_END

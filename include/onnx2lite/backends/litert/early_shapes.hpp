@@ -8,17 +8,17 @@ ONNX2LITE_DETAIL_BEGIN
 
 class EarlyShapes {
  public:
-  EarlyShapes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), sizes_(graph, bounds) {}
+  EarlyShapes(Graph& graph, AssumedBounds& bounds) : graph_(graph), bounds_(bounds) {}
 
   /// Leaves the formulas that are mere data, and those that have no early form.
   void run() {
     rewrite(graph_, [&](Node& node) {
       if (node.is(Builtin::TopK)) hide_open_sizes(node.data());
-      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
+      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value())
         replace(node, part);
-      } else {
-        make_operands_early(node);
+      for (int i = 0; i < node.inputs.size() && !node.is_replaced; ++i) {
+        const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
+        if (operand) node.inputs[i] = operand;
       }
       for (const Value y : node.outputs) sizes_.offer(y);
     });
@@ -30,13 +30,6 @@ class EarlyShapes {
   Value early(Value x, Span<const Value> nearby) {
     if (!x.is_symbolic()) return x.is_constant() ? x : Value();
     return sizes_.computed_early(x, nearby);
-  }
-
-  void make_operands_early(Node& node) {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
-      if (operand) node.inputs[i] = operand;
-    }
   }
 
   /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
@@ -69,11 +62,8 @@ class EarlyShapes {
     }
     if (gathered.empty() && !is_late_slice(slice)) return {};
     Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
-    for (const int axis : part ? gathered : Axes()) {
-      const Value positions = iota(graph_, y.dim(axis)) + first[axis];
-      part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
-                  {{option::kAxis, axis}});
-    }
+    for (const int axis : part ? gathered : Axes())
+      part = slice_by_gather(part, axis, first[axis], y.dim(axis));
     return part;
   }
 
@@ -95,10 +85,8 @@ class EarlyShapes {
 
   Value nothing_like(Value y, Value source) {
     const Value shape = early(dim_list(graph_, y.shape()), {source});
-    const Value nothing =
-        constant(graph_, shaped_like(y, {0}), *constant_of(graph_.arena, {y.type(), 0, nullptr}));
     // Merged with a later reshape, it would need sizes anew.
-    return shape ? emit_kept(new_node(graph_, kReshape, {nothing, shape}, {*y})) : shape;
+    return shape ? emit_kept(new_node(graph_, kReshape, {empty_list_like(y), shape}, {*y})) : shape;
   }
 
   /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
@@ -124,7 +112,7 @@ class EarlyShapes {
 
   Graph& graph_;
   AssumedBounds& bounds_;
-  EarlySizes sizes_;
+  EarlySizes sizes_{graph_, bounds_};
 };
 
 ONNX2LITE_DETAIL_END

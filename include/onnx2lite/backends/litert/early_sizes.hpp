@@ -17,13 +17,8 @@ class EarlySizes {
     Value computed;
   };
 
-  EarlySizes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph),
-        bounds_(bounds),
-        entries_(graph.arena),
-        unproved_(graph.arena),
-        is_main_input_(graph.arena.array<bool>(graph.tensor_count)) {
-    for (const Value x : graph.main.inputs) is_main_input_[x->id] = true;
+  EarlySizes(Graph& graph, AssumedBounds& bounds) : graph_(graph), bounds_(bounds) {
+    is_main_input_.set(graph.main.inputs, true);
   }
 
   /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
@@ -31,8 +26,8 @@ class EarlySizes {
     bool result = true;
     const auto look_at = [&](const Atom& leaf) {
       const Value x = Value(leaf.source).current();
-      const bool is_input = x->id < is_main_input_.size() && is_main_input_[x->id];
-      result &= x->producer ? x->producer->block == &graph_.main : x->constant || is_input;
+      result &=
+          x->producer ? x->producer->block == &graph_.main : x->constant || is_main_input_.get(x);
     };
     const LeafWalk walk(graph_.symbols);
     for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
@@ -86,6 +81,7 @@ class EarlySizes {
   }
 
   Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
+  Dim dim_of(const Term& term) const { return algebra::dim_of(graph_.symbols, term); }
   Length number(int64_t n) const { return rulers::of_number(graph_, n); }
 
   static Dim constant_term(Dim dim) {
@@ -201,7 +197,7 @@ class EarlySizes {
     Dim remainders = constant_term(a);
     for (const Term& term : a.formula().terms) {
       if (term.atoms.empty()) continue;
-      const Dim factor = algebra::dim_of(graph_.symbols, Term{1, term.atoms});
+      const Dim factor = dim_of(Term{1, term.atoms});
       whole = whole + floor_div(factor, b) * term.coefficient;
       remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
     }
@@ -239,7 +235,7 @@ class EarlySizes {
     const Span<const Term> terms = plain->formula().terms;
     Dim taken = 0;
     for (const Term& term : terms) {
-      if (term.coefficient < 0) taken = taken - algebra::dim_of(graph_.symbols, term);
+      if (term.coefficient < 0) taken = taken - dim_of(term);
     }
     if (taken != 0) return rest(dim, *plain + taken, taken);
     Vector<Length> parts(graph_.arena);
@@ -248,8 +244,7 @@ class EarlySizes {
       return multiplied(dim, parts, terms[0].coefficient, use);
     }
     if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
-    for (const Term& term : terms)
-      parts.push_back(measured(algebra::dim_of(graph_.symbols, term), use));
+    for (const Term& term : terms) parts.push_back(measured(dim_of(term), use));
     return rulers::sum(dim, parts);
   }
 
@@ -284,9 +279,9 @@ class EarlySizes {
   Graph& graph_;
   AssumedBounds& bounds_;
   Span<const Value> nearby_;
-  Vector<Entry> entries_;  ///< By the id of a formula.
-  Vector<Unproved> unproved_;
-  Span<bool> is_main_input_;  ///< By tensor id.
+  Vector<Entry> entries_{graph_.arena};  ///< By the id of a formula.
+  Vector<Unproved> unproved_{graph_.arena};
+  TensorMap<bool> is_main_input_{graph_};
 };
 
 ONNX2LITE_DETAIL_END

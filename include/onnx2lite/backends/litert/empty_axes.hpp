@@ -2,15 +2,15 @@
 #pragma once
 
 #include "onnx2lite/ir/dim_bounds.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
 inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = is_for_old_release(node.graph());
-  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
-                                                       : node.kernel().fragile_axis;
+  if (node.is(Builtin::Transpose) && is_for_old_release(node.graph())) return EmptyAxis::Any;
+  return node.kernel().fragile_axis;
 }
 
 /// The axes of an operand that may have a length of 0, although the kernel fails on that.

@@ -4,7 +4,6 @@
 
 #include "onnx2lite/backends/litert/empty_axes.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 
@@ -30,9 +29,7 @@ inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros
 inline Value always_empty(Node& node) {
   const Value y = node.output();
   if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
-  Graph& graph = node.graph();
-  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
-  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
+  return reshape(empty_list_like(y), y.shape());
 }
 
 /// See may_broadcast_to_nothing().

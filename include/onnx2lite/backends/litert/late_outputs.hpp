@@ -10,8 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 class LateOutputs {
  public:
   /// For a finished graph.
-  explicit LateOutputs(Graph& graph)
-      : graph_(graph), late_nodes_(graph), facts_(graph.arena.array<Facts>(graph.tensor_count)) {}
+  explicit LateOutputs(Graph& graph) : graph_(graph) {}
 
   void run() {
     const Node* first_late = trace();
@@ -23,7 +22,7 @@ class LateOutputs {
       const Node* late = facts_[outputs[i]->id].late_node;
       // An output that follows from no late node waits for one all the same.
       if (!all_known(outputs[i].shape()))
-        group_of(groups, late ? *late : *first_late).add(port_name(i));
+        group_of(groups, late ? *late : *first_late).add(graph_.output_ports[i].name);
       if (late || !all_known(outputs[i].shape())) outputs[i] = with_own_buffer(outputs[i]);
     }
     for (const Group& group : groups) warn_of(group);
@@ -47,8 +46,6 @@ class LateOutputs {
 
     void add(std::string_view name) { names.add({count++ == 0 ? "" : ", ", Quoted{name}}); }
   };
-
-  std::string_view port_name(int output) const { return graph_.output_ports[output].name; }
 
   Group& group_of(Vector<Group>& groups, const Node& cause) const {
     // Beyond a few, more warnings would tell nothing new.
@@ -133,8 +130,8 @@ class LateOutputs {
   }
 
   Graph& graph_;
-  LateNodes late_nodes_;
-  Span<Facts> facts_;  ///< By tensor id.
+  LateNodes late_nodes_{graph_};
+  Span<Facts> facts_ = graph_.arena.array<Facts>(graph_.tensor_count);  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END

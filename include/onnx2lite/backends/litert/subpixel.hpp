@@ -4,7 +4,9 @@
 #pragma once
 
 #include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -42,32 +44,22 @@ inline AxisPlan plan_axis(Dim length, int64_t kernel, int64_t stride, int64_t fi
   const int64_t extra = (std::max<int64_t>(most, 0) + stride - 1) / stride;
 
   AxisPlan plan{{}, length + extra, first - origin};
-  for (int64_t place = origin; place < origin + stride;) {
-    const int64_t phase = place % stride;
-    const int64_t ahead = place / stride;
+  for (int64_t position = origin; position < origin + stride;) {
+    const int64_t phase = position % stride;
+    const int64_t ahead = position / stride;
     const int64_t taps = kernel / stride + (phase < rest ? 1 : 0);
     const Slide slide{taps, 1, 1, taps - 1 - ahead, extra + ahead};
     plan.groups.push_back(
         {(phase < rest ? rest : stride) - phase, slide, phase + (taps - 1) * stride, -stride});
-    place += plan.groups.back().count;
+    position += plan.groups.back().count;
   }
   return plan;
 }
 
 /// A constant that goes through the output channels of `x` several times, with their scales.
 inline Value with_repeated_channels(Value x, const Shape& shape, const Constant& elements) {
-  Arena& arena = x.graph().arena;
-  const Quantization* quantization = x->quantization;
-  if (quantization && quantization->is_per_axis()) {
-    Vector<float> scales(arena);
-    Vector<int32_t> zero_points(arena);
-    while (scales.size() < shape[0].number()) {
-      scales.append(quantization->scales);
-      zero_points.append(quantization->zero_points);
-    }
-    quantization = arena.make(Quantization{scales, zero_points});
-  }
-  return constant(x.graph(), {x.type(), shape, quantization}, elements);
+  const auto count = static_cast<int>(x.dim(0).number());
+  return with_scales_of(x, 0, shape, elements, [&](int i) { return i % count; });
 }
 
 inline Value repeated_bias(Value bias, int64_t times) {
@@ -254,4 +246,17 @@ inline Value lowered(Node& node) {
 }
 
 }  // namespace subpixel
+
+namespace passes {
+
+/// It comes after quantization, so that the scales are those of the pinned file.
+struct SubpixelConvolutions : Pass {
+  static constexpr std::string_view name = "SubpixelConvolutions";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &subpixel::lowered);
+  }
+};
+
+}  // namespace passes
 ONNX2LITE_DETAIL_END

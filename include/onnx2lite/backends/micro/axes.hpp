@@ -59,8 +59,7 @@ inline Value on_four_axes(Node& node) {
   for (int i = 0; i < inputs.size(); ++i) {
     if (has_node_axes(node, i)) inputs[i] = with_rank(inputs[i], 4);
   }
-  Axes sources = Axes::filled(4 - y.rank(), -1);
-  sources.append(all_axes(y.rank()));
+  const Axes sources = Axes::filled(4 - y.rank(), -1) + all_axes(y.rank());
   return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
 }
 

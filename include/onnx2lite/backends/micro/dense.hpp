@@ -35,13 +35,12 @@ inline bool is_dense_with_channel_scales(const Node& node) {
 /// A 1x1 CONV_2D has always had a scale for each channel.
 class DenseAsConvolution {
  public:
-  explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
+  explicit DenseAsConvolution(const Graph& graph) : layers_(graph) {}
 
   Value replacement(const Node& node) {
     const Value x = node.data();
     const Value weights = node.weights();
-    if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
-    Layer& layer = layers_[weights->id];
+    Layer& layer = layers_[weights];
     if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
     const Value bias = node.bias() ? node.bias() : zero_bias(layer, x);
     return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
@@ -67,7 +66,7 @@ class DenseAsConvolution {
     return layer.zeros;
   }
 
-  Vector<Layer> layers_;  ///< By the id of the weights.
+  TensorMap<Layer> layers_;  ///< By their weights.
 };
 
 }  // namespace micro

@@ -69,13 +69,16 @@ struct AvoidMicroFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
-    micro::DenseAsConvolution dense_layers(graph.arena);
+    micro::DenseAsConvolution dense_layers(graph);
     legalize_ranks::sweep_until_settled(graph, [&](Node& node) {
       // The last check refuses open shapes.
       if (!micro::has_known_shapes(node) || !micro::runs(node)) return false;
       if (node.is(Builtin::Concatenation)) return legalize_ranks::join_in_stages(node);
-      return cures.apply(node, faults[0], [&] { return dense_layers.replacement(node); }) ||
-             any_of(faults, [&](const Fault& fault) { return cures.apply(node, fault); });
+      return any_of(faults, [&](const Fault& fault) {
+        return cures.apply(node, fault, [&](Node&) {
+          return fault.cure ? fault.cure(node) : dense_layers.replacement(node);
+        });
+      });
     });
   }
 };

@@ -38,8 +38,7 @@ inline constexpr Column kKernels{
         Builtin::Tanh, Builtin::Softmax, Builtin::FullyConnected, Builtin::BatchMatMul}},
     {kFloat | kQuantized, Rank{5}, {Builtin::Quantize}},
     {kMovable | kBool, Rank{4}, {Builtin::StridedSlice}},
-    {kMovable | kBool, Rank{5}, {
-        Builtin::Slice, Builtin::Concatenation, Builtin::BroadcastTo}},
+    {kMovable | kBool, Rank{5}, {Builtin::Slice, Builtin::Concatenation, Builtin::BroadcastTo}},
     {kNumbers | kBool, Rank{6}, {Builtin::Reshape}},
     {kFloat | kInt32 | kQuantSigned, Rank{4}, {Builtin::Mul, Builtin::Pad, Builtin::PadV2}},
     {kFloat | kInt32 | kQuantSigned, Rank{5}, {Builtin::Add, Builtin::Sub}},

@@ -23,13 +23,11 @@ inline Value reversed_by_slice(Value x, int axis) {
                     : Shape{product(whole.first(axis)), length, product(whole.from(axis + 1))};
   if (x.rank() > 4) axis = 1;
   // A negative end counts from the length, so this one lies before the first element.
+  const Value ends = dim_list(graph, shape.with(axis, -1 - length));
+  const Value begins = dim_list(graph, zeros(shape.size()).with(axis, length - 1));
+  const Value steps = dim_list(graph, ones(shape.size()).with(axis, -1));
   return reshape(
-      emit(kBackwardSlice,
-           {reshape(x, shape), dim_list(graph, zeros(shape.size()).with(axis, length - 1)),
-            dim_list(graph, shape.with(axis, -1 - length)),
-            dim_list(graph, ones(shape.size()).with(axis, -1))},
-           shaped_like(x, shape)),
-      whole);
+      emit(kBackwardSlice, {reshape(x, shape), begins, ends, steps}, shaped_like(x, shape)), whole);
 }
 
 /// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.

@@ -56,34 +56,26 @@ inline bool misplaces_last_windows(const Node& node) {
 /// A convolution on one row, turned to run down one column. No element moves.
 inline Value on_one_column(const Node& node) {
   const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
-  const Value x = node.data();
-  const Value weights = node.weights();
+  const Value x = reshape(node.data(), turned(node.data().shape()));
+  const Value weights = reshape(node.weights(), turned(node.weights().shape()));
   const Value y = node.output();
-  return reshape(emit_like(node,
-                           {reshape(x, turned(x.shape())),
-                            reshape(weights, turned(weights.shape())), node.bias()},
-                           shaped_like(y, turned(y.shape())),
-                           {{option::kStrideH, node.option(option::kStrideW)},
-                            {option::kStrideW, 1},
-                            {option::kDilationH, 1}}),
-                 y.shape());
+  const Value column = emit_like(node, {x, weights, node.bias()}, shaped_like(y, turned(y.shape())),
+                                 {{option::kStrideH, node.option(option::kStrideW)},
+                                  {option::kStrideW, 1},
+                                  {option::kDilationH, 1}});
+  return reshape(column, y.shape());
 }
 
-/// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
-inline Value with_less_padding(const Node& node) {
+/// Less padding costs nothing, and keeps Helium's fast path. So that is tried first.
+inline Value with_windows_in_place(Node& node) {
   const Node* padding = node.data().made_by(Builtin::Pad);
   const int64_t spare = -overhang_of(node);
-  if (spare < 0 || !padding || !padding->paddings().is_constant()) return {};
+  if (spare < 0 || !padding || !padding->paddings().is_constant()) return on_one_column(node);
   const PadWidths widths = widths_of(*padding);
-  if (widths.after[2].number() < spare) return {};
+  if (widths.after[2].number() < spare) return on_one_column(node);
   const Value row =
       pad(padding->data(), widths.before, widths.after.with(2, widths.after[2] - spare));
   return emit_like(node, {row, node.weights(), node.bias()}, *node.output());
-}
-
-inline Value with_windows_in_place(Node& node) {
-  const Value fitted = with_less_padding(node);
-  return fitted ? fitted : on_one_column(node);
 }
 
 /// Before 2026-06, pooling.cc computes only the first image.

@@ -3,7 +3,7 @@
 
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/ir/roles.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -85,23 +85,6 @@ inline bool are_kept_apart_by(const Node& node) {
     return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
   return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
                           Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
-}
-
-/// A constant like `model` with other elements. Position i of an axis has the scale of `source(i)`.
-inline Value with_scales_of(Value model, int axis, const Shape& shape, const Constant& numbers,
-                            FunctionRef<int(int)> source) {
-  Arena& arena = model.graph().arena;
-  TensorInfo info = shaped_like(model, shape);
-  if (const Quantization* old = info.quantization; old && old->is_per_axis() && old->axis == axis) {
-    const Span<float> scales = arena.array<float>(shape[axis].number());
-    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
-    for (int i = 0; i < scales.size(); ++i) {
-      scales[i] = old->scales[source(i)];
-      zero_points[i] = old->zero_points[source(i)];
-    }
-    info.quantization = arena.make(Quantization{scales, zero_points, axis});
-  }
-  return constant(model.graph(), info, numbers);
 }
 
 /// The constant with position `order[i]` of an axis at i, and its scales with it.

@@ -1,9 +1,8 @@
 // XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
 #pragma once
 
-#include "onnx2lite/backends/xnnpack/channel_moves.hpp"
+#include "onnx2lite/backends/litert/subpixel.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/window.hpp"
 
@@ -25,10 +24,8 @@ class ColumnFolding {
   /// 0 if no folding is worth its copy of the input.
   int64_t best_pixels() const {
     // Floats may be infinite, so they take no taps of 0.
-    if (!is_quantized(x_))
-      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
-                 ? 1
-                 : 0;
+    const bool fills_taps = across_.stride > 1 && across_.kernel % across_.stride == 0;
+    if (!is_quantized(x_)) return fills_taps && x_.dim(3).number() <= 4 ? 1 : 0;
     int64_t best = 0;
     double least = 0.75 * cost(across_.kernel, 1, 1);
     for (const int64_t pixels : {1, 2, 4}) {
@@ -51,14 +48,13 @@ class ColumnFolding {
         pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
                     {0, down_.before, across_.before * channels},
                     {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value bias = node_.bias();
-    return reshape(emit_like(node_,
-                             {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}),
-                              folded_weights(pixels), pixels == 1 ? bias : repeated(bias, pixels)},
-                             shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels),
-                                             y.dim(3) * pixels}),
-                             {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}}),
-                   y.shape());
+    const Value image = reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns});
+    const Value weights = folded_weights(pixels);
+    const Value bias = pixels == 1 ? node_.bias() : subpixel::repeated_bias(node_.bias(), pixels);
+    const Shape shape{y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels};
+    const Value folded = emit_like(node_, {image, weights, bias}, shaped_like(y, shape),
+                                   {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}});
+    return reshape(folded, y.shape());
   }
 
  private:
@@ -73,20 +69,6 @@ class ColumnFolding {
     return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
   }
 
-  /// The elements, with the scales of `like` repeated along the first axis.
-  static Value quantized_like(Value integers, Value like) {
-    const auto length = static_cast<int>(like.dim(0).number());
-    return channels::with_scales_of(like, 0, integers.shape(), *integers->constant,
-                                    [&](int i) { return i % length; });
-  }
-
-  static Value repeated(Value bias, int64_t times) {
-    const Array numbers = elements(bias);
-    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
-                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
-                          bias);
-  }
-
   Value folded_weights(int64_t pixels) const {
     const int64_t outputs = weights_.dim(0).number();
     const int64_t channels = weights_.dim(3).number();
@@ -95,16 +77,15 @@ class ColumnFolding {
     if (!is_quantized(weights_)) return reshape(weights_, shape);
     const Array old = elements(weights_);
     const int64_t row_length = (shape[2] * shape[3]).number();
-    const auto element = [&](int64_t i) {
+    const auto element = [&](int64_t i) -> int64_t {
       const int64_t row = i / row_length;
-      const int64_t place =
-          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
-      const bool is_tap = place >= 0 && place < across_.kernel * channels;
-      return is_tap
-                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
-                 : zero_point_of(weights_);
+      const int64_t pixel = row / down_.kernel / outputs;
+      const int64_t position = i % row_length - pixel * across_.stride * channels;
+      if (position < 0 || position >= across_.kernel * channels) return zero_point_of(weights_);
+      return old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + position);
     };
-    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
+    const Value folded = tabulate(weights_.graph(), weights_.type(), shape, element);
+    return subpixel::with_repeated_channels(weights_, shape, *folded->constant);
   }
 
   const Node& node_;
@@ -121,9 +102,8 @@ inline Value fold_columns(Node& node) {
   const Value weights = node.weights();
   const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
                         is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
-  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
-      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
-    return {};
+  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1) return {};
+  if (x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels) return {};
   const ColumnFolding folding(node);
   const int64_t pixels = folding.best_pixels();
   return pixels > 0 ? folding.emit_folded(pixels) : Value();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/analysis/partitions.hpp"
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/values.hpp"
 
@@ -53,9 +52,8 @@ inline const char* objection_to(const Node& node) {
   }
   if (node.is(Builtin::StridedSlice) && !is_all(node.strides(), 1)) return "its steps are not 1";
   constexpr int kMostJoined = 5;
-  return node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined
-             ? "it joins more than 5 tensors"
-             : nullptr;
+  const bool joins_too_many = node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined;
+  return joins_too_many ? "it joins more than 5 tensors" : nullptr;
 }
 
 struct Outsider {

@@ -3,11 +3,9 @@
 
 #include "onnx2lite/backends/xnnpack/channel_moves.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25,9 +23,8 @@ inline Value split_large_depthwise(Node& node) {
   const Value weights = node.weights();
   const Slide down = slide_of(node, 1);
   const int64_t width = weights.dim(2).number();
-  if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
-      down.stride != 1 || weights.dim(3).number() < 8)
-    return {};
+  const bool splits_by_rows = down.kernel % 2 == 1 && down.stride == 1 && 2 * width <= kMostTaps;
+  if (down.kernel * width <= kMostTaps || !splits_by_rows || weights.dim(3).number() < 8) return {};
   const int64_t middle = down.kernel / 2;
   const bool takes_three = 3 * width <= kMostTaps;
   Value sum;
@@ -66,9 +63,10 @@ inline Value thin_result_by_depthwise(Node& node) {
   const Value y = node.output();
   const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
   const Dim channels = weights.dim(3);
-  if (y.dim(3) != 1 || channels.number() < 8 || channels.number() > kMostDepthwiseChannels ||
-      taps < 9 || taps > kMostTaps || surely_less(y.dim(1) * y.dim(2), kLeastPixels))
-    return {};
+  const bool fits_kernel = channels.number() <= kMostDepthwiseChannels && taps <= kMostTaps;
+  const bool is_small =
+      channels.number() < 8 || taps < 9 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
+  if (y.dim(3) != 1 || !fits_kernel || is_small) return {};
   const Value terms =
       as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
   Node& sum =
@@ -83,13 +81,11 @@ inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
   constexpr int64_t kLeastPixels = 256;
   const int count = node.option(option::kDepthMultiplier).integer();
-  if (count < 2 || count > kMostParts || node.weights()->uses != 1 ||
-      node.data().dim(3).number() < 16 ||
-      (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps ||
-      surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
-    return {};
+  if (count < 2 || count > kMostParts || node.weights()->uses != 1) return {};
   const Value y = node.output();
   const Dim channels = node.data().dim(3);
+  const bool is_small = channels.number() < 16 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
+  if (is_small || (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps) return {};
   const Dim numbers = product(y.shape().first(3)) * channels;
   PerAxis<Value> parts;
   for (int i = 0; i < count; ++i) {

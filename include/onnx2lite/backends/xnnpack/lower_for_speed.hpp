@@ -82,11 +82,11 @@ inline Value upsample_by_joining(Node& node) {
     const int64_t to = shape[axis].number();
     const Alignment alignment =
         node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
-    if (to % from != 0 || to / from > kMostParts * kMostParts ||
-        (to / from > kMostParts && to / from % kMostParts != 0))
-      return {};
-    for (int64_t place = 0; place < to; ++place) {
-      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
+    const int64_t factor = to / from;
+    const bool takes_two_joins = factor % kMostParts == 0 && factor <= kMostParts * kMostParts;
+    if (to % from != 0 || (factor > kMostParts && !takes_two_joins)) return {};
+    for (int64_t position = 0; position < to; ++position) {
+      if (nearest_pixel(position, from, to, alignment) != position / factor) return {};
     }
   }
   for (const int axis : {2, 1}) {

@@ -56,7 +56,7 @@ struct Branch {
   Window window = Window::filled(2, {});
 };
 
-/// The weights of `larger` with those of `smaller` added in; null if they have no place there.
+/// The weights of `larger` with those of `smaller` added in; null if they do not fit there.
 inline Value summed_weights(const Branch& larger, const Branch& smaller) {
   if (!larger.layer || larger.source != smaller.source || (smaller.mixes() && !larger.mixes()))
     return {};
@@ -69,18 +69,14 @@ inline Value summed_weights(const Branch& larger, const Branch& smaller) {
   sums.copy_from(0, elements(weights), 0, sums.size());
   const Array added = elements(smaller.layer ? smaller.layer->weights()
                                              : full(weights.graph(), Type::Float32, {depth}, 1));
+  const int64_t width = smaller.window[1].kernel;
+  const int64_t height = smaller.window[0].kernel;
   for (int64_t i = 0; i < added.size(); ++i) {
     const int64_t channel = i % depth;
     const int64_t tap = i / depth;
-    const int64_t column = tap % smaller.window[1].kernel;
-    const int64_t row = tap / smaller.window[1].kernel % smaller.window[0].kernel;
-    const int64_t filter = smaller.mixes()
-                               ? tap / smaller.window[1].kernel / smaller.window[0].kernel
-                               : channel * (larger.mixes() ? 1 : 0);
-    const int64_t at =
-        ((filter * larger.window[0].kernel + top + row) * larger.window[1].kernel + left + column) *
-            depth +
-        channel;
+    const int64_t filter = smaller.mixes() ? tap / width / height : larger.mixes() ? channel : 0;
+    const int64_t row = filter * larger.window[0].kernel + top + tap / width % height;
+    const int64_t at = (row * larger.window[1].kernel + left + tap % width) * depth + channel;
     sums.set_real(at, sums.real(at) + added.real(i));
     if (!std::isfinite(sums.real(at))) return {};
   }
@@ -110,25 +106,24 @@ inline constexpr Rule kMergeThinHeads{"merge_thin_heads",
 /// queries, keys and values, lose more by the split than they gain.
 class ThinHeads {
  public:
-  explicit ThinHeads(Graph& graph) : groups_(graph.arena.array<Group*>(graph.tensor_count)) {
+  explicit ThinHeads(Graph& graph) : groups_(graph) {
     for (const Node* node : graph.main.nodes) {
       if (!node->is(Builtin::Conv2D) || !float_layer(node->output())) continue;
       const int64_t width = node->output().dim(3).number();
-      Group*& slot = groups_[node->data()->id];
+      Group*& slot = groups_[node->data()];
       if (!slot) slot = graph.arena.make(Group());
       Group& group = *slot;
-      if (width >= kLanes || group.width + width > 2 * kLanes ||
-          node->weights().size().number() < kLeastTerms * width ||
-          (group.count > 0 && !are_alike(*group.heads[0], *node)))
-        continue;
+      const bool is_thin = width < kLanes && node->weights().size().number() >= kLeastTerms * width;
+      const bool is_alike = group.count == 0 || are_alike(*group.heads[0], *node);
+      if (!is_thin || !is_alike || group.width + width > 2 * kLanes) continue;
       group.heads[group.count++] = node;
       group.width += width;
     }
   }
 
   Value merged(const Node& node) const {
-    if (node.data()->id >= groups_.size() || !groups_[node.data()->id]) return {};
-    Group& group = *groups_[node.data()->id];
+    if (!groups_.get(node.data())) return {};
+    Group& group = *groups_.get(node.data());
     const Span<const Node* const> heads(group.heads, group.count);
     const int position = index_of(heads, &node);
     if (position < 0 || group.count * kLanes < group.width + kLanes) return {};
@@ -163,7 +158,7 @@ class ThinHeads {
            a.weights().shape().from(1) == b.weights().shape().from(1);
   }
 
-  Span<Group*> groups_;  ///< By the id of the tensor that they read.
+  TensorMap<Group*> groups_;  ///< By the tensor that they read.
 };
 
 inline constexpr Rule kSplitLayer{
@@ -172,15 +167,15 @@ inline constexpr Rule kSplitLayer{
 
 class SplitLayers {
  public:
-  explicit SplitLayers(Graph& graph) : cuts_(graph.arena.array<Cuts>(graph.tensor_count)) {
+  explicit SplitLayers(Graph& graph) : cuts_(graph) {
     for (const Node* node : graph.main.nodes) {
       if (!is_wide_part(*node)) continue;
-      ++cuts_[node->data()->id].count;
-      cuts_[node->data()->id].width += node->output().dim(-1).number();
+      ++cuts_[node->data()].count;
+      cuts_[node->data()].width += node->output().dim(-1).number();
     }
     for (const Node* node : graph.main.nodes) {
       const Value y = node->output();
-      Cuts& cuts = cuts_[y->id];
+      Cuts& cuts = cuts_[y];
       if (cuts.count > 0 && cuts.count == y->uses && cuts.width <= y.dim(-1).number())
         cuts.layer = layer_before(y);
     }
@@ -188,7 +183,7 @@ class SplitLayers {
 
   Value part(const Node& node) const {
     const Value x = node.data();
-    const Node* layer = is_wide_part(node) && x->id < cuts_.size() ? cuts_[x->id].layer : nullptr;
+    const Node* layer = is_wide_part(node) ? cuts_.get(x).layer : nullptr;
     if (!layer) return {};
     const Dim first = dims_in(node.starts())[x.rank() - 1];
     const auto rows = [&](Value c) { return slice_axis(c, 0, first, node.output().dim(-1)); };
@@ -220,7 +215,7 @@ class SplitLayers {
     return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
   }
 
-  Span<Cuts> cuts_;  ///< By the id of the tensor that is cut.
+  TensorMap<Cuts> cuts_;  ///< By the tensor that is cut.
 };
 
 }  // namespace parallel_layers

@@ -10,8 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 class ShuffleFolding {
  public:
-  explicit ShuffleFolding(Graph& graph)
-      : graph_(graph), facts_(graph.arena.array<Facts*>(graph.tensor_count)) {}
+  explicit ShuffleFolding(Graph& graph) : graph_(graph) {}
 
   /// Whether there is a shuffle to fold, at the cost of few pieces.
   bool plan() {
@@ -108,9 +107,10 @@ class ShuffleFolding {
     };
     y.picks = channels::picks_of(node, width_of(x));
     y.width = node.is(Builtin::Reshape) ? width_of(x) : y.picks.size();
-    if (node.is(Builtin::Concatenation) && node.option(option::kAxis) == x.rank() - 1 &&
-        node.activation() == Activation::None &&
-        all_of(node.inputs, [&](Value part) { return ends_in_its_pixel(part); }))
+    const bool joins_channels = node.is(Builtin::Concatenation) &&
+                                node.option(option::kAxis) == x.rank() - 1 &&
+                                node.activation() == Activation::None;
+    if (joins_channels && all_of(node.inputs, [&](Value part) { return ends_in_its_pixel(part); }))
       y.width = width_of(result);
     if (y.width > 0 && all_of(data_operands(node), is_alike)) {
       y.kind = Kind::Moves;
@@ -139,9 +139,9 @@ class ShuffleFolding {
     if (y.kind == Kind::Other) return false;
     const bool reads_shuffled =
         any_of(data_operands(node), [&](Value x) { return of(x).is_shuffled; });
-    const bool shuffles = std::adjacent_find(y.picks.begin(), y.picks.end(), [](int a, int b) {
-                            return b != a + 1;
-                          }) != y.picks.end();
+    const auto jumps = [](int a, int b) { return b != a + 1; };
+    const bool shuffles =
+        std::adjacent_find(y.picks.begin(), y.picks.end(), jumps) != y.picks.end();
     y.gathers = y.kind != Kind::Moves && reads_shuffled;
     y.is_shuffled = y.kind != Kind::Mixes &&
                     (reads_shuffled || (shuffles && y.loose_uses == node.output()->uses));
@@ -253,7 +253,7 @@ class ShuffleFolding {
   }
 
   Graph& graph_;
-  Span<Facts*> facts_;  ///< By the id of a tensor.
+  Span<Facts*> facts_ = graph_.arena.array<Facts*>(graph_.tensor_count);  ///< By tensor id.
 };
 
 inline constexpr Rule kFoldShuffles{

@@ -37,14 +37,14 @@ struct SpareWork : Pass {
                                     parallel_layers::kMergeThinHeads, kFoldShuffles};
 
   static void run(Graph& graph) {
+    using namespace parallel_layers;
     apply_rules(graph, spare_work::kRules);
-    const parallel_layers::SplitLayers split(graph);
-    const parallel_layers::ThinHeads heads(graph);
+    const SplitLayers split(graph);
+    const ThinHeads heads(graph);
+    const auto part = [&](const Match& m) { return split.part(m.root()); };
+    const auto merged = [&](const Match& m) { return heads.merged(m.root()); };
     rewrite(graph, [&](Node& node) {
-      if (try_rule(node, parallel_layers::kSplitLayer,
-                   [&](const Match&) { return split.part(node); }) ||
-          try_rule(node, parallel_layers::kMergeThinHeads,
-                   [&](const Match&) { return heads.merged(node); }))
+      if (try_rule(node, kSplitLayer, part) || try_rule(node, kMergeThinHeads, merged))
         count_pattern(graph);
     });
     fold_shuffles(graph);

@@ -5,7 +5,7 @@
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/schedule/lower.hpp"
+#include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -49,8 +49,4 @@ inline void protect_operands(Node& node) {
 
 }  // namespace in_place
 
-inline void protect_from_overwriting(Graph& graph) {
-  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
-}
-
 ONNX2LITE_DETAIL_END

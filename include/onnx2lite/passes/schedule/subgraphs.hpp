@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/analysis/early_tensors.hpp"
-#include "onnx2lite/passes/schedule/depth_first.hpp"
+#include "onnx2lite/passes/schedule/order.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 

@@ -74,10 +74,8 @@ class ArenaFitter {
         const int64_t height = (rows + count - 1) / count;
         if (std::exchange(previous, height) == height) continue;
         const strips::Estimate estimate = part.estimate(height);
-        if (estimate.is_possible)
-          tilings_.push_back({first, last, height,
-                              std::max(joining, load_before(first) + whole + estimate.bytes),
-                              estimate});
+        const int64_t peak = std::max(joining, load_before(first) + whole + estimate.bytes);
+        if (estimate.is_possible) tilings_.push_back({first, last, height, peak, estimate});
       }
     }
   }

@@ -14,65 +14,47 @@ constexpr int64_t aligned(int64_t bytes) {
 }
 
 struct Structs {
-  Builtin builtin;
   std::int16_t options;           ///< The sizeof of its TfLite...Params.
   std::int16_t state_on_32_bits;  ///< That of its OpData, in micro/kernels/<builtin>.cc.
   std::int16_t state_on_64_bits;
+  std::initializer_list<Builtin> builtins;
 };
 
-inline constexpr Structs kStructs[] = {{Builtin::Abs, 0, 28, 28},
-                                       {Builtin::Add, 8, 60, 60},
-                                       {Builtin::ArgMax, 4, 0, 0},
-                                       {Builtin::ArgMin, 4, 0, 0},
-                                       {Builtin::AveragePool2D, 40, 32, 32},
-                                       {Builtin::BatchMatMul, 4, 16, 32},
-                                       {Builtin::Cast, 8, 0, 0},
-                                       {Builtin::Concatenation, 8, 56, 72},
-                                       {Builtin::Conv2D, 28, 56, 72},
-                                       {Builtin::CumSum, 4, 0, 0},
-                                       {Builtin::DepthToSpace, 4, 0, 0},
-                                       {Builtin::DepthwiseConv2D, 28, 56, 72},
-                                       {Builtin::Dequantize, 0, 32, 32},
-                                       {Builtin::Div, 4, 28, 28},
-                                       {Builtin::Elu, 0, 256, 256},
-                                       {Builtin::Equal, 0, 32, 32},
-                                       {Builtin::FullyConnected, 16, 80, 96},
-                                       {Builtin::Gather, 8, 0, 0},
-                                       {Builtin::HardSwish, 0, 20, 20},
-                                       {Builtin::If, 8, 8, 8},
-                                       {Builtin::L2Normalization, 4, 4, 4},
-                                       {Builtin::LeakyRelu, 4, 24, 24},
-                                       {Builtin::Less, 0, 32, 32},
-                                       {Builtin::LessEqual, 0, 32, 32},
-                                       {Builtin::LogSoftmax, 0, 40, 40},
-                                       {Builtin::Logistic, 0, 16, 16},
-                                       {Builtin::MaxPool2D, 40, 32, 32},
-                                       {Builtin::Mean, 4, 44, 44},
-                                       {Builtin::MirrorPad, 4, 32, 32},
-                                       {Builtin::Mul, 4, 36, 36},
-                                       {Builtin::NotEqual, 0, 32, 32},
-                                       {Builtin::Pad, 0, 56, 56},
-                                       {Builtin::PadV2, 0, 56, 56},
-                                       {Builtin::Prelu, 0, 28, 28},
-                                       {Builtin::Quantize, 0, 32, 32},
-                                       {Builtin::ReduceMax, 4, 44, 44},
-                                       {Builtin::ReduceMin, 4, 44, 44},
-                                       {Builtin::Relu, 0, 28, 28},
-                                       {Builtin::Relu6, 0, 16, 16},
-                                       {Builtin::Reshape, 36, 0, 0},
-                                       {Builtin::ResizeBilinear, 4, 0, 0},
-                                       {Builtin::ResizeNearestNeighbor, 4, 0, 0},
-                                       {Builtin::Rsqrt, 0, 28, 28},
-                                       {Builtin::SelectV2, 0, 4, 4},
-                                       {Builtin::SequenceLstm, 16, 720, 720},
-                                       {Builtin::Softmax, 4, 56, 80},
-                                       {Builtin::Split, 4, 0, 0},
-                                       {Builtin::StridedSlice, 24, 84, 84},
-                                       {Builtin::Sub, 8, 52, 52},
-                                       {Builtin::Sum, 4, 44, 44},
-                                       {Builtin::Tanh, 0, 16, 16},
-                                       {Builtin::TransposeConv, 20, 72, 80},
-                                       {Builtin::While, 8, 8, 8}};
+// clang-format off
+inline constexpr Structs kStructs[] = {
+    {0, 4, 4, {Builtin::SelectV2}},
+    {0, 16, 16, {Builtin::Logistic, Builtin::Relu6, Builtin::Tanh}},
+    {0, 20, 20, {Builtin::HardSwish}},
+    {0, 28, 28, {Builtin::Abs, Builtin::Prelu, Builtin::Relu, Builtin::Rsqrt}},
+    {0, 32, 32, {Builtin::Dequantize, Builtin::Equal, Builtin::Less, Builtin::LessEqual,
+        Builtin::NotEqual, Builtin::Quantize}},
+    {0, 40, 40, {Builtin::LogSoftmax}},
+    {0, 56, 56, {Builtin::Pad, Builtin::PadV2}},
+    {0, 256, 256, {Builtin::Elu}},
+    {4, 0, 0, {Builtin::ArgMax, Builtin::ArgMin, Builtin::CumSum, Builtin::DepthToSpace,
+        Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor, Builtin::Split}},
+    {4, 4, 4, {Builtin::L2Normalization}},
+    {4, 16, 32, {Builtin::BatchMatMul}},
+    {4, 24, 24, {Builtin::LeakyRelu}},
+    {4, 28, 28, {Builtin::Div}},
+    {4, 32, 32, {Builtin::MirrorPad}},
+    {4, 36, 36, {Builtin::Mul}},
+    {4, 44, 44, {Builtin::Mean, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::Sum}},
+    {4, 56, 80, {Builtin::Softmax}},
+    {8, 0, 0, {Builtin::Cast, Builtin::Gather}},
+    {8, 8, 8, {Builtin::If, Builtin::While}},
+    {8, 52, 52, {Builtin::Sub}},
+    {8, 56, 72, {Builtin::Concatenation}},
+    {8, 60, 60, {Builtin::Add}},
+    {16, 80, 96, {Builtin::FullyConnected}},
+    {16, 720, 720, {Builtin::SequenceLstm}},
+    {20, 72, 80, {Builtin::TransposeConv}},
+    {24, 84, 84, {Builtin::StridedSlice}},
+    {28, 56, 72, {Builtin::Conv2D, Builtin::DepthwiseConv2D}},
+    {36, 0, 0, {Builtin::Reshape}},
+    {40, 32, 32, {Builtin::AveragePool2D, Builtin::MaxPool2D}},
+};
+// clang-format on
 
 /// The bytes of a TfLiteIntArray with the sizes of `x`.
 inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
@@ -83,7 +65,7 @@ inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.
 inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
   int64_t bytes = 0;
   for (const Structs& row : kStructs) {
-    if (node.is(row.builtin))
+    if (is_any_of(node, row.builtins))
       bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
   }
   const Value y = node.output();

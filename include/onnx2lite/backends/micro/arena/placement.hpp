@@ -73,9 +73,11 @@ class Placement {
 
   /// In the order of time, what has ended meets nothing later.
   void forget_before(int time) {
-    const auto has_ended = [&](const Lifetime* one) { return one->last < time; };
-    placed_.resize(static_cast<int>(std::remove_if(placed_.begin(), placed_.end(), has_ended) -
-                                    placed_.begin()));
+    int kept = 0;
+    for (Lifetime* one : placed_) {
+      if (one->last >= time) placed_[kept++] = one;
+    }
+    placed_.resize(kept);
   }
 
   void place(Lifetime& next, bool goes_high) {

@@ -5,7 +5,7 @@
 #include "onnx2lite/backends/micro/arena/fit.hpp"
 #include "onnx2lite/backends/micro/arena/plan_verifier.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/schedule/memory.hpp"
+#include "onnx2lite/passes/schedule/order.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -39,21 +39,18 @@ struct FitArena : Pass {
     check_against_target(graph);
     if (!graph.conversion.errors.empty()) return;
     PlanArena::run(graph);
-    if (!graph.conversion.arena_plan)
-      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
+    auto& plan = graph.conversion.arena_plan;
+    if (!plan) refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
     const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (graph.conversion.arena_plan->size.on_64_bits <= most) return;
-    graph.conversion.arena_plan =
-        graph.arena.make(ArenaFitter(graph).fit(most, *graph.conversion.arena_plan));
-    if (graph.conversion.arena_plan->size.on_64_bits > most)
-      refuse(
-          graph.arena, ErrorCode::InvalidOption,
-          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
-           graph.conversion.arena_plan->size.on_64_bits,
-           options.input_types.empty()
-               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
-               : ""});
-    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
+    if (plan->size.on_64_bits <= most) return;
+    plan = graph.arena.make(ArenaFitter(graph).fit(most, *plan));
+    constexpr const char* kHint =
+        ". It may take less in int8, with --input-type int8 and --io-layout channels-last";
+    if (plan->size.on_64_bits > most)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
+              plan->size.on_64_bits, options.input_types.empty() ? kHint : ""});
+    PlanVerifier(graph, plan->offsets).run();
   }
 };
 

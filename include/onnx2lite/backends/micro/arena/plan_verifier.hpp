@@ -10,11 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 class PlanVerifier {
  public:
   /// `offsets` are by tensor id.
-  PlanVerifier(Graph& graph, Span<const int32_t> offsets)
-      : graph_(graph),
-        offsets_(offsets),
-        held_(graph.arena),
-        is_intact_(graph.arena.array<bool>(graph.tensor_count)) {}
+  PlanVerifier(Graph& graph, Span<const int32_t> offsets) : graph_(graph), offsets_(offsets) {}
 
   /// Refuses if a tensor is overwritten while it is needed.
   void run() {
@@ -140,8 +136,8 @@ class PlanVerifier {
 
   Graph& graph_;
   Span<const int32_t> offsets_;
-  Vector<Region> held_;   ///< Those of the intact tensors.
-  Span<bool> is_intact_;  ///< By tensor id.
+  Vector<Region> held_{graph_.arena};  ///< Those of the intact tensors.
+  Span<bool> is_intact_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END

@@ -1,10 +1,49 @@
-// How much memory the computed tensors take, and an order of operators that keeps it low.
+// The order in which the nodes are written: depth first, or one that takes less memory.
 #pragma once
 
 #include "onnx2lite/analysis/liveness.hpp"
 #include "onnx2lite/analysis/sample_sizes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
+/// evaluate a builder's arguments, and so emit its nodes.
+inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
+  Vector<Node*> stack(graph.arena);
+  const auto visit = [&](Value x) {
+    if (!x || !x->producer || x->producer->block != &block) return;
+    int& next = next_operand[x->producer->output()->id];
+    if (next != 0) return;
+    next = 1;  // Counts from 1; 0 is a node not yet seen.
+    stack.push_back(x->producer);
+  };
+  const auto append_needs_of = [&](Value result) {
+    visit(result);
+    while (!stack.empty()) {
+      Node* node = stack.back();
+      int& next = next_operand[node->output()->id];
+      if (next <= node->inputs.size()) {
+        visit(node->inputs[next++ - 1]);
+        continue;
+      }
+      block.nodes.push_back(stack.pop_back());
+    }
+  };
+  block.nodes.clear();
+  if (kHasOpenSizes && &block == &graph.main) {
+    for (const Value check : graph.checks) append_needs_of(check);
+  }
+  for (const Value output : block.outputs) append_needs_of(output);
+}
+
+/// For blocks that read only their own inputs.
+inline void order_depth_first(Graph& graph) {
+  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
+  order_depth_first(graph, graph.main, next_operand);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
+  });
+}
 
 /// The most bytes that the main block's tensors take at once. An input that nothing reads takes
 /// none.
@@ -51,7 +90,7 @@ inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
         least = std::min<int64_t>(growth, 1);
       }
     }
-    std::rotate(&order[next], &order[best], &order[best] + 1);
+    for (int i = best; i > next; --i) std::swap(order[i - 1], order[i]);
     count_reads(order[next]->inputs, -1);
     for (const Value x : order[next]->outputs) is_made[x->id] = true;
   }
