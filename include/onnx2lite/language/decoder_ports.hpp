@@ -18,9 +18,7 @@ class DecoderPorts {
   DecoderPorts(Graph& graph, const onnx::Graph& source)
       : pasts(graph.arena), presents(graph.arena), graph_(graph) {
     for (const onnx::ValueInfo& input : source.inputs) {
-      const auto is_its = [&](const onnx::Initializer& stored) {
-        return stored.name == input.name;
-      };
+      const auto is_its = [&](const auto& stored) { return stored.name == input.name; };
       if (has_part(input.name, "past") && !any_of(source.initializers, is_its)) add_past(input);
     }
     for (const onnx::ValueInfo& output : source.outputs) {
@@ -58,25 +56,24 @@ class DecoderPorts {
 
   void add_past(const onnx::ValueInfo& input) {
     Shape shape;
-    Axes open;
     for (const onnx::Dimension& dim : input.shape) {
       const int64_t* pinned = pinned_dim(graph_, dim.name);
       const bool is_batch = shape.empty() && dim.size < 0;
       shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
-      if (shape.back() == -1) open.push_back(shape.size() - 1);
     }
-    const int* named = std::find_if(open.begin(), open.end(), [&](int axis) {
-      return has_part(input.shape[axis].name, "past") || has_part(input.shape[axis].name, "seq");
+    const Axes named = axes_where(shape.size(), [&](int axis) {
+      const std::string_view name = input.shape[axis].name;
+      return shape[axis] == -1 && (has_part(name, "past") || has_part(name, "seq"));
     });
-    if (!is_float(element_type(graph_, input.element_type)) ||
-        (named == open.end() && open.size() != 1))
+    const Axes open = axes_where(shape.size(), [&](int axis) { return shape[axis] == -1; });
+    const bool has_time_axis = !named.empty() || open.size() == 1;
+    if (!is_float(element_type(graph_, input.element_type)) || !has_time_axis)
       unsupported(graph_, {"the input ", Quoted{input.name},
                            " is no tensor of floats with an open axis for the past tokens"});
     const bool is_value = holds_values(input.name);
-    pasts.push_back({&input,
-                     format(graph_.arena, {is_value ? "kv_cache_v_" : "kv_cache_k_",
-                                           counts_[is_value ? 1 : 0]++}),
-                     shape, named == open.end() ? open[0] : *named});
+    const std::string_view cache_name = format(
+        graph_.arena, {is_value ? "kv_cache_v_" : "kv_cache_k_", counts_[is_value ? 1 : 0]++});
+    pasts.push_back({&input, cache_name, shape, named.empty() ? open[0] : named[0]});
   }
 
   Graph& graph_;

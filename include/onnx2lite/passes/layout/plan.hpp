@@ -190,14 +190,13 @@ class Plan {
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
       if (count == 0 && frame[axis] != 1) return false;
-      if (count > 1 && contains(worked, axis) && !may_split) return false;
+      if (count <= 1) continue;
+      if (contains(worked, axis) && !may_split) return false;
       const auto is_unsure = [&](Value x) {
         const Dim length = padded_to(x.shape(), last + 1)[axis];
         return length != 1 && length != frame[axis];
       };
-      if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) &&
-          any_of(node.inputs, is_unsure))
-        return false;
+      if (has_node_axes(node, 1) && any_of(node.inputs, is_unsure)) return false;
     }
     const Axes trailing = pieces.memory.from(pieces.memory.size() - pieces.count_on(last));
     if (rule == AxisRule::LastAxis &&

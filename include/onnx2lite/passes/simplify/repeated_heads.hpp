@@ -102,9 +102,8 @@ inline std::optional<Repetition> repetition_in(Value x, int depth) {
   const bool maps_elements =
       rule == AxisRule::Elementwise && node->data().shape() == x.shape() &&
       all_of(node->inputs.from(1), [](Value other) { return other.size() == 1; });
-  std::optional<Repetition> found = maps_elements || is_rearrangement(*node)
-                                        ? repetition_in(node->data(), depth + 1)
-                                        : std::nullopt;
+  if (!maps_elements && !is_rearrangement(*node)) return {};
+  std::optional<Repetition> found = repetition_in(node->data(), depth + 1);
   if (!found) return {};
   if (rule == AxisRule::Reshape) return reshaped(*found, x.shape());
   if (rule == AxisRule::Transpose) {

@@ -28,8 +28,8 @@ inline constexpr Rule kScaleQueriesOnly{
       const Value queries = m.node(X).lhs();
       const Value keys = m.node(Y).lhs();
       if (queries.shape() != m[X].shape() || keys.shape() != m[Y].shape()) return Value();
-      return matmul(queries * (*uniform_number(m.node(X).rhs()) * *uniform_number(m.node(Y).rhs())),
-                    keys);
+      const double factor = *uniform_number(m.node(X).rhs()) * *uniform_number(m.node(Y).rhs());
+      return matmul(queries * factor, keys);
     }};
 
 inline constexpr Rule kTieEmbeddings{

@@ -65,8 +65,8 @@ inline std::pair<Value, Value> factors_of(const Node& node) {
 
 /// Null unless it is positions times constant frequencies. In float32 nothing changes.
 inline Value within_a_turn(Value angle) {
-  auto [whole, frequencies] =
-      angle->producer ? factors_of(*angle->producer) : std::pair<Value, Value>();
+  if (!angle->producer) return {};
+  auto [whole, frequencies] = factors_of(*angle->producer);
   if (whole && whole.is_constant()) std::swap(whole, frequencies);
   if (!whole || !frequencies.is_constant() || frequencies.type() != Type::Float32) return {};
   const Value positions = positions_in(whole);
