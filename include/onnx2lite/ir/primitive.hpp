@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "onnx2lite/ir/builtins.hpp"
 #include "onnx2lite/ir/constant.hpp"

@@ -6,10 +6,8 @@
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/language/growth.hpp"
 #include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
-#include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,7 @@
 // Operators on bits. TFLite has only XOR and a right shift, on 32 bits at most.
 #pragma once
 
-#include "onnx2lite/ops/arithmetic.hpp"
+#include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 

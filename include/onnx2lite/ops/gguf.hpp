@@ -3,7 +3,6 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

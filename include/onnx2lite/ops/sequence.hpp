@@ -3,7 +3,6 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/random.hpp"
 #include "onnx2lite/primitives/sequence.hpp"
 

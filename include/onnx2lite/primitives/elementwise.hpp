@@ -1,12 +1,9 @@
 // Primitives that compute each element from those at the same position of their operands.
 #pragma once
 
-#include <cmath>
-
 #include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/dim_limit.hpp"
 #include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,7 +3,7 @@
 // therefore reads a copy of the last few nodes in which each infinity is put back.
 #pragma once
 
-#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/tested_nans.hpp"

@@ -7,7 +7,7 @@
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/pooling.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace jumps {

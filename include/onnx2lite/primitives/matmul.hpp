@@ -1,7 +1,6 @@
 // Matrix products.
 #pragma once
 
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 

@@ -3,7 +3,7 @@
 
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/pooling.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace tested_nans {

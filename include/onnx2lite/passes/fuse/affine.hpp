@@ -1,11 +1,10 @@
 // Constant factors and addends go into the weights beside them. Channels are last by now.
 #pragma once
 
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace affine {

@@ -7,7 +7,6 @@
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/passes/layout/order.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/window.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/passes/layout/plan.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace layout {

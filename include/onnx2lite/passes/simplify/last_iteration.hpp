@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/primitives/control_flow.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Finds activations however they are spelt, by what they compute.
 #pragma once
 
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
 

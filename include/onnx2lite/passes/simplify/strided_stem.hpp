@@ -2,7 +2,6 @@
 // convolution after them.
 #pragma once
 
-#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/window.hpp"

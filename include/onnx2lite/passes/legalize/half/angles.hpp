@@ -6,7 +6,6 @@
 #include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,6 +2,7 @@
 // look negative there, so they are halved first.
 #pragma once
 
+#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/wide/keys.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
