@@ -3403,7 +3403,6 @@ ONNX2LITE_DETAIL_END
 // The description of one kind of node. Nothing lists the primitives, so unused ones are not linked.
 
 #include <optional>
-#include <string_view>
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -6331,8 +6330,6 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/primitives/elementwise.hpp
 // Primitives that compute each element from those at the same position of their operands.
 
-#include <cmath>
-
 ONNX2LITE_DETAIL_BEGIN
 
 /// In a broadcast, 0 wins over 1.
@@ -7405,84 +7402,6 @@ inline PadWidths widths_of(const Node& padding) {
     widths.after.push_back(table[i + 1]);
   }
   return widths;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/node_axes.hpp
-// Which axes a node works on, and how to emit it again with those arranged otherwise.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      return axes_where(shape.size(), [&](int i) { return shape[i] != node.data().dim(i); });
-    case AxisRule::ListedAxes:
-      return axes_in(node.axes());
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option(option::kAxis).integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return {};
-  }
-}
-
-/// How many elements go into each result of a reduction.
-inline Dim count_of_terms(const Node& reduction) {
-  return product(pick(reduction.data().shape(), axes_in(reduction.axes())));
-}
-
-/// The row of a table that leaves an axis of this length alone.
-inline Dim identity_row(Role table, Dim length) {
-  switch (table) {
-    case Role::Factors:
-      return 1;
-    case Role::Sizes:
-      return length.is_known() ? length : -1;
-    case Role::Ends:
-      return length.is_known() ? length : INT32_MAX;
-    case Role::NewShape:
-      return length;
-    default:
-      return 0;
-  }
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  const auto is_worked = [&](int axis) { return contains(worked, sources[axis]); };
-  const Axes now_worked = axes_where(sources.size(), is_worked);
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return is_worked(axis) ? rows[sources[axis] * width + i % width]
-                             : identity_row(role_of(node, k), shape[axis]);
-    });
-  }
-  const auto outputs =
-      graph.arena.map(node.outputs, [&](Value y) { return shaped_like(y, shape); });
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.reason = node.reason;
-  fresh.lacks_integer_form = node.lacks_integer_form;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
-    set_option(fresh, option::kAxis, now_worked[0]);
-  return emit(fresh);
 }
 
 ONNX2LITE_DETAIL_END
@@ -8655,6 +8574,84 @@ class EarlyShapes {
   AssumedBounds& bounds_;
   EarlySizes sizes_{graph_, bounds_};
 };
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/node_axes.hpp
+// Which axes a node works on, and how to emit it again with those arranged otherwise.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      return axes_where(shape.size(), [&](int i) { return shape[i] != node.data().dim(i); });
+    case AxisRule::ListedAxes:
+      return axes_in(node.axes());
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option(option::kAxis).integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return {};
+  }
+}
+
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  return product(pick(reduction.data().shape(), axes_in(reduction.axes())));
+}
+
+/// The row of a table that leaves an axis of this length alone.
+inline Dim identity_row(Role table, Dim length) {
+  switch (table) {
+    case Role::Factors:
+      return 1;
+    case Role::Sizes:
+      return length.is_known() ? length : -1;
+    case Role::Ends:
+      return length.is_known() ? length : INT32_MAX;
+    case Role::NewShape:
+      return length;
+    default:
+      return 0;
+  }
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  const auto is_worked = [&](int axis) { return contains(worked, sources[axis]); };
+  const Axes now_worked = axes_where(sources.size(), is_worked);
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return is_worked(axis) ? rows[sources[axis] * width + i % width]
+                             : identity_row(role_of(node, k), shape[axis]);
+    });
+  }
+  const auto outputs =
+      graph.arena.map(node.outputs, [&](Value y) { return shaped_like(y, shape); });
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.reason = node.reason;
+  fresh.lacks_integer_form = node.lacks_integer_form;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
+    set_option(fresh, option::kAxis, now_worked[0]);
+  return emit(fresh);
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -16449,8 +16446,8 @@ inline std::pair<Value, Value> factors_of(const Node& node) {
 
 /// Null unless it is positions times constant frequencies. In float32 nothing changes.
 inline Value within_a_turn(Value angle) {
-  auto [whole, frequencies] =
-      angle->producer ? factors_of(*angle->producer) : std::pair<Value, Value>();
+  if (!angle->producer) return {};
+  auto [whole, frequencies] = factors_of(*angle->producer);
   if (whole && whole.is_constant()) std::swap(whole, frequencies);
   if (!whole || !frequencies.is_constant() || frequencies.type() != Type::Float32) return {};
   const Value positions = positions_in(whole);
@@ -24031,14 +24028,13 @@ class Plan {
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
       if (count == 0 && frame[axis] != 1) return false;
-      if (count > 1 && contains(worked, axis) && !may_split) return false;
+      if (count <= 1) continue;
+      if (contains(worked, axis) && !may_split) return false;
       const auto is_unsure = [&](Value x) {
         const Dim length = padded_to(x.shape(), last + 1)[axis];
         return length != 1 && length != frame[axis];
       };
-      if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) &&
-          any_of(node.inputs, is_unsure))
-        return false;
+      if (has_node_axes(node, 1) && any_of(node.inputs, is_unsure)) return false;
     }
     const Axes trailing = pieces.memory.from(pieces.memory.size() - pieces.count_on(last));
     if (rule == AxisRule::LastAxis &&
@@ -27305,9 +27301,8 @@ inline std::optional<Repetition> repetition_in(Value x, int depth) {
   const bool maps_elements =
       rule == AxisRule::Elementwise && node->data().shape() == x.shape() &&
       all_of(node->inputs.from(1), [](Value other) { return other.size() == 1; });
-  std::optional<Repetition> found = maps_elements || is_rearrangement(*node)
-                                        ? repetition_in(node->data(), depth + 1)
-                                        : std::nullopt;
+  if (!maps_elements && !is_rearrangement(*node)) return {};
+  std::optional<Repetition> found = repetition_in(node->data(), depth + 1);
   if (!found) return {};
   if (rule == AxisRule::Reshape) return reshaped(*found, x.shape());
   if (rule == AxisRule::Transpose) {
@@ -27375,8 +27370,8 @@ inline constexpr Rule kScaleQueriesOnly{
       const Value queries = m.node(X).lhs();
       const Value keys = m.node(Y).lhs();
       if (queries.shape() != m[X].shape() || keys.shape() != m[Y].shape()) return Value();
-      return matmul(queries * (*uniform_number(m.node(X).rhs()) * *uniform_number(m.node(Y).rhs())),
-                    keys);
+      const double factor = *uniform_number(m.node(X).rhs()) * *uniform_number(m.node(Y).rhs());
+      return matmul(queries * factor, keys);
     }};
 
 inline constexpr Rule kTieEmbeddings{
@@ -37746,6 +37741,88 @@ struct CachePlan {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/language/decoder_ports.hpp
+// What the inputs and outputs of a decoder are for, by the names that exporters give them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class DecoderPorts {
+ public:
+  /// The keys or the values of one layer.
+  struct Past {
+    const onnx::ValueInfo* input;
+    std::string_view cache_name;
+    Shape shape;  ///< With -1 on the axis of time, and wherever the model leaves a size open.
+    int time_axis;
+  };
+
+  DecoderPorts(Graph& graph, const onnx::Graph& source)
+      : pasts(graph.arena), presents(graph.arena), graph_(graph) {
+    for (const onnx::ValueInfo& input : source.inputs) {
+      const auto is_its = [&](const auto& stored) { return stored.name == input.name; };
+      if (has_part(input.name, "past") && !any_of(source.initializers, is_its)) add_past(input);
+    }
+    for (const onnx::ValueInfo& output : source.outputs) {
+      if (has_part(output.name, "present")) {
+        presents.push_back(output.name);
+      } else if (logits.empty() || output.name == "logits") {
+        logits = output.name;
+      }
+    }
+    if (pasts.empty() || pasts.size() != presents.size() || logits.empty()) {
+      constexpr const char* kAdvice = "Optimum exports those with --task text-generation-with-past";
+      unsupported(
+          graph,
+          {"a cache needs logits and a 'present' output for each 'past' input, but the model has ",
+           pasts.size(), " such inputs and ", presents.size(), " such outputs; ", kAdvice});
+    }
+  }
+
+  Vector<Past> pasts;
+  Vector<std::string_view> presents;
+  std::string_view logits;
+
+ private:
+  static bool has_part(std::string_view name, std::string_view part) {
+    return name.find(part) != std::string_view::npos;
+  }
+
+  /// As in "past_key_values.0.value". Where the name does not tell, keys and values take turns.
+  bool holds_values(std::string_view name) const {
+    constexpr std::string_view kBoth = "key_values";
+    if (has_part(name, kBoth)) name.remove_prefix(name.find(kBoth) + kBoth.size());
+    return has_part(name, "key") == has_part(name, "value") ? pasts.size() % 2 != 0
+                                                            : has_part(name, "value");
+  }
+
+  void add_past(const onnx::ValueInfo& input) {
+    Shape shape;
+    for (const onnx::Dimension& dim : input.shape) {
+      const int64_t* pinned = pinned_dim(graph_, dim.name);
+      const bool is_batch = shape.empty() && dim.size < 0;
+      shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
+    }
+    const Axes named = axes_where(shape.size(), [&](int axis) {
+      const std::string_view name = input.shape[axis].name;
+      return shape[axis] == -1 && (has_part(name, "past") || has_part(name, "seq"));
+    });
+    const Axes open = axes_where(shape.size(), [&](int axis) { return shape[axis] == -1; });
+    const bool has_time_axis = !named.empty() || open.size() == 1;
+    if (!is_float(element_type(graph_, input.element_type)) || !has_time_axis)
+      unsupported(graph_, {"the input ", Quoted{input.name},
+                           " is no tensor of floats with an open axis for the past tokens"});
+    const bool is_value = holds_values(input.name);
+    const std::string_view cache_name = format(
+        graph_.arena, {is_value ? "kv_cache_v_" : "kv_cache_k_", counts_[is_value ? 1 : 0]++});
+    pasts.push_back({&input, cache_name, shape, named.empty() ? open[0] : named[0]});
+  }
+
+  Graph& graph_;
+  int counts_[2] = {};  ///< Of keys and of values.
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/language/growth.hpp
 // The sizes that grow with the number of tokens in a cache, and what they are when it is full.
 
@@ -37799,126 +37876,6 @@ class Growth {
 
   const Atom* past_;
   Dim most_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/language/causality.hpp
-// A cache fills in chunks of any length, with padding after the last. That gives the model's
-// results only if no token attends to a later one.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Refuses attention over the past that no mask tells apart by query. `data` are the inputs that
-/// a mask does not depend on.
-inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
-  enum class Kind : uint8_t { Positional, Data, Masked };
-  TensorMap<Kind> kinds(graph);
-  kinds.set(data, Kind::Data);
-  for_each_node(graph.main, [&](const Node& node) {
-    const Value y = node.output();
-    Kind kind = Kind::Positional;
-    bool has_mask = false;
-    for (const Value x : node.inputs) {
-      if (!x) continue;
-      kind = std::max(kind, kinds[x]);
-      has_mask |= kinds[x] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
-                  growth.grows(x.dim(-1));
-    }
-    if (kind == Kind::Data && has_mask) kind = Kind::Masked;
-    if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
-      graph.builder.work_for(node);
-      unsupported(graph,
-                  {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
-    }
-    const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
-    kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/language/decoder_ports.hpp
-// What the inputs and outputs of a decoder are for, by the names that exporters give them.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class DecoderPorts {
- public:
-  /// The keys or the values of one layer.
-  struct Past {
-    const onnx::ValueInfo* input;
-    std::string_view cache_name;
-    Shape shape;  ///< With -1 on the axis of time, and wherever the model leaves a size open.
-    int time_axis;
-  };
-
-  DecoderPorts(Graph& graph, const onnx::Graph& source)
-      : pasts(graph.arena), presents(graph.arena), graph_(graph) {
-    for (const onnx::ValueInfo& input : source.inputs) {
-      const auto is_its = [&](const onnx::Initializer& stored) {
-        return stored.name == input.name;
-      };
-      if (has_part(input.name, "past") && !any_of(source.initializers, is_its)) add_past(input);
-    }
-    for (const onnx::ValueInfo& output : source.outputs) {
-      if (has_part(output.name, "present")) {
-        presents.push_back(output.name);
-      } else if (logits.empty() || output.name == "logits") {
-        logits = output.name;
-      }
-    }
-    if (pasts.empty() || pasts.size() != presents.size() || logits.empty()) {
-      constexpr const char* kAdvice = "Optimum exports those with --task text-generation-with-past";
-      unsupported(
-          graph,
-          {"a cache needs logits and a 'present' output for each 'past' input, but the model has ",
-           pasts.size(), " such inputs and ", presents.size(), " such outputs; ", kAdvice});
-    }
-  }
-
-  Vector<Past> pasts;
-  Vector<std::string_view> presents;
-  std::string_view logits;
-
- private:
-  static bool has_part(std::string_view name, std::string_view part) {
-    return name.find(part) != std::string_view::npos;
-  }
-
-  /// As in "past_key_values.0.value". Where the name does not tell, keys and values take turns.
-  bool holds_values(std::string_view name) const {
-    constexpr std::string_view kBoth = "key_values";
-    if (has_part(name, kBoth)) name.remove_prefix(name.find(kBoth) + kBoth.size());
-    return has_part(name, "key") == has_part(name, "value") ? pasts.size() % 2 != 0
-                                                            : has_part(name, "value");
-  }
-
-  void add_past(const onnx::ValueInfo& input) {
-    Shape shape;
-    Axes open;
-    for (const onnx::Dimension& dim : input.shape) {
-      const int64_t* pinned = pinned_dim(graph_, dim.name);
-      const bool is_batch = shape.empty() && dim.size < 0;
-      shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
-      if (shape.back() == -1) open.push_back(shape.size() - 1);
-    }
-    const int* named = std::find_if(open.begin(), open.end(), [&](int axis) {
-      return has_part(input.shape[axis].name, "past") || has_part(input.shape[axis].name, "seq");
-    });
-    if (!is_float(element_type(graph_, input.element_type)) ||
-        (named == open.end() && open.size() != 1))
-      unsupported(graph_, {"the input ", Quoted{input.name},
-                           " is no tensor of floats with an open axis for the past tokens"});
-    const bool is_value = holds_values(input.name);
-    pasts.push_back({&input,
-                     format(graph_.arena, {is_value ? "kv_cache_v_" : "kv_cache_k_",
-                                           counts_[is_value ? 1 : 0]++}),
-                     shape, named == open.end() ? open[0] : *named});
-  }
-
-  Graph& graph_;
-  int counts_[2] = {};  ///< Of keys and of values.
 };
 
 ONNX2LITE_DETAIL_END
@@ -38224,6 +38181,34 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// A cache fills in chunks of any length, with padding after the last. That gives the model's
+/// results only if no token attends to a later one. So this refuses attention over the past that no
+/// mask tells apart by query. `data` are the inputs that a mask does not depend on.
+inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
+  enum class Kind : uint8_t { Positional, Data, Masked };
+  TensorMap<Kind> kinds(graph);
+  kinds.set(data, Kind::Data);
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value y = node.output();
+    Kind kind = Kind::Positional;
+    bool has_mask = false;
+    for (const Value x : node.inputs) {
+      if (!x) continue;
+      kind = std::max(kind, kinds[x]);
+      has_mask |= kinds[x] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
+                  growth.grows(x.dim(-1));
+    }
+    if (kind == Kind::Data && has_mask) kind = Kind::Masked;
+    if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
+      graph.builder.work_for(node);
+      unsupported(graph,
+                  {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
+    }
+    const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
+    kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
+  });
+}
+
 class SignatureBuilder {
  public:
   /// A `length` of -1 leaves the number of tokens open.
@@ -38355,12 +38340,12 @@ class SignatureBuilder {
                                                    Builtin::Pad, Builtin::Slice}))
       x = x->producer->data();
     const int index = index_of(caches_, x);
-    if (index < 0 || updated.shape() != x.shape() || updated.type() != x.type() ||
-        real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))
-      unsupported(
-          graph_,
-          {"the output ", Quoted{present},
-           " is not a past with the new tokens after it, so it cannot be updated in place"});
+    const bool fits_cache =
+        index >= 0 && updated.shape() == x.shape() && updated.type() == x.type();
+    if (!fits_cache || real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))
+      unsupported(graph_,
+                  {"the output ", Quoted{present}, " is not a past with the new tokens after it, ",
+                   "so it cannot be updated in place"});
     caches_[index] = {};
     graph_.output_ports.push_back({ports_.pasts[index].cache_name});
   }

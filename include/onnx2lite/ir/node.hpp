@@ -2,6 +2,8 @@
 #pragma once
 
 #include <string_view>
+
+#include "onnx2lite/api/view.hpp"
 #include "onnx2lite/ir/primitive.hpp"
 #include "onnx2lite/ir/shape.hpp"
 
