@@ -11429,7 +11429,7 @@ constexpr Backend on_device(Backend backend) {
   return backend;
 }
 
-/// All accelerators want known shapes of up to 4 axes.
+/// All accelerators want shapes of up to 4 axes.
 struct Accelerator {
   /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
   const Column& builtins;
@@ -11437,6 +11437,7 @@ struct Accelerator {
   const char* (*own_objection)(const Node&);
   const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
   const char* name = "";               ///< Of an earlier one.
+  bool takes_open_shapes = false;      ///< It compiles anew when the inputs are resized.
 
   bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
 
@@ -11446,7 +11447,8 @@ struct Accelerator {
     const Value x = data_of(node);
     if (lacks(type_set::kAll)) return "the accelerator has no such operator";
     if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
-    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+    if (!takes_open_shapes && !all_known(node.output().shape()))
+      return "its shape is open; pin it with --shape";
     if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
       return "it has a tensor that is not quantized";
     if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))
@@ -11793,7 +11795,10 @@ inline bool computes_its_shape(const Node& node) {
     return !size.is_known() &&
            !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
   };
-  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
+  const bool is_open_search = node.is(Builtin::TopK) && !all_known(node.data().shape());
+  return node.kernel().has(Quirk::kSizesLate) ||
+         is_any_of(node, {Builtin::Where, Builtin::Unique}) || is_open_search ||
+         any_of(node.output().shape(), is_new);
 }
 
 inline void check_node(Graph& graph, const Node& node) {
@@ -14113,9 +14118,11 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu {
 
+/// The most that there may be, if the channels are open.
 inline int64_t spare_count(Value x) {
   constexpr int kLanes = 4;
-  return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+  if (x.rank() == 0) return 0;
+  return x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : kLanes - 1;
 }
 
 inline constexpr double kHarmless = 256;  ///< Its square is a float16 still.
@@ -14393,10 +14400,15 @@ ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
 
 /// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
+inline bool sums_open_batch(const Node& node) {
+  return node.output().rank() == 4 && axes_in(node.axes())[0] == 0 &&
+         !node.output().dim(0).is_known();
+}
+
 inline bool is_special_cumsum(const Node& node) {
   if (!node.is(Builtin::CumSum)) return false;
   return node.option(option::kReverse) != 0 || node.option(option::kExclusive) != 0 ||
-         node.output().dim(axes_in(node.axes())[0]) == 1;
+         sums_open_batch(node) || node.output().dim(axes_in(node.axes())[0]) == 1;
 }
 
 inline Value plain_cumsum(Node& node) {
@@ -14408,7 +14420,8 @@ inline Value plain_cumsum(Node& node) {
                         : node.data();
   Value x = is_reversed ? reverse(node.data(), axis) : node.data();
   if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
-  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
+  x = sums_open_batch(node) ? move_axis(cumsum(move_axis(x, 0, 1), 1), 1, 0) : cumsum(x, axis);
+  return is_reversed ? reverse(x, axis) : x;
 }
 
 /// Neither the accelerator nor the older delegate has these two.
@@ -14749,6 +14762,8 @@ inline const char* objection_to(const Node& node) {
   if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
       !node.bias().made_by(Builtin::Dequantize))
     return "its bias is computed at run time";
+  if (node.is(Builtin::StridedSlice) && !all_known(x.shape()))
+    return "its shape is open; pin it with --shape";
   if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
   if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
       !is_any_of(node, {Builtin::Add, Builtin::Mul}))
@@ -14776,7 +14791,7 @@ inline const char* objection_of_older(const Node& node) {
 
 inline constexpr Accelerator kOlderDelegate{kOlderBuiltins, objection_of_older, nullptr,
                                             "the older GPU delegate"};
-inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate};
+inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate, "", true};
 
 /// WebGPU's maxComputeWorkgroupsPerDimension.
 inline constexpr int64_t kMostWorkgroups = 65535;
@@ -15145,6 +15160,23 @@ inline Value moving_slice(Node& node) {
   return y;
 }
 
+/// One node that is sized in the call fails the whole model's compilation.
+inline bool is_open_slice(const Node& node) {
+  return is_late_slice(node) &&
+         all_of(node.inputs.from(1), [](Value x) { return x.is_constant(); });
+}
+
+inline Value slice_with_strides(Node& node) {
+  Graph& graph = node.graph();
+  Shape ends = node.output().shape();
+  for (int axis = 0; axis < ends.size(); ++axis)
+    ends[axis] = ends[axis].is_known() ? dims_in(node.starts())[axis] + ends[axis] : INT32_MAX;
+  return emit(
+      kStridedSlice,
+      {node.data(), node.starts(), dim_list(graph, ends), dim_list(graph, ones(ends.size()))},
+      *node.output());
+}
+
 /// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
@@ -15152,7 +15184,7 @@ inline bool is_unsound_pad(const Node& node) {
   if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.paddings().is_constant())
     return false;
   const Value x = node.data();
-  if (x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1) return true;
+  if (x.rank() == 4 && !surely_less(1, x.dim(0)) && node.output().dim(0) != x.dim(0)) return true;
   const double filler =
       node.is(Builtin::Pad) ? 0 : uniform_number(node.pad_value()).value_or(HUGE_VAL);
   return !is_quantized(x) && !(is_float(x.type()) && std::fabs(filler) <= kLargestHalf);
@@ -15538,18 +15570,23 @@ inline bool is_grouped_pointwise(const Node& node) {
 
 /// DEPTHWISE_CONV_2D mixes up the channels if it multiplies them under a window of one cell.
 inline bool multiplies_channels_pointwise(const Node& node) {
-  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.weights()) &&
-         all_known(node.data().shape());
+  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.weights());
 }
 
 inline Value repeated_channels(Node& node) {
   const Value x = node.data();
   const int multiplier = node.option(option::kDepthMultiplier).integer();
-  const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
-  const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
-  return emit_like(node,
-                   with_data(node, reshape(repeated, x.shape().with(3, node.output().dim(3)))),
-                   *node.output(), {{option::kDepthMultiplier, 1}});
+  const Dim channels = node.output().dim(3);
+  const auto by_broadcast = [&] {
+    const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
+    const Value copies = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
+    return reshape(copies, x.shape().with(3, channels));
+  };
+  // A gather needs no computed shape.
+  const Value repeated =
+      all_known(x.shape()) ? by_broadcast() : gather(x, iota(x.graph(), channels) / multiplier, 3);
+  return emit_like(node, with_data(node, repeated), *node.output(),
+                   {{option::kDepthMultiplier, 1}});
 }
 
 /// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.
@@ -17363,17 +17400,14 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, reads_tensor_twice, distinct_operands},
     {"gpu_spare_lanes", "Spare channels that may not be finite are cleared before a sum",
      Fault::kGuarded, any_node, nullptr, clear_spare_lanes},
+    {"gpu_open_slice", "A slice with an open size becomes a STRIDED_SLICE",
+     Fault::kWrong, is_open_slice, slice_with_strides},
     {"gpu_extreme_of_sum", "A copy keeps a sum from merging into its maximum or minimum",
      Fault::kWrong, is_extreme_of_sum, extreme_of_copy},
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",
      Fault::kGuarded, any_node, nullptr, keep_tensors_that_leave},
 };
 // clang-format on
-
-/// The accelerator leaves these to the CPU, whatever their form.
-inline bool surely_runs_on_cpu(const Node& node) {
-  return has_64_bit_numbers(node) || !all_known(node.output().shape());
-}
 
 }  // namespace gpu
 
@@ -17397,7 +17431,7 @@ struct AvoidLateGpuFaults : Pass {
     for (const Fault& fault : gpu::kFaults) {
       if (fault.kind != Fault::kWrong) continue;
       cures.sweep(fault, [&](Node& node) {
-        return gpu::surely_runs_on_cpu(node) ? Value() : fault.cure(node);
+        return gpu::has_64_bit_numbers(node) ? Value() : fault.cure(node);
       });
     }
   }
@@ -17489,7 +17523,7 @@ inline void check(const Node& node) {
   check_limits(node);
   litert::check(node);
   const bool is_unguarded = !node.graph().conversion.is_guarded && !needs_no_guard(node);
-  if (is_unguarded || (has_wrong_form<kFaults>(node) && !surely_runs_on_cpu(node)))
+  if (is_unguarded || (has_wrong_form<kFaults>(node) && !has_64_bit_numbers(node)))
     refuse_form(node, "add passes::AvoidGpuFaults, after any pass of your own");
 }
 

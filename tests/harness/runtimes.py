@@ -152,6 +152,12 @@ def _compiled(file, options):
         return compiled_model.CompiledModel.from_file(saved.name, options=options)
 
 
+def _resize(model, file, inputs):
+    for index, array in enumerate(_laid_out(file, inputs)):
+        if -1 in file.shape(list(file.inputs)[index]):
+            model.resize_input_tensor(index, array.shape)
+
+
 def _call(model, file, inputs):
     given, results = model.create_input_buffers(0), model.create_output_buffers(0)
     for buffer, array in zip(given, _laid_out(file, inputs), strict=True):
@@ -180,9 +186,7 @@ def run_resized(file, runs):
     model = _compiled(file, compiled_model.Options(_DEVICES.CPU))
     results = []
     for inputs in runs:
-        for index, array in enumerate(_laid_out(file, inputs)):
-            if -1 in file.shape(list(file.inputs)[index]):
-                model.resize_input_tensor(index, array.shape)
+        _resize(model, file, inputs)
         results.append(_call(model, file, inputs))
     return results
 
@@ -192,4 +196,5 @@ def run_gpu(file, inputs, half=False):
     precision = compiled_model.GpuOptions(enforce_f32=not half)
     options = compiled_model.Options(_DEVICES.GPU | _DEVICES.CPU, gpu_options=precision)
     model = _compiled(file, options)
+    _resize(model, file, inputs)
     return _call(model, file, inputs), model.is_fully_accelerated()

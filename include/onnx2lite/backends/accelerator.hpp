@@ -15,7 +15,7 @@ constexpr Backend on_device(Backend backend) {
   return backend;
 }
 
-/// All accelerators want known shapes of up to 4 axes.
+/// All accelerators want shapes of up to 4 axes.
 struct Accelerator {
   /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
   const Column& builtins;
@@ -23,6 +23,7 @@ struct Accelerator {
   const char* (*own_objection)(const Node&);
   const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
   const char* name = "";               ///< Of an earlier one.
+  bool takes_open_shapes = false;      ///< It compiles anew when the inputs are resized.
 
   bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
 
@@ -32,7 +33,8 @@ struct Accelerator {
     const Value x = data_of(node);
     if (lacks(type_set::kAll)) return "the accelerator has no such operator";
     if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
-    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+    if (!takes_open_shapes && !all_known(node.output().shape()))
+      return "its shape is open; pin it with --shape";
     if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
       return "it has a tensor that is not quantized";
     if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))

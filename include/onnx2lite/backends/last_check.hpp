@@ -44,7 +44,10 @@ inline bool computes_its_shape(const Node& node) {
     return !size.is_known() &&
            !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
   };
-  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
+  const bool is_open_search = node.is(Builtin::TopK) && !all_known(node.data().shape());
+  return node.kernel().has(Quirk::kSizesLate) ||
+         is_any_of(node, {Builtin::Where, Builtin::Unique}) || is_open_search ||
+         any_of(node.output().shape(), is_new);
 }
 
 inline void check_node(Graph& graph, const Node& node) {

@@ -5,7 +5,18 @@ import re
 import numpy as np
 import pytest
 
-from harness import Builder, check, convert, live, model, rand, reference, refused, single
+from harness import (
+    Builder,
+    assert_close,
+    check,
+    convert,
+    live,
+    model,
+    rand,
+    reference,
+    refused,
+    single,
+)
 from harness.random_graphs import check_seed
 from harness.runtimes import run_gpu
 
@@ -333,3 +344,34 @@ def test_the_warnings_end_in_a_cut_that_runs_on_the_gpu():
 @pytest.mark.parametrize("first", range(0, 200, 20))
 def test_random_graphs(first):
     assert sum(check_seed(seed, ["--target", "gpu"]) for seed in range(first, first + 20)) >= 12
+
+
+OPEN_BATCH = {
+    "multiplied_channels": "(y) { y = Conv<group=3>(x, depthwise) }",
+    "leaving_tensor": "(t, y) { t = Conv(x, w)  y = Mul(t, three) }",
+    "slice": "(y) { y = Slice(x, one, two, two) }",
+    "leaving_for_a_slice": "(y, z) { t = Conv(x, w)  y = Mul(t, three)  z = Slice(t, one, two, two) }",
+    "cumsum": "(y) { y = CumSum(x, zero) }",
+    "pad": "(y) { y = Pad(x, widths) }",
+}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("name", OPEN_BATCH)
+def test_the_accelerator_takes_an_open_batch_too(name, batch):
+    constants = {"one": [1], "two": [2], "zero": 0, "three": 3.0, "widths": [1, 0, 0, 0] * 2}
+    weights = {"w": rand(6, 3, 1, 1), "depthwise": rand(6, 1, 1, 1)}
+    case = model(f"(float[N,3,4,4] x) => {OPEN_BATCH[name]}", **constants, **weights)
+    file, feed = convert(case, *GPU, "--io-layout", "channels-last"), case.feed(None, {"N": batch})
+    actual, _ = run_gpu(file, feed)
+    for output, expected in reference(case, feed).items():
+        assert_close(actual[output], expected)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    ["y = NonZero(x)", "y, i = TopK<axis=0>(x, two)", "t = Log(x)  y = ReduceMean(t, last)"],
+)
+def test_what_the_accelerator_cannot_do_with_open_sizes_is_refused(nodes):
+    case = model(f"(float[3,4,2,N] x) => (y) {{ {nodes} }}", two=[2], last=[3])
+    refused(case, "--target", "gpu", match="takes no computed shape")

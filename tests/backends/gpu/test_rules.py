@@ -73,6 +73,7 @@ RULES = {
     ),
     "gpu_same_operands": of("float[2,4,4] x", "y = MatMul(x, x)"),
     "gpu_spare_lanes": of(X, "e = Exp(x)  y = MatMul(e, w)", w=rand(6, 2)),
+    "gpu_open_slice": of("float[N,6] x", "y = Slice(x, one, three, one)", one=[1], three=[3]),
     "gpu_extreme_of_sum": of(PAIR, "a = Add(x, v)  y = ReduceMax(a, zero)", zero=[0]),
     "gpu_leaving_tensor": Cure("(float[1,2,3,4] x) => (a, y) { a = Tanh(x)  y = Exp(a) }"),
 }

@@ -117,10 +117,10 @@ def test_a_slice_of_an_empty_batch_is_right_or_fails():
         assert run_litert(file, feed)["y"].shape == (0, 2)
 
 
-@pytest.mark.parametrize("nodes", ["y = Gather<axis=1>(x, one)", "y, i = TopK(x, one)"])
-def test_the_gpu_takes_no_computed_size(nodes):
-    file = check(model(f"(float[n,8] x) => (y) {{ {nodes} }}", one=[1]), "--target", "gpu")
-    file.assert_warns(rf"--shape.*{LATE}")
+def test_the_gpu_takes_no_computed_size():
+    case = model("(float[n,8] x) => (y) { y = Gather<axis=1>(x, one) }", one=[1])
+    file = check(case, "--target", "gpu")
+    assert "SHAPE" not in file.ops and "sized_by_data" not in file.stderr
 
 
 @pytest.mark.parametrize("reduction", ["add", "mul"])

@@ -15,10 +15,15 @@ ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
 
 /// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
+inline bool sums_open_batch(const Node& node) {
+  return node.output().rank() == 4 && axes_in(node.axes())[0] == 0 &&
+         !node.output().dim(0).is_known();
+}
+
 inline bool is_special_cumsum(const Node& node) {
   if (!node.is(Builtin::CumSum)) return false;
   return node.option(option::kReverse) != 0 || node.option(option::kExclusive) != 0 ||
-         node.output().dim(axes_in(node.axes())[0]) == 1;
+         sums_open_batch(node) || node.output().dim(axes_in(node.axes())[0]) == 1;
 }
 
 inline Value plain_cumsum(Node& node) {
@@ -30,7 +35,8 @@ inline Value plain_cumsum(Node& node) {
                         : node.data();
   Value x = is_reversed ? reverse(node.data(), axis) : node.data();
   if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
-  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
+  x = sums_open_batch(node) ? move_axis(cumsum(move_axis(x, 0, 1), 1), 1, 0) : cumsum(x, axis);
+  return is_reversed ? reverse(x, axis) : x;
 }
 
 /// Neither the accelerator nor the older delegate has these two.

@@ -66,7 +66,7 @@ inline void check(const Node& node) {
   check_limits(node);
   litert::check(node);
   const bool is_unguarded = !node.graph().conversion.is_guarded && !needs_no_guard(node);
-  if (is_unguarded || (has_wrong_form<kFaults>(node) && !surely_runs_on_cpu(node)))
+  if (is_unguarded || (has_wrong_form<kFaults>(node) && !has_64_bit_numbers(node)))
     refuse_form(node, "add passes::AvoidGpuFaults, after any pass of your own");
 }
 

@@ -59,6 +59,8 @@ inline const char* objection_to(const Node& node) {
   if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
       !node.bias().made_by(Builtin::Dequantize))
     return "its bias is computed at run time";
+  if (node.is(Builtin::StridedSlice) && !all_known(x.shape()))
+    return "its shape is open; pin it with --shape";
   if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
   if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
       !is_any_of(node, {Builtin::Add, Builtin::Mul}))
@@ -86,7 +88,7 @@ inline const char* objection_of_older(const Node& node) {
 
 inline constexpr Accelerator kOlderDelegate{kOlderBuiltins, objection_of_older, nullptr,
                                             "the older GPU delegate"};
-inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate};
+inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate, "", true};
 
 /// WebGPU's maxComputeWorkgroupsPerDimension.
 inline constexpr int64_t kMostWorkgroups = 65535;

@@ -96,17 +96,14 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, reads_tensor_twice, distinct_operands},
     {"gpu_spare_lanes", "Spare channels that may not be finite are cleared before a sum",
      Fault::kGuarded, any_node, nullptr, clear_spare_lanes},
+    {"gpu_open_slice", "A slice with an open size becomes a STRIDED_SLICE",
+     Fault::kWrong, is_open_slice, slice_with_strides},
     {"gpu_extreme_of_sum", "A copy keeps a sum from merging into its maximum or minimum",
      Fault::kWrong, is_extreme_of_sum, extreme_of_copy},
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",
      Fault::kGuarded, any_node, nullptr, keep_tensors_that_leave},
 };
 // clang-format on
-
-/// The accelerator leaves these to the CPU, whatever their form.
-inline bool surely_runs_on_cpu(const Node& node) {
-  return has_64_bit_numbers(node) || !all_known(node.output().shape());
-}
 
 }  // namespace gpu
 
@@ -130,7 +127,7 @@ struct AvoidLateGpuFaults : Pass {
     for (const Fault& fault : gpu::kFaults) {
       if (fault.kind != Fault::kWrong) continue;
       cures.sweep(fault, [&](Node& node) {
-        return gpu::surely_runs_on_cpu(node) ? Value() : fault.cure(node);
+        return gpu::has_64_bit_numbers(node) ? Value() : fault.cure(node);
       });
     }
   }

@@ -12,9 +12,11 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu {
 
+/// The most that there may be, if the channels are open.
 inline int64_t spare_count(Value x) {
   constexpr int kLanes = 4;
-  return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+  if (x.rank() == 0) return 0;
+  return x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : kLanes - 1;
 }
 
 inline constexpr double kHarmless = 256;  ///< Its square is a float16 still.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/backends/gpu/arithmetic.hpp"
+#include "onnx2lite/backends/litert/late_nodes.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/half.hpp"
@@ -24,6 +25,23 @@ inline Value moving_slice(Node& node) {
   return y;
 }
 
+/// One node that is sized in the call fails the whole model's compilation.
+inline bool is_open_slice(const Node& node) {
+  return is_late_slice(node) &&
+         all_of(node.inputs.from(1), [](Value x) { return x.is_constant(); });
+}
+
+inline Value slice_with_strides(Node& node) {
+  Graph& graph = node.graph();
+  Shape ends = node.output().shape();
+  for (int axis = 0; axis < ends.size(); ++axis)
+    ends[axis] = ends[axis].is_known() ? dims_in(node.starts())[axis] + ends[axis] : INT32_MAX;
+  return emit(
+      kStridedSlice,
+      {node.data(), node.starts(), dim_list(graph, ends), dim_list(graph, ones(ends.size()))},
+      *node.output());
+}
+
 /// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
@@ -31,7 +49,7 @@ inline bool is_unsound_pad(const Node& node) {
   if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.paddings().is_constant())
     return false;
   const Value x = node.data();
-  if (x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1) return true;
+  if (x.rank() == 4 && !surely_less(1, x.dim(0)) && node.output().dim(0) != x.dim(0)) return true;
   const double filler =
       node.is(Builtin::Pad) ? 0 : uniform_number(node.pad_value()).value_or(HUGE_VAL);
   return !is_quantized(x) && !(is_float(x.type()) && std::fabs(filler) <= kLargestHalf);

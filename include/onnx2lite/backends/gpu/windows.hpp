@@ -3,6 +3,7 @@
 
 #include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
+#include "onnx2lite/primitives/gather.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -50,18 +51,23 @@ inline bool is_grouped_pointwise(const Node& node) {
 
 /// DEPTHWISE_CONV_2D mixes up the channels if it multiplies them under a window of one cell.
 inline bool multiplies_channels_pointwise(const Node& node) {
-  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.weights()) &&
-         all_known(node.data().shape());
+  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.weights());
 }
 
 inline Value repeated_channels(Node& node) {
   const Value x = node.data();
   const int multiplier = node.option(option::kDepthMultiplier).integer();
-  const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
-  const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
-  return emit_like(node,
-                   with_data(node, reshape(repeated, x.shape().with(3, node.output().dim(3)))),
-                   *node.output(), {{option::kDepthMultiplier, 1}});
+  const Dim channels = node.output().dim(3);
+  const auto by_broadcast = [&] {
+    const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
+    const Value copies = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
+    return reshape(copies, x.shape().with(3, channels));
+  };
+  // A gather needs no computed shape.
+  const Value repeated =
+      all_known(x.shape()) ? by_broadcast() : gather(x, iota(x.graph(), channels) / multiplier, 3);
+  return emit_like(node, with_data(node, repeated), *node.output(),
+                   {{option::kDepthMultiplier, 1}});
 }
 
 /// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.
