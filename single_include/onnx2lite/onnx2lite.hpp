@@ -2337,6 +2337,8 @@ struct Kernel {
     versions[unused] = {when, number, release};
     return *this;
   }
+  /// The versions that most builtins give their integer kernels.
+  constexpr Kernel& integer_versions() { return version(2, When::Int8).version(3, When::Int16); }
   constexpr Kernel& since(Release release, When when = When::Always) {
     return version(1, when, release);
   }
@@ -2478,8 +2480,7 @@ enum class Builtin : std::uint16_t {
 // clang-format off
 inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
-        .version(4, When::Int64, Release{6}),
+        .with(Quirk::kOverwritesOperand).integer_versions().version(4, When::Int64, Release{6}),
     kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
         .version(4, When::Int64).version(5, When::Int16),
@@ -2517,33 +2518,30 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
     kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
     kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
-    kernel(Builtin::Abs, "ABS").version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Abs, "ABS").integer_versions(),
     kernel(Builtin::Neg, "NEG"),
     kernel(Builtin::Sign, "SIGN").since(Release{11}),
-    kernel(Builtin::Relu, "RELU").version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::Relu, "RELU").integer_versions(),
+    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).integer_versions(),
     kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
     kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
         .version(2, When::Int16),
-    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).integer_versions(),
+    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).integer_versions(),
     kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
     kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
     kernel(Builtin::Elu, "ELU"),
     kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
         .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8).version(3, When::Int16),
+        .fails_on_empty(EmptyAxis::Worked).integer_versions(),
     kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
         .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
     kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
         .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
     kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
     kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
     kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
         .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
         .version(3, When::HalfPixelCenters).version(4, When::Int16),
@@ -2564,18 +2562,14 @@ inline constexpr Kernel kKernels[] = {
         .version(12, When::HybridPerChannel, Release{17})
         .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
     kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
-        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::Int16),
+        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).integer_versions(),
     kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
-    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).integer_versions(),
     // Before 2.14, the int8 SUM wraps (reference/reduce.h).
     kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
         .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
-    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).integer_versions(),
+    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).integer_versions(),
     kernel(Builtin::ReduceProd, "REDUCE_PROD"),
     kernel(Builtin::ReduceAny, "REDUCE_ANY"),
     kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
@@ -2602,7 +2596,7 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
         .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
     kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+        .result_scale(ResultScale::Same).integer_versions(),
     kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
         .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
     kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
@@ -2613,10 +2607,10 @@ inline constexpr Kernel kKernels[] = {
         .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
     kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
         .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
-    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
+        .version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
+        .version(4, When::AboveRank4, Release{6}),
     kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
         .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
     kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)
@@ -7277,6 +7271,17 @@ inline Value slice_by_gather(Value x, int axis, Dim first, Dim count) {
               shaped_like(x, x.shape().with(axis, count)), {{option::kAxis, axis}});
 }
 
+/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
+inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
+  if (axis == x.rank()) return part;
+  const Dim end = corner[axis] + part.dim(axis);
+  const Value middle =
+      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
+  return concat(
+      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
+      axis);
+}
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/pad.hpp
@@ -8577,6 +8582,186 @@ class EarlyShapes {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/backends/faults.hpp
+// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
+// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
+// a converter without that pass links no cure and writes no wrong file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Cures;
+
+struct Fault {
+  enum Kind : uint8_t {
+    kWrong,    ///< The cure leaves no such form.
+    kGuarded,  ///< Only the cure can tell, so the back end's check asks whether that has run.
+    kSlow,     ///< It only leaves the accelerator.
+  };
+
+  const char* name;
+  const char* summary;
+  Kind kind;
+  bool (*is_in)(const Node&);
+  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
+  /// the node's operands.
+  Value (*cure)(Node&);
+  /// In its place, for a cure that follows tensors through the graph.
+  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
+};
+
+template <Builtin... kKinds>
+bool is_a(const Node& node) {
+  return (node.is(kKinds) || ...);
+}
+
+inline bool any_node(const Node& /*node*/) { return true; }
+
+/// Whether the node has a wrong form of this list. It links none of the cures.
+template <const auto& kFaults, std::size_t kIndex = 0>
+bool has_wrong_form(const Node& node) {
+  if constexpr (kIndex == std::size(kFaults)) {
+    return false;
+  } else {
+    constexpr auto kIsIn = kFaults[kIndex].is_in;
+    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
+      if (kIsIn(node)) return true;
+    }
+    return has_wrong_form<kFaults, kIndex + 1>(node);
+  }
+}
+
+[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
+  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
+                             " wrong; ", remedy});
+}
+
+inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
+  if (count <= most) return;
+  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
+                             most, what, ", not ", count});
+}
+
+/// Cures go by the debugging options as rules do, but a fault that is left is refused.
+class Cures {
+ public:
+  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
+  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
+
+  /// Counts a cure that the node needs.
+  void note(const Node& node, const Fault& fault) const {
+    if (is_off(fault))
+      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
+    note_applied(graph_, fault.name);
+  }
+
+  /// Whether it changed the node.
+  bool apply(Node& node, const Fault& fault, FunctionRef<Value(Node&)> cure) const {
+    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
+    const int tensor_count = graph_.tensor_count;
+    if (const Value result = cure(node)) replace(node, result);
+    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
+    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
+    note(node, fault);
+    return true;
+  }
+
+  /// Cures every node, but not those that the cure emits.
+  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
+    if (!has_node(graph_, fault.is_in)) return;
+    rewrite(graph_, [&](Node& node) {
+      if (apply(node, fault, cure)) count_pattern(graph_);
+    });
+  }
+
+ private:
+  bool is_off(const Fault& fault) const {
+    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
+  }
+
+  Graph& graph_;
+  bool ignores_stop_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/kernels.hpp
+// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
+// (tflite/kernels/<builtin>.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert {
+
+using namespace type_set;
+
+// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
+// clang-format off
+inline constexpr Column kKernels{
+    {kAll, kAnyRank, {
+        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
+        Builtin::While, Builtin::Custom}},
+    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
+    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
+    {kBool, Rank{8}, {Builtin::Where}},
+    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
+    {kFloat, Rank{6}, {
+        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
+        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
+    {kInt32, Rank{1}, {Builtin::Range}},
+    {kInt32, Rank{4}, {Builtin::RightShift}},
+    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
+    {kNumbers, Rank{5}, {
+        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
+    {kNumbers, Rank{6}, {Builtin::Split}},
+    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
+    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
+    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
+    {kFloat | kInt32, Rank{6}, {
+        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
+        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
+    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
+    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
+    {kFloat | kLongInts, Rank{6}, {
+        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
+    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
+    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
+    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
+    {kFloat | kQuantInt8, Rank{6}, {
+        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
+        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
+    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
+    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
+    {kFloat | kQuantSigned, Rank{6}, {
+        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
+        Builtin::Tanh, Builtin::Softmax}},
+    {kFloat | kQuantized, Rank{4}, {
+        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
+    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
+    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
+    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
+    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
+    {kNumbers | kBool, Rank{6}, {
+        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
+        Builtin::BroadcastTo}},
+    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
+    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
+    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
+    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
+    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
+    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
+    {kFloat | kLongInts | kQuantized, Rank{6}, {
+        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
+    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
+    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
+    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
+    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
+};
+// clang-format on
+
+}  // namespace litert
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/node_axes.hpp
 // Which axes a node works on, and how to emit it again with those arranged otherwise.
 
@@ -8655,8 +8840,38 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/empty_axes.hpp
-// Where a kernel may be given an empty tensor that it cannot take.
+// ---- onnx2lite/passes/legalize/slopes.hpp
+// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool has_list_of_slopes(const Node& prelu) {
+  const Dim channels = prelu.data().dim(-1);
+  const Value slope = prelu.slope();
+  const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
+  return slope.is_constant() && is_list && channels.is_known();
+}
+
+inline bool lacks_slope_for_each_channel(const Node& node) {
+  const Value x = node.input(0);
+  if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
+  return !has_list_of_slopes(node) || node.slope().size() != x.dim(-1);
+}
+
+inline Value slopes_by_channel(Node& node) {
+  if (!lacks_slope_for_each_channel(node)) return {};
+  const Value x = node.data();
+  const Value slope = node.slope();
+  return has_list_of_slopes(node)
+             ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
+             : maximum(x, 0) + minimum(x, 0) * slope;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/runtime.hpp
+// LiteRT's interpreter, which runs what a delegate or an accelerator leaves, and the empty tensors
+// that its kernels cannot take.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -8692,6 +8907,37 @@ inline bool may_broadcast_to_nothing(const Node& node) {
            return !try_exclude_empty(node.graph(), size);
          });
 }
+
+namespace litert {
+
+/// Files for TFLite Micro keep to this too, so that they can be tried in LiteRT.
+inline void check(const Node& node) {
+  Graph& graph = node.graph();
+  const auto refuse_as_empty = [&](Value x) {
+    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
+                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
+  };
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
+  }
+  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
+  if (has_too_many_channels(node))
+    require_at_most(node, node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
+  if (is_for_old_release(graph) && lacks_slope_for_each_channel(node))
+    refuse_form(node, "add passes::LegalizeRanks");
+}
+
+/// What the targets on LiteRT share. XNNPACK runs under all of them.
+constexpr Backend runtime(Target target, const char* name) {
+  Backend backend{target, name, "LiteRT", &kKernels};
+  backend.check = check;
+  backend.add(Flaw::Inexact, Builtin::Sqrt);
+  backend.add(Flaw::Overflows, Builtin::Sum, When::Int8);
+  backend.add(Flaw::Inexact, Builtin::Quantize, When::Int8);
+  return backend;
+}
+
+}  // namespace litert
 
 ONNX2LITE_DETAIL_END
 
@@ -11460,252 +11706,6 @@ struct Accelerator {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/faults.hpp
-// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
-// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
-// a converter without that pass links no cure and writes no wrong file.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Cures;
-
-struct Fault {
-  enum Kind : uint8_t {
-    kWrong,    ///< The cure leaves no such form.
-    kGuarded,  ///< Only the cure can tell, so the back end's check asks whether that has run.
-    kSlow,     ///< It only leaves the accelerator.
-  };
-
-  const char* name;
-  const char* summary;
-  Kind kind;
-  bool (*is_in)(const Node&);
-  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
-  /// the node's operands.
-  Value (*cure)(Node&);
-  /// In its place, for a cure that follows tensors through the graph.
-  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
-};
-
-template <Builtin... kKinds>
-bool is_a(const Node& node) {
-  return (node.is(kKinds) || ...);
-}
-
-inline bool any_node(const Node& /*node*/) { return true; }
-
-/// Whether the node has a wrong form of this list. It links none of the cures.
-template <const auto& kFaults, std::size_t kIndex = 0>
-bool has_wrong_form(const Node& node) {
-  if constexpr (kIndex == std::size(kFaults)) {
-    return false;
-  } else {
-    constexpr auto kIsIn = kFaults[kIndex].is_in;
-    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
-      if (kIsIn(node)) return true;
-    }
-    return has_wrong_form<kFaults, kIndex + 1>(node);
-  }
-}
-
-[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
-  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
-                             " wrong; ", remedy});
-}
-
-inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
-  if (count <= most) return;
-  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
-                             most, what, ", not ", count});
-}
-
-/// Cures go by the debugging options as rules do, but a fault that is left is refused.
-class Cures {
- public:
-  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
-  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
-
-  /// Counts a cure that the node needs.
-  void note(const Node& node, const Fault& fault) const {
-    if (is_off(fault))
-      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
-    note_applied(graph_, fault.name);
-  }
-
-  /// Whether it changed the node.
-  bool apply(Node& node, const Fault& fault, FunctionRef<Value(Node&)> cure) const {
-    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
-    const int tensor_count = graph_.tensor_count;
-    if (const Value result = cure(node)) replace(node, result);
-    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
-    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
-    note(node, fault);
-    return true;
-  }
-
-  /// Cures every node, but not those that the cure emits.
-  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
-    if (!has_node(graph_, fault.is_in)) return;
-    rewrite(graph_, [&](Node& node) {
-      if (apply(node, fault, cure)) count_pattern(graph_);
-    });
-  }
-
- private:
-  bool is_off(const Fault& fault) const {
-    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
-  }
-
-  Graph& graph_;
-  bool ignores_stop_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/kernels.hpp
-// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
-// (tflite/kernels/<builtin>.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-namespace litert {
-
-using namespace type_set;
-
-// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
-// clang-format off
-inline constexpr Column kKernels{
-    {kAll, kAnyRank, {
-        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
-        Builtin::While, Builtin::Custom}},
-    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
-    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
-    {kBool, Rank{8}, {Builtin::Where}},
-    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
-    {kFloat, Rank{6}, {
-        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
-        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
-    {kInt32, Rank{1}, {Builtin::Range}},
-    {kInt32, Rank{4}, {Builtin::RightShift}},
-    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
-    {kNumbers, Rank{5}, {
-        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
-    {kNumbers, Rank{6}, {Builtin::Split}},
-    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
-    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
-    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
-    {kFloat | kInt32, Rank{6}, {
-        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
-        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
-    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
-    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
-    {kFloat | kLongInts, Rank{6}, {
-        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
-    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
-    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
-    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
-    {kFloat | kQuantInt8, Rank{6}, {
-        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
-        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
-    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
-    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
-    {kFloat | kQuantSigned, Rank{6}, {
-        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
-        Builtin::Tanh, Builtin::Softmax}},
-    {kFloat | kQuantized, Rank{4}, {
-        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
-        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
-    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
-    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
-    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
-    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
-    {kNumbers | kBool, Rank{6}, {
-        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
-        Builtin::BroadcastTo}},
-    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
-    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
-    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
-    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
-    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
-    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
-    {kFloat | kLongInts | kQuantized, Rank{6}, {
-        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
-    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
-    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
-    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
-    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
-};
-// clang-format on
-
-}  // namespace litert
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/slopes.hpp
-// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline bool has_list_of_slopes(const Node& prelu) {
-  const Dim channels = prelu.data().dim(-1);
-  const Value slope = prelu.slope();
-  const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
-  return slope.is_constant() && is_list && channels.is_known();
-}
-
-inline bool lacks_slope_for_each_channel(const Node& node) {
-  const Value x = node.input(0);
-  if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
-  return !has_list_of_slopes(node) || node.slope().size() != x.dim(-1);
-}
-
-inline Value slopes_by_channel(Node& node) {
-  if (!lacks_slope_for_each_channel(node)) return {};
-  const Value x = node.data();
-  const Value slope = node.slope();
-  return has_list_of_slopes(node)
-             ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
-             : maximum(x, 0) + minimum(x, 0) * slope;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/runtime.hpp
-// LiteRT's interpreter, which runs what a delegate or an accelerator leaves.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace litert {
-
-/// Files for TFLite Micro keep to this too, so that they can be tried in LiteRT.
-inline void check(const Node& node) {
-  Graph& graph = node.graph();
-  const auto refuse_as_empty = [&](Value x) {
-    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
-                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
-  };
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
-  }
-  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
-  if (has_too_many_channels(node))
-    require_at_most(node, node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
-  if (is_for_old_release(graph) && lacks_slope_for_each_channel(node))
-    refuse_form(node, "add passes::LegalizeRanks");
-}
-
-/// What the targets on LiteRT share. XNNPACK runs under all of them.
-constexpr Backend runtime(Target target, const char* name) {
-  Backend backend{target, name, "LiteRT", &kKernels};
-  backend.check = check;
-  backend.add(Flaw::Inexact, Builtin::Sqrt);
-  backend.add(Flaw::Overflows, Builtin::Sum, When::Int8);
-  backend.add(Flaw::Inexact, Builtin::Quantize, When::Int8);
-  return backend;
-}
-
-}  // namespace litert
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/backends/edgetpu/backend.hpp
 // The Edge TPU, after Coral's "TensorFlow models on the Edge TPU".
 
@@ -13705,12 +13705,8 @@ inline Value updated_by_joining(const Node& node) {
   while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
   const Dim length = x.dim(axis);
   if (part.shape().with(axis, length) != x.shape()) return {};
-  if (corner.is_constant()) {
-    const Dim start = dims_in(corner)[axis];
-    const Dim end = start + part.dim(axis);
-    return concat({slice_axis(x, axis, 0, start), part, slice_axis(x, axis, end, length - end)},
-                  axis);
-  }
+  if (corner.is_constant())
+    return joined_around(x, part, zeros(x.rank()).with(axis, dims_in(corner)[axis]), axis);
   if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
   const Value rows = iota(x.graph(), length);
   const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
@@ -15389,17 +15385,6 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu {
-
-/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
-inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
-  if (axis == x.rank()) return part;
-  const Dim end = corner[axis] + part.dim(axis);
-  const Value middle =
-      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
-  return concat(
-      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
-      axis);
-}
 
 /// Spreads the part over the whole, and selects it where it belongs.
 inline Value gathered_update(const Node& node) {

@@ -127,8 +127,7 @@ enum class Builtin : std::uint16_t {
 // clang-format off
 inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
-        .version(4, When::Int64, Release{6}),
+        .with(Quirk::kOverwritesOperand).integer_versions().version(4, When::Int64, Release{6}),
     kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
         .version(4, When::Int64).version(5, When::Int16),
@@ -166,33 +165,30 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
     kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
     kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
-    kernel(Builtin::Abs, "ABS").version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Abs, "ABS").integer_versions(),
     kernel(Builtin::Neg, "NEG"),
     kernel(Builtin::Sign, "SIGN").since(Release{11}),
-    kernel(Builtin::Relu, "RELU").version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::Relu, "RELU").integer_versions(),
+    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).integer_versions(),
     kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
     kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
         .version(2, When::Int16),
-    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).integer_versions(),
+    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).integer_versions(),
     kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
     kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
     kernel(Builtin::Elu, "ELU"),
     kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
         .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8).version(3, When::Int16),
+        .fails_on_empty(EmptyAxis::Worked).integer_versions(),
     kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
         .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
     kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
         .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
     kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
     kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
     kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
         .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
         .version(3, When::HalfPixelCenters).version(4, When::Int16),
@@ -213,18 +209,14 @@ inline constexpr Kernel kKernels[] = {
         .version(12, When::HybridPerChannel, Release{17})
         .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
     kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
-        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::Int16),
+        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).integer_versions(),
     kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
-    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).integer_versions(),
     // Before 2.14, the int8 SUM wraps (reference/reduce.h).
     kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
         .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
-    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
+    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).integer_versions(),
+    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).integer_versions(),
     kernel(Builtin::ReduceProd, "REDUCE_PROD"),
     kernel(Builtin::ReduceAny, "REDUCE_ANY"),
     kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
@@ -251,7 +243,7 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
         .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
     kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+        .result_scale(ResultScale::Same).integer_versions(),
     kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
         .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
     kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
@@ -262,10 +254,10 @@ inline constexpr Kernel kKernels[] = {
         .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
     kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
         .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
-    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
+        .version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
+        .version(4, When::AboveRank4, Release{6}),
     kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
         .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
     kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)

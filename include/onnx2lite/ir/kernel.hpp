@@ -148,6 +148,8 @@ struct Kernel {
     versions[unused] = {when, number, release};
     return *this;
   }
+  /// The versions that most builtins give their integer kernels.
+  constexpr Kernel& integer_versions() { return version(2, When::Int8).version(3, When::Int16); }
   constexpr Kernel& since(Release release, When when = When::Always) {
     return version(1, when, release);
   }

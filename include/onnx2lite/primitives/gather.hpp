@@ -144,4 +144,15 @@ inline Value slice_by_gather(Value x, int axis, Dim first, Dim count) {
               shaped_like(x, x.shape().with(axis, count)), {{option::kAxis, axis}});
 }
 
+/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
+inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
+  if (axis == x.rank()) return part;
+  const Dim end = corner[axis] + part.dim(axis);
+  const Value middle =
+      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
+  return concat(
+      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
+      axis);
+}
+
 ONNX2LITE_DETAIL_END

@@ -12,17 +12,6 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu {
 
-/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
-inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
-  if (axis == x.rank()) return part;
-  const Dim end = corner[axis] + part.dim(axis);
-  const Value middle =
-      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
-  return concat(
-      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
-      axis);
-}
-
 /// Spreads the part over the whole, and selects it where it belongs.
 inline Value gathered_update(const Node& node) {
   Graph& graph = node.graph();

@@ -2,7 +2,7 @@
 // instead, which is cut off their result again.
 #pragma once
 
-#include "onnx2lite/backends/litert/empty_axes.hpp"
+#include "onnx2lite/backends/litert/runtime.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/top_k.hpp"

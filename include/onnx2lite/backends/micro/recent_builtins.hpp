@@ -55,12 +55,8 @@ inline Value updated_by_joining(const Node& node) {
   while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
   const Dim length = x.dim(axis);
   if (part.shape().with(axis, length) != x.shape()) return {};
-  if (corner.is_constant()) {
-    const Dim start = dims_in(corner)[axis];
-    const Dim end = start + part.dim(axis);
-    return concat({slice_axis(x, axis, 0, start), part, slice_axis(x, axis, end, length - end)},
-                  axis);
-  }
+  if (corner.is_constant())
+    return joined_around(x, part, zeros(x.rank()).with(axis, dims_in(corner)[axis]), axis);
   if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
   const Value rows = iota(x.graph(), length);
   const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
