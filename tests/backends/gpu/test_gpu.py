@@ -292,6 +292,12 @@ def test_the_top_of_lanes_of_any_length(length):
     check(single("TopK", np.sort(rand(3, length)), [1], outputs=2), *GPU)
 
 
+def test_the_square_of_a_float64_matrix_is_not_narrowed():
+    g = Builder()
+    x = g.input("x", [3, 3], np.float64)
+    refused(g.model(g.MatMul(x, x)), *GPU, match="float64; --allow-narrowing")
+
+
 def test_more_channels_than_a_dispatch_has_are_refused():
     refused(single("Relu", rand(280_000)), *GPU, match="at most 262140 channels")
 

@@ -169,9 +169,11 @@ inline bool reads_tensor_twice(const Node& node) {
 
 inline Value distinct_operands(Node& node) {
   if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
-  return in_floats(node, [&](Value x) {
+  const auto product = [&](Value x) {
     return -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
-  });
+  };
+  // A float64 must not be narrowed on the way; the last check refuses it.
+  return is_quantized(node.data()) ? in_floats(node, product) : product(node.data());
 }
 
 /// An elementwise shader takes the batch from its computed operands alone.
