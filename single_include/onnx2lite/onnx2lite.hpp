@@ -17413,7 +17413,7 @@ struct AvoidLateGpuFaults : Pass {
   static constexpr Slot slot = Slot::LateCures;
 
   static void run(Graph& graph) {
-    if (!graph.conversion.is_guarded) return;  // The converter lacks AvoidGpuFaults.
+    if (!graph.conversion.is_guarded || !has_node(graph, &has_wrong_form<gpu::kFaults>)) return;
     const Cures cures(graph);
     for (const Fault& fault : gpu::kFaults) {
       if (fault.kind != Fault::kWrong) continue;
@@ -17432,7 +17432,13 @@ struct AvoidGpuFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
+    int searched_tensors = -1;  // One search for all wrong forms serves until the graph changes.
+    bool has_any = false;
     for (const Fault& fault : gpu::kFaults) {
+      if (fault.kind == Fault::kWrong &&
+          std::exchange(searched_tensors, graph.tensor_count) != graph.tensor_count)
+        has_any = has_node(graph, &has_wrong_form<gpu::kFaults>);
+      if (fault.kind == Fault::kWrong && !has_any) continue;
       if (fault.cure_graph) fault.cure_graph(graph, cures, fault);
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
