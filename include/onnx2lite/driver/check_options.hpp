@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/driver/backends.hpp"
+#include "onnx2lite/import/model.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/pass.hpp"
 
@@ -26,32 +27,34 @@ inline int minor_version(std::string_view text) {
   return minor;
 }
 
-inline void warn_of_missing_passes(Graph& graph, int services) {
+inline bool has_pass(const Graph& graph, std::string_view name) {
+  return any_of(graph.conversion.source->passes,
+                [&](const PassEntry& pass) { return pass.name == name; });
+}
+
+inline void warn_of_missing_passes(Graph& graph) {
   const Options& options = graph.options();
-  const auto expect = [&](bool is_asked_for, Service::Bit service, const char* pass) {
-    if (is_asked_for && (services & service) == 0)
+  const auto expect = [&](bool is_asked_for, const char* pass) {
+    if (is_asked_for && !has_pass(graph, pass))
       warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
   };
   const bool converts_edges =
       !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
   const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
-  expect(!options.normalizations.empty() || options.split_outputs, Service::kEditing,
-         "EditInterface");
-  expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), Service::kLayouts,
-         "ChooseLayout");
-  expect(!options.group_conv, Service::kSplitGroups, "SplitGroups");
+  expect(!options.normalizations.empty() || options.split_outputs, "EditInterface");
+  expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), "ChooseLayout");
+  expect(!options.group_conv, "SplitGroups");
   expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
-         Service::kIntegerKernels, "FuseQuantized");
-  expect(keeps_float_activations(options.quantize), Service::kNarrowWeights, "QuantizeWeights");
-  expect(options.quantize == Quantize::Int4, Service::kFourBits, "PackWeights");
-  expect(options.kv_cache.has_value(), Service::kCache, "KvCache");
-  expect(options.max_arena.has_value(), Service::kArena, "FitArena");
-  expect(options.allow_float16, Service::kHalfPrecision, "AllowFloat16");
-  const bool quantizes = (services & (Service::kIntegerKernels | Service::kFourBits)) != 0;
-  expect(!options.keep_float.empty() && !quantizes, Service::kNarrowWeights, "QuantizeWeights");
+         "FuseQuantized");
+  expect(keeps_float_activations(options.quantize), "QuantizeWeights");
+  expect(options.quantize == Quantize::Int4, "PackWeights");
+  expect(options.kv_cache.has_value(), "KvCache");
+  expect(options.max_arena.has_value(), "FitArena");
+  expect(options.allow_float16, "AllowFloat16");
+  const bool quantizes = has_pass(graph, "FuseQuantized") || has_pass(graph, "PackWeights");
+  expect(!options.keep_float.empty() && !quantizes, "QuantizeWeights");
   const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
-  expect(converts_edges || has_edge_scales || options.integer_only, Service::kEdgeTypes,
-         "ConvertInterface");
+  expect(converts_edges || has_edge_scales || options.integer_only, "ConvertInterface");
 }
 
 template <class T>
@@ -71,8 +74,7 @@ inline bool is_of_this_mode(const ExceptionModeTag* object) {
   return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
 }
 
-/// `services` are those of the passes that will run.
-inline void validate_options(Graph& graph, int services) {
+inline void validate_options(Graph& graph) {
   using namespace check_options;
   const Options& options = graph.options();
   if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
@@ -89,19 +91,18 @@ inline void validate_options(Graph& graph, int services) {
   if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
     refuse_option(graph, {"--allow-float16 needs --target litert"});
   const bool narrows_weights =
-      keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
+      keeps_float_activations(options.quantize) && has_pass(graph, "QuantizeWeights");
   if (narrows_weights && !has_narrow_weights(graph))
     refuse_option(graph, {graph.backend().runtime,
                           " has no float16 weights and no hybrid kernels; use --quantize int8"});
-  const bool calibrates =
-      needs_calibration(options.quantize) && (services & Service::kIntegerKernels) != 0;
+  const bool calibrates = needs_calibration(options.quantize) && has_pass(graph, "FuseQuantized");
   if (calibrates && !options.calibration)
     refuse_option(graph, {"quantizing activations needs sample inputs; give --calibration"});
   for (const Named<Normalization>& setting : options.normalizations) {
     if (any_of(setting.value.deviation, [](float number) { return number == 0; }))
       refuse_option(graph, {"a deviation is 0"});
   }
-  warn_of_missing_passes(graph, services);
+  warn_of_missing_passes(graph);
 }
 
 /// Refuses a setting for an input or output that the model does not have.

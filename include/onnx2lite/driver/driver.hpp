@@ -124,9 +124,7 @@ class Driver {
   }
 
   bool start(Phase last) {
-    int services = 0;
-    for (const PassEntry& pass : conversion_.source->passes) services |= pass.serves;
-    validate_options(graph_, services);
+    validate_options(graph_);
     arena_.element_budget =
         conversion_.options.limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     return run_passes(last);

@@ -49,14 +49,10 @@ constexpr PassEntry entry_of() {
   using Kind = PassEntry::Kind;
   if constexpr (kIsOurs<T>) {
     static_assert(kPosition<T> < kPosition<void>, "onnx2lite: the pipeline lacks this pass");
-    return {T::name,
-            T::run,
-            T::serves,
-            Backends::targets_of<T>(),
-            phase_at(kPosition<T>, Marks{}),
+    return {T::name, T::run, Backends::targets_of<T>(), phase_at(kPosition<T>, Marks{}),
             T::is_core ? Kind::Core : Kind::Optional};
   } else {
-    return {T::name, run_foreign<T>, 0, UINT16_MAX, {}, Kind::Foreign};
+    return {T::name, run_foreign<T>, UINT16_MAX, {}, Kind::Foreign};
   }
 }
 

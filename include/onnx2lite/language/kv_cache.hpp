@@ -67,7 +67,6 @@ namespace passes {
 
 struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
-  static constexpr int serves = Service::kCache;
   using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 
   static void run(Graph& graph) {

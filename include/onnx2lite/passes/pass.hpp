@@ -19,34 +19,16 @@ enum class Slot : uint8_t {
   Inspection,     ///< Sees the graph as it is written, and adds no node.
 };
 
-/// The groups of options that only a pass can carry out.
-struct Service {
-  enum Bit : std::uint16_t {
-    kEditing = 1 << 0,
-    kLayouts = 1 << 1,
-    kSplitGroups = 1 << 2,
-    kIntegerKernels = 1 << 3,
-    kNarrowWeights = 1 << 4,
-    kEdgeTypes = 1 << 5,
-    kFourBits = 1 << 6,
-    kCache = 1 << 7,
-    kArena = 1 << 8,
-    kHalfPrecision = 1 << 9,
-  };
-};
-
 /// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
 /// user's pass needs no base: it runs after the pass that its list has before it.
 struct Pass {
-  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
-  static constexpr int serves = 0;
+  using Needs = Passes<>;                 ///< These run too, even if the list leaves them out.
   static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
 };
 
 struct PassEntry {
   std::string_view name;
   void (*run)(Graph&) = nullptr;
-  std::uint16_t serves = 0;
   std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
   Phase phase{};
   enum class Kind : uint8_t { Optional, Core, Foreign } kind{};

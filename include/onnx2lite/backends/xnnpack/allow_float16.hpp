@@ -55,7 +55,6 @@ struct KeepMasksAndFloors : Pass {
 struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
   static constexpr Slot slot = Slot::Inspection;
-  static constexpr int serves = Service::kHalfPrecision;
   using Needs = Passes<KeepIndicesExact, KeepMasksAndFloors, ComposeWideTypes>;
 
   static void run(Graph& graph) {

@@ -9,7 +9,6 @@ namespace passes {
 
 struct ConvertInterface : Pass {
   static constexpr std::string_view name = "ConvertInterface";
-  static constexpr int serves = Service::kEdgeTypes;
   static constexpr Rules rules = chains::kShorten;
 
   static void run(Graph& graph) {

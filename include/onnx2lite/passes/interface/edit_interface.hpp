@@ -12,7 +12,6 @@ namespace passes {
 
 struct EditInterface : Pass {
   static constexpr std::string_view name = "EditInterface";
-  static constexpr int serves = Service::kEditing;
 
   static void run(Graph& graph) {
     if (!graph.options().normalizations.empty()) normalize_inputs(graph);

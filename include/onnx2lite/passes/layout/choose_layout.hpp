@@ -11,7 +11,6 @@ namespace passes {
 
 struct ChooseLayout : Pass {
   static constexpr std::string_view name = "ChooseLayout";
-  static constexpr int serves = Service::kLayouts;
   static constexpr Rule kSearch{
       "search_layouts", "Looks for the orders of axes with which the fewest bytes are transposed"};
   static constexpr Rules rules = kSearch;

@@ -38,7 +38,6 @@ namespace passes {
 
 struct SplitGroups : Pass {
   static constexpr std::string_view name = "SplitGroups";
-  static constexpr int serves = Service::kSplitGroups;
 
   static void run(Graph& graph) {
     const bool has_groups = runtime_has(graph, kConv2D, When::Grouped);

@@ -126,7 +126,6 @@ namespace passes {
 
 struct FuseQuantized : Pass {
   static constexpr std::string_view name = "FuseQuantized";
-  static constexpr int serves = Service::kIntegerKernels;
   static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
                                     fuse_quantized::kIntegerSpelling,
                                     fuse_quantized::kFoldAcrossRounding, kIntegerKernel};

@@ -129,7 +129,6 @@ namespace passes {
 
 struct PackWeights : Pass {
   static constexpr std::string_view name = "PackWeights";
-  static constexpr int serves = Service::kFourBits;
 
   static void run(Graph& graph) {
     pack_weights::check_mode(graph);

@@ -19,7 +19,6 @@ namespace passes {
 
 struct QuantizeWeights : Pass {
   static constexpr std::string_view name = "QuantizeWeights";
-  static constexpr int serves = Service::kNarrowWeights;
 
   static void run(Graph& graph) {
     const Quantize mode = graph.options().quantize;

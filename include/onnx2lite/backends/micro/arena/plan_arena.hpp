@@ -30,7 +30,6 @@ struct PlanArena : Pass {
 struct FitArena : Pass {
   static constexpr std::string_view name = "FitArena";
   static constexpr Slot slot = Slot::Memory;
-  static constexpr int serves = Service::kArena;
 
   static void run(Graph& graph) {
     const Options& options = graph.options();
