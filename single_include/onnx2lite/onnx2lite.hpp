@@ -145,6 +145,327 @@ using Without = typename detail::Difference<List, Removed>::Type;
 
 }  // namespace onnx2lite
 
+// ---- onnx2lite/api/allocator.hpp
+// Where a conversion gets its memory.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+namespace onnx2lite {
+
+/// The source of all memory that a conversion uses. It must outlive the Result.
+class Allocator {
+ public:
+  /// Returns `size` bytes of any alignment, or null, which ends in ErrorCode::OutOfMemory.
+  virtual void* allocate(std::size_t size) noexcept = 0;
+  virtual void deallocate(void* block, std::size_t size) noexcept = 0;
+
+ protected:
+  ~Allocator() = default;
+};
+
+/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
+/// again once every block has been given back. It serves one thread.
+class BufferAllocator final : public Allocator {
+ public:
+  BufferAllocator(void* buffer, std::size_t capacity)
+      : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
+
+  void* allocate(std::size_t size) noexcept override {
+    if (size > capacity_ - used_) return nullptr;
+    void* block = buffer_ + used_;
+    used_ += size;
+    ++blocks_;
+    if (used_ > peak_) peak_ = used_;
+    return block;
+  }
+
+  void deallocate(void* block, std::size_t size) noexcept override {
+    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
+    if (--blocks_ == 0) used_ = 0;
+  }
+
+  /// The most bytes that were in use at once.
+  std::size_t peak() const { return peak_; }
+
+ private:
+  std::uint8_t* buffer_;
+  std::size_t capacity_;
+  std::size_t used_ = 0;
+  std::size_t peak_ = 0;
+  std::size_t blocks_ = 0;
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/element_type.hpp
+// The types of a tensor's elements.
+
+#include <cstdint>
+#include <string_view>
+
+namespace onnx2lite {
+
+/// Numbered as in ONNX's TensorProto.DataType.
+enum class ElementType : std::uint8_t {
+  Undefined = 0,
+  Float32 = 1,
+  Uint8 = 2,
+  Int8 = 3,
+  Uint16 = 4,
+  Int16 = 5,
+  Int32 = 6,
+  Int64 = 7,
+  String = 8,
+  Bool = 9,
+  Float16 = 10,
+  Float64 = 11,
+  Uint32 = 12,
+  Uint64 = 13,
+  Complex64 = 14,
+  Complex128 = 15,
+  Bfloat16 = 16,
+};
+
+/// The type's name as NumPy spells it.
+constexpr std::string_view name_of(ElementType type) {
+  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
+                                    "int16",      "int32",   "int64",  "string", "bool",
+                                    "float16",    "float64", "uint32", "uint64", "complex64",
+                                    "complex128", "bfloat16"};
+  return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
+}
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/target.hpp
+
+namespace onnx2lite {
+
+/// The runtime or accelerator whose limits the file keeps to. Each has a folder in backends/.
+enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/view.hpp
+// Views of memory that someone else owns.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace onnx2lite {
+
+/// Consecutive, read-only elements. Whatever hands out a view states how long it lives.
+template <class T>
+class View {
+ public:
+  constexpr View() = default;
+  constexpr View(const T* data, std::size_t size) : data_(data), size_(size) {}
+
+  constexpr const T* data() const { return data_; }
+  constexpr std::size_t size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr const T* begin() const { return data_; }
+  constexpr const T* end() const { return data_ + size_; }
+  constexpr const T& operator[](std::size_t index) const { return data_[index]; }
+
+ private:
+  const T* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// A view of bytes. Any contiguous container of a byte-sized type converts to it.
+class Bytes : public View<std::uint8_t> {
+ public:
+  constexpr Bytes() = default;
+  Bytes(const void* data, std::size_t size) : View(static_cast<const std::uint8_t*>(data), size) {}
+
+  template <class Container,
+            class = std::enable_if_t<sizeof(*std::declval<const Container&>().data()) == 1>>
+  Bytes(const Container& container) : Bytes(container.data(), container.size()) {}
+
+  template <class Byte, std::size_t Size, class = std::enable_if_t<sizeof(Byte) == 1>>
+  Bytes(const Byte (&array)[Size]) : Bytes(array, Size) {}
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/options.hpp
+// What the caller can ask of a conversion.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnx2lite::detail {
+
+/// Options is one type in a program that mixes both exception modes, so it points to these bases,
+/// and a conversion checks that the object is of its own mode.
+struct ExceptionModeTag {
+  bool uses_exceptions;
+};
+struct AnyObserver : ExceptionModeTag {};
+struct AnyCalibrator : ExceptionModeTag {};
+
+}  // namespace onnx2lite::detail
+
+namespace onnx2lite {
+
+/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
+enum class Layout { ChannelsFirst, ChannelsLast };
+
+/// How to quantize a float model.
+enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
+
+/// A setting for the tensor or dimension of that name. Of two for one name, the last counts.
+template <class T>
+struct Named {
+  std::string name;
+  T value;
+};
+
+/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
+struct Normalization {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
+
+/// real = (integer - zero_point) * scale
+struct ScaleAndZeroPoint {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+};
+
+/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
+struct Limits {
+  int nesting = 32;                                     ///< Of subgraphs and function calls.
+  int rank = 16;                                        ///< Of any tensor; at most 16.
+  int nodes = 1'000'000;                                ///< After inlining and unrolling.
+  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
+};
+
+/// How far a conversion has come. `stage` lives until the callback returns.
+struct Progress {
+  std::string_view stage;
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;  ///< 0 if it is not known.
+};
+
+/// For finding the rewrite that is at fault. Without a rewrite the file is slower, or is refused.
+struct Debugging {
+  std::vector<std::string> disabled_rules;
+  std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
+};
+
+/// For a decoder with past and present tensors. See language.hpp.
+struct CacheOptions {
+  /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
+  std::int64_t places = 0;
+  /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
+  std::int64_t prefill_length = 0;
+  /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
+  bool is_for_litert_lm = false;
+  /// For LiteRT-LM: the most tokens that the model has positions for.
+  std::int64_t context_length = 0;
+};
+
+/// The library only reads this, and keeps nothing of it after convert() returns.
+struct Options {
+  // Shapes and the interface.
+  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
+  /// Pins named dimensions. -1 lets the sizes of one name differ.
+  std::vector<Named<std::int64_t>> dims;
+  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
+  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
+  std::vector<std::string> outputs;
+  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
+  Layout io_layout = Layout::ChannelsFirst;
+  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
+  /// Adds or drops the conversion from or to float. An empty name stands for all.
+  std::vector<Named<ElementType>> input_types;
+  std::vector<Named<ElementType>> output_types;
+  /// Ties each state input to the output that `value` names: one type, layout and quantization.
+  std::vector<Named<std::string>> states;
+  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
+  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
+  bool allow_empty_batch = false;
+
+  // The runtime.
+  Target target = Target::LiteRt;
+  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
+  bool group_conv = true;       ///< False splits grouped convolutions.
+  bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
+  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
+  /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
+  bool allow_narrowing = false;
+  bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
+
+  // Microcontrollers.
+  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
+  /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
+  bool strip = false;
+  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
+
+  // Quantization.
+  Quantize quantize = Quantize::None;
+  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
+  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
+  bool integer_only = false;  ///< Leaves no float operator between inputs and outputs, or refuses.
+  std::vector<std::string> keep_float;  ///< Node names or operator types.
+  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
+  /// Folded into the model. An empty name stands for the only input that is no state, or among
+  /// several for the images.
+  std::vector<Named<Normalization>> normalizations;
+  /// Pins the quantization of inputs. An empty name stands for all.
+  std::vector<Named<ScaleAndZeroPoint>> input_scales;
+
+  // Language models.
+  std::optional<CacheOptions> kv_cache;
+
+  // Resources and callbacks.
+  Limits limits;
+  detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
+  Allocator* allocator = nullptr;           ///< Null stands for malloc.
+  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
+  /// from the model and is not to be trusted. The bytes must live until convert() returns.
+  std::function<std::optional<Bytes>(std::string_view location)> external_data;
+  /// Returning false ends the conversion with ErrorCode::Cancelled.
+  std::function<bool(const Progress&)> progress;
+
+  // Finding a fault.
+  Debugging debugging;
+  /// Receives the graph as text after each stage. The views live until the callback returns.
+  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
+};
+
+}  // namespace onnx2lite
+
+namespace onnx2lite::detail {
+
+/// Whether a mode quantizes activations, whose ranges it must then measure.
+constexpr bool needs_calibration(Quantize mode) {
+  return mode == Quantize::Int8 || mode == Quantize::Int16x8;
+}
+
+/// Whether a mode quantizes the weights alone.
+constexpr bool keeps_float_activations(Quantize mode) {
+  return mode != Quantize::None && !needs_calibration(mode);
+}
+
+/// Whether a mode lets kernels round their float inputs as they run.
+constexpr bool rounds_inputs(Quantize mode) {
+  return mode == Quantize::Dynamic || mode == Quantize::Int4;
+}
+
+}  // namespace onnx2lite::detail
+
 // ---- onnx2lite/api/diagnostic.hpp
 // Errors and warnings as data.
 
@@ -216,60 +537,6 @@ struct Diagnostic {
 
 using Error = Diagnostic<ErrorCode>;
 using Warning = Diagnostic<WarningCode>;
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/allocator.hpp
-// Where a conversion gets its memory.
-
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-
-namespace onnx2lite {
-
-/// The source of all memory that a conversion uses. It must outlive the Result.
-class Allocator {
- public:
-  /// Returns `size` bytes of any alignment, or null, which ends in ErrorCode::OutOfMemory.
-  virtual void* allocate(std::size_t size) noexcept = 0;
-  virtual void deallocate(void* block, std::size_t size) noexcept = 0;
-
- protected:
-  ~Allocator() = default;
-};
-
-/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
-/// again once every block has been given back. It serves one thread.
-class BufferAllocator final : public Allocator {
- public:
-  BufferAllocator(void* buffer, std::size_t capacity)
-      : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
-
-  void* allocate(std::size_t size) noexcept override {
-    if (size > capacity_ - used_) return nullptr;
-    void* block = buffer_ + used_;
-    used_ += size;
-    ++blocks_;
-    if (used_ > peak_) peak_ = used_;
-    return block;
-  }
-
-  void deallocate(void* block, std::size_t size) noexcept override {
-    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
-    if (--blocks_ == 0) used_ = 0;
-  }
-
-  /// The most bytes that were in use at once.
-  std::size_t peak() const { return peak_; }
-
- private:
-  std::uint8_t* buffer_;
-  std::size_t capacity_;
-  std::size_t used_ = 0;
-  std::size_t peak_ = 0;
-  std::size_t blocks_ = 0;
-};
 
 }  // namespace onnx2lite
 
@@ -367,6 +634,84 @@ class Pool {
 
 }  // namespace onnx2lite::detail
 
+// ---- onnx2lite/api/result.hpp
+// What a conversion gives back.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+namespace onnx2lite {
+
+/// An input or output of the written file.
+struct TensorDescription {
+  std::string_view name;
+  ElementType type = ElementType::Undefined;
+  View<std::int32_t> shape;  ///< -1 for a size that can vary.
+  bool is_channels_last = false;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
+  /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
+  bool is_sequence = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
+  std::optional<float> sqnr_db = {};
+};
+
+struct OperatorCount {
+  std::string_view name;  ///< The builtin's, such as "CONV_2D".
+  int count = 0;
+};
+
+/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
+struct ArenaSize {
+  std::uint64_t on_32_bits = 0;
+  std::uint64_t on_64_bits = 0;
+};
+
+/// A converted model. Its views live as long as the Result that holds it.
+struct Model {
+  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
+  std::uint64_t size = 0;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+  View<OperatorCount> operators;  ///< In the order of first use.
+  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
+  std::uint64_t peak_tensor_bytes = 0;
+  std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
+  std::string_view advice;         ///< An option that would give a much faster file, or nothing.
+};
+
+/// A value, or the errors that prevented it. It owns what its views point to.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  Result() = default;
+  Result(const T& value, View<Error> errors, View<Warning> warnings, detail::Pool memory)
+      : value_(value), errors_(errors), warnings_(warnings), memory_(std::move(memory)) {}
+
+  bool ok() const { return errors().empty(); }
+  explicit operator bool() const { return ok(); }
+
+  /// Empty unless ok().
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+  /// The first error. Only unless ok().
+  const Error& error() const { return errors()[0]; }
+  View<Error> errors() const { return errors_; }
+  View<Warning> warnings() const { return warnings_; }
+
+ private:
+  T value_;
+  View<Error> errors_;
+  View<Warning> warnings_;
+  detail::Pool memory_;
+};
+
+}  // namespace onnx2lite
+
 // ---- onnx2lite/api/config.hpp
 // How the library adapts to the compiler's settings.
 
@@ -437,6 +782,566 @@ ONNX2LITE_DETAIL_END
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
 #endif
+
+// ---- onnx2lite/ir/kernel.hpp
+// The terms in which builtins.hpp says what is true of a builtin.
+
+#include <cstdint>
+#include <initializer_list>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Listed in builtins.hpp.
+enum class Builtin : std::uint16_t;
+/// The codes from this one on are not those of TFLite.
+inline constexpr int kFirstInternalCode = 162;
+
+/// A release of TensorFlow Lite: N stands for 2.N.
+struct Release {
+  std::uint8_t minor = 0;
+};
+/// Nothing is known here of earlier ones.
+inline constexpr Release kFirstKnownRelease{5};
+/// The oldest that files load in without Options::runtime_version.
+inline constexpr Release kOldestUsualRelease{19};
+
+/// How an integer kernel relates the scale of its result to those of its operands.
+enum class ResultScale : std::uint8_t {
+  Free,
+  Same,    ///< It passes the integers through.
+  Unit,    ///< The result spans [0, 1).
+  Signed,  ///< The result spans [-1, 1).
+  Logs,    ///< The result spans (-16, 0].
+};
+
+/// Which ratio of scales an integer kernel limits; see has_workable_scales().
+enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
+
+/// On which axes a length of 0 makes a kernel fail.
+enum class EmptyAxis : std::uint8_t {
+  None,
+  /// XNNPACK then leaves the height and width of the result unset.
+  Batch,
+  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
+  Worked,
+  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
+  /// kernels/reverse.cc reads through a null pointer.
+  Any,
+};
+
+struct Quirk {
+  enum Bit : std::uint16_t {
+    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
+    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
+    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
+    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
+    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
+    kOnceLackedInt64 = 1 << 6,
+    kEvaluatedEarly = 1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands.
+    kIgnoresAxes = 1 << 8,     ///< It takes any rank.
+  };
+};
+
+/// The forms of a node that op_version.cc and the back ends tell apart.
+/// The types are those of its data.
+enum class When : std::uint8_t {
+  Never,
+  Always,
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  Float32,
+  GivesBool,
+  GivesInt16,
+  GivesShortIntegers,
+  Uint8WithoutInt8,
+  OnConstants,
+  AboveRank4,
+  AboveRank5,
+  PerChannel,
+  WeightsPerChannel,
+  Hybrid,
+  HybridPerChannel,
+  FourBits,
+  Blockwise,
+  Grouped,
+  Dilated,
+  KeepsDims,
+  Activated,
+  ProductOfScalesGrows,
+  HalfPixelCenters,
+  AlignedCorners,
+  CastsInt8,
+  CastsUint16,
+  CastsUint32,
+  CastsFloat16Or64,
+  CastsBfloat16,
+};
+
+/// One row of the table of builtins. It is written as a chain of the functions below.
+struct Kernel {
+  struct VersionRule {
+    When when = When::Never;
+    std::uint8_t version = 1;
+    Release release;  ///< The first that loads it, after runtime_version.cc.
+  };
+
+  const char* name = "";
+  Builtin builtin{};
+  std::uint16_t quirks = 0;
+  ResultScale scale = ResultScale::Free;
+  ScaleBound scale_bound = ScaleBound::None;
+  EmptyAxis fragile_axis = EmptyAxis::None;
+  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
+  VersionRule versions[6] = {};
+
+  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
+
+  /// Whether it is one of ours, which no runtime has.
+  constexpr bool is_internal() const { return static_cast<int>(builtin) >= kFirstInternalCode; }
+
+  constexpr Kernel& result_scale(ResultScale given) {
+    scale = given;
+    return *this;
+  }
+  constexpr Kernel& scales_bound_by(ScaleBound given) {
+    scale_bound = given;
+    return *this;
+  }
+  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
+    fragile_axis = axis;
+    return *this;
+  }
+  constexpr Kernel& with(Quirk::Bit quirk) {
+    quirks |= quirk;
+    return *this;
+  }
+  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
+    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
+    return *this;
+  }
+  /// Of the rules that apply to a node, the highest version and the latest release count.
+  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
+    int unused = 0;
+    while (versions[unused].when != When::Never) ++unused;
+    versions[unused] = {when, number, release};
+    return *this;
+  }
+  /// The versions that most builtins give their integer kernels.
+  constexpr Kernel& integer_versions() { return version(2, When::Int8).version(3, When::Int16); }
+  constexpr Kernel& since(Release release, When when = When::Always) {
+    return version(1, when, release);
+  }
+};
+
+constexpr Kernel kernel(Builtin builtin, const char* name) {
+  Kernel row;
+  row.builtin = builtin;
+  row.name = name;
+  return row;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/builtins.hpp
+// Every builtin: its code in the file, its versions, and how its kernels behave. Each back end adds
+// a Column with the types and ranks that its runtime takes.
+
+#include <string_view>
+
+ONNX2LITE_DETAIL_BEGIN
+
+enum class Builtin : std::uint16_t {
+  Add = 0,
+  AveragePool2D = 1,
+  Concatenation = 2,
+  Conv2D = 3,
+  DepthwiseConv2D = 4,
+  DepthToSpace = 5,
+  Dequantize = 6,
+  EmbeddingLookup = 7,
+  Floor = 8,
+  FullyConnected = 9,
+  L2Normalization = 11,
+  Logistic = 14,
+  MaxPool2D = 17,
+  Mul = 18,
+  Relu = 19,
+  ReluN1To1 = 20,
+  Relu6 = 21,
+  Reshape = 22,
+  ResizeBilinear = 23,
+  Softmax = 25,
+  Tanh = 28,
+  Custom = 32,
+  Pad = 34,
+  Gather = 36,
+  Transpose = 39,
+  Mean = 40,
+  Sub = 41,
+  Div = 42,
+  SequenceLstm = 44,
+  StridedSlice = 45,
+  Exp = 47,
+  TopK = 48,
+  Split = 49,
+  LogSoftmax = 50,
+  Cast = 53,
+  Prelu = 54,
+  Maximum = 55,
+  ArgMax = 56,
+  Minimum = 57,
+  Less = 58,
+  Neg = 59,
+  PadV2 = 60,
+  LessEqual = 63,
+  Slice = 65,
+  Sin = 66,
+  TransposeConv = 67,
+  Tile = 69,
+  Equal = 71,
+  NotEqual = 72,
+  Log = 73,
+  Sum = 74,
+  Sqrt = 75,
+  Rsqrt = 76,
+  Shape = 77,
+  Pow = 78,
+  ArgMin = 79,
+  ReduceProd = 81,
+  ReduceMax = 82,
+  LogicalOr = 84,
+  LogicalAnd = 86,
+  LogicalNot = 87,
+  ReduceMin = 89,
+  FloorDiv = 90,
+  ReduceAny = 91,
+  Square = 92,
+  FloorMod = 95,
+  Range = 96,
+  ResizeNearestNeighbor = 97,
+  LeakyRelu = 98,
+  MirrorPad = 100,
+  Abs = 101,
+  Unique = 103,
+  Ceil = 104,
+  ReverseV2 = 105,
+  Cos = 108,
+  Where = 109,
+  Elu = 111,
+  Quantize = 114,
+  Round = 116,
+  HardSwish = 117,
+  If = 118,
+  While = 119,
+  NonMaxSuppressionV4 = 120,
+  ScatterNd = 122,
+  SelectV2 = 123,
+  BatchMatMul = 126,
+  CumSum = 128,
+  BroadcastTo = 130,
+  Rfft2D = 131,
+  Imag = 133,
+  Real = 134,
+  ReduceAll = 140,
+  RandomStandardNormal = 146,
+  RandomUniform = 148,
+  Gelu = 150,
+  DynamicUpdateSlice = 151,
+  UnsortedSegmentProd = 153,
+  UnsortedSegmentMax = 154,
+  UnsortedSegmentSum = 155,
+  Atan2 = 156,
+  UnsortedSegmentMin = 157,
+  Sign = 158,
+  Bitcast = 159,
+  BitwiseXor = 160,
+  RightShift = 161,
+
+  // Ours, with codes that TFLite does not use. They are gone before the file is written.
+  Erf = kFirstInternalCode,
+  Relabel,
+  Sequence,
+  IntegerProduct,
+  Softplus,
+};
+
+// Each primitive copies its row while compiling, so the table itself is in no binary.
+// clang-format off
+inline constexpr Kernel kKernels[] = {
+    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).integer_versions().version(4, When::Int64, Release{6}),
+    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
+        .version(4, When::Int64).version(5, When::Int16),
+    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes).with(Quirk::kEvaluatedEarly)
+        .scales_bound_by(ScaleBound::Product).with(Quirk::kOverwritesOperand)
+        .version(2, When::Int8).version(3, When::ProductOfScalesGrows).version(4, When::Int16)
+        .version(5, When::Int64, Release{6}),
+    kernel(Builtin::Div, "DIV").with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
+    kernel(Builtin::Maximum, "MAXIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::AboveRank4).version(4, When::Int16),
+    kernel(Builtin::Minimum, "MINIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::AboveRank4).version(4, When::Int16),
+    kernel(Builtin::Pow, "POW"),
+    kernel(Builtin::FloorDiv, "FLOOR_DIV").version(2, When::Float32),
+    kernel(Builtin::FloorMod, "FLOOR_MOD"),
+    kernel(Builtin::Prelu, "PRELU"),
+    kernel(Builtin::Equal, "EQUAL"),
+    kernel(Builtin::NotEqual, "NOT_EQUAL"),
+    kernel(Builtin::Less, "LESS"),
+    kernel(Builtin::LessEqual, "LESS_EQUAL"),
+    kernel(Builtin::LogicalAnd, "LOGICAL_AND"),
+    kernel(Builtin::LogicalOr, "LOGICAL_OR"),
+    kernel(Builtin::LogicalNot, "LOGICAL_NOT"),
+    kernel(Builtin::BitwiseXor, "BITWISE_XOR").since(Release{13}),
+    kernel(Builtin::RightShift, "RIGHT_SHIFT").since(Release{13}),
+    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes),
+    kernel(Builtin::Atan2, "ATAN2").since(Release{10}),
+    kernel(Builtin::Sqrt, "SQRT"),
+    kernel(Builtin::Square, "SQUARE"),
+    kernel(Builtin::Sin, "SIN"),
+    kernel(Builtin::Cos, "COS"),
+    kernel(Builtin::Floor, "FLOOR"),
+    kernel(Builtin::Ceil, "CEIL"),
+    kernel(Builtin::Round, "ROUND"),
+    kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
+    kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
+    kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
+    kernel(Builtin::Abs, "ABS").integer_versions(),
+    kernel(Builtin::Neg, "NEG"),
+    kernel(Builtin::Sign, "SIGN").since(Release{11}),
+    kernel(Builtin::Relu, "RELU").integer_versions(),
+    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).integer_versions(),
+    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
+    kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
+        .version(2, When::Int16),
+    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).integer_versions(),
+    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).integer_versions(),
+    kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
+    kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
+    kernel(Builtin::Elu, "ELU"),
+    kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
+        .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
+        .fails_on_empty(EmptyAxis::Worked).integer_versions(),
+    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
+        .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
+    kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
+    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR").sized_by({1})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::Conv2D, "CONV_2D").fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid)
+        .version(3, When::Int8).version(5, When::HybridPerChannel)
+        .version(6, When::Grouped, Release{9}),
+    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D").fails_on_empty(EmptyAxis::Batch)
+        .version(2, When::Dilated).version(3, When::Int8).version(6, When::Hybrid),
+    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV").sized_by({0}).fails_on_empty(EmptyAxis::Batch)
+        .version(3, When::Always).version(4, When::Activated, Release{13}),
+    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
+    // A version that those releases lack keeps them from loading the file.
+    kernel(Builtin::FullyConnected, "FULLY_CONNECTED").fails_on_empty(EmptyAxis::Any)
+        .version(4, When::Int8).version(5, When::KeepsDims).version(9, When::Hybrid)
+        .version(12, When::HybridPerChannel, Release{17})
+        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
+    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
+        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).integer_versions(),
+    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
+    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).integer_versions(),
+    // Before 2.14, the int8 SUM wraps (reference/reduce.h).
+    kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
+    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).integer_versions(),
+    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).integer_versions(),
+    kernel(Builtin::ReduceProd, "REDUCE_PROD"),
+    kernel(Builtin::ReduceAny, "REDUCE_ANY"),
+    kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
+    kernel(Builtin::ArgMax, "ARG_MAX").version(2, When::Int8),
+    kernel(Builtin::ArgMin, "ARG_MIN").version(2, When::Int8),
+    kernel(Builtin::CumSum, "CUMSUM"),
+    kernel(Builtin::TopK, "TOPK_V2").sized_by({1}),
+    kernel(Builtin::Reshape, "RESHAPE").sized_by({1}).with(Quirk::kEvaluatedEarly)
+        .with(Quirk::kIgnoresAxes).result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
+    kernel(Builtin::Cast, "CAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
+        .version(2, When::CastsUint32, Release{7}).version(3, When::CastsInt8, Release{8})
+        .version(4, When::CastsUint16, Release{9}).version(5, When::CastsFloat16Or64, Release{12})
+        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
+    kernel(Builtin::Bitcast, "BITCAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
+        .with(Quirk::kAliasesOperand).since(Release{13}),
+    kernel(Builtin::Transpose, "TRANSPOSE").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Bool).version(4, When::AboveRank4).version(5, When::Int16)
+        .version(6, When::AboveRank5, Release{12}),
+    kernel(Builtin::Slice, "SLICE").sized_by({1, 2}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(4, When::Int16).version(5, When::AboveRank4),
+    kernel(Builtin::StridedSlice, "STRIDED_SLICE").sized_by({1, 2, 3}).with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
+        .version(4, When::AboveRank4),
+    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
+    kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).integer_versions(),
+    kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
+    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
+        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
+    kernel(Builtin::ReverseV2, "REVERSE_V2").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Any).version(2, When::Bool).version(3, When::Int8),
+    kernel(Builtin::BroadcastTo, "BROADCAST_TO").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
+    kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
+    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
+        .version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
+        .version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
+    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8),
+    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE").result_scale(ResultScale::Same)
+        .with(Quirk::kOverwritesOperand).since(Release{9}),
+    kernel(Builtin::ScatterNd, "SCATTER_ND").sized_by({2}),
+    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{11}),
+    kernel(Builtin::Where, "WHERE"),
+    kernel(Builtin::Unique, "UNIQUE"),
+    kernel(Builtin::Range, "RANGE").sized_by({0, 1, 2}).with(Quirk::kEvaluatedEarly),
+    kernel(Builtin::Shape, "SHAPE").with(Quirk::kIgnoresAxes),
+    kernel(Builtin::Quantize, "QUANTIZE").version(2, When::GivesInt16),
+    kernel(Builtin::Dequantize, "DEQUANTIZE").version(2, When::Int8).version(3, When::Float16)
+        .version(3, When::Int16).version(5, When::PerChannel, Release{7}),
+    kernel(Builtin::Rfft2D, "RFFT2D"),
+    kernel(Builtin::Real, "REAL"),
+    kernel(Builtin::Imag, "IMAG"),
+    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4").sized_by({2}),
+    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM").sized_by({0}).since(Release{8}),
+    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL").sized_by({0}).since(Release{8}),
+    kernel(Builtin::If, "IF").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::While, "WHILE").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Custom, "CUSTOM").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Erf, "ERF"),
+    kernel(Builtin::Relabel, "RELABEL"),
+    kernel(Builtin::Sequence, "SEQUENCE"),
+    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
+    kernel(Builtin::Softplus, "SOFTPLUS"),
+};
+// clang-format on
+
+/// It does not compile for a builtin that has no row, since the search then leaves the table.
+constexpr const Kernel& kernel_of(Builtin builtin) {
+  const Kernel* row = kKernels;
+  while (row->builtin != builtin) ++row;
+  return *row;
+}
+
+constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/column.hpp
+// The types and ranks that one runtime takes of each builtin: its column of the table in
+// builtins.hpp.
+
+#include <initializer_list>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
+/// kernels take them.
+namespace type_set {
+
+inline constexpr int kFloat = 1 << 0;
+inline constexpr int kBool = 1 << 1;
+inline constexpr int kInt32 = 1 << 2;
+inline constexpr int kInt64 = 1 << 3;
+inline constexpr int kInt8 = 1 << 4;
+inline constexpr int kUint8 = 1 << 5;
+inline constexpr int kInt16 = 1 << 6;
+inline constexpr int kQuantInt8 = 1 << 7;
+inline constexpr int kQuantUint8 = 1 << 8;
+inline constexpr int kQuantInt16 = 1 << 9;
+inline constexpr int kOthers = 1 << 10;
+
+inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
+inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
+inline constexpr int kLongInts = kInt32 | kInt64;
+inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
+inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
+inline constexpr int kAll = kNumbers | kBool | kOthers;
+
+}  // namespace type_set
+
+/// The most axes that an operand may have.
+struct Rank {
+  std::uint8_t most = 0;
+};
+inline constexpr Rank kAnyRank{16};
+
+class Column {
+ public:
+  struct Row {
+    int types;
+    Rank rank;
+    std::initializer_list<Builtin> builtins;
+  };
+
+  constexpr Column(std::initializer_list<Row> rows) { add(rows); }
+
+  constexpr Column with(std::initializer_list<Row> rows) const {
+    Column result = *this;
+    result.add(rows);
+    return result;
+  }
+
+  /// With further types for each of its builtins.
+  constexpr Column with_types(int types) const {
+    Column result = *this;
+    for (std::uint16_t& cell : result.cells_)
+      cell = static_cast<std::uint16_t>(cell == 0 ? 0 : cell | types);
+    return result;
+  }
+
+  /// A set of types, which is empty if the runtime lacks the builtin.
+  constexpr int types(Builtin builtin) const { return cell(builtin) & type_set::kAll; }
+  constexpr int rank(Builtin builtin) const { return cell(builtin) >> kTypeBits; }
+
+ private:
+  static constexpr int kTypeBits = 11;
+
+  constexpr void add(std::initializer_list<Row> rows) {
+    for (const Row& row : rows) {
+      for (const Builtin builtin : row.builtins)
+        cells_[static_cast<int>(builtin)] =
+            static_cast<std::uint16_t>(row.types | row.rank.most << kTypeBits);
+    }
+  }
+
+  constexpr int cell(Builtin builtin) const {
+    const int code = static_cast<int>(builtin);
+    return code < kFirstInternalCode ? cells_[code] : 0;
+  }
+
+  std::uint16_t cells_[kFirstInternalCode] = {};
+};
+
+ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/support/span.hpp
 // Views of short lists, and of callables.
@@ -545,6 +1450,82 @@ class FunctionRef<Return(Arguments...)> {
  private:
   const void* callable_;
   Return (*call_)(const void*, Arguments...);
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/backend.hpp
+// What the general code asks of the runtime that a file is for. The folders of backends/ answer.
+
+#include <climits>
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Node;
+
+/// How a kernel falls short.
+enum class Flaw : std::uint8_t {
+  Missing,  ///< The last check refuses it.
+  Slow,     ///< It leaves the delegate or accelerator, so another form is better.
+  Inexact,  ///< It may miss the last bit, also of a whole number.
+  IgnoresNan,
+  Overflows,     ///< On operands that are large or long.
+  Saturates,     ///< Where ONNX wraps, or has larger results.
+  FailsOnEmpty,  ///< On an empty constant.
+};
+
+/// A flaw of one form of a builtin.
+struct Caveat {
+  Builtin builtin{};
+  Flaw flaw{};
+  When form = When::Never;
+};
+
+/// Which shapes a runtime takes.
+enum class Shapes : std::uint8_t {
+  Fixed,
+  Resizable,  ///< The caller may resize inputs, but no operand that decides a shape is computed.
+  Computed,
+};
+
+struct Backend {
+  constexpr bool has(Flaw flaw, Builtin builtin, When form = When::Always) const {
+    for (const Caveat& caveat : caveats) {
+      if (caveat.flaw == flaw && caveat.builtin == builtin && caveat.form == form) return true;
+    }
+    return false;
+  }
+
+  constexpr void add(Flaw flaw, Builtin builtin, When form = When::Always) {
+    int unused = 0;
+    while (caveats[unused].form != When::Never) ++unused;
+    caveats[unused] = {builtin, flaw, form};
+  }
+
+  constexpr bool has_open_sizes() const { return shapes != Shapes::Fixed; }
+
+  Target target{};
+  const char* name = "";     ///< As the command spells it.
+  const char* runtime = "";  ///< As messages do.
+
+  // What loads and runs.
+  const Column* kernels = nullptr;
+  std::uint16_t missing_types = 0;  ///< In all kernels but those that ignore the axes.
+  Caveat caveats[20] = {};
+  Shapes shapes = Shapes::Computed;
+  bool has_empty_results = true;
+  int most_joined_tensors = INT_MAX;
+  std::uint64_t largest_file = UINT64_MAX;
+  /// Refuses a node that its runtime gets wrong; see backends/faults.hpp.
+  void (*check)(const Node&) = nullptr;
+  /// Whether a compiler takes the node away from the runtime, whose faults then do not matter.
+  bool (*is_compiled)(const Node&) = nullptr;
+
+  // What runs well.
+  int preferred_rank = 6;
+  int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
+  bool computes_in_int64 = true;
+  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
 };
 
 ONNX2LITE_DETAIL_END
@@ -1473,1358 +2454,6 @@ inline void print(Text& text, const Dim& dim) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim_algebra.hpp
-// Arithmetic on Dims: polynomials with integer coefficients, bounded by interval arithmetic.
-
-#include <algorithm>
-#include <numeric>
-#include <optional>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace algebra {
-
-inline constexpr int kMostTerms = 256;
-/// A product of sums with more terms than this is not multiplied out.
-inline constexpr int kMostExpanded = 48;
-inline constexpr int kHighestDegree = 32;
-inline constexpr int kDeepestAtom = 200;
-
-inline Symbols& symbols_of(Dim a, Dim b) { return *(a.is_known() ? b : a).formula().symbols; }
-
-inline void check_complexity(Symbols& symbols, bool within_limits) {
-  if (within_limits) return;
-  refuse(*symbols.arena, ErrorCode::OpenDimension,
-         {"a size depends on the open dimensions in too involved a way; pin them with --shape"});
-}
-
-inline Span<const Term> terms_of(Symbols& symbols, Dim dim) {
-  if (!dim.is_known()) return dim.formula().terms;
-  return symbols.arena->array(dim == 0 ? 0 : 1, Term{dim.number(), {}});
-}
-
-inline bool comes_first(Dim a, Dim b);
-
-/// The order goes by what atoms are, and not by when they were made: compilers differ in the order
-/// in which they evaluate the operands of an expression.
-inline bool comes_first(const Atom& a, const Atom& b) {
-  if (a.newest_leaf != b.newest_leaf) return a.newest_leaf < b.newest_leaf;
-  if (a.depth != b.depth) return a.depth < b.depth;
-  if (a.kind != b.kind) return a.kind < b.kind;
-  return a.a != b.a ? comes_first(a.a, b.a) : comes_first(a.b, b.b);
-}
-
-/// Graded lexicographic order, which multiplication preserves, as long division needs.
-inline bool comes_first(const Term& a, const Term& b) {
-  if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
-  for (int i = 0; i < a.atoms.size(); ++i) {
-    if (a.atoms[i] != b.atoms[i]) return comes_first(*a.atoms[i], *b.atoms[i]);
-  }
-  return false;
-}
-
-/// Numbers come last.
-inline bool comes_first(Dim a, Dim b) {
-  if (a.is_known() || b.is_known())
-    return b.is_known() && (!a.is_known() || a.number() < b.number());
-  const Formula& x = a.formula();
-  const Formula& y = b.formula();
-  if (x.newest_leaf != y.newest_leaf) return x.newest_leaf < y.newest_leaf;
-  if (x.depth != y.depth) return x.depth < y.depth;
-  if (x.terms.size() != y.terms.size()) return x.terms.size() < y.terms.size();
-  for (int i = 0; i < x.terms.size(); ++i) {
-    const Term& p = x.terms[i];
-    const Term& q = y.terms[i];
-    if (!same_elements(p.atoms, q.atoms)) return comes_first(p, q);
-    if (p.coefficient != q.coefficient) return p.coefficient > q.coefficient;
-  }
-  return false;
-}
-
-inline Bounds bounds_of_product(Bounds a, Bounds b) {
-  const auto corners = {saturating_multiply(a.low, b.low), saturating_multiply(a.low, b.high),
-                        saturating_multiply(a.high, b.low), saturating_multiply(a.high, b.high)};
-  return {std::min(corners), std::max(corners)};
-}
-
-/// Brings any list of terms into the one form in which it is kept.
-inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
-  stable_sort(*symbols.arena, terms,
-              [](const Term& a, const Term& b) { return comes_first(a, b); });
-  int count = 0;
-  for (const Term& term : terms) {
-    if (count > 0 && same_elements(terms[count - 1].atoms, term.atoms)) {
-      int64_t& coefficient = terms[count - 1].coefficient;
-      coefficient = saturating_add(coefficient, term.coefficient);
-    } else {
-      terms[count++] = term;
-    }
-    if (terms[count - 1].coefficient == 0) --count;
-  }
-  terms.resize(count);
-  if (count == 0 || terms[0].atoms.empty()) return count == 0 ? 0 : terms[0].coefficient;
-  check_complexity(symbols, count <= kMostTerms && terms[0].atoms.size() <= kHighestDegree);
-
-  Formula formula{&symbols, terms, {}, symbols.count, 0, 0};
-  Hasher hasher;
-  for (const Term& term : terms) {
-    Bounds bounds{term.coefficient, term.coefficient};
-    hasher.add_signed(term.coefficient);
-    for (const Atom* atom : term.atoms) {
-      hasher.add_signed(atom->id);
-      bounds = bounds_of_product(bounds, atom->bounds);
-      formula.depth = std::max(formula.depth, atom->depth);
-      formula.newest_leaf = std::max(formula.newest_leaf, atom->newest_leaf);
-    }
-    formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
-                      saturating_add(formula.bounds.high, bounds.high)};
-  }
-  HashSet<Formula>*& known = terms[0].atoms.back()->formulas;
-  if (!known) known = symbols.arena->make(HashSet<Formula>(*symbols.arena));
-  const Formula* twin = known->find(hasher.finish(), [&](const Formula& other) {
-    return std::equal(terms.begin(), terms.end(), other.terms.begin(), other.terms.end(),
-                      [](const Term& a, const Term& b) {
-                        return a.coefficient == b.coefficient && same_elements(a.atoms, b.atoms);
-                      });
-  });
-  if (twin) return Dim::of(*twin);
-  ++symbols.count;
-  return Dim::of(*known->insert(hasher.finish(), symbols.arena->make(formula)));
-}
-
-inline Dim dim_of(Symbols& symbols, const Term& term) {
-  Vector<Term> terms(*symbols.arena);
-  terms.push_back(term);
-  return sum_of(symbols, terms);
-}
-
-inline Dim dim_of(Symbols& symbols, Atom* atom) {
-  return dim_of(symbols, Term{1, symbols.arena->array(1, atom)});
-}
-
-inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
-  if (bounds.low == bounds.high) return bounds.low;
-  Symbols& symbols = symbols_of(a, b);
-  Hasher hasher;
-  const uint32_t hash = hash_into(hash_into(hasher, a), b).finish();
-  Atom* atom = symbols.atoms.find(
-      hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
-  if (!atom) {
-    atom = symbols.arena->make(Atom{kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++});
-    for (const Dim part : {a, b}) {
-      if (part.is_known()) continue;
-      atom->depth = std::max(atom->depth, part.formula().depth + 1);
-      atom->newest_leaf = std::max(atom->newest_leaf, part.formula().newest_leaf);
-    }
-    check_complexity(symbols, atom->depth <= kDeepestAtom);
-    symbols.atoms.insert(hash, atom);
-  }
-  return dim_of(symbols, atom);
-}
-
-inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term& b) {
-  if (a.coefficient % b.coefficient != 0) return {};
-  Vector<Atom*> rest(arena);
-  int matched = 0;
-  for (Atom* atom : a.atoms) {
-    if (matched < b.atoms.size() && b.atoms[matched] == atom) {
-      ++matched;
-    } else {
-      rest.push_back(atom);
-    }
-  }
-  if (matched < b.atoms.size()) return {};
-  return Term{a.coefficient / b.coefficient, rest};
-}
-
-}  // namespace algebra
-
-inline void require_open_sizes(Arena& arena) {
-  if (kHasOpenSizes) return;
-  refuse(arena, ErrorCode::OpenDimension, {"under ONNX2LITE_FIXED_SIZES every size must be known"});
-}
-
-/// A new unknown, equal to no other. `leaf` is a Size or an Element.
-inline Dim new_symbol(Symbols& symbols, Atom leaf) {
-  require_open_sizes(*symbols.arena);
-  leaf.id = leaf.newest_leaf = symbols.count++;
-  leaf.last_walk = 0;
-  leaf.formulas = nullptr;
-  return algebra::dim_of(symbols, symbols.arena->make(leaf));
-}
-
-inline Dim operator+(Dim a, Dim b) {
-  if (a.is_known() && b.is_known()) return a.number() + b.number();
-  if (a == 0 || b == 0) return a == 0 ? b : a;
-  Symbols& symbols = algebra::symbols_of(a, b);
-  Vector<Term> terms(*symbols.arena);
-  terms.append(algebra::terms_of(symbols, a));
-  terms.append(algebra::terms_of(symbols, b));
-  return algebra::sum_of(symbols, terms);
-}
-
-inline Dim operator*(Dim a, Dim b) {
-  if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
-  if (a == 1 || b == 1) return a == 1 ? b : a;
-  Symbols& symbols = algebra::symbols_of(a, b);
-  if (!a.is_known() && !b.is_known() &&
-      a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
-    const auto in_brackets = [](Dim sum) {
-      return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum));
-    };
-    return in_brackets(a) * in_brackets(b);
-  }
-  Vector<Term> terms(*symbols.arena);
-  for (const Term& left : algebra::terms_of(symbols, a)) {
-    for (const Term& right : algebra::terms_of(symbols, b)) {
-      const auto atoms = symbols.arena->array<Atom*>(left.atoms.size() + right.atoms.size());
-      std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
-                 atoms.begin(),
-                 [](const Atom* x, const Atom* y) { return algebra::comes_first(*x, *y); });
-      terms.push_back({saturating_multiply(left.coefficient, right.coefficient), atoms});
-    }
-  }
-  return algebra::sum_of(symbols, terms);
-}
-
-inline Dim operator-(Dim a) { return a * -1; }
-inline Dim operator-(Dim a, Dim b) { return a + -b; }
-
-/// a / b, if that is a whole number at every size.
-inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
-  if (b == 0) return {};
-  if (a == b) return 1;
-  if (a.is_known() && b.is_known()) {
-    if (a.number() % b.number() != 0) return {};
-    return a.number() / b.number();
-  }
-  Symbols& symbols = algebra::symbols_of(a, b);
-  Dim quotient = 0;
-  for (int round = 0; a != 0; ++round) {
-    const auto part = algebra::divide_terms(*symbols.arena, algebra::terms_of(symbols, a)[0],
-                                            algebra::terms_of(symbols, b)[0]);
-    if (!part || round == algebra::kMostTerms) return {};
-    const Dim step = algebra::dim_of(symbols, *part);
-    quotient = quotient + step;
-    a = a - step * b;
-  }
-  return quotient;
-}
-
-/// a / b, rounded down. Dividing by a known 0 gives a size that no tensor may have.
-inline Dim floor_div(Dim a, Dim b) {
-  if (b == 0) return kHuge;
-  if (a.is_known() && b.is_known()) return floor_quotient(a.number(), b.number());
-  if (const auto exact = exact_quotient(a, b)) return *exact;
-  if (!b.is_known()) {
-    const Bounds range = bounds_of(a);
-    const int64_t most = std::max(range.high, -range.low);
-    const bool is_positive = range.low >= 0 && bounds_of(b).low >= 0;
-    return algebra::operation(Atom::Kind::Quotient, a, b, {is_positive ? 0 : -most, most});
-  }
-  if (b.number() < 0) return floor_div(-a, -b);
-
-  // What divides evenly leaves the quotient, so that equal sizes get equal formulas. The constant
-  // that stays lies in (-b, 0], which keeps ceil(n / b) visibly positive.
-  Symbols& symbols = *a.formula().symbols;
-  Dim whole = 0;
-  int64_t common = b.number();
-  for (const Term& term : a.formula().terms) {
-    if (term.atoms.empty()) {
-      whole = whole - floor_quotient(-term.coefficient, b.number());
-    } else if (term.coefficient % b.number() == 0) {
-      whole = whole + algebra::dim_of(symbols, Term{term.coefficient / b.number(), term.atoms});
-    } else {
-      common = std::gcd(common, term.coefficient);
-    }
-  }
-  const Dim rest = a - whole * b;
-  if (rest.is_known()) return whole + floor_div(rest, b);
-  if (common > 1) return whole + floor_div(floor_div(rest, common), b.number() / common);
-  const Term& last = rest.formula().terms.back();
-  const Dim constant = last.atoms.empty() ? last.coefficient : 0;
-  const Atom* inner = as_atom(rest - constant);
-  if (inner && inner->kind == Atom::Kind::Quotient && inner->b.is_known()) {
-    return whole + floor_div(inner->a + constant * inner->b, inner->b * b);
-  }
-  const Bounds range = bounds_of(rest);
-  return whole + algebra::operation(Atom::Kind::Quotient, rest, b,
-                                    {floor_quotient(range.low, b.number()),
-                                     floor_quotient(range.high, b.number())});
-}
-
-/// a / b, rounded up, for a positive b.
-inline Dim ceil_div(Dim a, Dim b) { return floor_div(a + b - 1, b); }
-
-/// The remainder with the divisor's sign.
-inline Dim floor_mod(Dim a, Dim b) { return a - floor_div(a, b) * b; }
-
-/// True only if a <= b at every size.
-inline bool surely_at_most(Dim a, Dim b) {
-  const auto plainly = [](Dim x, Dim y) {
-    return bounds_of(x).high <= bounds_of(y).low || bounds_of(y - x).low >= 0;
-  };
-  if (plainly(a, b)) return true;
-  const Atom* least = as_atom(a);
-  const Atom* most = as_atom(b);
-  const bool has_small_part =
-      least && least->kind == Atom::Kind::Minimum && (plainly(least->a, b) || plainly(least->b, b));
-  if (has_small_part) return true;
-  return most && most->kind == Atom::Kind::Maximum && (plainly(a, most->a) || plainly(a, most->b));
-}
-
-inline bool surely_less(Dim a, Dim b) {
-  return bounds_of(a).high < bounds_of(b).low ||
-         (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
-}
-inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
-
-namespace algebra {
-
-/// max(x, 0) as an atom of its own, even where it is just x.
-inline Dim positive_part(Dim x) {
-  if (x.is_known()) return std::max<int64_t>(x.number(), 0);
-  return operation(Atom::Kind::Maximum, x, 0, {0, std::max<int64_t>(bounds_of(x).high, 0)});
-}
-
-inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
-  const bool is_minimum = kind == Atom::Kind::Minimum;
-  if (surely_at_most(a, b)) return is_minimum ? a : b;
-  if (surely_at_most(b, a)) return is_minimum ? b : a;
-  if (comes_first(b, a)) std::swap(a, b);
-  const auto pick = [&](int64_t x, int64_t y) { return (x < y) == is_minimum ? x : y; };
-  return operation(
-      kind, a, b,
-      {pick(bounds_of(a).low, bounds_of(b).low), pick(bounds_of(a).high, bounds_of(b).high)});
-}
-
-}  // namespace algebra
-
-inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, a, b); }
-inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
-inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
-
-/// `dim` with `replacement_of` each atom in its place.
-inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
-  if (dim.is_known()) return dim;
-  Dim sum = 0;
-  for (const Term& term : dim.formula().terms) {
-    Dim part = term.coefficient;
-    for (Atom* atom : term.atoms) part = part * replacement_of(*atom);
-    sum = sum + part;
-  }
-  return sum;
-}
-
-/// The number that `dim` is when each atom is `number_of` it.
-inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
-  if (dim.is_known()) return dim.number();
-  int64_t sum = 0;
-  for (const Term& term : dim.formula().terms) {
-    int64_t part = term.coefficient;
-    for (const Atom* atom : term.atoms) part = saturating_multiply(part, number_of(*atom));
-    sum = saturating_add(sum, part);
-  }
-  return sum;
-}
-
-/// The number that an atom which is no leaf is.
-inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> number_of) {
-  const int64_t a = number_at(atom.a, number_of);
-  const int64_t b = number_at(atom.b, number_of);
-  if (atom.kind == Atom::Kind::Quotient) return b == 0 ? 0 : floor_quotient(a, b);
-  return atom.kind == Atom::Kind::Minimum ? std::min(a, b) : std::max(a, b);
-}
-
-/// 1 where a < b, else 0: a factor that chooses between formulas.
-inline Dim one_if_less(Dim a, Dim b) {
-  if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
-  if (surely_at_most(b, a)) return 0;
-  return surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/api/element_type.hpp
-// The types of a tensor's elements.
-
-#include <cstdint>
-#include <string_view>
-
-namespace onnx2lite {
-
-/// Numbered as in ONNX's TensorProto.DataType.
-enum class ElementType : std::uint8_t {
-  Undefined = 0,
-  Float32 = 1,
-  Uint8 = 2,
-  Int8 = 3,
-  Uint16 = 4,
-  Int16 = 5,
-  Int32 = 6,
-  Int64 = 7,
-  String = 8,
-  Bool = 9,
-  Float16 = 10,
-  Float64 = 11,
-  Uint32 = 12,
-  Uint64 = 13,
-  Complex64 = 14,
-  Complex128 = 15,
-  Bfloat16 = 16,
-};
-
-/// The type's name as NumPy spells it.
-constexpr std::string_view name_of(ElementType type) {
-  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
-                                    "int16",      "int32",   "int64",  "string", "bool",
-                                    "float16",    "float64", "uint32", "uint64", "complex64",
-                                    "complex128", "bfloat16"};
-  return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
-}
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/target.hpp
-
-namespace onnx2lite {
-
-/// The runtime or accelerator whose limits the file keeps to. Each has a folder in backends/.
-enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/view.hpp
-// Views of memory that someone else owns.
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-namespace onnx2lite {
-
-/// Consecutive, read-only elements. Whatever hands out a view states how long it lives.
-template <class T>
-class View {
- public:
-  constexpr View() = default;
-  constexpr View(const T* data, std::size_t size) : data_(data), size_(size) {}
-
-  constexpr const T* data() const { return data_; }
-  constexpr std::size_t size() const { return size_; }
-  constexpr bool empty() const { return size_ == 0; }
-  constexpr const T* begin() const { return data_; }
-  constexpr const T* end() const { return data_ + size_; }
-  constexpr const T& operator[](std::size_t index) const { return data_[index]; }
-
- private:
-  const T* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// A view of bytes. Any contiguous container of a byte-sized type converts to it.
-class Bytes : public View<std::uint8_t> {
- public:
-  constexpr Bytes() = default;
-  Bytes(const void* data, std::size_t size) : View(static_cast<const std::uint8_t*>(data), size) {}
-
-  template <class Container,
-            class = std::enable_if_t<sizeof(*std::declval<const Container&>().data()) == 1>>
-  Bytes(const Container& container) : Bytes(container.data(), container.size()) {}
-
-  template <class Byte, std::size_t Size, class = std::enable_if_t<sizeof(Byte) == 1>>
-  Bytes(const Byte (&array)[Size]) : Bytes(array, Size) {}
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/options.hpp
-// What the caller can ask of a conversion.
-
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace onnx2lite::detail {
-
-/// Options is one type in a program that mixes both exception modes, so it points to these bases,
-/// and a conversion checks that the object is of its own mode.
-struct ExceptionModeTag {
-  bool uses_exceptions;
-};
-struct AnyObserver : ExceptionModeTag {};
-struct AnyCalibrator : ExceptionModeTag {};
-
-}  // namespace onnx2lite::detail
-
-namespace onnx2lite {
-
-/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
-enum class Layout { ChannelsFirst, ChannelsLast };
-
-/// How to quantize a float model.
-enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
-
-/// A setting for the tensor or dimension of that name. Of two for one name, the last counts.
-template <class T>
-struct Named {
-  std::string name;
-  T value;
-};
-
-/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
-struct Normalization {
-  std::vector<float> mean;
-  std::vector<float> deviation;
-};
-
-/// real = (integer - zero_point) * scale
-struct ScaleAndZeroPoint {
-  float scale = 1;
-  std::int32_t zero_point = 0;
-};
-
-/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
-struct Limits {
-  int nesting = 32;                                     ///< Of subgraphs and function calls.
-  int rank = 16;                                        ///< Of any tensor; at most 16.
-  int nodes = 1'000'000;                                ///< After inlining and unrolling.
-  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
-};
-
-/// How far a conversion has come. `stage` lives until the callback returns.
-struct Progress {
-  std::string_view stage;
-  std::uint64_t done = 0;
-  std::uint64_t total = 0;  ///< 0 if it is not known.
-};
-
-/// For finding the rewrite that is at fault. Without a rewrite the file is slower, or is refused.
-struct Debugging {
-  std::vector<std::string> disabled_rules;
-  std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
-};
-
-/// For a decoder with past and present tensors. See language.hpp.
-struct CacheOptions {
-  /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
-  std::int64_t places = 0;
-  /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
-  std::int64_t prefill_length = 0;
-  /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
-  bool is_for_litert_lm = false;
-  /// For LiteRT-LM: the most tokens that the model has positions for.
-  std::int64_t context_length = 0;
-};
-
-/// The library only reads this, and keeps nothing of it after convert() returns.
-struct Options {
-  // Shapes and the interface.
-  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  /// Pins named dimensions. -1 lets the sizes of one name differ.
-  std::vector<Named<std::int64_t>> dims;
-  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
-  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
-  std::vector<std::string> outputs;
-  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
-  Layout io_layout = Layout::ChannelsFirst;
-  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion from or to float. An empty name stands for all.
-  std::vector<Named<ElementType>> input_types;
-  std::vector<Named<ElementType>> output_types;
-  /// Ties each state input to the output that `value` names: one type, layout and quantization.
-  std::vector<Named<std::string>> states;
-  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
-  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
-  bool allow_empty_batch = false;
-
-  // The runtime.
-  Target target = Target::LiteRt;
-  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
-  bool group_conv = true;       ///< False splits grouped convolutions.
-  bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
-  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
-  /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
-  bool allow_narrowing = false;
-  bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
-
-  // Microcontrollers.
-  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
-  /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
-  bool strip = false;
-  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
-
-  // Quantization.
-  Quantize quantize = Quantize::None;
-  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
-  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
-  bool integer_only = false;  ///< Leaves no float operator between inputs and outputs, or refuses.
-  std::vector<std::string> keep_float;  ///< Node names or operator types.
-  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
-  /// Folded into the model. An empty name stands for the only input that is no state, or among
-  /// several for the images.
-  std::vector<Named<Normalization>> normalizations;
-  /// Pins the quantization of inputs. An empty name stands for all.
-  std::vector<Named<ScaleAndZeroPoint>> input_scales;
-
-  // Language models.
-  std::optional<CacheOptions> kv_cache;
-
-  // Resources and callbacks.
-  Limits limits;
-  detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
-  Allocator* allocator = nullptr;           ///< Null stands for malloc.
-  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
-  /// from the model and is not to be trusted. The bytes must live until convert() returns.
-  std::function<std::optional<Bytes>(std::string_view location)> external_data;
-  /// Returning false ends the conversion with ErrorCode::Cancelled.
-  std::function<bool(const Progress&)> progress;
-
-  // Finding a fault.
-  Debugging debugging;
-  /// Receives the graph as text after each stage. The views live until the callback returns.
-  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
-};
-
-}  // namespace onnx2lite
-
-namespace onnx2lite::detail {
-
-/// Whether a mode quantizes activations, whose ranges it must then measure.
-constexpr bool needs_calibration(Quantize mode) {
-  return mode == Quantize::Int8 || mode == Quantize::Int16x8;
-}
-
-/// Whether a mode quantizes the weights alone.
-constexpr bool keeps_float_activations(Quantize mode) {
-  return mode != Quantize::None && !needs_calibration(mode);
-}
-
-/// Whether a mode lets kernels round their float inputs as they run.
-constexpr bool rounds_inputs(Quantize mode) {
-  return mode == Quantize::Dynamic || mode == Quantize::Int4;
-}
-
-}  // namespace onnx2lite::detail
-
-// ---- onnx2lite/api/result.hpp
-// What a conversion gives back.
-
-#include <cstdint>
-#include <optional>
-#include <string_view>
-#include <utility>
-
-namespace onnx2lite {
-
-/// An input or output of the written file.
-struct TensorDescription {
-  std::string_view name;
-  ElementType type = ElementType::Undefined;
-  View<std::int32_t> shape;  ///< -1 for a size that can vary.
-  bool is_channels_last = false;
-  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
-  /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
-  bool is_sequence = false;
-  float scale = 0;  ///< 0 if it is not quantized.
-  std::int32_t zero_point = 0;
-  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
-  std::optional<float> sqnr_db = {};
-};
-
-struct OperatorCount {
-  std::string_view name;  ///< The builtin's, such as "CONV_2D".
-  int count = 0;
-};
-
-/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
-struct ArenaSize {
-  std::uint64_t on_32_bits = 0;
-  std::uint64_t on_64_bits = 0;
-};
-
-/// A converted model. Its views live as long as the Result that holds it.
-struct Model {
-  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
-  std::uint64_t size = 0;
-  View<TensorDescription> inputs;
-  View<TensorDescription> outputs;
-  View<OperatorCount> operators;  ///< In the order of first use.
-  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
-  std::uint64_t peak_tensor_bytes = 0;
-  std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
-  std::string_view advice;         ///< An option that would give a much faster file, or nothing.
-};
-
-/// A value, or the errors that prevented it. It owns what its views point to.
-template <class T>
-class [[nodiscard]] Result {
- public:
-  Result() = default;
-  Result(const T& value, View<Error> errors, View<Warning> warnings, detail::Pool memory)
-      : value_(value), errors_(errors), warnings_(warnings), memory_(std::move(memory)) {}
-
-  bool ok() const { return errors().empty(); }
-  explicit operator bool() const { return ok(); }
-
-  /// Empty unless ok().
-  const T& operator*() const { return value_; }
-  const T* operator->() const { return &value_; }
-
-  /// The first error. Only unless ok().
-  const Error& error() const { return errors()[0]; }
-  View<Error> errors() const { return errors_; }
-  View<Warning> warnings() const { return warnings_; }
-
- private:
-  T value_;
-  View<Error> errors_;
-  View<Warning> warnings_;
-  detail::Pool memory_;
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/ir/kernel.hpp
-// The terms in which builtins.hpp says what is true of a builtin.
-
-#include <cstdint>
-#include <initializer_list>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Listed in builtins.hpp.
-enum class Builtin : std::uint16_t;
-/// The codes from this one on are not those of TFLite.
-inline constexpr int kFirstInternalCode = 162;
-
-/// A release of TensorFlow Lite: N stands for 2.N.
-struct Release {
-  std::uint8_t minor = 0;
-};
-/// Nothing is known here of earlier ones.
-inline constexpr Release kFirstKnownRelease{5};
-/// The oldest that files load in without Options::runtime_version.
-inline constexpr Release kOldestUsualRelease{19};
-
-/// How an integer kernel relates the scale of its result to those of its operands.
-enum class ResultScale : std::uint8_t {
-  Free,
-  Same,    ///< It passes the integers through.
-  Unit,    ///< The result spans [0, 1).
-  Signed,  ///< The result spans [-1, 1).
-  Logs,    ///< The result spans (-16, 0].
-};
-
-/// Which ratio of scales an integer kernel limits; see has_workable_scales().
-enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
-
-/// On which axes a length of 0 makes a kernel fail.
-enum class EmptyAxis : std::uint8_t {
-  None,
-  /// XNNPACK then leaves the height and width of the result unset.
-  Batch,
-  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
-  Worked,
-  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
-  /// kernels/reverse.cc reads through a null pointer.
-  Any,
-};
-
-struct Quirk {
-  enum Bit : std::uint16_t {
-    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
-    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
-    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
-    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
-    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
-    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
-    kOnceLackedInt64 = 1 << 6,
-    kEvaluatedEarly = 1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands.
-    kIgnoresAxes = 1 << 8,     ///< It takes any rank.
-  };
-};
-
-/// The forms of a node that op_version.cc and the back ends tell apart.
-/// The types are those of its data.
-enum class When : std::uint8_t {
-  Never,
-  Always,
-  Bool,
-  Int8,
-  Int16,
-  Int32,
-  Int64,
-  Float16,
-  Float32,
-  GivesBool,
-  GivesInt16,
-  GivesShortIntegers,
-  Uint8WithoutInt8,
-  OnConstants,
-  AboveRank4,
-  AboveRank5,
-  PerChannel,
-  WeightsPerChannel,
-  Hybrid,
-  HybridPerChannel,
-  FourBits,
-  Blockwise,
-  Grouped,
-  Dilated,
-  KeepsDims,
-  Activated,
-  ProductOfScalesGrows,
-  HalfPixelCenters,
-  AlignedCorners,
-  CastsInt8,
-  CastsUint16,
-  CastsUint32,
-  CastsFloat16Or64,
-  CastsBfloat16,
-};
-
-/// One row of the table of builtins. It is written as a chain of the functions below.
-struct Kernel {
-  struct VersionRule {
-    When when = When::Never;
-    std::uint8_t version = 1;
-    Release release;  ///< The first that loads it, after runtime_version.cc.
-  };
-
-  const char* name = "";
-  Builtin builtin{};
-  std::uint16_t quirks = 0;
-  ResultScale scale = ResultScale::Free;
-  ScaleBound scale_bound = ScaleBound::None;
-  EmptyAxis fragile_axis = EmptyAxis::None;
-  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
-  VersionRule versions[6] = {};
-
-  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
-
-  /// Whether it is one of ours, which no runtime has.
-  constexpr bool is_internal() const { return static_cast<int>(builtin) >= kFirstInternalCode; }
-
-  constexpr Kernel& result_scale(ResultScale given) {
-    scale = given;
-    return *this;
-  }
-  constexpr Kernel& scales_bound_by(ScaleBound given) {
-    scale_bound = given;
-    return *this;
-  }
-  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
-    fragile_axis = axis;
-    return *this;
-  }
-  constexpr Kernel& with(Quirk::Bit quirk) {
-    quirks |= quirk;
-    return *this;
-  }
-  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
-    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
-    return *this;
-  }
-  /// Of the rules that apply to a node, the highest version and the latest release count.
-  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
-    int unused = 0;
-    while (versions[unused].when != When::Never) ++unused;
-    versions[unused] = {when, number, release};
-    return *this;
-  }
-  /// The versions that most builtins give their integer kernels.
-  constexpr Kernel& integer_versions() { return version(2, When::Int8).version(3, When::Int16); }
-  constexpr Kernel& since(Release release, When when = When::Always) {
-    return version(1, when, release);
-  }
-};
-
-constexpr Kernel kernel(Builtin builtin, const char* name) {
-  Kernel row;
-  row.builtin = builtin;
-  row.name = name;
-  return row;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/builtins.hpp
-// Every builtin: its code in the file, its versions, and how its kernels behave. Each back end adds
-// a Column with the types and ranks that its runtime takes.
-
-#include <string_view>
-
-ONNX2LITE_DETAIL_BEGIN
-
-enum class Builtin : std::uint16_t {
-  Add = 0,
-  AveragePool2D = 1,
-  Concatenation = 2,
-  Conv2D = 3,
-  DepthwiseConv2D = 4,
-  DepthToSpace = 5,
-  Dequantize = 6,
-  EmbeddingLookup = 7,
-  Floor = 8,
-  FullyConnected = 9,
-  L2Normalization = 11,
-  Logistic = 14,
-  MaxPool2D = 17,
-  Mul = 18,
-  Relu = 19,
-  ReluN1To1 = 20,
-  Relu6 = 21,
-  Reshape = 22,
-  ResizeBilinear = 23,
-  Softmax = 25,
-  Tanh = 28,
-  Custom = 32,
-  Pad = 34,
-  Gather = 36,
-  Transpose = 39,
-  Mean = 40,
-  Sub = 41,
-  Div = 42,
-  SequenceLstm = 44,
-  StridedSlice = 45,
-  Exp = 47,
-  TopK = 48,
-  Split = 49,
-  LogSoftmax = 50,
-  Cast = 53,
-  Prelu = 54,
-  Maximum = 55,
-  ArgMax = 56,
-  Minimum = 57,
-  Less = 58,
-  Neg = 59,
-  PadV2 = 60,
-  LessEqual = 63,
-  Slice = 65,
-  Sin = 66,
-  TransposeConv = 67,
-  Tile = 69,
-  Equal = 71,
-  NotEqual = 72,
-  Log = 73,
-  Sum = 74,
-  Sqrt = 75,
-  Rsqrt = 76,
-  Shape = 77,
-  Pow = 78,
-  ArgMin = 79,
-  ReduceProd = 81,
-  ReduceMax = 82,
-  LogicalOr = 84,
-  LogicalAnd = 86,
-  LogicalNot = 87,
-  ReduceMin = 89,
-  FloorDiv = 90,
-  ReduceAny = 91,
-  Square = 92,
-  FloorMod = 95,
-  Range = 96,
-  ResizeNearestNeighbor = 97,
-  LeakyRelu = 98,
-  MirrorPad = 100,
-  Abs = 101,
-  Unique = 103,
-  Ceil = 104,
-  ReverseV2 = 105,
-  Cos = 108,
-  Where = 109,
-  Elu = 111,
-  Quantize = 114,
-  Round = 116,
-  HardSwish = 117,
-  If = 118,
-  While = 119,
-  NonMaxSuppressionV4 = 120,
-  ScatterNd = 122,
-  SelectV2 = 123,
-  BatchMatMul = 126,
-  CumSum = 128,
-  BroadcastTo = 130,
-  Rfft2D = 131,
-  Imag = 133,
-  Real = 134,
-  ReduceAll = 140,
-  RandomStandardNormal = 146,
-  RandomUniform = 148,
-  Gelu = 150,
-  DynamicUpdateSlice = 151,
-  UnsortedSegmentProd = 153,
-  UnsortedSegmentMax = 154,
-  UnsortedSegmentSum = 155,
-  Atan2 = 156,
-  UnsortedSegmentMin = 157,
-  Sign = 158,
-  Bitcast = 159,
-  BitwiseXor = 160,
-  RightShift = 161,
-
-  // Ours, with codes that TFLite does not use. They are gone before the file is written.
-  Erf = kFirstInternalCode,
-  Relabel,
-  Sequence,
-  IntegerProduct,
-  Softplus,
-};
-
-// Each primitive copies its row while compiling, so the table itself is in no binary.
-// clang-format off
-inline constexpr Kernel kKernels[] = {
-    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).integer_versions().version(4, When::Int64, Release{6}),
-    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
-        .version(4, When::Int64).version(5, When::Int16),
-    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes).with(Quirk::kEvaluatedEarly)
-        .scales_bound_by(ScaleBound::Product).with(Quirk::kOverwritesOperand)
-        .version(2, When::Int8).version(3, When::ProductOfScalesGrows).version(4, When::Int16)
-        .version(5, When::Int64, Release{6}),
-    kernel(Builtin::Div, "DIV").with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
-    kernel(Builtin::Maximum, "MAXIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::AboveRank4).version(4, When::Int16),
-    kernel(Builtin::Minimum, "MINIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::AboveRank4).version(4, When::Int16),
-    kernel(Builtin::Pow, "POW"),
-    kernel(Builtin::FloorDiv, "FLOOR_DIV").version(2, When::Float32),
-    kernel(Builtin::FloorMod, "FLOOR_MOD"),
-    kernel(Builtin::Prelu, "PRELU"),
-    kernel(Builtin::Equal, "EQUAL"),
-    kernel(Builtin::NotEqual, "NOT_EQUAL"),
-    kernel(Builtin::Less, "LESS"),
-    kernel(Builtin::LessEqual, "LESS_EQUAL"),
-    kernel(Builtin::LogicalAnd, "LOGICAL_AND"),
-    kernel(Builtin::LogicalOr, "LOGICAL_OR"),
-    kernel(Builtin::LogicalNot, "LOGICAL_NOT"),
-    kernel(Builtin::BitwiseXor, "BITWISE_XOR").since(Release{13}),
-    kernel(Builtin::RightShift, "RIGHT_SHIFT").since(Release{13}),
-    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes),
-    kernel(Builtin::Atan2, "ATAN2").since(Release{10}),
-    kernel(Builtin::Sqrt, "SQRT"),
-    kernel(Builtin::Square, "SQUARE"),
-    kernel(Builtin::Sin, "SIN"),
-    kernel(Builtin::Cos, "COS"),
-    kernel(Builtin::Floor, "FLOOR"),
-    kernel(Builtin::Ceil, "CEIL"),
-    kernel(Builtin::Round, "ROUND"),
-    kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
-    kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
-    kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
-    kernel(Builtin::Abs, "ABS").integer_versions(),
-    kernel(Builtin::Neg, "NEG"),
-    kernel(Builtin::Sign, "SIGN").since(Release{11}),
-    kernel(Builtin::Relu, "RELU").integer_versions(),
-    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).integer_versions(),
-    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
-    kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
-        .version(2, When::Int16),
-    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).integer_versions(),
-    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).integer_versions(),
-    kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
-    kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
-    kernel(Builtin::Elu, "ELU"),
-    kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
-        .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
-        .fails_on_empty(EmptyAxis::Worked).integer_versions(),
-    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
-    kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
-        .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
-    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
-    kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).integer_versions(),
-    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::HalfPixelCenters).version(4, When::Int16),
-    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR").sized_by({1})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
-        .version(3, When::HalfPixelCenters).version(4, When::Int16),
-    kernel(Builtin::Conv2D, "CONV_2D").fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid)
-        .version(3, When::Int8).version(5, When::HybridPerChannel)
-        .version(6, When::Grouped, Release{9}),
-    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D").fails_on_empty(EmptyAxis::Batch)
-        .version(2, When::Dilated).version(3, When::Int8).version(6, When::Hybrid),
-    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV").sized_by({0}).fails_on_empty(EmptyAxis::Batch)
-        .version(3, When::Always).version(4, When::Activated, Release{13}),
-    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
-    // A version that those releases lack keeps them from loading the file.
-    kernel(Builtin::FullyConnected, "FULLY_CONNECTED").fails_on_empty(EmptyAxis::Any)
-        .version(4, When::Int8).version(5, When::KeepsDims).version(9, When::Hybrid)
-        .version(12, When::HybridPerChannel, Release{17})
-        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
-    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
-        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).integer_versions(),
-    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
-    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).integer_versions(),
-    // Before 2.14, the int8 SUM wraps (reference/reduce.h).
-    kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
-    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).integer_versions(),
-    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).integer_versions(),
-    kernel(Builtin::ReduceProd, "REDUCE_PROD"),
-    kernel(Builtin::ReduceAny, "REDUCE_ANY"),
-    kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
-    kernel(Builtin::ArgMax, "ARG_MAX").version(2, When::Int8),
-    kernel(Builtin::ArgMin, "ARG_MIN").version(2, When::Int8),
-    kernel(Builtin::CumSum, "CUMSUM"),
-    kernel(Builtin::TopK, "TOPK_V2").sized_by({1}),
-    kernel(Builtin::Reshape, "RESHAPE").sized_by({1}).with(Quirk::kEvaluatedEarly)
-        .with(Quirk::kIgnoresAxes).result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
-    kernel(Builtin::Cast, "CAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
-        .version(2, When::CastsUint32, Release{7}).version(3, When::CastsInt8, Release{8})
-        .version(4, When::CastsUint16, Release{9}).version(5, When::CastsFloat16Or64, Release{12})
-        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
-    kernel(Builtin::Bitcast, "BITCAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
-        .with(Quirk::kAliasesOperand).since(Release{13}),
-    kernel(Builtin::Transpose, "TRANSPOSE").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Bool).version(4, When::AboveRank4).version(5, When::Int16)
-        .version(6, When::AboveRank5, Release{12}),
-    kernel(Builtin::Slice, "SLICE").sized_by({1, 2}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(4, When::Int16).version(5, When::AboveRank4),
-    kernel(Builtin::StridedSlice, "STRIDED_SLICE").sized_by({1, 2, 3}).with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
-        .version(4, When::AboveRank4),
-    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
-    kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).integer_versions(),
-    kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
-    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
-        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
-    kernel(Builtin::ReverseV2, "REVERSE_V2").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Any).version(2, When::Bool).version(3, When::Int8),
-    kernel(Builtin::BroadcastTo, "BROADCAST_TO").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
-    kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
-    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
-        .version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same).integer_versions()
-        .version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
-    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8),
-    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE").result_scale(ResultScale::Same)
-        .with(Quirk::kOverwritesOperand).since(Release{9}),
-    kernel(Builtin::ScatterNd, "SCATTER_ND").sized_by({2}),
-    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{11}),
-    kernel(Builtin::Where, "WHERE"),
-    kernel(Builtin::Unique, "UNIQUE"),
-    kernel(Builtin::Range, "RANGE").sized_by({0, 1, 2}).with(Quirk::kEvaluatedEarly),
-    kernel(Builtin::Shape, "SHAPE").with(Quirk::kIgnoresAxes),
-    kernel(Builtin::Quantize, "QUANTIZE").version(2, When::GivesInt16),
-    kernel(Builtin::Dequantize, "DEQUANTIZE").version(2, When::Int8).version(3, When::Float16)
-        .version(3, When::Int16).version(5, When::PerChannel, Release{7}),
-    kernel(Builtin::Rfft2D, "RFFT2D"),
-    kernel(Builtin::Real, "REAL"),
-    kernel(Builtin::Imag, "IMAG"),
-    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4").sized_by({2}),
-    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM").sized_by({0}).since(Release{8}),
-    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL").sized_by({0}).since(Release{8}),
-    kernel(Builtin::If, "IF").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
-    kernel(Builtin::While, "WHILE").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
-    kernel(Builtin::Custom, "CUSTOM").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
-    kernel(Builtin::Erf, "ERF"),
-    kernel(Builtin::Relabel, "RELABEL"),
-    kernel(Builtin::Sequence, "SEQUENCE"),
-    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
-    kernel(Builtin::Softplus, "SOFTPLUS"),
-};
-// clang-format on
-
-/// It does not compile for a builtin that has no row, since the search then leaves the table.
-constexpr const Kernel& kernel_of(Builtin builtin) {
-  const Kernel* row = kKernels;
-  while (row->builtin != builtin) ++row;
-  return *row;
-}
-
-constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/column.hpp
-// The types and ranks that one runtime takes of each builtin: its column of the table in
-// builtins.hpp.
-
-#include <initializer_list>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
-/// kernels take them.
-namespace type_set {
-
-inline constexpr int kFloat = 1 << 0;
-inline constexpr int kBool = 1 << 1;
-inline constexpr int kInt32 = 1 << 2;
-inline constexpr int kInt64 = 1 << 3;
-inline constexpr int kInt8 = 1 << 4;
-inline constexpr int kUint8 = 1 << 5;
-inline constexpr int kInt16 = 1 << 6;
-inline constexpr int kQuantInt8 = 1 << 7;
-inline constexpr int kQuantUint8 = 1 << 8;
-inline constexpr int kQuantInt16 = 1 << 9;
-inline constexpr int kOthers = 1 << 10;
-
-inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
-inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
-inline constexpr int kLongInts = kInt32 | kInt64;
-inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
-inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
-inline constexpr int kAll = kNumbers | kBool | kOthers;
-
-}  // namespace type_set
-
-/// The most axes that an operand may have.
-struct Rank {
-  std::uint8_t most = 0;
-};
-inline constexpr Rank kAnyRank{16};
-
-class Column {
- public:
-  struct Row {
-    int types;
-    Rank rank;
-    std::initializer_list<Builtin> builtins;
-  };
-
-  constexpr Column(std::initializer_list<Row> rows) { add(rows); }
-
-  constexpr Column with(std::initializer_list<Row> rows) const {
-    Column result = *this;
-    result.add(rows);
-    return result;
-  }
-
-  /// With further types for each of its builtins.
-  constexpr Column with_types(int types) const {
-    Column result = *this;
-    for (std::uint16_t& cell : result.cells_)
-      cell = static_cast<std::uint16_t>(cell == 0 ? 0 : cell | types);
-    return result;
-  }
-
-  /// A set of types, which is empty if the runtime lacks the builtin.
-  constexpr int types(Builtin builtin) const { return cell(builtin) & type_set::kAll; }
-  constexpr int rank(Builtin builtin) const { return cell(builtin) >> kTypeBits; }
-
- private:
-  static constexpr int kTypeBits = 11;
-
-  constexpr void add(std::initializer_list<Row> rows) {
-    for (const Row& row : rows) {
-      for (const Builtin builtin : row.builtins)
-        cells_[static_cast<int>(builtin)] =
-            static_cast<std::uint16_t>(row.types | row.rank.most << kTypeBits);
-    }
-  }
-
-  constexpr int cell(Builtin builtin) const {
-    const int code = static_cast<int>(builtin);
-    return code < kFirstInternalCode ? cells_[code] : 0;
-  }
-
-  std::uint16_t cells_[kFirstInternalCode] = {};
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/backend.hpp
-// What the general code asks of the runtime that a file is for. The folders of backends/ answer.
-
-#include <climits>
-
-ONNX2LITE_DETAIL_BEGIN
-
-struct Node;
-
-/// How a kernel falls short.
-enum class Flaw : std::uint8_t {
-  Missing,  ///< The last check refuses it.
-  Slow,     ///< It leaves the delegate or accelerator, so another form is better.
-  Inexact,  ///< It may miss the last bit, also of a whole number.
-  IgnoresNan,
-  Overflows,     ///< On operands that are large or long.
-  Saturates,     ///< Where ONNX wraps, or has larger results.
-  FailsOnEmpty,  ///< On an empty constant.
-};
-
-/// A flaw of one form of a builtin.
-struct Caveat {
-  Builtin builtin{};
-  Flaw flaw{};
-  When form = When::Never;
-};
-
-/// Which shapes a runtime takes.
-enum class Shapes : std::uint8_t {
-  Fixed,
-  Resizable,  ///< The caller may resize inputs, but no operand that decides a shape is computed.
-  Computed,
-};
-
-struct Backend {
-  constexpr bool has(Flaw flaw, Builtin builtin, When form = When::Always) const {
-    for (const Caveat& caveat : caveats) {
-      if (caveat.flaw == flaw && caveat.builtin == builtin && caveat.form == form) return true;
-    }
-    return false;
-  }
-
-  constexpr void add(Flaw flaw, Builtin builtin, When form = When::Always) {
-    int unused = 0;
-    while (caveats[unused].form != When::Never) ++unused;
-    caveats[unused] = {builtin, flaw, form};
-  }
-
-  constexpr bool has_open_sizes() const { return shapes != Shapes::Fixed; }
-
-  Target target{};
-  const char* name = "";     ///< As the command spells it.
-  const char* runtime = "";  ///< As messages do.
-
-  // What loads and runs.
-  const Column* kernels = nullptr;
-  std::uint16_t missing_types = 0;  ///< In all kernels but those that ignore the axes.
-  Caveat caveats[20] = {};
-  Shapes shapes = Shapes::Computed;
-  bool has_empty_results = true;
-  int most_joined_tensors = INT_MAX;
-  std::uint64_t largest_file = UINT64_MAX;
-  /// Refuses a node that its runtime gets wrong; see backends/faults.hpp.
-  void (*check)(const Node&) = nullptr;
-  /// Whether a compiler takes the node away from the runtime, whose faults then do not matter.
-  bool (*is_compiled)(const Node&) = nullptr;
-
-  // What runs well.
-  int preferred_rank = 6;
-  int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
-  bool computes_in_int64 = true;
-  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ir/type.hpp
 // What the IR needs to know of element types.
 
@@ -3558,6 +3187,377 @@ constexpr Primitive describe(Builtin builtin) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/dim_algebra.hpp
+// Arithmetic on Dims: polynomials with integer coefficients, bounded by interval arithmetic.
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace algebra {
+
+inline constexpr int kMostTerms = 256;
+/// A product of sums with more terms than this is not multiplied out.
+inline constexpr int kMostExpanded = 48;
+inline constexpr int kHighestDegree = 32;
+inline constexpr int kDeepestAtom = 200;
+
+inline Symbols& symbols_of(Dim a, Dim b) { return *(a.is_known() ? b : a).formula().symbols; }
+
+inline void check_complexity(Symbols& symbols, bool within_limits) {
+  if (within_limits) return;
+  refuse(*symbols.arena, ErrorCode::OpenDimension,
+         {"a size depends on the open dimensions in too involved a way; pin them with --shape"});
+}
+
+inline Span<const Term> terms_of(Symbols& symbols, Dim dim) {
+  if (!dim.is_known()) return dim.formula().terms;
+  return symbols.arena->array(dim == 0 ? 0 : 1, Term{dim.number(), {}});
+}
+
+inline bool comes_first(Dim a, Dim b);
+
+/// The order goes by what atoms are, and not by when they were made: compilers differ in the order
+/// in which they evaluate the operands of an expression.
+inline bool comes_first(const Atom& a, const Atom& b) {
+  if (a.newest_leaf != b.newest_leaf) return a.newest_leaf < b.newest_leaf;
+  if (a.depth != b.depth) return a.depth < b.depth;
+  if (a.kind != b.kind) return a.kind < b.kind;
+  return a.a != b.a ? comes_first(a.a, b.a) : comes_first(a.b, b.b);
+}
+
+/// Graded lexicographic order, which multiplication preserves, as long division needs.
+inline bool comes_first(const Term& a, const Term& b) {
+  if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
+  for (int i = 0; i < a.atoms.size(); ++i) {
+    if (a.atoms[i] != b.atoms[i]) return comes_first(*a.atoms[i], *b.atoms[i]);
+  }
+  return false;
+}
+
+/// Numbers come last.
+inline bool comes_first(Dim a, Dim b) {
+  if (a.is_known() || b.is_known())
+    return b.is_known() && (!a.is_known() || a.number() < b.number());
+  const Formula& x = a.formula();
+  const Formula& y = b.formula();
+  if (x.newest_leaf != y.newest_leaf) return x.newest_leaf < y.newest_leaf;
+  if (x.depth != y.depth) return x.depth < y.depth;
+  if (x.terms.size() != y.terms.size()) return x.terms.size() < y.terms.size();
+  for (int i = 0; i < x.terms.size(); ++i) {
+    const Term& p = x.terms[i];
+    const Term& q = y.terms[i];
+    if (!same_elements(p.atoms, q.atoms)) return comes_first(p, q);
+    if (p.coefficient != q.coefficient) return p.coefficient > q.coefficient;
+  }
+  return false;
+}
+
+inline Bounds bounds_of_product(Bounds a, Bounds b) {
+  const auto corners = {saturating_multiply(a.low, b.low), saturating_multiply(a.low, b.high),
+                        saturating_multiply(a.high, b.low), saturating_multiply(a.high, b.high)};
+  return {std::min(corners), std::max(corners)};
+}
+
+/// Brings any list of terms into the one form in which it is kept.
+inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
+  stable_sort(*symbols.arena, terms,
+              [](const Term& a, const Term& b) { return comes_first(a, b); });
+  int count = 0;
+  for (const Term& term : terms) {
+    if (count > 0 && same_elements(terms[count - 1].atoms, term.atoms)) {
+      int64_t& coefficient = terms[count - 1].coefficient;
+      coefficient = saturating_add(coefficient, term.coefficient);
+    } else {
+      terms[count++] = term;
+    }
+    if (terms[count - 1].coefficient == 0) --count;
+  }
+  terms.resize(count);
+  if (count == 0 || terms[0].atoms.empty()) return count == 0 ? 0 : terms[0].coefficient;
+  check_complexity(symbols, count <= kMostTerms && terms[0].atoms.size() <= kHighestDegree);
+
+  Formula formula{&symbols, terms, {}, symbols.count, 0, 0};
+  Hasher hasher;
+  for (const Term& term : terms) {
+    Bounds bounds{term.coefficient, term.coefficient};
+    hasher.add_signed(term.coefficient);
+    for (const Atom* atom : term.atoms) {
+      hasher.add_signed(atom->id);
+      bounds = bounds_of_product(bounds, atom->bounds);
+      formula.depth = std::max(formula.depth, atom->depth);
+      formula.newest_leaf = std::max(formula.newest_leaf, atom->newest_leaf);
+    }
+    formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
+                      saturating_add(formula.bounds.high, bounds.high)};
+  }
+  HashSet<Formula>*& known = terms[0].atoms.back()->formulas;
+  if (!known) known = symbols.arena->make(HashSet<Formula>(*symbols.arena));
+  const Formula* twin = known->find(hasher.finish(), [&](const Formula& other) {
+    return std::equal(terms.begin(), terms.end(), other.terms.begin(), other.terms.end(),
+                      [](const Term& a, const Term& b) {
+                        return a.coefficient == b.coefficient && same_elements(a.atoms, b.atoms);
+                      });
+  });
+  if (twin) return Dim::of(*twin);
+  ++symbols.count;
+  return Dim::of(*known->insert(hasher.finish(), symbols.arena->make(formula)));
+}
+
+inline Dim dim_of(Symbols& symbols, const Term& term) {
+  Vector<Term> terms(*symbols.arena);
+  terms.push_back(term);
+  return sum_of(symbols, terms);
+}
+
+inline Dim dim_of(Symbols& symbols, Atom* atom) {
+  return dim_of(symbols, Term{1, symbols.arena->array(1, atom)});
+}
+
+inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
+  if (bounds.low == bounds.high) return bounds.low;
+  Symbols& symbols = symbols_of(a, b);
+  Hasher hasher;
+  const uint32_t hash = hash_into(hash_into(hasher, a), b).finish();
+  Atom* atom = symbols.atoms.find(
+      hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
+  if (!atom) {
+    atom = symbols.arena->make(Atom{kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++});
+    for (const Dim part : {a, b}) {
+      if (part.is_known()) continue;
+      atom->depth = std::max(atom->depth, part.formula().depth + 1);
+      atom->newest_leaf = std::max(atom->newest_leaf, part.formula().newest_leaf);
+    }
+    check_complexity(symbols, atom->depth <= kDeepestAtom);
+    symbols.atoms.insert(hash, atom);
+  }
+  return dim_of(symbols, atom);
+}
+
+inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term& b) {
+  if (a.coefficient % b.coefficient != 0) return {};
+  Vector<Atom*> rest(arena);
+  int matched = 0;
+  for (Atom* atom : a.atoms) {
+    if (matched < b.atoms.size() && b.atoms[matched] == atom) {
+      ++matched;
+    } else {
+      rest.push_back(atom);
+    }
+  }
+  if (matched < b.atoms.size()) return {};
+  return Term{a.coefficient / b.coefficient, rest};
+}
+
+}  // namespace algebra
+
+inline void require_open_sizes(Arena& arena) {
+  if (kHasOpenSizes) return;
+  refuse(arena, ErrorCode::OpenDimension, {"under ONNX2LITE_FIXED_SIZES every size must be known"});
+}
+
+/// A new unknown, equal to no other. `leaf` is a Size or an Element.
+inline Dim new_symbol(Symbols& symbols, Atom leaf) {
+  require_open_sizes(*symbols.arena);
+  leaf.id = leaf.newest_leaf = symbols.count++;
+  leaf.last_walk = 0;
+  leaf.formulas = nullptr;
+  return algebra::dim_of(symbols, symbols.arena->make(leaf));
+}
+
+inline Dim operator+(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() + b.number();
+  if (a == 0 || b == 0) return a == 0 ? b : a;
+  Symbols& symbols = algebra::symbols_of(a, b);
+  Vector<Term> terms(*symbols.arena);
+  terms.append(algebra::terms_of(symbols, a));
+  terms.append(algebra::terms_of(symbols, b));
+  return algebra::sum_of(symbols, terms);
+}
+
+inline Dim operator*(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
+  if (a == 1 || b == 1) return a == 1 ? b : a;
+  Symbols& symbols = algebra::symbols_of(a, b);
+  if (!a.is_known() && !b.is_known() &&
+      a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
+    const auto in_brackets = [](Dim sum) {
+      return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum));
+    };
+    return in_brackets(a) * in_brackets(b);
+  }
+  Vector<Term> terms(*symbols.arena);
+  for (const Term& left : algebra::terms_of(symbols, a)) {
+    for (const Term& right : algebra::terms_of(symbols, b)) {
+      const auto atoms = symbols.arena->array<Atom*>(left.atoms.size() + right.atoms.size());
+      std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
+                 atoms.begin(),
+                 [](const Atom* x, const Atom* y) { return algebra::comes_first(*x, *y); });
+      terms.push_back({saturating_multiply(left.coefficient, right.coefficient), atoms});
+    }
+  }
+  return algebra::sum_of(symbols, terms);
+}
+
+inline Dim operator-(Dim a) { return a * -1; }
+inline Dim operator-(Dim a, Dim b) { return a + -b; }
+
+/// a / b, if that is a whole number at every size.
+inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
+  if (b == 0) return {};
+  if (a == b) return 1;
+  if (a.is_known() && b.is_known()) {
+    if (a.number() % b.number() != 0) return {};
+    return a.number() / b.number();
+  }
+  Symbols& symbols = algebra::symbols_of(a, b);
+  Dim quotient = 0;
+  for (int round = 0; a != 0; ++round) {
+    const auto part = algebra::divide_terms(*symbols.arena, algebra::terms_of(symbols, a)[0],
+                                            algebra::terms_of(symbols, b)[0]);
+    if (!part || round == algebra::kMostTerms) return {};
+    const Dim step = algebra::dim_of(symbols, *part);
+    quotient = quotient + step;
+    a = a - step * b;
+  }
+  return quotient;
+}
+
+/// a / b, rounded down. Dividing by a known 0 gives a size that no tensor may have.
+inline Dim floor_div(Dim a, Dim b) {
+  if (b == 0) return kHuge;
+  if (a.is_known() && b.is_known()) return floor_quotient(a.number(), b.number());
+  if (const auto exact = exact_quotient(a, b)) return *exact;
+  if (!b.is_known()) {
+    const Bounds range = bounds_of(a);
+    const int64_t most = std::max(range.high, -range.low);
+    const bool is_positive = range.low >= 0 && bounds_of(b).low >= 0;
+    return algebra::operation(Atom::Kind::Quotient, a, b, {is_positive ? 0 : -most, most});
+  }
+  if (b.number() < 0) return floor_div(-a, -b);
+
+  // What divides evenly leaves the quotient, so that equal sizes get equal formulas. The constant
+  // that stays lies in (-b, 0], which keeps ceil(n / b) visibly positive.
+  Symbols& symbols = *a.formula().symbols;
+  Dim whole = 0;
+  int64_t common = b.number();
+  for (const Term& term : a.formula().terms) {
+    if (term.atoms.empty()) {
+      whole = whole - floor_quotient(-term.coefficient, b.number());
+    } else if (term.coefficient % b.number() == 0) {
+      whole = whole + algebra::dim_of(symbols, Term{term.coefficient / b.number(), term.atoms});
+    } else {
+      common = std::gcd(common, term.coefficient);
+    }
+  }
+  const Dim rest = a - whole * b;
+  if (rest.is_known()) return whole + floor_div(rest, b);
+  if (common > 1) return whole + floor_div(floor_div(rest, common), b.number() / common);
+  const Term& last = rest.formula().terms.back();
+  const Dim constant = last.atoms.empty() ? last.coefficient : 0;
+  const Atom* inner = as_atom(rest - constant);
+  if (inner && inner->kind == Atom::Kind::Quotient && inner->b.is_known()) {
+    return whole + floor_div(inner->a + constant * inner->b, inner->b * b);
+  }
+  const Bounds range = bounds_of(rest);
+  return whole + algebra::operation(Atom::Kind::Quotient, rest, b,
+                                    {floor_quotient(range.low, b.number()),
+                                     floor_quotient(range.high, b.number())});
+}
+
+/// a / b, rounded up, for a positive b.
+inline Dim ceil_div(Dim a, Dim b) { return floor_div(a + b - 1, b); }
+
+/// The remainder with the divisor's sign.
+inline Dim floor_mod(Dim a, Dim b) { return a - floor_div(a, b) * b; }
+
+/// True only if a <= b at every size.
+inline bool surely_at_most(Dim a, Dim b) {
+  const auto plainly = [](Dim x, Dim y) {
+    return bounds_of(x).high <= bounds_of(y).low || bounds_of(y - x).low >= 0;
+  };
+  if (plainly(a, b)) return true;
+  const Atom* least = as_atom(a);
+  const Atom* most = as_atom(b);
+  const bool has_small_part =
+      least && least->kind == Atom::Kind::Minimum && (plainly(least->a, b) || plainly(least->b, b));
+  if (has_small_part) return true;
+  return most && most->kind == Atom::Kind::Maximum && (plainly(a, most->a) || plainly(a, most->b));
+}
+
+inline bool surely_less(Dim a, Dim b) {
+  return bounds_of(a).high < bounds_of(b).low ||
+         (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
+}
+inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
+
+namespace algebra {
+
+/// max(x, 0) as an atom of its own, even where it is just x.
+inline Dim positive_part(Dim x) {
+  if (x.is_known()) return std::max<int64_t>(x.number(), 0);
+  return operation(Atom::Kind::Maximum, x, 0, {0, std::max<int64_t>(bounds_of(x).high, 0)});
+}
+
+inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
+  const bool is_minimum = kind == Atom::Kind::Minimum;
+  if (surely_at_most(a, b)) return is_minimum ? a : b;
+  if (surely_at_most(b, a)) return is_minimum ? b : a;
+  if (comes_first(b, a)) std::swap(a, b);
+  const auto pick = [&](int64_t x, int64_t y) { return (x < y) == is_minimum ? x : y; };
+  return operation(
+      kind, a, b,
+      {pick(bounds_of(a).low, bounds_of(b).low), pick(bounds_of(a).high, bounds_of(b).high)});
+}
+
+}  // namespace algebra
+
+inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, a, b); }
+inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
+inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
+
+/// `dim` with `replacement_of` each atom in its place.
+inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
+  if (dim.is_known()) return dim;
+  Dim sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    Dim part = term.coefficient;
+    for (Atom* atom : term.atoms) part = part * replacement_of(*atom);
+    sum = sum + part;
+  }
+  return sum;
+}
+
+/// The number that `dim` is when each atom is `number_of` it.
+inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
+  if (dim.is_known()) return dim.number();
+  int64_t sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    int64_t part = term.coefficient;
+    for (const Atom* atom : term.atoms) part = saturating_multiply(part, number_of(*atom));
+    sum = saturating_add(sum, part);
+  }
+  return sum;
+}
+
+/// The number that an atom which is no leaf is.
+inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> number_of) {
+  const int64_t a = number_at(atom.a, number_of);
+  const int64_t b = number_at(atom.b, number_of);
+  if (atom.kind == Atom::Kind::Quotient) return b == 0 ? 0 : floor_quotient(a, b);
+  return atom.kind == Atom::Kind::Minimum ? std::min(a, b) : std::max(a, b);
+}
+
+/// 1 where a < b, else 0: a factor that chooses between formulas.
+inline Dim one_if_less(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
+  if (surely_at_most(b, a)) return 0;
+  return surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/shape.hpp
 // Shapes, and lists of axes.
 
@@ -4180,44 +4180,6 @@ inline void for_each_node(const Block& block, FunctionRef<void(Node&)> visit) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/evaluation.hpp
-// The view that a primitive's evaluator has of a node and its constant operands.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What an evaluator is given. All shapes are static.
-struct Evaluation {
-  Arena& arena;
-  const Node& node;
-  Span<const Constant* const> operands;
-  int output = 0;
-
-  const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
-  const TensorInfo& result() const { return *node.outputs[output]; }
-
-  bool has_symbols() const {
-    return any_of(operands, [](const Constant* c) { return c && c->stored == kSymbols; });
-  }
-  /// The type in which to copy data: the result's, unless there are symbols among it.
-  Type data_type() const { return has_symbols() ? kSymbols : result().type; }
-
-  Array input(int operand, Type type) const { return dense(arena, *operands[operand], type); }
-  Array input(int operand) const { return input(operand, node.inputs[operand].type()); }
-  Array allocate(Type type) const {
-    return Array::allocate(arena, type, product(result().shape).number());
-  }
-  Array allocate() const { return allocate(result().type); }
-  const Constant* finish(const Array& array) const { return constant_of(arena, array); }
-
-  void require_position(int64_t position, int64_t length) const {
-    if (position >= 0 && position < length) return;
-    refuse(arena, ErrorCode::InvalidModel,
-           {"the index ", position, " is outside an axis of ", length});
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ir/roles.hpp
 // What each operand of a node is for.
 
@@ -4288,6 +4250,228 @@ inline std::optional<Weighted> weighted(const Node& node) {
   return Weighted{index_of(roles, Role::Data), weights, index_of(roles, Role::Bias),
                   node.primitive->channel_axis};
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/kinds.hpp
+// Questions that patterns ask of tensors and nodes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool is_quantized(Value x) { return x && x->quantization; }
+
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
+}
+
+/// In any block.
+inline bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_wanted) {
+  bool is_found = false;
+  for_each_node(graph.main, [&](const Node& node) { is_found = is_found || is_wanted(node); });
+  return is_found;
+}
+
+/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
+
+/// Whether it is a reshape or a transpose, which keep every element once.
+inline bool is_rearrangement(const Node& node) {
+  return node.primitive->axes == AxisRule::Reshape || node.primitive->axes == AxisRule::Transpose;
+}
+
+/// What `x` is a reshape or transpose of, however many there are.
+inline Value before_rearrangements(Value x) {
+  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->data();
+  return x;
+}
+
+inline bool picks_positions(const Node& node) {
+  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
+}
+
+/// Whether it is one of + - * /.
+inline bool is_arithmetic(const Node& node) {
+  return node.has(Trait::kAdds) || node.has(Trait::kScales);
+}
+
+/// Whether each element of the result is one of the operands' elements, or a zero.
+inline bool only_selects(const Node& node) {
+  return node.activation() == Activation::None &&
+         (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
+}
+
+/// Whether it copies elements without a look at their values.
+inline bool only_copies(const Node& node) {
+  return node.has(Trait::kMovesData) ||
+         is_any_of(node, {Builtin::SelectV2, Builtin::ResizeNearestNeighbor});
+}
+
+inline bool is_comparison(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual, Builtin::Equal, Builtin::NotEqual});
+}
+
+/// Whether it makes whole numbers of floats.
+inline bool is_rounding(const Node& node) {
+  return is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round, Builtin::Sign});
+}
+
+/// Whether it is an activation that other nodes can take in.
+inline bool is_activation(const Node& node) {
+  return node.primitive->as_activation != Activation::None;
+}
+
+/// Whether rounding before the node gives the same as rounding after it.
+inline bool commutes_with_rounding(const Node& node) {
+  return only_selects(node) || is_activation(node);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/kernel_limits.hpp
+// What the target accepts of one primitive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the file must load in a release before those that we promise by default.
+inline bool is_for_old_release(const Graph& graph) {
+  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
+}
+
+/// Float16 weights, and int8 ones under float activations.
+inline bool has_narrow_weights(const Graph& graph) {
+  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
+}
+
+/// Whether an operator on constants alone stays on the accelerator.
+inline bool computes_constants(const Graph& graph) {
+  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
+}
+
+/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
+/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
+/// has resized an input.
+inline bool is_resizable(const Graph& graph) {
+  return kHasOpenSizes && graph.backend().has_open_sizes() &&
+         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
+}
+
+class KernelLimits {
+ public:
+  KernelLimits(const Primitive& primitive, const Graph& graph) {
+    const Kernel& kernel = primitive.kernel;
+    const Backend& backend = graph.backend();
+    types_ = backend.kernels->types(kernel.builtin);
+    rank_ = backend.kernels->rank(kernel.builtin);
+    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
+    if (!is_for_old_release(graph)) return;
+    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
+    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
+  }
+  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
+
+  bool exists() const { return types_ != 0; }
+  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
+  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
+  bool takes(Value x) const {
+    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
+  }
+  int rank() const { return rank_; }
+
+ private:
+  static int plain_set(Type type) {
+    switch (type) {
+      case Type::Float32:
+        return type_set::kFloat;
+      case Type::Bool:
+        return type_set::kBool;
+      case Type::Int8:
+        return type_set::kInt8;
+      case Type::Uint8:
+        return type_set::kUint8;
+      case Type::Int16:
+        return type_set::kInt16;
+      case Type::Int32:
+        return type_set::kInt32;
+      case Type::Int64:
+        return type_set::kInt64;
+      default:
+        return type_set::kOthers;
+    }
+  }
+
+  static int quantized_set(Type type) {
+    if (type == Type::Int8) return type_set::kQuantInt8;
+    if (type == Type::Uint8) return type_set::kQuantUint8;
+    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
+  }
+
+  int types_;
+  int rank_;
+};
+
+/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
+/// does not fit (optimized/depthwiseconv_float.h).
+inline constexpr int64_t kMostDepthwiseChannels = 4832;
+
+inline bool has_too_many_channels(const Node& node) {
+  const Value y = node.output();
+  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
+         surely_less(kMostDepthwiseChannels, y.dim(3));
+}
+
+/// Above this rank, LegalizeRanks rewrites a node.
+inline int rank_limit(const Primitive& primitive, const Graph& graph) {
+  return std::min(KernelLimits(primitive, graph).rank(), graph.backend().preferred_rank);
+}
+inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
+
+inline int highest_rank(const Node& node) {
+  int rank = 0;
+  for (const Span<Value> values : {node.inputs, node.outputs}) {
+    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
+  }
+  return rank;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/evaluation.hpp
+// The view that a primitive's evaluator has of a node and its constant operands.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What an evaluator is given. All shapes are static.
+struct Evaluation {
+  Arena& arena;
+  const Node& node;
+  Span<const Constant* const> operands;
+  int output = 0;
+
+  const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
+  const TensorInfo& result() const { return *node.outputs[output]; }
+
+  bool has_symbols() const {
+    return any_of(operands, [](const Constant* c) { return c && c->stored == kSymbols; });
+  }
+  /// The type in which to copy data: the result's, unless there are symbols among it.
+  Type data_type() const { return has_symbols() ? kSymbols : result().type; }
+
+  Array input(int operand, Type type) const { return dense(arena, *operands[operand], type); }
+  Array input(int operand) const { return input(operand, node.inputs[operand].type()); }
+  Array allocate(Type type) const {
+    return Array::allocate(arena, type, product(result().shape).number());
+  }
+  Array allocate() const { return allocate(result().type); }
+  const Constant* finish(const Array& array) const { return constant_of(arena, array); }
+
+  void require_position(int64_t position, int64_t length) const {
+    if (position >= 0 && position < length) return;
+    refuse(arena, ErrorCode::InvalidModel,
+           {"the index ", position, " is outside an axis of ", length});
+  }
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -4814,371 +4998,6 @@ inline Axes axes_in(Value x) {
   Axes axes;
   for (int64_t i = 0; i < array.size(); ++i) axes.push_back(static_cast<int>(array.integer(i)));
   return axes;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/dim_bounds.hpp
-// Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Interval arithmetic on formulas, with tighter bounds than they hold themselves.
-class AssumedBounds {
- public:
-  /// `tighten` is given a formula and its bounds so far.
-  AssumedBounds(Arena& arena, FunctionRef<Bounds(Dim, Bounds)> tighten)
-      : tighten_(tighten), known_(arena) {}
-
-  Bounds of(Dim dim) {
-    if (dim.is_known()) return bounds_of(dim);
-    const Formula& formula = dim.formula();
-    const uint32_t hash = Hasher().add_signed(formula.id).finish();
-    const auto is_its = [&](const Entry& entry) { return entry.dim == dim; };
-    if (const Entry* entry = known_.find(hash, is_its)) return entry->bounds;
-    const Bounds sum = of_terms(formula);
-    const Bounds both{std::max(sum.low, formula.bounds.low),
-                      std::min(sum.high, formula.bounds.high)};
-    return known_.insert(hash, known_.arena().make(Entry{dim, tighten_(dim, both)}))->bounds;
-  }
-
- private:
-  struct Entry {
-    Dim dim;
-    Bounds bounds;
-  };
-
-  Bounds of_terms(const Formula& formula) {
-    if (const Atom* atom = as_atom(Dim::of(formula))) return of_atom(*atom);
-    Bounds sum;
-    for (const Term& term : formula.terms) {
-      Bounds part{term.coefficient, term.coefficient};
-      for (Atom* atom : term.atoms)
-        part = algebra::bounds_of_product(part, of(algebra::dim_of(*formula.symbols, atom)));
-      sum = {saturating_add(sum.low, part.low), saturating_add(sum.high, part.high)};
-    }
-    return sum;
-  }
-
-  Bounds of_atom(const Atom& atom) {
-    if (atom.is_leaf()) return atom.bounds;
-    const Bounds a = of(atom.a);
-    const Bounds b = of(atom.b);
-    if (atom.kind == Atom::Kind::Minimum) return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    if (atom.kind == Atom::Kind::Maximum) return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    if (atom.b.is_known()) return {floor_quotient(a.low, b.low), floor_quotient(a.high, b.low)};
-    if (a.low >= 0 && b.low > 0 && a.high < kHuge && b.high > 0)
-      return {a.low / b.high, a.high / b.low};
-    const int64_t most = std::max(a.high, -a.low);
-    return {-most, most};
-  }
-
-  FunctionRef<Bounds(Dim, Bounds)> tighten_;
-  HashSet<Entry> known_;
-};
-
-inline Bounds at_least(Bounds bounds, int64_t least) {
-  return {std::max(bounds.low, least), bounds.high};
-}
-
-/// Leaves out the sizes at which a call fails anyway.
-inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
-  const Atom* atom = as_atom(dim);
-  return atom && atom->acceptance.least > 0 ? at_least(bounds, atom->acceptance.least) : bounds;
-};
-
-/// Whether `size` is positive whenever `other` is.
-inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
-  const auto with_other = [&](Dim dim, Bounds bounds) {
-    return dim == other ? at_least(bounds, 1) : bounds;
-  };
-  return AssumedBounds(arena, with_other).of(size).low > 0;
-}
-
-/// Stops accepting the lowest values of `leaf` as long as they leave `size` below 1. It tries
-/// twice as many after each success, and half as many after each failure.
-inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
-  constexpr int kMostTries = 128;
-  int64_t count = 1;
-  for (int i = 0; i < kMostTries && count > 0; ++i) {
-    const Bounds tried{leaf.acceptance.least, leaf.acceptance.least + count - 1};
-    const auto with_leaf = [&](Dim dim, Bounds bounds) {
-      return as_atom(dim) == &leaf ? tried : bounds;
-    };
-    const bool all_fail =
-        tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
-    if (all_fail) leaf.acceptance.least += static_cast<int>(count);
-    count = all_fail ? count * 2 : count / 2;
-  }
-}
-
-/// For a size that is positive in every valid run, and so gets no guard. Where too short an input
-/// would make it less, SizeChecks makes that call fail.
-inline void assume_positive(Graph& graph, Dim size) {
-  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.builder.block != &graph.main) return;
-  LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
-    accept_only_with_positive(graph.arena, leaf, size);
-  });
-  assume_at_least(graph, size, 1);
-}
-
-/// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
-/// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
-/// of a sum, as in past + tokens, may be 0 in a call that has work.
-inline void mark_as_workload(Dim size) {
-  if (size.is_known()) return;
-  const Span<const Term> terms = size.formula().terms;
-  const auto is_only_a_part = [&](Atom* atom) {
-    return any_of(terms, [&](const Term& term) {
-      return term.coefficient > 0 && all_of(term.atoms, [&](const Atom* other) {
-               return other != atom && other->is_leaf();
-             });
-    });
-  };
-  for (const Term& term : terms) {
-    for (Atom* atom : term.atoms) {
-      if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
-      atom->acceptance.is_workload = true;
-      mark_as_workload(atom->a);
-      mark_as_workload(atom->b);
-    }
-  }
-}
-
-inline void mark_as_workload(Value x) {
-  for (const Dim size : x.shape()) mark_as_workload(size);
-}
-
-/// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
-/// is then guarded like any other, also where it is a workload.
-inline void note_test_for_empty(Graph& graph, Dim condition) {
-  if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
-  const auto without_empty = [](Dim dim, Bounds bounds) {
-    const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
-    return is_size ? at_least(bounds, 1) : bounds;
-  };
-  const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
-  if (answers.low != answers.high) return;
-  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) {
-    leaf.acceptance.is_tested_for_zero = true;
-  });
-}
-
-/// Whether a size needs a guard for being 0. A call without work gets one only if the options say
-/// so: it would cost every layer of every network with an open batch a few operators. `assumed` is
-/// given each workload that is taken to be positive.
-inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assumed) {
-  if (bounds_of(size).low > 0) return false;
-  if (size.is_known()) return true;
-  const auto with_work = [&](Dim dim, Bounds bounds) {
-    // What is known of a size may be noted on the size less 1, as after a window of 2.
-    if (surely_at_most(1, dim)) return at_least(bounds, 1);
-    Atom* atom = as_atom(dim);
-    const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
-                         !atom->acceptance.is_tested_for_zero;
-    if (!is_work || graph.options().allow_empty_batch) return bounds;
-    assumed(*atom);
-    return at_least(bounds, 1);
-  };
-  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
-}
-
-/// For a node that, in a call without work, is right or fails by itself.
-inline bool can_be_empty(Graph& graph, Dim size) {
-  return can_be_empty(graph, size, [](Atom&) {});
-}
-
-/// For a node that would go wrong at a size of 0. True if it needs no guard; the calls without work
-/// that would make the size 0 are then no longer accepted.
-inline bool try_exclude_empty(Graph& graph, Dim size) {
-  Vector<Atom*> workloads(graph.arena);
-  if (can_be_empty(graph, size, [&](Atom& atom) { workloads.push_back(&atom); })) return false;
-  for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
-  return true;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/kinds.hpp
-// Questions that patterns ask of tensors and nodes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline bool is_quantized(Value x) { return x && x->quantization; }
-
-inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
-  return contains(kinds, node.builtin());
-}
-
-/// In any block.
-inline bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_wanted) {
-  bool is_found = false;
-  for_each_node(graph.main, [&](const Node& node) { is_found = is_found || is_wanted(node); });
-  return is_found;
-}
-
-/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
-inline Node* only_from(Value x, Builtin builtin) {
-  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
-}
-
-/// Whether it is a reshape or a transpose, which keep every element once.
-inline bool is_rearrangement(const Node& node) {
-  return node.primitive->axes == AxisRule::Reshape || node.primitive->axes == AxisRule::Transpose;
-}
-
-/// What `x` is a reshape or transpose of, however many there are.
-inline Value before_rearrangements(Value x) {
-  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->data();
-  return x;
-}
-
-inline bool picks_positions(const Node& node) {
-  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
-}
-
-/// Whether it is one of + - * /.
-inline bool is_arithmetic(const Node& node) {
-  return node.has(Trait::kAdds) || node.has(Trait::kScales);
-}
-
-/// Whether each element of the result is one of the operands' elements, or a zero.
-inline bool only_selects(const Node& node) {
-  return node.activation() == Activation::None &&
-         (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
-}
-
-/// Whether it copies elements without a look at their values.
-inline bool only_copies(const Node& node) {
-  return node.has(Trait::kMovesData) ||
-         is_any_of(node, {Builtin::SelectV2, Builtin::ResizeNearestNeighbor});
-}
-
-inline bool is_comparison(const Node& node) {
-  return is_any_of(node, {Builtin::Less, Builtin::LessEqual, Builtin::Equal, Builtin::NotEqual});
-}
-
-/// Whether it makes whole numbers of floats.
-inline bool is_rounding(const Node& node) {
-  return is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round, Builtin::Sign});
-}
-
-/// Whether it is an activation that other nodes can take in.
-inline bool is_activation(const Node& node) {
-  return node.primitive->as_activation != Activation::None;
-}
-
-/// Whether rounding before the node gives the same as rounding after it.
-inline bool commutes_with_rounding(const Node& node) {
-  return only_selects(node) || is_activation(node);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/kernel_limits.hpp
-// What the target accepts of one primitive.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the file must load in a release before those that we promise by default.
-inline bool is_for_old_release(const Graph& graph) {
-  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
-}
-
-/// Float16 weights, and int8 ones under float activations.
-inline bool has_narrow_weights(const Graph& graph) {
-  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
-}
-
-/// Whether an operator on constants alone stays on the accelerator.
-inline bool computes_constants(const Graph& graph) {
-  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
-}
-
-/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
-/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
-/// has resized an input.
-inline bool is_resizable(const Graph& graph) {
-  return kHasOpenSizes && graph.backend().has_open_sizes() &&
-         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
-}
-
-class KernelLimits {
- public:
-  KernelLimits(const Primitive& primitive, const Graph& graph) {
-    const Kernel& kernel = primitive.kernel;
-    const Backend& backend = graph.backend();
-    types_ = backend.kernels->types(kernel.builtin);
-    rank_ = backend.kernels->rank(kernel.builtin);
-    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
-    if (!is_for_old_release(graph)) return;
-    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
-    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
-  }
-  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
-
-  bool exists() const { return types_ != 0; }
-  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
-  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
-  bool takes(Value x) const {
-    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
-  }
-  int rank() const { return rank_; }
-
- private:
-  static int plain_set(Type type) {
-    switch (type) {
-      case Type::Float32:
-        return type_set::kFloat;
-      case Type::Bool:
-        return type_set::kBool;
-      case Type::Int8:
-        return type_set::kInt8;
-      case Type::Uint8:
-        return type_set::kUint8;
-      case Type::Int16:
-        return type_set::kInt16;
-      case Type::Int32:
-        return type_set::kInt32;
-      case Type::Int64:
-        return type_set::kInt64;
-      default:
-        return type_set::kOthers;
-    }
-  }
-
-  static int quantized_set(Type type) {
-    if (type == Type::Int8) return type_set::kQuantInt8;
-    if (type == Type::Uint8) return type_set::kQuantUint8;
-    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
-  }
-
-  int types_;
-  int rank_;
-};
-
-/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
-/// does not fit (optimized/depthwiseconv_float.h).
-inline constexpr int64_t kMostDepthwiseChannels = 4832;
-
-inline bool has_too_many_channels(const Node& node) {
-  const Value y = node.output();
-  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
-         surely_less(kMostDepthwiseChannels, y.dim(3));
-}
-
-/// Above this rank, LegalizeRanks rewrites a node.
-inline int rank_limit(const Primitive& primitive, const Graph& graph) {
-  return std::min(KernelLimits(primitive, graph).rank(), graph.backend().preferred_rank);
-}
-inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
-
-inline int highest_rank(const Node& node) {
-  int rank = 0;
-  for (const Span<Value> values : {node.inputs, node.outputs}) {
-    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
-  }
-  return rank;
 }
 
 ONNX2LITE_DETAIL_END
@@ -5870,38 +5689,201 @@ enum class Slot : uint8_t {
   Inspection,     ///< Sees the graph as it is written, and adds no node.
 };
 
-/// The groups of options that only a pass can carry out.
-struct Service {
-  enum Bit : std::uint16_t {
-    kEditing = 1 << 0,
-    kLayouts = 1 << 1,
-    kSplitGroups = 1 << 2,
-    kIntegerKernels = 1 << 3,
-    kNarrowWeights = 1 << 4,
-    kEdgeTypes = 1 << 5,
-    kFourBits = 1 << 6,
-    kCache = 1 << 7,
-    kArena = 1 << 8,
-    kHalfPrecision = 1 << 9,
-  };
-};
-
 /// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
 /// user's pass needs no base: it runs after the pass that its list has before it.
 struct Pass {
-  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
-  static constexpr int serves = 0;
+  using Needs = Passes<>;                 ///< These run too, even if the list leaves them out.
   static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
 };
 
 struct PassEntry {
   std::string_view name;
   void (*run)(Graph&) = nullptr;
-  std::uint16_t serves = 0;
   std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
   Phase phase{};
   enum class Kind : uint8_t { Optional, Core, Foreign } kind{};
 };
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/dim_bounds.hpp
+// Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Interval arithmetic on formulas, with tighter bounds than they hold themselves.
+class AssumedBounds {
+ public:
+  /// `tighten` is given a formula and its bounds so far.
+  AssumedBounds(Arena& arena, FunctionRef<Bounds(Dim, Bounds)> tighten)
+      : tighten_(tighten), known_(arena) {}
+
+  Bounds of(Dim dim) {
+    if (dim.is_known()) return bounds_of(dim);
+    const Formula& formula = dim.formula();
+    const uint32_t hash = Hasher().add_signed(formula.id).finish();
+    const auto is_its = [&](const Entry& entry) { return entry.dim == dim; };
+    if (const Entry* entry = known_.find(hash, is_its)) return entry->bounds;
+    const Bounds sum = of_terms(formula);
+    const Bounds both{std::max(sum.low, formula.bounds.low),
+                      std::min(sum.high, formula.bounds.high)};
+    return known_.insert(hash, known_.arena().make(Entry{dim, tighten_(dim, both)}))->bounds;
+  }
+
+ private:
+  struct Entry {
+    Dim dim;
+    Bounds bounds;
+  };
+
+  Bounds of_terms(const Formula& formula) {
+    if (const Atom* atom = as_atom(Dim::of(formula))) return of_atom(*atom);
+    Bounds sum;
+    for (const Term& term : formula.terms) {
+      Bounds part{term.coefficient, term.coefficient};
+      for (Atom* atom : term.atoms)
+        part = algebra::bounds_of_product(part, of(algebra::dim_of(*formula.symbols, atom)));
+      sum = {saturating_add(sum.low, part.low), saturating_add(sum.high, part.high)};
+    }
+    return sum;
+  }
+
+  Bounds of_atom(const Atom& atom) {
+    if (atom.is_leaf()) return atom.bounds;
+    const Bounds a = of(atom.a);
+    const Bounds b = of(atom.b);
+    if (atom.kind == Atom::Kind::Minimum) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    if (atom.kind == Atom::Kind::Maximum) return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    if (atom.b.is_known()) return {floor_quotient(a.low, b.low), floor_quotient(a.high, b.low)};
+    if (a.low >= 0 && b.low > 0 && a.high < kHuge && b.high > 0)
+      return {a.low / b.high, a.high / b.low};
+    const int64_t most = std::max(a.high, -a.low);
+    return {-most, most};
+  }
+
+  FunctionRef<Bounds(Dim, Bounds)> tighten_;
+  HashSet<Entry> known_;
+};
+
+inline Bounds at_least(Bounds bounds, int64_t least) {
+  return {std::max(bounds.low, least), bounds.high};
+}
+
+/// Leaves out the sizes at which a call fails anyway.
+inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
+  const Atom* atom = as_atom(dim);
+  return atom && atom->acceptance.least > 0 ? at_least(bounds, atom->acceptance.least) : bounds;
+};
+
+/// Whether `size` is positive whenever `other` is.
+inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
+  const auto with_other = [&](Dim dim, Bounds bounds) {
+    return dim == other ? at_least(bounds, 1) : bounds;
+  };
+  return AssumedBounds(arena, with_other).of(size).low > 0;
+}
+
+/// Stops accepting the lowest values of `leaf` as long as they leave `size` below 1. It tries
+/// twice as many after each success, and half as many after each failure.
+inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
+  constexpr int kMostTries = 128;
+  int64_t count = 1;
+  for (int i = 0; i < kMostTries && count > 0; ++i) {
+    const Bounds tried{leaf.acceptance.least, leaf.acceptance.least + count - 1};
+    const auto with_leaf = [&](Dim dim, Bounds bounds) {
+      return as_atom(dim) == &leaf ? tried : bounds;
+    };
+    const bool all_fail =
+        tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
+    if (all_fail) leaf.acceptance.least += static_cast<int>(count);
+    count = all_fail ? count * 2 : count / 2;
+  }
+}
+
+/// For a size that is positive in every valid run, and so gets no guard. Where too short an input
+/// would make it less, SizeChecks makes that call fail.
+inline void assume_positive(Graph& graph, Dim size) {
+  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.builder.block != &graph.main) return;
+  LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
+    accept_only_with_positive(graph.arena, leaf, size);
+  });
+  assume_at_least(graph, size, 1);
+}
+
+/// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
+/// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
+/// of a sum, as in past + tokens, may be 0 in a call that has work.
+inline void mark_as_workload(Dim size) {
+  if (size.is_known()) return;
+  const Span<const Term> terms = size.formula().terms;
+  const auto is_only_a_part = [&](Atom* atom) {
+    return any_of(terms, [&](const Term& term) {
+      return term.coefficient > 0 && all_of(term.atoms, [&](const Atom* other) {
+               return other != atom && other->is_leaf();
+             });
+    });
+  };
+  for (const Term& term : terms) {
+    for (Atom* atom : term.atoms) {
+      if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
+      atom->acceptance.is_workload = true;
+      mark_as_workload(atom->a);
+      mark_as_workload(atom->b);
+    }
+  }
+}
+
+inline void mark_as_workload(Value x) {
+  for (const Dim size : x.shape()) mark_as_workload(size);
+}
+
+/// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
+/// is then guarded like any other, also where it is a workload.
+inline void note_test_for_empty(Graph& graph, Dim condition) {
+  if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
+  const auto without_empty = [](Dim dim, Bounds bounds) {
+    const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
+    return is_size ? at_least(bounds, 1) : bounds;
+  };
+  const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
+  if (answers.low != answers.high) return;
+  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) {
+    leaf.acceptance.is_tested_for_zero = true;
+  });
+}
+
+/// Whether a size needs a guard for being 0. A call without work gets one only if the options say
+/// so: it would cost every layer of every network with an open batch a few operators. `assumed` is
+/// given each workload that is taken to be positive.
+inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assumed) {
+  if (bounds_of(size).low > 0) return false;
+  if (size.is_known()) return true;
+  const auto with_work = [&](Dim dim, Bounds bounds) {
+    // What is known of a size may be noted on the size less 1, as after a window of 2.
+    if (surely_at_most(1, dim)) return at_least(bounds, 1);
+    Atom* atom = as_atom(dim);
+    const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
+                         !atom->acceptance.is_tested_for_zero;
+    if (!is_work || graph.options().allow_empty_batch) return bounds;
+    assumed(*atom);
+    return at_least(bounds, 1);
+  };
+  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+}
+
+/// For a node that, in a call without work, is right or fails by itself.
+inline bool can_be_empty(Graph& graph, Dim size) {
+  return can_be_empty(graph, size, [](Atom&) {});
+}
+
+/// For a node that would go wrong at a size of 0. True if it needs no guard; the calls without work
+/// that would make the size 0 are then no longer accepted.
+inline bool try_exclude_empty(Graph& graph, Dim size) {
+  Vector<Atom*> workloads(graph.arena);
+  if (can_be_empty(graph, size, [&](Atom& atom) { workloads.push_back(&atom); })) return false;
+  for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
+  return true;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -13149,7 +13131,6 @@ struct PlanArena : Pass {
 struct FitArena : Pass {
   static constexpr std::string_view name = "FitArena";
   static constexpr Slot slot = Slot::Memory;
-  static constexpr int serves = Service::kArena;
 
   static void run(Graph& graph) {
     const Options& options = graph.options();
@@ -13776,7 +13757,6 @@ namespace passes {
 
 struct SplitGroups : Pass {
   static constexpr std::string_view name = "SplitGroups";
-  static constexpr int serves = Service::kSplitGroups;
 
   static void run(Graph& graph) {
     const bool has_groups = runtime_has(graph, kConv2D, When::Grouped);
@@ -14475,195 +14455,6 @@ inline Value first_of_largest(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/arithmetic.hpp
-// Elementwise operators and products, in forms that the GPU accelerator gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu {
-
-/// Computes on the real numbers that quantized tensors stand for.
-inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
-  const Value x = node.data();
-  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : cast(y, node.output().type());
-}
-
-/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
-/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
-inline Value bare_power(const Node& node, Value base, Value exponent) {
-  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
-  if (number == 1.5 || number == 2 || number == 3)
-    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
-  return emit_like(node, {base, exponent}, *node.output());
-}
-
-/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
-inline Value power_of_magnitude(Node& node) {
-  const Value base = node.lhs();
-  const Value exponent = node.rhs();
-  if (base.type() != Type::Float32) return {};
-  const std::optional<double> number = uniform_number(exponent);
-  const bool is_fraction = number && *number != std::floor(*number);
-  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
-  // On the CPU, DIV clamps the infinity that POW would have given.
-  const bool is_tested = node.origin && node.origin->must_keep_infinity;
-  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
-  const Value magnitude = select(exponent < 0, inverse, raised);
-  if (is_fraction || is_all(base < 0, 0)) return magnitude;
-  if (number && std::fmod(*number, 2) == 0) return magnitude;
-  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
-  const Value is_negative = cast(base < 0, base.type());
-  const Value power = magnitude * (is_negative * (parity * -2) + 1);
-  if (number) return power;
-  // The root is 0, or NaN for a fraction of a negative base.
-  return power + sqrt(is_negative * (floor(exponent) - exponent));
-}
-
-/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
-inline Value remainder_of_small_dividend(Node& node) {
-  if (node.output().type() != Type::Float32) return {};
-  const Value a = node.lhs();
-  const Value b = node.rhs();
-  if (proved_range(b).magnitude() <= kLargestHalf) return {};
-  const Value rest = emit_like(node, node.inputs, *node.output());
-  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
-  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
-}
-
-/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
-/// condition.
-inline bool is_taken_as_scalar(const Node& select, int operand) {
-  const Value x = select.inputs[operand];
-  return operand > 0 && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
-}
-
-inline bool is_broadcasting_select(const Node& node) {
-  return node.is(Builtin::SelectV2) && node.output().size() != 1 &&
-         any_of(Axes{0, 1, 2}, [&](int i) {
-           return node.inputs[i].shape() !=
-                  (is_taken_as_scalar(node, i) ? Shape() : node.output().shape());
-         });
-}
-
-inline Value whole_select(Node& node) {
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (int i = 0; i < inputs.size(); ++i)
-    inputs[i] = is_taken_as_scalar(node, i) ? reshape(inputs[i], {})
-                                            : broadcast_to(inputs[i], node.output().shape());
-  return emit_like(node, inputs, *node.output());
-}
-
-inline bool has_constant_tensor_first(const Node& node) {
-  return node.lhs().is_constant() && node.lhs().size() != 1 && !node.rhs()->constant;
-}
-
-/// A comparison takes a constant tensor for its second operand, wherever it stands.
-inline bool compares_constant_first(const Node& node) {
-  return is_any_of(node, {Builtin::Less, Builtin::LessEqual}) && has_constant_tensor_first(node);
-}
-
-inline Value constant_compared_last(Node& node) {
-  const Value bound = node.lhs();
-  const Value x = node.rhs();
-  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
-  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
-}
-
-inline bool is_binary(const Node& node) {
-  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
-}
-
-inline bool is_rounded_in_float(Value x) {
-  const double number = x.size() == 1 ? uniform_number(x).value_or(0) : 0;
-  return static_cast<float>(number) != number;
-}
-
-/// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
-/// second operand.
-inline bool misreads_integer_constant(const Node& node) {
-  const Value x = node.input(0);
-  if (!is_binary(node) || (x->constant && node.rhs()->constant)) return false;
-  if (!is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x)) return false;
-  const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
-                                           Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
-  return any_of(node.inputs, is_rounded_in_float) ||
-         (is_ordered && has_constant_tensor_first(node));
-}
-
-/// The constant is computed, from parts that a float holds.
-inline Value computed_integers(Node& node) {
-  const int side = node.lhs().is_constant() ? 0 : 1;
-  const Value given = node.inputs[side];
-  const double rest = is_rounded_in_float(given) ? std::fmod(*uniform_number(given), 256) : 0;
-  Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.inputs[side] = node.inputs[1 - side] * 0 + (given - rest) + rest;
-  return emit(plain)[0];
-}
-
-/// LEAKY_RELU takes the larger of x and min(alpha * x, 0).
-inline bool is_steep_or_negative_leak(const Node& node) {
-  if (!node.is(Builtin::LeakyRelu)) return false;
-  const float alpha = node.option(option::kAlpha).real();
-  return alpha < 0 || alpha > 1;
-}
-
-inline Value leak_by_extreme(Node& node) {
-  const float alpha = node.option(option::kAlpha).real();
-  return in_floats(
-      node, [&](Value x) { return alpha > 1 ? minimum(x, x * alpha) : maximum(x, x * alpha); });
-}
-
-/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
-inline bool casts_quantized(const Node& node) {
-  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.data()->constant &&
-         (is_quantized(node.data()) || is_quantized(node.output()));
-}
-
-inline Value cast_of_integers(Node& node) {
-  const Value from = node.data();
-  const Value to = node.output();
-  return in_floats(node, [&](Value x) {
-    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
-    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
-  });
-}
-
-/// The accelerator aborts if a select or a product reads one tensor twice.
-inline bool reads_tensor_twice(const Node& node) {
-  return node.is(Builtin::SelectV2) ? node.if_true() == node.if_false()
-                                    : node.is(Builtin::BatchMatMul) && node.lhs() == node.rhs();
-}
-
-inline Value distinct_operands(Node& node) {
-  if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
-  const auto product = [&](Value x) {
-    return -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
-  };
-  // A float64 must not be narrowed on the way; the last check refuses it.
-  return is_quantized(node.data()) ? in_floats(node, product) : product(node.data());
-}
-
-/// An elementwise shader takes the batch from its computed operands alone.
-inline bool has_batch_from_constant(const Node& node) {
-  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
-  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
-  return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
-}
-
-inline Value batch_like_constant(Node& node) {
-  Node& whole = copy_of(node, node.inputs, *node.output());
-  Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
-  x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
-  return emit(whole)[0];
-}
-
-}  // namespace gpu
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/analysis/partitions.hpp
 // Where a file changes between a delegate and the builtin kernels. The runtime takes turns: all
 // that is ready of one kind, then of the other (graph_info.cc).
@@ -15132,6 +14923,195 @@ inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Faul
   rewrite(graph, [&](Node& node) { copy_those_before(partitions.of(node.output()), node.inputs); });
   emit_into(graph, graph.main, [&] { copy_those_before(INT_MAX, graph.main.outputs); });
   prune(graph);
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/arithmetic.hpp
+// Elementwise operators and products, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// Computes on the real numbers that quantized tensors stand for.
+inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
+  const Value x = node.data();
+  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : cast(y, node.output().type());
+}
+
+/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
+/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
+inline Value bare_power(const Node& node, Value base, Value exponent) {
+  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
+  if (number == 1.5 || number == 2 || number == 3)
+    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
+  return emit_like(node, {base, exponent}, *node.output());
+}
+
+/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
+inline Value power_of_magnitude(Node& node) {
+  const Value base = node.lhs();
+  const Value exponent = node.rhs();
+  if (base.type() != Type::Float32) return {};
+  const std::optional<double> number = uniform_number(exponent);
+  const bool is_fraction = number && *number != std::floor(*number);
+  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
+  // On the CPU, DIV clamps the infinity that POW would have given.
+  const bool is_tested = node.origin && node.origin->must_keep_infinity;
+  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
+  const Value magnitude = select(exponent < 0, inverse, raised);
+  if (is_fraction || is_all(base < 0, 0)) return magnitude;
+  if (number && std::fmod(*number, 2) == 0) return magnitude;
+  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  const Value is_negative = cast(base < 0, base.type());
+  const Value power = magnitude * (is_negative * (parity * -2) + 1);
+  if (number) return power;
+  // The root is 0, or NaN for a fraction of a negative base.
+  return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
+inline Value remainder_of_small_dividend(Node& node) {
+  if (node.output().type() != Type::Float32) return {};
+  const Value a = node.lhs();
+  const Value b = node.rhs();
+  if (proved_range(b).magnitude() <= kLargestHalf) return {};
+  const Value rest = emit_like(node, node.inputs, *node.output());
+  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
+  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
+}
+
+/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
+/// condition.
+inline bool is_taken_as_scalar(const Node& select, int operand) {
+  const Value x = select.inputs[operand];
+  return operand > 0 && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
+}
+
+inline bool is_broadcasting_select(const Node& node) {
+  return node.is(Builtin::SelectV2) && node.output().size() != 1 &&
+         any_of(Axes{0, 1, 2}, [&](int i) {
+           return node.inputs[i].shape() !=
+                  (is_taken_as_scalar(node, i) ? Shape() : node.output().shape());
+         });
+}
+
+inline Value whole_select(Node& node) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i)
+    inputs[i] = is_taken_as_scalar(node, i) ? reshape(inputs[i], {})
+                                            : broadcast_to(inputs[i], node.output().shape());
+  return emit_like(node, inputs, *node.output());
+}
+
+inline bool has_constant_tensor_first(const Node& node) {
+  return node.lhs().is_constant() && node.lhs().size() != 1 && !node.rhs()->constant;
+}
+
+/// A comparison takes a constant tensor for its second operand, wherever it stands.
+inline bool compares_constant_first(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual}) && has_constant_tensor_first(node);
+}
+
+inline Value constant_compared_last(Node& node) {
+  const Value bound = node.lhs();
+  const Value x = node.rhs();
+  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
+  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
+}
+
+inline bool is_binary(const Node& node) {
+  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
+}
+
+inline bool is_rounded_in_float(Value x) {
+  const double number = x.size() == 1 ? uniform_number(x).value_or(0) : 0;
+  return static_cast<float>(number) != number;
+}
+
+/// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
+/// second operand.
+inline bool misreads_integer_constant(const Node& node) {
+  const Value x = node.input(0);
+  if (!is_binary(node) || (x->constant && node.rhs()->constant)) return false;
+  if (!is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x)) return false;
+  const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
+                                           Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
+  return any_of(node.inputs, is_rounded_in_float) ||
+         (is_ordered && has_constant_tensor_first(node));
+}
+
+/// The constant is computed, from parts that a float holds.
+inline Value computed_integers(Node& node) {
+  const int side = node.lhs().is_constant() ? 0 : 1;
+  const Value given = node.inputs[side];
+  const double rest = is_rounded_in_float(given) ? std::fmod(*uniform_number(given), 256) : 0;
+  Node& plain = copy_of(node, node.inputs, *node.output());
+  plain.inputs[side] = node.inputs[1 - side] * 0 + (given - rest) + rest;
+  return emit(plain)[0];
+}
+
+/// LEAKY_RELU takes the larger of x and min(alpha * x, 0).
+inline bool is_steep_or_negative_leak(const Node& node) {
+  if (!node.is(Builtin::LeakyRelu)) return false;
+  const float alpha = node.option(option::kAlpha).real();
+  return alpha < 0 || alpha > 1;
+}
+
+inline Value leak_by_extreme(Node& node) {
+  const float alpha = node.option(option::kAlpha).real();
+  return in_floats(
+      node, [&](Value x) { return alpha > 1 ? minimum(x, x * alpha) : maximum(x, x * alpha); });
+}
+
+/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
+inline bool casts_quantized(const Node& node) {
+  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.data()->constant &&
+         (is_quantized(node.data()) || is_quantized(node.output()));
+}
+
+inline Value cast_of_integers(Node& node) {
+  const Value from = node.data();
+  const Value to = node.output();
+  return in_floats(node, [&](Value x) {
+    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
+    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
+  });
+}
+
+/// The accelerator aborts if a select or a product reads one tensor twice.
+inline bool reads_tensor_twice(const Node& node) {
+  return node.is(Builtin::SelectV2) ? node.if_true() == node.if_false()
+                                    : node.is(Builtin::BatchMatMul) && node.lhs() == node.rhs();
+}
+
+inline Value distinct_operands(Node& node) {
+  if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
+  const auto product = [&](Value x) {
+    return -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  };
+  // A float64 must not be narrowed on the way; the last check refuses it.
+  return is_quantized(node.data()) ? in_floats(node, product) : product(node.data());
+}
+
+/// An elementwise shader takes the batch from its computed operands alone.
+inline bool has_batch_from_constant(const Node& node) {
+  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
+  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
+  return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
+}
+
+inline Value batch_like_constant(Node& node) {
+  Node& whole = copy_of(node, node.inputs, *node.output());
+  Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
+  x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
+  return emit(whole)[0];
 }
 
 }  // namespace gpu
@@ -16172,108 +16152,6 @@ struct LowerForSpeed : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/graph_ranges.hpp
-// The range analysis for a pass over a whole graph, which also sees how loops and tables use
-// values.
-
-ONNX2LITE_DETAIL_BEGIN
-
-template <class Result>
-class GraphRanges {
- public:
-  /// The graph is pruned.
-  GraphRanges(Graph& graph, const Premise<Result>& premise)
-      : premise_(premise), analysis_(graph, premise) {
-    if (kIsGuess) bound_ids_by_tables(graph);
-    bound_loops(graph.main, 0);
-  }
-
-  Result of(Value x) { return Result{analysis_.of(x)}; }
-
-  /// For a tensor that takes the place of another.
-  void inherit(Value fresh, Value old) {
-    const Range range = analysis_.of(old);
-    analysis_.noted(fresh) = range;
-  }
-
- private:
-  static constexpr bool kIsGuess = std::is_same_v<Result, GuessedRange>;
-
-  /// What wrapped_positions() was given, if it made `x`.
-  static Value before_wrapping(Value x) {
-    const Node* difference = x.made_by(Builtin::Sub);
-    const Node* lengths = difference ? difference->rhs().made_by(Builtin::Mul) : nullptr;
-    const Node* floor = lengths ? lengths->lhs().made_by(Builtin::Maximum) : nullptr;
-    return floor && is_all(floor->rhs(), -1) ? difference->lhs() : x;
-  }
-
-  /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
-  void bound_ids_by_tables(Graph& graph) {
-    for_each_node(graph.main, [&](const Node& node) {
-      if (!node.is(Builtin::Gather)) return;
-      const Dim rows = node.data().dim(node.option(option::kAxis).integer());
-      bool sees_all = node.block == &graph.main;
-      Value ids = node.indices();
-      constexpr int kMostSteps = 16;
-      for (int step = 0; step < kMostSteps && ids->producer; ++step) {
-        ids = before_wrapping(ids);
-        const Node* source = ids->producer;
-        if (!source) break;
-        const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
-        const bool shifts = source->has(Trait::kAdds) && source->rhs().is_constant();
-        if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
-        sees_all &= keeps_all;
-        ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
-                                                                      : data_of(*source);
-      }
-      if (!rows.is_known() || ids->producer || ids->constant) return;
-      const auto count = static_cast<double>(rows.number());
-      const Range range = around_zero(sees_all ? count : std::max(count, premise_.integers));
-      analysis_.noted(ids) = analysis_.noted(ids).with(range);
-    });
-  }
-
-  void bound_loops(const Block& block, int depth) {
-    for (const Node* node : block.nodes) {
-      if (node->is(Builtin::While)) {
-        bound_variables(*node, depth);
-      } else {
-        for (const Block* body : node->bodies) bound_loops(*body, depth);
-      }
-    }
-  }
-
-  /// Nothing is proved of a loop's variables. Of usual ones, two rounds show which of them double
-  /// each time, and so outgrow any type.
-  void bound_variables(const Node& loop, int depth) {
-    constexpr int kMostNested = 3;  // The work grows exponentially with the depth.
-    const int rounds = kIsGuess && depth < kMostNested ? 3 : 1;
-    const Block& step = *loop.bodies[1];
-    for (int round = 0; round < rounds; ++round) {
-      for (int i = 0; i < loop.outputs.size(); ++i) {
-        const Type type = loop.outputs[i].type();
-        const Range before = round == 0 ? analysis_.unknown(type) : analysis_.of(loop.outputs[i]);
-        const Range after = analysis_.of(round == 0 ? loop.inputs[i] : step.outputs[i]);
-        const bool doubles = round == 2 && after.magnitude() >= 2 * before.magnitude();
-        const bool is_free = !kIsGuess || (doubles && is_integer(type));
-        analysis_.noted(loop.outputs[i]) = is_free ? range_of_type(type) : before.with(after);
-      }
-      for (const Block* body : loop.bodies) {
-        for_each_node(*body, [&](const Node& node) {
-          for (const Value y : node.outputs) analysis_.noted(y) = {};
-        });
-        for (int i = 0; i < body->inputs.size(); ++i) inherit(body->inputs[i], loop.outputs[i]);
-        bound_loops(*body, depth + 1);
-      }
-    }
-  }
-
-  const Assumptions& premise_;
-  RangeAnalysis analysis_;
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/analysis/sources.hpp
 // Follows tensors back to those that they are computed from, through branches and loops too.
 
@@ -16490,6 +16368,108 @@ inline Value wave_of_positions(Node& node) {
 }
 
 }  // namespace half_angles
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/graph_ranges.hpp
+// The range analysis for a pass over a whole graph, which also sees how loops and tables use
+// values.
+
+ONNX2LITE_DETAIL_BEGIN
+
+template <class Result>
+class GraphRanges {
+ public:
+  /// The graph is pruned.
+  GraphRanges(Graph& graph, const Premise<Result>& premise)
+      : premise_(premise), analysis_(graph, premise) {
+    if (kIsGuess) bound_ids_by_tables(graph);
+    bound_loops(graph.main, 0);
+  }
+
+  Result of(Value x) { return Result{analysis_.of(x)}; }
+
+  /// For a tensor that takes the place of another.
+  void inherit(Value fresh, Value old) {
+    const Range range = analysis_.of(old);
+    analysis_.noted(fresh) = range;
+  }
+
+ private:
+  static constexpr bool kIsGuess = std::is_same_v<Result, GuessedRange>;
+
+  /// What wrapped_positions() was given, if it made `x`.
+  static Value before_wrapping(Value x) {
+    const Node* difference = x.made_by(Builtin::Sub);
+    const Node* lengths = difference ? difference->rhs().made_by(Builtin::Mul) : nullptr;
+    const Node* floor = lengths ? lengths->lhs().made_by(Builtin::Maximum) : nullptr;
+    return floor && is_all(floor->rhs(), -1) ? difference->lhs() : x;
+  }
+
+  /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
+  void bound_ids_by_tables(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      if (!node.is(Builtin::Gather)) return;
+      const Dim rows = node.data().dim(node.option(option::kAxis).integer());
+      bool sees_all = node.block == &graph.main;
+      Value ids = node.indices();
+      constexpr int kMostSteps = 16;
+      for (int step = 0; step < kMostSteps && ids->producer; ++step) {
+        ids = before_wrapping(ids);
+        const Node* source = ids->producer;
+        if (!source) break;
+        const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
+        const bool shifts = source->has(Trait::kAdds) && source->rhs().is_constant();
+        if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
+        sees_all &= keeps_all;
+        ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
+                                                                      : data_of(*source);
+      }
+      if (!rows.is_known() || ids->producer || ids->constant) return;
+      const auto count = static_cast<double>(rows.number());
+      const Range range = around_zero(sees_all ? count : std::max(count, premise_.integers));
+      analysis_.noted(ids) = analysis_.noted(ids).with(range);
+    });
+  }
+
+  void bound_loops(const Block& block, int depth) {
+    for (const Node* node : block.nodes) {
+      if (node->is(Builtin::While)) {
+        bound_variables(*node, depth);
+      } else {
+        for (const Block* body : node->bodies) bound_loops(*body, depth);
+      }
+    }
+  }
+
+  /// Nothing is proved of a loop's variables. Of usual ones, two rounds show which of them double
+  /// each time, and so outgrow any type.
+  void bound_variables(const Node& loop, int depth) {
+    constexpr int kMostNested = 3;  // The work grows exponentially with the depth.
+    const int rounds = kIsGuess && depth < kMostNested ? 3 : 1;
+    const Block& step = *loop.bodies[1];
+    for (int round = 0; round < rounds; ++round) {
+      for (int i = 0; i < loop.outputs.size(); ++i) {
+        const Type type = loop.outputs[i].type();
+        const Range before = round == 0 ? analysis_.unknown(type) : analysis_.of(loop.outputs[i]);
+        const Range after = analysis_.of(round == 0 ? loop.inputs[i] : step.outputs[i]);
+        const bool doubles = round == 2 && after.magnitude() >= 2 * before.magnitude();
+        const bool is_free = !kIsGuess || (doubles && is_integer(type));
+        analysis_.noted(loop.outputs[i]) = is_free ? range_of_type(type) : before.with(after);
+      }
+      for (const Block* body : loop.bodies) {
+        for_each_node(*body, [&](const Node& node) {
+          for (const Value y : node.outputs) analysis_.noted(y) = {};
+        });
+        for (int i = 0; i < body->inputs.size(); ++i) inherit(body->inputs[i], loop.outputs[i]);
+        bound_loops(*body, depth + 1);
+      }
+    }
+  }
+
+  const Assumptions& premise_;
+  RangeAnalysis analysis_;
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -17732,7 +17712,6 @@ struct KeepMasksAndFloors : Pass {
 struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
   static constexpr Slot slot = Slot::Inspection;
-  static constexpr int serves = Service::kHalfPrecision;
   using Needs = Passes<KeepIndicesExact, KeepMasksAndFloors, ComposeWideTypes>;
 
   static void run(Graph& graph) {
@@ -18911,129 +18890,6 @@ inline void finish_open_sizes(Graph& graph) {
   }
   // The engine that owns a cache makes its buffers too.
   if (!graph.conversion.has_own_cache) LateOutputs(graph).run();
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/driver/check_options.hpp
-// Validates the options: by themselves at the start, and their names once the model is read.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace check_options {
-
-[[noreturn]] inline void refuse_option(Graph& graph, Cause cause) {
-  refuse(graph.arena, ErrorCode::InvalidOption, cause);
-}
-
-/// N of "2.N" or "2.N.M"; 0 for any other text.
-inline int minor_version(std::string_view text) {
-  if (text.size() < 3 || text[0] != '2' || text[1] != '.') return 0;
-  text.remove_prefix(2);
-  int minor = 0;
-  for (const char digit : text) {
-    if (digit == '.') break;
-    if (digit < '0' || digit > '9' || minor >= 100) return 0;
-    minor = minor * 10 + digit - '0';
-  }
-  return minor;
-}
-
-inline void warn_of_missing_passes(Graph& graph, int services) {
-  const Options& options = graph.options();
-  const auto expect = [&](bool is_asked_for, Service::Bit service, const char* pass) {
-    if (is_asked_for && (services & service) == 0)
-      warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
-  };
-  const bool converts_edges =
-      !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
-  const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
-  expect(!options.normalizations.empty() || options.split_outputs, Service::kEditing,
-         "EditInterface");
-  expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), Service::kLayouts,
-         "ChooseLayout");
-  expect(!options.group_conv, Service::kSplitGroups, "SplitGroups");
-  expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
-         Service::kIntegerKernels, "FuseQuantized");
-  expect(keeps_float_activations(options.quantize), Service::kNarrowWeights, "QuantizeWeights");
-  expect(options.quantize == Quantize::Int4, Service::kFourBits, "PackWeights");
-  expect(options.kv_cache.has_value(), Service::kCache, "KvCache");
-  expect(options.max_arena.has_value(), Service::kArena, "FitArena");
-  expect(options.allow_float16, Service::kHalfPrecision, "AllowFloat16");
-  const bool quantizes = (services & (Service::kIntegerKernels | Service::kFourBits)) != 0;
-  expect(!options.keep_float.empty() && !quantizes, Service::kNarrowWeights, "QuantizeWeights");
-  const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
-  expect(converts_edges || has_edge_scales || options.integer_only, Service::kEdgeTypes,
-         "ConvertInterface");
-}
-
-template <class T>
-bool runs_for(const Graph& graph) {
-  return (Backends::targets_of<T>() & Backends::bit_of(graph.backend().target)) != 0;
-}
-
-template <class T>
-void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& settings,
-                   Span<const std::string_view> known) {
-  for (const Named<T>& setting : settings) require_known(graph, kind, setting.name, known);
-}
-
-}  // namespace check_options
-
-inline bool is_of_this_mode(const ExceptionModeTag* object) {
-  return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
-}
-
-/// `services` are those of the passes that will run.
-inline void validate_options(Graph& graph, int services) {
-  using namespace check_options;
-  const Options& options = graph.options();
-  if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
-    refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
-  if (!options.runtime_version.empty())
-    graph.conversion.oldest_release = minor_version(options.runtime_version);
-  if (graph.conversion.oldest_release < kFirstKnownRelease.minor)
-    refuse_option(graph, {"the runtime version must be that of TensorFlow Lite, from 2.5 on; "
-                          "the ai-edge-litert packages need none"});
-  if (options.strip && !graph.backend().is_short_of_ram)
-    refuse_option(graph, {"--strip needs --target micro or ethos-u"});
-  if (options.max_arena && !runs_for<passes::FitArena>(graph))
-    refuse_option(graph, {"--max-arena needs --target micro"});
-  if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
-    refuse_option(graph, {"--allow-float16 needs --target litert"});
-  const bool narrows_weights =
-      keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
-  if (narrows_weights && !has_narrow_weights(graph))
-    refuse_option(graph, {graph.backend().runtime,
-                          " has no float16 weights and no hybrid kernels; use --quantize int8"});
-  const bool calibrates =
-      needs_calibration(options.quantize) && (services & Service::kIntegerKernels) != 0;
-  if (calibrates && !options.calibration)
-    refuse_option(graph, {"quantizing activations needs sample inputs; give --calibration"});
-  for (const Named<Normalization>& setting : options.normalizations) {
-    if (any_of(setting.value.deviation, [](float number) { return number == 0; }))
-      refuse_option(graph, {"a deviation is 0"});
-  }
-  warn_of_missing_passes(graph, services);
-}
-
-/// Refuses a setting for an input or output that the model does not have.
-inline void validate_port_names(Graph& graph) {
-  using namespace check_options;
-  const Options& options = graph.options();
-  Vector<std::string_view> ports(graph.arena);
-  ports.append(port_names(graph, graph.input_ports));
-  ports.append(port_names(graph, graph.output_ports));
-  const auto inputs = Span<const std::string_view>(ports).first(graph.input_ports.size());
-  const auto outputs = Span<const std::string_view>(ports).from(inputs.size());
-  require_names(graph, "input or output", options.layouts, ports);
-  require_names(graph, "input", options.normalizations, inputs);
-  require_names(graph, "input", options.input_types, inputs);
-  require_names(graph, "input", options.input_scales, inputs);
-  require_names(graph, "output", options.output_types, outputs);
-  require_names(graph, "input", options.states, inputs);
-  for (const Named<std::string>& tie : options.states)
-    require_known(graph, "output", tie.value, outputs);
 }
 
 ONNX2LITE_DETAIL_END
@@ -20873,6 +20729,129 @@ inline onnx::Model open_model(Graph& graph) {
 inline void import_model(Graph& graph) {
   onnx::Model model = open_model(graph);
   ModelImporter(graph, model, graph.conversion.source->ops).run();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/driver/check_options.hpp
+// Validates the options: by themselves at the start, and their names once the model is read.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace check_options {
+
+[[noreturn]] inline void refuse_option(Graph& graph, Cause cause) {
+  refuse(graph.arena, ErrorCode::InvalidOption, cause);
+}
+
+/// N of "2.N" or "2.N.M"; 0 for any other text.
+inline int minor_version(std::string_view text) {
+  if (text.size() < 3 || text[0] != '2' || text[1] != '.') return 0;
+  text.remove_prefix(2);
+  int minor = 0;
+  for (const char digit : text) {
+    if (digit == '.') break;
+    if (digit < '0' || digit > '9' || minor >= 100) return 0;
+    minor = minor * 10 + digit - '0';
+  }
+  return minor;
+}
+
+inline bool has_pass(const Graph& graph, std::string_view name) {
+  return any_of(graph.conversion.source->passes,
+                [&](const PassEntry& pass) { return pass.name == name; });
+}
+
+inline void warn_of_missing_passes(Graph& graph) {
+  const Options& options = graph.options();
+  const auto expect = [&](bool is_asked_for, const char* pass) {
+    if (is_asked_for && !has_pass(graph, pass))
+      warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
+  };
+  const bool converts_edges =
+      !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
+  const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
+  expect(!options.normalizations.empty() || options.split_outputs, "EditInterface");
+  expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), "ChooseLayout");
+  expect(!options.group_conv, "SplitGroups");
+  expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
+         "FuseQuantized");
+  expect(keeps_float_activations(options.quantize), "QuantizeWeights");
+  expect(options.quantize == Quantize::Int4, "PackWeights");
+  expect(options.kv_cache.has_value(), "KvCache");
+  expect(options.max_arena.has_value(), "FitArena");
+  expect(options.allow_float16, "AllowFloat16");
+  const bool quantizes = has_pass(graph, "FuseQuantized") || has_pass(graph, "PackWeights");
+  expect(!options.keep_float.empty() && !quantizes, "QuantizeWeights");
+  const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
+  expect(converts_edges || has_edge_scales || options.integer_only, "ConvertInterface");
+}
+
+template <class T>
+bool runs_for(const Graph& graph) {
+  return (Backends::targets_of<T>() & Backends::bit_of(graph.backend().target)) != 0;
+}
+
+template <class T>
+void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& settings,
+                   Span<const std::string_view> known) {
+  for (const Named<T>& setting : settings) require_known(graph, kind, setting.name, known);
+}
+
+}  // namespace check_options
+
+inline bool is_of_this_mode(const ExceptionModeTag* object) {
+  return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
+}
+
+inline void validate_options(Graph& graph) {
+  using namespace check_options;
+  const Options& options = graph.options();
+  if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
+    refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
+  if (!options.runtime_version.empty())
+    graph.conversion.oldest_release = minor_version(options.runtime_version);
+  if (graph.conversion.oldest_release < kFirstKnownRelease.minor)
+    refuse_option(graph, {"the runtime version must be that of TensorFlow Lite, from 2.5 on; "
+                          "the ai-edge-litert packages need none"});
+  if (options.strip && !graph.backend().is_short_of_ram)
+    refuse_option(graph, {"--strip needs --target micro or ethos-u"});
+  if (options.max_arena && !runs_for<passes::FitArena>(graph))
+    refuse_option(graph, {"--max-arena needs --target micro"});
+  if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
+    refuse_option(graph, {"--allow-float16 needs --target litert"});
+  const bool narrows_weights =
+      keeps_float_activations(options.quantize) && has_pass(graph, "QuantizeWeights");
+  if (narrows_weights && !has_narrow_weights(graph))
+    refuse_option(graph, {graph.backend().runtime,
+                          " has no float16 weights and no hybrid kernels; use --quantize int8"});
+  const bool calibrates = needs_calibration(options.quantize) && has_pass(graph, "FuseQuantized");
+  if (calibrates && !options.calibration)
+    refuse_option(graph, {"quantizing activations needs sample inputs; give --calibration"});
+  for (const Named<Normalization>& setting : options.normalizations) {
+    if (any_of(setting.value.deviation, [](float number) { return number == 0; }))
+      refuse_option(graph, {"a deviation is 0"});
+  }
+  warn_of_missing_passes(graph);
+}
+
+/// Refuses a setting for an input or output that the model does not have.
+inline void validate_port_names(Graph& graph) {
+  using namespace check_options;
+  const Options& options = graph.options();
+  Vector<std::string_view> ports(graph.arena);
+  ports.append(port_names(graph, graph.input_ports));
+  ports.append(port_names(graph, graph.output_ports));
+  const auto inputs = Span<const std::string_view>(ports).first(graph.input_ports.size());
+  const auto outputs = Span<const std::string_view>(ports).from(inputs.size());
+  require_names(graph, "input or output", options.layouts, ports);
+  require_names(graph, "input", options.normalizations, inputs);
+  require_names(graph, "input", options.input_types, inputs);
+  require_names(graph, "input", options.input_scales, inputs);
+  require_names(graph, "output", options.output_types, outputs);
+  require_names(graph, "input", options.states, inputs);
+  for (const Named<std::string>& tie : options.states)
+    require_known(graph, "output", tie.value, outputs);
 }
 
 ONNX2LITE_DETAIL_END
@@ -23535,7 +23514,6 @@ namespace passes {
 
 struct FuseQuantized : Pass {
   static constexpr std::string_view name = "FuseQuantized";
-  static constexpr int serves = Service::kIntegerKernels;
   static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
                                     fuse_quantized::kIntegerSpelling,
                                     fuse_quantized::kFoldAcrossRounding, kIntegerKernel};
@@ -23593,7 +23571,6 @@ namespace passes {
 
 struct ConvertInterface : Pass {
   static constexpr std::string_view name = "ConvertInterface";
-  static constexpr int serves = Service::kEdgeTypes;
   static constexpr Rules rules = chains::kShorten;
 
   static void run(Graph& graph) {
@@ -23769,7 +23746,6 @@ namespace passes {
 
 struct EditInterface : Pass {
   static constexpr std::string_view name = "EditInterface";
-  static constexpr int serves = Service::kEditing;
 
   static void run(Graph& graph) {
     if (!graph.options().normalizations.empty()) normalize_inputs(graph);
@@ -24716,7 +24692,6 @@ namespace passes {
 
 struct ChooseLayout : Pass {
   static constexpr std::string_view name = "ChooseLayout";
-  static constexpr int serves = Service::kLayouts;
   static constexpr Rule kSearch{
       "search_layouts", "Looks for the orders of axes with which the fewest bytes are transposed"};
   static constexpr Rules rules = kSearch;
@@ -25692,7 +25667,6 @@ namespace passes {
 
 struct QuantizeWeights : Pass {
   static constexpr std::string_view name = "QuantizeWeights";
-  static constexpr int serves = Service::kNarrowWeights;
 
   static void run(Graph& graph) {
     const Quantize mode = graph.options().quantize;
@@ -25934,7 +25908,6 @@ namespace passes {
 
 struct PackWeights : Pass {
   static constexpr std::string_view name = "PackWeights";
-  static constexpr int serves = Service::kFourBits;
 
   static void run(Graph& graph) {
     pack_weights::check_mode(graph);
@@ -27553,14 +27526,10 @@ constexpr PassEntry entry_of() {
   using Kind = PassEntry::Kind;
   if constexpr (kIsOurs<T>) {
     static_assert(kPosition<T> < kPosition<void>, "onnx2lite: the pipeline lacks this pass");
-    return {T::name,
-            T::run,
-            T::serves,
-            Backends::targets_of<T>(),
-            phase_at(kPosition<T>, Marks{}),
+    return {T::name, T::run, Backends::targets_of<T>(), phase_at(kPosition<T>, Marks{}),
             T::is_core ? Kind::Core : Kind::Optional};
   } else {
-    return {T::name, run_foreign<T>, 0, UINT16_MAX, {}, Kind::Foreign};
+    return {T::name, run_foreign<T>, UINT16_MAX, {}, Kind::Foreign};
   }
 }
 
@@ -28766,9 +28735,7 @@ class Driver {
   }
 
   bool start(Phase last) {
-    int services = 0;
-    for (const PassEntry& pass : conversion_.source->passes) services |= pass.serves;
-    validate_options(graph_, services);
+    validate_options(graph_);
     arena_.element_budget =
         conversion_.options.limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     return run_passes(last);
@@ -38595,7 +38562,6 @@ namespace passes {
 
 struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
-  static constexpr int serves = Service::kCache;
   using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 
   static void run(Graph& graph) {

@@ -1,8 +1,6 @@
 // Which nodes are layers that a network has learned, and how much work they are.
 #pragma once
 
-#include "onnx2lite/ir/builtins.hpp"
-#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/calibration/equalization.hpp"
-#include "onnx2lite/passes/quantize/precision.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Inputs that are one value in all samples. The ranges after them hold for that value alone.
 #pragma once
 
-#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/calibration/float_islands.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/calibration/regions.hpp"
-#include "onnx2lite/ir/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "onnx2lite/driver/backends.hpp"
-#include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 

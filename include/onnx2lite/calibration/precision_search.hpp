@@ -3,7 +3,6 @@
 
 #include <set>
 
-#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/calibration/trials.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

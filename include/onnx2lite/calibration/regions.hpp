@@ -2,7 +2,6 @@
 // the nodes within it commute with a positive factor, and those around it take one into constants.
 #pragma once
 
-#include "onnx2lite/calibration/float_islands.hpp"
 #include "onnx2lite/calibration/range_watcher.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

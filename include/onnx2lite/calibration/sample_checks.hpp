@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "onnx2lite/ir/ports.hpp"
-#include "onnx2lite/support/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -5,12 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "onnx2lite/api/result.hpp"
 #include "onnx2lite/calibration/sample_checks.hpp"
 #include "onnx2lite/ir/constant_view.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/ir/ports.hpp"
 
 namespace onnx2lite {
 

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "onnx2lite/calibration/histogram.hpp"
-#include "onnx2lite/ir/graph.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -3,8 +3,6 @@
 
 #include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/import/model.hpp"
-#include "onnx2lite/ir/ports.hpp"
-#include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

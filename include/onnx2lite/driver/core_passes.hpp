@@ -1,11 +1,8 @@
 // The passes that every converter has.
 #pragma once
 
-#include "onnx2lite/backends/last_check.hpp"
 #include "onnx2lite/backends/litert/open_sizes.hpp"
 #include "onnx2lite/driver/check_options.hpp"
-#include "onnx2lite/import/model.hpp"
-#include "onnx2lite/passes/schedule/finish.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {

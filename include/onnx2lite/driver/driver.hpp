@@ -4,7 +4,6 @@
 #include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/driver/phases.hpp"
 #include "onnx2lite/ir/dump.hpp"
-#include "onnx2lite/passes/schedule/order.hpp"
 #include "onnx2lite/tflite/writer.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

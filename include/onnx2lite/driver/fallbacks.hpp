@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/driver/backends.hpp"
-#include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "onnx2lite/driver/pipeline.hpp"
-#include "onnx2lite/ir/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace pipeline {

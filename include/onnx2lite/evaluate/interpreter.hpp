@@ -3,7 +3,6 @@
 
 #include "onnx2lite/analysis/shape_check.hpp"
 #include "onnx2lite/evaluate/fake_quantization.hpp"
-#include "onnx2lite/evaluate/fast_kernels.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {

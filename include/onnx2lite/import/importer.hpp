@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/import/scope.hpp"
-#include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
 #pragma once
 
-#include "onnx2lite/ir/dim_algebra.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

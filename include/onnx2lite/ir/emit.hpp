@@ -1,8 +1,6 @@
 // Adds a node to the graph, unless its result is known or already there.
 #pragma once
 
-#include "onnx2lite/ir/evaluation.hpp"
-#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ir/emit.hpp"
-#include "onnx2lite/ir/roles.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -5,7 +5,6 @@
 
 #include "onnx2lite/support/numbers.hpp"
 #include "onnx2lite/support/range.hpp"
-#include "onnx2lite/support/span.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // The inputs and outputs of the main block: replacing them, and the options that name them.
 #pragma once
 
-#include "onnx2lite/ir/refusal.hpp"
 #include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/support/spelling.hpp"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ir/dim_algebra.hpp"
-#include "onnx2lite/support/vector.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ir/node.hpp"
-#include "onnx2lite/support/hash_table.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,11 +1,8 @@
 // Builds a decoder into a graph as one signature, with caches in the place of its past and present.
 #pragma once
 
-#include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/ir/refusal.hpp"
 #include "onnx2lite/language/cache_plan.hpp"
 #include "onnx2lite/language/decoder_ports.hpp"
-#include "onnx2lite/language/growth.hpp"
 #include "onnx2lite/language/padding.hpp"
 #include "onnx2lite/passes/simplify/half_roundings.hpp"
 #include "onnx2lite/passes/simplify/simplify.hpp"

@@ -3,12 +3,9 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/float_sizes.hpp"
-#include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
-#include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

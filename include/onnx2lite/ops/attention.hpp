@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/softmax.hpp"

@@ -5,7 +5,6 @@
 #include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

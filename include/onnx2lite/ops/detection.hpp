@@ -4,7 +4,6 @@
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ops/search.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
-#include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

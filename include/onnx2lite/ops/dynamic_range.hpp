@@ -3,8 +3,6 @@
 
 #include "onnx2lite/ops/convolution.hpp"
 #include "onnx2lite/ops/quantize.hpp"
-#include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,11 +3,7 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/ops/slice_assignment.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
-#include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
-#include "onnx2lite/primitives/scatter.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

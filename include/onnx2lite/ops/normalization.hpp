@@ -3,7 +3,6 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 

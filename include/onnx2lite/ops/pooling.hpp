@@ -3,7 +3,6 @@
 
 #include "onnx2lite/ops/indexing.hpp"
 #include "onnx2lite/ops/window.hpp"
-#include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "onnx2lite/ops/runtime_axes.hpp"
-#include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

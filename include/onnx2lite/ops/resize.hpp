@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/float_sizes.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

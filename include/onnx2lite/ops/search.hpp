@@ -2,10 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
-#include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
 #include "onnx2lite/primitives/search.hpp"
 #include "onnx2lite/primitives/top_k.hpp"

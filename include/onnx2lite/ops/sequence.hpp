@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/random.hpp"
 #include "onnx2lite/primitives/sequence.hpp"
 

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/ops/runtime_axes.hpp"
 #include "onnx2lite/primitives/float_sizes.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,9 +3,7 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/ir/dim_rounding.hpp"
-#include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 

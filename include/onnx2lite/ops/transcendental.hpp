@@ -2,10 +2,7 @@
 // overflow early.
 #pragma once
 
-#include "onnx2lite/import/call.hpp"
 #include "onnx2lite/ops/arithmetic.hpp"
-#include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Primitives that compute each element from those at the same position of their operands.
 #pragma once
 
-#include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/dim_limit.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/reshape.hpp"

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

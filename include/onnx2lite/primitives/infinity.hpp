@@ -4,8 +4,6 @@
 #pragma once
 
 #include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -2,7 +2,6 @@
 // gaps from 2^24 on.
 #pragma once
 
-#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,9 +3,7 @@
 
 #include <cmath>
 
-#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
 

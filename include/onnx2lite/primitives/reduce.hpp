@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

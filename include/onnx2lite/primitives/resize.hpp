@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

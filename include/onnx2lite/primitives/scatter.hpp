@@ -3,7 +3,6 @@
 
 #include <cfloat>
 
-#include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,7 +1,6 @@
 // Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
 #pragma once
 
-#include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

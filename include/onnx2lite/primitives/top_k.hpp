@@ -1,7 +1,6 @@
 // The largest or smallest elements along the last axis.
 #pragma once
 
-#include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,7 +1,6 @@
 // Division of int64, for which TFLite has a remainder but no quotient.
 #pragma once
 
-#include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

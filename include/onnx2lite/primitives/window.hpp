@@ -1,7 +1,6 @@
 // The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
 #pragma once
 
-#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/api/sink.hpp"
 #include "onnx2lite/ir/equal_constants.hpp"
-#include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

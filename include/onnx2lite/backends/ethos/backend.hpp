@@ -2,7 +2,6 @@
 // runs the rest, and Vela plans the arena.
 #pragma once
 
-#include "onnx2lite/backends/accelerator.hpp"
 #include "onnx2lite/backends/micro/backend.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,11 +3,8 @@
 
 #include "onnx2lite/backends/gpu/lanes.hpp"
 #include "onnx2lite/passes/legalize/half/masks.hpp"
-#include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,10 +1,6 @@
 // Elementwise operators and products, in forms that the GPU accelerator gets right.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 

@@ -3,20 +3,16 @@
 #pragma once
 
 #include "onnx2lite/backends/gpu/along_axes.hpp"
-#include "onnx2lite/backends/gpu/arithmetic.hpp"
 #include "onnx2lite/backends/gpu/four_axes.hpp"
 #include "onnx2lite/backends/gpu/half_range.hpp"
-#include "onnx2lite/backends/gpu/lanes.hpp"
 #include "onnx2lite/backends/gpu/merges.hpp"
 #include "onnx2lite/backends/gpu/moves.hpp"
 #include "onnx2lite/backends/gpu/scatter.hpp"
 #include "onnx2lite/backends/gpu/windows.hpp"
 #include "onnx2lite/backends/xnnpack/lower_for_speed.hpp"
 #include "onnx2lite/passes/legalize/half/indices.hpp"
-#include "onnx2lite/passes/legalize/half/masks.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/legalize/split_groups.hpp"
-#include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {

@@ -1,7 +1,6 @@
 // Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
 #pragma once
 
-#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/passes/legalize/half/floors.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 

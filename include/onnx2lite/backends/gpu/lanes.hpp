@@ -4,9 +4,7 @@
 
 #include "onnx2lite/backends/faults.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/primitives/pad.hpp"
-#include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -4,7 +4,6 @@
 
 #include "onnx2lite/backends/faults.hpp"
 #include "onnx2lite/backends/gpu/coverage.hpp"
-#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

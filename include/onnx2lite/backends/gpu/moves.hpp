@@ -3,9 +3,6 @@
 
 #include "onnx2lite/backends/gpu/arithmetic.hpp"
 #include "onnx2lite/backends/litert/late_nodes.hpp"
-#include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

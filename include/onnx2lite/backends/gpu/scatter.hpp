@@ -3,9 +3,6 @@
 
 #include "onnx2lite/backends/gpu/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

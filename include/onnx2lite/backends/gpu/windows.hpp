@@ -1,9 +1,7 @@
 // Convolutions and pools, in forms that the GPU accelerator gets right.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/backends/litert/early_sizes.hpp"
-#include "onnx2lite/ir/dim_limit.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace early_limits {

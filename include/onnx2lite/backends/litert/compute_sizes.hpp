@@ -6,10 +6,7 @@
 #include "onnx2lite/backends/litert/early_shapes.hpp"
 #include "onnx2lite/backends/litert/guard_empty.hpp"
 #include "onnx2lite/backends/litert/subpixel.hpp"
-#include "onnx2lite/ir/dim_bounds.hpp"
-#include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

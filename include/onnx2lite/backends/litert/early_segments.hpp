@@ -2,7 +2,6 @@
 // positions are (kernels/scatter_nd.cc).
 #pragma once
 
-#include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/logic.hpp"

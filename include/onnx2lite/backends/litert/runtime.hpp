@@ -4,7 +4,6 @@
 
 #include "onnx2lite/backends/faults.hpp"
 #include "onnx2lite/backends/litert/kernels.hpp"
-#include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"

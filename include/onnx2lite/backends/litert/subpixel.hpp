@@ -3,7 +3,6 @@
 // 1, whose results lie side by side in the channels until they are interleaved.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/quantize.hpp"

@@ -2,9 +2,7 @@
 // Zephyr carry a Micro that is a year old or more.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 

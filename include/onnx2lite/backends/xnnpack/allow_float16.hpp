@@ -1,12 +1,10 @@
 // Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/backends/xnnpack/coverage.hpp"
 #include "onnx2lite/passes/legalize/half/floors.hpp"
 #include "onnx2lite/passes/legalize/half/indices.hpp"
 #include "onnx2lite/passes/legalize/half/masks.hpp"
-#include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,8 +1,6 @@
 // Sees the operators that move elements within each pixel as maps of its channels.
 #pragma once
 
-#include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 

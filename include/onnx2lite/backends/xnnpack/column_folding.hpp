@@ -2,9 +2,6 @@
 #pragma once
 
 #include "onnx2lite/backends/litert/subpixel.hpp"
-#include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "onnx2lite/backends/xnnpack/channel_moves.hpp"
-#include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -4,11 +4,7 @@
 #include "onnx2lite/backends/xnnpack/column_folding.hpp"
 #include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
-#include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
-#include "onnx2lite/primitives/pad.hpp"
-#include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace lower_for_speed {

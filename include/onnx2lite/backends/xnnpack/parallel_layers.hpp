@@ -5,8 +5,6 @@
 
 #include "onnx2lite/backends/xnnpack/channel_moves.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -2,10 +2,7 @@
 // of a network.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
-#include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -4,7 +4,6 @@
 
 #include "onnx2lite/backends/xnnpack/channel_moves.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Gives the kernels less to do: fewer layers, fewer copies between them, and no idle guards.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/backends/xnnpack/parallel_layers.hpp"
 #include "onnx2lite/backends/xnnpack/pool_padding.hpp"
 #include "onnx2lite/backends/xnnpack/shuffles.hpp"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ops/quantize.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,7 +1,6 @@
 // The operators that ONNX Runtime's static and dynamic quantizers write.
 #pragma once
 
-#include "onnx2lite/ops/activation.hpp"
 #include "onnx2lite/ops/dynamic_range.hpp"
 #include "onnx2lite/ops/matrix.hpp"
 #include "onnx2lite/ops/pooling.hpp"

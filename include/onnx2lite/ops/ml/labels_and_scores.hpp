@@ -2,10 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
-#include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

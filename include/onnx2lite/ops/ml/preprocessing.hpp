@@ -3,7 +3,6 @@
 
 #include "onnx2lite/ops/ml/labels_and_scores.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
-#include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

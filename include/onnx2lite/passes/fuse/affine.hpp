@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 

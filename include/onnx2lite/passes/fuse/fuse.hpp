@@ -1,7 +1,6 @@
 // Merges neighbours into one operator, once the layout is settled.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"

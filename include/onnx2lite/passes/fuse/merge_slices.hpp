@@ -1,8 +1,6 @@
 // Equal slices of one tensor become one SPLIT.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/passes/pass.hpp"
 

@@ -1,11 +1,8 @@
 // Rules that merge a pad with its neighbour.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/window.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Options::input_types and the like, and the quantization of integer inputs and outputs.
 #pragma once
 
-#include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/fuse_quantized.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -4,7 +4,6 @@
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/reduce.hpp"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"

@@ -1,8 +1,6 @@
 // The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
 #pragma once
 
-#include "onnx2lite/ir/emit.hpp"
-#include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

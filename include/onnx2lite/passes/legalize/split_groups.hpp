@@ -4,7 +4,6 @@
 #include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

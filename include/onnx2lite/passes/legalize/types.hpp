@@ -1,7 +1,6 @@
 // Takes each type that a kernel lacks through one that it has.
 #pragma once
 
-#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 

@@ -1,10 +1,8 @@
 // Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/primitives/pad.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "onnx2lite/ir/equal_constants.hpp"
-#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"

@@ -1,7 +1,6 @@
 // What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
 #pragma once
 
-#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,11 +1,8 @@
 // Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
-#include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

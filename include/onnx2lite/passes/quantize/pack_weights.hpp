@@ -1,7 +1,6 @@
 // Chooses the layers that run on weights of 4 bits, and rounds floats to those.
 #pragma once
 
-#include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/blockwise_kernels.hpp"
 #include "onnx2lite/passes/quantize/quantize_weights.hpp"
 

@@ -2,7 +2,6 @@
 // those that cover its range.
 #pragma once
 
-#include "onnx2lite/analysis/node_range.hpp"
 #include "onnx2lite/passes/quantize/lookup_table.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"

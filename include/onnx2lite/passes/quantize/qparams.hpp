@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/support/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,7 +1,6 @@
 // Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
 #pragma once
 
-#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/nibbles.hpp"

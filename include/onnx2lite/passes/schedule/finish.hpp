@@ -2,9 +2,7 @@
 #pragma once
 
 #include "onnx2lite/passes/schedule/in_place.hpp"
-#include "onnx2lite/passes/schedule/order.hpp"
 #include "onnx2lite/passes/schedule/subgraphs.hpp"
-#include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

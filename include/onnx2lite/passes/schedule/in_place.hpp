@@ -1,7 +1,6 @@
 // Keeps LiteRT from overwriting a tensor that is still needed.
 #pragma once
 
-#include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -4,7 +4,6 @@
 #include "onnx2lite/analysis/early_tensors.hpp"
 #include "onnx2lite/passes/schedule/order.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
-#include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -4,7 +4,6 @@
 
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -5,7 +5,6 @@
 #include "onnx2lite/passes/simplify/last_iteration.hpp"
 #include "onnx2lite/passes/simplify/spelt_out.hpp"
 #include "onnx2lite/passes/simplify/strided_stem.hpp"
-#include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace simplify {

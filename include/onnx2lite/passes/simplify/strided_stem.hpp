@@ -3,8 +3,6 @@
 #pragma once
 
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

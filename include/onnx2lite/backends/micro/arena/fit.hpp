@@ -3,7 +3,6 @@
 
 #include "onnx2lite/backends/micro/arena/arena_size.hpp"
 #include "onnx2lite/backends/micro/arena/strips.hpp"
-#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

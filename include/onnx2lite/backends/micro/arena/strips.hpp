@@ -5,8 +5,6 @@
 #include "onnx2lite/analysis/liveness.hpp"
 #include "onnx2lite/backends/micro/arena/micro_kernels.hpp"
 #include "onnx2lite/backends/micro/windows.hpp"
-#include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

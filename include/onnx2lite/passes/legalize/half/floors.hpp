@@ -2,10 +2,8 @@
 // These forms keep their meaning there, and change no result in float32.
 #pragma once
 
-#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -4,11 +4,9 @@
 // accelerator takes.
 #pragma once
 
-#include "onnx2lite/analysis/graph_ranges.hpp"
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/passes/legalize/half/angles.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
-#include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -4,10 +4,8 @@
 
 #include "onnx2lite/analysis/graph_ranges.hpp"
 #include "onnx2lite/passes/legalize/carriers.hpp"
-#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/pad.hpp"
-#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
