@@ -18,8 +18,9 @@ Syntax<Layout> layout() {
 
 Syntax<Target> target() {
   std::vector<std::pair<const char*, Target>> targets;
+  targets.resize(std::size(detail::Backends::kAll));
   for (const detail::Backend* backend : detail::Backends::kAll)
-    targets.emplace_back(backend->name, backend->target);
+    targets[static_cast<std::size_t>(backend->target)] = {backend->name, backend->target};
   return choice("TARGET", targets);
 }
 

@@ -70,7 +70,7 @@ SCRIPTS = {
         flags = set(re.findall(r"^  (?:-.,)?--([a-z0-9-]+)", usage, re.M))
         keywords = [p for p in inspect.signature(onnx2lite.convert).parameters.values() if p.kind == p.KEYWORD_ONLY]
         typed = {"no-" * (p.default is True) + p.name.replace("_", "-") for p in keywords}
-        assert typed == flags - {"help", "version", "list-ops", "emit-opset"}
+        assert typed == flags - {"help", "version", "list-ops", "list-rules", "emit-opset"}
         for name in ("no_group_conv", "list_ops", "help", "unknown"):
             with pytest.raises(ValueError, match=f"no option {name}"):
                 onnx2lite.convert(path, **{name: True})""",

@@ -132,7 +132,7 @@ def convert(
     state: _ByName[str] | None = None,
     fixed_nms: int | None = None,
     allow_empty_batch: bool = False,
-    target: Literal["edgetpu", "ethos-u", "gpu", "micro", "litert"] | None = None,
+    target: Literal["litert", "gpu", "micro", "ethos-u", "edgetpu"] | None = None,
     runtime_version: str | None = None,
     group_conv: bool = True,
     allow_float16: bool = False,
