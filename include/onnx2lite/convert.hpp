@@ -15,6 +15,7 @@ OpTable table_of(const OpSet<Ops...>& /*set*/) {
 }
 
 /// Defined in onnx2lite.hpp, so that a small converter need not read every operator.
+template <class Later = void>
 struct EveryOp;
 struct EveryPass : pipeline::All {};
 
@@ -46,13 +47,13 @@ using AllPasses = detail::pipeline::All;
 
 /// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
 /// only live until this returns.
-template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
+template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
   return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
-template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
+template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
   return detail::convert_with<Ops, Pipeline>(model, &sink, options);
 }

@@ -5,5 +5,7 @@
 #include "onnx2lite/ops/all.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-struct EveryOp : AllOps {};
+/// A template, so that only a converter that uses so long a list waits for its check.
+template <class Later>
+struct EveryOp : std::enable_if_t<std::is_void_v<Later>, AllOps> {};
 ONNX2LITE_DETAIL_END

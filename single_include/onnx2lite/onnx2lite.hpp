@@ -746,6 +746,9 @@ class [[nodiscard]] Result {
 #define ONNX2LITE_RESTORE_WARNINGS
 #endif
 
+// For helpers with many callers: a copy in each would cost compile time and gain no speed.
+#define ONNX2LITE_NOINLINE [[gnu::noinline]]
+
 #define ONNX2LITE_DETAIL_BEGIN  \
   ONNX2LITE_ALLOW_DOUBLES       \
   namespace onnx2lite::detail { \
@@ -1561,14 +1564,14 @@ class Arena {
   explicit Arena(Allocator* allocator, Arena* parent = nullptr)
       : pool_(allocator), root_(parent ? parent : this) {}
 
-  void* allocate(uint64_t bytes) {
+  ONNX2LITE_NOINLINE void* allocate(uint64_t bytes) {
     void* memory = pool_.allocate(bytes);
     if (!memory) fail({ErrorCode::OutOfMemory, "out of memory"});
     return memory;
   }
 
   /// Room for `count` items of `size` bytes. It is no template, so all lists share its code.
-  void* allocate_list(int64_t count, std::size_t size) {
+  ONNX2LITE_NOINLINE void* allocate_list(int64_t count, std::size_t size) {
     if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
     return allocate(size * static_cast<uint64_t>(count));
   }
@@ -1687,7 +1690,7 @@ class Hasher {
   }
   Hasher& add_signed(int64_t word) { return add(static_cast<uint64_t>(word)); }
 
-  Hasher& add_bytes(const void* data, std::size_t size) {
+  ONNX2LITE_NOINLINE Hasher& add_bytes(const void* data, std::size_t size) {
     for (std::size_t done = 0; done < size; done += 8) {
       uint64_t word = 0;
       std::memcpy(&word, static_cast<const char*>(data) + done, size - done < 8 ? size - done : 8);
@@ -1777,7 +1780,7 @@ class NameMap {
  public:
   explicit NameMap(Arena& arena) : entries_(arena) {}
 
-  T* find(std::string_view name) const {
+  ONNX2LITE_NOINLINE T* find(std::string_view name) const {
     Entry* entry = entries_.find(hash(name), [&](const Entry& e) { return e.name == name; });
     return entry ? &entry->value : nullptr;
   }
@@ -1819,7 +1822,7 @@ constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
 }
 
-constexpr int64_t multiply_large(int64_t a, int64_t b) {
+ONNX2LITE_NOINLINE constexpr int64_t multiply_large(int64_t a, int64_t b) {
   a = saturate(a);
   b = saturate(b);
   const int64_t magnitude_a = a < 0 ? -a : a;
@@ -1913,7 +1916,7 @@ class VectorStorage {
  protected:
   explicit VectorStorage(Arena& arena) : arena_(&arena) {}
 
-  void reserve_items(int64_t capacity, std::size_t item_size) {
+  ONNX2LITE_NOINLINE void reserve_items(int64_t capacity, std::size_t item_size) {
     if (capacity <= capacity_) return;
     void* larger = arena_->allocate_list(capacity, item_size);
     if (size_ > 0) std::memcpy(larger, items_, item_size * static_cast<std::size_t>(size_));
@@ -1921,7 +1924,7 @@ class VectorStorage {
     capacity_ = static_cast<int>(capacity);
   }
 
-  void* add_item(std::size_t item_size) {
+  ONNX2LITE_NOINLINE void* add_item(std::size_t item_size) {
     if (size_ == capacity_) reserve_items(int64_t{size_} * 2 + 4, item_size);
     return static_cast<char*>(items_) + item_size * static_cast<std::size_t>(size_++);
   }
@@ -1979,7 +1982,7 @@ class PerAxis {
   PerAxis(std::initializer_list<T> values) { append(values); }
   PerAxis(Span<const T> values) { append(values); }
 
-  static PerAxis filled(int count, const T& value) {
+  ONNX2LITE_NOINLINE static PerAxis filled(int count, const T& value) {
     PerAxis result;
     for (int i = 0; i < count && !result.overflowed_; ++i) result.push_back(value);
     return result;
@@ -1993,12 +1996,12 @@ class PerAxis {
     }
   }
 
-  void append(Span<const T> values) {
+  ONNX2LITE_NOINLINE void append(Span<const T> values) {
     for (const T& value : values) push_back(value);
   }
 
   /// The elements from `first` up to, but without, `last`.
-  PerAxis range(int first, int last) const {
+  ONNX2LITE_NOINLINE PerAxis range(int first, int last) const {
     PerAxis result;
     for (int i = std::max(first, 0); i < std::min(last, size_); ++i) result.push_back(items_[i]);
     result.overflowed_ = overflowed_;
@@ -2007,7 +2010,7 @@ class PerAxis {
   PerAxis first(int count) const { return range(0, count); }
   PerAxis from(int index) const { return range(index, size_); }
 
-  PerAxis with(int index, const T& value) const {
+  ONNX2LITE_NOINLINE PerAxis with(int index, const T& value) const {
     PerAxis result = *this;
     result[index] = value;
     return result;
@@ -2018,7 +2021,7 @@ class PerAxis {
   }
 
   /// One list after the other.
-  friend PerAxis operator+(PerAxis a, const PerAxis& b) {
+  ONNX2LITE_NOINLINE friend PerAxis operator+(PerAxis a, const PerAxis& b) {
     a.append(b);
     a.overflowed_ |= b.overflowed_;
     return a;
@@ -2526,7 +2529,7 @@ class Array {
   Array() = default;
   Array(Type type, int64_t size, const uint8_t* bytes) : type_(type), size_(size), bytes_(bytes) {}
 
-  static Array allocate(Arena& arena, Type type, int64_t size) {
+  ONNX2LITE_NOINLINE static Array allocate(Arena& arena, Type type, int64_t size) {
     const auto bytes = static_cast<uint64_t>(saturating_multiply(size, size_of(type)));
     return {type, size, arena.allocate_elements(bytes)};
   }
@@ -2845,7 +2848,7 @@ inline void read(const Constant& constant, int64_t first, const Array& out) {
 }
 
 /// All elements as `type`. Copies only if they do not already lie so.
-inline Array dense(Arena& arena, const Constant& constant, Type type) {
+ONNX2LITE_NOINLINE inline Array dense(Arena& arena, const Constant& constant, Type type) {
   if (constant.lies_as(type)) return {type, constant.size(), constant.bytes};
   const Array result = Array::allocate(arena, type, constant.size());
   read(constant, 0, result);
@@ -3366,7 +3369,7 @@ inline Dim new_symbol(Symbols& symbols, Atom leaf) {
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }
 
-inline Dim operator+(Dim a, Dim b) {
+ONNX2LITE_NOINLINE inline Dim operator+(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return a.number() + b.number();
   if (a == 0 || b == 0) return a == 0 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
@@ -3376,7 +3379,7 @@ inline Dim operator+(Dim a, Dim b) {
   return algebra::sum_of(symbols, terms);
 }
 
-inline Dim operator*(Dim a, Dim b) {
+ONNX2LITE_NOINLINE inline Dim operator*(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
@@ -3401,7 +3404,7 @@ inline Dim operator*(Dim a, Dim b) {
 }
 
 inline Dim operator-(Dim a) { return a * -1; }
-inline Dim operator-(Dim a, Dim b) { return a + -b; }
+ONNX2LITE_NOINLINE inline Dim operator-(Dim a, Dim b) { return a + -b; }
 
 /// a / b, if that is a whole number at every size.
 inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
@@ -3500,7 +3503,7 @@ inline Dim positive_part(Dim x) {
   return operation(Atom::Kind::Maximum, x, 0, {0, std::max<int64_t>(bounds_of(x).high, 0)});
 }
 
-inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
+ONNX2LITE_NOINLINE inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
   const bool is_minimum = kind == Atom::Kind::Minimum;
   if (surely_at_most(a, b)) return is_minimum ? a : b;
   if (surely_at_most(b, a)) return is_minimum ? b : a;
@@ -3530,7 +3533,7 @@ inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
 }
 
 /// The number that `dim` is when each atom is `number_of` it.
-inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
+ONNX2LITE_NOINLINE inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
   if (dim.is_known()) return dim.number();
   int64_t sum = 0;
   for (const Term& term : dim.formula().terms) {
@@ -3566,7 +3569,7 @@ ONNX2LITE_DETAIL_BEGIN
 using Shape = PerAxis<Dim>;
 using Axes = PerAxis<int>;
 
-inline Dim product(Span<const Dim> dims) {
+ONNX2LITE_NOINLINE inline Dim product(Span<const Dim> dims) {
   // The numbers come last, so that no formula is made for each of them.
   Dim open = 1;
   int64_t known = 1;
@@ -3639,7 +3642,7 @@ inline Axes inverse(const Axes& permutation) {
 }
 
 /// The permutation that takes axis `from` to position `to` and keeps the others in order.
-inline Axes moving_axis(int rank, int from, int to) {
+ONNX2LITE_NOINLINE inline Axes moving_axis(int rank, int from, int to) {
   return all_axes(rank).without(from).inserted(to, from);
 }
 
@@ -3856,7 +3859,7 @@ struct Node {
   Value& if_false() const { return inputs[2]; }
 
   /// Null if the primitive has no such option.
-  OptionValue* find_option(const OptionKey& key) const {
+  ONNX2LITE_NOINLINE OptionValue* find_option(const OptionKey& key) const {
     for (OptionValue& given : options) {
       if (given.key == &key) return &given;
     }
@@ -4770,7 +4773,8 @@ inline Array table_for(Graph& graph, Type type, const Shape& shape, bool holds_d
   return Array::allocate(graph.arena, holds_dims && size <= kSmallConstant ? kSymbols : type, size);
 }
 
-inline Value constant(Graph& graph, Type type, const Shape& shape, const Array& table) {
+ONNX2LITE_NOINLINE inline Value constant(Graph& graph, Type type, const Shape& shape,
+                                         const Array& table) {
   return constant(graph, {type, shape}, *constant_of(graph.arena, table));
 }
 
@@ -4792,7 +4796,7 @@ Value tabulate(Graph& graph, Type type, const Shape& shape, Function element) {
   return constant(graph, type, shape, array);
 }
 
-inline Value scalar(Graph& graph, Type type, double number) {
+ONNX2LITE_NOINLINE inline Value scalar(Graph& graph, Type type, double number) {
   return tabulate(graph, type, {}, [&](int64_t) { return number; });
 }
 
@@ -4815,7 +4819,8 @@ Value constant_list(Graph& graph, Type type, const List& list) {
 }
 
 /// Sizes as a tensor with one axis, which the runtime computes if one is open.
-inline Value dim_list(Graph& graph, Span<const Dim> dims, Type type = Type::Int32) {
+ONNX2LITE_NOINLINE inline Value dim_list(Graph& graph, Span<const Dim> dims,
+                                         Type type = Type::Int32) {
   return constant_list(graph, type, dims);
 }
 
@@ -5094,8 +5099,9 @@ inline void set_option(Node& node, const OptionKey& key, Option value) {
 }
 
 /// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
-inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
-                      Span<const TensorInfo> outputs, OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Node& new_node(Graph& graph, const Primitive& primitive,
+                                         Span<const Value> inputs, Span<const TensorInfo> outputs,
+                                         OptionList options = {}) {
   Node& node = *graph.arena.make(Node{});
   node.primitive = &primitive;
   node.origin = graph.builder.origin;
@@ -5126,8 +5132,8 @@ inline Span<Value> emit(Node& node) {
 }
 
 /// Emits a node with one output. Options that are left out are 0.
-inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
-                  OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Value emit(const Primitive& primitive, Span<const Value> inputs,
+                                     const TensorInfo& output, OptionList options = {}) {
   return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
 }
 
@@ -5176,7 +5182,7 @@ inline void emit_at_start(Graph& graph, Block& block, FunctionRef<void()> fill) 
 }
 
 /// The type and quantization of `x` with another shape.
-inline TensorInfo shaped_like(Value x, const Shape& shape) {
+ONNX2LITE_NOINLINE inline TensorInfo shaped_like(Value x, const Shape& shape) {
   return {x.type(), shape, x->quantization};
 }
 
@@ -6178,7 +6184,7 @@ inline bool may_hold(const Shape& shape, Dim count) {
   return capacity.is_known() || !count.is_known() || all_of(shape, divides);
 }
 
-inline Value reshape(Value x, const Shape& shape) {
+ONNX2LITE_NOINLINE inline Value reshape(Value x, const Shape& shape) {
   require(x.graph(), may_hold(shape, x.size()), {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
   if (const Node* inner = x.made_by(Builtin::Reshape))
@@ -6478,12 +6484,14 @@ inline void require_float(Value x) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
 }
 
-inline Value unary(const Primitive& primitive, Value x, OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Value unary(const Primitive& primitive, Value x,
+                                      OptionList options = {}) {
   return emit(primitive, {x}, {x.type(), x.shape()}, options);
 }
 
 /// The result has the operands' type unless `type` says otherwise.
-inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Type::Undefined) {
+ONNX2LITE_NOINLINE inline Value binary(const Primitive& primitive, Value a, Value b,
+                                       Type type = Type::Undefined) {
   require_same_type(a, b);
   return emit(primitive, {a, b},
               {type == Type::Undefined ? a.type() : type,
@@ -6491,7 +6499,7 @@ inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Ty
 }
 
 /// Whether `operand` is all `number` and does not widen `x`.
-inline bool is_neutral(Value operand, double number, Value x) {
+ONNX2LITE_NOINLINE inline bool is_neutral(Value operand, double number, Value x) {
   return operand.type() == x.type() && is_all(operand, number) &&
          broadcast_shape(x.graph(), x.shape(), operand.shape()) == x.shape();
 }
@@ -9833,7 +9841,8 @@ inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
                                             /*is_exactly_level=*/true, -1.5F};
 inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
 
-inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Value of_floats(const Primitive& primitive, Value x,
+                                          OptionList options = {}) {
   require_float(x);
   return unary(primitive, x, options);
 }
@@ -11264,7 +11273,7 @@ class SubgraphCloser {
     node.outputs = outputs;
   }
 
-  void close_bodies_in(Block& block) {
+  ONNX2LITE_NOINLINE void close_bodies_in(Block& block) {
     for (Node* node : block.nodes) {
       for (Block* body : node->bodies) close_bodies_in(*body);
       if (!node->bodies.empty()) close_bodies_of(*node);
@@ -18909,7 +18918,7 @@ class Cursor {
       : arena_(&arena), next_(message.begin()), end_(message.end()) {}
 
   /// Moves to the next field, past whatever is unread of this one.
-  bool next() {
+  ONNX2LITE_NOINLINE bool next() {
     if (next_ == end_) return false;
     const uint64_t key = varint();
     check(key >> 3 != 0 && key >> 32 == 0);
@@ -19031,7 +19040,7 @@ inline Span<int64_t> repeated_integers(Arena& arena, Bytes message, int field) {
 }
 
 /// The last occurrence of a field that holds bytes or text; empty if there is none.
-inline Bytes bytes_field(Arena& arena, Bytes message, int field) {
+ONNX2LITE_NOINLINE inline Bytes bytes_field(Arena& arena, Bytes message, int field) {
   Bytes found;
   for (Cursor c(arena, message); c.next();) {
     if (c.field() == field) found = c.bytes();
@@ -19831,7 +19840,7 @@ class Scope {
 
   Binding& define(std::string_view name) { return names_[name]; }
 
-  Binding* find(std::string_view name) const {
+  ONNX2LITE_NOINLINE Binding* find(std::string_view name) const {
     Binding* binding = names_.find(name);
     return binding || !outer_ ? binding : outer_->find(name);
   }
@@ -28115,18 +28124,18 @@ class Tables {
         flatbuffers::FlatBufferBuilder(1024, allocator);
   }
 
-  Ref string(std::string_view text) {
+  ONNX2LITE_NOINLINE Ref string(std::string_view text) {
     return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o;
   }
 
   template <class T>
-  Ref numbers(Span<const T> list) {
+  ONNX2LITE_NOINLINE Ref numbers(Span<const T> list) {
     const T none{};
     const T* first = list.empty() ? &none : list.data();
     return builder_->CreateVector(first, static_cast<std::size_t>(list.size())).o;
   }
 
-  Ref refs(Span<const Ref> list) {
+  ONNX2LITE_NOINLINE Ref refs(Span<const Ref> list) {
     using Offset = flatbuffers::Offset<void>;
     static_assert(sizeof(Offset) == sizeof(Ref));
     return numbers<Offset>({reinterpret_cast<const Offset*>(list.data()), list.size()});
@@ -28138,14 +28147,14 @@ class Tables {
     return *this;
   }
 
-  Tables& ref(int slot, Ref target) {
+  ONNX2LITE_NOINLINE Tables& ref(int slot, Ref target) {
     builder_->AddOffset(field(slot), flatbuffers::Offset<void>(target));
     return *this;
   }
 
   /// Written even if it is the default, which is not 0 for every field.
   template <class T>
-  Tables& number(int slot, T value) {
+  ONNX2LITE_NOINLINE Tables& number(int slot, T value) {
     builder_->AddElement<T>(field(slot), value, static_cast<T>(value == 0 ? 1 : 0));
     return *this;
   }
@@ -28153,7 +28162,7 @@ class Tables {
   Tables& integer(int slot, int value) { return number(slot, static_cast<int32_t>(value)); }
   Tables& byte(int slot, int value) { return number(slot, static_cast<uint8_t>(value)); }
 
-  Ref end() { return builder_->EndTable(start_); }
+  ONNX2LITE_NOINLINE Ref end() { return builder_->EndTable(start_); }
 
   /// How far from the end of the tables the last field begins.
   uint32_t mark() const { return builder_->GetSize(); }
@@ -28832,6 +28841,7 @@ OpTable table_of(const OpSet<Ops...>& /*set*/) {
 }
 
 /// Defined in onnx2lite.hpp, so that a small converter need not read every operator.
+template <class Later = void>
 struct EveryOp;
 struct EveryPass : pipeline::All {};
 
@@ -28863,13 +28873,13 @@ using AllPasses = detail::pipeline::All;
 
 /// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
 /// only live until this returns.
-template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
+template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
   return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
-template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
+template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
   return detail::convert_with<Ops, Pipeline>(model, &sink, options);
 }
@@ -37664,7 +37674,9 @@ using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedO
 // onnx2lite converts ONNX models to TFLite. This header brings every operator and pass.
 
 ONNX2LITE_DETAIL_BEGIN
-struct EveryOp : AllOps {};
+/// A template, so that only a converter that uses so long a list waits for its check.
+template <class Later>
+struct EveryOp : std::enable_if_t<std::is_void_v<Later>, AllOps> {};
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/extend.hpp

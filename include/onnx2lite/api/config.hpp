@@ -32,6 +32,9 @@
 #define ONNX2LITE_RESTORE_WARNINGS
 #endif
 
+// For helpers with many callers: a copy in each would cost compile time and gain no speed.
+#define ONNX2LITE_NOINLINE [[gnu::noinline]]
+
 #define ONNX2LITE_DETAIL_BEGIN  \
   ONNX2LITE_ALLOW_DOUBLES       \
   namespace onnx2lite::detail { \

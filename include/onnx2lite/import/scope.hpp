@@ -43,7 +43,7 @@ class Scope {
 
   Binding& define(std::string_view name) { return names_[name]; }
 
-  Binding* find(std::string_view name) const {
+  ONNX2LITE_NOINLINE Binding* find(std::string_view name) const {
     Binding* binding = names_.find(name);
     return binding || !outer_ ? binding : outer_->find(name);
   }

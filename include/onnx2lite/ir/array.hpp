@@ -22,7 +22,7 @@ class Array {
   Array() = default;
   Array(Type type, int64_t size, const uint8_t* bytes) : type_(type), size_(size), bytes_(bytes) {}
 
-  static Array allocate(Arena& arena, Type type, int64_t size) {
+  ONNX2LITE_NOINLINE static Array allocate(Arena& arena, Type type, int64_t size) {
     const auto bytes = static_cast<uint64_t>(saturating_multiply(size, size_of(type)));
     return {type, size, arena.allocate_elements(bytes)};
   }

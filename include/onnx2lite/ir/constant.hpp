@@ -211,7 +211,7 @@ inline void read(const Constant& constant, int64_t first, const Array& out) {
 }
 
 /// All elements as `type`. Copies only if they do not already lie so.
-inline Array dense(Arena& arena, const Constant& constant, Type type) {
+ONNX2LITE_NOINLINE inline Array dense(Arena& arena, const Constant& constant, Type type) {
   if (constant.lies_as(type)) return {type, constant.size(), constant.bytes};
   const Array result = Array::allocate(arena, type, constant.size());
   read(constant, 0, result);

@@ -179,7 +179,7 @@ inline Dim new_symbol(Symbols& symbols, Atom leaf) {
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }
 
-inline Dim operator+(Dim a, Dim b) {
+ONNX2LITE_NOINLINE inline Dim operator+(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return a.number() + b.number();
   if (a == 0 || b == 0) return a == 0 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
@@ -189,7 +189,7 @@ inline Dim operator+(Dim a, Dim b) {
   return algebra::sum_of(symbols, terms);
 }
 
-inline Dim operator*(Dim a, Dim b) {
+ONNX2LITE_NOINLINE inline Dim operator*(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
@@ -214,7 +214,7 @@ inline Dim operator*(Dim a, Dim b) {
 }
 
 inline Dim operator-(Dim a) { return a * -1; }
-inline Dim operator-(Dim a, Dim b) { return a + -b; }
+ONNX2LITE_NOINLINE inline Dim operator-(Dim a, Dim b) { return a + -b; }
 
 /// a / b, if that is a whole number at every size.
 inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
@@ -313,7 +313,7 @@ inline Dim positive_part(Dim x) {
   return operation(Atom::Kind::Maximum, x, 0, {0, std::max<int64_t>(bounds_of(x).high, 0)});
 }
 
-inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
+ONNX2LITE_NOINLINE inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
   const bool is_minimum = kind == Atom::Kind::Minimum;
   if (surely_at_most(a, b)) return is_minimum ? a : b;
   if (surely_at_most(b, a)) return is_minimum ? b : a;
@@ -343,7 +343,7 @@ inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
 }
 
 /// The number that `dim` is when each atom is `number_of` it.
-inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
+ONNX2LITE_NOINLINE inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
   if (dim.is_known()) return dim.number();
   int64_t sum = 0;
   for (const Term& term : dim.formula().terms) {

@@ -92,8 +92,9 @@ inline void set_option(Node& node, const OptionKey& key, Option value) {
 }
 
 /// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
-inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
-                      Span<const TensorInfo> outputs, OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Node& new_node(Graph& graph, const Primitive& primitive,
+                                         Span<const Value> inputs, Span<const TensorInfo> outputs,
+                                         OptionList options = {}) {
   Node& node = *graph.arena.make(Node{});
   node.primitive = &primitive;
   node.origin = graph.builder.origin;
@@ -124,8 +125,8 @@ inline Span<Value> emit(Node& node) {
 }
 
 /// Emits a node with one output. Options that are left out are 0.
-inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
-                  OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Value emit(const Primitive& primitive, Span<const Value> inputs,
+                                     const TensorInfo& output, OptionList options = {}) {
   return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
 }
 
@@ -174,7 +175,7 @@ inline void emit_at_start(Graph& graph, Block& block, FunctionRef<void()> fill) 
 }
 
 /// The type and quantization of `x` with another shape.
-inline TensorInfo shaped_like(Value x, const Shape& shape) {
+ONNX2LITE_NOINLINE inline TensorInfo shaped_like(Value x, const Shape& shape) {
   return {x.type(), shape, x->quantization};
 }
 

@@ -204,7 +204,7 @@ struct Node {
   Value& if_false() const { return inputs[2]; }
 
   /// Null if the primitive has no such option.
-  OptionValue* find_option(const OptionKey& key) const {
+  ONNX2LITE_NOINLINE OptionValue* find_option(const OptionKey& key) const {
     for (OptionValue& given : options) {
       if (given.key == &key) return &given;
     }

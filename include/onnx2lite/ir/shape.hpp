@@ -8,7 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 using Shape = PerAxis<Dim>;
 using Axes = PerAxis<int>;
 
-inline Dim product(Span<const Dim> dims) {
+ONNX2LITE_NOINLINE inline Dim product(Span<const Dim> dims) {
   // The numbers come last, so that no formula is made for each of them.
   Dim open = 1;
   int64_t known = 1;
@@ -81,7 +81,7 @@ inline Axes inverse(const Axes& permutation) {
 }
 
 /// The permutation that takes axis `from` to position `to` and keeps the others in order.
-inline Axes moving_axis(int rank, int from, int to) {
+ONNX2LITE_NOINLINE inline Axes moving_axis(int rank, int from, int to) {
   return all_axes(rank).without(from).inserted(to, from);
 }
 

@@ -95,7 +95,8 @@ inline Array table_for(Graph& graph, Type type, const Shape& shape, bool holds_d
   return Array::allocate(graph.arena, holds_dims && size <= kSmallConstant ? kSymbols : type, size);
 }
 
-inline Value constant(Graph& graph, Type type, const Shape& shape, const Array& table) {
+ONNX2LITE_NOINLINE inline Value constant(Graph& graph, Type type, const Shape& shape,
+                                         const Array& table) {
   return constant(graph, {type, shape}, *constant_of(graph.arena, table));
 }
 
@@ -117,7 +118,7 @@ Value tabulate(Graph& graph, Type type, const Shape& shape, Function element) {
   return constant(graph, type, shape, array);
 }
 
-inline Value scalar(Graph& graph, Type type, double number) {
+ONNX2LITE_NOINLINE inline Value scalar(Graph& graph, Type type, double number) {
   return tabulate(graph, type, {}, [&](int64_t) { return number; });
 }
 
@@ -140,7 +141,8 @@ Value constant_list(Graph& graph, Type type, const List& list) {
 }
 
 /// Sizes as a tensor with one axis, which the runtime computes if one is open.
-inline Value dim_list(Graph& graph, Span<const Dim> dims, Type type = Type::Int32) {
+ONNX2LITE_NOINLINE inline Value dim_list(Graph& graph, Span<const Dim> dims,
+                                         Type type = Type::Int32) {
   return constant_list(graph, type, dims);
 }
 

@@ -17,7 +17,7 @@ class Cursor {
       : arena_(&arena), next_(message.begin()), end_(message.end()) {}
 
   /// Moves to the next field, past whatever is unread of this one.
-  bool next() {
+  ONNX2LITE_NOINLINE bool next() {
     if (next_ == end_) return false;
     const uint64_t key = varint();
     check(key >> 3 != 0 && key >> 32 == 0);
@@ -139,7 +139,7 @@ inline Span<int64_t> repeated_integers(Arena& arena, Bytes message, int field) {
 }
 
 /// The last occurrence of a field that holds bytes or text; empty if there is none.
-inline Bytes bytes_field(Arena& arena, Bytes message, int field) {
+ONNX2LITE_NOINLINE inline Bytes bytes_field(Arena& arena, Bytes message, int field) {
   Bytes found;
   for (Cursor c(arena, message); c.next();) {
     if (c.field() == field) found = c.bytes();

@@ -177,12 +177,14 @@ inline void require_float(Value x) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
 }
 
-inline Value unary(const Primitive& primitive, Value x, OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Value unary(const Primitive& primitive, Value x,
+                                      OptionList options = {}) {
   return emit(primitive, {x}, {x.type(), x.shape()}, options);
 }
 
 /// The result has the operands' type unless `type` says otherwise.
-inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Type::Undefined) {
+ONNX2LITE_NOINLINE inline Value binary(const Primitive& primitive, Value a, Value b,
+                                       Type type = Type::Undefined) {
   require_same_type(a, b);
   return emit(primitive, {a, b},
               {type == Type::Undefined ? a.type() : type,
@@ -190,7 +192,7 @@ inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Ty
 }
 
 /// Whether `operand` is all `number` and does not widen `x`.
-inline bool is_neutral(Value operand, double number, Value x) {
+ONNX2LITE_NOINLINE inline bool is_neutral(Value operand, double number, Value x) {
   return operand.type() == x.type() && is_all(operand, number) &&
          broadcast_shape(x.graph(), x.shape(), operand.shape()) == x.shape();
 }

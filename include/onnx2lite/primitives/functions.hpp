@@ -56,7 +56,8 @@ inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
                                             /*is_exactly_level=*/true, -1.5F};
 inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
 
-inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
+ONNX2LITE_NOINLINE inline Value of_floats(const Primitive& primitive, Value x,
+                                          OptionList options = {}) {
   require_float(x);
   return unary(primitive, x, options);
 }

@@ -38,7 +38,7 @@ inline bool may_hold(const Shape& shape, Dim count) {
   return capacity.is_known() || !count.is_known() || all_of(shape, divides);
 }
 
-inline Value reshape(Value x, const Shape& shape) {
+ONNX2LITE_NOINLINE inline Value reshape(Value x, const Shape& shape) {
   require(x.graph(), may_hold(shape, x.size()), {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
   if (const Node* inner = x.made_by(Builtin::Reshape))

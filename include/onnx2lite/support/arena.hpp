@@ -33,14 +33,14 @@ class Arena {
   explicit Arena(Allocator* allocator, Arena* parent = nullptr)
       : pool_(allocator), root_(parent ? parent : this) {}
 
-  void* allocate(uint64_t bytes) {
+  ONNX2LITE_NOINLINE void* allocate(uint64_t bytes) {
     void* memory = pool_.allocate(bytes);
     if (!memory) fail({ErrorCode::OutOfMemory, "out of memory"});
     return memory;
   }
 
   /// Room for `count` items of `size` bytes. It is no template, so all lists share its code.
-  void* allocate_list(int64_t count, std::size_t size) {
+  ONNX2LITE_NOINLINE void* allocate_list(int64_t count, std::size_t size) {
     if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
     return allocate(size * static_cast<uint64_t>(count));
   }

@@ -17,7 +17,7 @@ class Hasher {
   }
   Hasher& add_signed(int64_t word) { return add(static_cast<uint64_t>(word)); }
 
-  Hasher& add_bytes(const void* data, std::size_t size) {
+  ONNX2LITE_NOINLINE Hasher& add_bytes(const void* data, std::size_t size) {
     for (std::size_t done = 0; done < size; done += 8) {
       uint64_t word = 0;
       std::memcpy(&word, static_cast<const char*>(data) + done, size - done < 8 ? size - done : 8);
@@ -107,7 +107,7 @@ class NameMap {
  public:
   explicit NameMap(Arena& arena) : entries_(arena) {}
 
-  T* find(std::string_view name) const {
+  ONNX2LITE_NOINLINE T* find(std::string_view name) const {
     Entry* entry = entries_.find(hash(name), [&](const Entry& e) { return e.name == name; });
     return entry ? &entry->value : nullptr;
   }

@@ -17,7 +17,7 @@ constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
 }
 
-constexpr int64_t multiply_large(int64_t a, int64_t b) {
+ONNX2LITE_NOINLINE constexpr int64_t multiply_large(int64_t a, int64_t b) {
   a = saturate(a);
   b = saturate(b);
   const int64_t magnitude_a = a < 0 ? -a : a;

@@ -13,7 +13,7 @@ class VectorStorage {
  protected:
   explicit VectorStorage(Arena& arena) : arena_(&arena) {}
 
-  void reserve_items(int64_t capacity, std::size_t item_size) {
+  ONNX2LITE_NOINLINE void reserve_items(int64_t capacity, std::size_t item_size) {
     if (capacity <= capacity_) return;
     void* larger = arena_->allocate_list(capacity, item_size);
     if (size_ > 0) std::memcpy(larger, items_, item_size * static_cast<std::size_t>(size_));
@@ -21,7 +21,7 @@ class VectorStorage {
     capacity_ = static_cast<int>(capacity);
   }
 
-  void* add_item(std::size_t item_size) {
+  ONNX2LITE_NOINLINE void* add_item(std::size_t item_size) {
     if (size_ == capacity_) reserve_items(int64_t{size_} * 2 + 4, item_size);
     return static_cast<char*>(items_) + item_size * static_cast<std::size_t>(size_++);
   }
@@ -79,7 +79,7 @@ class PerAxis {
   PerAxis(std::initializer_list<T> values) { append(values); }
   PerAxis(Span<const T> values) { append(values); }
 
-  static PerAxis filled(int count, const T& value) {
+  ONNX2LITE_NOINLINE static PerAxis filled(int count, const T& value) {
     PerAxis result;
     for (int i = 0; i < count && !result.overflowed_; ++i) result.push_back(value);
     return result;
@@ -93,12 +93,12 @@ class PerAxis {
     }
   }
 
-  void append(Span<const T> values) {
+  ONNX2LITE_NOINLINE void append(Span<const T> values) {
     for (const T& value : values) push_back(value);
   }
 
   /// The elements from `first` up to, but without, `last`.
-  PerAxis range(int first, int last) const {
+  ONNX2LITE_NOINLINE PerAxis range(int first, int last) const {
     PerAxis result;
     for (int i = std::max(first, 0); i < std::min(last, size_); ++i) result.push_back(items_[i]);
     result.overflowed_ = overflowed_;
@@ -107,7 +107,7 @@ class PerAxis {
   PerAxis first(int count) const { return range(0, count); }
   PerAxis from(int index) const { return range(index, size_); }
 
-  PerAxis with(int index, const T& value) const {
+  ONNX2LITE_NOINLINE PerAxis with(int index, const T& value) const {
     PerAxis result = *this;
     result[index] = value;
     return result;
@@ -118,7 +118,7 @@ class PerAxis {
   }
 
   /// One list after the other.
-  friend PerAxis operator+(PerAxis a, const PerAxis& b) {
+  ONNX2LITE_NOINLINE friend PerAxis operator+(PerAxis a, const PerAxis& b) {
     a.append(b);
     a.overflowed_ |= b.overflowed_;
     return a;

@@ -20,18 +20,18 @@ class Tables {
         flatbuffers::FlatBufferBuilder(1024, allocator);
   }
 
-  Ref string(std::string_view text) {
+  ONNX2LITE_NOINLINE Ref string(std::string_view text) {
     return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o;
   }
 
   template <class T>
-  Ref numbers(Span<const T> list) {
+  ONNX2LITE_NOINLINE Ref numbers(Span<const T> list) {
     const T none{};
     const T* first = list.empty() ? &none : list.data();
     return builder_->CreateVector(first, static_cast<std::size_t>(list.size())).o;
   }
 
-  Ref refs(Span<const Ref> list) {
+  ONNX2LITE_NOINLINE Ref refs(Span<const Ref> list) {
     using Offset = flatbuffers::Offset<void>;
     static_assert(sizeof(Offset) == sizeof(Ref));
     return numbers<Offset>({reinterpret_cast<const Offset*>(list.data()), list.size()});
@@ -43,14 +43,14 @@ class Tables {
     return *this;
   }
 
-  Tables& ref(int slot, Ref target) {
+  ONNX2LITE_NOINLINE Tables& ref(int slot, Ref target) {
     builder_->AddOffset(field(slot), flatbuffers::Offset<void>(target));
     return *this;
   }
 
   /// Written even if it is the default, which is not 0 for every field.
   template <class T>
-  Tables& number(int slot, T value) {
+  ONNX2LITE_NOINLINE Tables& number(int slot, T value) {
     builder_->AddElement<T>(field(slot), value, static_cast<T>(value == 0 ? 1 : 0));
     return *this;
   }
@@ -58,7 +58,7 @@ class Tables {
   Tables& integer(int slot, int value) { return number(slot, static_cast<int32_t>(value)); }
   Tables& byte(int slot, int value) { return number(slot, static_cast<uint8_t>(value)); }
 
-  Ref end() { return builder_->EndTable(start_); }
+  ONNX2LITE_NOINLINE Ref end() { return builder_->EndTable(start_); }
 
   /// How far from the end of the tables the last field begins.
   uint32_t mark() const { return builder_->GetSize(); }

@@ -107,7 +107,7 @@ class SubgraphCloser {
     node.outputs = outputs;
   }
 
-  void close_bodies_in(Block& block) {
+  ONNX2LITE_NOINLINE void close_bodies_in(Block& block) {
     for (Node* node : block.nodes) {
       for (Block* body : node->bodies) close_bodies_in(*body);
       if (!node->bodies.empty()) close_bodies_of(*node);
