@@ -155,6 +155,30 @@ def test_the_spare_channels_do_not_spoil_a_reduction(function, reader):
     assert check(case, *GPU, inputs={"x": rand(2, 5, low=2, high=3)}).is_whole_on_gpu
 
 
+@pytest.mark.parametrize("dropped", [-np.inf, np.nan])
+@pytest.mark.parametrize("reader", ["MatMul(t, m)", "ReduceSum(t, last)", "ReduceMean(t, last)"])
+@pytest.mark.parametrize("kept", [(0, 2, 1), (1, 3, 1), (0, 4, 2), (7, 5, -1)])
+def test_the_channels_that_a_slice_drops_do_not_spoil_a_sum(kept, reader, dropped):
+    text = f"""(float[2,3,8] x) => (y) {{ s = Slice(x, start, end, last, step)  t = Neg(s)
+      y = {reader} }}"""
+    start, end, step = ([number] for number in kept)
+    case = model(text, start=start, end=end, step=step, last=[2], m=rand(2, 5))
+    x = np.full((2, 3, 8), dropped, f32)
+    x[..., slice(*kept)] = rand(2, 3, 2)
+    assert check(case, *GPU, inputs={"x": x}).is_whole_on_gpu
+
+
+@pytest.mark.parametrize(("axis", "end", "channels"), [(1, 2, 6), (2, 4, 4)])
+def test_a_slice_that_leaves_no_channels_in_spare_ones_needs_no_clearing(axis, end, channels):
+    text = "(float[2,3,6] x) => (y) { s = Slice(x, start, end, axis)  y = MatMul(s, m) }"
+    case = model(text, start=[0], end=[end], axis=[axis], m=rand(channels, 5))
+    assert "PAD" not in check(case, *GPU).ops
+
+
+def test_the_padding_of_a_max_pool_made_of_slices_does_not_spoil_a_product():
+    assert check_seed(440087)
+
+
 OTHER_READERS = {
     "output": "z = Identity(t)",
     "on_the_cpu": "z = ArgMin<axis=1>(t)",

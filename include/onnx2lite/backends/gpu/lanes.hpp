@@ -24,9 +24,12 @@ inline bool sums_channels(const Node& node) {
   return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
 }
 
-/// Whether the node may give NaN or infinity for numbers that the model never gives it.
+/// Whether the node may give NaN or infinity for numbers that the model never gives it. A slice
+/// fills the spare channels from its operand (gpu/common/tasks/strided_slice.cc).
 inline bool may_be_non_finite(const Node& node) {
   if (node.output().type() != Type::Float32) return false;
+  if (is_a<Builtin::Slice, Builtin::StridedSlice>(node))
+    return contains(worked_axes(node), node.data().rank() - 1);
   const auto is_huge = [](Value x) {
     return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
   };
