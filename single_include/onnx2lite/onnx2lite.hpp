@@ -14912,6 +14912,18 @@ inline Value extreme_of_copy(Node& node) {
   return emit_like(node, {copied(node.data()), node.axes()}, *node.output());
 }
 
+/// A pad of the channels is merged into a sum, which then no longer broadcasts
+/// (gpu/common/transformations/merge_padding_with.cc).
+inline bool is_broadcasting_sum_of_pad(const Node& node) {
+  if (!node.is(Builtin::Add) || node.lhs().is_constant() || node.rhs().is_constant()) return false;
+  const bool reads_pad = node.lhs().made_by(Builtin::Pad) || node.rhs().made_by(Builtin::Pad);
+  return reads_pad && node.lhs().shape() != node.rhs().shape();
+}
+
+inline Value sum_of_copies(Node& node) {
+  return emit_like(node, {copied(node.lhs()), copied(node.rhs())}, *node.output());
+}
+
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
 /// others and the file's outputs would get zeros, so they take a copy, which it does count.
 inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Fault& fault) {
@@ -15112,17 +15124,30 @@ inline Value distinct_operands(Node& node) {
   return is_quantized(node.data()) ? in_floats(node, product) : product(node.data());
 }
 
-/// An elementwise shader takes the batch from its computed operands alone.
-inline bool has_batch_from_constant(const Node& node) {
-  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
-  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
-  return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
+/// The shape that `x` needs beside a constant. A shader takes the batch from its computed operands
+/// alone. And a factor or a bias for each channel is merged into the layer before or after it, even
+/// where that layer has one channel (gpu/common/transformations/fuse_mul_to_conv.cc).
+inline Shape shape_beside_constant(const Node& node, Value x) {
+  const Value y = node.output();
+  const Value constant = node.lhs().is_constant() ? node.lhs() : node.rhs();
+  const bool is_per_channel = constant.size() != 1 && constant.size() == constant.dim(-1);
+  const bool may_merge = is_a<Builtin::Add, Builtin::Mul>(node) && is_float(y.type());
+  Shape shape = x.shape();
+  if (x.rank() == 4 && y.rank() == 4) shape[0] = y.dim(0);
+  if (x.rank() > 0 && may_merge && is_per_channel) shape[x.rank() - 1] = y.dim(-1);
+  return shape;
 }
 
-inline Value batch_like_constant(Node& node) {
+inline bool is_broadcast_by_constant(const Node& node) {
+  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
+  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
+  return x.shape() != shape_beside_constant(node, x);
+}
+
+inline Value broadcast_first(Node& node) {
   Node& whole = copy_of(node, node.inputs, *node.output());
   Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
-  x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
+  x = broadcast_to(x, shape_beside_constant(node, x));
   return emit(whole)[0];
 }
 
@@ -17367,8 +17392,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_four_axes", "Every tensor gets 4 axes",
      Fault::kGuarded, any_node, lift_to_four_axes},
-    {"gpu_constant_batch", "An operand is broadcast to the batch of a constant",
-     Fault::kWrong, has_batch_from_constant, batch_like_constant},
+    {"gpu_constant_broadcast", "An operand is broadcast to the batch or the channels of a constant",
+     Fault::kWrong, is_broadcast_by_constant, broadcast_first},
     {"gpu_broadcast", "",
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_merge_reshapes", "The reshapes between lifted nodes cancel",
@@ -17383,6 +17408,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, is_open_slice, slice_with_strides},
     {"gpu_extreme_of_sum", "A copy keeps a sum from merging into its maximum or minimum",
      Fault::kWrong, is_extreme_of_sum, extreme_of_copy},
+    {"gpu_sum_of_pad", "A copy keeps a pad from merging into a sum that broadcasts",
+     Fault::kWrong, is_broadcasting_sum_of_pad, sum_of_copies},
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",
      Fault::kGuarded, any_node, nullptr, keep_tensors_that_leave},
 };

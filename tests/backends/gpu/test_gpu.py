@@ -179,6 +179,55 @@ def test_the_padding_of_a_max_pool_made_of_slices_does_not_spoil_a_product():
     assert check_seed(440087)
 
 
+WIDENED_BESIDE_A_LAYER = {
+    "conv": "t = {op}(x, k)  y = Conv(t, w)",
+    "depthwise": "t = {op}(k, x)  y = Conv<group=3>(t, depthwise)",
+    "transposed": "t = {op}(x, k)  y = ConvTranspose<strides=[2,2]>(t, transposed)",
+    "before_dense": "t = {op}(column, row)  y = MatMul(t, m)",
+    "after_dense": "t = MatMul(x, to_one)  y = {op}(t, row)",
+    "gray_to_color": "e = Expand(x, color)  t = {op}(e, k)  y = Conv(t, w)",
+}
+
+
+@pytest.mark.parametrize("flags", [[], ["--quantize", "float16"]])
+@pytest.mark.parametrize("op", ["Add", "Sub", "Mul", "Div"])
+@pytest.mark.parametrize("form", WIDENED_BESIDE_A_LAYER)
+def test_a_constant_that_makes_the_channels_is_not_merged_into_a_layer(form, op, flags):
+    body = WIDENED_BESIDE_A_LAYER[form].format(op=op)
+    weights = {
+        "k": rand(1, 3, 1, 1, low=0.5),
+        "row": rand(3, low=0.5),
+        "w": rand(4, 3, 3, 3),
+        "depthwise": rand(3, 1, 3, 3),
+        "transposed": rand(3, 4, 2, 2),
+        "m": rand(3, 5),
+        "to_one": rand(5, 1),
+    }
+    halves = {name: w.astype(np.float16).astype(f32) for name, w in weights.items()}
+    text = f"(float[1,1,5,5] x, float[4,1] column) => (y) {{ {body} }}"
+    assert check(model(text, color=[1, 3, 5, 5], **halves), *GPU, *flags).is_whole_on_gpu
+
+
+@pytest.mark.parametrize(("x", "k"), [("1,2,2,3", (3,)), ("1,2,2,1", ()), ("1,2,2,1", (2, 3))])
+def test_only_a_list_that_makes_the_channels_needs_a_tile(x, k):
+    case = model(f"(float[{x}] x) => (y) {{ y = Mul(x, k) }}", k=rand(*k))
+    assert "TILE" not in check(case, "--target", "gpu").ops
+
+
+@pytest.mark.parametrize("operands", ["p, v", "v, p"])
+@pytest.mark.parametrize(
+    ("x", "v"), [("1,2,3,4", "1,1,1,8"), ("1,2,3,4", "1,2,3,1"), ("1,1,1,4", "1,2,3,8")]
+)
+def test_a_pad_of_the_channels_is_not_merged_into_a_sum_that_broadcasts(x, v, operands):
+    text = f"(float[{x}] x, float[{v}] v) => (y) {{ p = Pad(x, pads)  y = Add({operands}) }}"
+    assert check(model(text, pads=[0] * 7 + [4]), "--target", "gpu").is_whole_on_gpu
+
+
+def test_a_padded_shortcut_needs_no_copy():
+    text = "(float[1,2,3,4] x, float[1,2,3,8] v) => (y) { p = Pad(x, pads)  y = Add(p, v) }"
+    assert "NEG" not in check(model(text, pads=[0] * 7 + [4]), "--target", "gpu").ops
+
+
 OTHER_READERS = {
     "output": "z = Identity(t)",
     "on_the_cpu": "z = ArgMin<axis=1>(t)",

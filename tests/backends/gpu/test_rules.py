@@ -64,7 +64,7 @@ RULES = {
     "gpu_tiny_floor": of(X, "a = Abs(x)  b = Add(a, tiny)  y = Log(b)", tiny=1e-9),
     "gpu_broadcast": of("float[3,1] x", "y = Expand(x, shape)", is_needed=False, shape=[3, 100]),
     "gpu_four_axes": of(X, "y = Pad(x, widths)", widths=[1, 0, 2, 0]),
-    "gpu_constant_batch": of("float[1,2,3,4] x", "y = Add(x, c)", c=rand(2, 2, 3, 4)),
+    "gpu_constant_broadcast": of("float[1,2,3,4] x", "y = Add(x, c)", c=rand(2, 2, 3, 4)),
     "gpu_merge_reshapes": of("float[1,1,1,2,5] x", "y = Cos(x)"),
     "gpu_pad_before_pool": of(
         IMAGE,
@@ -75,6 +75,9 @@ RULES = {
     "gpu_spare_lanes": of(X, "e = Exp(x)  y = MatMul(e, w)", w=rand(6, 2)),
     "gpu_open_slice": of("float[N,6] x", "y = Slice(x, one, three, one)", one=[1], three=[3]),
     "gpu_extreme_of_sum": of(PAIR, "a = Add(x, v)  y = ReduceMax(a, zero)", zero=[0]),
+    "gpu_sum_of_pad": of(
+        "float[1,2,3,4] x, float[1,1,1,8] v", "p = Pad(x, pads)  y = Add(p, v)", pads=[0] * 7 + [4]
+    ),
     "gpu_leaving_tensor": Cure("(float[1,2,3,4] x) => (a, y) { a = Tanh(x)  y = Exp(a) }"),
 }
 

@@ -172,17 +172,30 @@ inline Value distinct_operands(Node& node) {
   return is_quantized(node.data()) ? in_floats(node, product) : product(node.data());
 }
 
-/// An elementwise shader takes the batch from its computed operands alone.
-inline bool has_batch_from_constant(const Node& node) {
-  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
-  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
-  return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
+/// The shape that `x` needs beside a constant. A shader takes the batch from its computed operands
+/// alone. And a factor or a bias for each channel is merged into the layer before or after it, even
+/// where that layer has one channel (gpu/common/transformations/fuse_mul_to_conv.cc).
+inline Shape shape_beside_constant(const Node& node, Value x) {
+  const Value y = node.output();
+  const Value constant = node.lhs().is_constant() ? node.lhs() : node.rhs();
+  const bool is_per_channel = constant.size() != 1 && constant.size() == constant.dim(-1);
+  const bool may_merge = is_a<Builtin::Add, Builtin::Mul>(node) && is_float(y.type());
+  Shape shape = x.shape();
+  if (x.rank() == 4 && y.rank() == 4) shape[0] = y.dim(0);
+  if (x.rank() > 0 && may_merge && is_per_channel) shape[x.rank() - 1] = y.dim(-1);
+  return shape;
 }
 
-inline Value batch_like_constant(Node& node) {
+inline bool is_broadcast_by_constant(const Node& node) {
+  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
+  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
+  return x.shape() != shape_beside_constant(node, x);
+}
+
+inline Value broadcast_first(Node& node) {
   Node& whole = copy_of(node, node.inputs, *node.output());
   Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
-  x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
+  x = broadcast_to(x, shape_beside_constant(node, x));
   return emit(whole)[0];
 }
 

@@ -28,6 +28,18 @@ inline Value extreme_of_copy(Node& node) {
   return emit_like(node, {copied(node.data()), node.axes()}, *node.output());
 }
 
+/// A pad of the channels is merged into a sum, which then no longer broadcasts
+/// (gpu/common/transformations/merge_padding_with.cc).
+inline bool is_broadcasting_sum_of_pad(const Node& node) {
+  if (!node.is(Builtin::Add) || node.lhs().is_constant() || node.rhs().is_constant()) return false;
+  const bool reads_pad = node.lhs().made_by(Builtin::Pad) || node.rhs().made_by(Builtin::Pad);
+  return reads_pad && node.lhs().shape() != node.rhs().shape();
+}
+
+inline Value sum_of_copies(Node& node) {
+  return emit_like(node, {copied(node.lhs()), copied(node.rhs())}, *node.output());
+}
+
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
 /// others and the file's outputs would get zeros, so they take a copy, which it does count.
 inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Fault& fault) {
