@@ -5011,7 +5011,6 @@ ONNX2LITE_DETAIL_END
 // Adds a node to the graph, unless its result is known or already there.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace folding {
 
 /// Work on at most this many elements is folded even if they come from a few bytes.
@@ -5198,7 +5197,6 @@ ONNX2LITE_DETAIL_END
 // node. A sweep takes linear time, and merges twins and folds constants on its way.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace pruning {
 
 class Pruner {
@@ -8936,7 +8934,6 @@ ONNX2LITE_DETAIL_END
 // instead, which is cut off their result again.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace guard_empty {
 
 inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
@@ -10586,7 +10583,6 @@ ONNX2LITE_DETAIL_END
 // Keeps LiteRT from overwriting a tensor that is still needed.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace in_place {
 
 inline bool overwrites_operand(const Node& node) {
@@ -11380,7 +11376,6 @@ ONNX2LITE_DETAIL_END
 // ready before the call. The call computes the others, in int32 where that is enough.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace compute_sizes {
 
 /// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
@@ -11748,7 +11743,6 @@ ONNX2LITE_DETAIL_END
 // slip or a missing pass gives a refusal and not a bad file.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace last_check {
 
 inline void check_tensor(Graph& graph, Value x) {
@@ -11942,7 +11936,6 @@ ONNX2LITE_DETAIL_END
 // What TFLite Micro's reference kernels take from the arena, beside their tensors.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace micro_kernels {
 
 inline constexpr int64_t kAlignment = 16;
@@ -12376,7 +12369,6 @@ ONNX2LITE_DETAIL_END
 // (micro/micro_allocator.cc).
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace arena_size {
 
 /// The sizes of the interpreter's structs.
@@ -12628,7 +12620,6 @@ ONNX2LITE_DETAIL_END
 // Runs a stretch of nodes on a few rows of an image at a time, with the same results.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace strips {
 
 /// From `first` up to, but without, `last`.
@@ -13118,7 +13109,6 @@ ONNX2LITE_DETAIL_END
 // Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct PlanArena : Pass {
@@ -14100,7 +14090,6 @@ ONNX2LITE_DETAIL_END
 // and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// The most that there may be, if the channels are open.
@@ -14157,7 +14146,6 @@ ONNX2LITE_DETAIL_END
 // Masks that are made of huge numbers, which are infinite in float16.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_masks {
 
 /// What masked scores are raised to, so that they stay finite.
@@ -14384,7 +14372,6 @@ ONNX2LITE_DETAIL_END
 // Sums, normalizations and searches along an axis, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
@@ -14707,7 +14694,6 @@ ONNX2LITE_DETAIL_END
 // These forms keep their meaning there, and change no result in float32.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_floors {
 
 /// 1 where `positive` has become 0, and 0 elsewhere. In float32 it is never below `least`.
@@ -14817,7 +14803,6 @@ ONNX2LITE_DETAIL_END
 // Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
@@ -14891,7 +14876,6 @@ ONNX2LITE_DETAIL_END
 // the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// Nodes that change nothing, and that no merged kernel takes in.
@@ -14957,7 +14941,6 @@ ONNX2LITE_DETAIL_END
 // Elementwise operators and products, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// Computes on the real numbers that quantized tensors stand for.
@@ -15159,7 +15142,6 @@ ONNX2LITE_DETAIL_END
 // Slices, pads and other moves of data, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// A slice whose start is computed has a computed shape, which a gather has not.
@@ -15402,7 +15384,6 @@ ONNX2LITE_DETAIL_END
 // Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// Spreads the part over the whole, and selects it where it belongs.
@@ -15466,7 +15447,6 @@ ONNX2LITE_DETAIL_END
 // Rules that merge a pad with its neighbour.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace fuse {
 using namespace pattern;
 
@@ -15529,7 +15509,6 @@ ONNX2LITE_DETAIL_END
 // Convolutions and pools, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them
@@ -15626,7 +15605,6 @@ ONNX2LITE_DETAIL_END
 // XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace column_folding {
 
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
@@ -15736,7 +15714,6 @@ ONNX2LITE_DETAIL_END
 // Sees the operators that move elements within each pixel as maps of its channels.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace channels {
 
 /// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
@@ -15845,7 +15822,6 @@ ONNX2LITE_DETAIL_END
 // Float convolutions in the shapes that XNNPACK's depthwise kernels take.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace depthwise_shapes {
 
 /// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
@@ -15942,7 +15918,6 @@ ONNX2LITE_DETAIL_END
 // Equal slices of one tensor become one SPLIT.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct MergeSlices : Pass {
@@ -16329,7 +16304,6 @@ ONNX2LITE_DETAIL_END
 // drops the whole turns as it wraps, and so keeps what matters of it.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_angles {
 
 inline constexpr int kMostSteps = 8;
@@ -17619,7 +17593,6 @@ ONNX2LITE_DETAIL_END
 // What XNNPACK leaves to the builtin kernels (delegates/xnnpack/xnnpack_delegate.cc).
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace xnnpack {
 
 using namespace type_set;
@@ -17705,7 +17678,6 @@ ONNX2LITE_DETAIL_END
 // Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace allow_float16 {
 
 inline constexpr double kSmallestHalf = 0x1p-24;
@@ -17774,7 +17746,6 @@ ONNX2LITE_DETAIL_END
 #include <tuple>
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace parallel_layers {
 using namespace pattern;
 
@@ -17992,7 +17963,6 @@ ONNX2LITE_DETAIL_END
 // of a network.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace pool_padding {
 using namespace pattern;
 
@@ -18340,7 +18310,6 @@ ONNX2LITE_DETAIL_END
 // Gives the kernels less to do: fewer layers, fewer copies between them, and no idle guards.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace spare_work {
 using namespace pattern;
 
@@ -20776,7 +20745,6 @@ ONNX2LITE_DETAIL_END
 // Validates the options: by themselves at the start, and their names once the model is read.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace check_options {
 
 [[noreturn]] inline void refuse_option(Graph& graph, Cause cause) {
@@ -20948,7 +20916,6 @@ ONNX2LITE_DETAIL_END
 // Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace fallbacks {
 
 /// Gathers the operators of each ONNX node into one warning.
@@ -21391,7 +21358,6 @@ ONNX2LITE_DETAIL_END
 // Merges neighbours into one operator, once the layout is settled.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace fuse {
 using namespace pattern;
 
@@ -22393,7 +22359,6 @@ ONNX2LITE_DETAIL_END
 // TFLite's own LSTM. It starts at zero, and keeps its state from one call to the next.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace lstm {
 
 /// The first operand of each kind. The gates lie in the order input, forget, cell, output.
@@ -23130,7 +23095,6 @@ ONNX2LITE_DETAIL_END
 // scale for all would wipe out the small ones, so the nodes that mix them stay float.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace mixed_outputs {
 
 /// How large the values get in the parts of a tensor.
@@ -23780,7 +23744,6 @@ ONNX2LITE_DETAIL_END
 // Options::normalizations and Options::split_outputs, which speak of ONNX's layout.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct EditInterface : Pass {
@@ -24846,7 +24809,6 @@ ONNX2LITE_DETAIL_END
 // No device computes in int64, so there it becomes int32, at the interface too.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace narrow_integers {
 
 /// A device has its int64 inputs as int32.
@@ -24982,7 +24944,6 @@ ONNX2LITE_DETAIL_END
 // Takes each type that a kernel lacks through one that it has.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace legalize_types {
 
 /// For a type that no carrier holds.
@@ -25081,7 +25042,6 @@ ONNX2LITE_DETAIL_END
 #include <numeric>
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace block_rounding {
 
 /// Every block is a multiple of this: XNNPACK's operators/fully-connected-nhwc.c.
@@ -25623,7 +25583,6 @@ ONNX2LITE_DETAIL_END
 // Layers with float activations and int8 weights, whose kernels round the activations as they go.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace hybrid {
 
 /// The kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
@@ -25824,7 +25783,6 @@ ONNX2LITE_DETAIL_END
 // Chooses the layers that run on weights of 4 bits, and rounds floats to those.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace pack_weights {
 
 inline bool has_kernels(const Graph& graph) {
@@ -25972,7 +25930,6 @@ ONNX2LITE_DETAIL_END
 // Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace store_weights {
 
 /// Below this a DEQUANTIZE costs as many bytes as it saves.
@@ -26151,7 +26108,6 @@ ONNX2LITE_DETAIL_END
 // Says why a file is much larger than its model.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct WatchGrowth : Pass {
@@ -26566,7 +26522,6 @@ ONNX2LITE_DETAIL_END
 // A loop of whose stacked results only the last is read need not keep the others.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace last_iteration {
 using namespace pattern;
 
@@ -26806,7 +26761,6 @@ ONNX2LITE_DETAIL_END
 // convolution after them.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace strided_stem {
 using namespace pattern;
 
@@ -27074,7 +27028,6 @@ ONNX2LITE_DETAIL_END
 // bits first makes it no more right, and takes two casts that XNNPACK does not run.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_roundings {
 using namespace pattern;
 
@@ -27132,7 +27085,6 @@ ONNX2LITE_DETAIL_END
 // block.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace needed_rows {
 using namespace pattern;
 
@@ -27242,7 +27194,6 @@ ONNX2LITE_DETAIL_END
 // Grouped attention repeats its keys and values for several queries. A product needs them once.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace repeated_heads {
 using namespace pattern;
 
@@ -27389,7 +27340,6 @@ ONNX2LITE_DETAIL_END
 // What transformers do around their matrix products, done once or not at all.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace simplify_products {
 using namespace pattern;
 
@@ -28043,7 +27993,6 @@ ONNX2LITE_DETAIL_END
 // holds these against the schema. The options of each builtin are with its primitive.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace schema {
 
 inline constexpr int kFileVersion = 3;
@@ -31966,7 +31915,6 @@ ONNX2LITE_DETAIL_END
 // NonMaxSuppression, from a builtin that takes one class of one image.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace suppression {
 
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.
@@ -32578,7 +32526,6 @@ ONNX2LITE_DETAIL_END
 // DequantizePacked: the block formats of GGUF files, after ONNX's DequantizePacked.md.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gguf {
 
 /// Reads the same field of every block. Each result is a float32 matrix with a row for each block.
@@ -32733,7 +32680,6 @@ ONNX2LITE_DETAIL_END
 // Finds the scatters that write one box, as `x[:, a:b] = y` does. Those run in place.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace slice_assignment {
 
 /// Indices whose element i, in row-major order, is first + i / stride % length.
@@ -34849,7 +34795,6 @@ ONNX2LITE_DETAIL_END
 // The linear models and support vector machines of ai.onnx.ml.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace classical {
 
 /// The attribute as a matrix with a column for each feature.
@@ -35052,7 +34997,6 @@ ONNX2LITE_DETAIL_END
 // What ai.onnx.ml does to features before a model, and to its scores after it.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace ops::ml {
 
 struct Scaler {
@@ -35270,7 +35214,6 @@ ONNX2LITE_DETAIL_END
 // takes grow with its depth alone.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace classical {
 
 /// Numbered as in ONNX's TreeEnsemble.
@@ -35498,7 +35441,6 @@ ONNX2LITE_DETAIL_END
 // The tree ensembles of ai.onnx.ml.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace classical {
 
 /// The nodes of TreeEnsembleClassifier and TreeEnsembleRegressor, which go by tree and id.
@@ -35758,7 +35700,6 @@ ONNX2LITE_DETAIL_END
 // Pack and Unpack, which are changes of base: from codes to groups, to bits, to words.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace packing {
 
 struct Layout {
@@ -36675,7 +36616,6 @@ ONNX2LITE_DETAIL_END
 // Sequences and optionals inside a graph. They exist only while converting.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace ops {
 
 struct SequenceEmpty {
@@ -38545,7 +38485,6 @@ ONNX2LITE_DETAIL_END
 // see both as one graph, so that they treat the weights once and alike.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace kv_cache {
 
 inline void check_settings(Graph& graph, const onnx::Graph& source) {
@@ -40052,7 +39991,6 @@ ONNX2LITE_DETAIL_END
 // each kernel's result is rounded to its scale, which is within a step of what the kernel gives.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace interpreter {
 
 ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t count, float scale,
@@ -41048,7 +40986,6 @@ ONNX2LITE_DETAIL_END
 // Evens out the channels of a region, so that a few wide ones do not coarsen the scale of all.
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace equalization {
 
 /// The noise that rounding adds to the result of a region's readers, if errors are uniform.

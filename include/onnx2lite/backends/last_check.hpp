@@ -6,7 +6,6 @@
 #include "onnx2lite/ir/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace last_check {
 
 inline void check_tensor(Graph& graph, Value x) {

@@ -4,7 +4,6 @@
 #include "onnx2lite/calibration/regions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace equalization {
 
 /// The noise that rounding adds to the result of a region's readers, if errors are uniform.

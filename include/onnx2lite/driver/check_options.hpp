@@ -5,7 +5,6 @@
 #include "onnx2lite/import/model.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace check_options {
 
 [[noreturn]] inline void refuse_option(Graph& graph, Cause cause) {

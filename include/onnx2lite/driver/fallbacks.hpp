@@ -4,7 +4,6 @@
 #include "onnx2lite/driver/backends.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace fallbacks {
 
 /// Gathers the operators of each ONNX node into one warning.

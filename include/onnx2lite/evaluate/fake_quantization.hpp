@@ -5,7 +5,6 @@
 #include "onnx2lite/evaluate/fast_kernels.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace interpreter {
 
 ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t count, float scale,

@@ -4,7 +4,6 @@
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace folding {
 
 /// Work on at most this many elements is folded even if they come from a few bytes.

@@ -5,7 +5,6 @@
 #include "onnx2lite/ir/emit.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace pruning {
 
 class Pruner {

@@ -8,7 +8,6 @@
 #include "onnx2lite/language/split_signatures.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace kv_cache {
 
 inline void check_settings(Graph& graph, const onnx::Graph& source) {

@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/control_flow.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace suppression {
 
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/gather.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gguf {
 
 /// Reads the same field of every block. Each result is a float32 matrix with a row for each block.

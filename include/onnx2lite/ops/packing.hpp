@@ -7,7 +7,6 @@
 #include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace packing {
 
 struct Layout {

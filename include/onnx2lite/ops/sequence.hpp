@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/sequence.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace ops {
 
 struct SequenceEmpty {

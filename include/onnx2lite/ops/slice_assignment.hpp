@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/scatter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace slice_assignment {
 
 /// Indices whose element i, in row-major order, is first + i / stride % length.

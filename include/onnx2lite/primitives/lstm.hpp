@@ -4,7 +4,6 @@
 #include "onnx2lite/ir/emit.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace lstm {
 
 /// The first operand of each kind. The gates lie in the order input, forget, cell, output.

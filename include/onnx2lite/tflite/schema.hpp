@@ -6,7 +6,6 @@
 #include "onnx2lite/support/span.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace schema {
 
 inline constexpr int kFileVersion = 3;

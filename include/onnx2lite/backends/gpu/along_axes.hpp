@@ -8,7 +8,6 @@
 #include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// Computes on the real numbers that quantized tensors stand for.

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and

@@ -7,7 +7,6 @@
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// The most that there may be, if the channels are open.

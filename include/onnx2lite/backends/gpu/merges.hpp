@@ -7,7 +7,6 @@
 #include "onnx2lite/primitives/arithmetic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// Nodes that change nothing, and that no merged kernel takes in.

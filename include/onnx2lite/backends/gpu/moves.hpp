@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// A slice whose start is computed has a computed shape, which a gather has not.

@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/scatter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// Spreads the part over the whole, and selects it where it belongs.

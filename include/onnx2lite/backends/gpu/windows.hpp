@@ -4,7 +4,6 @@
 #include "onnx2lite/passes/fuse/pads.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace gpu {
 
 /// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them

@@ -10,7 +10,6 @@
 #include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace compute_sizes {
 
 /// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a

@@ -8,7 +8,6 @@
 #include "onnx2lite/primitives/top_k.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace guard_empty {
 
 inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {

@@ -7,7 +7,6 @@
 #include "onnx2lite/passes/legalize/half/masks.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace allow_float16 {
 
 inline constexpr double kSmallestHalf = 0x1p-24;

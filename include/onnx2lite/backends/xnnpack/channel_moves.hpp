@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace channels {
 
 /// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or

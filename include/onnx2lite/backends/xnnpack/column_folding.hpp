@@ -4,7 +4,6 @@
 #include "onnx2lite/backends/litert/subpixel.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace column_folding {
 
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,

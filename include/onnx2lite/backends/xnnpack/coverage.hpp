@@ -6,7 +6,6 @@
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace xnnpack {
 
 using namespace type_set;

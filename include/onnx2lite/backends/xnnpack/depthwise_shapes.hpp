@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace depthwise_shapes {
 
 /// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own

@@ -7,7 +7,6 @@
 #include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace parallel_layers {
 using namespace pattern;
 

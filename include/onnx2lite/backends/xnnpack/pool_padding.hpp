@@ -5,7 +5,6 @@
 #include "onnx2lite/passes/fuse/pads.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace pool_padding {
 using namespace pattern;
 

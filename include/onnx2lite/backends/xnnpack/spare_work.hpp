@@ -7,7 +7,6 @@
 #include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace spare_work {
 using namespace pattern;
 

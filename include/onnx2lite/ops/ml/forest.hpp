@@ -7,7 +7,6 @@
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace classical {
 
 /// Numbered as in ONNX's TreeEnsemble.

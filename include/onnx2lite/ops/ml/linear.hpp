@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace classical {
 
 /// The attribute as a matrix with a column for each feature.

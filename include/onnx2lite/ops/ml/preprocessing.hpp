@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/infinity.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace ops::ml {
 
 struct Scaler {

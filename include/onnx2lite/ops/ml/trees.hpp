@@ -4,7 +4,6 @@
 #include "onnx2lite/ops/ml/forest.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace classical {
 
 /// The nodes of TreeEnsembleClassifier and TreeEnsembleRegressor, which go by tree and id.

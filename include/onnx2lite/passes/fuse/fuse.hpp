@@ -9,7 +9,6 @@
 #include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace fuse {
 using namespace pattern;
 

@@ -5,7 +5,6 @@
 #include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct MergeSlices : Pass {

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace fuse {
 using namespace pattern;
 

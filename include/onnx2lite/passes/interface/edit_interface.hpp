@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/arithmetic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct EditInterface : Pass {

@@ -8,7 +8,6 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace narrow_integers {
 
 /// A device has its int64 inputs as int32.

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace legalize_types {
 
 /// For a type that no carrier holds.

@@ -7,7 +7,6 @@
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace block_rounding {
 
 /// Every block is a multiple of this: XNNPACK's operators/fully-connected-nhwc.c.

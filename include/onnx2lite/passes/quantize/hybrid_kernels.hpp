@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace hybrid {
 
 /// The kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).

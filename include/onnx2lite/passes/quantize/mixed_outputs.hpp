@@ -7,7 +7,6 @@
 #include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace mixed_outputs {
 
 /// How large the values get in the parts of a tensor.

@@ -5,7 +5,6 @@
 #include "onnx2lite/passes/quantize/quantize_weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace pack_weights {
 
 inline bool has_kernels(const Graph& graph) {

@@ -8,7 +8,6 @@
 #include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace store_weights {
 
 /// Below this a DEQUANTIZE costs as many bytes as it saves.

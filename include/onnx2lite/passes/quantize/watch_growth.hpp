@@ -4,7 +4,6 @@
 #include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct WatchGrowth : Pass {

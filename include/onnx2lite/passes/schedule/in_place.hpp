@@ -4,7 +4,6 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace in_place {
 
 inline bool overwrites_operand(const Node& node) {

@@ -6,7 +6,6 @@
 #include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_roundings {
 using namespace pattern;
 

@@ -4,7 +4,6 @@
 #include "onnx2lite/primitives/control_flow.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace last_iteration {
 using namespace pattern;
 

@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace needed_rows {
 using namespace pattern;
 

@@ -4,7 +4,6 @@
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace repeated_heads {
 using namespace pattern;
 

@@ -8,7 +8,6 @@
 #include "onnx2lite/passes/simplify/repeated_heads.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace simplify_products {
 using namespace pattern;
 

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace strided_stem {
 using namespace pattern;
 

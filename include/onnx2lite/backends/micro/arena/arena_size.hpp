@@ -5,7 +5,6 @@
 #include "onnx2lite/backends/micro/arena/placement.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace arena_size {
 
 /// The sizes of the interpreter's structs.

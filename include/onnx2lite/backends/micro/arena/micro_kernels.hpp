@@ -4,7 +4,6 @@
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace micro_kernels {
 
 inline constexpr int64_t kAlignment = 16;

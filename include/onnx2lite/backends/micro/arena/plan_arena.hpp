@@ -8,7 +8,6 @@
 #include "onnx2lite/passes/schedule/order.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace passes {
 
 struct PlanArena : Pass {

@@ -7,7 +7,6 @@
 #include "onnx2lite/backends/micro/windows.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace strips {
 
 /// From `first` up to, but without, `last`.

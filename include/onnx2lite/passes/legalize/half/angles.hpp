@@ -8,7 +8,6 @@
 #include "onnx2lite/primitives/half.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_angles {
 
 inline constexpr int kMostSteps = 8;

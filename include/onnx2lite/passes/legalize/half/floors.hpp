@@ -6,7 +6,6 @@
 #include "onnx2lite/primitives/half.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_floors {
 
 /// 1 where `positive` has become 0, and 0 elsewhere. In float32 it is never below `least`.

@@ -5,7 +5,6 @@
 #include "onnx2lite/primitives/half.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace half_masks {
 
 /// What masked scores are raised to, so that they stay finite.
