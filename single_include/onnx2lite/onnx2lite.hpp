@@ -14900,12 +14900,21 @@ inline Value extreme_of_copy(Node& node) {
 /// (gpu/common/transformations/merge_padding_with.cc).
 inline bool is_broadcasting_sum_of_pad(const Node& node) {
   if (!node.is(Builtin::Add) || node.lhs().is_constant() || node.rhs().is_constant()) return false;
-  const bool reads_pad = node.lhs().made_by(Builtin::Pad) || node.rhs().made_by(Builtin::Pad);
-  return reads_pad && node.lhs().shape() != node.rhs().shape();
+  const auto has_padded_channels = [](Value x) {
+    const Node* padding = x.made_by(Builtin::Pad);
+    return padding && is_float(x.type()) && padding->data().dim(-1) != x.dim(-1);
+  };
+  return node.lhs().shape() != node.rhs().shape() && any_of(node.inputs, has_padded_channels);
 }
 
 inline Value sum_of_copies(Node& node) {
   return emit_like(node, {copied(node.lhs()), copied(node.rhs())}, *node.output());
+}
+
+/// PADV2 is merged into a layer, a pool or a sum as if it filled with zeros (the same file).
+inline Value unmerged_pad(Node& node) {
+  if (!is_float(node.output().type())) return {};
+  return copied(emit_like(node, node.inputs, *node.output()));
 }
 
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
@@ -15114,7 +15123,7 @@ inline Shape shape_beside_constant(const Node& node, Value x) {
   const Value y = node.output();
   const Value constant = node.lhs().is_constant() ? node.lhs() : node.rhs();
   const bool is_per_channel = constant.size() != 1 && constant.size() == constant.dim(-1);
-  const bool may_merge = is_a<Builtin::Add, Builtin::Mul>(node) && is_float(y.type());
+  const bool may_merge = is_any_of(node, {Builtin::Add, Builtin::Mul}) && is_float(y.type());
   Shape shape = x.shape();
   if (x.rank() == 4 && y.rank() == 4) shape[0] = y.dim(0);
   if (x.rank() > 0 && may_merge && is_per_channel) shape[x.rank() - 1] = y.dim(-1);
@@ -15130,7 +15139,11 @@ inline bool is_broadcast_by_constant(const Node& node) {
 inline Value broadcast_first(Node& node) {
   Node& whole = copy_of(node, node.inputs, *node.output());
   Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
-  x = broadcast_to(x, shape_beside_constant(node, x));
+  const Shape shape = shape_beside_constant(node, x);
+  const int last = x.rank() - 1;
+  // TILE needs none of the other sizes, which may be open.
+  const bool repeats_channel = x.shape() == shape.with(last, 1);
+  x = repeats_channel ? tile(x, ones(x.rank()).with(last, shape[last])) : broadcast_to(x, shape);
   return emit(whole)[0];
 }
 
@@ -17382,6 +17395,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, is_open_slice, slice_with_strides},
     {"gpu_extreme_of_sum", "A copy keeps a sum from merging into its maximum or minimum",
      Fault::kWrong, is_extreme_of_sum, extreme_of_copy},
+    {"gpu_filled_pad", "A copy keeps a pad that does not fill with zeros from merging",
+     Fault::kGuarded, is_a<Builtin::PadV2>, unmerged_pad},
     {"gpu_sum_of_pad", "A copy keeps a pad from merging into a sum that broadcasts",
      Fault::kWrong, is_broadcasting_sum_of_pad, sum_of_copies},
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",

@@ -228,6 +228,43 @@ def test_a_padded_shortcut_needs_no_copy():
     assert "NEG" not in check(model(text, pads=[0] * 7 + [4]), "--target", "gpu").ops
 
 
+@pytest.mark.parametrize("pads", [[0, 0, 0, 0, 0, 0, 0, 4], [0, 1, 1, 0, 0, 1, 1, 0]])
+def test_a_quantized_pad_before_a_sum_that_broadcasts(pads):
+    text = """(float[1,2,3,4] x, float[1,1,1,1] v) => (y) {
+      xq = QuantizeLinear(x, s, z)  xd = DequantizeLinear(xq, s, z)  p = Pad(xd, pads)
+      pq = QuantizeLinear(p, s, z)  pd = DequantizeLinear(pq, s, z)
+      vq = QuantizeLinear(v, s, z)  vd = DequantizeLinear(vq, s, z)  t = Add(pd, vd)
+      tq = QuantizeLinear(t, s, z)  y = DequantizeLinear(tq, s, z) }"""
+    assert check(model(text, pads=pads, s=1 / 32, z=i8(0)), "--target", "gpu").is_whole_on_gpu
+
+
+@pytest.mark.parametrize(
+    ("widths", "reader"),
+    [
+        ([0, 0, 1, 1], "y = Conv(p, w)"),
+        ([0, 0, 1, 1], "t = Mul(p, k)  y = Conv(t, w)"),
+        ([0, 0, 1, 1], "y = Conv<group=4>(p, depthwise)"),
+        ([0, 0, 1, 1], "y = MaxPool<kernel_shape=[3,3]>(p)"),
+        ([0, 0, 1, 1], "y = AveragePool<kernel_shape=[3,3]>(p)"),
+        ([0, 4, 0, 0], "y = Add(p, v)"),
+    ],
+)
+def test_a_pad_keeps_its_filler_before_what_would_merge_it(widths, reader):
+    text = f"(float[1,4,5,5] x, float[1,8,5,5] v) => (y) {{ p = Pad(x, pads, two)  {reader} }}"
+    weights = {"w": rand(4, 4, 3, 3), "depthwise": rand(4, 1, 3, 3), "k": rand(4, 1, 1)}
+    assert check(model(text, pads=[0] * 4 + widths, two=2.0, **weights), *GPU).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("reader", ["Sin(t)", "MatMul(t, m)"])
+def test_a_constant_makes_the_channels_of_an_open_size(reader):
+    case = model(
+        f"(float[n,1] x) => (y) {{ t = Mul(x, k)  y = {reader} }}", k=rand(3), m=rand(3, 5)
+    )
+    inputs = {"x": rand(4, 1)}
+    outputs, _ = run_gpu(convert(case, "--target", "gpu"), inputs)
+    np.testing.assert_allclose(outputs["y"], reference(case, inputs)["y"], atol=1e-5)
+
+
 OTHER_READERS = {
     "output": "z = Identity(t)",
     "on_the_cpu": "z = ArgMin<axis=1>(t)",

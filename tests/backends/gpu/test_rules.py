@@ -75,6 +75,7 @@ RULES = {
     "gpu_spare_lanes": of(X, "e = Exp(x)  y = MatMul(e, w)", w=rand(6, 2)),
     "gpu_open_slice": of("float[N,6] x", "y = Slice(x, one, three, one)", one=[1], three=[3]),
     "gpu_extreme_of_sum": of(PAIR, "a = Add(x, v)  y = ReduceMax(a, zero)", zero=[0]),
+    "gpu_filled_pad": of("float[1,2,3,4] x", "y = Pad(x, pads, one)", pads=[0] * 7 + [4], one=1.0),
     "gpu_sum_of_pad": of(
         "float[1,2,3,4] x, float[1,1,1,8] v", "p = Pad(x, pads)  y = Add(p, v)", pads=[0] * 7 + [4]
     ),

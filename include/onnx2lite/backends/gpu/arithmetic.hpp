@@ -178,7 +178,7 @@ inline Shape shape_beside_constant(const Node& node, Value x) {
   const Value y = node.output();
   const Value constant = node.lhs().is_constant() ? node.lhs() : node.rhs();
   const bool is_per_channel = constant.size() != 1 && constant.size() == constant.dim(-1);
-  const bool may_merge = is_a<Builtin::Add, Builtin::Mul>(node) && is_float(y.type());
+  const bool may_merge = is_any_of(node, {Builtin::Add, Builtin::Mul}) && is_float(y.type());
   Shape shape = x.shape();
   if (x.rank() == 4 && y.rank() == 4) shape[0] = y.dim(0);
   if (x.rank() > 0 && may_merge && is_per_channel) shape[x.rank() - 1] = y.dim(-1);
@@ -194,7 +194,11 @@ inline bool is_broadcast_by_constant(const Node& node) {
 inline Value broadcast_first(Node& node) {
   Node& whole = copy_of(node, node.inputs, *node.output());
   Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
-  x = broadcast_to(x, shape_beside_constant(node, x));
+  const Shape shape = shape_beside_constant(node, x);
+  const int last = x.rank() - 1;
+  // TILE needs none of the other sizes, which may be open.
+  const bool repeats_channel = x.shape() == shape.with(last, 1);
+  x = repeats_channel ? tile(x, ones(x.rank()).with(last, shape[last])) : broadcast_to(x, shape);
   return emit(whole)[0];
 }
 

@@ -96,6 +96,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, is_open_slice, slice_with_strides},
     {"gpu_extreme_of_sum", "A copy keeps a sum from merging into its maximum or minimum",
      Fault::kWrong, is_extreme_of_sum, extreme_of_copy},
+    {"gpu_filled_pad", "A copy keeps a pad that does not fill with zeros from merging",
+     Fault::kGuarded, is_a<Builtin::PadV2>, unmerged_pad},
     {"gpu_sum_of_pad", "A copy keeps a pad from merging into a sum that broadcasts",
      Fault::kWrong, is_broadcasting_sum_of_pad, sum_of_copies},
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",

@@ -31,12 +31,21 @@ inline Value extreme_of_copy(Node& node) {
 /// (gpu/common/transformations/merge_padding_with.cc).
 inline bool is_broadcasting_sum_of_pad(const Node& node) {
   if (!node.is(Builtin::Add) || node.lhs().is_constant() || node.rhs().is_constant()) return false;
-  const bool reads_pad = node.lhs().made_by(Builtin::Pad) || node.rhs().made_by(Builtin::Pad);
-  return reads_pad && node.lhs().shape() != node.rhs().shape();
+  const auto has_padded_channels = [](Value x) {
+    const Node* padding = x.made_by(Builtin::Pad);
+    return padding && is_float(x.type()) && padding->data().dim(-1) != x.dim(-1);
+  };
+  return node.lhs().shape() != node.rhs().shape() && any_of(node.inputs, has_padded_channels);
 }
 
 inline Value sum_of_copies(Node& node) {
   return emit_like(node, {copied(node.lhs()), copied(node.rhs())}, *node.output());
+}
+
+/// PADV2 is merged into a layer, a pool or a sum as if it filled with zeros (the same file).
+inline Value unmerged_pad(Node& node) {
+  if (!is_float(node.output().type())) return {};
+  return copied(emit_like(node, node.inputs, *node.output()));
 }
 
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
