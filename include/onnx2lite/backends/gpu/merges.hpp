@@ -27,7 +27,7 @@ inline Value extreme_of_copy(Node& node) {
   return emit_like(node, {copied(node.data()), node.axes()}, *node.output());
 }
 
-/// A pad of the channels is merged into a sum, which then no longer broadcasts
+/// A pad of the channels is merged into a sum, and the merged kernel does not broadcast
 /// (gpu/common/transformations/merge_padding_with.cc).
 inline bool is_broadcasting_sum_of_pad(const Node& node) {
   if (!node.is(Builtin::Add) || node.lhs().is_constant() || node.rhs().is_constant()) return false;
@@ -42,7 +42,7 @@ inline Value sum_of_copies(Node& node) {
   return emit_like(node, {copied(node.lhs()), copied(node.rhs())}, *node.output());
 }
 
-/// PADV2 is merged into a layer, a pool or a sum as if it filled with zeros (the same file).
+/// PADV2 is merged into a layer, a pool or a sum as if its filler were 0 (merge_padding_with.cc).
 inline Value unmerged_pad(Node& node) {
   if (!is_float(node.output().type())) return {};
   return copied(emit_like(node, node.inputs, *node.output()));
