@@ -3,6 +3,7 @@
 #include "fixture.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 
 namespace {
@@ -14,6 +15,25 @@ struct Running : Fixture {
     const interpreter::Program program(graph, arena);
     const auto ignore = [](const Node*, Value, Value) {};
     return elements(interpreter::Interpreter(program, arena, ignore).run(graph.main, inputs)[0]);
+  }
+
+  /// Each element of a run may be off by `tolerance` times the folded one, plus `slack`.
+  template <class Network>
+  void check_against_folding(Value sample, Network network, double tolerance, double slack = 0) {
+    graph.main.inputs.clear();
+    graph.main.outputs.clear();
+    graph.input_ports.clear();
+    graph.output_ports.clear();
+    output(network(input(sample.shape())));
+    const Array actual = run({sample});
+    const Array expected = elements(network(sample));
+    REQUIRE(actual.size() == expected.size());
+    for (int64_t i = 0; i < actual.size(); ++i) {
+      const double a = actual.real(i);
+      const double b = expected.real(i);
+      const bool is_same = a == b || (std::isnan(a) && std::isnan(b));
+      REQUIRE_MESSAGE((is_same || std::fabs(a - b) <= tolerance * std::fabs(b) + slack), i);
+    }
   }
 };
 
@@ -29,6 +49,40 @@ TEST_CASE_FIXTURE(Running, "a run gives what folding does") {
   REQUIRE(actual.size() == 5 * 19);
   for (int64_t i = 0; i < actual.size(); ++i)
     REQUIRE(actual.real(i) == doctest::Approx(expected.real(i)).epsilon(1e-4));
+}
+
+TEST_CASE_FIXTURE(Running, "activations keep their precision, at the ends too") {
+  std::vector<double> numbers{0, 1e-20, -1e-20, 100, -100, 1e30, -1e30, HUGE_VAL, -HUGE_VAL, NAN};
+  for (int i = -500; i <= 500; ++i) numbers.push_back(i / 99.0);
+  const Value sample = constant_list(graph, Type::Float32, Span<const double>(numbers));
+  for (Value (*function)(Value) : std::initializer_list<Value (*)(Value)>{
+           tanh, sigmoid, gelu, tanh_gelu, hard_swish, relu, elu})
+    check_against_folding(sample, function, 3e-6, 1e-37);
+}
+
+TEST_CASE_FIXTURE(Running, "arithmetic broadcasts along any axes of either operand") {
+  const Shape whole{2, 3, 5};
+  const auto part = [&](int mask) {
+    Shape shape = whole;
+    for (int axis = 0; axis < 3; ++axis) shape[axis] = (mask >> axis & 1) != 0 ? whole[axis] : 1;
+    return noise(shape);
+  };
+  for (int masks = 0; masks < 64; ++masks) {
+    const Value other = part(masks / 8);
+    check_against_folding(
+        part(masks % 8), [&](Value x) { return maximum(x - other, x); }, 0);
+  }
+}
+
+TEST_CASE_FIXTURE(Running, "a mean over any axes gives what folding does") {
+  for (int mask = 1; mask < 16; ++mask) {
+    Axes axes;
+    for (int axis = 0; axis < 4; ++axis) {
+      if ((mask >> axis & 1) != 0) axes.push_back(axis);
+    }
+    check_against_folding(
+        noise({2, 3, 1, 7}), [&](Value x) { return reduce_mean(x, axes); }, 2e-7);
+  }
 }
 
 TEST_CASE_FIXTURE(Running, "a convolution is its sum of products") {

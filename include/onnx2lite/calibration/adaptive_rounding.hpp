@@ -70,10 +70,11 @@ inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatric
   const int64_t count = std::min(positions, kMostPositions);
   const int64_t taps = matrix.depth / matrix.width;
   const Span<int64_t> sources = arena.array<int64_t>(taps * count);
-  for (int64_t i = 0; i < sources.size(); ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     constexpr int64_t kPrime = 1'000'003;  // Scatters the positions over rows and columns.
-    const int64_t position = i % count * kPrime % positions;
-    sources[i] = window ? window->source(position, i / count) : position;
+    const int64_t position = i * kPrime % positions;
+    const auto note = [&](int64_t tap, int64_t source) { sources[tap * count + i] = source; };
+    window ? window->for_each_tap(position, note) : note(0, position);
   }
   grams.sums.resize(static_cast<std::size_t>(matrix.start_of_gram(matrix.groups, 0)));
   grams.rows += static_cast<double>(count);
@@ -118,12 +119,6 @@ ONNX2LITE_UNFUSED_FUNCTION inline bool factorize(double* h, int64_t n) {
   return true;
 }
 
-ONNX2LITE_UNFUSED_FUNCTION inline void add_multiple(const float* a, float factor, int64_t count,
-                                                    float* sums) {
-  ONNX2LITE_UNFUSED_BLOCK
-  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * factor;
-}
-
 /// Works on one block of columns at a time.
 class Rounder {
  public:
@@ -164,8 +159,8 @@ class Rounder {
   void round_row(Round round) const {
     std::fill(carried_.begin(), carried_.end(), 0.0F);
     for (int i = length_; i-- > 0;)
-      add_multiple(&shares_[int64_t{i} * length_], round(order_[i], carried_[i]), i,
-                   carried_.data());
+      simd::add_multiple(&shares_[int64_t{i} * length_], round(order_[i], carried_[i]), i,
+                         carried_.data());
   }
 
  private:

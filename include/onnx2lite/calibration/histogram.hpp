@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "onnx2lite/calibration/method.hpp"
+#include "onnx2lite/evaluate/simd.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18,21 +19,12 @@ struct Histogram {
   std::vector<uint64_t> counts;
 
   void add(Span<const float> values) {
-    float low = FLT_MAX;
-    float high = -FLT_MAX;
-    bool is_finite = true;
-    for (const float x : values) {
-      low = std::min(low, x);
-      high = std::max(high, x);
-      is_finite &= std::fabs(x) < kAsGoodAsInfinite;
-    }
+    const auto [low, high, has_nan] = simd::extremes_of(values.data(), values.size());
+    const bool is_finite = !has_nan && std::max(-low, high) < kAsGoodAsInfinite;
     if (!values.empty()) range = range.with(is_finite ? Range{low, high} : kAllValues);
     if (!range.is_known()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
-    const double scale = std::ldexp(kBins, -1 - exponent);
-    uint64_t* const bins = counts.data();
-    for (const float x : values)
-      bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
+    count_in_bins(values);
   }
 
   void add(Histogram other) {
@@ -68,6 +60,34 @@ struct Histogram {
   }
 
  private:
+  void count_in_bins(Span<const float> values) {
+    using Int4 = int32_t __attribute__((vector_size(16)));
+    // A power of two, so that the products are exact.
+    const auto scale = static_cast<float>(std::ldexp(kBins, -1 - exponent));
+    const auto bins_of = [scale](simd::Float4 x) {
+      const simd::Float4 position = simd::clamp(x * scale, -0.5F * kBins, 0.5F * kBins - 1);
+      const Int4 whole = __builtin_convertvector(position, Int4);
+      // A comparison gives -1 where it holds.
+      return whole + (position < __builtin_convertvector(whole, simd::Float4)) + kBins / 2;
+    };
+    // Most values of some tensors lie in one bin, and each count of it would wait for the last. So
+    // those of the bin above 0 are counted apart.
+    uint64_t* const bins = counts.data();
+    Int4 above_zero = {};
+    int i = 0;
+    for (; i + simd::kWidth <= values.size(); i += simd::kWidth) {
+      const simd::Float4 x = simd::load4(&values[i]);
+      const Int4 found = bins_of(x);
+      const Int4 is_elsewhere = found != kBins / 2;
+      above_zero -= ~is_elsewhere & (x != 0.0F);
+      if ((is_elsewhere[0] | is_elsewhere[1] | is_elsewhere[2] | is_elsewhere[3]) == 0) continue;
+#pragma GCC unroll 4
+      for (int k = 0; k < simd::kWidth; ++k) bins[found[k]] += is_elsewhere[k] != 0 ? 1 : 0;
+    }
+    for (int k = 0; k < simd::kWidth; ++k) bins[kBins / 2] += static_cast<uint64_t>(above_zero[k]);
+    for (const float x : values.from(i)) bins[bins_of(simd::splat(x))[0]] += x != 0 ? 1 : 0;
+  }
+
   void grow_to(int wanted) {
     counts.resize(kBins);
     if (wanted <= exponent) return;

@@ -17,8 +17,11 @@ struct ChannelRanges {
   void add(const float* lows, const float* highs, std::size_t channels) {
     low.resize(channels, FLT_MAX);
     high.resize(channels, -FLT_MAX);
-    for (std::size_t c = 0; c < channels; ++c) low[c] = std::min(low[c], lows[c]);
-    for (std::size_t c = 0; c < channels; ++c) high[c] = std::max(high[c], highs[c]);
+    const auto count = static_cast<int64_t>(channels);
+    simd::transform(low.data(), lows, count, low.data(),
+                    [](auto a, auto b) { return simd::min(a, b); });
+    simd::transform(high.data(), highs, count, high.data(),
+                    [](auto a, auto b) { return simd::max(a, b); });
   }
 
   void add(const ChannelRanges& other) {
@@ -37,8 +40,9 @@ inline std::size_t channel_count(Value x) {
 inline Span<const float> scores_that_count(Arena& arena, Span<const float> scores, int64_t length) {
   const Span<float> result = new_floats(arena, scores.size());
   for (int64_t first = 0; first < scores.size(); first += length) {
-    const float floor = *std::max_element(&scores[first], &scores[first] + length) - kWeightless;
-    for (int64_t i = first; i < first + length; ++i) result[i] = std::max(scores[i], floor);
+    const float floor = simd::extremes_of(&scores[first], length).high - kWeightless;
+    simd::transform(&scores[first], length, &result[first],
+                    [floor](simd::Float4 score) { return simd::max(score, simd::splat(floor)); });
   }
   return result;
 }

@@ -2,38 +2,16 @@
 // leaves alone. Only calibration links them.
 #pragma once
 
-#include <functional>
 #include <numeric>
 
-#include "onnx2lite/evaluate/matmul.hpp"
+#include "onnx2lite/evaluate/elementwise_kernels.hpp"
+#include "onnx2lite/evaluate/reducing_kernels.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
-#include "onnx2lite/primitives/softmax.hpp"
 #include "onnx2lite/primitives/window.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Copies only if the elements do not already lie so.
-inline Span<const float> floats_in(Arena& arena, const Constant& constant) {
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(constant.bytes) % alignof(float) == 0;
-  if (constant.lies_as(Type::Float32) && is_aligned && constant.size() <= INT_MAX)
-    return {reinterpret_cast<const float*>(constant.bytes), static_cast<int>(constant.size())};
-  const Span<float> copy = new_floats(arena, constant.size());
-  read(constant, 0, array_of(copy));
-  return copy;
-}
-
 namespace interpreter {
-
-struct KernelCall : Evaluation {
-  Span<const Panels> packed;  ///< The weights of each group, if they are known beforehand.
-  Span<float> out;
-
-  const float* floats(int operand) const { return floats_in(arena, *operands[operand]).data(); }
-  const float* broadcast(int operand, const Shape& to) const {
-    return floats_in(arena, *broadcast_walk(arena, *operands[operand], shape(operand), to)).data();
-  }
-  int64_t channels() const { return result().shape.back().number(); }
-};
 
 /// The window of a convolution or a pool, as it slides over an image.
 struct SlidingWindow {
@@ -63,15 +41,19 @@ struct SlidingWindow {
   int64_t pixels() const { return batch * count[0] * count[1]; }
   int64_t taps() const { return slides[0].kernel * slides[1].kernel; }
 
-  /// The image's pixel under a cell of the window; -1 in the padding.
-  int64_t source(int64_t pixel, int64_t tap) const {
-    const int64_t y = pixel / count[1] % count[0] * slides[0].stride +
-                      tap / slides[1].kernel * slides[0].dilation - slides[0].before.number();
-    const int64_t x = pixel % count[1] * slides[1].stride +
-                      tap % slides[1].kernel * slides[1].dilation - slides[1].before.number();
-    return y < 0 || y >= size[0] || x < 0 || x >= size[1]
-               ? -1
-               : (pixel / (count[0] * count[1]) * size[0] + y) * size[1] + x;
+  /// Calls `visit(tap, source)` with the image's pixel under each cell, or -1 in the padding.
+  template <class Visit>
+  void for_each_tap(int64_t pixel, Visit visit) const {
+    const int64_t first_row = pixel / (count[0] * count[1]) * size[0];
+    const int64_t top = pixel / count[1] % count[0] * slides[0].stride - slides[0].before.number();
+    const int64_t left = pixel % count[1] * slides[1].stride - slides[1].before.number();
+    int64_t tap = 0;
+    for (int64_t row = 0, y = top; row < slides[0].kernel; ++row, y += slides[0].dilation) {
+      for (int64_t i = 0, x = left; i < slides[1].kernel; ++i, x += slides[1].dilation) {
+        const bool is_padding = y < 0 || y >= size[0] || x < 0 || x >= size[1];
+        visit(tap++, is_padding ? -1 : (first_row + y) * size[1] + x);
+      }
+    }
   }
 
   int64_t batch;
@@ -109,13 +91,12 @@ inline void convolve(const KernelCall& e) {
   for (int64_t first = 0; first < window.pixels(); first += kRows) {
     const int64_t count = std::min(kRows, window.pixels() - first);
     for (int g = 0; g < groups.size(); ++g) {
-      for (int64_t i = 0; i < count * window.taps(); ++i) {
-        const int64_t source = window.source(first + i / window.taps(), i % window.taps());
-        if (source < 0) {
-          std::fill_n(patches + i * width, width, 0.0F);
-        } else {
-          std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
-        }
+      for (int64_t i = 0; i < count; ++i) {
+        window.for_each_tap(first + i, [&](int64_t tap, int64_t source) {
+          float* const cell = patches + (i * window.taps() + tap) * width;
+          if (source < 0) std::fill_n(cell, width, 0.0F);
+          if (source >= 0) std::copy_n(x + (source * groups.size() + g) * width, width, cell);
+        });
       }
       multiply(patches, count, groups[g], &e.out[first * channels + g * groups[g].columns],
                channels);
@@ -131,14 +112,14 @@ inline void convolve_depthwise(const KernelCall& e) {
   const int64_t channels = e.channels();
   std::fill(e.out.begin(), e.out.end(), 0.0F);
   float* const repeated = new_floats(e.arena, channels).data();
-  for (int64_t i = 0; i < window.pixels() * window.taps(); ++i) {
-    const int64_t source = window.source(i / window.taps(), i % window.taps());
-    if (source < 0) continue;
-    for (int64_t c = 0; inputs != channels && c < channels; ++c)
-      repeated[c] = x[source * inputs + c / (channels / inputs)];
-    add_products(inputs == channels ? x + source * inputs : repeated,
-                 weights + i % window.taps() * channels, channels,
-                 &e.out[i / window.taps() * channels]);
+  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
+    window.for_each_tap(pixel, [&](int64_t tap, int64_t source) {
+      if (source < 0) return;
+      for (int64_t c = 0; inputs != channels && c < channels; ++c)
+        repeated[c] = x[source * inputs + c / (channels / inputs)];
+      simd::add_products(inputs == channels ? x + source * inputs : repeated,
+                         weights + tap * channels, channels, &e.out[pixel * channels]);
+    });
   }
 }
 
@@ -149,11 +130,11 @@ inline void convolve_transposed(const KernelCall& e) {
   std::fill(e.out.begin(), e.out.end(), 0.0F);
   float* const terms = new_floats(e.arena, window.pixels() * weights.columns).data();
   multiply(e.floats(2), window.pixels(), weights, terms, weights.columns);
-  for (int64_t i = 0; i < window.pixels() * window.taps(); ++i) {
-    const int64_t target = window.source(i / window.taps(), i % window.taps());
-    for (int64_t c = 0; target >= 0 && c < channels; ++c)
-      e.out[target * channels + c] +=
-          terms[(i / window.taps() * channels + c) * window.taps() + i % window.taps()];
+  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
+    window.for_each_tap(pixel, [&](int64_t tap, int64_t target) {
+      for (int64_t c = 0; target >= 0 && c < channels; ++c)
+        e.out[target * channels + c] += terms[(pixel * channels + c) * window.taps() + tap];
+    });
   }
 }
 
@@ -186,15 +167,18 @@ inline void pool(const KernelCall& e) {
   for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
     float* const out = &e.out[pixel * channels];
     float cells = 0;
-    for (int64_t tap = 0; tap < window.taps(); ++tap) {
-      const int64_t source = window.source(pixel, tap);
-      if (source < 0) continue;
+    window.for_each_tap(pixel, [&](int64_t /*tap*/, int64_t source) {
+      if (source < 0) return;
       const float* cell = x + source * channels;
-      if (cells == 0) std::copy_n(cell, channels, out);
-      for (int64_t c = 0; cells > 0 && c < channels; ++c)
-        out[c] = is_max ? std::max(out[c], cell[c]) : out[c] + cell[c];
+      if (cells == 0) {
+        std::copy_n(cell, channels, out);
+      } else if (is_max) {
+        simd::transform(out, cell, channels, out, [](auto a, auto b) { return simd::max(a, b); });
+      } else {
+        simd::transform(out, cell, channels, out, std::plus<>());
+      }
       ++cells;
-    }
+    });
     for (int64_t c = 0; !is_max && c < channels; ++c) out[c] /= cells;
   }
 }
@@ -215,7 +199,6 @@ inline void resize(const KernelCall& e) {
   };
   const float* x = e.floats(0);
   std::fill(e.out.begin(), e.out.end(), 0.0F);
-  float* const shares = new_floats(e.arena, channels).data();
   for (int64_t pixel = 0; pixel < product(to.first(3)).number(); ++pixel) {
     const double at[] = {position(1, pixel / to[2].number()), position(2, pixel)};
     for (int corner = 0; corner < 4; ++corner) {
@@ -223,22 +206,10 @@ inline void resize(const KernelCall& e) {
       const double column = std::floor(at[1]) + (corner & 1);
       const double share = (1 - std::fabs(y - at[0])) * (1 - std::fabs(column - at[1]));
       if (share <= 0) continue;
-      std::fill_n(shares, channels, static_cast<float>(share));
       const int64_t row = pixel / (to[1] * to[2]).number() * from[1].number() + truncate(y);
-      add_products(x + (row * from[2].number() + truncate(column)) * channels, shares, channels,
-                   &e.out[pixel * channels]);
+      simd::add_multiple(x + (row * from[2].number() + truncate(column)) * channels,
+                         static_cast<float>(share), channels, &e.out[pixel * channels]);
     }
-  }
-}
-
-inline void normalize_rows(const KernelCall& e) {
-  const int64_t length = e.channels();
-  const float* x = e.floats(0);
-  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
-    double norm = 0;
-    for (int64_t i = 0; i < length; ++i) norm = std::hypot(norm, double{x[i]});
-    for (int64_t i = 0; i < length; ++i)
-      y[i] = static_cast<float>(x[i] / std::max(norm, kLeastL2Norm));
   }
 }
 
@@ -252,60 +223,19 @@ inline void look_up_rows(const KernelCall& e) {
   }
 }
 
-/// e^x within 2e-7, for x up to 87. Unlike the C library's, it is the same on every machine.
-ONNX2LITE_UNFUSED_FUNCTION inline void exponentiate(float* x, int64_t count) {
-  ONNX2LITE_UNFUSED_BLOCK
-  constexpr float kShift = 0x1.8p23F + 127;  // Leaves the biased exponent in the lowest bits.
-  for (int64_t i = 0; i < count; ++i) {
-    const float clamped = std::min(std::max(x[i], -87.0F), 87.0F);
-    const float shifted = clamped * 1.44269504F + kShift;
-    const float twos = shifted - kShift;
-    const float rest = clamped - twos * 0.693359375F + twos * 2.12194440e-4F;
-    float series = 1.0F / 720;
-    for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-      series = series * rest + term;
-    x[i] = series * bits_as<float>(bits_as<uint32_t>(shifted) << 23);
-  }
-}
+using FastKernel = void (*)(const KernelCall&);
 
-inline void apply_logistic(const KernelCall& e) {
-  const float* x = e.floats(0);
-  std::transform(x, x + e.out.size(), e.out.begin(), std::negate<>());
-  exponentiate(e.out.data(), e.out.size());
-  for (float& y : e.out) y = 1 / (1 + y);
-}
-
-inline void apply_softmax(const KernelCall& e) {
-  const int64_t length = e.channels();
-  const float* x = e.floats(0);
-  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
-    const float peak = *std::max_element(x, x + length);
-    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak;
-    exponentiate(y, length);
-    const auto total = static_cast<float>(std::accumulate(y, y + length, 0.0));
-    if (e.node.is(Builtin::Softmax)) {
-      for (int64_t i = 0; i < length; ++i) y[i] /= total;
-      continue;
-    }
-    const auto logarithm = static_cast<float>(std::log(double{total}));
-    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak - logarithm;
-  }
-}
-
-/// A node with one operand combines that with itself.
-template <class Combine>
-void combine(const KernelCall& e) {
-  const float* a = e.broadcast(0, e.result().shape);
-  const float* b = e.broadcast(e.operands.size() - 1, e.result().shape);
-  std::transform(a, a + e.out.size(), b, e.out.begin(), Combine());
-}
-
-inline constexpr std::pair<Builtin, void (*)(const KernelCall&)> kFastKernels[] = {
+inline constexpr std::pair<Builtin, FastKernel> kFastKernels[] = {
     {Builtin::Add, combine<std::plus<>>},
     {Builtin::Sub, combine<std::minus<>>},
     {Builtin::Mul, combine<std::multiplies<>>},
     {Builtin::Square, combine<std::multiplies<>>},
-    {Builtin::Logistic, apply_logistic},
+    {Builtin::Div, combine<std::divides<>>},
+    {Builtin::Relu, apply<rectified>},
+    {Builtin::HardSwish, apply<hard_swished>},
+    {Builtin::Logistic, apply<simd::logistic>},
+    {Builtin::Tanh, apply<simd::tanh>},
+    {Builtin::Gelu, apply_gelu},
     {Builtin::Softmax, apply_softmax},
     {Builtin::LogSoftmax, apply_softmax},
     {Builtin::L2Normalization, normalize_rows},
@@ -320,21 +250,34 @@ inline constexpr std::pair<Builtin, void (*)(const KernelCall&)> kFastKernels[] 
     {Builtin::ResizeBilinear, resize},
     {Builtin::ResizeNearestNeighbor, resize}};
 
+inline FastKernel fast_kernel_for(const Node& node) {
+  if (node.output().type() != Type::Float32) return nullptr;
+  for (const auto& [builtin, kernel] : kFastKernels) {
+    if (node.is(builtin)) return kernel;
+  }
+  if (is_any_of(node, {Builtin::Sum, Builtin::Mean}) && node.data().size() != 0 &&
+      node.data().rank() == node.output().rank() &&
+      reduces_adjacent_axes(node.data().shape(), node.output().shape()))
+    return add_up;
+  const bool has_rule =
+      node.primitive->evaluate == pointwise::evaluate && node.data().type() == Type::Float32;
+  return has_rule ? apply_element_rule : nullptr;
+}
+
 /// Null if no kernel here takes the node. `packed` may be empty.
 inline const Constant* evaluate_fast(const Evaluation& evaluation, Span<const Panels> packed) {
   const Node& node = evaluation.node;
-  const auto* kernel = std::find_if(std::begin(kFastKernels), std::end(kFastKernels),
-                                    [&](const auto& entry) { return node.is(entry.first); });
-  if (kernel == std::end(kFastKernels) || node.output().type() != Type::Float32) return nullptr;
+  const FastKernel kernel = fast_kernel_for(node);
+  if (!kernel) return nullptr;
   KernelCall e{evaluation, packed, new_floats(evaluation.arena, node.output().size().number())};
   const std::optional<Weighted> at = weighted(node);
   if (packed.empty() && has_panels(node)) e.packed = pack_weights(e.arena, node, e.floats(1));
-  kernel->second(e);
+  kernel(e);
   if (at && node.input(at->bias)) {
     const float* bias = e.floats(at->bias);
     const int64_t channels = e.channels();
     for (float* y = e.out.begin(); y != e.out.end(); y += channels)
-      std::transform(y, y + channels, bias, y, std::plus<>());
+      simd::transform(y, bias, channels, y, std::plus<>());
   }
   return e.finish(array_of(e.out));
 }

@@ -4,17 +4,10 @@
 
 #include <algorithm>
 
+#include "onnx2lite/evaluate/simd.hpp"
 #include "onnx2lite/support/arena.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-#if defined(__clang__)
-#define ONNX2LITE_UNFUSED_FUNCTION
-#define ONNX2LITE_UNFUSED_BLOCK _Pragma("clang fp contract(off)")
-#elif defined(__GNUC__)
-#define ONNX2LITE_UNFUSED_FUNCTION __attribute__((optimize("fp-contract=off")))
-#define ONNX2LITE_UNFUSED_BLOCK
-#endif
 
 /// Not initialized.
 inline Span<float> new_floats(Arena& arena, int64_t count) {
@@ -47,39 +40,49 @@ inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t 
   return {data, columns, depth};
 }
 
-using Tile = float[kTileRows][kTileColumns];
-
+/// Writes kTileRows rows of kTileColumns sums, `out_step` apart. The vectors are of a width that
+/// the machine has, since compilers make slow code of wider ones.
+template <class Floats>
 ONNX2LITE_UNFUSED_FUNCTION __attribute__((always_inline)) inline void sum_tile(
-    const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
+    const float* const* rows, const float* panel, int64_t depth, float* out, int64_t out_step) {
   ONNX2LITE_UNFUSED_BLOCK
-  using Lanes = float __attribute__((vector_size(32)));
-  Lanes sums[kTileRows][2] = {};
-  for (int64_t k = 0; k < depth; ++k, panel += kTileColumns) {
-    Lanes left, right;
-    std::memcpy(&left, panel, sizeof(Lanes));
-    std::memcpy(&right, panel + 8, sizeof(Lanes));
+  constexpr int kWidth = sizeof(Floats) / sizeof(float);
+  for (int column = 0; column < kTileColumns; column += 2 * kWidth) {
+    Floats sums[kTileRows][2] = {};
+    for (int64_t k = 0; k < depth; ++k) {
+      Floats left, right;
+      std::memcpy(&left, panel + k * kTileColumns + column, sizeof(Floats));
+      std::memcpy(&right, panel + k * kTileColumns + column + kWidth, sizeof(Floats));
+#pragma GCC unroll 4
+      for (int r = 0; r < kTileRows; ++r) {
+        sums[r][0] += left * rows[r][k];
+        sums[r][1] += right * rows[r][k];
+      }
+    }
 #pragma GCC unroll 4
     for (int r = 0; r < kTileRows; ++r) {
-      sums[r][0] += left * rows[r][k];
-      sums[r][1] += right * rows[r][k];
+      const Floats left = sums[r][0];
+      const Floats right = sums[r][1];
+      std::memcpy(out + r * out_step + column, &left, sizeof(Floats));
+      std::memcpy(out + r * out_step + column + kWidth, &right, sizeof(Floats));
     }
   }
-  std::memcpy(&tile, &sums, sizeof(Tile));
 }
 
 #ifdef __x86_64__
 ONNX2LITE_UNFUSED_FUNCTION __attribute__((target("avx"))) inline void sum_tile_with_avx(
-    const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
-  sum_tile(rows, panel, depth, tile);
+    const float* const* rows, const float* panel, int64_t depth, float* out, int64_t out_step) {
+  using Float8 = float __attribute__((vector_size(32)));
+  sum_tile<Float8>(rows, panel, depth, out, out_step);
 }
 #endif
 
 ONNX2LITE_UNFUSED_FUNCTION inline void sum_tile_fast(const float* const* rows, const float* panel,
-                                                     int64_t depth, Tile& tile) {
+                                                     int64_t depth, float* out, int64_t out_step) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx")) return sum_tile_with_avx(rows, panel, depth, tile);
+  if (__builtin_cpu_supports("avx")) return sum_tile_with_avx(rows, panel, depth, out, out_step);
 #endif
-  sum_tile(rows, panel, depth, tile);
+  sum_tile<simd::Float4>(rows, panel, depth, out, out_step);
 }
 
 /// out[r * out_step + c] = the sum over k of a[r * depth + k] * weights(k, c)
@@ -92,22 +95,20 @@ inline void multiply(const float* a, int64_t count, const Panels& weights, float
         const float* rows[kTileRows];
         for (int r = 0; r < kTileRows; ++r)
           rows[r] = a + std::min(row + r, count - 1) * weights.depth;
-        Tile tile;
-        sum_tile_fast(rows, weights.data + column * weights.depth, weights.depth, tile);
-        for (int r = 0; r < kTileRows && row + r < count; ++r) {
-          std::copy_n(tile[r], std::min<int64_t>(kTileColumns, weights.columns - column),
-                      out + (row + r) * out_step + column);
+        const float* panel = weights.data + column * weights.depth;
+        float* const corner = out + row * out_step + column;
+        const int64_t width = std::min<int64_t>(kTileColumns, weights.columns - column);
+        if (width == kTileColumns && row + kTileRows <= count) {
+          sum_tile_fast(rows, panel, weights.depth, corner, out_step);
+          continue;
         }
+        float tile[kTileRows * kTileColumns];
+        sum_tile_fast(rows, panel, weights.depth, tile, kTileColumns);
+        for (int64_t r = 0; r < kTileRows && row + r < count; ++r)
+          std::copy_n(tile + r * kTileColumns, width, corner + r * out_step);
       }
     }
   }
-}
-
-/// sums[i] += a[i] * b[i]
-ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float* b, int64_t count,
-                                                    float* sums) {
-  ONNX2LITE_UNFUSED_BLOCK
-  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
 }
 
 }  // namespace interpreter
