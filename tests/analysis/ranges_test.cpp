@@ -149,7 +149,7 @@ struct RandomRanges : Fixture {
   /// The first element outside of its range, in words. Counts those that it has compared.
   std::string first_stray(int64_t& compared) {
     std::string stray;
-    const auto watch = [&](const Node*, Value tensor, Value value) {
+    const auto watch = [&](Arena&, const Node*, Value tensor, Value value) {
       if (!stray.empty() || !tensor->producer) return;
       const Range range = proved_range(tensor);
       const double least = is_never_negative(tensor) ? 0 : -HUGE_VAL;
@@ -168,7 +168,7 @@ struct RandomRanges : Fixture {
     const Type type = graph.main.inputs[0].type();
     for (int run = 0; run < 8; ++run)
       interpreter::Interpreter(program, arena, watch)
-          .run(graph.main, {numbers(type, {2, 2}), numbers(type, {2, 2})});
+          .run({numbers(type, {2, 2}), numbers(type, {2, 2})});
     return stray;
   }
 

@@ -13,8 +13,8 @@ struct Running : Fixture {
   Array run(Span<const Value> inputs) {
     prune(graph);
     const interpreter::Program program(graph, arena);
-    const auto ignore = [](const Node*, Value, Value) {};
-    return elements(interpreter::Interpreter(program, arena, ignore).run(graph.main, inputs)[0]);
+    const auto ignore = [](Arena&, const Node*, Value, Value) {};
+    return elements(interpreter::Interpreter(program, arena, ignore).run(inputs)[0]);
   }
 
   /// Each element of a run may be off by `tolerance` times the folded one, plus `slack`.

@@ -132,9 +132,10 @@ class Runner {
 
   void run_once(Worker& worker, Watcher& watcher, Arena& arena) const {
     const Block& main = program_->graph.main;
-    const auto watch = [&](const Node* reader, Value tensor, Value value) {
+    const auto watch = [&](Arena& scratch, const Node* reader, Value tensor, Value value) {
       if (tensor.type() != Type::Float32) return;
-      reader ? watcher.see_input(arena, *reader, value) : watcher.see_tensor(arena, tensor, value);
+      reader ? watcher.see_input(scratch, *reader, value)
+             : watcher.see_tensor(scratch, tensor, value);
     };
     const Span<Value> inputs = arena.copy(main.inputs);
     for (int i = 0; i < inputs.size(); ++i) {
@@ -145,7 +146,7 @@ class Runner {
       const Array array(inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data());
       inputs[i] = interpreter::held_as(arena, inputs[i], shape, constant_of(arena, array));
     }
-    const Span<Value> outputs = interpreter::Interpreter(*program_, arena, watch).run(main, inputs);
+    const Span<Value> outputs = interpreter::Interpreter(*program_, arena, watch).run(inputs);
     watcher.see_outputs(arena, outputs);
     for (const State& state : states_) {
       const Value y = outputs[state.output];

@@ -31,7 +31,7 @@ class Arena {
  public:
   /// A failure of this arena leaves through `parent`, if there is one.
   explicit Arena(Allocator* allocator, Arena* parent = nullptr)
-      : pool_(allocator), root_(parent ? parent : this) {}
+      : pool_(allocator), root_(parent ? parent->root_ : this) {}
 
   ONNX2LITE_NOINLINE void* allocate(uint64_t bytes) {
     void* memory = pool_.allocate(bytes);
