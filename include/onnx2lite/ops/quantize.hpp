@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
+#include "onnx2lite/ops/quantize_asymmetric.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 
@@ -28,6 +29,16 @@ struct Scaling {
     return step > 0 && std::isnormal(step) && (zero == 0 || type != Type::Int16)
                ? per_tensor(scale.graph().arena, step, zero)
                : nullptr;
+  }
+
+  /// For the other 16-bit tensors, where floats are ruled out.
+  std::optional<SymmetricInt16> as_symmetric(Value x, Type type) const {
+    const bool is_forced = x.graph().options().integer_only && !x->constant;
+    if (!is_forced || size_of(type) != 2 || !is_constant() || !is_single()) return {};
+    const auto step = static_cast<float>(elements(scale).real(0));
+    if (step <= 0 || !std::isnormal(2 * step)) return {};
+    return SymmetricInt16(type, step,
+                          static_cast<int32_t>(zero_point ? elements(zero_point).integer(0) : 0));
   }
 
   /// A parameter as float32, ready to broadcast against `x`.
@@ -98,6 +109,11 @@ inline void require_zero_points_in(const Call& call, Value zero_point, Type type
   }
 }
 
+inline void warn_of_coarser_step(Graph& graph) {
+  warn(graph, WarningCode::PrecisionLost,
+       {"int16 kernels take no zero point, so this tensor gets a step of up to twice its own"});
+}
+
 inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling) {
   call.require(is_integer(x.type()),
                {"a quantized tensor must have an integer type, not ", x.type()});
@@ -105,6 +121,11 @@ inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling
   if (const Value weights = encoded_weights(call, x, scaling)) return weights;
   if (const Quantization* quantization = scaling.as_builtin(x.type()))
     return dequantize(relabel(x, quantization));
+  if (const std::optional<SymmetricInt16> symmetric = scaling.as_symmetric(x, x.type())) {
+    if (symmetric->is_coarser() && !symmetric->symmetric_source(x))
+      warn_of_coarser_step(call.graph);
+    return symmetric->dequantized(x);
+  }
   return (cast(x, Type::Float32) - scaling.spread_over(call, scaling.zero_point, x)) *
          scaling.spread_over(call, scaling.scale, x);
 }
@@ -117,6 +138,10 @@ inline Value quantize_linear(const Call& call, Value x, const Scaling& scaling, 
   const int unused = bits > 0 && bits < 8 ? 8 - bits : 0;
   if (const Quantization* quantization = unused == 0 ? scaling.as_builtin(type) : nullptr)
     return relabel(quantize(x, type, quantization), nullptr);
+  if (const std::optional<SymmetricInt16> symmetric = scaling.as_symmetric(x, type)) {
+    if (symmetric->is_coarser()) warn_of_coarser_step(call.graph);
+    return symmetric->quantized(x);
+  }
   const Value steps = round(x / scaling.spread_over(call, scaling.scale, x)) +
                       scaling.spread_over(call, scaling.zero_point, x);
   return cast(minimum(maximum(steps, static_cast<double>(lowest_integer(type) >> unused)),

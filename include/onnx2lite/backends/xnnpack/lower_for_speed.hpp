@@ -5,6 +5,7 @@
 #include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/mirror_slices.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace lower_for_speed {
@@ -32,20 +33,12 @@ inline constexpr Rule kBroadcastByProduct{
 inline Value mirror_by_slices(Node& node) {
   constexpr int64_t kWidest = 4;
   constexpr int64_t kFewElements = 4096;
-  Value x = node.data();
+  const Value x = node.data();
   const auto [before, after] = widths_of(node);
   if (!all_known(x.shape()) || x.size().number() < kFewElements ||
       any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
     return {};
-  for (int axis = x.rank(); axis-- > 0;) {
-    PerAxis<Value> parts;
-    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
-      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
-      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
-    }
-    x = concat(parts, axis);
-  }
-  return x;
+  return mirrored_by_slices(node);
 }
 
 /// Dealing an image's channels out to several tensors would copy one element at a time.

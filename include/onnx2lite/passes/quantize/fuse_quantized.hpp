@@ -6,6 +6,7 @@
 #include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"
+#include "onnx2lite/passes/quantize/int16_regions.hpp"
 #include "onnx2lite/passes/quantize/integer_kernels.hpp"
 #include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
@@ -21,6 +22,7 @@ inline Value integer_spelling(Node& node) {
   if (!node.graph().options().integer_only) return {};
   if (!node.is(Builtin::Div)) return node.is(Builtin::Square) ? x * x : Value();
   if (const Node* root = node.rhs().made_by(Builtin::Sqrt)) return x * rsqrt(root->data());
+  if (node.precision == Precision::Int16) return {};  // See int16::quotient().
   return x.is_constant() && x.size() == 1 ? Value() : x * (1 / node.rhs());
 }
 
@@ -45,7 +47,7 @@ inline Value fold_across_rounding(const Match& m, QuantizationPlan& plan) {
   const Value x = node.data();
   const bool has_float_weights = affine::has_constant_weights(node) && !is_encoded(node.weights());
   const bool is_pointwise = node.weights().size() == x.dim(3) && x.shape() == m.result().shape();
-  if (!has_float_weights || !is_pointwise) return {};
+  if (!has_float_weights || !is_pointwise || node.precision == Precision::Int16) return {};
   const Range range = QParams::of(m[Y]).range();
   if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
   const Value folded =
@@ -142,6 +144,7 @@ struct FuseQuantized : Pass {
         count_pattern(graph);
     });
     if (options.quantize != Quantize::None) keep_exact_values(graph);
+    const bool has_int16 = is_forced && !is_calibrated && int16::Regions(graph).mark();
     if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
@@ -166,6 +169,7 @@ struct FuseQuantized : Pass {
       if (qparams && size_of(qparams.type) == size_of(plan.type()))
         plan.pin(graph.main.inputs[i], qparams.as(graph.arena, Type::Int8));
     }
+    if (has_int16) int16::prepare(graph, plan);
     if (is_forced) plan.bound_ranges();
     use_integer_kernels(graph, plan);
   }

@@ -64,10 +64,7 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("TFLite has no integer kernel for it");
     if (!runtime_has(graph, *node.primitive, When::Int8))
       return stay_float("that release has no right integer kernel for it");
-    if (node.has(Trait::kGivesPositions)) {
-      const Value x = existing_integers(node.data());
-      return x && kernel.takes(x) ? emit_like(node, {x, node.axes()}, *node.output()) : Value();
-    }
+    if (node.has(Trait::kGivesPositions)) return position(kernel);
     if (node.output().type() != Type::Float32 || node.kernel().has(Quirk::kIgnoresScales))
       return {};
     if (commutes_with_rounding(node)) return selection(kernel);
@@ -80,6 +77,18 @@ class IntegerKernels : NodeQuantizer {
       return x ? integer_lstm(node, x, qparams) : Value();
     }
     return weighted(node) ? layers_.convert(*this, node, qparams) : computation(qparams);
+  }
+
+  /// Integers rank as the reals that they stand for.
+  Value position(const KernelLimits& kernel) const {
+    Value x = existing_integers(node.data());
+    if (!x) return {};
+    if (!kernel.takes(x)) {
+      if (!graph.options().integer_only || !kernel.takes(Type::Int32))
+        return stay_float(kLacksType);
+      x = cast(relabel(x, nullptr), Type::Int32);
+    }
+    return emit_like(node, {x, node.axes()}, *node.output());
   }
 
   Value looked_up() const {
@@ -215,6 +224,8 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
+    if (averages_too_many(node, qparams))
+      return stay_float("its int16 kernel overflows on more than 65,536 terms");
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/versions.hpp"
+#include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/node_quantizer.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/lstm.hpp"
@@ -73,46 +74,132 @@ inline Value dense_for_old_release(const Node& node, Span<const Value> inputs, Q
                               qparams.tensor(node.output().shape()), node.activation());
 }
 
+/// Without a bias of int64, FULLY_CONNECTED sums int16 in int32 (kernels/fully_connected.cc, and
+/// micro/kernels/fully_connected.cc), which holds 511 of the largest products.
+inline bool needs_wide_bias(const Node& node, Value x) {
+  return node.is(Builtin::FullyConnected) && !node.bias() && x.type() == Type::Int16 &&
+         surely_less(511, node.weights().dim(1));
+}
+
+/// Two sets of symmetric int8 weights whose sum is the model's weights.
+struct WeightParts {
+  Value coarse;
+  Value fine;
+};
+
+/// The sum is exact for 8-bit weights with any zero point, and for 16-bit ones within a step.
+inline WeightParts split_weights(Value weights, int axis) {
+  Graph& graph = weights.graph();
+  const ConstantView view(graph.arena, *weights->constant, weights.shape());
+  const Span<float> steps = graph.arena.array<float>(weights.dim(axis).number());
+  const Span<float> multiples = graph.arena.array<float>(steps.size());
+  for (int i = 0; i < steps.size(); ++i)
+    steps[i] = view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+  for_each_weight(weights, axis, [&](int64_t, int64_t channel, float weight) {
+    const float step = steps[channel];
+    const float least = step > 0 ? std::ceil(std::fabs(weight) / step / 127.25F) * step : 0;
+    multiples[channel] = std::max(multiples[channel], least);
+  });
+  const Value coarse = rounded_weights(weights, axis, multiples);
+  const Array integers = elements(coarse);
+  const Array rest = Array::allocate(graph.arena, Type::Float32, integers.size());
+  for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
+    rest.set_real(i, weight - integers.real(i) * channel_scale(coarse, channel));
+  });
+  return {coarse,
+          rounded_weights(constant(graph, Type::Float32, weights.shape(), rest), axis, steps)};
+}
+
 class IntegerLayers {
  public:
   explicit IntegerLayers(Graph& graph) : stored_(graph), rounded_(graph) {}
 
   /// `node` is the quantizer's own, or stands in for that.
   Value convert(const NodeQuantizer& quantizer, const Node& node, QParams qparams) {
-    Arena& arena = node.graph().arena;
     const Weighted at = *weighted(node);
-    const Span<Value> inputs = arena.copy(node.inputs);
-    const Value bias = inputs[at.bias];
-    Value& x = inputs[at.data];
-    Value& weights = inputs[at.weights];
-    if (!weights.is_constant() || (bias && !bias.is_constant()))
+    const Value reals = node.inputs[at.weights];
+    const Value bias = node.inputs[at.bias];
+    if (!reals.is_constant() || (bias && !bias.is_constant()))
       return quantizer.stay_float("its weights are computed at run time");
-    x = quantizer.operand(x);
+    const Value x = quantizer.operand(node.inputs[at.data]);
     if (!x) return {};
     if (x.type() != qparams.type)
       return quantizer.stay_float("its input and result are of different widths");
-    weights = exact_weights(node, x);
+    Value weights = exact_weights(node, x);
+    const bool keeps_model_weights = node.graph().options().quantize == Quantize::None &&
+                                     quantizer.plan.may_choose() && reals->constant->scales;
+    if (!weights && keeps_model_weights && x.type() == Type::Int16)
+      return in_two_parts(quantizer, node, x, qparams);
     if (!weights || (bias && !integer_bias(bias, x, weights)))
       weights = coarser_weights(quantizer, node, x, weights, qparams);
-    if (!weights) return {};
+    return weights ? layer(quantizer, node, x, weights, qparams) : Value();
+  }
+
+ private:
+  /// The node on these integers.
+  static Value layer(const NodeQuantizer& quantizer, const Node& node, Value x, Value weights,
+                     QParams qparams) {
+    Graph& graph = node.graph();
+    const Weighted at = *weighted(node);
+    // Sums of int64 are shifted left by at most 7 bits (internal/common.cc).
+    const double largest_ratio = x.type() == Type::Int16 ? 128 : 256;
     const auto is_workable = [&](float scale) {
-      return scale * scale_of(x) / qparams.scale() < 256;
+      return scale * scale_of(x) / qparams.scale() < largest_ratio;
     };
     if (!all_of(weights->quantization->scales, is_workable))
       return quantizer.stay_float("its scales are too far apart for the integer kernel");
     if (weights.type() == Type::Uint8) {
-      x = quantize_to(x, QParams::of(x).as(arena, Type::Uint8));
-      qparams = qparams.as(arena, Type::Uint8);
+      x = quantize_to(x, QParams::of(x).as(graph.arena, Type::Uint8));
+      qparams = qparams.as(graph.arena, Type::Uint8);
     }
+    const Span<Value> inputs = graph.arena.copy(node.inputs);
+    inputs[at.data] = x;
+    inputs[at.weights] = weights;
+    const Value bias = needs_wide_bias(node, x) ? full(graph, Type::Float32, {weights.dim(0)}, 0)
+                                                : inputs[at.bias];
     if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
     if (bias && !inputs[at.bias]) return quantizer.stay_float("its bias is not finite");
     const bool is_too_new = weights->quantization->is_per_axis() &&
-                            !runtime_has(node.graph(), *node.primitive, When::WeightsPerChannel);
+                            !runtime_has(graph, *node.primitive, When::WeightsPerChannel);
     return is_too_new ? dense_for_old_release(node, inputs, qparams)
                       : emit_quantized(node, inputs, qparams);
   }
 
- private:
+  /// A sum of two layers, for weights that int8 does not hold. Rounding them anew would cost an
+  /// int16 result hundreds of steps.
+  static Value in_two_parts(const NodeQuantizer& quantizer, const Node& node, Value x,
+                            QParams qparams) {
+    Graph& graph = node.graph();
+    const Weighted at = *weighted(node);
+    const WeightParts parts = split_weights(node.inputs[at.weights], at.channel_axis);
+    const Span<double> sums = graph.arena.array<double>(parts.fine.dim(at.channel_axis).number());
+    const Value integers = cast(relabel(parts.fine, nullptr), Type::Float32);
+    for_each_weight(integers, at.channel_axis, [&](int64_t, int64_t channel, float weight) {
+      sums[channel] += std::fabs(weight) * channel_scale(parts.fine, channel);
+    });
+    const double reach =
+        *std::max_element(sums.begin(), sums.end()) * QParams::of(x).range().magnitude();
+    if (reach == 0) return layer(quantizer, node, x, parts.coarse, qparams);
+    quantizer.may_lose("its weights do not fit int8, so it is a sum of two layers");
+    const auto part = [&](Value weights, Value bias, double largest) {
+      Node& half = copy_of(node, node.inputs, *node.output());
+      half.inputs[at.bias] = bias;
+      set_option(half, option::kActivation, Activation::None);
+      return layer(quantizer, half, x, weights,
+                   QParams::covering(graph.arena, around_zero(largest), Type::Int16));
+    };
+    const Value bias = node.inputs[at.bias];
+    // The coarse part must not saturate where the sum does not.
+    const Value coarse = part(parts.coarse, bias, qparams.range().magnitude() + reach);
+    const Value fine =
+        part(parts.fine, bias ? full(graph, Type::Float32, bias.shape(), 0) : Value(), reach);
+    if (!coarse || !fine) return {};
+    if (scale_of(coarse) >= kLargestScaleOfAddend * qparams.scale())
+      return quantizer.stay_float("its scales are too far apart for the integer kernel");
+    return emit(kAdd, {coarse, fine}, qparams.tensor(node.output().shape()),
+                {{option::kActivation, node.activation()}});
+  }
+
   /// The steps of an unrolled loop read one tensor of weights.
   static Value shared(TensorMap<Value>& made, const Node& node, FunctionRef<Value()> make) {
     if (!node.is(Builtin::FullyConnected)) return make();

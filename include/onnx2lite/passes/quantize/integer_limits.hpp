@@ -63,10 +63,12 @@ inline bool has_int8_flaw(const Node& node, QParams qparams, Flaw flaw) {
 }
 
 /// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
-/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
+/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc). The int16 kernels hold
+/// 12,288 times the scale in 15 bits.
 inline bool saturates_early(const Node& node, QParams input) {
-  return is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
-         has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
+  if (!is_any_of(node, {Builtin::Logistic, Builtin::Tanh})) return false;
+  if (input.type == Type::Int16) return input.scale() * 12288 > INT16_MAX;
+  return has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
 }
 
 /// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
@@ -77,6 +79,9 @@ inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
   return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
 }
 
+/// In steps of the sum. ADD aborts from twice that on (add.cc).
+inline constexpr double kLargestScaleOfAddend = 0x1p13;
+
 /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
 /// the checks of each xnn_create_*_qs8).
 inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
@@ -84,7 +89,7 @@ inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QPar
   const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
   switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
     case ScaleBound::Sum:
-      return std::max(ratio, other / qparams.scale()) < 0x1p13;
+      return std::max(ratio, other / qparams.scale()) < kLargestScaleOfAddend;
     case ScaleBound::Product:
       // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
       return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
@@ -131,6 +136,15 @@ inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
   if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
   if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
+}
+
+/// MEAN and AVERAGE_POOL_2D sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
+inline bool averages_too_many(const Node& node, QParams qparams) {
+  if (qparams.type != Type::Int16) return false;
+  if (node.is(Builtin::Mean)) return surely_less(65536, count_of_terms(node));
+  const int64_t height = node.option(option::kFilterH).integer();
+  return node.is(Builtin::AveragePool2D) &&
+         height * node.option(option::kFilterW).integer() > 65536;
 }
 
 /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they

@@ -185,9 +185,7 @@ class QuantizationPlan {
     if (!needed.is_known()) return;
     const Range known = entries_[x].range;
     entries_[x].limit = needed;
-    set_range(x, known.is_known()
-                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
-                     : needed);
+    set_range(x, known.is_known() ? known.clamped(needed) : needed);
   }
 
   /// Where an activation has levelled off, its input needs no room in the range either.

@@ -1,0 +1,112 @@
+// Builtins that have no int16 kernel, from those that have one.
+#pragma once
+
+#include "onnx2lite/passes/legalize/compose_missing.hpp"
+#include "onnx2lite/passes/quantize/conversion_chains.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/mirror_slices.hpp"
+#include "onnx2lite/primitives/pooling.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace int16 {
+
+inline bool lacks_kernel(const Node& node) {
+  return node.precision == Precision::Int16 && !KernelLimits(node).takes_quantized(Type::Int16);
+}
+
+inline Value maximum_by_pools(const Node& node) {
+  Value x = node.data();
+  if (!all_known(x.shape())) return {};
+  for (const int axis : worked_axes(node)) {
+    const Shape& shape = x.shape();
+    const Shape rows{1, product(shape.first(axis)), shape[axis], product(shape.from(axis + 1))};
+    const Value pooled = emit(kMaxPool2D, {reshape(x, rows)}, {x.type(), rows.with(2, 1)},
+                              {{option::kPadding, Padding::Valid},
+                               {option::kStrideW, 1},
+                               {option::kStrideH, 1},
+                               {option::kFilterW, static_cast<int>(shape[axis].number())},
+                               {option::kFilterH, 1}});
+    x = reshape(pooled, shape.with(axis, 1));
+  }
+  return reshape(x, node.output().shape());
+}
+
+/// The clamps change nothing, but tell the ranges.
+inline Value log_softmax_in_steps(Value x) {
+  const Axes last{x.rank() - 1};
+  const auto count = static_cast<double>(x.dim(-1).number());
+  const Value scores = minimum(x - reduce_max(x, last), 0);
+  return scores - log(maximum(reduce_mean(exp(scores), last) * count, 1));
+}
+
+/// Other float nodes that compute the same, or null.
+inline Value composed(Node& node) {
+  if (!lacks_kernel(node)) return {};
+  const Value x = data_of(node);
+  const Shape& shape = node.output().shape();
+  switch (node.builtin()) {
+    case Builtin::Prelu:
+      return relu(x) + minimum(x, 0) * node.slope();
+    case Builtin::Sum: {
+      const Dim count = count_of_terms(node);
+      if (!count.is_known() || count == 0) return {};
+      return reshape(reduce_mean(x, worked_axes(node)) * count.number(), shape);
+    }
+    case Builtin::ReduceMax:
+      return maximum_by_pools(node);
+    case Builtin::LogSoftmax:
+      return x.dim(-1).is_known() ? log_softmax_in_steps(x) : Value();
+    case Builtin::MirrorPad:
+      return node.paddings().is_constant() ? mirrored_by_slices(node) : Value();
+    case Builtin::Tile:
+      return all_known(x.shape()) ? compose_missing::tiled(x, shape) : Value();
+    case Builtin::DepthToSpace: {
+      const Dim block = node.option(option::kBlockSize).integer();
+      const Shape parts{x.dim(0) * x.dim(1), x.dim(2), block, shape[3] * block};
+      return reshape(transpose(reshape(x, parts), {0, 2, 1, 3}), shape);
+    }
+    default:
+      return {};
+  }
+}
+
+/// One axis of a RESIZE_BILINEAR as a matrix product (reference/resize_bilinear.h).
+inline Value resized_along(const Node& resize, Value x, int axis) {
+  const int64_t from = x.dim(axis).number();
+  const int64_t to = resize.output().dim(axis).number();
+  if (from == to) return x;
+  const int less = to > 1 ? resize.option(option::kAlignCorners).integer() : 0;
+  const double ratio = static_cast<double>(from - less) / static_cast<double>(to - less);
+  const double centre = resize.option(option::kHalfPixelCenters).integer() * 0.5;
+  const Value weights = tabulate(x.graph(), x.type(), {1, to, from}, [&](int64_t i) {
+    const int64_t row = i / from;
+    const double source = std::clamp((static_cast<double>(row) + centre) * ratio - centre, 0.0,
+                                     static_cast<double>(from - 1));
+    return std::max(0.0, 1 - std::fabs(source - static_cast<double>(i % from)));
+  });
+  const Shape parts{product(x.shape().first(axis)), from, product(x.shape().from(axis + 1))};
+  return reshape(emit(kBatchMatMul, {weights, reshape(x, parts)}, {x.type(), parts.with(1, to)}),
+                 x.shape().with(axis, to));
+}
+
+/// Divides int16 tensors in int32, which truncates. A divisor of 0 counts as one step.
+inline Value quotient(Value a, Value b, QParams qparams) {
+  constexpr double kLargestFactor = 65535;  // That the dividend takes in int32.
+  const double ratio = static_cast<double>(scale_of(a)) / scale_of(b) / qparams.scale();
+  double shift = 1;
+  while (shift < 0x1p15 && ratio * shift * 2 <= kLargestFactor) shift *= 2;
+  const double factor = std::clamp(std::nearbyint(ratio * shift), 1.0, kLargestFactor);
+  if (ratio > kLargestFactor) {
+    const auto scale = static_cast<float>(qparams.scale() * ratio / factor);
+    qparams.quantization = per_tensor(a.graph().arena, scale, 0);
+  }
+  const auto as_int32 = [](Value x) { return cast(relabel(x, nullptr), Type::Int32); };
+  const Value divisor = as_int32(b);
+  const Value nonzero = divisor + (1 - minimum(divisor * divisor, 1));
+  const Value dividend = as_int32(a) * factor;
+  const Value steps = clamp(dividend / (nonzero * shift), INT16_MIN, INT16_MAX);
+  return relabel(cast(steps, Type::Int16), qparams.quantization);
+}
+
+}  // namespace int16
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,288 @@
+// The parts of a quantized model that Options::integer_only computes in 16 bits.
+#pragma once
+
+#include "onnx2lite/passes/quantize/int16_compositions.hpp"
+#include "onnx2lite/passes/quantize/int16_tables.hpp"
+#include "onnx2lite/passes/quantize/node_quantizer.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace int16 {
+
+/// A region is the float nodes that tensors without a scale join. All of it has 16 bits if the
+/// model rounds one of its operands or results to that.
+class Regions {
+ public:
+  explicit Regions(Graph& graph) : graph_(graph), parents_(graph), is_wide_(graph) {}
+
+  /// Gives those nodes Precision::Int16. False if there are none.
+  bool mark() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (node.is(Builtin::Quantize) && node.output().type() == Type::Int16) widen(node.data());
+      if (!is_member(node)) return;
+      for_each_data(node, [&](Value x) {
+        const Value integers = before_dequantize(x);
+        if (integers && integers.type() == Type::Int16) widen(node.output());
+        if (!integers && !x->constant) join(x, node.output());
+      });
+    });
+    bool has_any = false;
+    for_each_node(graph_.main, [&](Node& node) {
+      if (!is_member(node) || is_kept_float(node) || !is_wide_[root_of(node.output())]) return;
+      node.precision = Precision::Int16;
+      has_any = true;
+    });
+    return has_any;
+  }
+
+ private:
+  static bool is_member(const Node& node) {
+    return data_of(node).type() == Type::Float32 && !node.is(Builtin::Quantize) &&
+           node.bodies.empty();
+  }
+
+  Value root_of(Value x) {
+    while (const Value parent = parents_.get(x)) {
+      if (const Value grandparent = parents_.get(parent)) parents_[x] = grandparent;
+      x = parent;
+    }
+    return x;
+  }
+
+  void widen(Value x) { is_wide_[root_of(x)] = true; }
+
+  void join(Value a, Value b) {
+    const Value kept = root_of(a);
+    const Value other = root_of(b);
+    if (kept == other) return;
+    if (is_wide_[other]) is_wide_[kept] = true;
+    parents_[other] = kept;
+  }
+
+  Graph& graph_;
+  TensorMap<Value> parents_;
+  TensorMap<bool> is_wide_;
+};
+
+/// Finds the functions of one tensor that become tables: those with a step that has no kernel, and
+/// those of so many steps that their roundings would add up, such as the polynomial of an Erf.
+class Functions {
+ public:
+  explicit Functions(Graph& graph) : graph_(graph), facts_(graph) {
+    for_each_node(graph.main, [&](const Node& node) { trace(node); });
+    find_ends(graph.main);
+  }
+
+  /// Null unless `y` is the result of one.
+  ScalarFunction* ending_in(Value y) const { return facts_.get(y).function; }
+
+  /// Whether the table of a later tensor takes its place.
+  bool is_inner(Value y) const { return facts_.get(y).is_inner(); }
+
+ private:
+  static constexpr int kMostRoundings = 3;
+  static constexpr int kDeepest = 64;
+
+  struct Facts {
+    Value source;  ///< Null for a tensor that is no function of another.
+    int depth = 0;
+    int roundings = 0;
+    bool lacks_kernel = false;
+    bool is_read_by_table = false;
+    bool is_read_otherwise = false;
+    ScalarFunction* function = nullptr;
+
+    bool is_inner() const { return is_read_by_table && !is_read_otherwise; }
+  };
+
+  void trace(const Node& node) {
+    if (node.precision != Precision::Int16 || !ScalarFunction::is_step(node)) return;
+    Facts own;
+    for (const Value x : node.inputs) {
+      if (x->constant) continue;
+      const Facts operand = facts_.get(x).depth < kDeepest ? facts_.get(x) : Facts();
+      const Value source = operand.source ? operand.source : x;
+      if (source.type() != Type::Float32 || (own.source && own.source != source)) return;
+      own.source = source;
+      own.depth = std::max(own.depth, operand.depth + 1);
+      own.roundings = std::max(own.roundings, operand.roundings);
+      own.lacks_kernel |= operand.lacks_kernel;
+    }
+    own.roundings += commutes_with_rounding(node) ? 0 : 1;
+    own.lacks_kernel |= lacks_kernel(node);
+    if (own.source) facts_[node.output()] = own;
+  }
+
+  void find_ends(const Block& block) {
+    for (const Value y : block.outputs) facts_[y].is_read_otherwise = true;
+    for (int i = block.nodes.size(); i-- > 0;) {
+      const Node& node = *block.nodes[i];
+      for (const Block* body : node.bodies) find_ends(*body);
+      const Value y = node.output();
+      const Facts own = facts_.get(y);
+      // A clamp at the end would put a bend into the table, which makes it long.
+      const bool is_clamp = commutes_with_rounding(node) && !lacks_kernel(node);
+      const bool is_end = own.is_read_otherwise && y.type() == Type::Float32 && !is_clamp &&
+                          (own.lacks_kernel || own.roundings > kMostRoundings);
+      if (is_end) facts_[y].function = graph_.arena.make(ScalarFunction(own.source, y));
+      for (const Value x : node.inputs) {
+        if (!x) continue;
+        const bool is_tabled = (is_end || own.is_inner()) && x != own.source;
+        (is_tabled ? facts_[x].is_read_by_table : facts_[x].is_read_otherwise) = true;
+      }
+    }
+  }
+
+  Graph& graph_;
+  TensorMap<Facts> facts_;
+};
+
+/// Bounds each tensor, and on the way replaces the nodes whose int16 form depends on the bounds.
+class Lowering {
+ public:
+  Lowering(Graph& graph, QuantizationPlan& plan)
+      : graph_(graph), plan_(plan), model_(graph, Type::Int16), functions_(graph), table_(graph) {
+    model_.trace_demands(graph.main);
+  }
+
+  void visit(Node& node) {
+    const Value y = node.output();
+    if (const Value integers = before_dequantize(y)) widen_exactly(y, QParams::of(integers));
+    if (y.type() != Type::Float32 || data_of(node).type() == Type::Int16) return;
+    if (const QParams demanded = model_.demanded(y)) widen_exactly(y, demanded);
+    if (const Value result = replacement(node)) {
+      replace(node, result);
+    } else if (data_of(node).type() == Type::Float32 && !plan_.range_of(y).is_known()) {
+      plan_.set_range(y, range_from_operands(node, [&](Value x) { return plan_.range_of(x); }));
+    }
+  }
+
+ private:
+  /// A 128th of the step holds 8 bits in 16 without rounding, whatever their zero point.
+  void widen_exactly(Value x, QParams qparams) {
+    if (size_of(qparams.type) == 1)
+      plan_.set_int16_range(x, around_zero(qparams.scale() / 128 * INT16_MAX));
+  }
+
+  Value replacement(Node& node) {
+    if (node.precision != Precision::Int16) return {};
+    if (ScalarFunction* function = functions_.ending_in(node.output()))
+      return looked_up(node, *function);
+    if (functions_.is_inner(node.output()) || !lacks_kernel(node)) return {};
+    if (node.is(Builtin::Div)) return divided(node);
+    const bool is_fixed = all_known(node.data().shape()) && all_known(node.output().shape());
+    return node.is(Builtin::ResizeBilinear) && is_fixed ? resized(node) : Value();
+  }
+
+  QParams covering(Range range) const {
+    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    return is_finite ? QParams::covering(graph_.arena, range, Type::Int16) : QParams();
+  }
+
+  /// Null if it has neither a scale nor a range.
+  Value operand(const Node& node, Value x) {
+    const Value integers = before_dequantize(x);
+    if (integers && integers.type() == Type::Int16) return integers;
+    const QParams qparams = plan_.covering(x, Type::Int16);
+    if (qparams && !integers && !x->constant) warn_of("an input is not quantized", node);
+    return qparams ? quantize_to(x, qparams) : Value();
+  }
+
+  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on.
+  QParams result(const Node& node, Range range) {
+    const QParams demanded = model_.demanded(node.output());
+    if (demanded) return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
+    const Range limit = model_.range_of(node.output());
+    return covering(limit.is_known() ? range.clamped(limit) : range);
+  }
+
+  void warn_of(const char* loss, const Node& node) const {
+    warn(node.graph(), WarningCode::PrecisionLost, {"runs on integers although ", loss});
+  }
+
+  Value finished(const Node& node, Value integers) {
+    if (!model_.demanded(node.output())) warn_of("its result is not quantized", node);
+    return dequantize(integers);
+  }
+
+  Value looked_up(const Node& node, ScalarFunction& function) {
+    Value x = function.source();
+    const Value integers = before_dequantize(x);
+    Range domain = plan_.range_of(x);
+    const Node* rounding = integers ? integers.made_by(Builtin::Quantize) : nullptr;
+    if (rounding && is_never_negative(rounding->data())) domain.low = 0;
+    const QParams given = covering(domain);
+    if (!given) return {};
+    table_.evaluate(function, given.scale(), domain);
+    const QParams qparams = result(node, table_.results());
+    if (!qparams) return {};
+    table_.round_to(qparams);
+    if (integers) {
+      x = operand(node, x);
+    } else {
+      warn_of("an input is not quantized", node);
+      x = quantize_to(x, covering(domain.clamped(table_.responsive())));
+    }
+    table_.evaluate(function, scale_of(x), domain);
+    table_.round_to(qparams);
+    return finished(node, table_.look_up(x));
+  }
+
+  Value divided(const Node& node) {
+    const Range range = node_range(node, node.output(), [&](Value x) { return plan_.range_of(x); });
+    const QParams qparams = result(node, range.is_known() ? range : kAllValues);
+    const Value a = qparams ? operand(node, node.lhs()) : Value();
+    const Value b = a ? operand(node, node.rhs()) : Value();
+    if (!b) return {};
+    warn_of("its integer kernel errs by more than a step", node);
+    const Range bounds = bounds_of(node.activation());
+    return clamp(finished(node, quotient(a, b, qparams)), bounds.low, bounds.high);
+  }
+
+  /// Interval arithmetic does not see that the products are averages.
+  Value resized(const Node& node) {
+    const Range range = plan_.range_of(node.data());
+    Value x = node.data();
+    for (const int axis : {1, 2}) {
+      x = resized_along(node, x, axis);
+      if (x == node.data()) continue;
+      plan_.set_range(x, range);
+      plan_.set_range(before_rearrangements(x), range);
+    }
+    return x;
+  }
+
+  Graph& graph_;
+  QuantizationPlan& plan_;
+  QuantizationPlan model_;  ///< What the model's own roundings demand.
+  Functions functions_;
+  Int16Table table_;
+};
+
+/// Its int8 kernel would round more coarsely than the model, unless it only moves 8-bit values.
+inline void refuse_without_kernel(Node& node) {
+  if (!lacks_kernel(node) || data_of(node).type() != Type::Float32) return;
+  if (node.is(Builtin::Quantize) || node.has(Trait::kGivesPositions)) return;
+  bool moves_bytes = only_selects(node);
+  for_each_data(node, [&](Value x) {
+    const Value integers = before_dequantize(x);
+    moves_bytes &= is_encoded(x) || (integers && size_of(integers.type()) == 1);
+  });
+  if (moves_bytes) return;
+  const bool lacks_range =
+      node.is(Builtin::Div) || (ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2));
+  keep_float_because(node, lacks_range ? "the range of an input or of its result is unknown"
+                                       : "the runtime has no kernel for it on 16-bit integers");
+}
+
+/// Leaves only nodes that have an int16 kernel in the regions that Regions::mark() found.
+inline void prepare(Graph& graph, QuantizationPlan& plan) {
+  plan.has_int16_nodes = true;
+  // The steps of a LogSoftmax may lack a kernel themselves.
+  for (int round = 0; round < 2; ++round) apply_lowering(graph, &composed);
+  Lowering lowering(graph, plan);
+  rewrite(graph, [&](Node& node) { lowering.visit(node); });
+  for_each_node(graph.main, [](Node& node) { refuse_without_kernel(node); });
+}
+
+}  // namespace int16
+ONNX2LITE_DETAIL_END
