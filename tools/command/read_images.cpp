@@ -2,6 +2,8 @@
 #include <stb_image_resize.h>
 
 #include "failure.hpp"
+#include "listings.hpp"
+#include "orientation.hpp"
 #include "samples.hpp"
 
 namespace onnx2lite::command {
@@ -25,6 +27,22 @@ struct Image {
                                    nullptr) == 0)
       throw Failure("cannot resize an image");
     *this = {new_width, new_height, channels, has_16_bits, std::move(resized)};
+  }
+
+  void turn(Orientation orientation) {
+    Image upright{width, height, channels, has_16_bits, {}};
+    if (orientation.swaps_axes) std::swap(upright.width, upright.height);
+    upright.pixels.reserve(pixels.size());
+    for (int y = 0; y < upright.height; ++y) {
+      for (int x = 0; x < upright.width; ++x) {
+        std::int64_t row = orientation.mirrors_rows ? upright.height - 1 - y : y;
+        std::int64_t column = orientation.mirrors_columns ? upright.width - 1 - x : x;
+        if (orientation.swaps_axes) std::swap(row, column);
+        const float* pixel = pixels.data() + (row * width + column) * channels;
+        upright.pixels.insert(upright.pixels.end(), pixel, pixel + channels);
+      }
+    }
+    *this = std::move(upright);
   }
 };
 
@@ -84,9 +102,8 @@ Image decode_16_bit_pnm(Bytes bytes, int channels) {
   return image;
 }
 
-Image load_image(const Path& path, int channels) {
-  const InputFile file(path);
-  const Bytes bytes = file.bytes();
+/// As it is stored.
+Image load_image(const Path& path, Bytes bytes, int channels) {
   Image image;
   if (stbi_is_16_bit_from_memory(bytes.data(), length_of(bytes)) == 0) {
     image = decode(stbi_load_from_memory, bytes, channels);
@@ -105,7 +122,52 @@ float for_channel(const std::vector<float>& numbers, std::size_t channel, float 
   return numbers.empty() ? absent : numbers[channel % numbers.size()];
 }
 
+/// An input of open size takes each image at its own. The activations of a network for a whole
+/// photograph take gigabytes, so this looks at the header alone.
+void require_modest_size(const Path& path, const TensorDescription& input, bool is_planar) {
+  constexpr std::int64_t kMostPixels = 1 << 21;  // Full HD fits.
+  const InputFile file(path);
+  int width = 0;
+  int height = 0;
+  stbi_info_from_memory(file.bytes().data(), length_of(file.bytes()), &width, &height, nullptr);
+  if (orientation_of(file.bytes()).swaps_axes) std::swap(width, height);
+  const int given_height = input.shape[is_planar ? 2 : 1];
+  const int given_width = input.shape[is_planar ? 3 : 2];
+  // A BMP that is stored from the top has a negative height.
+  const std::int64_t rows = given_height < 0 ? std::llabs(height) : given_height;
+  const std::int64_t columns = given_width < 0 ? width : given_width;
+  if (rows * columns <= kMostPixels) return;
+  std::string example;
+  for (std::size_t axis = 0; axis < input.shape.size(); ++axis) {
+    const int usual = axis == 0 ? 1 : 224;
+    example +=
+        (axis == 0 ? ":" : ",") + std::to_string(input.shape[axis] < 0 ? usual : input.shape[axis]);
+  }
+  const std::string name = printable(input.name);
+  throw Failure("the size of the input '" + name + "' is open, so the model would run on all " +
+                std::to_string(columns) + " x " + std::to_string(rows) + " pixels of " +
+                path.u8string() + ". Give the size to scale the images to, as in --shape " + name +
+                example + "; to keep it open, shrink them to 2 megapixels or fewer");
+}
+
 struct Images {
+  /// The image in that size, of which an open side becomes its own.
+  Image load_next(int channels, int& height, int& width) {
+    const Path& path = paths[position++];
+    const InputFile file(path);
+    Image image = load_image(path, file.bytes(), channels);
+    compare_with_first(image, path);
+    const Orientation orientation = orientation_of(file.bytes());
+    int& stored_height = orientation.swaps_axes ? width : height;
+    int& stored_width = orientation.swaps_axes ? height : width;
+    if (stored_height < 0) stored_height = image.height;
+    if (stored_width < 0) stored_width = image.width;
+    // A large image is cheaper to turn once it is small.
+    image.resize(stored_height, stored_width);
+    image.turn(orientation);
+    return image;
+  }
+
   /// Before resizing and normalizing, which make several values of one.
   void compare_with_first(const Image& image, const Path& path) {
     if (first_pixel.empty()) {
@@ -152,15 +214,12 @@ struct Images {
     int height = shape[is_planar ? 2 : 1];
     int width = shape[is_planar ? 3 : 2];
     const int batch = std::max(shape[0], 1);
-    int count = 0;
-    for (values.clear(); count < batch && position < paths.size(); ++count) {
-      Image image = load_image(paths[position], channels);
-      compare_with_first(image, paths[position++]);
-      if (height < 0) height = image.height;
-      if (width < 0) width = image.width;
-      image.resize(height, width);
-      append(image, is_planar);
+    if (position == 0 && (height < 0 || width < 0)) {
+      for (const Path& path : paths) require_modest_size(path, inputs[0], is_planar);
     }
+    int count = 0;
+    for (values.clear(); count < batch && position < paths.size(); ++count)
+      append(load_next(channels, height, width), is_planar);
     tally->expected = (paths.size() - 1) / static_cast<std::size_t>(batch) + 1;
     SampleArray array{"",
                       ElementType::Float32,

@@ -5,6 +5,7 @@
 #include "job_writer.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
+#include "progress_line.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -16,35 +17,14 @@ void print_all(const char* kind, const std::vector<std::string>& lines) {
     print(stderr, std::string("onnx2lite: ").append(kind).append(": ").append(line).append("\n"));
 }
 
-/// A bar for the stages that take long, which the next stage erases.
-class ProgressBar {
- public:
-  explicit ProgressBar(const Job& job) : job_(&job) {}
-
-  bool operator()(const Progress& progress) {
-    constexpr std::size_t kWidth = 30;
-    const bool is_calibrating = progress.stage == "calibrate";
-    const std::uint64_t total = is_calibrating                ? job_->sample_count()
-                                : progress.stage == "measure" ? progress.total
-                                                              : 0;
-    std::string line;
-    if (total > 0) {
-      const std::uint64_t done = std::min(progress.done, total);
-      const auto filled = static_cast<std::size_t>(done * kWidth / total);
-      line = (is_calibrating ? "calibrating [" : "measuring [") + std::string(filled, '#') +
-             std::string(kWidth - filled, ' ') + "] " + std::to_string(done) + "/" +
-             std::to_string(total);
-    }
-    if (shown_ > line.size()) print(stderr, "\r" + std::string(shown_, ' ') + "\r");
-    if (!line.empty()) print(stderr, "\r" + line);
-    shown_ = line.size();
+/// Only the job knows how many samples there are.
+void report_to(ProgressLine& line, Job& job) {
+  job.options().progress = [&line, &job](Progress progress) {
+    if (progress.stage == "calibrate" && progress.total == 0) progress.total = job.sample_count();
+    line.show(progress);
     return true;
-  }
-
- private:
-  const Job* job_;
-  std::size_t shown_ = 0;
-};
+  };
+}
 
 std::string default_output(const Settings& settings) {
   if (settings.models[0] == "-" && !settings.is_dry_run)
@@ -58,24 +38,35 @@ int convert_model(Settings settings) {
   if (settings.models.size() != 1)
     throw Failure("give one model to convert; see --help", Failure::kWrongUsage);
   if (settings.output.empty()) settings.output = default_output(settings);
+  const bool shows_progress = !settings.is_quiet && !settings.dumps_ir && is_terminal(stderr);
+  ProgressLine progress(shows_progress);
+  progress.show({"read"});
   Job job(settings, std::filesystem::u8path(settings.models[0]));
   JobWriter writer(job);
+  const auto show_writing = [&] {
+    progress.erase();
+    if (!writer.writes_to_standard_output() || !is_terminal(stdout)) progress.show({"write"});
+  };
   std::FILE* const remarks = writer.writes_to_standard_output() ? stderr : stdout;
   const auto announce = [&](const std::string& path, const std::string& details) {
+    progress.erase();
     if (!settings.is_quiet)
       print(remarks, (settings.is_dry_run ? "would write " : "wrote ") + path + "\n" + details);
   };
   if (writer.wraps_tflite()) {
+    show_writing();
     announce(settings.c_source, writer.wrap_tflite());
     return 0;
   }
   if (settings.dumps_ir)
     job.dump_ir_to([remarks](const std::string& text) { print(remarks, text); });
-  if (!settings.is_quiet && is_terminal(stderr)) job.options().progress = ProgressBar(job);
+  if (shows_progress) report_to(progress, job);
 
   const Result<Model> result = writer.convert();
+  progress.erase();
   print_all("warning", writer.warnings(result));
   print_all("error", lines_of(result.errors()));
+  show_writing();
   writer.commit(result);
   if (!result) return Failure::kRefused;
   announce(settings.output, summary(*result, writer.file_size()) + job.findings());
