@@ -35,6 +35,7 @@ struct Scaling {
   std::optional<SymmetricInt16> as_symmetric(Value x, Type type) const {
     const bool is_forced = x.graph().options().integer_only && !x->constant;
     if (!is_forced || size_of(type) != 2 || !is_constant() || !is_single()) return {};
+    if (zero_point && !is_integer(zero_point.type())) return {};
     const auto step = static_cast<float>(elements(scale).real(0));
     if (step <= 0 || !std::isnormal(2 * step)) return {};
     return SymmetricInt16(type, step,

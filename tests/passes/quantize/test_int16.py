@@ -74,6 +74,8 @@ OPERATORS = {
     "global_max": (lambda g, x: g.GlobalMaxPool(x), 2),
     "nearest": (lambda g, x: g.Resize(x, None, f32([1, 1, 2, 3])), 2),
     "bilinear": (lambda g, x: g.Resize(x, None, f32([1, 1, 2, 2]), mode="linear"), 4),
+    "odd_ratio": (lambda g, x: g.Resize(x, None, None, [1, 4, 13, 5], mode="linear"), 5),
+    "gather": (lambda g, x: g.Gather(x, live([3, 0, 7]), axis=2), 1),
     "shuffle": (lambda g, x: g.DepthToSpace(g.Conv(x, weights(g, 8, 4, 1, 1)), blocksize=2), 2),
     "reflect": (lambda g, x: g.Pad(x, [0, 0, 2, 1, 0, 0, 0, 3], mode="reflect"), 1),
     "tile": (lambda g, x: g.Tile(x, [1, 2, 1, 1]), 2),
@@ -226,6 +228,21 @@ def test_a_table_is_short_and_within_a_step_of_every_input(op_type):
         assert not file.float_ops and len(file.data) < 20_000
 
 
+@pytest.mark.parametrize(("best", "steps"), [(1, 8), (8, 32), (20, 8)])
+def test_many_low_scores_take_nothing_from_the_best(best, steps):
+    """At 8, the roundings of 1,000 small weights add up in the sum, to about the root of that."""
+    scores = rand(2, 1000)
+    scores[:, 7] = best
+    g = Builder()
+    case = g.model(rounded(g, g.Softmax(start(g, np.int16, scores))))
+    for flags in (FORCED, MICRO):
+        file = check(case, *flags, rtol=0, atol=steps * g.step)
+        assert_on_integers(file)
+        (shares,) = run_litert(file, case.feed()).values()
+        # Truncating would take half of the file's step, a whole one of the model's, from each.
+        np.testing.assert_allclose(shares.mean(axis=1), 1e-3, atol=g.step / 2)
+
+
 def test_a_range_beyond_the_next_rounding_is_no_refusal():
     g = Builder()
     x = g.Add(g.Mul(start(g, np.int16), rand(4, 1, 1) / 100), 5.0)
@@ -240,7 +257,7 @@ def test_the_best_of_16_bit_scores_is_exact():
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda g, x: g.Gather(x, live([3, 0]), axis=2), "no kernel for it on 16-bit integers"),
+        (lambda g, x: g.ReduceMin(x, [2]), "no kernel for it on 16-bit integers"),
         (lambda g, x: g.ReduceMean(g.Tile(x, [1, 1, 32, 16])), "overflows on more than 65,536"),
     ],
 )

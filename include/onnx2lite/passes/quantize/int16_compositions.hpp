@@ -14,13 +14,12 @@ inline bool lacks_kernel(const Node& node) {
   return node.precision == Precision::Int16 && !KernelLimits(node).takes_quantized(Type::Int16);
 }
 
-inline Value maximum_by_pools(const Node& node) {
-  Value x = node.data();
-  if (!all_known(x.shape())) return {};
-  for (const int axis : worked_axes(node)) {
+/// Of a tensor of known shape.
+inline Value maximum_by_pools(Value x, const Axes& axes) {
+  for (const int axis : axes) {
     const Shape& shape = x.shape();
     const Shape rows{1, product(shape.first(axis)), shape[axis], product(shape.from(axis + 1))};
-    const Value pooled = emit(kMaxPool2D, {reshape(x, rows)}, {x.type(), rows.with(2, 1)},
+    const Value pooled = emit(kMaxPool2D, {reshape(x, rows)}, shaped_like(x, rows.with(2, 1)),
                               {{option::kPadding, Padding::Valid},
                                {option::kStrideW, 1},
                                {option::kStrideH, 1},
@@ -28,7 +27,7 @@ inline Value maximum_by_pools(const Node& node) {
                                {option::kFilterH, 1}});
     x = reshape(pooled, shape.with(axis, 1));
   }
-  return reshape(x, node.output().shape());
+  return x;
 }
 
 /// The clamps change nothing, but tell the ranges.
@@ -53,7 +52,8 @@ inline Value composed(Node& node) {
       return reshape(reduce_mean(x, worked_axes(node)) * count.number(), shape);
     }
     case Builtin::ReduceMax:
-      return maximum_by_pools(node);
+      return all_known(x.shape()) ? reshape(maximum_by_pools(x, worked_axes(node)), shape)
+                                  : Value();
     case Builtin::LogSoftmax:
       return x.dim(-1).is_known() ? log_softmax_in_steps(x) : Value();
     case Builtin::MirrorPad:
@@ -87,25 +87,6 @@ inline Value resized_along(const Node& resize, Value x, int axis) {
   const Shape parts{product(x.shape().first(axis)), from, product(x.shape().from(axis + 1))};
   return reshape(emit(kBatchMatMul, {weights, reshape(x, parts)}, {x.type(), parts.with(1, to)}),
                  x.shape().with(axis, to));
-}
-
-/// Divides int16 tensors in int32, which truncates. A divisor of 0 counts as one step.
-inline Value quotient(Value a, Value b, QParams qparams) {
-  constexpr double kLargestFactor = 65535;  // That the dividend takes in int32.
-  const double ratio = static_cast<double>(scale_of(a)) / scale_of(b) / qparams.scale();
-  double shift = 1;
-  while (shift < 0x1p15 && ratio * shift * 2 <= kLargestFactor) shift *= 2;
-  const double factor = std::clamp(std::nearbyint(ratio * shift), 1.0, kLargestFactor);
-  if (ratio > kLargestFactor) {
-    const auto scale = static_cast<float>(qparams.scale() * ratio / factor);
-    qparams.quantization = per_tensor(a.graph().arena, scale, 0);
-  }
-  const auto as_int32 = [](Value x) { return cast(relabel(x, nullptr), Type::Int32); };
-  const Value divisor = as_int32(b);
-  const Value nonzero = divisor + (1 - minimum(divisor * divisor, 1));
-  const Value dividend = as_int32(a) * factor;
-  const Value steps = clamp(dividend / (nonzero * shift), INT16_MIN, INT16_MAX);
-  return relabel(cast(steps, Type::Int16), qparams.quantization);
 }
 
 }  // namespace int16

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/passes/quantize/int16_compositions.hpp"
 #include "onnx2lite/passes/quantize/int16_tables.hpp"
+#include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/node_quantizer.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -136,6 +137,15 @@ class Functions {
   TensorMap<Facts> facts_;
 };
 
+inline bool moves_only_bytes(const Node& node) {
+  bool has_bytes = true;
+  for_each_data(node, [&](Value x) {
+    const Value integers = before_dequantize(x);
+    has_bytes &= is_encoded(x) || (integers && size_of(integers.type()) == 1);
+  });
+  return has_bytes && only_selects(node);
+}
+
 /// Bounds each tensor, and on the way replaces the nodes whose int16 form depends on the bounds.
 class Lowering {
  public:
@@ -167,10 +177,21 @@ class Lowering {
     if (node.precision != Precision::Int16) return {};
     if (ScalarFunction* function = functions_.ending_in(node.output()))
       return looked_up(node, *function);
-    if (functions_.is_inner(node.output()) || !lacks_kernel(node)) return {};
-    if (node.is(Builtin::Div)) return divided(node);
-    const bool is_fixed = all_known(node.data().shape()) && all_known(node.output().shape());
-    return node.is(Builtin::ResizeBilinear) && is_fixed ? resized(node) : Value();
+    if (functions_.is_inner(node.output())) return {};
+    const bool is_fixed = all_known(data_of(node).shape()) && all_known(node.output().shape());
+    switch (node.builtin()) {
+      case Builtin::Div:
+        return divided(node);
+      case Builtin::Gather:
+        return lacks_kernel(node) && !moves_only_bytes(node) ? gathered_by_bytes(node) : Value();
+      case Builtin::ResizeBilinear:
+        return is_fixed && (lacks_kernel(node) || !resizes_in_whole_steps(node)) ? resized(node)
+                                                                                 : Value();
+      case Builtin::Softmax:
+        return has_long_lanes(node) ? long_softmax(node) : Value();
+      default:
+        return {};
+    }
   }
 
   QParams covering(Range range) const {
@@ -212,7 +233,8 @@ class Lowering {
     if (rounding && is_never_negative(rounding->data())) domain.low = 0;
     const QParams given = covering(domain);
     if (!given) return {};
-    table_.evaluate(function, given.scale(), domain);
+    const auto evaluate = [&](double at) { return function(at); };
+    table_.evaluate(evaluate, given.scale(), domain);
     const QParams qparams = result(node, table_.results());
     if (!qparams) return {};
     table_.round_to(qparams);
@@ -222,9 +244,46 @@ class Lowering {
       warn_of("an input is not quantized", node);
       x = quantize_to(x, covering(domain.clamped(table_.responsive())));
     }
-    table_.evaluate(function, scale_of(x), domain);
+    table_.evaluate(evaluate, scale_of(x), domain);
     table_.round_to(qparams);
-    return finished(node, table_.look_up(x));
+    const Value steps = table_.look_up(as_int32(x.rank() > 4 ? flatten(x) : x));
+    return finished(node, reshape(from_int32(steps, qparams), x.shape()));
+  }
+
+  /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
+  /// along a lane (reference/softmax.h). Sums of more than 65,535 weights pass int32.
+  static bool has_long_lanes(const Node& softmax) {
+    const Dim length = softmax.data().dim(-1);
+    return length.is_known() && length.number() > 128 && length.number() <= 65535;
+  }
+
+  Value long_softmax(const Node& node) {
+    const QParams qparams = result(node, {0, 1});
+    const Value scores = operand(node, node.data());
+    if (!scores) return {};
+    warn_of("its integer kernel errs by more than a step", node);
+    const Dim length = scores.dim(-1);
+    const Value x = reshape(scores, {product(scores.shape().without(scores.rank() - 1)), length});
+    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
+    if (!has_kernel && !all_known(x.shape())) return {};
+    const Value best =
+        has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}));
+    // The best score is moved to the end of the table.
+    const double scale = scale_of(x);
+    table_.evaluate([&](double at) { return std::exp(at - INT16_MAX * scale); }, scale, kAllValues);
+    table_.round_to(covering({0, 1}));
+    const Value offset = best - INT16_MAX;
+    const Value weights = clamp(table_.look_up(as_int32(x) - offset), 0, INT16_MAX);
+    return finished(node, reshape(shares(weights, qparams), scores.shape()));
+  }
+
+  Value gathered_by_bytes(const Node& node) {
+    const Value x = operand(node, node.data());
+    if (!x) return {};
+    const Value steps = gathered(relabel(x, nullptr), [&](Value bytes) {
+      return emit_like(node, with_data(node, bytes), shaped_like(bytes, node.output().shape()));
+    });
+    return dequantize(relabel(cast(steps, Type::Int16), x->quantization));
   }
 
   Value divided(const Node& node) {
@@ -258,16 +317,11 @@ class Lowering {
   Int16Table table_;
 };
 
-/// Its int8 kernel would round more coarsely than the model, unless it only moves 8-bit values.
+/// Its int8 kernel would round more coarsely than the model.
 inline void refuse_without_kernel(Node& node) {
   if (!lacks_kernel(node) || data_of(node).type() != Type::Float32) return;
-  if (node.is(Builtin::Quantize) || node.has(Trait::kGivesPositions)) return;
-  bool moves_bytes = only_selects(node);
-  for_each_data(node, [&](Value x) {
-    const Value integers = before_dequantize(x);
-    moves_bytes &= is_encoded(x) || (integers && size_of(integers.type()) == 1);
-  });
-  if (moves_bytes) return;
+  if (node.is(Builtin::Quantize) || node.has(Trait::kGivesPositions) || moves_only_bytes(node))
+    return;
   const bool lacks_range =
       node.is(Builtin::Div) || (ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2));
   keep_float_because(node, lacks_range ? "the range of an input or of its result is unknown"

@@ -1,8 +1,7 @@
 // Any function of one int16 tensor is a table. Interpolating in int32 keeps that short.
 #pragma once
 
-#include "onnx2lite/passes/quantize/conversion_chains.hpp"
-#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/passes/quantize/int16_in_int32.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -79,7 +78,7 @@ class Int16Table {
   explicit Int16Table(Graph& graph) : graph_(graph), reals_(graph.arena), integers_(graph.arena) {}
 
   /// No input lies outside `domain`. What has no real result gives 0.
-  void evaluate(ScalarFunction& function, double scale, Range domain) {
+  void evaluate(FunctionRef<double(double)> function, double scale, Range domain) {
     scale_ = scale;
     reals_.resize(kCount);
     for (int i = 0; i < kCount; ++i) {
@@ -100,7 +99,6 @@ class Int16Table {
   }
 
   void round_to(QParams qparams) {
-    result_ = qparams;
     integers_.resize(kCount);
     for (int i = 0; i < kCount; ++i) {
       integers_[i] = static_cast<int32_t>(
@@ -113,9 +111,9 @@ class Int16Table {
   /// Beyond these inputs the rounded results are level.
   Range responsive() const { return {(first_ - 1 - kZero) * scale_, (last_ + 1 - kZero) * scale_}; }
 
-  /// Within a step of the rounded results, for every element of the int16 tensor `x`.
+  /// Within a step of the rounded results. It takes and gives int32, which may pass an end of int16
+  /// by that step.
   Value look_up(Value x) const {
-    const Value list = cast(relabel(x.rank() > 4 ? flatten(x) : x, nullptr), Type::Int32);
     // Roots and logarithms start steeply, and a piece for that lets the rest be sparse.
     constexpr int kKnotsWorthAPiece = 2048;
     Piece head = fitted(first_, last_);
@@ -128,14 +126,8 @@ class Int16Table {
       head = steep;
       tail = rest;
     }
-    Value y = interpolated(head, list);
-    if (tail.size() > 0) {
-      const Value further = interpolated(tail, list) - integers_[tail.first];
-      y = y + further;
-    }
-    // Interpolation may pass an end of the type by a step.
-    const Value integers = cast(clamp(y, INT16_MIN, INT16_MAX), Type::Int16);
-    return reshape(relabel(integers, result_.quantization), x.shape());
+    const Value y = interpolated(head, x);
+    return tail.size() == 0 ? y : y + (interpolated(tail, x) - integers_[tail.first]);
   }
 
  private:
@@ -201,24 +193,15 @@ class Int16Table {
     return start + along_segment(rise, position - segment * piece.spacing, piece.spacing);
   }
 
-  /// As int32. TFLite Micro gathers no integers but bytes (micro/kernels/gather.cc).
   Value gathered(const Piece& piece, Value segment, FunctionRef<int32_t(int)> entry) const {
-    const auto column = [&](Type type, FunctionRef<int32_t(int32_t)> part) {
-      const Value table = tabulate(graph_, type, {piece.segments()},
-                                   [&](int64_t i) { return part(entry(static_cast<int>(i))); });
-      return cast(gather(table, segment, 0), Type::Int32);
-    };
-    if (KernelLimits(kGather, graph_).takes(Type::Int16))
-      return column(Type::Int16, [](int32_t y) { return y; });
-    const Value high = column(Type::Int8, [](int32_t y) { return (y + kZero) / 256 - 128; });
-    const Value low = column(Type::Int8, [](int32_t y) { return (y + kZero) % 256 - 128; });
-    return high * 256 + low + 128;
+    const Value table = tabulate(graph_, Type::Int16, {piece.segments()},
+                                 [&](int64_t i) { return entry(static_cast<int>(i)); });
+    return int16::gathered(table, [&](Value part) { return gather(part, segment, 0); });
   }
 
   Graph& graph_;
   Vector<double> reals_;
   Vector<int32_t> integers_;
-  QParams result_;
   double scale_ = 0;
   bool has_pole_ = false;
   int first_ = 0;  ///< The results are level up to this position, and from the last one on.

@@ -109,19 +109,20 @@ inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QPar
 
 /// The integer kernel steps through the image in 1024ths of a pixel
 /// (reference/resize_bilinear.h).
-inline bool resizes_exactly(const Node& node, QParams qparams) {
+inline bool resizes_in_whole_steps(const Node& node) {
   const int less = node.option(option::kAlignCorners).integer();
   const auto has_whole_steps = [&](int axis) {
     const Dim steps = maximum(node.output().dim(axis) - less, 1);
     return exact_quotient((node.data().dim(axis) - less) * 512, steps).has_value();
   };
-  return qparams.type == Type::Int8 && has_whole_steps(1) && has_whole_steps(2);
+  return has_whole_steps(1) && has_whole_steps(2);
 }
 
 /// Whether the kernel, which gives `made`, may be more than a step off.
 inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams wanted) {
   if (node.kernel().has(Quirk::kRoughOnIntegers)) return true;
-  if (node.is(Builtin::ResizeBilinear)) return !resizes_exactly(node, wanted);
+  if (node.is(Builtin::ResizeBilinear))
+    return wanted.type != Type::Int8 || !resizes_in_whole_steps(node);
   if (node.is(Builtin::LogSoftmax) && has_int8_flaw(node, wanted, Flaw::Saturates))
     return cuts_logs_early(input, made, wanted);
   const ResultScale scale = node.kernel().scale;
