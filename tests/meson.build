@@ -3,6 +3,7 @@ unit_sources = files(
   'analysis/ranges_test.cpp',
   'api/library_test.cpp',
   'backends/micro/arena_test.cpp',
+  'calibration/calibration_test.cpp',
   'evaluate/interpreter_test.cpp',
   'ir/constants_test.cpp',
   'ir/dims_test.cpp',

@@ -23,10 +23,12 @@ class Calibration final : public detail::Calibrator {
 
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
-  unsigned threads = std::thread::hardware_concurrency();
+  /// The most samples that run at once. Fewer do where their memory would add up.
+  unsigned threads = detail::usable_cores();
 
   /// The SQNR in dB that every output is to have. The cheapest layers that reach it get a higher
-  /// precision, or the conversion is refused.
+  /// precision, or the conversion is refused. Int8 and Int16x8 aim at 15 unless it is set, and 0
+  /// takes whatever comes.
   std::optional<double> target_sqnr;
 
  private:
@@ -53,12 +55,12 @@ class Calibration final : public detail::Calibrator {
     if (results_.is_one_flat_sample) return leave_float(graph);
     if (needs_ranges && data_.statistics.empty())
       refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
-    if (target_sqnr && !(data_.recipe.target_sqnr >= target_sqnr))
+    if (target_sqnr > 0.0 && !(data_.recipe.target_sqnr >= target_sqnr))
       refuse(
           graph.arena, ErrorCode::InvalidOption,
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
-    Preparation(graph, data_).run(plan);
+    apply_calibration(graph, data_, plan);
     report_results(graph);
   }
 
@@ -85,7 +87,7 @@ class Calibration final : public detail::Calibrator {
     for (int i = 0; i < graph.output_ports.size(); ++i) {
       const std::optional<double> sqnr = errors.sqnr_db(static_cast<std::size_t>(i));
       if (sqnr) graph.output_ports[i].sqnr_db = static_cast<float>(*sqnr);
-      if (!sqnr && target_sqnr && results_.samples > 0)
+      if (!sqnr && target_sqnr > 0.0 && results_.samples > 0)
         refuse(graph.arena, ErrorCode::InvalidOption,
                {"the output ", Quoted{graph.output_ports[i].name},
                 " comes after an operator that calibration cannot run, so its SQNR is unknown; end "
@@ -105,11 +107,10 @@ class Calibration final : public detail::Calibrator {
     const bool may_keep = !graph.options().integer_only;
     warn(
         graph, WarningCode::LowAccuracy,
-        {"on the samples, the output ",
-         Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
+        {"on the samples, ", name_of(errors.worst(), graph), " has an SQNR of only ",
          std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", layers.view(), "; ",
          graph.options().quantize == Quantize::None ? "drop --integer-only"
-                                                    : "add --target-sqnr 20",
+                                                    : "give --target-sqnr 20",
          may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
   }
 

@@ -77,7 +77,7 @@ def test_integer_only_is_measured_on_a_model_that_came_quantized(quantize):
 
 def test_a_poor_output_gets_a_warning_whose_flags_help(quantize):
     case = uneven("Abs")
-    file = quantize(case, images())
+    file = quantize(case, images(), "--target-sqnr", 0)
     file.assert_warns(r"SQNR of only .* from '(wide|even)'.*--target-sqnr 20.*\[low_accuracy\]")
     names = re.search(r"--keep-float (\S+)", file.stderr)[1]
     better = quantize(case, images(), "--keep-float", names)
@@ -280,3 +280,8 @@ def test_saved_statistics_give_the_same_bytes(activation, quantize, tmp_path):
     file = quantize(case, images(), "--save-calibration", saved)
     assert json.loads(saved.read_text())["recipe"]["equalizes"]
     assert convert(case, "--quantize", "int8", "--calibration", saved).data == file.data
+
+
+def test_the_number_of_threads_changes_no_byte(quantize):
+    case = uneven("Abs")
+    assert len({quantize(case, images(), "--threads", count).data for count in (1, 3, 64)}) == 1

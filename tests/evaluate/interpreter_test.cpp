@@ -3,6 +3,7 @@
 #include "fixture.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 
@@ -83,6 +84,13 @@ TEST_CASE_FIXTURE(Running, "a mean over any axes gives what folding does") {
     check_against_folding(
         noise({2, 3, 1, 7}), [&](Value x) { return reduce_mean(x, axes); }, 2e-7);
   }
+}
+
+TEST_CASE_FIXTURE(Running, "a pad gives what folding does") {
+  const auto padded = [&](Value x) {
+    return pad(pad(x, {1, 0, 2}, {0, 2, 1}), {0, 1, 0}, {1, 0, 0}, scalar_like(x, 7));
+  };
+  check_against_folding(noise({2, 3, 4}), padded, 0);
 }
 
 TEST_CASE_FIXTURE(Running, "a convolution is its sum of products") {

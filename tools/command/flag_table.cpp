@@ -52,8 +52,15 @@ Syntax<ElementType> element_type() {
 Syntax<double> decibels() {
   return {"DB", "float", [](const FlagValue& value) {
             const double number = value.number();
-            if (number <= 0 || number > 200) value.fail("a number of decibels from above 0 to 200");
+            if (number < 0 || number > 200) value.fail("a number of decibels from 0 to 200");
             return number;
+          }};
+}
+
+Syntax<unsigned> thread_count() {
+  return {"N", "int", [](const FlagValue& value) {
+            if (value.size() == 0) value.fail("a number from 1 on");
+            return static_cast<unsigned>(value.size());
           }};
 }
 
@@ -174,7 +181,9 @@ FlagGroup quantization_flags(Settings& settings) {
                "How ranges are chosen [least-error]"),
           Flag("--target-sqnr", decibels(), settings.target_sqnr,
                "Keep the cheapest layers in higher precision that bring every output to this SQNR "
-               "on the samples"),
+               "on the samples; 0 takes whatever comes [15 for int8 and int16x8]"),
+          Flag("--threads", thread_count(), settings.threads,
+               "The most samples that run at once [the cores that the process may use]"),
           Flag("--save-calibration", "FILE.json", settings.saved_statistics,
                "Save the statistics, to use them again")
               .only_if(

@@ -64,6 +64,7 @@ struct Job::Parts final : detail::Observer {
     calibration.method = settings.range_method;
     calibration.corrects_biases = settings.corrects_biases;
     calibration.target_sqnr = settings.target_sqnr;
+    calibration.threads = settings.threads.value_or(calibration.threads);
     detail::CalibrationAccess::require_quantization(calibration);
     settings.options.calibration = &calibration;
   }

@@ -27,6 +27,7 @@ struct Settings {
   std::string samples;
   RangeMethod range_method = RangeMethod::LeastError;
   std::optional<double> target_sqnr;
+  std::optional<unsigned> threads;
   bool corrects_biases = true;
   Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
   bool folds_normalization = false;

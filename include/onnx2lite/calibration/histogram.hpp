@@ -13,6 +13,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// samples does not matter. Zeros are exact at every scale, and are left out.
 struct Histogram {
   static constexpr int kBins = 4096;
+  static constexpr uint64_t kBytes = kBins * sizeof(uint64_t);
 
   Range range;
   int exponent = -100;
@@ -40,9 +41,10 @@ struct Histogram {
     if (method == RangeMethod::Percentile)
       return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
               std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
+    const double all = total();
     for (int round = 0; round < 2; ++round) {
-      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
-      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
+      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps, all);
+      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps, all);
     }
     return chosen;
   }
@@ -114,26 +116,28 @@ struct Histogram {
   }
 
   /// How far from 0 one side is best clipped, while the other reaches `opposite`.
-  double best_edge(double outermost, double opposite, int side, int steps) const {
+  double best_edge(double outermost, double opposite, int side, int steps, double all) const {
     // A clipped value does more harm than its squared error says: it is one of the few that matter,
     // and its error does not average out.
     constexpr double kClippingWeight = 4;
-    const double all = total();
+    const double bin = width();
     const auto rounding = [&](double edge) {
       return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps);
     };
     double best = outermost;
     double least = rounding(best);
     double clipped = 0, distance = 0, squares = 0;
-    for (int i = static_cast<int>(std::min(outermost / width(), kBins * 0.5 - 1)); i > 0; --i) {
+    for (int i = static_cast<int>(std::min(outermost / bin, kBins * 0.5 - 1)); i > 0; --i) {
       const double added = count(side > 0 ? kBins / 2 + i : kBins / 2 - 1 - i);
       squares += 2 * distance + clipped + added / 4;
       distance += clipped + added / 2;
       clipped += added;
-      const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
+      const double clipping = kClippingWeight * squares * bin * bin;
+      if (clipping >= least) break;  // It only grows.
+      const double error = rounding(i * bin) + clipping;
       if (error < least) {
         least = error;
-        best = i * width();
+        best = i * bin;
       }
     }
     return best;

@@ -1,6 +1,7 @@
 // The samples that stay in memory, to choose by and to measure on.
 #pragma once
 
+#include "onnx2lite/calibration/output_errors.hpp"
 #include "onnx2lite/calibration/samples.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12,7 +13,7 @@ class KeptSamples {
     Sample sample;
     uint32_t rank = 0;  ///< Those of the highest are dropped first.
     /// Of the float model, as far as it runs.
-    std::vector<std::optional<std::vector<float>>> outputs = {};
+    std::vector<std::optional<ExpectedOutput>> outputs = {};
   };
   using List = std::vector<Entry*>;
 
@@ -23,12 +24,12 @@ class KeptSamples {
     constexpr uint32_t kGoldenRatio = 0x9E3779B9;
     const auto number = static_cast<uint32_t>(seen_++);
     entries_.push_back({sample, is_sequence_ ? number : number * kGoldenRatio});
-    bytes_ += size_of(sample);
+    bytes_ += sample.size_in_bytes();
     while (is_overfull()) {
       const auto last =
           std::max_element(entries_.begin(), entries_.end(),
                            [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
-      bytes_ -= size_of(last->sample);
+      bytes_ -= last->sample.size_in_bytes();
       entries_.erase(last);
     }
   }
@@ -41,18 +42,17 @@ class KeptSamples {
   List fitted() { return is_split() ? part(entries_.size() / 2, entries_.size()) : all(); }
   List held_out() { return is_split() ? part(0, entries_.size() / 2) : all(); }
 
-  /// One in `share` of them, for a quick comparison. They are among those held out.
-  List few(std::size_t share) {
-    return part(0, std::max(entries_.size() / share, std::min<std::size_t>(entries_.size(), 4)));
+  /// One in `share` of them, for a comparison, and fewer if each run has a high `cost` in
+  /// multiply-accumulates. Those that are held out come first.
+  List few(std::size_t share, double cost) {
+    constexpr double kCostOfComparison = 50e9;  // About two seconds.
+    const std::size_t wanted = std::max<std::size_t>(entries_.size() / share, 4);
+    const double affordable = std::max(kCostOfComparison / std::max(cost, 1.0), 1.0);
+    return part(0, static_cast<std::size_t>(std::min(
+                       static_cast<double>(std::min(wanted, entries_.size())), affordable)));
   }
 
  private:
-  static uint64_t size_of(const Sample& sample) {
-    uint64_t bytes = 0;
-    for (const std::vector<uint8_t>& input : sample.bytes) bytes += input.size();
-    return bytes;
-  }
-
   /// Small samples tell little each, and are quick to run.
   bool is_overfull() const {
     const std::size_t count = entries_.size();

@@ -83,6 +83,8 @@ class RangeWatcher final : public Watcher {
     }
   }
 
+  uint64_t bytes_held() const override { return seen_.size() * Histogram::kBytes; }
+
   /// At the end, hands over what does not depend on the order of the samples.
   void add_ranges(std::map<int, ChannelRanges>& channels) {
     for (auto& [id, seen] : seen_) (*totals_)[id].histogram.add(std::move(seen.histogram));

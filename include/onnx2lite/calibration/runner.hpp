@@ -5,26 +5,26 @@
 #include <memory>
 #include <thread>
 
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+#include "onnx2lite/analysis/layers.hpp"
+#include "onnx2lite/calibration/progress_meter.hpp"
 #include "onnx2lite/calibration/samples.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The first refusal, caught so that code with ordinary containers can hand it on.
-struct FirstFailure {
-  ErrorCode code = ErrorCode::InvalidOption;
-  std::string cause;
-
-  explicit operator bool() const { return !cause.empty(); }
-
-  /// Runs `work` unless there has been a failure. False if there is one afterwards.
-  template <class Work>
-  bool attempt(Arena& arena, const Work& work) {
-    if (!*this && !arena.attempt(work))
-      *this = {arena.failure().code, std::string(arena.failure().cause)};
-    return !*this;
-  }
-};
+/// The cores that this process may run on.
+inline unsigned usable_cores() {
+#if defined(__linux__) && defined(CPU_COUNT)
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return static_cast<unsigned>(CPU_COUNT(&cores));
+#endif
+  return std::thread::hardware_concurrency();
+}
 
 /// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
 class RecyclingAllocator final : public Allocator {
@@ -38,8 +38,16 @@ class RecyclingAllocator final : public Allocator {
   }
 
   void* allocate(std::size_t size) noexcept override {
+    taken_ += size;
     const auto found = stale_.find(size);
-    return found == stale_.end() ? std::malloc(size) : stale_.extract(found).mapped();
+    if (found != stale_.end()) return stale_.extract(found).mapped();
+    // A run that differs from the last must not hold the blocks of both.
+    for (std::size_t freed = 0; freed < size && !stale_.empty();) {
+      const auto smallest = stale_.extract(stale_.begin());
+      freed += smallest.key();
+      std::free(smallest.mapped());
+    }
+    return std::malloc(size);
   }
 
   void deallocate(void* block, std::size_t size) noexcept override { fresh_.emplace(size, block); }
@@ -48,7 +56,11 @@ class RecyclingAllocator final : public Allocator {
   void begin_run() {
     drop(stale_);
     stale_.swap(fresh_);
+    taken_ = 0;
   }
+
+  /// Since begin_run().
+  uint64_t bytes_taken() const { return taken_; }
 
  private:
   using Blocks = std::multimap<std::size_t, void*>;
@@ -60,6 +72,7 @@ class RecyclingAllocator final : public Allocator {
 
   Blocks stale_;
   Blocks fresh_;
+  uint64_t taken_ = 0;
 };
 
 /// Sees one run at a time. Each thread has one of its own.
@@ -74,19 +87,58 @@ class Watcher {
   /// not change any rounding.
   virtual void conclude() {}
 
+  /// About how much it keeps from one run to the next.
+  virtual uint64_t bytes_held() const { return 0; }
+
   std::size_t sample = 0;  ///< Which one is running.
 
  protected:
   ~Watcher() = default;
 };
 
+/// Writing an element takes about as long as so many multiply-accumulates in a fast kernel.
+inline constexpr double kCostOfElement = 16;
+
+/// The time that a node takes for each element of its result, in multiply-accumulates.
+inline double cost_per_element(const Node& node) {
+  const int64_t elements = std::max<int64_t>(known_size(node.output().shape()), 1);
+  return kCostOfElement + to_double(multiply_accumulates(node)) / to_double(elements);
+}
+
+/// Foresees the memory of a run from that of earlier ones.
+class MemoryForecast {
+ public:
+  void note(const Sample& sample, uint64_t bytes) {
+    most_bytes_ = std::max(most_bytes_, static_cast<double>(bytes));
+    largest_sample_ = std::max(largest_sample_, static_cast<double>(sample.size_in_bytes()));
+  }
+
+  /// Infinite before the first run. It may grow with the square of a length, as attention does.
+  double bytes_for(const Sample& sample) const {
+    if (most_bytes_ == 0) return HUGE_VAL;
+    const double growth =
+        std::max(static_cast<double>(sample.size_in_bytes()) / largest_sample_, 1.0);
+    return most_bytes_ * growth * growth;
+  }
+
+ private:
+  double most_bytes_ = 0;
+  double largest_sample_ = 1;
+};
+
 class Runner {
  public:
   /// With states, the samples are one sequence.
-  Runner(Span<const State> states, unsigned threads, FirstFailure& failure)
-      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), failure_(failure) {}
+  Runner(Span<const State> states, unsigned threads, ProgressMeter& progress, FirstFailure& failure)
+      : states_(states),
+        workers_(states.empty() ? std::clamp(threads, 1U, kMostThreads) : 1),
+        progress_(progress),
+        failure_(failure) {}
 
   std::size_t threads() const { return workers_.size(); }
+
+  /// Of all runs so far, in multiply-accumulates.
+  double mean_cost() const { return cost_ / std::max(runs_, 1.0); }
 
   /// `next(sample)` fills in each one, until it returns false. `watchers` has one for each thread.
   template <class Next, class SomeWatcher>
@@ -95,34 +147,54 @@ class Runner {
     Arena arena(&program_memory_);
     failure_.attempt(arena, [&] { program_ = arena.make(interpreter::Program(graph, arena)); });
     workers_[0].carried = {};
-    for (std::size_t done = 0, count = threads(); !failure_ && count == threads(); done += count) {
-      for (count = 0; count < threads() && next(workers_[count].sample);) {
+    bool has_more = true;
+    for (std::size_t done = 0, count = 0; has_more && !failure_; done += count) {
+      double bytes = 0;
+      for (count = 0; count < threads() && bytes < kSharedBytes; ++count) {
+        has_more = next(workers_[count].sample);
+        if (!has_more) break;
         watchers[count].sample = done + count;
-        ++count;
+        bytes += forecast_.bytes_for(workers_[count].sample);
       }
-      if (failure_) return;
-      std::vector<std::thread> others;
+      if (failure_ || count == 0) return;
+      Threads others;
       for (std::size_t i = 1; i < count; ++i)
-        others.emplace_back([&, i] { work(workers_[i], watchers[i]); });
-      if (count > 0) work(workers_[0], watchers[0]);
-      for (std::thread& thread : others) thread.join();
-      for (std::size_t i = 0; i < count; ++i) {
-        if (!failure_) failure_ = std::exchange(workers_[i].failure, {});
-        watchers[i].conclude();
-      }
+        others.list.emplace_back([&, i] { work(workers_[i], watchers[i]); });
+      work(workers_[0], watchers[0]);
+      others.join();
+      for (std::size_t i = 0; i < count; ++i) conclude(workers_[i], watchers[i]);
     }
   }
 
  private:
+  static constexpr unsigned kMostThreads = 256;
+  /// No further run starts beside those that take so much.
+  static constexpr double kSharedBytes = 512 << 20;
+  /// About a tenth of a second.
+  static constexpr double kCostBetweenReports = 2e9;
+
   struct Worker {
     Sample sample;
     Sample carried;  ///< The states that the last run left.
     RecyclingAllocator memory;
     FirstFailure failure;
+    double cost = 0;  ///< Of its last run.
+  };
+
+  /// They are joined too if the caller's progress callback throws.
+  struct Threads {
+    ~Threads() { join(); }
+
+    void join() {
+      for (; !list.empty(); list.pop_back()) list.back().join();
+    }
+
+    std::vector<std::thread> list;
   };
 
   void work(Worker& worker, Watcher& watcher) const {
     worker.memory.begin_run();
+    worker.cost = 0;
     Arena arena(&worker.memory);
     if (!worker.failure.attempt(arena, [&] { run_once(worker, watcher, arena); }))
       worker.failure = {ErrorCode::InvalidOption,
@@ -130,9 +202,30 @@ class Runner {
     if (!states_.empty()) worker.carried = worker.sample;
   }
 
+  void conclude(Worker& worker, Watcher& watcher) {
+    if (!failure_) failure_ = std::exchange(worker.failure, {});
+    watcher.conclude();
+    forecast_.note(worker.sample, worker.memory.bytes_taken() + watcher.bytes_held());
+    cost_ += worker.cost;
+    ++runs_;
+    progress_.advance(1);
+  }
+
+  /// The first worker is on the converting thread, and so reports during a long run.
+  void add_cost(Worker& worker, double cost, Arena& arena) const {
+    const double reports = std::floor(worker.cost / kCostBetweenReports);
+    worker.cost += std::round(cost);
+    const bool is_due = std::floor(worker.cost / kCostBetweenReports) > reports;
+    if (is_due && &worker == workers_.data() && !progress_.advance())
+      arena.fail({ErrorCode::Cancelled, "cancelled"});
+  }
+
   void run_once(Worker& worker, Watcher& watcher, Arena& arena) const {
     const Block& main = program_->graph.main;
     const auto watch = [&](Arena& scratch, const Node* reader, Value tensor, Value value) {
+      if (!reader && tensor->producer)
+        add_cost(worker, cost_per_element(*tensor->producer) * to_double(value.size().number()),
+                 arena);
       if (tensor.type() != Type::Float32) return;
       reader ? watcher.see_input(scratch, *reader, value)
              : watcher.see_tensor(scratch, tensor, value);
@@ -162,7 +255,11 @@ class Runner {
 
   Span<const State> states_;
   std::vector<Worker> workers_;
+  ProgressMeter& progress_;
   FirstFailure& failure_;
+  MemoryForecast forecast_;
+  double cost_ = 0;
+  double runs_ = 0;
   RecyclingAllocator program_memory_;
   const interpreter::Program* program_ = nullptr;
 };

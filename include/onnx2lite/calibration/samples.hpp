@@ -55,6 +55,12 @@ inline bool mixes_rows(Graph& graph, Value input) {
 struct Sample {
   std::vector<Shape> shapes;
   std::vector<std::vector<uint8_t>> bytes;
+
+  uint64_t size_in_bytes() const {
+    uint64_t size = 0;
+    for (const std::vector<uint8_t>& input : bytes) size += input.size();
+    return size;
+  }
 };
 
 class SampleReader {

@@ -51,6 +51,12 @@ class TuningWatcher final : public Watcher {
     }
   }
 
+  uint64_t bytes_held() const override {
+    uint64_t bytes = histograms.size() * Histogram::kBytes;
+    for (const auto& [id, grams] : grams_) bytes += grams.sums.size() * sizeof(float);
+    return bytes;
+  }
+
   std::map<int, Histogram> histograms;
 
  private:
@@ -68,36 +74,57 @@ class Study {
         data_(data),
         results_(results),
         failure_(results.failure),
-        runner_(states, threads, failure_),
+        progress_(graph, failure_),
+        runner_(states, threads, progress_, failure_),
         samples_(!states.empty()),
-        trials_(graph, data, runner_, failure_) {}
+        trials_(graph, data, runner_, progress_, failure_) {}
 
+  /// See Calibration::target_sqnr.
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options().quantize);
-    read(source, needs_ranges, needs_ranges || target);
+    const bool has_target = target > 0.0;
+    progress_.begin_stage("calibrate");
+    read(source, needs_ranges, needs_ranges || has_target);
     if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
+    const std::size_t count = samples_.all().size();
+    progress_.begin_stage("measure");
+    progress_.expect(needs_ranges ? 3 * count + kMethodTrials * samples_for_methods().size()
+                                  : 2 * count);
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     PrecisionSearch search(graph_, trials_, samples_, recipe);
-    if (target) {
-      const std::optional<Recipe> found = search.recipe_reaching(*target);
-      if (!found) return refuse_target(*target, search.best_db());
+    const bool must_improve = has_target || (needs_ranges && !target &&
+                                             search.held_out_errors(recipe).least_db() < kPoorSqnr);
+    if (must_improve) {
+      const std::optional<Recipe> found =
+          search.recipe_reaching(target.value_or(kPoorSqnr), /*may_leave_accelerator=*/has_target);
+      if (!found) return refuse_target(target, search.best());
       recipe = *found;
     }
-    results_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
-    if (!target && results_.errors.least_db() < kPoorSqnr)
+    results_.errors =
+        needs_ranges ? search.held_out_errors(recipe) : trials_.total(recipe, samples_.all());
+    if (!must_improve && results_.errors.least_db() < kPoorSqnr)
       results_.sensitive_layers = search.sensitive_layers();
     data_.recipe = recipe;
   }
 
  private:
-  void refuse_target(double target, double best) {
-    const char* advice =
-        graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : "";
+  static constexpr std::size_t kMethodTrials = 5;
+
+  void refuse_target(std::optional<double> target, const Errors::Worst& best) {
     failure_.attempt(graph_.arena, [&] {
+      Text advice(graph_.arena);
+      if (graph_.options().integer_only) {
+        advice.add({". Without --integer-only, layers may stay float"});
+      } else if (!target && !may_keep_floats(graph_)) {
+        advice.add({". With --target-sqnr ", kPoorSqnr, ", layers may stay float, on the CPU"});
+      }
+      if (best.part) advice.add({". --split-outputs gives each part a scale of its own"});
+      if (!target) advice.add({". --target-sqnr 0 writes the file as it comes"});
       refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"an SQNR of ", target, " dB is out of reach; the best was ",
-              std::floor(best * 10) / 10, " dB", advice});
+             {"an SQNR of ", target.value_or(kPoorSqnr), " dB is out of reach for ",
+              name_of(best, graph_), "; the best was ", std::floor(best.sqnr_db * 10) / 10, " dB",
+              advice.view()});
     });
   }
 
@@ -108,9 +135,7 @@ class Study {
     if (has_one) samples_.add(sample);
     results_.samples = samples_.seen();
     results_.is_one_flat_sample = reader.is_one_flat_sample();
-    return has_one && failure_.attempt(graph_.arena, [&] {
-      report_progress(graph_, "calibrate", samples_.seen(), 0);
-    });
+    return has_one;
   }
 
   void read(const SampleSource& source, bool needs_ranges, bool must_vary) {
@@ -118,7 +143,7 @@ class Study {
     if (!failure_.attempt(graph_.arena, [&] { reader.describe_inputs(); })) return;
     const auto next = [&](Sample& sample) { return read_one(reader, sample); };
     if (!needs_ranges) {
-      for (Sample sample; next(sample);) continue;
+      for (Sample sample; next(sample);) progress_.advance(1);
       return;
     }
     std::map<int, TensorStatistics> totals;
@@ -139,15 +164,18 @@ class Study {
     });
   }
 
-  /// Tries each method on top of those that have gained so far.
-  Recipe best_methods() {
+  KeptSamples::List samples_for_methods() {
     constexpr int64_t kQuickToRun = 1'000'000'000;
     int64_t work = 0;
     for (const Node* node : graph_.main.nodes)
       work = saturating_add(work, multiply_accumulates(*node));
-    const KeptSamples::List few = samples_.few(work < kQuickToRun ? 2 : 4);
+    return samples_.few(work < kQuickToRun ? 2 : 4, runner_.mean_cost());
+  }
+
+  /// Tries each method on top of those that have gained so far.
+  Recipe best_methods() {
+    const KeptSamples::List few = samples_for_methods();
     Recipe best;
-    trials_.expect(6);
     double least = trials_.total(best, few).noise();
     const auto consider = [&](bool Recipe::*method, double share) {
       Recipe recipe = best;
@@ -227,6 +255,7 @@ class Study {
   CalibrationData& data_;
   StudyResults& results_;
   FirstFailure& failure_;
+  ProgressMeter progress_;
   Runner runner_;
   KeptSamples samples_;
   Trials trials_;

@@ -213,6 +213,31 @@ inline void resize(const KernelCall& e) {
   }
 }
 
+inline void pad_rows(const KernelCall& e) {
+  const Shape& from = e.shape(0);
+  const Shape& to = e.result().shape;
+  const Array widths = e.input(1);
+  const auto before = [&](int axis) { return widths.integer(int64_t{2} * axis); };
+  std::fill(e.out.begin(), e.out.end(), e.operands.size() > 2 ? *e.floats(2) : 0.0F);
+  const float* x = e.floats(0);
+  const int last = from.size() - 1;
+  const int64_t first = std::max<int64_t>(before(last), 0);
+  const int64_t length = std::min(before(last) + from[last].number(), e.channels()) - first;
+  for (int64_t row = 0; length > 0 && row < e.out.size() / e.channels(); ++row) {
+    int64_t source = first - before(last);
+    int64_t step = from[last].number();
+    int64_t rest = row;
+    bool is_inside = true;
+    for (int axis = last; is_inside && axis-- > 0; rest /= to[axis].number()) {
+      const int64_t position = rest % to[axis].number() - before(axis);
+      is_inside = position >= 0 && position < from[axis].number();
+      source += position * step;
+      step *= from[axis].number();
+    }
+    if (is_inside) std::copy_n(x + source, length, &e.out[row * e.channels() + first]);
+  }
+}
+
 inline void look_up_rows(const KernelCall& e) {
   const Array positions = e.input(0);
   const auto width = static_cast<int>(e.shape(1)[1].number());
@@ -259,6 +284,9 @@ inline FastKernel fast_kernel_for(const Node& node) {
       node.data().rank() == node.output().rank() &&
       reduces_adjacent_axes(node.data().shape(), node.output().shape()))
     return add_up;
+  if (is_any_of(node, {Builtin::Pad, Builtin::PadV2}) && node.data().rank() > 0 &&
+      node.data().size() != 0)
+    return pad_rows;
   const bool has_rule =
       node.primitive->evaluate == pointwise::evaluate && node.data().type() == Type::Float32;
   return has_rule ? apply_element_rule : nullptr;

@@ -239,7 +239,8 @@ def test_confidences_survive_beside_coordinates(form, flags):
 @pytest.mark.parametrize("form", ["joined", "scaled"])
 def test_a_flag_that_asks_for_one_scale_is_named(form, flag, flags):
     case = keypoints(form)
-    convert(case, *flags(case, "int8"), *flag).assert_warns(f"{flag[0]} gives them one scale")
+    file = convert(case, *flags(case, "int8"), *flag, "--target-sqnr", 0)
+    file.assert_warns(f"{flag[0]} gives them one scale")
 
 
 @pytest.mark.parametrize("end", ["g = Sigmoid(s)  y = Mul(g, k)", "y = Mul(s, k)"])
