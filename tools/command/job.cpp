@@ -4,6 +4,7 @@
 #include "external_locations.hpp"
 #include "failure.hpp"
 #include "listings.hpp"
+#include "messages.hpp"
 #include "onnx2lite/analysis/verify.hpp"
 #include "onnx2lite/calibration/sample_checks.hpp"
 #include "onnx2lite/calibration_json.hpp"
@@ -162,6 +163,34 @@ Result<Model> Job::run(Sink* sink) {
                   " tokens, but the model only " + std::to_string(result->outputs[0].shape[2]));
   }
   return result;
+}
+
+std::vector<std::string> Job::errors(const Result<Model>& result) const {
+  std::vector<std::string> lines = lines_of(result.errors());
+  const bool may_advise = !result && lines.back().find("--integer-only") == std::string::npos;
+  if (may_advise && is_cured_by_integer_only(result.error().code))
+    lines.back().insert(lines.back().rfind(" ["), "; --integer-only avoids this");
+  return lines;
+}
+
+bool Job::is_cured_by_integer_only(ErrorCode code) const {
+  Options options = parts_->settings.options;
+  if (options.integer_only || (code != ErrorCode::Unsupported && code != ErrorCode::InvalidOption))
+    return false;
+  options.integer_only = true;
+  options.observer = nullptr;
+  options.progress = nullptr;
+  options.dump_ir = nullptr;
+  // The ranges are enough to tell, so the samples do not run again.
+  Calibration ranges;
+  detail::CalibrationData& data = detail::CalibrationAccess::data(ranges);
+  data = detail::CalibrationAccess::data(parts_->calibration);
+  data.recipe = {};
+  options.calibration = detail::needs_calibration(options.quantize) ? &ranges : nullptr;
+  if (parts_->settings.target_sqnr || (options.calibration && data.statistics.empty()))
+    return false;
+  const detail::Source source{model(), all_ops(), all_passes()};
+  return detail::Driver(options, nullptr).preview(source, detail::Phase::Check) != nullptr;
 }
 
 const Settings& Job::settings() const { return parts_->settings; }

@@ -28,6 +28,8 @@ class Job {
 
   /// With no sink the file goes into the result.
   Result<Model> run(Sink* sink);
+  /// The lines of a refusal. They name --integer-only if that avoids it.
+  std::vector<std::string> errors(const Result<Model>& result) const;
 
   const Settings& settings() const;
   /// With the callbacks that read the job's files.
@@ -46,6 +48,9 @@ class Job {
 
  private:
   struct Parts;
+
+  bool is_cured_by_integer_only(ErrorCode code) const;
+
   std::unique_ptr<Parts> parts_;
 };
 

@@ -65,7 +65,7 @@ int convert_model(Settings settings) {
   const Result<Model> result = writer.convert();
   progress.erase();
   print_all("warning", writer.warnings(result));
-  print_all("error", lines_of(result.errors()));
+  print_all("error", job.errors(result));
   show_writing();
   writer.commit(result);
   if (!result) return Failure::kRefused;

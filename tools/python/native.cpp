@@ -138,7 +138,7 @@ PyObject* convert_model(PyObject* arguments) {
       if (!result && report == "null\n") throw std::bad_alloc();
       writer.commit(result);
       warnings = writer.warnings(result);
-      errors = lines_of(result.errors());
+      errors = job.errors(result);
     }
   }
   const Object lines = own(text_of({{"warnings", warnings}, {"errors", errors}}));
