@@ -6,29 +6,12 @@ import re
 import numpy as np
 import pytest
 
-from harness import Builder, convert, model, rand, reference, refused, run_litert, run_micro
-
-
-def measured(file, case, samples, runtime=run_litert):
-    """The SQNR of the only output over all samples, which go by input name."""
-    feeds = [dict(zip(samples, rows, strict=True)) for rows in zip(*samples.values(), strict=True)]
-    actual = np.float64([[*runtime(file, feed).values()] for feed in feeds])
-    expected = np.float64([[*reference(case, feed).values()] for feed in feeds])
-    return 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
+from harness import Builder, convert, model, rand, refused, run_litert, run_micro
+from harness.calibrated import measured
 
 
 def reported(file):
     return float(re.search(r"SQNR (-?[0-9.]+) dB", file.stdout)[1])
-
-
-@pytest.fixture
-def quantize(tmp_path):
-    def with_samples(case, samples, *flags, mode="int8", action=convert, **options):
-        np.savez(tmp_path / "samples.npz", **samples)
-        flags += ("--quantize", mode) if mode else ()
-        return action(case, "--calibration", tmp_path / "samples.npz", *flags, **options)
-
-    return with_samples
 
 
 def images(seed=0):

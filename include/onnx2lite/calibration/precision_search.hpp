@@ -22,18 +22,22 @@ inline std::vector<Layer> layers_of(const Graph& graph) {
   std::set<std::string_view> seen;
   for_each_node(graph.main, [&](const Node& node) {
     // What only moves data follows its neighbours.
-    const bool follows = node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join;
+    const bool is_table = node.is(Builtin::Gather) && node.data().is_constant();
+    const bool follows =
+        node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join && !is_table;
     if (!node.origin || follows || data_of(node).type() != Type::Float32 || is_kept_float(node))
       return;
     // These can ruin an output by themselves, and cost next to nothing: a join has one scale for
     // all its parts, and the int8 LOG_SOFTMAX ends at -16.
     const bool stands_alone = last_joins.count(&node) > 0 || node.is(Builtin::LogSoftmax);
     if (seen.insert(node.origin->name).second) {
-      const bool begins_layer = multiply_accumulates(node) > 0 || stands_alone;
+      const bool begins_layer = multiply_accumulates(node) > 0 || stands_alone || is_table;
       if (begins_layer && !layers.back().names.empty()) layers.emplace_back();
       layers.back().names.emplace_back(node.origin->name);
     }
     layers.back().cost += cost_per_element(node) * to_double(known_size(node.output().shape()));
+    // A table takes no time, but as much room as a dense layer.
+    if (is_table) layers.back().cost += to_double(known_size(node.data().shape()));
   });
   if (layers.back().names.empty()) layers.clear();
   return layers;

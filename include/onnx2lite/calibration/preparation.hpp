@@ -5,6 +5,7 @@
 #include "onnx2lite/calibration/bias_correction.hpp"
 #include "onnx2lite/calibration/conditions.hpp"
 #include "onnx2lite/calibration/constant_inputs.hpp"
+#include "onnx2lite/calibration/embedding_tables.hpp"
 #include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -76,12 +77,14 @@ class Preparation {
     raise_chosen_nodes(plan);
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
+    const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
     for_each_node(graph_.main, [&](Node& node) {
-      round_weights(node, plan.type_for(node), owns_weights[node.output()]);
+      round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
       equalize_edges(graph_, plan, equalized, forms_, extremes_);
+    tables.replace_lookups(plan);
   }
 
  private:
@@ -150,11 +153,15 @@ class Preparation {
     for (const auto& [x, key] : data_.keys) set_range(plan, x, is_output[x]);
   }
 
-  void round_weights(Node& node, Type type, bool owns_weights) const {
+  bool may_round_weights(const Node& node) const {
+    return !stays_float(node) || (precision_of(node) == HigherPrecision::Int8Weights &&
+                                  node.precision == Precision::Sensitive);
+  }
+
+  /// `tied` is null, or the integers of an embedding table that holds the same weights.
+  void round_weights(Node& node, Type type, bool owns_weights, Value tied) const {
     TensorStatistics* known = of(node.output());
-    const bool keeps_activations = precision_of(node) == HigherPrecision::Int8Weights &&
-                                   node.precision == Precision::Sensitive;
-    if (!known || (stays_float(node) && !keeps_activations)) return;
+    if (!known || !may_round_weights(node)) return;
     const bool has_float_weights =
         affine::has_constant_weights(node) && !is_encoded(node.weights());
     if (!has_float_weights || !range_of_constant(node.weights()).is_known()) return;
@@ -162,9 +169,9 @@ class Preparation {
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const EqualizedForm form = forms_.get(node.inputs[at.data]);
-    if (data_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
+    if (data_.corrects_biases && type == Type::Int8 && !stays_float(node) && owns_weights)
       correct_swish_gain(node, known->histogram);
-    Value rounded = rounded_weights(node.weights(), at.channel_axis);
+    Value rounded = tied ? tied : rounded_weights(node.weights(), at.channel_axis);
     const bool is_adapted = data_.recipe.rounds_adaptively && owns_weights;
     if (is_adapted) {
       const auto grams = data_.grams.find(known);
@@ -175,7 +182,7 @@ class Preparation {
     // Each step of an unrolled loop would get a bias of its own.
     if (data_.corrects_biases && (owns_weights || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, form);
-    if (!owns_weights) return;
+    if (!owns_weights && !tied) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }

@@ -5,6 +5,7 @@
 #include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/hybrid_kernels.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
+#include "onnx2lite/passes/quantize/table_rows.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -31,7 +32,7 @@ struct QuantizeWeights : Pass {
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
       if (mode == Quantize::Float16) return store_as_float16(node);
-      if (rounds_inputs(mode) && node.is(Builtin::Gather)) return shrink_table(node, rounded);
+      if (rounds_inputs(mode) && looks_up_embeddings(node)) return shrink_table(node, rounded);
       const bool is_hybrid =
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
       const bool has_int8_weights = node.is(Builtin::FullyConnected) &&
@@ -48,10 +49,6 @@ struct QuantizeWeights : Pass {
   static bool suits_float16(Value x, bool is_bias) {
     const double largest = range_of_constant(x).magnitude();
     return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
-  }
-
-  static bool looks_up_integers_above(const Node& node, double limit) {
-    return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
   }
 
   static void store_as_float16(Node& node) {
@@ -83,15 +80,9 @@ struct QuantizeWeights : Pass {
 
   /// An embedding table gets a scale for each row.
   static void shrink_table(Node& node, TensorMap<Value>& rounded) {
-    if (looks_up_integers_above(node, 1)) return;
-    const int axis = node.option(option::kAxis).integer();
-    const Value table = node.data().rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
+    const Value table = round_once(rounded, node.data(), node.option(option::kAxis).integer());
     if (!table) return;
-    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
-                                  [&](int64_t i) { return channel_scale(table, i); });
-    const Value rows = gather(relabel(table, nullptr), node.indices(), axis);
-    replace(node, cast(rows, Type::Float32) *
-                      along_axis(gather(scales, node.indices(), 0), axis, rows.rank()));
+    replace(node, rows_times_scales(node, table));
     count_pattern(node.graph());
   }
 
