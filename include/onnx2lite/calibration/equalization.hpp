@@ -26,11 +26,13 @@ class NoiseModel {
     }
     if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
       return {};
-    const Span<double> plain = noises(candidate(whole, 0, false));
+    const double least_reach = has_dense_layer() ? reach_of_rare_values() : 0;
+    const Span<double> plain = noises(candidate(whole, least_reach, 0, false));
     Rescaling best;
-    double least = region_.needs_operators() ? 0.25 : 0.9;
+    // Further operators must be worth their time.
+    double least = !region_.needs_operators() ? 0.9 : region_.has_float_edges() ? 0.6 : 0.25;
     for (int k = 1; k < (region_.may_shift ? 8 : 4); ++k) {
-      const Rescaling choice = candidate(whole, k % 4 / 3.0, k >= 4);
+      const Rescaling choice = candidate(whole, least_reach, k % 4 / 3.0, k >= 4);
       const Span<double> noise = noises(choice);
       double share = 0;
       for (int i = 0; i < noise.size(); ++i) share += noise[i] / plain[i] / noise.size();
@@ -43,20 +45,55 @@ class NoiseModel {
 
  private:
   Range ranges_of(Value x, int channel) const {
-    const ChannelRanges& ranges = channels_.find(x->id)->second;
+    return range_in(channels_.find(x->id)->second, x, channel);
+  }
+
+  static Range range_in(const ChannelRanges& ranges, Value x, int channel) {
     const float floor = regions::floor_of(x);
     return {std::max(ranges.low.data()[channel], floor),
             std::max(ranges.high.data()[channel], floor)};
   }
 
+  /// A convolution shows each channel at so many positions that a quiet one stays quiet.
+  bool has_dense_layer() const {
+    const auto is_dense = [](const Node* node) { return node->is(Builtin::FullyConnected); };
+    return any_of(region_.sinks, is_dense) || any_of(region_.sources, is_dense);
+  }
+
+  /// Where channels fire rarely, as a transformer's hidden ones do, a quiet one may only have had
+  /// no occasion. So all need room for what those reached that were quiet in half of the samples.
+  double reach_of_rare_values() const {
+    constexpr double kSurprise = 2;
+    const int outliers = count_ / 50;  // So many channels may be of another kind than the rest.
+    Vector<double> reaches(arena_);
+    for (int c = 0; c < count_; ++c) {
+      double by_half[2] = {};
+      for (const Value x : region_.tensors) {
+        for (const std::size_t half : {0U, 1U}) {
+          const ChannelRanges& ranges = channels_.find(x->id)->second.halves[half];
+          if (ranges.low.empty()) return 0;
+          if (!regions::precedes_shift(x))
+            by_half[half] = std::max(by_half[half], double{range_in(ranges, x, c).magnitude()});
+        }
+      }
+      const auto [less, more] = std::minmax(by_half[0], by_half[1]);
+      if (more > kSurprise * less) reaches.push_back(more);
+    }
+    if (reaches.size() <= outliers) return 0;
+    std::nth_element(reaches.begin(), &reaches[outliers], reaches.end(), std::greater<>());
+    return reaches[outliers];
+  }
+
   /// A `strength` of 1 makes all channels as wide, but for some room for what no sample showed.
-  Rescaling candidate(Span<const Range> whole, double strength, bool shifts) const {
+  Rescaling candidate(Span<const Range> whole, double least_reach, double strength,
+                      bool shifts) const {
     constexpr double kRoom = 1.5;
     constexpr double kNarrowest = 1.0 / 1024;
     const Span<float> scales = arena_.array<float>(count_);
     const Span<float> centres = arena_.array<float>(shifts ? count_ : 0);
     const auto reach = [&](int c) {
-      return shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
+      const double seen = shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
+      return std::max(seen, least_reach);
     };
     const bool has_gates =
         any_of(region_.real_readers, [](const Node* node) { return !will_be_float(*node); });
@@ -216,7 +253,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   const Rescaling whole{graph.arena.copy(Span<const float>(choice.scales)),
                         graph.arena.copy(Span<const float>(choice.shifts))};
   for (const Value x : region.tensors) {
-    if (!x->producer || !x->label) continue;
+    if (contains(region.entries, x) || !x->label) continue;
     Label label = *x->label;
     label.rescaling =
         graph.arena.make(regions::precedes_shift(x) ? Rescaling{whole.scales, {}} : whole);
@@ -224,11 +261,13 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   }
 }
 
-/// Adds the operators after inputs and before the readers of reals.
+/// Adds the operators after entries and before the readers of reals.
 inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* const> regions,
                            const TensorMap<EqualizedForm>& forms, const Extremes& extremes) {
   TensorMap<bool> reads_reals(graph);
+  TensorMap<bool> is_entry(graph);
   for (const Region* region : regions) {
+    is_entry.set(region->entries, true);
     for (const Node* reader : region->real_readers) reads_reals[reader->output()] = true;
   }
   rewrite(graph, [&](Node& node) {
@@ -237,7 +276,7 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
     for (Value& x : node.inputs) {
       const Value old = x;
       const Equalization* choice = forms.get(x).equalization;
-      if (!choice || takes_reals == !x->producer) continue;
+      if (!choice || takes_reals == is_entry[x]) continue;
       const Value scales = equalization::list_of(graph, choice->scales);
       if (takes_reals) {
         x = x * scales;
@@ -249,6 +288,10 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
       plan.inherit_ranges(x, old);
     }
   });
+  // An entry itself holds reals, which a gate may round.
+  for (const Region* region : regions) {
+    for (const Value x : region->entries) plan.set_range(x, extremes.get(x));
+  }
 }
 
 ONNX2LITE_DETAIL_END

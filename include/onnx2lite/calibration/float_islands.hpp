@@ -25,6 +25,12 @@ inline bool will_be_float(const Node& node) {
          (stays_float(node) || !KernelLimits(node).takes_quantized(Type::Int8));
 }
 
+/// Whether a float node computes `x`, or what `x` is rearranged from.
+inline bool is_made_as_floats(Value x) {
+  const Node* node = before_rearrangements(x)->producer;
+  return node && will_be_float(*node);
+}
+
 /// Whether `x` is an input that arrives as floats, which the file may work on before it rounds.
 inline bool is_float_input(Value x) {
   const Graph& graph = x.graph();
@@ -73,22 +79,62 @@ inline bool is_attention(const Node& node) {
                                        : node.is(Builtin::Softmax) && node.output()->reader;
 }
 
+/// A factor and an addend for each channel, as Fuse writes those of a normalization.
+inline bool is_channel_gain(const Node& node) {
+  return node.is(Builtin::DepthwiseConv2D) && affine::has_constant_weights(node) &&
+         node.weights().size() == node.data().dim(-1);
+}
+
+/// Keeps the activation float between a layer that reads floats and the next layer. There a few
+/// channels of a transformer grow hundreds of times as large as the rest, and only floats on both
+/// sides of the activation let each channel have a scale of its own. A rectifier passes such
+/// scales.
+/// A GELU stays float after any layer, since XNNPACK has no int8 kernel for it.
+inline void keep_hidden_activations_float(Graph& graph) {
+  const auto is_layer = [](const Node& node) { return weighted(node) && !is_channel_gain(node); };
+  const auto is_elementwise = [](const Node& node) {
+    return node.primitive->axes == AxisRule::Elementwise && node.output().type() == Type::Float32;
+  };
+  TensorMap<bool> feeds_layer(graph);
+  for_each_node_backwards(graph.main, [&](const Node& node) {
+    const bool hands_on = is_elementwise(node) || node.has(Trait::kMovesData);
+    if (is_layer(node) || (hands_on && feeds_layer[node.output()]))
+      feeds_layer.set(node.inputs, true);
+  });
+  TensorMap<bool> is_hidden(graph);
+  for_each_node(graph.main, [&](Node& node) {
+    if (is_layer(node)) {
+      const Value x = node.inputs[weighted(node)->data];
+      is_hidden[node.output()] = is_made_as_floats(x) && !is_hidden[x];
+      return;
+    }
+    if (node.is(Builtin::Gelu) && feeds_layer[node.output()]) mark_sensitive(node);
+    const bool reads_hidden =
+        all_of(node.inputs, [&](Value x) { return !x || x->constant || is_hidden[x]; });
+    if (!reads_hidden || (!is_elementwise(node) && !node.has(Trait::kMovesData))) return;
+    is_hidden.set(node.outputs, true);
+    const bool is_rectifier = is_any_of(node, {Builtin::Relu, Builtin::LeakyRelu, Builtin::Prelu});
+    if (is_elementwise(node) && !is_rectifier && feeds_layer[node.output()]) mark_sensitive(node);
+  });
+}
+
 /// A transformer's residual stream, between its normalizations, is the usual case.
 inline void grow_float_islands(Graph& graph) {
   TensorMap<bool> is_read_as_float(graph);
   for_each_node_backwards(graph.main, [&](Node& node) {
     const bool has_float_reader = is_read_as_float[node.output()];
     const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
-                          node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
+                          is_any_of(node, {Builtin::Mean, Builtin::Gelu}) ||
+                          node.primitive->axes == AxisRule::Join;
     if (has_float_reader && is_cheap) mark_sensitive(node);
     if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
       is_read_as_float.set(node.inputs, true);
   });
   for_each_node(graph.main, [&](Node& node) {
-    const Node* before =
-        affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
-    if (before && will_be_float(*before)) mark_sensitive(node);
+    const bool is_affine = affine::step_of(&node) || is_channel_gain(node);
+    if (is_affine && is_made_as_floats(node.data())) mark_sensitive(node);
   });
+  keep_hidden_activations_float(graph);
 }
 
 ONNX2LITE_DETAIL_END

@@ -13,6 +13,8 @@ struct ChannelRanges {
 
   std::vector<float> low;
   std::vector<float> high;
+  /// Over the even samples and over the odd ones, which tells how far the extremes can be trusted.
+  std::vector<ChannelRanges> halves;
 
   void add(const float* lows, const float* highs, std::size_t channels) {
     low.resize(channels, FLT_MAX);
@@ -59,7 +61,7 @@ class RangeWatcher final : public Watcher {
     seen_[tensor->id].histogram.add(
         has_scores ? scores_that_count(arena, values, value.dim(-1).number()) : values);
     const std::size_t channels = channel_count(tensor);
-    ChannelRanges& ranges = channels_[tensor->id];
+    ChannelRanges& ranges = channels_[sample % 2][tensor->id];
     for (const float* row = values.begin(); channels > 0 && row != values.end(); row += channels)
       ranges.add(row, row, channels);
   }
@@ -88,13 +90,19 @@ class RangeWatcher final : public Watcher {
   /// At the end, hands over what does not depend on the order of the samples.
   void add_ranges(std::map<int, ChannelRanges>& channels) {
     for (auto& [id, seen] : seen_) (*totals_)[id].histogram.add(std::move(seen.histogram));
-    for (const auto& [id, ranges] : channels_) channels[id].add(ranges);
+    for (const std::size_t half : {0U, 1U}) {
+      for (const auto& [id, ranges] : channels_[half]) {
+        channels[id].add(ranges);
+        channels[id].halves.resize(2);
+        channels[id].halves[half].add(ranges);
+      }
+    }
   }
 
  private:
   std::map<int, TensorStatistics>* totals_;
   std::map<int, TensorStatistics> seen_;
-  std::map<int, ChannelRanges> channels_;
+  std::map<int, ChannelRanges> channels_[2];  ///< See ChannelRanges::halves.
 };
 
 ONNX2LITE_DETAIL_END

@@ -8,18 +8,28 @@ ONNX2LITE_DETAIL_BEGIN
 
 struct Region {
   explicit Region(Arena& arena)
-      : tensors(arena), sources(arena), sinks(arena), sums(arena), real_readers(arena) {}
+      : tensors(arena),
+        entries(arena),
+        sources(arena),
+        sinks(arena),
+        sums(arena),
+        real_readers(arena) {}
 
-  Vector<Value> tensors;       ///< In running order. An input of the model may be among them.
-  Vector<Node*> sources;       ///< Have weights, or multiply by a constant.
-  Vector<Node*> sinks;         ///< Have weights.
-  Vector<Node*> sums;          ///< Add a constant within it.
+  Vector<Value> tensors;  ///< In running order.
+  Vector<Value> entries;  ///< Those that arrive as floats. An operator applies the factor to them.
+  Vector<Node*> sources;  ///< Have weights, or multiply by a constant.
+  Vector<Node*> sinks;    ///< Have weights.
+  Vector<Node*> sums;     ///< Add a constant within it.
   Vector<Node*> real_readers;  ///< Floats and gates. An operator takes the factor back for them.
   bool can_rescale = true;
   bool may_shift = true;
 
-  bool needs_operators() const {
-    return !real_readers.empty() || any_of(tensors, [](Value x) { return !x->producer; });
+  bool needs_operators() const { return !real_readers.empty() || !entries.empty(); }
+
+  /// Whether those would only add to float work that is done anyway.
+  bool has_float_edges() const {
+    return all_of(entries, [](Value x) { return x->producer != nullptr; }) &&
+           all_of(real_readers, [](const Node* node) { return will_be_float(*node); });
   }
 };
 
@@ -64,7 +74,10 @@ inline const Node* gate_of_swish(Value x) {
 /// Below this, no reader tells the values of `x` apart.
 inline float floor_of(Value x) {
   const Node* gate = gate_of_swish(x);
-  return gate && gate->output()->uses == 1 ? kSwishFloor : -FLT_MAX;
+  if (gate && gate->output()->uses == 1) return kSwishFloor;
+  const Node* reader = x->uses == 1 ? x->reader : nullptr;
+  if (!reader || !is_any_of(*reader, {Builtin::Gelu, Builtin::HardSwish})) return -FLT_MAX;
+  return static_cast<float>(reader->primitive->ranges->responsive.low);
 }
 
 /// Whether each channel of the result comes from the same channel of the data.
@@ -119,6 +132,7 @@ class Finder {
     });
     for (const Value x : graph_.main.inputs) {
       of(x).tensors.push_back(x);
+      of(x).entries.push_back(x);
       of(x).can_rescale &= is_float_input(x) && channel_count(x) > 1;
     }
     for_each_node(graph_.main, [&](Node& node) { add(node); });
@@ -138,6 +152,17 @@ class Finder {
     const bool joins_floats =
         node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.data());
     return node.output().type() == Type::Float32 && !joins_floats && passes_factors(node);
+  }
+
+  static bool is_source(const Node& node) {
+    const bool is_float_gain = node.precision == Precision::Sensitive && is_channel_gain(node);
+    return (owns_weights(node) || is_float_gain || has_constant(node, Builtin::Mul)) &&
+           is_positively_homogeneous(node) && channel_count(node.output()) > 1;
+  }
+
+  bool gives_entry(const Node& node) const {
+    return node.outputs.size() == 1 && may_keep_floats(graph_) &&
+           is_made_as_floats(node.output()) && channel_count(node.output()) > 1;
   }
 
   int leader(int id) {
@@ -173,11 +198,16 @@ class Finder {
       if (has_constant(node, Builtin::Add)) made.sums.push_back(&node);
       return;
     }
-    const bool is_source = (owns_weights(node) || has_constant(node, Builtin::Mul)) &&
-                           is_positively_homogeneous(node) && channel_count(node.output()) > 1;
-    is_source ? made.sources.push_back(&node) : exclude(node.outputs);
-    made.may_shift &=
-        node.activation() == Activation::None && (weighted(node) || precedes_shift(node.output()));
+    if (is_source(node)) {
+      made.sources.push_back(&node);
+      made.may_shift &= node.activation() == Activation::None &&
+                        (weighted(node) || precedes_shift(node.output()));
+    } else if (gives_entry(node)) {
+      made.entries.push_back(node.output());
+      made.may_shift &= !precedes_shift(node.output());
+    } else {
+      exclude(node.outputs);
+    }
     for (const Value x : node.inputs) {
       if (x && !x->constant) add_reader(node, of(x));
     }

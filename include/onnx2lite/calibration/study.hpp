@@ -194,6 +194,13 @@ class Study {
     // More float operators must be worth a decibel.
     if (has_islands && may_keep_floats(graph_)) consider(&Recipe::grows_float_islands, 0.8);
     if (has_attention && may_keep_floats(graph_)) consider(&Recipe::keeps_attention_float, 0.8);
+    // The error of uneven channels may hide what floats gain, and floats let those be equalized.
+    if (may_keep_floats(graph_) && has_islands && -10 * std::log10(least) < kPoorSqnr) {
+      const bool is_tried = best.grows_float_islands && best.keeps_attention_float == has_attention;
+      best.grows_float_islands = true;
+      best.keeps_attention_float = has_attention;
+      if (!is_tried) least = trials_.total(best, few).noise();
+    }
     data_.recipe = best;
     if (tune()) consider(&Recipe::equalizes, 1);
     // It lowers each layer's own error, so a small loss on few samples is chance.
