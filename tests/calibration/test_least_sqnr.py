@@ -93,6 +93,14 @@ def test_a_log_softmax_reaches_below_what_int8_holds(int8):
     assert kept(file) == ["last"] and sqnr(file, case) > 25
 
 
+def test_a_node_is_raised_with_the_layer_that_it_reads(int8):
+    """The other head lies between the two in the order of the nodes."""
+    text = """(float[8,16] x) => (y, z) { [head] a = Gemm(x, v, b)  [other] z = MatMul(x, w)
+      [tiny] y = Sigmoid(a) }"""
+    case = model(text, v=rand(16, 8) / 8, b=np.float32([-9] * 8), w=rand(16, 64, seed=1))
+    assert kept(convert(case, *int8)) == ["head", "tiny"]
+
+
 def detector(end="y = Identity(j)"):
     """The boxes are far larger than the scores."""
     text = f"""(float[8,16] x) => (y) {{ b = MatMul(x, v)  l = MatMul(x, w)  s = Exp(l)

@@ -7,8 +7,9 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The ONNX nodes from one matrix multiplication or convolution up to the next. A tensor stays
-/// unrounded only if the nodes on both its sides do, so single nodes would gain little.
+/// A matrix multiplication or convolution, and the ONNX nodes that its result passes through up to
+/// the next. A tensor stays unrounded only if the nodes on both its sides do, so single nodes would
+/// gain little.
 struct Layer {
   std::vector<std::string> names;
   double cost = 0;   ///< The time that higher precision adds, in multiply-accumulates.
@@ -19,8 +20,13 @@ inline std::vector<Layer> layers_of(const Graph& graph) {
   std::set<const Node*> last_joins;
   for (const Value y : graph.main.outputs) last_joins.insert(last_join_of(y));
   std::vector<Layer> layers(1);
-  std::set<std::string_view> seen;
+  std::map<std::string_view, std::size_t> layer_of_name;
+  std::vector<std::size_t> layer_of_tensor(static_cast<std::size_t>(graph.tensor_count));
+  const auto layer_of = [&](Value x) -> std::size_t& { return layer_of_tensor.data()[x->id]; };
   for_each_node(graph.main, [&](const Node& node) {
+    std::size_t layer = 0;
+    for (const Value x : node.inputs) layer = std::max(layer, x ? layer_of(x) : 0);
+    for (const Value y : node.outputs) layer_of(y) = layer;
     // What only moves data follows its neighbours.
     const bool is_table = node.is(Builtin::Gather) && node.data().is_constant();
     const bool follows =
@@ -30,14 +36,17 @@ inline std::vector<Layer> layers_of(const Graph& graph) {
     // These can ruin an output by themselves, and cost next to nothing: a join has one scale for
     // all its parts, and the int8 LOG_SOFTMAX ends at -16.
     const bool stands_alone = last_joins.count(&node) > 0 || node.is(Builtin::LogSoftmax);
-    if (seen.insert(node.origin->name).second) {
-      const bool begins_layer = multiply_accumulates(node) > 0 || stands_alone || is_table;
-      if (begins_layer && !layers.back().names.empty()) layers.emplace_back();
-      layers.back().names.emplace_back(node.origin->name);
+    const auto [entry, is_new] = layer_of_name.try_emplace(node.origin->name, layer);
+    if (is_new && (multiply_accumulates(node) > 0 || stands_alone || is_table)) {
+      if (!layers.back().names.empty()) layers.emplace_back();
+      entry->second = layers.size() - 1;
     }
-    layers.back().cost += cost_per_element(node) * to_double(known_size(node.output().shape()));
+    Layer& own = layers[entry->second];
+    if (is_new) own.names.emplace_back(node.origin->name);
+    own.cost += cost_per_element(node) * to_double(known_size(node.output().shape()));
     // A table takes no time, but as much room as a dense layer.
-    if (is_table) layers.back().cost += to_double(known_size(node.data().shape()));
+    if (is_table) own.cost += to_double(known_size(node.data().shape()));
+    for (const Value y : node.outputs) layer_of(y) = std::max(layer, entry->second);
   });
   if (layers.back().names.empty()) layers.clear();
   return layers;

@@ -87,6 +87,10 @@ inline void convolve(const KernelCall& e) {
   const float* x = e.floats(0);
   const int64_t width = e.shape(1)[3].number();
   const int64_t channels = e.channels();
+  const bool is_pointwise = window.taps() == 1 && groups.size() == 1 &&
+                            e.shape(0).first(3) == e.result().shape.first(3) &&
+                            window.slides[0].stride * window.slides[1].stride == 1;
+  if (is_pointwise) return multiply(x, window.pixels(), groups[0], e.out.data(), channels);
   float* const patches = new_floats(e.arena, kRows * groups[0].depth).data();
   for (int64_t first = 0; first < window.pixels(); first += kRows) {
     const int64_t count = std::min(kRows, window.pixels() - first);
@@ -213,19 +217,24 @@ inline void resize(const KernelCall& e) {
   }
 }
 
+/// A row reaches from the last axis that is padded to the end.
 inline void pad_rows(const KernelCall& e) {
   const Shape& from = e.shape(0);
   const Shape& to = e.result().shape;
   const Array widths = e.input(1);
   const auto before = [&](int axis) { return widths.integer(int64_t{2} * axis); };
+  int last = from.size() - 1;
+  while (last > 0 && from[last] == to[last] && before(last) == 0) --last;
+  const int64_t cell = product(from.from(last + 1)).number();
+  const int64_t width = to[last].number() * cell;
+  const int64_t offset = before(last) * cell;
+  const int64_t first = std::max<int64_t>(offset, 0);
+  const int64_t length = std::min(offset + from[last].number() * cell, width) - first;
   std::fill(e.out.begin(), e.out.end(), e.operands.size() > 2 ? *e.floats(2) : 0.0F);
   const float* x = e.floats(0);
-  const int last = from.size() - 1;
-  const int64_t first = std::max<int64_t>(before(last), 0);
-  const int64_t length = std::min(before(last) + from[last].number(), e.channels()) - first;
-  for (int64_t row = 0; length > 0 && row < e.out.size() / e.channels(); ++row) {
-    int64_t source = first - before(last);
-    int64_t step = from[last].number();
+  for (int64_t row = 0; length > 0 && row < e.out.size() / width; ++row) {
+    int64_t source = first - offset;
+    int64_t step = from[last].number() * cell;
     int64_t rest = row;
     bool is_inside = true;
     for (int axis = last; is_inside && axis-- > 0; rest /= to[axis].number()) {
@@ -234,7 +243,7 @@ inline void pad_rows(const KernelCall& e) {
       source += position * step;
       step *= from[axis].number();
     }
-    if (is_inside) std::copy_n(x + source, length, &e.out[row * e.channels() + first]);
+    if (is_inside) std::copy_n(x + source, length, &e.out[row * width + first]);
   }
 }
 

@@ -145,7 +145,7 @@ ONNX2LITE_UNFUSED_FUNCTION inline Float4 exp(Float4 x) {
   return x < clamped ? splat(0) : power;
 }
 
-inline Float4 logistic(Float4 x) {
+ONNX2LITE_UNFUSED_FUNCTION inline Float4 logistic(Float4 x) {
   const Float4 small = exp(-abs(x));
   return (x < 0.0F ? small : splat(1)) / (1.0F + small);
 }
