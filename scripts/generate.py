@@ -4,6 +4,7 @@ import argparse
 import re
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 from ai_edge_litert.schema_py_generated import BuiltinOperator
@@ -16,7 +17,7 @@ BANNER = """\
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
 // Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
-// adds KvCache and LiteRtLmSink, and with JSON read_chat.
+// adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
 #pragma once
 #if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
 #error "onnx2lite needs C++17; add -std=c++17"
@@ -53,14 +54,21 @@ def without_foreign_macros(text: str) -> str:
     return f"{before}{text}\n{after}"
 
 
-def inlined(name: str, seen: set[str]) -> str:
-    if name in seen:
-        return ""
-    seen.add(name)
-    text = (ROOT / "include" / name).read_text(encoding="utf-8")
-    before = "".join(inlined(included, seen) for included in OWN_INCLUDE.findall(text))
-    own = OWN_INCLUDE.sub("", text).replace("#pragma once\n", "")
-    return f"{before}\n// ---- {name}\n" + re.sub(r"\n{3,}", "\n\n", own)
+def text_of(header: str) -> str:
+    return (ROOT / "include" / header).read_text(encoding="utf-8")
+
+
+def add_with_includes(header: str, order: list[str]) -> None:
+    if header in order:
+        return
+    for included in OWN_INCLUDE.findall(text_of(header)):
+        add_with_includes(included, order)
+    order.append(header)
+
+
+def inlined(header: str) -> str:
+    own = OWN_INCLUDE.sub("", text_of(header)).replace("#pragma once\n", "")
+    return f"\n// ---- {header}\n" + re.sub(r"\n{3,}", "\n\n", own)
 
 
 def backend_list() -> str:
@@ -76,18 +84,27 @@ def backend_list() -> str:
 
 
 def single_header() -> str:
-    seen: set[str] = set()
     parts = {
         "": ["onnx2lite", "extend"],
         "defined(ONNX2LITE_WITH_LANGUAGE)": ["language"],
-        "defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)": ["calibration"],
+        "defined(ONNX2LITE_WITH_SELF_CHECK)": ["self_check"],
+        "defined(ONNX2LITE_WITH_CALIBRATION)": ["calibration"],
         "defined(ONNX2LITE_WITH_JSON)": ["calibration_json", "report"],
         "defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)": ["language_json"],
     }
-    text = ""
+    # A header is there under any of the conditions whose parts include it.
+    conditions: dict[str, list[str]] = {}
     for condition, headers in parts.items():
-        part = "".join(inlined(f"onnx2lite/{header}.hpp", seen) for header in headers)
-        text += f"\n#if {condition}\n{part}#endif\n" if condition else part
+        order: list[str] = []
+        for header in headers:
+            add_with_includes(f"onnx2lite/{header}.hpp", order)
+        for header in order:
+            conditions.setdefault(header, []).append(condition)
+    text = ""
+    for anyone, group in groupby(conditions, lambda h: conditions[h] if conditions[h][0] else []):
+        part = "".join(map(inlined, group))
+        either = " || ".join(f"({one})" if "&&" in one else one for one in anyone)
+        text += f"\n#if {either}\n{part}#endif\n" if anyone else part
     return f"{BANNER}{without_foreign_macros(text)}#endif\n"
 
 

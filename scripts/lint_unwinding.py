@@ -14,10 +14,11 @@ PROGRAM = """
 #include <onnx2lite/calibration_json.hpp>
 #include <onnx2lite/onnx2lite.hpp>
 #include <onnx2lite/report.hpp>
+#include <onnx2lite/self_check.hpp>
 bool converts(onnx2lite::Bytes model) {
   onnx2lite::Calibration calibration(nullptr);
   onnx2lite::Report report;
-  return onnx2lite::convert(model).ok();
+  return onnx2lite::convert<onnx2lite::AllOps, onnx2lite::SelfCheckedPasses>(model).ok();
 }
 
 namespace onnx2lite {

@@ -53,8 +53,9 @@ executable(
 )
 
 executable(
-  'without_a_pass',
-  'driver/without_a_pass.cpp',
+  'altered_command',
+  'driver/altered_passes.cpp',
+  'self_check/planted_faults.cpp',
   '../tools/command/main.cpp',
   dependencies: command_dep,
   override_options: 'optimization=0',

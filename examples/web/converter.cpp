@@ -1,4 +1,5 @@
 // The converter for a web page. worker.js hands it a model's files and the options.
+#define ONNX2LITE_WITH_SELF_CHECK
 #include <map>
 #include <nlohmann/json.hpp>
 #include <onnx2lite/onnx2lite.hpp>
@@ -18,6 +19,7 @@ Options options_of(const Json& form) {
   options.io_layout = form["layout"].get<Layout>();
   options.target = form["target"].get<Target>();
   options.quantize = form["quantize"].get<Quantize>();
+  options.self_check = form["selfCheck"].get<bool>();
   for (const auto& [name, shape] : form["shapes"].items()) options.shapes.push_back({name, shape});
   for (const auto& [name, size] : form["dims"].items()) options.dims.push_back({name, size});
   // A page is given files without their folders.
@@ -37,6 +39,13 @@ Json describe(View<TensorDescription> ports) {
                     {"isMoved", port.is_channels_last}});
   }
   return list;
+}
+
+Json describe(const SelfCheckResult& check) {
+  return {{"verdict", name_of(check.verdict)},
+          {"checked", check.checked_operators},
+          {"operators", check.operators},
+          {"reason", check.reason}};
 }
 
 template <class Code>
@@ -61,7 +70,7 @@ std::uint8_t* add_file(const char* name, std::size_t size) {
 /// Both are JSON. The result lives until the next call.
 const char* convert_file(const char* name, const char* form) {
   result = {};
-  result = convert(files[name], options_of(Json::parse(form)));
+  result = convert<AllOps, SelfCheckedPasses>(files[name], options_of(Json::parse(form)));
   Json operators = Json::array();
   for (const OperatorCount& kind : result->operators) operators.push_back({kind.name, kind.count});
   const Json json{{"errors", describe(result.errors())},
@@ -69,6 +78,7 @@ const char* convert_file(const char* name, const char* form) {
                   {"inputs", describe(result->inputs)},
                   {"outputs", describe(result->outputs)},
                   {"operators", operators},
+                  {"selfCheck", describe(result->self_check)},
                   {"size", result->size},
                   {"address", reinterpret_cast<std::uintptr_t>(result->bytes.data())}};
   description = json.dump(-1, ' ', false, Json::error_handler_t::replace);

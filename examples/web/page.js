@@ -26,7 +26,7 @@ function offerSize(kind, name, value) {
 
 function convert(files) {
   if (!model || !byId("options").reportValidity()) return;
-  const form = { shapes: Object.create(null), dims: Object.create(null) };
+  const form = { shapes: Object.create(null), dims: Object.create(null), selfCheck: byId("selfCheck").checked };
   for (const id of ["layout", "target", "quantize"]) form[id] = Number(byId(id).value);
   for (const field of fields().filter(field => field.value.trim())) {
     const sizes = field.value.split(/[,x]/).map(size => size.trim() === "?" ? -1 : Number(size));
@@ -73,7 +73,9 @@ worker.onmessage = ({ data: result }) => {
   URL.revokeObjectURL(link.href);
   Object.assign(link, { href: URL.createObjectURL(result.file), download: `${model.replace(/\.onnx$/i, "")}.tflite`, hidden: false });
   link.textContent = `Download ${link.download}`;
-  byId("status").textContent = `${model} became ${result.size.toLocaleString("en")} bytes.`;
+  const { verdict, checked, operators, reason } = result.selfCheck;
+  const extent = verdict === "partly" ? `, ${checked} of ${operators} operators` : "";
+  byId("status").textContent = `${model} became ${result.size.toLocaleString("en")} bytes. Self-check: ${verdict}${extent}${reason && `; ${reason}`}.`;
 };
 
 byId("files").onchange = event => take(event.target.files);

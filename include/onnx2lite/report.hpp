@@ -92,6 +92,14 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
+inline Json describe(const SelfCheckResult& check) {
+  return {{"verdict", name_of(check.verdict)},
+          {"checked_operators", check.checked_operators},
+          {"operators", check.operators},
+          {"runs", check.runs},
+          {"reason", *check.reason == '\0' ? Json() : Json(check.reason)}};
+}
+
 inline Json describe(const Label& label) {
   const auto list = [](auto numbers) { return Json(std::vector(numbers.begin(), numbers.end())); };
   Json json{{"name", label.name},
@@ -154,6 +162,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
                                       : Json()},
           {"multiply_accumulates", work},
           {"operators", counts},
+          {"self_check", describe(model.self_check)},
           {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},

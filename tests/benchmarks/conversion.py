@@ -1,4 +1,7 @@
-"""The time and memory of whole conversions, beside cp and beside smaller graphs."""
+"""The time and memory of whole conversions, beside cp and beside smaller graphs.
+
+Further flags, such as --no-self-check, go to the command.
+"""
 
 import argparse
 import tempfile
@@ -32,7 +35,7 @@ def long(path: Path, nodes: int) -> Path:
     return net.save(path, x)
 
 
-def over_2_gb(folder: Path) -> None:
+def over_2_gb(folder: Path, flags: list[str]) -> None:
     size, net, x = 8192, Network([1, 8192]), "x"
     vector = expected = GENERATOR.standard_normal((1, size), np.float32)
     with (folder / "weights").open("wb") as file:
@@ -49,7 +52,7 @@ def over_2_gb(folder: Path) -> None:
             weights.tofile(file)
             x, expected = net.add("MatMul", x, tensor.name), expected @ weights
         total = file.tell()
-    peak = peak_bytes(COMMAND, net.save(folder / "big.onnx", x))
+    peak = peak_bytes(COMMAND, net.save(folder / "big.onnx", x), *flags)
     decibels = sqnr([first_output(loaded(folder / "big.tflite", [vector]))], [expected])
     print(f"{total / 1e9:.2f} GB: peak memory {peak / total:.2f} of it; SQNR {decibels:.0f} dB")
 
@@ -57,13 +60,14 @@ def over_2_gb(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--over-2-gb", action="store_true", help="also a model of 2.7 GB")
+    arguments, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        if parser.parse_args().over_2_gb:
-            over_2_gb(folder)
+        if arguments.over_2_gb:
+            over_2_gb(folder, flags)
         digits = Path(__file__).parents[2] / "examples" / "digits" / "digits.onnx"
         for model in (digits, heavy(folder / "heavy.onnx")):
-            convert = (COMMAND, model, "-o", folder / "out")
+            convert = (COMMAND, model, "-o", folder / "out", *flags)
             times = medians_in_turns(
                 {
                     "ours": partial(run, *convert),
@@ -76,7 +80,9 @@ def main() -> None:
                 f"{size:,} bytes: {1000 * times['ours']:.1f} ms, {ratio:.2f} times cp; "
                 f"peak memory {peak_bytes(*convert):,} bytes"
             )
-        graphs = {f"{n:,}": (COMMAND, long(folder / f"{n}.onnx", n)) for n in (10_000, 100_000)}
+        graphs = {
+            f"{n:,}": (COMMAND, long(folder / f"{n}.onnx", n), *flags) for n in (10_000, 100_000)
+        }
         short, longer = medians_in_turns(
             {n: partial(run, *c) for n, c in graphs.items()}, 5
         ).values()

@@ -45,7 +45,7 @@ def ratio(kind: Callable[[int], str], count: int, folder: Path) -> None:
         path = folder / f"{size}.onnx"
         header = '<ir_version: 10, opset_import: ["": 21]> main '
         onnx.save(onnx.parser.parse_model(header + kind(size)), path)
-        tasks[str(size)] = partial(run, COMMAND, path, "--quiet")
+        tasks[str(size)] = partial(run, COMMAND, path, "--quiet", "--no-self-check")
     small, large = medians_in_turns(tasks, 5).values()
     print(f"{kind.__name__}: {large:.2f} s for {10 * count:,}, {large / small:.1f} times {count:,}")
 

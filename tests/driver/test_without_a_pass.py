@@ -40,7 +40,7 @@ def pass_names(tmp_path_factory):
 def attempt_without(monkeypatch):
     def attempt_it(name, case, flags):
         with monkeypatch.context() as patch:
-            patch.setattr(command, "COMMAND", COMMAND.parent / "tests" / "without_a_pass")
+            patch.setattr(command, "COMMAND", COMMAND.parent / "tests" / "altered_command")
             patch.setenv("ONNX2LITE_WITHOUT", name)
             return attempt(case, flags)
 

@@ -62,6 +62,10 @@ def test_a_model_with_external_data_and_an_open_size(page, tmp_path):
     expect(page.locator("#inputs")).to_contain_text(f"{MARKUP}float32[?,3,8,8]")
     expect(page.locator("#operators")).to_contain_text("1 CONV_2D")
     assert page.locator("img").count() == 0
+    expect(page.locator("#status")).to_contain_text("Self-check: passed")
+    page.uncheck("#selfCheck")
+    expect(page.locator("#status")).to_contain_text("Self-check: skipped")
+    page.check("#selfCheck")
 
     page.select_option("#layout", label="Channels last")
     page.select_option("#quantize", label="int4")

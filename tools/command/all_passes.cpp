@@ -1,12 +1,15 @@
 #include "listings.hpp"
 #include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/language.hpp"
+#include "onnx2lite/self_check.hpp"
 #include "rule_list.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
 
-detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(LanguagePasses{}); }
+detail::Span<const detail::PassEntry> all_passes() {
+  return detail::table_of(Join<LanguagePasses, SelfCheckedPasses>{});
+}
 
 std::vector<RuleEntry> all_rules() {
   std::vector<RuleEntry> rules;

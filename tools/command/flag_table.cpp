@@ -254,6 +254,8 @@ FlagGroup debugging_flags(Settings& settings) {
   Debugging& debugging = settings.options.debugging;
   return {"Finding a fault",
           {
+              Flag("--no-self-check", settings.options.self_check,
+                   "Do not run the file's graph beside the model's before writing it"),
               Flag("--dump-ir", settings.dumps_ir, "Print the graph after each pass"),
               Flag("--verify", settings.verifies, "Check the graph after each pass")
                   .or_environment("ONNX2LITE_VERIFY"),

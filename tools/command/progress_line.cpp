@@ -8,11 +8,9 @@ namespace {
 
 /// A pass reports under its own name, as does any stage that is not listed.
 std::string label_of(const std::string& stage) {
-  constexpr std::pair<const char*, const char*> kLabels[] = {{"read", "reading"},
-                                                             {"import", "importing"},
-                                                             {"calibrate", "calibrating"},
-                                                             {"measure", "measuring"},
-                                                             {"write", "writing"}};
+  constexpr std::pair<const char*, const char*> kLabels[] = {
+      {"read", "reading"},      {"import", "importing"},    {"calibrate", "calibrating"},
+      {"measure", "measuring"}, {"self-check", "checking"}, {"write", "writing"}};
   for (const auto& [name, label] : kLabels) {
     if (stage == name) return label;
   }

@@ -67,7 +67,7 @@ std::string operator_table() {
 std::string smallest_selection(const Settings& settings) {
   std::list<Job> jobs;
   for (const std::string& path : settings.models)
-    jobs.emplace_back(settings, std::filesystem::u8path(path));
+    jobs.emplace_back(settings, std::filesystem::u8path(path)).options().self_check = false;
   std::vector<OpEntry> ops(all_ops().begin(), all_ops().end());
   std::vector<PassEntry> passes(all_passes().begin(), all_passes().end());
   // Of the files and the warnings. Nothing, and the reason, if a model is refused.

@@ -40,6 +40,16 @@ void print_ports(std::ostream& out, const char* side, View<TensorDescription> po
   }
 }
 
+void print_self_check(std::ostream& out, const SelfCheckResult& check) {
+  using Verdict = SelfCheckResult::Verdict;
+  out << "  self-check: " << name_of(check.verdict);
+  if (check.verdict == Verdict::Partly)
+    out << ", " << check.checked_operators << " of " << check.operators << " operators";
+  if (check.verdict != Verdict::Skipped)
+    out << ", on " << check.runs << (check.runs == 1 ? " set" : " sets") << " of inputs";
+  out << (*check.reason == '\0' ? "" : "; ") << check.reason << "\n";
+}
+
 }  // namespace
 
 std::string printable(std::string_view name) {
@@ -66,6 +76,7 @@ std::string summary(const Model& model, std::uint64_t file_size) {
   if (model.arena)
     out << "  an arena of " << model.arena->on_32_bits << " bytes, or " << model.arena->on_64_bits
         << " with 64-bit pointers\n";
+  print_self_check(out, model.self_check);
   if (!model.advice.empty()) out << "  note: " << model.advice << "\n";
   return out.str();
 }

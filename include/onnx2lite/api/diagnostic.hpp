@@ -19,6 +19,7 @@ enum class ErrorCode {
   OutOfMemory,
   Cancelled,
   WriteFailed,
+  SelfCheckFailed,  ///< The file would not compute what the model does. See self_check.hpp.
 };
 
 /// How the file departs from the model, or from what was asked. To store one, take its name_of().
@@ -44,8 +45,8 @@ constexpr std::string_view name_of(ErrorCode code) {
   constexpr const char* kNames[] = {
       "malformed_file", "invalid_model",  "external_data",  "unsupported_operator",
       "unsupported",    "open_dimension", "invalid_option", "limit_exceeded",
-      "out_of_memory",  "cancelled",      "write_failed"};
-  static_assert(std::size(kNames) == static_cast<int>(ErrorCode::WriteFailed) + 1);
+      "out_of_memory",  "cancelled",      "write_failed",   "self_check_failed"};
+  static_assert(std::size(kNames) == static_cast<int>(ErrorCode::SelfCheckFailed) + 1);
   return kNames[static_cast<int>(code)];
 }
 

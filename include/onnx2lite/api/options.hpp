@@ -150,6 +150,7 @@ struct Options {
   std::function<bool(const Progress&)> progress;
 
   // Finding a fault.
+  bool self_check = true;  ///< False turns passes::SelfCheck off, where a converter has it.
   Debugging debugging;
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;

@@ -39,6 +39,22 @@ struct ArenaSize {
   std::uint64_t on_64_bits = 0;
 };
 
+/// What passes::SelfCheck has established. A file that fails it is refused.
+struct SelfCheckResult {
+  enum class Verdict : std::uint8_t { Skipped, Partly, Passed };
+
+  Verdict verdict = Verdict::Skipped;
+  int checked_operators = 0;  ///< Of the main graph. A branch or a loop counts as one.
+  int operators = 0;
+  int runs = 0;             ///< On so many sets of inputs.
+  const char* reason = "";  ///< Why it did not check all.
+};
+
+constexpr std::string_view name_of(SelfCheckResult::Verdict verdict) {
+  constexpr const char* kNames[] = {"skipped", "partly", "passed"};
+  return kNames[static_cast<int>(verdict)];
+}
+
 /// A converted model. Its views live as long as the Result that holds it.
 struct Model {
   Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
@@ -50,6 +66,7 @@ struct Model {
   std::uint64_t peak_tensor_bytes = 0;
   std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
   std::string_view advice;         ///< An option that would give a much faster file, or nothing.
+  SelfCheckResult self_check;
 };
 
 /// A value, or the errors that prevented it. It owns what its views point to.

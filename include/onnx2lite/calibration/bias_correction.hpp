@@ -34,6 +34,10 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
     shifts[channel] += double{error} * means[firsts[channel] + column];
     column = column + 1 == width ? 0 : column + 1;
   });
+  for (const double moved : node.origin ? shifts : Span<double>()) {
+    float& most = node.origin->bias_correction;
+    most = std::max(most, static_cast<float>(std::fabs(moved)));
+  }
   const Value shift = constant_list(graph, Type::Float32, shifts);
   node.inputs[2] = node.bias() ? node.bias() + shift : shift;
 }

@@ -52,6 +52,14 @@ class KeptSamples {
                        static_cast<double>(std::min(wanted, entries_.size())), affordable)));
   }
 
+  /// Copies of two, which outlive the others.
+  std::vector<Sample> examples() {
+    std::vector<Sample> copies;
+    for (const Entry* entry : part(0, std::min<std::size_t>(entries_.size(), 2)))
+      copies.push_back(entry->sample);
+    return copies;
+  }
+
  private:
   /// Small samples tell little each, and are quick to run.
   bool is_overfull() const {

@@ -6,6 +6,7 @@
 #include "onnx2lite/calibration/conditions.hpp"
 #include "onnx2lite/calibration/constant_inputs.hpp"
 #include "onnx2lite/calibration/embedding_tables.hpp"
+#include "onnx2lite/calibration/samples.hpp"
 #include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -21,8 +22,9 @@ struct CalibrationData {
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
   std::map<const TensorStatistics*, GramMatrices>
-      grams;        ///< From which roundings are yet to be fitted.
-  TensorKeys keys;  ///< Of the graph at hand.
+      grams;                     ///< From which roundings are yet to be fitted.
+  std::vector<Sample> examples;  ///< A few samples, for the self-check.
+  TensorKeys keys;               ///< Of the graph at hand.
 };
 
 class Preparation {

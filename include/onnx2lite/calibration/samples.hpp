@@ -63,6 +63,30 @@ struct Sample {
   }
 };
 
+/// The samples as constants. Nothing unless they suit the graph, which may be of a later
+/// conversion.
+inline Span<Span<const Value>> values_of(Graph& graph, const std::vector<Sample>& samples) {
+  Vector<Span<const Value>> sets(graph.arena);
+  for (const Sample& sample : samples) {
+    const Span<Value> values = graph.arena.copy(graph.main.inputs);
+    if (static_cast<int>(sample.shapes.size()) != values.size()) return {};
+    for (int i = 0; i < values.size(); ++i) {
+      const Shape& shape = sample.shapes.data()[i];
+      const Value x = values[i];
+      const auto fits = [&](int axis) {
+        return !x.dim(axis).is_known() || x.dim(axis) == shape[axis];
+      };
+      const Array elements(x.type(), product(shape).number(), sample.bytes.data()[i].data());
+      const bool has_type = static_cast<int64_t>(sample.bytes.data()[i].size()) ==
+                            elements.size() * size_of(x.type());
+      if (shape.size() != x.rank() || !all_of(all_axes(x.rank()), fits) || !has_type) return {};
+      values[i] = constant(graph, x.type(), shape, elements);
+    }
+    sets.push_back(values);
+  }
+  return sets;
+}
+
 class SampleReader {
  public:
   /// Samples `must_vary` if anything is chosen by them.

@@ -90,6 +90,7 @@ class Study {
     progress_.begin_stage("measure");
     progress_.expect(needs_ranges ? 3 * count + kMethodTrials * samples_for_methods().size()
                                   : 2 * count);
+    data_.examples = samples_.examples();
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     PrecisionSearch search(graph_, trials_, samples_, recipe);

@@ -71,6 +71,7 @@ class Trials final : private Calibrator {
     options_.allocator = &memory_;
     options_.progress = [this](const Progress&) { return progress_.advance(); };
     options_.dump_ir = nullptr;
+    options_.self_check = false;
   }
 
   /// Runs the graph as it stands, for the outputs that are right.

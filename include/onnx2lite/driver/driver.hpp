@@ -60,6 +60,8 @@ class Driver {
     return arena_.attempt([&] { is_sound = start(last); }) && is_sound ? &graph_ : nullptr;
   }
 
+  const Conversion& conversion() const { return conversion_; }
+
   /// Why preview() gave no graph.
   Failure failure() const {
     return conversion_.errors.empty()
@@ -141,6 +143,7 @@ class Driver {
     model.peak_tensor_bytes = static_cast<uint64_t>(
         plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
     if (plan) model.arena = plan->size;
+    if (conversion_.self_check) model.self_check = *conversion_.self_check;
     ArenaSink own(kept_);
     model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
     model.advice = kExplains && graph.options().strip

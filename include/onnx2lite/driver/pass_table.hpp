@@ -59,14 +59,16 @@ template <class... List>
 constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
   PassEntry listed[] = {entry_of<List>()...};
   int positions[] = {kPosition<List>...};
-  // A user's pass runs only where there is a graph that may be changed.
-  int last = kPosition<EditInterface>;
+  // A user's pass runs only where there is a graph that may be changed, and where the self-check
+  // sees what it does.
+  constexpr int kFirst = kPosition<CheckPortNames>;
+  int last = kFirst;
   for (std::size_t i = 0; i < sizeof...(List); ++i) {
     if (listed[i].kind == PassEntry::Kind::Foreign) {
       positions[i] = last;
       listed[i].phase = phase_at(last, Marks{});
     } else if (positions[i] > kPosition<ImportModel> && positions[i] < kPosition<Finish>) {
-      last = positions[i];
+      last = std::max(positions[i], kFirst);
     }
   }
   std::array<PassEntry, sizeof...(List)> sorted{};

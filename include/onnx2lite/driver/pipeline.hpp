@@ -29,6 +29,9 @@ namespace passes {
 // In language.hpp.
 struct KvCache;
 struct SplitSignatures;
+// In self_check.hpp.
+struct KeepImportedGraph;
+struct SelfCheck;
 
 }  // namespace passes
 
@@ -44,7 +47,8 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, CheckPortNames>,
+    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, KeepImportedGraph,
+           CheckPortNames>,
 
     Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
 
@@ -65,7 +69,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SplitSignatures>,
+    Passes<SelfCheck, SplitSignatures>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -73,8 +77,9 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
+using OfOptionalHeaders = Passes<KvCache, SplitSignatures, KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
-using All = Without<Order, Join<Core, Marks, Passes<FuseLayers, KvCache, SplitSignatures>>>;
+using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 
 }  // namespace pipeline
 

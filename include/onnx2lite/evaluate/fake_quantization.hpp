@@ -27,15 +27,21 @@ inline Array rounded_like(Arena& arena, const Constant& reals, Value like) {
   return array_of(result);
 }
 
-/// A hybrid kernel rounds each row of its input to 8 bits over the row's own range.
+/// A hybrid kernel rounds each row of its input `x` to 8 bits over the row's own range.
+inline int64_t hybrid_row_length(const Node& node, Value x) {
+  return (node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1))).number();
+}
+
+inline float hybrid_step(const float* row, int64_t length) {
+  const auto [low, high] = std::minmax_element(row, row + length);
+  return std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
+}
+
 inline Array rounded_by_rows(Arena& arena, const Constant& reals, int64_t length) {
   const Span<const float> x = floats_in(arena, reals);
   const Span<float> result = new_floats(arena, x.size());
-  for (int64_t first = 0; first < x.size(); first += length) {
-    const auto [low, high] = std::minmax_element(&x[first], &x[first] + length);
-    const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
-    fake_quantize(&x[first], length, scale, {-255, 255}, &result[first]);
-  }
+  for (int64_t first = 0; first < x.size(); first += length)
+    fake_quantize(&x[first], length, hybrid_step(&x[first], length), {-255, 255}, &result[first]);
   return array_of(result);
 }
 

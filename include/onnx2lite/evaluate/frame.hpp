@@ -44,7 +44,7 @@ class Frame {
     for (int64_t i = 0; i < dims.size(); ++i) {
       const std::optional<int64_t> number = number_of(dims.dim(i));
       if (!number) return {};
-      numbers.set_integer(i, *number);
+      numbers.set_integer(i, dims.dim(i).is_known() ? as_element(*number, x.type()) : *number);
     }
     return held_as(scratch(), x, x.shape(), constant_of(scratch(), numbers));
   }

@@ -65,7 +65,7 @@ class NodeEvaluator {
       if (!y->constant) continue;
       if (node.activation() != Activation::None && y.type() == Type::Float32)
         activate(y, bounds_of(node.activation()));
-      if (is_quantized(original_.outputs[i]))
+      if (rounds_results && is_quantized(original_.outputs[i]))
         y->constant = constant_of(arena_, rounded_like(arena_, *y->constant, original_.outputs[i]));
       values[i] = y;
     }
@@ -88,6 +88,7 @@ class NodeEvaluator {
   }
 
   Node node;
+  bool rounds_results = true;  ///< To the scales of quantized tensors.
 
  private:
   /// For a node that sees the integers of a quantized tensor, and not what they stand for.
@@ -104,8 +105,7 @@ class NodeEvaluator {
 
   const Constant* rounded_input() const {
     const Value x = node.data();
-    const Dim row = node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1));
-    return constant_of(arena_, rounded_by_rows(arena_, *x->constant, row.number()));
+    return constant_of(arena_, rounded_by_rows(arena_, *x->constant, hybrid_row_length(node, x)));
   }
 
   /// In place: a kernel with a fused activation has made its result anew.

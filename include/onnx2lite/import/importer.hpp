@@ -14,7 +14,8 @@ inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo>
 
 inline void set_label(Value x, std::string_view name) {
   if (!x->label)
-    x->label = x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}});
+    x->label =
+        x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}, nullptr, x->id});
 }
 
 /// Brings 16-bit floats to float32, and remembers what they were.

@@ -15,6 +15,14 @@ inline int64_t truncate(double real) {
   return real <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(real);
 }
 
+/// A known Dim saturates earlier than an int64, and later than an int32.
+inline int64_t as_element(Dim known, Type type) {
+  const Type widest = is_signed(type) ? type : Type::Int64;
+  if (known == kHuge) return highest_integer(widest);
+  if (known == -kHuge) return lowest_integer(widest);
+  return std::clamp(known.number(), lowest_integer(widest), highest_integer(widest));
+}
+
 /// Folding computes in double and int64, which hold every type's values. That keeps the code
 /// small, and + - * / and sqrt still round as they do in float. The bytes need no alignment.
 class Array {

@@ -71,11 +71,18 @@ struct Conversion {
   Vector<Origin*> origins{arena};
   Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
   int64_t rewrite_count = 0;
+  const char* last_rule = nullptr;  ///< The one at which Debugging::stop_after stopped.
+
+  // For the self-check.
+  Graph* imported = nullptr;  ///< The graph before any pass has rewritten it.
+  /// Some of a Calibration's: a constant for each input, in the layout of the file.
+  Span<const Span<const Value>> samples = {};
 
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
   const char* advice = "";  ///< See Model::advice.
+  const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };
 

@@ -37,6 +37,7 @@ struct Origin {
   bool computes_in_half = false;    ///< Its result is a 16-bit float.
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
+  float bias_correction = 0;        ///< The most that calibration has moved a bias by.
   bool is_built = false;
   bool is_folded = false;         ///< All its outputs were known while converting.
   std::string_view refusal = {};  ///< Why it cannot be converted, if so.
@@ -56,6 +57,7 @@ struct Label {
   Span<const Dim> factors;
   Span<const int> order;
   const Rescaling* rescaling = nullptr;
+  int id = 0;  ///< Of the tensor that first had it. The rounds of an unrolled loop share a name.
 };
 
 /// Marks a constant that the file holds as 4-bit integers. Its bytes are made as they are written.
@@ -167,7 +169,8 @@ struct Node {
   Precision precision = Precision::Any;
   bool lacks_integer_form = false;  ///< Quantization has looked for one, and need not again.
   bool is_replaced = false;
-  bool is_kept = false;  ///< Neither folded nor merged with a twin.
+  bool is_kept = false;        ///< Neither folded nor merged with a twin.
+  bool is_saturating = false;  ///< It only clips what the QUANTIZE after it would.
 
   const Kernel& kernel() const { return primitive->kernel; }
   Builtin builtin() const { return kernel().builtin; }

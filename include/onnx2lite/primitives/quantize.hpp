@@ -93,7 +93,11 @@ inline void saturate_before_quantizing(Node& node) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
-  replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
+  const Vector<Node*>& nodes = node.graph().builder.block->nodes;
+  const int known = nodes.size();
+  const Value clamped = clamp(list, bounds.low, bounds.high);
+  for (Node* added : Span<Node*>(nodes).from(known)) added->is_saturating = true;
+  replace(node, emit_like(node, {reshape(clamped, x.shape())}, *y));
 }
 
 inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);

@@ -70,6 +70,7 @@ inline bool may_apply(const Graph& graph, std::string_view rule) {
 
 inline void note_applied(Graph& graph, const char* rule) {
   if (++graph.conversion.rewrite_count != graph.options().debugging.stop_after) return;
+  graph.conversion.last_rule = rule;
   warn(graph, WarningCode::RewritesStopped,
        {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
 }

@@ -49,15 +49,9 @@ class Calculator {
     return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
   }
 
-  /// A Dim saturates earlier than an int64, and later than an int32.
   Value numbers(Span<const Dim> dims, Type type) {
-    const Type widest = is_signed(type) ? type : Type::Int64;
-    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
-      const int64_t number = dims[i].number();
-      if (number == kHuge) return highest_integer(widest);
-      if (number == -kHuge) return lowest_integer(widest);
-      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
-    });
+    return tabulate(graph_, type, {dims.size()},
+                    [&](int64_t i) { return as_element(dims[i], type); });
   }
 
   Value of_dim(Dim dim, Type type) {

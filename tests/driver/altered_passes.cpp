@@ -1,9 +1,10 @@
-// The command, with a list of passes that lacks the one which $ONNX2LITE_WITHOUT names. This file
-// takes the place of tools/command/all_passes.cpp.
+// The command with other passes: without the one that $ONNX2LITE_WITHOUT names, or with the fault
+// that $ONNX2LITE_FAULT names. This file takes the place of tools/command/all_passes.cpp.
 #include <cstdlib>
 
+#include "../self_check/planted_faults.hpp"
 #include "listings.hpp"
-#include "onnx2lite/convert.hpp"
+#include "onnx2lite/self_check.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
@@ -20,11 +21,16 @@ detail::Span<const detail::PassEntry> table_without(std::string_view name, Passe
 }  // namespace
 
 detail::Span<const detail::PassEntry> all_passes() {
+  if (const char* fault = std::getenv("ONNX2LITE_FAULT")) {
+    static const std::vector<detail::PassEntry> faulty =
+        planted::with_fault(fault, detail::table_of(SelfCheckedPasses{}));
+    return faulty;
+  }
   const char* name = std::getenv("ONNX2LITE_WITHOUT");
   return table_without(name ? name : "", AllPasses{});
 }
 
-std::vector<RuleEntry> all_rules() { return {}; }
+std::vector<RuleEntry> all_rules() { return {{"Planted", planted::kRule, ""}}; }
 std::string rule_table() { return {}; }
 
 }  // namespace onnx2lite::command

@@ -1,0 +1,81 @@
+// The inputs on which the graphs are run.
+#pragma once
+
+#include "onnx2lite/analysis/sample_sizes.hpp"
+#include "onnx2lite/self_check/translation.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+struct InputSet {
+  enum class Kind : uint8_t {
+    Seeded,    ///< Of either sign.
+    Positive,  ///< For logarithms, masks and sizes, which the first may not suit.
+    Nonzero,   ///< For divisors and counts.
+    Zeros,
+    Sample,
+  };
+
+  Kind kind;
+  Span<const Shape> shapes;  ///< As the file has them.
+  Span<const Value> sample = {};
+
+  const char* name() const {
+    constexpr const char* kNames[] = {"seeded inputs", "seeded positive inputs",
+                                      "seeded inputs without zeros", "inputs of zeros",
+                                      "a calibration sample"};
+    return kNames[static_cast<int>(kind)];
+  }
+};
+
+/// Two small choices for the open sizes, or one if there are none. Empty if none works.
+inline Span<Span<const Shape>> input_shapes(Graph& written) {
+  Vector<Span<const Shape>> choices(written.arena);
+  SampleSizes sizes(written);
+  const auto add_choice = [&] {
+    choices.push_back(written.arena.map(written.main.inputs, [&](Value x) {
+      Shape shape = x.shape();
+      for (Dim& size : shape) size = sizes(size);
+      return shape;
+    }));
+  };
+  add_choice();
+  if (!sizes.has_choice()) return choices;
+  int64_t largest = 2;
+  for (const Value x : written.main.inputs) {
+    for (const Dim size : x.shape()) largest = std::max(largest, size.is_known() ? 0 : sizes(size));
+  }
+  if (sizes.choose_from(largest + 1, 2)) add_choice();
+  // The larger comes first, since axes of length 1 hide many faults.
+  std::reverse(choices.begin(), choices.end());
+  return choices;
+}
+
+inline double seeded_number(InputSet::Kind kind, Type type, uint32_t bits) {
+  const double unit = (bits >> 8) * 0x1p-24;
+  if (kind == InputSet::Kind::Zeros) return 0;
+  if (is_float(type)) return kind == InputSet::Kind::Seeded ? 4 * unit - 2 : 1 - unit;
+  if (kind == InputSet::Kind::Nonzero) return 1 + std::floor(3 * unit);
+  if (type == Type::Bool || kind == InputSet::Kind::Positive) return unit < 0.75 ? 1 : 0;
+  // Narrow integers are mostly pixels or quantized, and wide ones positions.
+  if (size_of(type) == 1) return to_double(lowest_integer(type)) + std::floor(256 * unit);
+  return std::floor(6 * unit) - (is_signed(type) ? 2 : 0);
+}
+
+/// The value of an input of the imported graph.
+inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, const Port& port) {
+  const Axes to_model = inverse(layout_of(port, x.rank()));
+  if (set.kind == InputSet::Kind::Sample)
+    return transposed(arena, set.sample[index], set.sample[index].shape(), to_model);
+  const Shape shape = pick(set.shapes[index], to_model);
+  const Array numbers = Array::allocate(arena, x.type(), product(shape).number());
+  const Hasher stream = Hasher().add_signed(index);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    const uint32_t bits = Hasher(stream).add_signed(i).add(0).finish();
+    numbers.set_real(i, seeded_number(set.kind, x.type(), bits));
+  }
+  return interpreter::held_as(arena, x, shape, constant_of(arena, numbers));
+}
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,119 @@
+"""What the self-check says of sound conversions, also of those that invite a false alarm."""
+
+import json
+
+import numpy as np
+import pytest
+
+from harness import Builder, convert, model, rand
+
+RELU = model("(float[N,3] x) => (y) { y = Relu(x) }")
+
+
+@pytest.fixture
+def verdict_of(tmp_path):
+    def convert_it(case, *flags):
+        file = convert(case, *flags, "--report", tmp_path / "report.json")
+        result = json.loads((tmp_path / "report.json").read_text())["result"]["self_check"]
+        assert f"self-check: {result['verdict']}" in file.stdout
+        return result
+
+    return convert_it
+
+
+def test_it_is_on_by_default_and_changes_no_byte(verdict_of):
+    result = verdict_of(RELU)
+    assert result["verdict"] == "passed" and result["reason"] is None
+    assert result["checked_operators"] == result["operators"] > 0
+    assert verdict_of(RELU, "--no-self-check")["verdict"] == "skipped"
+    assert convert(RELU).data == convert(RELU, "--no-self-check").data
+
+
+def test_it_runs_the_samples_too(verdict_of, tmp_path):
+    case = model("(float[1,64] x) => (y) { y = MatMul(x, w) }", w=rand(64, 8))
+    np.save(tmp_path / "samples.npy", rand(8, 64))
+    without = verdict_of(case, "--quantize", "dynamic")
+    given = verdict_of(case, "--quantize", "dynamic", "--calibration", tmp_path / "samples.npy")
+    assert given["runs"] == without["runs"] + 2
+
+
+def test_of_a_large_model_it_checks_the_start(verdict_of):
+    g = Builder()
+    x = g.Relu(g.Conv(g.input("x", [1, 1, 256, 256]), rand(8, 1, 1, 1)))
+    y = g.Conv(g.Tanh(x), rand(512, 8, 15, 15))
+    result = verdict_of(g.model(y), "--io-layout", "channels-last")
+    assert (result["verdict"], result["checked_operators"], result["operators"]) == ("partly", 3, 4)
+    assert "too large" in result["reason"]
+
+
+def test_an_endless_loop_ends_with_the_budget(verdict_of):
+    case = model(
+        """(float[256,256] x, bool c) => (y) { n = Not(c)  always = Or(c, n)
+            y = Loop(, always, x) <body = step(int64 i, bool go, float[256,256] a) =>
+                (bool on, float[256,256] b) { on = Identity(go)  b = Add(a, x) }> }"""
+    )
+    assert "too large" in verdict_of(case)["reason"]
+
+
+def test_a_huge_input_is_not_made(verdict_of):
+    result = verdict_of(model("(float[30000,30000] x) => (y) { y = Relu(x) }"))
+    assert result["verdict"] == "skipped" and "too large" in result["reason"]
+
+
+def test_it_stops_at_a_custom_operator(verdict_of):
+    g = Builder()
+    x = g.Tanh(g.input("x", [4]))
+    case = g.model(g.Neg(x))
+    case.proto.graph.node[1].domain = "mine"
+    case.proto.opset_import.add(domain="mine", version=1)
+    case.proto.graph.output[0].type.CopyFrom(case.proto.graph.input[0].type)
+    result = verdict_of(case, "--allow-custom")
+    assert result["verdict"] == "partly" and "custom" in result["reason"]
+
+
+def test_it_says_when_no_input_suits_the_model(verdict_of):
+    case = model("(float[7,11] x, int64[2] s) => (y) { t = Add(s, k)  y = Reshape(x, t) }", k=100)
+    assert "no defined result" in verdict_of(case)["reason"]
+
+
+SENSITIVE = {
+    "a cancellation": model(
+        "(float[64,16] x) => (y) { a = Add(x, big)  m = MatMul(a, w)  y = Sub(m, back) }",
+        big=1000.5,
+        w=rand(16, 4),
+        back=1000.5 * rand(16, 4).sum(0),
+    ),
+    "a chaotic sine": model(
+        "(float[64,16] x) => (y) { m = MatMul(x, w)  s = Mul(m, k)  y = Sin(s) }",
+        w=rand(16, 16),
+        k=12345.6,
+    ),
+    "ties among many": model(
+        "(float[4096,8] x) => (y) { m = MatMul(x, w)  y = ArgMax<axis=1>(m) }",
+        w=np.repeat(rand(8, 1), 64, 1) + 1e-3 * rand(8, 64),
+    ),
+    "a logarithm of negative numbers": model(
+        "(float[16] x) => (y) { l = Log(x)  m = Max(l, k)  y = Mul(m, k) }", k=0.5
+    ),
+    "a division of integers": model("(int32[32] a, int32[32] b) => (y) { y = Div(a, b) }"),
+    "random numbers": model("(float[16] x) => (y) { r = RandomNormalLike(x)  y = Add(x, r) }"),
+    "sizes that follow from the data": model(
+        "(float[N,4] x) => (y, u) { p = Greater(x, k)  y = NonZero(p)  u = Unique(x) }", k=0.5
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SENSITIVE)
+@pytest.mark.parametrize("mode", ["none", "float16", "dynamic", "int4"])
+def test_no_false_alarm(name, mode, verdict_of):
+    flags = [] if mode == "none" else ["--quantize", mode]
+    assert verdict_of(SENSITIVE[name], *flags)["verdict"] == "passed"
+
+
+def test_inputs_far_outside_the_calibrated_ranges_raise_no_alarm(verdict_of, tmp_path):
+    case = model(
+        "(float[1,16] x) => (y) { m = MatMul(x, w)  e = Elu(m)  y = MatMul(e, w) }", w=rand(16, 16)
+    )
+    np.save(tmp_path / "samples.npy", rand(32, 16, low=0.1, high=0.2))
+    flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npy"]
+    assert verdict_of(case, *flags, "--target", "micro", "--integer-only")["verdict"] == "passed"
