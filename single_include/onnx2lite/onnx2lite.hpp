@@ -1,7 +1,7 @@
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
 // Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
-// adds KvCache and LiteRtLmSink, and with JSON read_chat.
+// adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
 #pragma once
 #if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
 #error "onnx2lite needs C++17; add -std=c++17"
@@ -440,6 +440,7 @@ struct Options {
   std::function<bool(const Progress&)> progress;
 
   // Finding a fault.
+  bool self_check = true;  ///< False turns passes::SelfCheck off, where a converter has it.
   Debugging debugging;
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
@@ -487,6 +488,7 @@ enum class ErrorCode {
   OutOfMemory,
   Cancelled,
   WriteFailed,
+  SelfCheckFailed,  ///< The file would not compute what the model does. See self_check.hpp.
 };
 
 /// How the file departs from the model, or from what was asked. To store one, take its name_of().
@@ -512,8 +514,8 @@ constexpr std::string_view name_of(ErrorCode code) {
   constexpr const char* kNames[] = {
       "malformed_file", "invalid_model",  "external_data",  "unsupported_operator",
       "unsupported",    "open_dimension", "invalid_option", "limit_exceeded",
-      "out_of_memory",  "cancelled",      "write_failed"};
-  static_assert(std::size(kNames) == static_cast<int>(ErrorCode::WriteFailed) + 1);
+      "out_of_memory",  "cancelled",      "write_failed",   "self_check_failed"};
+  static_assert(std::size(kNames) == static_cast<int>(ErrorCode::SelfCheckFailed) + 1);
   return kNames[static_cast<int>(code)];
 }
 
@@ -670,6 +672,22 @@ struct ArenaSize {
   std::uint64_t on_64_bits = 0;
 };
 
+/// What passes::SelfCheck has established. A file that fails it is refused.
+struct SelfCheckResult {
+  enum class Verdict : std::uint8_t { Skipped, Partly, Passed };
+
+  Verdict verdict = Verdict::Skipped;
+  int checked_operators = 0;  ///< Of the main graph. A branch or a loop counts as one.
+  int operators = 0;
+  int runs = 0;             ///< On so many sets of inputs.
+  const char* reason = "";  ///< Why it did not check all.
+};
+
+constexpr std::string_view name_of(SelfCheckResult::Verdict verdict) {
+  constexpr const char* kNames[] = {"skipped", "partly", "passed"};
+  return kNames[static_cast<int>(verdict)];
+}
+
 /// A converted model. Its views live as long as the Result that holds it.
 struct Model {
   Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
@@ -681,6 +699,7 @@ struct Model {
   std::uint64_t peak_tensor_bytes = 0;
   std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
   std::string_view advice;         ///< An option that would give a much faster file, or nothing.
+  SelfCheckResult self_check;
 };
 
 /// A value, or the errors that prevented it. It owns what its views point to.
@@ -1562,7 +1581,7 @@ class Arena {
  public:
   /// A failure of this arena leaves through `parent`, if there is one.
   explicit Arena(Allocator* allocator, Arena* parent = nullptr)
-      : pool_(allocator), root_(parent ? parent : this) {}
+      : pool_(allocator), root_(parent ? parent->root_ : this) {}
 
   ONNX2LITE_NOINLINE void* allocate(uint64_t bytes) {
     void* memory = pool_.allocate(bytes);
@@ -2520,6 +2539,14 @@ inline int64_t truncate(double real) {
   if (std::isnan(real)) return 0;
   if (real >= 0x1p63) return INT64_MAX;
   return real <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(real);
+}
+
+/// A known Dim saturates earlier than an int64, and later than an int32.
+inline int64_t as_element(Dim known, Type type) {
+  const Type widest = is_signed(type) ? type : Type::Int64;
+  if (known == kHuge) return highest_integer(widest);
+  if (known == -kHuge) return lowest_integer(widest);
+  return std::clamp(known.number(), lowest_integer(widest), highest_integer(widest));
 }
 
 /// Folding computes in double and int64, which hold every type's values. That keeps the code
@@ -3692,6 +3719,7 @@ struct Origin {
   bool computes_in_half = false;    ///< Its result is a 16-bit float.
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
+  float bias_correction = 0;        ///< The most that calibration has moved a bias by.
   bool is_built = false;
   bool is_folded = false;         ///< All its outputs were known while converting.
   std::string_view refusal = {};  ///< Why it cannot be converted, if so.
@@ -3711,6 +3739,7 @@ struct Label {
   Span<const Dim> factors;
   Span<const int> order;
   const Rescaling* rescaling = nullptr;
+  int id = 0;  ///< Of the tensor that first had it. The rounds of an unrolled loop share a name.
 };
 
 /// Marks a constant that the file holds as 4-bit integers. Its bytes are made as they are written.
@@ -3822,7 +3851,8 @@ struct Node {
   Precision precision = Precision::Any;
   bool lacks_integer_form = false;  ///< Quantization has looked for one, and need not again.
   bool is_replaced = false;
-  bool is_kept = false;  ///< Neither folded nor merged with a twin.
+  bool is_kept = false;        ///< Neither folded nor merged with a twin.
+  bool is_saturating = false;  ///< It only clips what the QUANTIZE after it would.
 
   const Kernel& kernel() const { return primitive->kernel; }
   Builtin builtin() const { return kernel().builtin; }
@@ -3956,11 +3986,18 @@ struct Conversion {
   Vector<Origin*> origins{arena};
   Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
   int64_t rewrite_count = 0;
+  const char* last_rule = nullptr;  ///< The one at which Debugging::stop_after stopped.
+
+  // For the self-check.
+  Graph* imported = nullptr;  ///< The graph before any pass has rewritten it.
+  /// Some of a Calibration's: a constant for each input, in the layout of the file.
+  Span<const Span<const Value>> samples = {};
 
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
   const char* advice = "";  ///< See Model::advice.
+  const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };
 
@@ -5624,6 +5661,7 @@ inline bool may_apply(const Graph& graph, std::string_view rule) {
 
 inline void note_applied(Graph& graph, const char* rule) {
   if (++graph.conversion.rewrite_count != graph.options().debugging.stop_after) return;
+  graph.conversion.last_rule = rule;
   warn(graph, WarningCode::RewritesStopped,
        {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
 }
@@ -10158,7 +10196,11 @@ inline void saturate_before_quantizing(Node& node) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
-  replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
+  const Vector<Node*>& nodes = node.graph().builder.block->nodes;
+  const int known = nodes.size();
+  const Value clamped = clamp(list, bounds.low, bounds.high);
+  for (Node* added : Span<Node*>(nodes).from(known)) added->is_saturating = true;
+  replace(node, emit_like(node, {reshape(clamped, x.shape())}, *y));
 }
 
 inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
@@ -10855,6 +10897,30 @@ class SampleSizes {
     if (!search(1)) search(0);
   }
 
+  /// Changes to other sizes that work, none below `least`, and if possible not all alike. False if
+  /// it finds none, and the sizes are then of no use.
+  bool choose_from(int64_t least, int64_t batch) {
+    least_ = 1;
+    for (int64_t size = least; size <= 1024; size += size < kMostTried ? 1 : 64) {
+      for (const int64_t rows : {batch, int64_t{1}, size}) {
+        choose(rows, size);
+        if (first_misfit().step < step_count()) continue;
+        // Where height and width are the same, mixing them up does no harm.
+        const Atom& last = *inputs_.back();
+        const int64_t before = samples_[last.id].value;
+        set(last, 2 * before);
+        if (inputs_.size() == 1 || first_misfit().step < step_count()) set(last, before);
+        return true;
+      }
+      if (size > least) continue;
+      choose(batch, size);
+      if (repair()) return true;
+    }
+    return false;
+  }
+
+  bool has_choice() const { return !inputs_.empty(); }
+
   int64_t operator()(Dim dim) const {
     if (dim.is_known()) return dim.number();
     // An input is empty only if the model takes nothing else.
@@ -11415,15 +11481,9 @@ class Calculator {
     return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
   }
 
-  /// A Dim saturates earlier than an int64, and later than an int32.
   Value numbers(Span<const Dim> dims, Type type) {
-    const Type widest = is_signed(type) ? type : Type::Int64;
-    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
-      const int64_t number = dims[i].number();
-      if (number == kHuge) return highest_integer(widest);
-      if (number == -kHuge) return lowest_integer(widest);
-      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
-    });
+    return tabulate(graph_, type, {dims.size()},
+                    [&](int64_t i) { return as_element(dims[i], type); });
   }
 
   Value of_dim(Dim dim, Type type) {
@@ -15996,6 +16056,28 @@ struct MergeSlices : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/mirror_slices.hpp
+// MIRROR_PAD from slices, for where its kernel is slow or lacks a type.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// One slice for each position of the border, whose widths must be known.
+inline Value mirrored_by_slices(const Node& mirror_pad) {
+  Value x = mirror_pad.data();
+  const auto [before, after] = widths_of(mirror_pad);
+  for (int axis = x.rank(); axis-- > 0;) {
+    Vector<Value> parts(x.graph().arena);
+    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
+      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
+    }
+    x = concat(parts, axis);
+  }
+  return x;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/xnnpack/lower_for_speed.hpp
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 
@@ -16025,20 +16107,12 @@ inline constexpr Rule kBroadcastByProduct{
 inline Value mirror_by_slices(Node& node) {
   constexpr int64_t kWidest = 4;
   constexpr int64_t kFewElements = 4096;
-  Value x = node.data();
+  const Value x = node.data();
   const auto [before, after] = widths_of(node);
   if (!all_known(x.shape()) || x.size().number() < kFewElements ||
       any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
     return {};
-  for (int axis = x.rank(); axis-- > 0;) {
-    PerAxis<Value> parts;
-    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
-      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
-      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
-    }
-    x = concat(parts, axis);
-  }
-  return x;
+  return mirrored_by_slices(node);
 }
 
 /// Dealing an image's channels out to several tensors would copy one element at a time.
@@ -19945,7 +20019,8 @@ inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo>
 
 inline void set_label(Value x, std::string_view name) {
   if (!x->label)
-    x->label = x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}});
+    x->label =
+        x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}, nullptr, x->id});
 }
 
 /// Brings 16-bit floats to float32, and remembers what they were.
@@ -21795,6 +21870,88 @@ inline void keep_exact_values(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/compose_missing.hpp
+// Builtins that the target lacks, from those that it has.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace compose_missing {
+
+inline Value tiled(Value x, const Shape& shape) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim times = floor_div(shape[axis], x.dim(axis));
+    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
+  }
+  return x;
+}
+
+/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
+inline Value selected_in(Value x, Value part, Value corner) {
+  Value is_inside;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    if (part.dim(axis) != 1) return {};
+    const Value is_there =
+        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
+    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
+  }
+  return is_inside ? select(is_inside, part, x) : part;
+}
+
+inline Value composed(Node& node) {
+  const Value x = node.input(0);
+  const Value y = node.output();
+  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
+    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
+  }
+  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  switch (node.builtin()) {
+    case Builtin::Gelu:
+      if (node.option(option::kApproximate) != 0)
+        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
+      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
+    case Builtin::ReluN1To1:
+      return minimum(maximum(x, -1), 1);
+    case Builtin::Sign:
+      return cast(x > 0, x.type()) - cast(x < 0, x.type());
+    case Builtin::Tile:
+      return tiled(x, y.shape());
+    case Builtin::DynamicUpdateSlice:
+      return selected_in(x, node.if_true(), node.if_false());
+    case Builtin::ReduceAny:
+      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
+    case Builtin::ReduceAll:
+      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
+    case Builtin::Pow: {
+      // A negative base gives NaN either way, unless the exponent is whole.
+      const double exponent = uniform_number(node.rhs()).value_or(0);
+      const bool is_fraction = exponent != std::floor(exponent);
+      return is_fraction && x.shape() == y.shape() ? exp(log(x) * exponent) : Value();
+    }
+    default:
+      return {};
+  }
+}
+
+}  // namespace compose_missing
+
+namespace passes {
+
+struct ComposeMissing : Pass {
+  static constexpr std::string_view name = "ComposeMissing";
+
+  static void run(Graph& graph) {
+    // With nothing missing, the sweep is spared.
+    const bool has_every_builtin =
+        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
+    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/qparams.hpp
 // The quantization parameters of an activation: an integer type, a scale and a zero point.
 
@@ -21972,6 +22129,543 @@ inline constexpr Rule kCarryLabels[] = {
      relabeled_downstream}};
 
 }  // namespace chains
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/int16_compositions.hpp
+// Builtins that have no int16 kernel, from those that have one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace int16 {
+
+inline bool lacks_kernel(const Node& node) {
+  return node.precision == Precision::Int16 && !KernelLimits(node).takes_quantized(Type::Int16);
+}
+
+/// Of a tensor of known shape.
+inline Value maximum_by_pools(Value x, const Axes& axes) {
+  for (const int axis : axes) {
+    const Shape& shape = x.shape();
+    const Shape rows{1, product(shape.first(axis)), shape[axis], product(shape.from(axis + 1))};
+    const Value pooled = emit(kMaxPool2D, {reshape(x, rows)}, shaped_like(x, rows.with(2, 1)),
+                              {{option::kPadding, Padding::Valid},
+                               {option::kStrideW, 1},
+                               {option::kStrideH, 1},
+                               {option::kFilterW, static_cast<int>(shape[axis].number())},
+                               {option::kFilterH, 1}});
+    x = reshape(pooled, shape.with(axis, 1));
+  }
+  return x;
+}
+
+/// The clamps change nothing, but tell the ranges.
+inline Value log_softmax_in_steps(Value x) {
+  const Axes last{x.rank() - 1};
+  const auto count = static_cast<double>(x.dim(-1).number());
+  const Value scores = minimum(x - reduce_max(x, last), 0);
+  return scores - log(maximum(reduce_mean(exp(scores), last) * count, 1));
+}
+
+/// Other float nodes that compute the same, or null.
+inline Value composed(Node& node) {
+  if (!lacks_kernel(node)) return {};
+  const Value x = data_of(node);
+  const Shape& shape = node.output().shape();
+  switch (node.builtin()) {
+    case Builtin::Prelu:
+      return relu(x) + minimum(x, 0) * node.slope();
+    case Builtin::Sum: {
+      const Dim count = count_of_terms(node);
+      if (!count.is_known() || count == 0) return {};
+      return reshape(reduce_mean(x, worked_axes(node)) * count.number(), shape);
+    }
+    case Builtin::ReduceMax:
+      return all_known(x.shape()) ? reshape(maximum_by_pools(x, worked_axes(node)), shape)
+                                  : Value();
+    case Builtin::LogSoftmax:
+      return x.dim(-1).is_known() ? log_softmax_in_steps(x) : Value();
+    case Builtin::MirrorPad:
+      return node.paddings().is_constant() ? mirrored_by_slices(node) : Value();
+    case Builtin::Tile:
+      return all_known(x.shape()) ? compose_missing::tiled(x, shape) : Value();
+    case Builtin::DepthToSpace: {
+      const Dim block = node.option(option::kBlockSize).integer();
+      const Shape parts{x.dim(0) * x.dim(1), x.dim(2), block, shape[3] * block};
+      return reshape(transpose(reshape(x, parts), {0, 2, 1, 3}), shape);
+    }
+    default:
+      return {};
+  }
+}
+
+/// One axis of a RESIZE_BILINEAR as a matrix product (reference/resize_bilinear.h).
+inline Value resized_along(const Node& resize, Value x, int axis) {
+  const int64_t from = x.dim(axis).number();
+  const int64_t to = resize.output().dim(axis).number();
+  if (from == to) return x;
+  const int less = to > 1 ? resize.option(option::kAlignCorners).integer() : 0;
+  const double ratio = static_cast<double>(from - less) / static_cast<double>(to - less);
+  const double centre = resize.option(option::kHalfPixelCenters).integer() * 0.5;
+  const Value weights = tabulate(x.graph(), x.type(), {1, to, from}, [&](int64_t i) {
+    const int64_t row = i / from;
+    const double source = std::clamp((static_cast<double>(row) + centre) * ratio - centre, 0.0,
+                                     static_cast<double>(from - 1));
+    return std::max(0.0, 1 - std::fabs(source - static_cast<double>(i % from)));
+  });
+  const Shape parts{product(x.shape().first(axis)), from, product(x.shape().from(axis + 1))};
+  return reshape(emit(kBatchMatMul, {weights, reshape(x, parts)}, {x.type(), parts.with(1, to)}),
+                 x.shape().with(axis, to));
+}
+
+}  // namespace int16
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/int16_in_int32.hpp
+// What the int16 kernels lack or do badly, in plain int32 arithmetic.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace int16 {
+
+inline Value as_int32(Value x) { return cast(relabel(x, nullptr), Type::Int32); }
+
+/// Saturates.
+inline Value from_int32(Value steps, QParams qparams) {
+  return relabel(cast(clamp(steps, INT16_MIN, INT16_MAX), Type::Int16), qparams.quantization);
+}
+
+/// What `gather_from` picks from plain int16, as int32. TFLite Micro gathers no integers but bytes
+/// (micro/kernels/gather.cc).
+inline Value gathered(Value x, FunctionRef<Value(Value)> gather_from) {
+  if (KernelLimits(kGather, x.graph()).takes(Type::Int16)) return cast(gather_from(x), Type::Int32);
+  const auto bytes = [&](Value digits) {
+    return cast(gather_from(cast(digits - 128, Type::Int8)), Type::Int32);
+  };
+  const Value positive = cast(x, Type::Int32) + 32768;
+  const Value high = positive / 256;
+  const Value high_steps = bytes(high) * 256;
+  return high_steps + bytes(positive - high * 256) + 128;
+}
+
+/// Of a last axis of known length. TFLite Micro has no SUM for int32 (micro/kernels/reduce.cc).
+inline Value sum_of_last_axis(Value x) {
+  const int last = x.rank() - 1;
+  if (KernelLimits(kSum, x.graph()).takes(Type::Int32)) return reduce_sum(x, {last});
+  int64_t length = 1;
+  while (length < x.dim(last).number()) length *= 2;
+  x = with_length(x, last, length);
+  for (; length > 1; length /= 2) {
+    const Value first_half = equal_part(x, last, 0, 2);
+    x = first_half + equal_part(x, last, 1, 2);
+  }
+  return x;
+}
+
+/// Of int16 tensors. DIV truncates, and a divisor of 0 counts as one step.
+inline Value quotient(Value a, Value b, QParams qparams) {
+  constexpr double kLargestFactor = 65535;  // That an int16 takes in int32.
+  const double ratio = static_cast<double>(scale_of(a)) / scale_of(b) / qparams.scale();
+  double shift = 1;
+  while (shift < 0x1p15 && ratio * shift * 2 <= kLargestFactor) shift *= 2;
+  const double factor = std::clamp(std::nearbyint(ratio * shift), 1.0, kLargestFactor);
+  if (ratio > kLargestFactor) {
+    const auto scale = static_cast<float>(qparams.scale() * ratio / factor);
+    qparams.quantization = per_tensor(a.graph().arena, scale, 0);
+  }
+  const Value divisor = as_int32(b);
+  const Value nonzero = divisor + (1 - minimum(divisor * divisor, 1));
+  const Value dividend = as_int32(a) * factor;
+  return from_int32(dividend / (nonzero * shift), qparams);
+}
+
+/// Each weight over the sum of its last axis. The weights are int32 of 15 bits, and the largest
+/// has them all.
+inline Value shares(Value weights, QParams qparams) {
+  const double shrink = std::ceil(1 / qparams.scale() / INT16_MAX);
+  const Value sum = maximum(sum_of_last_axis(weights) / std::min<double>(shrink, INT32_MAX), 1);
+  const Value dividend = weights * std::nearbyint(1 / qparams.scale() / shrink);
+  // Truncating would take half a step from every share.
+  return from_int32((dividend + sum / 2) / sum, qparams);
+}
+
+}  // namespace int16
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/int16_tables.hpp
+// Any function of one int16 tensor is a table. Interpolating in int32 keeps that short.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The elementwise nodes that compute a tensor from one other, the source, and single numbers.
+class ScalarFunction {
+ public:
+  /// Whether a node can be a step of one.
+  static bool is_step(const Node& node) {
+    const ElementRule* rule = node.primitive->element;
+    const auto suits = [&](Value x) {
+      const bool fits = x->constant ? x.size() == 1 : x.shape() == node.output().shape();
+      return fits && !x.is_symbolic() && (x.type() == Type::Float32 || x.type() == Type::Bool);
+    };
+    return ((rule && rule->real) || node.is(Builtin::SelectV2)) && suits(node.output()) &&
+           all_of(node.inputs, suits);
+  }
+
+  ScalarFunction(Value source, Value result) : source_(source), steps_(result.graph().arena) {
+    steps_.push_back({source});
+    add(result);
+  }
+
+  Value source() const { return source_.current(); }
+
+  double operator()(double x) {
+    steps_[0].value = x;
+    for (Step& step : steps_) {
+      if (!step.node) continue;
+      const auto operand = [&](int i) { return steps_[step.operands[i]].value; };
+      const double second = step.node->inputs.size() > 1 ? operand(1) : step.parameter;
+      const double y = step.node->is(Builtin::SelectV2)
+                           ? operand(operand(0) != 0 ? 1 : 2)
+                           : step.node->primitive->element->real(operand(0), second);
+      step.value = std::clamp(y, step.bounds.low, step.bounds.high);
+    }
+    return steps_.back().value;
+  }
+
+ private:
+  struct Step {
+    Value result;
+    const Node* node = nullptr;  ///< Null for the source and for numbers.
+    int operands[3] = {};
+    double parameter = 0;
+    Range bounds{};
+    double value = 0;
+  };
+
+  int add(Value y) {
+    for (int i = 0; i < steps_.size(); ++i) {
+      if (steps_[i].result == y) return i;
+    }
+    Step step{y};
+    if (y->constant) {
+      step.value = elements(y).real(0);
+    } else {
+      step.node = y->producer;
+      for (int i = 0; i < step.node->inputs.size(); ++i)
+        step.operands[i] = add(step.node->inputs[i]);
+      step.parameter = step.node->option(option::kAlpha).real();
+      step.bounds = bounds_of(step.node->activation());
+    }
+    steps_.push_back(step);
+    return steps_.size() - 1;
+  }
+
+  Value source_;
+  Vector<Step> steps_;
+};
+
+/// The results of a function for every int16.
+class Int16Table {
+ public:
+  explicit Int16Table(Graph& graph) : graph_(graph), reals_(graph.arena), integers_(graph.arena) {}
+
+  /// No input lies outside `domain`. What has no real result gives 0.
+  void evaluate(FunctionRef<double(double)> function, double scale, Range domain) {
+    scale_ = scale;
+    reals_.resize(kCount);
+    for (int i = 0; i < kCount; ++i) {
+      const double y = function(std::clamp((i - kZero) * scale, domain.low, domain.high));
+      reals_[i] = std::isnan(y) ? 0 : y;
+    }
+    has_pole_ = std::fabs(reals_[kZero]) > 2 * std::fabs(reals_[kZero + 1]);
+  }
+
+  /// Without that at a pole at 0, as of a reciprocal root. It would leave no steps for the others.
+  Range results() const {
+    Range range;
+    for (int i = 0; i < kCount; ++i) {
+      const bool is_pole = has_pole_ && reals_[i] == reals_[kZero];
+      if (!is_pole && std::isfinite(reals_[i])) range = range.with(reals_[i]);
+    }
+    return range;
+  }
+
+  void round_to(QParams qparams) {
+    integers_.resize(kCount);
+    for (int i = 0; i < kCount; ++i) {
+      integers_[i] = static_cast<int32_t>(
+          std::clamp<double>(std::nearbyint(reals_[i] / qparams.scale()), INT16_MIN, INT16_MAX));
+    }
+    for (last_ = kCount - 1; last_ > 1 && integers_[last_ - 1] == integers_[last_];) --last_;
+    for (first_ = 0; first_ + 1 < last_ && integers_[first_ + 1] == integers_[first_];) ++first_;
+  }
+
+  /// Beyond these inputs the rounded results are level.
+  Range responsive() const { return {(first_ - 1 - kZero) * scale_, (last_ + 1 - kZero) * scale_}; }
+
+  /// Within a step of the rounded results. It takes and gives int32, which may pass an end of int16
+  /// by that step.
+  Value look_up(Value x) const {
+    // Roots and logarithms start steeply, and a piece for that lets the rest be sparse.
+    constexpr int kKnotsWorthAPiece = 2048;
+    Piece head = fitted(first_, last_);
+    Piece tail{};
+    for (const int length : {256, 1024, 4096}) {
+      if (head.size() + tail.size() <= kKnotsWorthAPiece || first_ + length >= last_) break;
+      const Piece steep = fitted(first_, first_ + length);
+      const Piece rest = fitted(first_ + length, last_);
+      if (steep.size() + rest.size() + kKnotsWorthAPiece / 2 > head.size() + tail.size()) continue;
+      head = steep;
+      tail = rest;
+    }
+    const Value y = interpolated(head, x);
+    return tail.size() == 0 ? y : y + (interpolated(tail, x) - integers_[tail.first]);
+  }
+
+ private:
+  static constexpr int kCount = 65536;
+  static constexpr int kZero = 32768;
+
+  /// A stretch of the table, cut into segments of `spacing` positions.
+  struct Piece {
+    int first;
+    int last;
+    int spacing;
+
+    int segments() const { return (last - first) / spacing + 1; }
+    /// How many numbers it puts into the file.
+    int size() const { return spacing == 0 ? 0 : segments() * (spacing > 1 ? 2 : 1); }
+  };
+
+  int32_t start_of(const Piece& piece, int segment) const {
+    return integers_[piece.first + segment * piece.spacing];
+  }
+
+  /// Over a whole segment, also for the last one, which is shorter.
+  int32_t rise_of(const Piece& piece, int segment) const {
+    const int start = piece.first + segment * piece.spacing;
+    const int length = std::min(piece.spacing, piece.last - start);
+    const int32_t rise = integers_[start + length] - integers_[start];
+    return std::clamp<int32_t>(rise * piece.spacing / std::max(length, 1), INT16_MIN, INT16_MAX);
+  }
+
+  /// Rounds to the nearest. DIV truncates, so its dividend is kept positive.
+  template <class Integer>
+  static Integer along_segment(Integer rise, Integer offset, int spacing) {
+    return (rise * offset + (kCount * spacing + spacing / 2)) / spacing - kCount;
+  }
+
+  /// The next piece starts from the end of this one, so that is exact.
+  bool is_within_a_step(const Piece& piece) const {
+    for (int at = piece.first; at <= piece.last; ++at) {
+      const int segment = (at - piece.first) / piece.spacing;
+      const int32_t offset = (at - piece.first) % piece.spacing;
+      const int32_t y =
+          start_of(piece, segment) + along_segment(rise_of(piece, segment), offset, piece.spacing);
+      if (std::abs(y - integers_[at]) > (at == piece.last && at < last_ ? 0 : 1)) return false;
+    }
+    return true;
+  }
+
+  Piece fitted(int first, int last) const {
+    Piece piece{first, last, 1024};
+    while (piece.spacing > 1 && !is_within_a_step(piece)) piece.spacing /= 2;
+    return piece;
+  }
+
+  /// Level outside the piece.
+  Value interpolated(const Piece& piece, Value x) const {
+    const Value position = clamp(x, piece.first > 0 ? piece.first - kZero : -HUGE_VAL,
+                                 piece.last < kCount - 1 ? piece.last - kZero : HUGE_VAL) +
+                           (kZero - piece.first);
+    const Value segment = position / piece.spacing;
+    const Value start = gathered(piece, segment, [&](int i) { return start_of(piece, i); });
+    if (piece.spacing == 1) return start;
+    const Value rise = gathered(piece, segment, [&](int i) { return rise_of(piece, i); });
+    return start + along_segment(rise, position - segment * piece.spacing, piece.spacing);
+  }
+
+  Value gathered(const Piece& piece, Value segment, FunctionRef<int32_t(int)> entry) const {
+    const Value table = tabulate(graph_, Type::Int16, {piece.segments()},
+                                 [&](int64_t i) { return entry(static_cast<int>(i)); });
+    return int16::gathered(table, [&](Value part) { return gather(part, segment, 0); });
+  }
+
+  Graph& graph_;
+  Vector<double> reals_;
+  Vector<int32_t> integers_;
+  double scale_ = 0;
+  bool has_pole_ = false;
+  int first_ = 0;  ///< The results are level up to this position, and from the last one on.
+  int last_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/integer_limits.hpp
+// What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a kernel gives where `wanted` is asked for. That is then requantized to the model's.
+inline QParams qparams_of_kernel(Arena& arena, ResultScale scale, QParams input, QParams wanted) {
+  const auto spanning = [&](float step, int32_t zero_point) {
+    if (wanted.type == Type::Int16) return QParams{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
+    return QParams{wanted.type, per_tensor(arena, step, zero_point)};
+  };
+  switch (scale) {
+    case ResultScale::Same:
+      return input;
+    case ResultScale::Unit:
+      return spanning(0x1p-8F, -128);
+    case ResultScale::Signed:
+      return spanning(0x1p-7F, 0);
+    case ResultScale::Logs:
+      return spanning(0x1p-4F, 127);
+    case ResultScale::Free:
+      break;
+  }
+  return wanted;
+}
+
+/// The true results that a kernel turns into this many steps of `made`. Its range ends short of 1,
+/// and for logarithms at -16.
+inline Range results_rounded_to(double steps, ResultScale scale, QParams made) {
+  Range results{(steps - 0.5) * made.scale(), (steps + 0.5) * made.scale()};
+  const double integer = steps + made.zero_point();
+  if (integer == INT8_MIN && scale == ResultScale::Logs) results.low = -HUGE_VAL;
+  if (integer == INT8_MAX && (scale == ResultScale::Unit || scale == ResultScale::Signed))
+    results.high = 1;
+  return results;
+}
+
+/// Whether every int8 result on `made`, once requantized, is within a step of the true one on
+/// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
+inline bool requantizes_within_a_step(ResultScale scale, QParams made, QParams wanted,
+                                      bool rounds_ratio) {
+  const auto rounded = [&](double steps) {
+    return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
+  };
+  const double ratio = made.scale() / wanted.scale();
+  const double rough_ratio = rounds_ratio ? std::nearbyint(ratio * 256) / 256 : ratio;
+  for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
+    const double steps = integer - made.zero_point();
+    const Range results = results_rounded_to(steps, scale, made);
+    for (const double given : {rounded(steps * ratio), rounded(steps * rough_ratio)}) {
+      if (given - rounded(results.low / wanted.scale()) > 1 ||
+          rounded(results.high / wanted.scale()) - given > 1)
+        return false;
+    }
+  }
+  return true;
+}
+
+inline bool has_int8_flaw(const Node& node, QParams qparams, Flaw flaw) {
+  return qparams.type == Type::Int8 && node.graph().backend().has(flaw, node.builtin(), When::Int8);
+}
+
+/// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
+/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc). The int16 kernels hold
+/// 12,288 times the scale in 15 bits.
+inline bool saturates_early(const Node& node, QParams input) {
+  if (!is_any_of(node, {Builtin::Logistic, Builtin::Tanh})) return false;
+  if (input.type == Type::Int16) return input.scale() * 12288 > INT16_MAX;
+  return has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
+}
+
+/// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
+/// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
+inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
+  const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
+  const double least = std::max(made.range().low, wanted.range().low);
+  return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
+}
+
+/// In steps of the sum. ADD aborts from twice that on (add.cc).
+inline constexpr double kLargestScaleOfAddend = 0x1p13;
+
+/// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
+/// the checks of each xnn_create_*_qs8).
+inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
+  const double ratio = scale_of(inputs[0]) / qparams.scale();
+  const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
+  switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
+    case ScaleBound::Sum:
+      return std::max(ratio, other / qparams.scale()) < kLargestScaleOfAddend;
+    case ScaleBound::Product:
+      // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
+      return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
+    case ScaleBound::Exponent:
+      return scale_of(inputs[0]) > 0x1p-24F;
+    case ScaleBound::Slope:
+      return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
+    case ScaleBound::Growth:
+      return ratio < 128;
+    case ScaleBound::Ratio:
+      return ratio < 128 && ratio >= 0x1p-8;
+    case ScaleBound::None:
+      break;
+  }
+  return true;
+}
+
+/// The integer kernel steps through the image in 1024ths of a pixel
+/// (reference/resize_bilinear.h).
+inline bool resizes_in_whole_steps(const Node& node) {
+  const int less = node.option(option::kAlignCorners).integer();
+  const auto has_whole_steps = [&](int axis) {
+    const Dim steps = maximum(node.output().dim(axis) - less, 1);
+    return exact_quotient((node.data().dim(axis) - less) * 512, steps).has_value();
+  };
+  return has_whole_steps(1) && has_whole_steps(2);
+}
+
+/// Whether the kernel, which gives `made`, may be more than a step off.
+inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams wanted) {
+  if (node.kernel().has(Quirk::kRoughOnIntegers)) return true;
+  if (node.is(Builtin::ResizeBilinear))
+    return wanted.type != Type::Int8 || !resizes_in_whole_steps(node);
+  if (node.is(Builtin::LogSoftmax) && has_int8_flaw(node, wanted, Flaw::Saturates))
+    return cuts_logs_early(input, made, wanted);
+  const ResultScale scale = node.kernel().scale;
+  return wanted.type == Type::Int16 && scale != ResultScale::Free && scale != ResultScale::Same;
+}
+
+/// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
+/// (reference/softmax.h, integer_ops/log_softmax.h). The int16 kernel sums 15 bits each in 31.
+inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
+  if (node.is(Builtin::Softmax) && qparams.type == Type::Int16)
+    return surely_less(65535, node.output().dim(-1));
+  if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
+  if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
+  return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
+}
+
+/// MEAN and AVERAGE_POOL_2D sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
+inline bool averages_too_many(const Node& node, QParams qparams) {
+  if (qparams.type != Type::Int16) return false;
+  if (node.is(Builtin::Mean)) return surely_less(65536, count_of_terms(node));
+  const int64_t height = node.option(option::kFilterH).integer();
+  return node.is(Builtin::AveragePool2D) &&
+         height * node.option(option::kFilterW).integer() > 65536;
+}
+
+/// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
+/// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
+inline bool may_wrap_its_row(const Node& node, QParams qparams) {
+  constexpr int64_t kLongestRow = 4096;
+  if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
+      !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
+    return false;
+  const Value x = node.data();
+  const Axes summed = worked_axes(node);
+  Dim row = 1;
+  for (int axis = x.rank(); axis-- > 0;) {
+    if (contains(summed, axis))
+      row = row * x.dim(axis);
+    else if (surely_less(1, x.dim(axis)))
+      break;
+  }
+  return !surely_at_most(row, kLongestRow);
+}
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/lookup_table.hpp
@@ -22237,9 +22931,7 @@ class QuantizationPlan {
     if (!needed.is_known()) return;
     const Range known = entries_[x].range;
     entries_[x].limit = needed;
-    set_range(x, known.is_known()
-                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
-                     : needed);
+    set_range(x, known.is_known() ? known.clamped(needed) : needed);
   }
 
   /// Where an activation has levelled off, its input needs no room in the range either.
@@ -22368,6 +23060,344 @@ struct NodeQuantizer {
   Graph& graph = node.graph();
 };
 
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/int16_regions.hpp
+// The parts of a quantized model that Options::integer_only computes in 16 bits.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace int16 {
+
+/// A region is the float nodes that tensors without a scale join. All of it has 16 bits if the
+/// model rounds one of its operands or results to that.
+class Regions {
+ public:
+  explicit Regions(Graph& graph) : graph_(graph), parents_(graph), is_wide_(graph) {}
+
+  /// Gives those nodes Precision::Int16. False if there are none.
+  bool mark() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (node.is(Builtin::Quantize) && node.output().type() == Type::Int16) widen(node.data());
+      if (!is_member(node)) return;
+      for_each_data(node, [&](Value x) {
+        const Value integers = before_dequantize(x);
+        if (integers && integers.type() == Type::Int16) widen(node.output());
+        if (!integers && !x->constant) join(x, node.output());
+      });
+    });
+    bool has_any = false;
+    for_each_node(graph_.main, [&](Node& node) {
+      if (!is_member(node) || is_kept_float(node) || !is_wide_[root_of(node.output())]) return;
+      node.precision = Precision::Int16;
+      has_any = true;
+    });
+    return has_any;
+  }
+
+ private:
+  static bool is_member(const Node& node) {
+    return data_of(node).type() == Type::Float32 && !node.is(Builtin::Quantize) &&
+           node.bodies.empty();
+  }
+
+  Value root_of(Value x) {
+    while (const Value parent = parents_.get(x)) {
+      if (const Value grandparent = parents_.get(parent)) parents_[x] = grandparent;
+      x = parent;
+    }
+    return x;
+  }
+
+  void widen(Value x) { is_wide_[root_of(x)] = true; }
+
+  void join(Value a, Value b) {
+    const Value kept = root_of(a);
+    const Value other = root_of(b);
+    if (kept == other) return;
+    if (is_wide_[other]) is_wide_[kept] = true;
+    parents_[other] = kept;
+  }
+
+  Graph& graph_;
+  TensorMap<Value> parents_;
+  TensorMap<bool> is_wide_;
+};
+
+/// Finds the functions of one tensor that become tables: those with a step that has no kernel, and
+/// those of so many steps that their roundings would add up, such as the polynomial of an Erf.
+class Functions {
+ public:
+  explicit Functions(Graph& graph) : graph_(graph), facts_(graph) {
+    for_each_node(graph.main, [&](const Node& node) { trace(node); });
+    find_ends(graph.main);
+  }
+
+  /// Null unless `y` is the result of one.
+  ScalarFunction* ending_in(Value y) const { return facts_.get(y).function; }
+
+  /// Whether the table of a later tensor takes its place.
+  bool is_inner(Value y) const { return facts_.get(y).is_inner(); }
+
+ private:
+  static constexpr int kMostRoundings = 3;
+  static constexpr int kDeepest = 64;
+
+  struct Facts {
+    Value source;  ///< Null for a tensor that is no function of another.
+    int depth = 0;
+    int roundings = 0;
+    bool lacks_kernel = false;
+    bool is_read_by_table = false;
+    bool is_read_otherwise = false;
+    ScalarFunction* function = nullptr;
+
+    bool is_inner() const { return is_read_by_table && !is_read_otherwise; }
+  };
+
+  void trace(const Node& node) {
+    if (node.precision != Precision::Int16 || !ScalarFunction::is_step(node)) return;
+    Facts own;
+    for (const Value x : node.inputs) {
+      if (x->constant) continue;
+      const Facts operand = facts_.get(x).depth < kDeepest ? facts_.get(x) : Facts();
+      const Value source = operand.source ? operand.source : x;
+      if (source.type() != Type::Float32 || (own.source && own.source != source)) return;
+      own.source = source;
+      own.depth = std::max(own.depth, operand.depth + 1);
+      own.roundings = std::max(own.roundings, operand.roundings);
+      own.lacks_kernel |= operand.lacks_kernel;
+    }
+    own.roundings += commutes_with_rounding(node) ? 0 : 1;
+    own.lacks_kernel |= lacks_kernel(node);
+    if (own.source) facts_[node.output()] = own;
+  }
+
+  void find_ends(const Block& block) {
+    for (const Value y : block.outputs) facts_[y].is_read_otherwise = true;
+    for (int i = block.nodes.size(); i-- > 0;) {
+      const Node& node = *block.nodes[i];
+      for (const Block* body : node.bodies) find_ends(*body);
+      const Value y = node.output();
+      const Facts own = facts_.get(y);
+      // A clamp at the end would put a bend into the table, which makes it long.
+      const bool is_clamp = commutes_with_rounding(node) && !lacks_kernel(node);
+      const bool is_end = own.is_read_otherwise && y.type() == Type::Float32 && !is_clamp &&
+                          (own.lacks_kernel || own.roundings > kMostRoundings);
+      if (is_end) facts_[y].function = graph_.arena.make(ScalarFunction(own.source, y));
+      for (const Value x : node.inputs) {
+        if (!x) continue;
+        const bool is_tabled = (is_end || own.is_inner()) && x != own.source;
+        (is_tabled ? facts_[x].is_read_by_table : facts_[x].is_read_otherwise) = true;
+      }
+    }
+  }
+
+  Graph& graph_;
+  TensorMap<Facts> facts_;
+};
+
+inline bool moves_only_bytes(const Node& node) {
+  bool has_bytes = true;
+  for_each_data(node, [&](Value x) {
+    const Value integers = before_dequantize(x);
+    has_bytes &= is_encoded(x) || (integers && size_of(integers.type()) == 1);
+  });
+  return has_bytes && only_selects(node);
+}
+
+/// Bounds each tensor, and on the way replaces the nodes whose int16 form depends on the bounds.
+class Lowering {
+ public:
+  Lowering(Graph& graph, QuantizationPlan& plan)
+      : graph_(graph), plan_(plan), model_(graph, Type::Int16), functions_(graph), table_(graph) {
+    model_.trace_demands(graph.main);
+  }
+
+  void visit(Node& node) {
+    const Value y = node.output();
+    if (const Value integers = before_dequantize(y)) widen_exactly(y, QParams::of(integers));
+    if (y.type() != Type::Float32 || data_of(node).type() == Type::Int16) return;
+    if (const QParams demanded = model_.demanded(y)) widen_exactly(y, demanded);
+    if (const Value result = replacement(node)) {
+      replace(node, result);
+    } else if (data_of(node).type() == Type::Float32 && !plan_.range_of(y).is_known()) {
+      plan_.set_range(y, range_from_operands(node, [&](Value x) { return plan_.range_of(x); }));
+    }
+  }
+
+ private:
+  /// A 128th of the step holds 8 bits in 16 without rounding, whatever their zero point.
+  void widen_exactly(Value x, QParams qparams) {
+    if (size_of(qparams.type) == 1)
+      plan_.set_int16_range(x, around_zero(qparams.scale() / 128 * INT16_MAX));
+  }
+
+  Value replacement(Node& node) {
+    if (node.precision != Precision::Int16) return {};
+    if (ScalarFunction* function = functions_.ending_in(node.output()))
+      return looked_up(node, *function);
+    if (functions_.is_inner(node.output())) return {};
+    const bool is_fixed = all_known(data_of(node).shape()) && all_known(node.output().shape());
+    switch (node.builtin()) {
+      case Builtin::Div:
+        return divided(node);
+      case Builtin::Gather:
+        return lacks_kernel(node) && !moves_only_bytes(node) ? gathered_by_bytes(node) : Value();
+      case Builtin::ResizeBilinear:
+        return is_fixed && (lacks_kernel(node) || !resizes_in_whole_steps(node)) ? resized(node)
+                                                                                 : Value();
+      case Builtin::Softmax:
+        return has_long_lanes(node) ? long_softmax(node) : Value();
+      default:
+        return {};
+    }
+  }
+
+  QParams covering(Range range) const {
+    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    return is_finite ? QParams::covering(graph_.arena, range, Type::Int16) : QParams();
+  }
+
+  /// Null if it has neither a scale nor a range.
+  Value operand(const Node& node, Value x) {
+    const Value integers = before_dequantize(x);
+    if (integers && integers.type() == Type::Int16) return integers;
+    const QParams qparams = plan_.covering(x, Type::Int16);
+    if (qparams && !integers && !x->constant) warn_of("an input is not quantized", node);
+    return qparams ? quantize_to(x, qparams) : Value();
+  }
+
+  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on.
+  QParams result(const Node& node, Range range) {
+    const QParams demanded = model_.demanded(node.output());
+    if (demanded) return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
+    const Range limit = model_.range_of(node.output());
+    return covering(limit.is_known() ? range.clamped(limit) : range);
+  }
+
+  void warn_of(const char* loss, const Node& node) const {
+    warn(node.graph(), WarningCode::PrecisionLost, {"runs on integers although ", loss});
+  }
+
+  Value finished(const Node& node, Value integers) {
+    if (!model_.demanded(node.output())) warn_of("its result is not quantized", node);
+    return dequantize(integers);
+  }
+
+  Value looked_up(const Node& node, ScalarFunction& function) {
+    Value x = function.source();
+    const Value integers = before_dequantize(x);
+    Range domain = plan_.range_of(x);
+    const Node* rounding = integers ? integers.made_by(Builtin::Quantize) : nullptr;
+    if (rounding && is_never_negative(rounding->data())) domain.low = 0;
+    const QParams given = covering(domain);
+    if (!given) return {};
+    const auto evaluate = [&](double at) { return function(at); };
+    table_.evaluate(evaluate, given.scale(), domain);
+    const QParams qparams = result(node, table_.results());
+    if (!qparams) return {};
+    table_.round_to(qparams);
+    if (integers) {
+      x = operand(node, x);
+    } else {
+      warn_of("an input is not quantized", node);
+      x = quantize_to(x, covering(domain.clamped(table_.responsive())));
+    }
+    table_.evaluate(evaluate, scale_of(x), domain);
+    table_.round_to(qparams);
+    const Value steps = table_.look_up(as_int32(x.rank() > 4 ? flatten(x) : x));
+    return finished(node, reshape(from_int32(steps, qparams), x.shape()));
+  }
+
+  /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
+  /// along a lane (reference/softmax.h). Sums of more than 65,535 weights pass int32.
+  static bool has_long_lanes(const Node& softmax) {
+    const Dim length = softmax.data().dim(-1);
+    return length.is_known() && length.number() > 128 && length.number() <= 65535;
+  }
+
+  Value long_softmax(const Node& node) {
+    const QParams qparams = result(node, {0, 1});
+    const Value scores = operand(node, node.data());
+    if (!scores) return {};
+    warn_of("its integer kernel errs by more than a step", node);
+    const Dim length = scores.dim(-1);
+    const Value x = reshape(scores, {product(scores.shape().without(scores.rank() - 1)), length});
+    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
+    if (!has_kernel && !all_known(x.shape())) return {};
+    const Value best =
+        has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}));
+    // The best score is moved to the end of the table.
+    const double scale = scale_of(x);
+    table_.evaluate([&](double at) { return std::exp(at - INT16_MAX * scale); }, scale, kAllValues);
+    table_.round_to(covering({0, 1}));
+    const Value offset = best - INT16_MAX;
+    const Value weights = clamp(table_.look_up(as_int32(x) - offset), 0, INT16_MAX);
+    return finished(node, reshape(shares(weights, qparams), scores.shape()));
+  }
+
+  Value gathered_by_bytes(const Node& node) {
+    const Value x = operand(node, node.data());
+    if (!x) return {};
+    const Value steps = gathered(relabel(x, nullptr), [&](Value bytes) {
+      return emit_like(node, with_data(node, bytes), shaped_like(bytes, node.output().shape()));
+    });
+    return dequantize(relabel(cast(steps, Type::Int16), x->quantization));
+  }
+
+  Value divided(const Node& node) {
+    const Range range = node_range(node, node.output(), [&](Value x) { return plan_.range_of(x); });
+    const QParams qparams = result(node, range.is_known() ? range : kAllValues);
+    const Value a = qparams ? operand(node, node.lhs()) : Value();
+    const Value b = a ? operand(node, node.rhs()) : Value();
+    if (!b) return {};
+    warn_of("its integer kernel errs by more than a step", node);
+    const Range bounds = bounds_of(node.activation());
+    return clamp(finished(node, quotient(a, b, qparams)), bounds.low, bounds.high);
+  }
+
+  /// Interval arithmetic does not see that the products are averages.
+  Value resized(const Node& node) {
+    const Range range = plan_.range_of(node.data());
+    Value x = node.data();
+    for (const int axis : {1, 2}) {
+      x = resized_along(node, x, axis);
+      if (x == node.data()) continue;
+      plan_.set_range(x, range);
+      plan_.set_range(before_rearrangements(x), range);
+    }
+    return x;
+  }
+
+  Graph& graph_;
+  QuantizationPlan& plan_;
+  QuantizationPlan model_;  ///< What the model's own roundings demand.
+  Functions functions_;
+  Int16Table table_;
+};
+
+/// Its int8 kernel would round more coarsely than the model.
+inline void refuse_without_kernel(Node& node) {
+  if (!lacks_kernel(node) || data_of(node).type() != Type::Float32) return;
+  if (node.is(Builtin::Quantize) || node.has(Trait::kGivesPositions) || moves_only_bytes(node))
+    return;
+  const bool lacks_range =
+      node.is(Builtin::Div) || (ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2));
+  keep_float_because(node, lacks_range ? "the range of an input or of its result is unknown"
+                                       : "the runtime has no kernel for it on 16-bit integers");
+}
+
+/// Leaves only nodes that have an int16 kernel in the regions that Regions::mark() found.
+inline void prepare(Graph& graph, QuantizationPlan& plan) {
+  plan.has_int16_nodes = true;
+  // The steps of a LogSoftmax may lack a kernel themselves.
+  for (int round = 0; round < 2; ++round) apply_lowering(graph, &composed);
+  Lowering lowering(graph, plan);
+  rewrite(graph, [&](Node& node) { lowering.visit(node); });
+  for_each_node(graph.main, [](Node& node) { refuse_without_kernel(node); });
+}
+
+}  // namespace int16
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/lstm.hpp
@@ -22543,46 +23573,132 @@ inline Value dense_for_old_release(const Node& node, Span<const Value> inputs, Q
                               qparams.tensor(node.output().shape()), node.activation());
 }
 
+/// Without a bias of int64, FULLY_CONNECTED sums int16 in int32 (kernels/fully_connected.cc, and
+/// micro/kernels/fully_connected.cc), which holds 511 of the largest products.
+inline bool needs_wide_bias(const Node& node, Value x) {
+  return node.is(Builtin::FullyConnected) && !node.bias() && x.type() == Type::Int16 &&
+         surely_less(511, node.weights().dim(1));
+}
+
+/// Two sets of symmetric int8 weights whose sum is the model's weights.
+struct WeightParts {
+  Value coarse;
+  Value fine;
+};
+
+/// The sum is exact for 8-bit weights with any zero point, and for 16-bit ones within a step.
+inline WeightParts split_weights(Value weights, int axis) {
+  Graph& graph = weights.graph();
+  const ConstantView view(graph.arena, *weights->constant, weights.shape());
+  const Span<float> steps = graph.arena.array<float>(weights.dim(axis).number());
+  const Span<float> multiples = graph.arena.array<float>(steps.size());
+  for (int i = 0; i < steps.size(); ++i)
+    steps[i] = view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+  for_each_weight(weights, axis, [&](int64_t, int64_t channel, float weight) {
+    const float step = steps[channel];
+    const float least = step > 0 ? std::ceil(std::fabs(weight) / step / 127.25F) * step : 0;
+    multiples[channel] = std::max(multiples[channel], least);
+  });
+  const Value coarse = rounded_weights(weights, axis, multiples);
+  const Array integers = elements(coarse);
+  const Array rest = Array::allocate(graph.arena, Type::Float32, integers.size());
+  for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
+    rest.set_real(i, weight - integers.real(i) * channel_scale(coarse, channel));
+  });
+  return {coarse,
+          rounded_weights(constant(graph, Type::Float32, weights.shape(), rest), axis, steps)};
+}
+
 class IntegerLayers {
  public:
   explicit IntegerLayers(Graph& graph) : stored_(graph), rounded_(graph) {}
 
   /// `node` is the quantizer's own, or stands in for that.
   Value convert(const NodeQuantizer& quantizer, const Node& node, QParams qparams) {
-    Arena& arena = node.graph().arena;
     const Weighted at = *weighted(node);
-    const Span<Value> inputs = arena.copy(node.inputs);
-    const Value bias = inputs[at.bias];
-    Value& x = inputs[at.data];
-    Value& weights = inputs[at.weights];
-    if (!weights.is_constant() || (bias && !bias.is_constant()))
+    const Value reals = node.inputs[at.weights];
+    const Value bias = node.inputs[at.bias];
+    if (!reals.is_constant() || (bias && !bias.is_constant()))
       return quantizer.stay_float("its weights are computed at run time");
-    x = quantizer.operand(x);
+    const Value x = quantizer.operand(node.inputs[at.data]);
     if (!x) return {};
     if (x.type() != qparams.type)
       return quantizer.stay_float("its input and result are of different widths");
-    weights = exact_weights(node, x);
+    Value weights = exact_weights(node, x);
+    const bool keeps_model_weights = node.graph().options().quantize == Quantize::None &&
+                                     quantizer.plan.may_choose() && reals->constant->scales;
+    if (!weights && keeps_model_weights && x.type() == Type::Int16)
+      return in_two_parts(quantizer, node, x, qparams);
     if (!weights || (bias && !integer_bias(bias, x, weights)))
       weights = coarser_weights(quantizer, node, x, weights, qparams);
-    if (!weights) return {};
+    return weights ? layer(quantizer, node, x, weights, qparams) : Value();
+  }
+
+ private:
+  /// The node on these integers.
+  static Value layer(const NodeQuantizer& quantizer, const Node& node, Value x, Value weights,
+                     QParams qparams) {
+    Graph& graph = node.graph();
+    const Weighted at = *weighted(node);
+    // Sums of int64 are shifted left by at most 7 bits (internal/common.cc).
+    const double largest_ratio = x.type() == Type::Int16 ? 128 : 256;
     const auto is_workable = [&](float scale) {
-      return scale * scale_of(x) / qparams.scale() < 256;
+      return scale * scale_of(x) / qparams.scale() < largest_ratio;
     };
     if (!all_of(weights->quantization->scales, is_workable))
       return quantizer.stay_float("its scales are too far apart for the integer kernel");
     if (weights.type() == Type::Uint8) {
-      x = quantize_to(x, QParams::of(x).as(arena, Type::Uint8));
-      qparams = qparams.as(arena, Type::Uint8);
+      x = quantize_to(x, QParams::of(x).as(graph.arena, Type::Uint8));
+      qparams = qparams.as(graph.arena, Type::Uint8);
     }
+    const Span<Value> inputs = graph.arena.copy(node.inputs);
+    inputs[at.data] = x;
+    inputs[at.weights] = weights;
+    const Value bias = needs_wide_bias(node, x) ? full(graph, Type::Float32, {weights.dim(0)}, 0)
+                                                : inputs[at.bias];
     if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
     if (bias && !inputs[at.bias]) return quantizer.stay_float("its bias is not finite");
     const bool is_too_new = weights->quantization->is_per_axis() &&
-                            !runtime_has(node.graph(), *node.primitive, When::WeightsPerChannel);
+                            !runtime_has(graph, *node.primitive, When::WeightsPerChannel);
     return is_too_new ? dense_for_old_release(node, inputs, qparams)
                       : emit_quantized(node, inputs, qparams);
   }
 
- private:
+  /// A sum of two layers, for weights that int8 does not hold. Rounding them anew would cost an
+  /// int16 result hundreds of steps.
+  static Value in_two_parts(const NodeQuantizer& quantizer, const Node& node, Value x,
+                            QParams qparams) {
+    Graph& graph = node.graph();
+    const Weighted at = *weighted(node);
+    const WeightParts parts = split_weights(node.inputs[at.weights], at.channel_axis);
+    const Span<double> sums = graph.arena.array<double>(parts.fine.dim(at.channel_axis).number());
+    const Value integers = cast(relabel(parts.fine, nullptr), Type::Float32);
+    for_each_weight(integers, at.channel_axis, [&](int64_t, int64_t channel, float weight) {
+      sums[channel] += std::fabs(weight) * channel_scale(parts.fine, channel);
+    });
+    const double reach =
+        *std::max_element(sums.begin(), sums.end()) * QParams::of(x).range().magnitude();
+    if (reach == 0) return layer(quantizer, node, x, parts.coarse, qparams);
+    quantizer.may_lose("its weights do not fit int8, so it is a sum of two layers");
+    const auto part = [&](Value weights, Value bias, double largest) {
+      Node& half = copy_of(node, node.inputs, *node.output());
+      half.inputs[at.bias] = bias;
+      set_option(half, option::kActivation, Activation::None);
+      return layer(quantizer, half, x, weights,
+                   QParams::covering(graph.arena, around_zero(largest), Type::Int16));
+    };
+    const Value bias = node.inputs[at.bias];
+    // The coarse part must not saturate where the sum does not.
+    const Value coarse = part(parts.coarse, bias, qparams.range().magnitude() + reach);
+    const Value fine =
+        part(parts.fine, bias ? full(graph, Type::Float32, bias.shape(), 0) : Value(), reach);
+    if (!coarse || !fine) return {};
+    if (scale_of(coarse) >= kLargestScaleOfAddend * qparams.scale())
+      return quantizer.stay_float("its scales are too far apart for the integer kernel");
+    return emit(kAdd, {coarse, fine}, qparams.tensor(node.output().shape()),
+                {{option::kActivation, node.activation()}});
+  }
+
   /// The steps of an unrolled loop read one tensor of weights.
   static Value shared(TensorMap<Value>& made, const Node& node, FunctionRef<Value()> make) {
     if (!node.is(Builtin::FullyConnected)) return make();
@@ -22641,160 +23757,6 @@ class IntegerLayers {
   TensorMap<Value> stored_;
   TensorMap<Value> rounded_;
 };
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/integer_limits.hpp
-// What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What a kernel gives where `wanted` is asked for. That is then requantized to the model's.
-inline QParams qparams_of_kernel(Arena& arena, ResultScale scale, QParams input, QParams wanted) {
-  const auto spanning = [&](float step, int32_t zero_point) {
-    if (wanted.type == Type::Int16) return QParams{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
-    return QParams{wanted.type, per_tensor(arena, step, zero_point)};
-  };
-  switch (scale) {
-    case ResultScale::Same:
-      return input;
-    case ResultScale::Unit:
-      return spanning(0x1p-8F, -128);
-    case ResultScale::Signed:
-      return spanning(0x1p-7F, 0);
-    case ResultScale::Logs:
-      return spanning(0x1p-4F, 127);
-    case ResultScale::Free:
-      break;
-  }
-  return wanted;
-}
-
-/// The true results that a kernel turns into this many steps of `made`. Its range ends short of 1,
-/// and for logarithms at -16.
-inline Range results_rounded_to(double steps, ResultScale scale, QParams made) {
-  Range results{(steps - 0.5) * made.scale(), (steps + 0.5) * made.scale()};
-  const double integer = steps + made.zero_point();
-  if (integer == INT8_MIN && scale == ResultScale::Logs) results.low = -HUGE_VAL;
-  if (integer == INT8_MAX && (scale == ResultScale::Unit || scale == ResultScale::Signed))
-    results.high = 1;
-  return results;
-}
-
-/// Whether every int8 result on `made`, once requantized, is within a step of the true one on
-/// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
-inline bool requantizes_within_a_step(ResultScale scale, QParams made, QParams wanted,
-                                      bool rounds_ratio) {
-  const auto rounded = [&](double steps) {
-    return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
-  };
-  const double ratio = made.scale() / wanted.scale();
-  const double rough_ratio = rounds_ratio ? std::nearbyint(ratio * 256) / 256 : ratio;
-  for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
-    const double steps = integer - made.zero_point();
-    const Range results = results_rounded_to(steps, scale, made);
-    for (const double given : {rounded(steps * ratio), rounded(steps * rough_ratio)}) {
-      if (given - rounded(results.low / wanted.scale()) > 1 ||
-          rounded(results.high / wanted.scale()) - given > 1)
-        return false;
-    }
-  }
-  return true;
-}
-
-inline bool has_int8_flaw(const Node& node, QParams qparams, Flaw flaw) {
-  return qparams.type == Type::Int8 && node.graph().backend().has(flaw, node.builtin(), When::Int8);
-}
-
-/// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
-/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
-inline bool saturates_early(const Node& node, QParams input) {
-  return is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
-         has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
-}
-
-/// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
-/// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
-inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
-  const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
-  const double least = std::max(made.range().low, wanted.range().low);
-  return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
-}
-
-/// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
-/// the checks of each xnn_create_*_qs8).
-inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
-  const double ratio = scale_of(inputs[0]) / qparams.scale();
-  const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-  switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
-    case ScaleBound::Sum:
-      return std::max(ratio, other / qparams.scale()) < 0x1p13;
-    case ScaleBound::Product:
-      // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
-      return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
-    case ScaleBound::Exponent:
-      return scale_of(inputs[0]) > 0x1p-24F;
-    case ScaleBound::Slope:
-      return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
-    case ScaleBound::Growth:
-      return ratio < 128;
-    case ScaleBound::Ratio:
-      return ratio < 128 && ratio >= 0x1p-8;
-    case ScaleBound::None:
-      break;
-  }
-  return true;
-}
-
-/// The integer kernel steps through the image in 1024ths of a pixel
-/// (reference/resize_bilinear.h).
-inline bool resizes_exactly(const Node& node, QParams qparams) {
-  const int less = node.option(option::kAlignCorners).integer();
-  const auto has_whole_steps = [&](int axis) {
-    const Dim steps = maximum(node.output().dim(axis) - less, 1);
-    return exact_quotient((node.data().dim(axis) - less) * 512, steps).has_value();
-  };
-  return qparams.type == Type::Int8 && has_whole_steps(1) && has_whole_steps(2);
-}
-
-/// Whether the kernel, which gives `made`, may be more than a step off.
-inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams wanted) {
-  if (node.kernel().has(Quirk::kRoughOnIntegers)) return true;
-  if (node.is(Builtin::ResizeBilinear)) return !resizes_exactly(node, wanted);
-  if (node.is(Builtin::LogSoftmax) && has_int8_flaw(node, wanted, Flaw::Saturates))
-    return cuts_logs_early(input, made, wanted);
-  const ResultScale scale = node.kernel().scale;
-  return wanted.type == Type::Int16 && scale != ResultScale::Free && scale != ResultScale::Same;
-}
-
-/// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-/// (reference/softmax.h, integer_ops/log_softmax.h). The int16 kernel sums 15 bits each in 31.
-inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
-  if (node.is(Builtin::Softmax) && qparams.type == Type::Int16)
-    return surely_less(65535, node.output().dim(-1));
-  if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
-  if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
-  return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
-}
-
-/// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
-/// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
-inline bool may_wrap_its_row(const Node& node, QParams qparams) {
-  constexpr int64_t kLongestRow = 4096;
-  if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
-      !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
-    return false;
-  const Value x = node.data();
-  const Axes summed = worked_axes(node);
-  Dim row = 1;
-  for (int axis = x.rank(); axis-- > 0;) {
-    if (contains(summed, axis))
-      row = row * x.dim(axis);
-    else if (surely_less(1, x.dim(axis)))
-      break;
-  }
-  return !surely_at_most(row, kLongestRow);
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -22924,10 +23886,7 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("TFLite has no integer kernel for it");
     if (!runtime_has(graph, *node.primitive, When::Int8))
       return stay_float("that release has no right integer kernel for it");
-    if (node.has(Trait::kGivesPositions)) {
-      const Value x = existing_integers(node.data());
-      return x && kernel.takes(x) ? emit_like(node, {x, node.axes()}, *node.output()) : Value();
-    }
+    if (node.has(Trait::kGivesPositions)) return position(kernel);
     if (node.output().type() != Type::Float32 || node.kernel().has(Quirk::kIgnoresScales))
       return {};
     if (commutes_with_rounding(node)) return selection(kernel);
@@ -22940,6 +23899,18 @@ class IntegerKernels : NodeQuantizer {
       return x ? integer_lstm(node, x, qparams) : Value();
     }
     return weighted(node) ? layers_.convert(*this, node, qparams) : computation(qparams);
+  }
+
+  /// Integers rank as the reals that they stand for.
+  Value position(const KernelLimits& kernel) const {
+    Value x = existing_integers(node.data());
+    if (!x) return {};
+    if (!kernel.takes(x)) {
+      if (!graph.options().integer_only || !kernel.takes(Type::Int32))
+        return stay_float(kLacksType);
+      x = cast(relabel(x, nullptr), Type::Int32);
+    }
+    return emit_like(node, {x, node.axes()}, *node.output());
   }
 
   Value looked_up() const {
@@ -23075,6 +24046,8 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
+    if (averages_too_many(node, qparams))
+      return stay_float("its int16 kernel overflows on more than 65,536 terms");
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);
@@ -23428,6 +24401,7 @@ inline Value integer_spelling(Node& node) {
   if (!node.graph().options().integer_only) return {};
   if (!node.is(Builtin::Div)) return node.is(Builtin::Square) ? x * x : Value();
   if (const Node* root = node.rhs().made_by(Builtin::Sqrt)) return x * rsqrt(root->data());
+  if (node.precision == Precision::Int16) return {};  // See int16::quotient().
   return x.is_constant() && x.size() == 1 ? Value() : x * (1 / node.rhs());
 }
 
@@ -23452,7 +24426,7 @@ inline Value fold_across_rounding(const Match& m, QuantizationPlan& plan) {
   const Value x = node.data();
   const bool has_float_weights = affine::has_constant_weights(node) && !is_encoded(node.weights());
   const bool is_pointwise = node.weights().size() == x.dim(3) && x.shape() == m.result().shape();
-  if (!has_float_weights || !is_pointwise) return {};
+  if (!has_float_weights || !is_pointwise || node.precision == Precision::Int16) return {};
   const Range range = QParams::of(m[Y]).range();
   if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
   const Value folded =
@@ -23549,6 +24523,7 @@ struct FuseQuantized : Pass {
         count_pattern(graph);
     });
     if (options.quantize != Quantize::None) keep_exact_values(graph);
+    const bool has_int16 = is_forced && !is_calibrated && int16::Regions(graph).mark();
     if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
@@ -23573,6 +24548,7 @@ struct FuseQuantized : Pass {
       if (qparams && size_of(qparams.type) == size_of(plan.type()))
         plan.pin(graph.main.inputs[i], qparams.as(graph.arena, Type::Int8));
     }
+    if (has_int16) int16::prepare(graph, plan);
     if (is_forced) plan.bound_ranges();
     use_integer_kernels(graph, plan);
   }
@@ -24738,88 +25714,6 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/compose_missing.hpp
-// Builtins that the target lacks, from those that it has.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace compose_missing {
-
-inline Value tiled(Value x, const Shape& shape) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim times = floor_div(shape[axis], x.dim(axis));
-    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
-    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
-                x.shape().with(axis, shape[axis]));
-  }
-  return x;
-}
-
-/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
-inline Value selected_in(Value x, Value part, Value corner) {
-  Value is_inside;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (part.dim(axis) == x.dim(axis)) continue;
-    if (part.dim(axis) != 1) return {};
-    const Value is_there =
-        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
-    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
-  }
-  return is_inside ? select(is_inside, part, x) : part;
-}
-
-inline Value composed(Node& node) {
-  const Value x = node.input(0);
-  const Value y = node.output();
-  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
-    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
-  }
-  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
-  switch (node.builtin()) {
-    case Builtin::Gelu:
-      if (node.option(option::kApproximate) != 0)
-        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
-      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
-    case Builtin::ReluN1To1:
-      return minimum(maximum(x, -1), 1);
-    case Builtin::Sign:
-      return cast(x > 0, x.type()) - cast(x < 0, x.type());
-    case Builtin::Tile:
-      return tiled(x, y.shape());
-    case Builtin::DynamicUpdateSlice:
-      return selected_in(x, node.if_true(), node.if_false());
-    case Builtin::ReduceAny:
-      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
-    case Builtin::ReduceAll:
-      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
-    case Builtin::Pow: {
-      // A negative base gives NaN either way, unless the exponent is whole.
-      const double exponent = uniform_number(node.rhs()).value_or(0);
-      const bool is_fraction = exponent != std::floor(exponent);
-      return is_fraction && x.shape() == y.shape() ? exp(log(x) * exponent) : Value();
-    }
-    default:
-      return {};
-  }
-}
-
-}  // namespace compose_missing
-
-namespace passes {
-
-struct ComposeMissing : Pass {
-  static constexpr std::string_view name = "ComposeMissing";
-
-  static void run(Graph& graph) {
-    // With nothing missing, the sweep is spared.
-    const bool has_every_builtin =
-        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
-    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/legalize/narrow_integers.hpp
 // No device computes in int64, so there it becomes int32, at the interface too.
 
@@ -25665,6 +26559,75 @@ inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrize
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/table_rows.hpp
+// Looks up the rows of an embedding table that is stored in int8, with a scale for each row.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool looks_up_integers_above(const Node& node, double limit) {
+  return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
+}
+
+/// Whether it reads rows of floats from a constant, and those are no ids or counts.
+inline bool looks_up_embeddings(const Node& node) {
+  const Value table = node.is(Builtin::Gather) ? node.data() : Value();
+  return table && table.is_constant() && table.type() == Type::Float32 && table.rank() >= 2 &&
+         !looks_up_integers_above(node, 1);
+}
+
+inline Value row_scales(Value integers) {
+  return tabulate(integers.graph(), Type::Float32, {integers.dim(integers->quantization->axis)},
+                  [&](int64_t i) { return channel_scale(integers, i); });
+}
+
+/// What `lookup` gives, with `integers` for its table. GATHER ignores scales (kernels/gather.cc),
+/// so those are looked up too.
+inline Value rows_times_scales(const Node& lookup, Value integers) {
+  const int axis = lookup.option(option::kAxis).integer();
+  // Plain integers that the target does not take would be widened to int32.
+  const bool is_plain = KernelLimits(lookup).takes(Type::Int8);
+  const Quantization* steps = is_plain ? nullptr : per_tensor(lookup.graph().arena, 1, 0);
+  const Value rows = gather(relabel(integers, steps), lookup.indices(), axis);
+  const Value floats = is_plain ? cast(rows, Type::Float32) : dequantize(rows);
+  return floats * along_axis(gather(row_scales(integers), lookup.indices(), 0), axis, rows.rank());
+}
+
+/// What covers the row scales in 8 bits.
+inline QParams qparams_of_row_scales(Value integers) {
+  const Span<const float> scales = integers->quantization->scales;
+  const float largest = *std::max_element(scales.begin(), scales.end());
+  return QParams::covering(integers.graph().arena, {0, largest}, Type::Int8);
+}
+
+/// Rounds a table with scales that 8 bits hold exactly.
+inline Value rounded_for_integer_lookup(Value table, int axis) {
+  const Value finest = rounded_weights(table, axis);
+  const double step = qparams_of_row_scales(finest).scale();
+  const Span<float> scales = table.graph().arena.copy(finest->quantization->scales);
+  for (float& scale : scales)
+    scale = static_cast<float>(step * std::min(std::ceil(scale / step), 255.0));
+  return rounded_weights(table, axis, scales);
+}
+
+/// The same as rows_times_scales(), as a product that can run on integers of `type`.
+inline Value quantized_rows_times_scales(const Node& lookup, Value integers, Type type) {
+  Arena& arena = lookup.graph().arena;
+  const int axis = lookup.option(option::kAxis).integer();
+  const auto looked_up = [&](Value table, int along) {
+    const Value rows = gather(table, lookup.indices(), along);
+    if (type == Type::Int8) return rows;
+    // 128 steps for each step of int8 keep every value, whatever the zero point.
+    return quantize(rows, type, per_tensor(arena, scale_of(rows) / 128, 0));
+  };
+  const Value rows = looked_up(relabel(integers, per_tensor(arena, 1, 0)), axis);
+  const Value scales = looked_up(
+      quantize(row_scales(integers), Type::Int8, qparams_of_row_scales(integers).quantization), 0);
+  const Value reals = dequantize(rows);
+  return reals * dequantize(along_axis(scales, axis, rows.rank()));
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/quantize_weights.hpp
 // Narrow weights under float activations: float16, and int8 with hybrid kernels.
 
@@ -25692,7 +26655,7 @@ struct QuantizeWeights : Pass {
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
       if (mode == Quantize::Float16) return store_as_float16(node);
-      if (rounds_inputs(mode) && node.is(Builtin::Gather)) return shrink_table(node, rounded);
+      if (rounds_inputs(mode) && looks_up_embeddings(node)) return shrink_table(node, rounded);
       const bool is_hybrid =
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
       const bool has_int8_weights = node.is(Builtin::FullyConnected) &&
@@ -25709,10 +26672,6 @@ struct QuantizeWeights : Pass {
   static bool suits_float16(Value x, bool is_bias) {
     const double largest = range_of_constant(x).magnitude();
     return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
-  }
-
-  static bool looks_up_integers_above(const Node& node, double limit) {
-    return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
   }
 
   static void store_as_float16(Node& node) {
@@ -25744,15 +26703,9 @@ struct QuantizeWeights : Pass {
 
   /// An embedding table gets a scale for each row.
   static void shrink_table(Node& node, TensorMap<Value>& rounded) {
-    if (looks_up_integers_above(node, 1)) return;
-    const int axis = node.option(option::kAxis).integer();
-    const Value table = node.data().rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
+    const Value table = round_once(rounded, node.data(), node.option(option::kAxis).integer());
     if (!table) return;
-    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
-                                  [&](int64_t i) { return channel_scale(table, i); });
-    const Value rows = gather(relabel(table, nullptr), node.indices(), axis);
-    replace(node, cast(rows, Type::Float32) *
-                      along_axis(gather(scales, node.indices(), 0), axis, rows.rank()));
+    replace(node, rows_times_scales(node, table));
     count_pattern(node.graph());
   }
 
@@ -27431,6 +28384,9 @@ namespace passes {
 // In language.hpp.
 struct KvCache;
 struct SplitSignatures;
+// In self_check.hpp.
+struct KeepImportedGraph;
+struct SelfCheck;
 
 }  // namespace passes
 
@@ -27446,7 +28402,8 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, CheckPortNames>,
+    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, KeepImportedGraph,
+           CheckPortNames>,
 
     Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
 
@@ -27467,7 +28424,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SplitSignatures>,
+    Passes<SelfCheck, SplitSignatures>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -27475,8 +28432,9 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
+using OfOptionalHeaders = Passes<KvCache, SplitSignatures, KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
-using All = Without<Order, Join<Core, Marks, Passes<FuseLayers, KvCache, SplitSignatures>>>;
+using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 
 }  // namespace pipeline
 
@@ -27541,14 +28499,16 @@ template <class... List>
 constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
   PassEntry listed[] = {entry_of<List>()...};
   int positions[] = {kPosition<List>...};
-  // A user's pass runs only where there is a graph that may be changed.
-  int last = kPosition<EditInterface>;
+  // A user's pass runs only where there is a graph that may be changed, and where the self-check
+  // sees what it does.
+  constexpr int kFirst = kPosition<CheckPortNames>;
+  int last = kFirst;
   for (std::size_t i = 0; i < sizeof...(List); ++i) {
     if (listed[i].kind == PassEntry::Kind::Foreign) {
       positions[i] = last;
       listed[i].phase = phase_at(last, Marks{});
     } else if (positions[i] > kPosition<ImportModel> && positions[i] < kPosition<Finish>) {
-      last = positions[i];
+      last = std::max(positions[i], kFirst);
     }
   }
   std::array<PassEntry, sizeof...(List)> sorted{};
@@ -28675,6 +29635,8 @@ class Driver {
     return arena_.attempt([&] { is_sound = start(last); }) && is_sound ? &graph_ : nullptr;
   }
 
+  const Conversion& conversion() const { return conversion_; }
+
   /// Why preview() gave no graph.
   Failure failure() const {
     return conversion_.errors.empty()
@@ -28756,6 +29718,7 @@ class Driver {
     model.peak_tensor_bytes = static_cast<uint64_t>(
         plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
     if (plan) model.arena = plan->size;
+    if (conversion_.self_check) model.self_check = *conversion_.self_check;
     ArenaSink own(kept_);
     model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
     model.advice = kExplains && graph.options().strip
@@ -32040,6 +33003,112 @@ struct NonMaxSuppression {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/quantize_asymmetric.hpp
+// uint16, and int16 with a zero point, as the symmetric int16 that TFLite's kernels take
+// (kernels/quantize.cc, dequantize.cc, conv.cc and the rest). For Options::integer_only.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Symmetric int16 reaches as far on both sides of 0 as the model's type does on its longer one.
+/// That takes a step of up to twice the model's, so rounding errs by at most one of those.
+class SymmetricInt16 {
+ public:
+  SymmetricInt16(Type type, float scale, int32_t zero_point)
+      : type_(type),
+        scale_(scale),
+        zero_point_(zero_point),
+        lowest_(static_cast<int32_t>(lowest_integer(type)) - zero_point),
+        highest_(static_cast<int32_t>(highest_integer(type)) - zero_point),
+        step_((std::max(-lowest_, highest_ + 1) + 1) / 2) {}
+
+  bool is_coarser() const { return step_ > kModelStep; }
+
+  /// The model's integers. A DequantizeLinear looks through them, so they are rarely computed.
+  Value quantized(Value x) const {
+    const Quantization* symmetric = quantization(x.graph());
+    return as_model_integers(quantize(saturated(x, symmetric), Type::Int16, symmetric));
+  }
+
+  Value dequantized(Value x) const {
+    const Value source = symmetric_source(x);
+    return dequantize(relabel(source ? source : as_symmetric_integers(x), quantization(x.graph())));
+  }
+
+  /// What quantized() made `x` of, or null.
+  Value symmetric_source(Value x) const {
+    constexpr int kLongestConversion = 10;
+    Value source = x;
+    for (int i = 0; i < kLongestConversion && source->producer && !is_quantized(source); ++i)
+      source = source->producer->data();
+    const bool is_symmetric = is_quantized(source) && source.type() == Type::Int16;
+    return is_symmetric && as_model_integers(source) == x ? source : Value();
+  }
+
+ private:
+  /// The unit of step_. With it, the conversions just fit int32.
+  static constexpr int32_t kModelStep = 16384;
+
+  const Quantization* quantization(Graph& graph) const {
+    return per_tensor(graph.arena, static_cast<float>(scale_ * step_ / kModelStep), 0);
+  }
+
+  /// The bounds of the clamp that `x` has come from, if it has only been moved or pooled since.
+  static Range earlier_clamp(Value x, const Quantization* symmetric) {
+    constexpr int kDeepest = 32;
+    for (int depth = 0; depth < kDeepest && x->producer; ++depth) {
+      const Node& node = *x->producer;
+      if (node.is(Builtin::Relu)) return {0, HUGE_VAL};
+      if (is_any_of(node, {Builtin::Maximum, Builtin::Minimum})) {
+        const std::optional<double> bound = uniform_number(node.rhs());
+        if (!bound) break;
+        return node.is(Builtin::Maximum) ? Range{*bound, HUGE_VAL} : Range{-HUGE_VAL, *bound};
+      }
+      const bool picks_from_one = (only_selects(node) || node.has(Trait::kAverages)) &&
+                                  !node.is(Builtin::PadV2) && carries_data(node, 0) &&
+                                  (node.inputs.size() == 1 || !carries_data(node, 1));
+      const bool rounds_alike =
+          node.is(Builtin::Quantize) && same_quantization(x->quantization, symmetric);
+      if (!picks_from_one && !rounds_alike && !node.is(Builtin::Dequantize)) break;
+      x = node.data();
+    }
+    return kAllValues;
+  }
+
+  /// The shorter side needs a clamp where the model saturates. Quantizers drop a Relu for that.
+  Value saturated(Value x, const Quantization* symmetric) const {
+    Range bounds = kAllValues;
+    if (2 * step_ + lowest_ > 1) bounds.low = static_cast<float>(lowest_ * scale_);
+    if (2 * step_ - highest_ > 3) bounds.high = static_cast<float>(highest_ * scale_);
+    if (bounds.low == 0 && is_never_negative(x)) bounds.low = -HUGE_VAL;
+    return earlier_clamp(x, symmetric).lies_within(bounds) ? x : clamp(x, bounds.low, bounds.high);
+  }
+
+  // Both conversions round to the nearest. DIV truncates, so their dividends are kept positive.
+
+  Value as_model_integers(Value symmetric) const {
+    const Value integers = cast(relabel(symmetric, nullptr), Type::Int32);
+    const Value shifted = (integers * step_ + (65536 * kModelStep + kModelStep / 2)) / kModelStep;
+    return cast(clamp(shifted + (zero_point_ - 65536), static_cast<double>(lowest_integer(type_)),
+                      static_cast<double>(highest_integer(type_))),
+                type_);
+  }
+
+  Value as_symmetric_integers(Value x) const {
+    const int32_t rounding = (step_ - 1) / 2;
+    const Value steps = cast(x, Type::Int32) - zero_point_;
+    return cast((steps * kModelStep + (32768 * step_ + rounding)) / step_ - 32768, Type::Int16);
+  }
+
+  Type type_;
+  double scale_;
+  int32_t zero_point_;
+  int32_t lowest_;  ///< In the model's steps from 0, as is the highest.
+  int32_t highest_;
+  int32_t step_;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/quantize.hpp
 // QuantizeLinear and DequantizeLinear. What the builtins do not take is plain arithmetic.
 
@@ -32066,6 +33135,17 @@ struct Scaling {
     return step > 0 && std::isnormal(step) && (zero == 0 || type != Type::Int16)
                ? per_tensor(scale.graph().arena, step, zero)
                : nullptr;
+  }
+
+  /// For the other 16-bit tensors, where floats are ruled out.
+  std::optional<SymmetricInt16> as_symmetric(Value x, Type type) const {
+    const bool is_forced = x.graph().options().integer_only && !x->constant;
+    if (!is_forced || size_of(type) != 2 || !is_constant() || !is_single()) return {};
+    if (zero_point && !is_integer(zero_point.type())) return {};
+    const auto step = static_cast<float>(elements(scale).real(0));
+    if (step <= 0 || !std::isnormal(2 * step)) return {};
+    return SymmetricInt16(type, step,
+                          static_cast<int32_t>(zero_point ? elements(zero_point).integer(0) : 0));
   }
 
   /// A parameter as float32, ready to broadcast against `x`.
@@ -32136,6 +33216,11 @@ inline void require_zero_points_in(const Call& call, Value zero_point, Type type
   }
 }
 
+inline void warn_of_coarser_step(Graph& graph) {
+  warn(graph, WarningCode::PrecisionLost,
+       {"int16 kernels take no zero point, so this tensor gets a step of up to twice its own"});
+}
+
 inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling) {
   call.require(is_integer(x.type()),
                {"a quantized tensor must have an integer type, not ", x.type()});
@@ -32143,6 +33228,11 @@ inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling
   if (const Value weights = encoded_weights(call, x, scaling)) return weights;
   if (const Quantization* quantization = scaling.as_builtin(x.type()))
     return dequantize(relabel(x, quantization));
+  if (const std::optional<SymmetricInt16> symmetric = scaling.as_symmetric(x, x.type())) {
+    if (symmetric->is_coarser() && !symmetric->symmetric_source(x))
+      warn_of_coarser_step(call.graph);
+    return symmetric->dequantized(x);
+  }
   return (cast(x, Type::Float32) - scaling.spread_over(call, scaling.zero_point, x)) *
          scaling.spread_over(call, scaling.scale, x);
 }
@@ -32155,6 +33245,10 @@ inline Value quantize_linear(const Call& call, Value x, const Scaling& scaling, 
   const int unused = bits > 0 && bits < 8 ? 8 - bits : 0;
   if (const Quantization* quantization = unused == 0 ? scaling.as_builtin(type) : nullptr)
     return relabel(quantize(x, type, quantization), nullptr);
+  if (const std::optional<SymmetricInt16> symmetric = scaling.as_symmetric(x, type)) {
+    if (symmetric->is_coarser()) warn_of_coarser_step(call.graph);
+    return symmetric->quantized(x);
+  }
   const Value steps = round(x / scaling.spread_over(call, scaling.scale, x)) +
                       scaling.spread_over(call, scaling.zero_point, x);
   return cast(minimum(maximum(steps, static_cast<double>(lowest_integer(type) >> unused)),
@@ -38353,49 +39447,27 @@ class SignatureBuilder {
 };
 
 ONNX2LITE_DETAIL_END
+#endif
 
-// ---- onnx2lite/language/split_signatures.hpp
-// Gives each signature of a decoder a graph of its own, from the finished graph of them all.
+#if defined(ONNX2LITE_WITH_LANGUAGE) || defined(ONNX2LITE_WITH_SELF_CHECK)
+
+// ---- onnx2lite/ir/graph_copier.hpp
+// Copies nodes into a graph of their own, with their sizes. Constants share their elements.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Copies a part of a finished graph, with its sizes. Constants share their elements.
-class GraphExtractor {
+class GraphCopier {
  public:
-  explicit GraphExtractor(const Graph& whole)
-      : whole_(whole), part_(*new (arena_.allocate(sizeof(Graph))) Graph(whole.conversion)) {}
+  explicit GraphCopier(const Graph& source)
+      : source_(source), copy_(*new (arena_.allocate(sizeof(Graph))) Graph(source.conversion)) {}
 
-  /// The inputs and outputs at these positions, and the nodes that those outputs need.
-  Graph* extract(int first_input, int input_count, int first_output, int output_count) {
-    Block chosen(arena_);
-    for (int i = first_input; i < first_input + input_count; ++i) {
-      chosen.inputs.push_back(whole_.main.inputs[i]);
-      part_.input_ports.push_back({whole_.input_ports[i].name});
-    }
-    for (int i = first_output; i < first_output + output_count; ++i) {
-      chosen.outputs.push_back(whole_.main.outputs[i]);
-      part_.output_ports.push_back({whole_.output_ports[i].name});
-    }
-    chosen.nodes = nodes_for(chosen.outputs);
-    copy(chosen, part_.main);
-    return &part_;
+  /// `main` is the source's main block, or a part of it. The copy has no ports yet.
+  Graph& copy(const Block& main) {
+    copy(main, copy_.main);
+    return copy_;
   }
 
  private:
-  Vector<Node*> nodes_for(Span<const Value> outputs) const {
-    TensorMap<bool> is_needed(whole_);
-    is_needed.set(outputs, true);
-    Vector<Node*> nodes(arena_);
-    for (int i = whole_.main.nodes.size(); i-- > 0;) {
-      Node* node = whole_.main.nodes[i];
-      if (!any_of(node->outputs, [&](Value y) { return is_needed[y]; })) continue;
-      is_needed.set(node->inputs, true);
-      nodes.push_back(node);
-    }
-    std::reverse(nodes.begin(), nodes.end());
-    return nodes;
-  }
-
   void copy(const Block& block, Block& own) {
     own.always_runs = block.always_runs;
     for (const Value x : block.inputs) own.inputs.push_back(copy(x));
@@ -38413,7 +39485,7 @@ class GraphExtractor {
         copy(shared, *body);
       }
       own.nodes.push_back(&node);
-      ++part_.node_count;
+      ++copy_.node_count;
     }
     for (const Value y : block.outputs) own.outputs.push_back(read(y, nullptr));
   }
@@ -38426,16 +39498,25 @@ class GraphExtractor {
 
   Value copy(Value x) {
     if (!x) return x;
+    x = x.current();
     Value& own = tensors_[x->id];
     if (own) return own;
     own = Value(arena_.make(*x));
-    own->graph = &part_;
-    own->id = part_.tensor_count++;
+    own->graph = &copy_;
+    own->id = copy_.tensor_count++;
     own->producer = own->recipe = own->reader = nullptr;
     own->uses = 0;
     for (Dim& dim : own->shape) dim = copy(dim);
     if (x->packing) own->packing = copy(*x->packing);
+    if (x.is_symbolic()) own->constant = copy_formulas(*x->constant);
     return own;
+  }
+
+  const Constant* copy_formulas(const Constant& formulas) {
+    const Array dims = dense(arena_, formulas, kSymbols);
+    const Array own = Array::allocate(arena_, kSymbols, dims.size());
+    for (int64_t i = 0; i < dims.size(); ++i) own.set_dim(i, copy(dims.dim(i)));
+    return constant_of(arena_, own);
   }
 
   const Packing* copy(const Packing& packing) {
@@ -38458,18 +39539,51 @@ class GraphExtractor {
       const Dim a = copy(atom.a);
       return own.emplace(algebra::operation(atom.kind, a, copy(atom.b), atom.bounds));
     }
-    Atom& leaf = *as_atom(own.emplace(new_symbol(part_.symbols, atom)));
-    leaf.source = &*copy(Value(atom.source).current());
+    Atom& leaf = *as_atom(own.emplace(new_symbol(copy_.symbols, atom)));
+    leaf.source = &*copy(Value(atom.source));
     return *own;
   }
 
-  const Graph& whole_;
-  Arena& arena_ = whole_.arena;
-  Graph& part_;
+  const Graph& source_;
+  Arena& arena_ = source_.arena;
+  Graph& copy_;
   // The copies, by the id of their original.
-  Span<Value> tensors_ = arena_.array<Value>(whole_.tensor_count);
-  Span<std::optional<Dim>> atoms_ = arena_.array<std::optional<Dim>>(whole_.symbols.count);
+  Span<Value> tensors_ = arena_.array<Value>(source_.tensor_count);
+  Span<std::optional<Dim>> atoms_ = arena_.array<std::optional<Dim>>(source_.symbols.count);
 };
+
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_LANGUAGE)
+
+// ---- onnx2lite/language/split_signatures.hpp
+// Gives each signature of a decoder a graph of its own, from the finished graph of them all.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The inputs and outputs at these positions, and the nodes that those outputs need.
+inline Graph* part_of(const Graph& whole, int first_input, int input_count, int first_output,
+                      int output_count) {
+  Block chosen(whole.arena);
+  chosen.inputs.append(Span<Value>(whole.main.inputs).from(first_input).first(input_count));
+  chosen.outputs.append(Span<Value>(whole.main.outputs).from(first_output).first(output_count));
+  TensorMap<bool> is_needed(whole);
+  is_needed.set(chosen.outputs, true);
+  for (int i = whole.main.nodes.size(); i-- > 0;) {
+    Node* node = whole.main.nodes[i];
+    if (!any_of(node->outputs, [&](Value y) { return is_needed[y]; })) continue;
+    is_needed.set(node->inputs, true);
+    chosen.nodes.push_back(node);
+  }
+  std::reverse(chosen.nodes.begin(), chosen.nodes.end());
+  Graph& part = GraphCopier(whole).copy(chosen);
+  for (int i = 0; i < input_count; ++i)
+    part.input_ports.push_back({whole.input_ports[first_input + i].name});
+  for (int i = 0; i < output_count; ++i)
+    part.output_ports.push_back({whole.output_ports[first_output + i].name});
+  return &part;
+}
 
 namespace passes {
 
@@ -38482,11 +39596,10 @@ struct SplitSignatures : Pass {
     const int inputs = graph.main.inputs.size() / 2;
     const int caches = graph.main.outputs.size() / 2;
     Vector<Signature> signatures(graph.arena);
-    signatures.push_back({"decode", GraphExtractor(graph).extract(0, inputs, 0, 1 + caches)});
-    signatures.push_back(
-        {"prefill", GraphExtractor(graph).extract(inputs, inputs, 1 + caches, caches)});
+    signatures.push_back({"decode", part_of(graph, 0, inputs, 0, 1 + caches)});
+    signatures.push_back({"prefill", part_of(graph, inputs, inputs, 1 + caches, caches)});
     if (CachePlan(graph).prefills_single_tokens)
-      signatures.push_back({"prefill_1", GraphExtractor(graph).extract(0, inputs, 1, caches)});
+      signatures.push_back({"prefill_1", part_of(graph, 0, inputs, 1, caches)});
     graph.conversion.module.signatures = signatures;
   }
 };
@@ -38579,6 +39692,9 @@ struct KvCache : Pass {
 }  // namespace passes
 
 ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_LANGUAGE) || (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
 
 // ---- onnx2lite/language/chat.hpp
 // What LiteRT-LM needs beside a model.
@@ -38600,6 +39716,9 @@ struct Chat {
 };
 
 }  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_LANGUAGE)
 
 // ---- onnx2lite/language/litert_lm_sink.hpp
 // The container of LiteRT-LM: a header, and sections with the settings, the tokenizer and the
@@ -38764,470 +39883,3537 @@ using LanguagePasses = Join<AllPasses, Passes<passes::KvCache>>;
 }  // namespace onnx2lite
 #endif
 
-#if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+#if defined(ONNX2LITE_WITH_SELF_CHECK)
 
-// ---- onnx2lite/calibration/sample_checks.hpp
-// Tells samples that are of no use: those that do not vary, and those that are not the raw pixels
-// that a folded normalization takes.
+// ---- onnx2lite/self_check/blame.hpp
+// Finds the rule without which the self-check passes, by converting again with fewer rewrites.
 
-#include <vector>
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+struct Retry {
+  bool is_converted;
+  bool fails_check;
+  const char* last_rule;
+};
+
+/// With `stop_after` set, its own self-check looks for no rule.
+inline Retry convert_again(const Conversion& first, int64_t stop_after, const char* disabled) {
+  Options options = first.options;
+  options.debugging.stop_after = stop_after;
+  if (disabled) options.debugging.disabled_rules.emplace_back(disabled);
+  options.dump_ir = nullptr;
+  Driver driver(options, nullptr);
+  const bool is_converted = driver.preview(*first.source, Phase::Check) != nullptr;
+  return {is_converted, !is_converted && driver.failure().code == ErrorCode::SelfCheckFailed,
+          driver.conversion().last_rule};
+}
+
+/// What the user can do about a failed check, to follow its cause.
+inline std::string_view remedy(Graph& graph) {
+  const Conversion& conversion = graph.conversion;
+  if (conversion.options.debugging.stop_after) return {};
+  const char* rule = nullptr;
+  int64_t right = -1;
+  int64_t wrong = conversion.rewrite_count + 1;
+  while (wrong - right > 1) {
+    const int64_t middle = (right + wrong) / 2;
+    const Retry retry = convert_again(conversion, middle, nullptr);
+    (retry.fails_check ? wrong : right) = middle;
+    if (retry.fails_check) rule = retry.last_rule;
+  }
+  if (!rule) return " No rule that can be disabled is at fault.";
+  if (!convert_again(conversion, INT64_MAX, rule).is_converted)
+    return format(graph.arena,
+                  {" It begins with the rule ", rule, ", but is refused without it too."});
+  return format(graph.arena,
+                {" The rule ", rule, " is at fault: --disable-rule ", rule, " avoids it."});
+}
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_SELF_CHECK) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+
+// ---- onnx2lite/evaluate/simd.hpp
+// Arithmetic on four floats at a time. Each step rounds as IEEE 754 says, and no multiply is fused
+// with an add, so every machine gets the same bits.
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr const char* kUseRealSamples =
-    "; calibrate with inputs like those that the model will get";
+#if defined(__clang__)
+#define ONNX2LITE_UNFUSED_FUNCTION
+#define ONNX2LITE_UNFUSED_BLOCK _Pragma("clang fp contract(off)")
+#elif defined(__GNUC__)
+#define ONNX2LITE_UNFUSED_FUNCTION __attribute__((optimize("fp-contract=off")))
+#define ONNX2LITE_UNFUSED_BLOCK
+#endif
 
-/// How the samples of one input vary.
-class Variation {
- public:
-  void add(const Array& values, const Shape& shape) {
-    if (!range_.is_known()) find_channel_axes(shape);
-    for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
-    for (Channels& channels : axes_) channels.add(values, shape);
-  }
+namespace simd {
 
-  /// Unknown before the first sample.
-  Range range() const { return range_; }
+using Float4 = float __attribute__((vector_size(16)));
+using Bits4 = uint32_t __attribute__((vector_size(16)));
+inline constexpr int kWidth = 4;
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-  bool is_one_value() const { return range_.is_known() && range_.low == range_.high; }
-  bool has_several_values() const { return range_.is_known() && range_.low != range_.high; }
+inline Float4 splat(float x) { return Float4{x, x, x, x}; }
 
-  /// The number of channels if each is one value, as in a black image once it is normalized.
-  /// Else 0.
-  int64_t flat_channels() const {
-    for (const Channels& channels : axes_) {
-      if (channels.are_flat && has_several_values()) return channels.count;
-    }
-    return 0;
-  }
+inline Float4 load4(const float* at) {
+  Float4 x;
+  std::memcpy(&x, at, sizeof(x));
+  return x;
+}
 
- private:
-  /// One axis, taken for that of the channels.
-  struct Channels {
-    int axis = 0;
-    int64_t count = 0;
-    std::vector<double> first_values;
-    bool are_flat = true;
+inline void store4(float* at, Float4 x) { std::memcpy(at, &x, sizeof(x)); }
 
-    void add(const Array& values, const Shape& shape) {
-      are_flat &= shape[axis] == count;
-      const int64_t stride = product(shape.from(axis + 1)).number();
-      for (int64_t i = 0; are_flat && i < values.size(); ++i) {
-        const auto channel = static_cast<std::size_t>(i / stride % count);
-        if (channel == first_values.size()) first_values.push_back(values.real(i));
-        are_flat = values.real(i) == first_values[channel];
-      }
-    }
-  };
+/// As std::min and std::max, these give `a` if either is NaN.
+inline Float4 min(Float4 a, Float4 b) { return b < a ? b : a; }
+inline Float4 max(Float4 a, Float4 b) { return a < b ? b : a; }
+inline Float4 clamp(Float4 x, float low, float high) {
+  return min(max(x, splat(low)), splat(high));
+}
+inline Float4 abs(Float4 x) {
+  return reinterpret_cast<Float4>(reinterpret_cast<Bits4>(x) & 0x7FFFFFFFU);
+}
 
-  /// A few equal numbers in a row may be chance.
-  void find_channel_axes(const Shape& shape) {
-    constexpr int64_t kLeastPositions = 16;
-    for (int axis = 0; shape.size() > 2 && axis < shape.size(); ++axis) {
-      const int64_t count = shape[axis].number();
-      if (count > 1 && product(shape).number() / count >= kLeastPositions)
-        axes_.push_back({axis, count, {}, true});
-    }
-  }
+/// out[i] = function(x[i]), where `out` may be `x`.
+template <class Function>
+ONNX2LITE_UNFUSED_FUNCTION void transform(const float* x, int64_t count, float* out,
+                                          Function function) {
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) store4(out + i, function(load4(x + i)));
+  for (; i < count; ++i) out[i] = function(splat(x[i]))[0];
+}
 
-  Range range_;
-  std::vector<Channels> axes_;
+/// out[i] = function(a[i], b[i]), where `out` may be either.
+template <class Function>
+ONNX2LITE_UNFUSED_FUNCTION void transform(const float* a, const float* b, int64_t count, float* out,
+                                          Function function) {
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) store4(out + i, function(load4(a + i), load4(b + i)));
+  for (; i < count; ++i) out[i] = function(splat(a[i]), splat(b[i]))[0];
+}
+
+/// sums[i] += a[i] * b[i]
+ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float* b, int64_t count,
+                                                    float* sums) {
+  ONNX2LITE_UNFUSED_BLOCK
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth)
+    store4(sums + i, load4(sums + i) + load4(a + i) * load4(b + i));
+  for (; i < count; ++i) sums[i] += a[i] * b[i];
+}
+
+/// sums[i] += a[i] * factor
+ONNX2LITE_UNFUSED_FUNCTION inline void add_multiple(const float* a, float factor, int64_t count,
+                                                    float* sums) {
+  ONNX2LITE_UNFUSED_BLOCK
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth)
+    store4(sums + i, load4(sums + i) + load4(a + i) * factor);
+  for (; i < count; ++i) sums[i] += a[i] * factor;
+}
+
+struct Extremes {
+  float low = kInfinity;
+  float high = -kInfinity;
+  bool has_nan = false;  ///< The other two leave those out.
 };
 
-inline constexpr const char* kUnitPixels =
-    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
-    "by 255";
-
-inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
-  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return any_of(normalization.mean, is_fraction) &&
-         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
-         all_of(normalization.deviation, is_fraction);
-}
-
-/// Whether samples within `seen` have been through the normalization already.
-inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
-  constexpr double kLargestNormalized = 8;
-  constexpr double kLeastPixelDeviation = 32;
-  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
-    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
+inline Extremes extremes_of(const float* x, int64_t count) {
+  Float4 low = splat(kInfinity);
+  Float4 high = -low;
+  auto is_number = low > high;
+  const auto add = [&](Float4 values) {
+    low = min(low, values);
+    high = max(high, values);
+    is_number &= values <= splat(kInfinity);
   };
-  const double mean = least(normalization.mean, 0);
-  const double deviation = least(normalization.deviation, 1);
-  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
-  const bool is_sliver = deviation >= kLeastPixelDeviation &&
-                         seen.high - seen.low < deviation / 4 &&
-                         seen.magnitude() <= kLargestNormalized;
-  // Resizing may undershoot black, but by less.
-  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
-  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
-  return is_sliver || is_below_black;
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) add(load4(x + i));
+  for (; i < count; ++i) add(splat(x[i]));
+  Extremes all;
+  for (int k = 0; k < kWidth; ++k) {
+    all = {std::min(all.low, float{low[k]}), std::max(all.high, float{high[k]}),
+           all.has_nan || is_number[k] == 0};
+  }
+  return all;
 }
 
-/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
-/// they then fill most of its 256 steps. `shape` is the sample's.
-inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
-  const Port& port = graph.input_ports[input];
-  const auto* pinned = setting_for(graph.options().input_scales, port.name);
-  if (!port.is_normalized || !pinned) return;
-  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
-  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
-  Range seen;
-  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
-  const double deviation = normalization.deviation[0];
-  const double steps = (seen.high - seen.low) * deviation / pinned->scale;
-  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
-  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
-  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
+/// In doubles, so that a long sum loses nothing. The four parts do not wait for each other.
+inline double sum_of(const float* x, int64_t count) {
+  double parts[kWidth] = {};
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kWidth; ++k) parts[k] += x[i + k];
+  }
+  double sum = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  for (; i < count; ++i) sum += x[i];
+  return sum;
 }
 
-/// `seen` is the range of the samples of an input that is normalized.
-inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
-  constexpr double kFarAboveOne = 32;
-  const Quoted name{graph.input_ports[input].name};
-  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
-  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
-    refuse(arena, ErrorCode::InvalidOption,
-           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
-  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
-    refuse(arena, ErrorCode::InvalidOption,
-           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
-            " and look normalized already; with --fold-normalization, give raw pixels"});
+/// Horner's scheme, with the highest coefficient first.
+template <class... Rest>
+ONNX2LITE_UNFUSED_FUNCTION Float4 polynomial(Float4 x, float highest, Rest... rest) {
+  ONNX2LITE_UNFUSED_BLOCK
+  Float4 sum = splat(highest);
+  ((sum = sum * x + rest), ...);
+  return sum;
 }
+
+/// e^x within 3e-7 of itself, for x up to 87. It is 0 below -87, and so never a slow subnormal.
+ONNX2LITE_UNFUSED_FUNCTION inline Float4 exp(Float4 x) {
+  ONNX2LITE_UNFUSED_BLOCK
+  constexpr float kShift = 0x1.8p23F + 127;  // Leaves the biased exponent in the lowest bits.
+  const Float4 clamped = clamp(x, -87, 87);
+  const Float4 shifted = clamped * 1.44269504F + kShift;
+  const Float4 twos = shifted - kShift;
+  const Float4 rest = clamped - twos * 0.693359375F + twos * 2.12194440e-4F;
+  const Float4 series =
+      polynomial(rest, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.F, 1.F);
+  const Float4 power = series * reinterpret_cast<Float4>(reinterpret_cast<Bits4>(shifted) << 23);
+  return x < clamped ? splat(0) : power;
+}
+
+ONNX2LITE_UNFUSED_FUNCTION inline Float4 logistic(Float4 x) {
+  const Float4 small = exp(-abs(x));
+  return (x < 0.0F ? small : splat(1)) / (1.0F + small);
+}
+
+/// Near 0, where the quotient would cancel, the series is that of Cephes.
+ONNX2LITE_UNFUSED_FUNCTION inline Float4 tanh(Float4 x) {
+  ONNX2LITE_UNFUSED_BLOCK
+  const Float4 square = x * x;
+  const Float4 series = polynomial(square, -5.70498872745e-3F, 2.06390887954e-2F,
+                                   -5.37397155531e-2F, 1.33314422036e-1F, -3.33332819422e-1F);
+  const Float4 small = exp(-2.0F * abs(x));
+  const Float4 quotient = (1.0F - small) / (1.0F + small);
+  return abs(x) < 0.625F ? series * square * x + x : x < 0.0F ? -quotient : quotient;
+}
+
+/// With the Chebyshev fit of erfc in Numerical Recipes, which keeps its precision in the tail.
+ONNX2LITE_UNFUSED_FUNCTION inline Float4 gelu(Float4 x) {
+  ONNX2LITE_UNFUSED_BLOCK
+  const Float4 t = 1.0F / (1.0F + 0.353553391F * abs(x));
+  const Float4 fit =
+      polynomial(t, 0.17087277F, -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F, -0.18628806F,
+                 0.09678418F, 0.37409196F, 1.00002368F, -1.26551223F);
+  const Float4 tail = 0.5F * t * exp(fit - 0.5F * x * x);
+  return x * (x < 0.0F ? tail : 1.0F - tail);
+}
+
+ONNX2LITE_UNFUSED_FUNCTION inline Float4 tanh_gelu(Float4 x) {
+  ONNX2LITE_UNFUSED_BLOCK
+  constexpr float kTwiceRootOfTwoOverPi = 1.59576912F;
+  return x * logistic(kTwiceRootOfTwoOverPi * (x + 0.044715F * x * x * x));
+}
+
+}  // namespace simd
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/matmul.hpp
+// A fast matrix multiplication. It adds in one fixed order and never fuses a multiply with an add,
+// so every machine gets the same bits.
+
+#include <algorithm>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Not initialized.
+inline Span<float> new_floats(Arena& arena, int64_t count) {
+  return {static_cast<float*>(arena.allocate_list(count, sizeof(float))), static_cast<int>(count)};
+}
+
+namespace interpreter {
+
+inline constexpr int kTileRows = 4;
+inline constexpr int kTileColumns = 16;
+
+/// Weights as panels of [depth][kTileColumns], the last filled up with zeros.
+struct Panels {
+  const float* data = nullptr;
+  int64_t columns = 0;
+  int64_t depth = 0;
+};
+
+/// Element (k, column) of the weights is at `k * depth_step + column * column_step`.
+inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t depth,
+                   int64_t column_step, int64_t depth_step) {
+  float* const data = new_floats(arena, (columns + kTileColumns) * depth).data();
+  float* next = data;
+  for (int64_t first = 0; first < columns; first += kTileColumns) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t c = first; c < first + kTileColumns; ++c)
+        *next++ = c < columns ? weights[k * depth_step + c * column_step] : 0;
+    }
+  }
+  return {data, columns, depth};
+}
+
+/// Writes kTileRows rows of kTileColumns sums, `out_step` apart. The vectors are of a width that
+/// the machine has, since compilers make slow code of wider ones.
+template <class Floats>
+ONNX2LITE_UNFUSED_FUNCTION __attribute__((always_inline)) inline void sum_tile(
+    const float* const* rows, const float* panel, int64_t depth, float* out, int64_t out_step) {
+  ONNX2LITE_UNFUSED_BLOCK
+  constexpr int kWidth = sizeof(Floats) / sizeof(float);
+  for (int column = 0; column < kTileColumns; column += 2 * kWidth) {
+    Floats sums[kTileRows][2] = {};
+    for (int64_t k = 0; k < depth; ++k) {
+      Floats left, right;
+      std::memcpy(&left, panel + k * kTileColumns + column, sizeof(Floats));
+      std::memcpy(&right, panel + k * kTileColumns + column + kWidth, sizeof(Floats));
+#pragma GCC unroll 4
+      for (int r = 0; r < kTileRows; ++r) {
+        sums[r][0] += left * rows[r][k];
+        sums[r][1] += right * rows[r][k];
+      }
+    }
+#pragma GCC unroll 4
+    for (int r = 0; r < kTileRows; ++r) {
+      const Floats left = sums[r][0];
+      const Floats right = sums[r][1];
+      std::memcpy(out + r * out_step + column, &left, sizeof(Floats));
+      std::memcpy(out + r * out_step + column + kWidth, &right, sizeof(Floats));
+    }
+  }
+}
+
+#ifdef __x86_64__
+ONNX2LITE_UNFUSED_FUNCTION __attribute__((target("avx"))) inline void sum_tile_with_avx(
+    const float* const* rows, const float* panel, int64_t depth, float* out, int64_t out_step) {
+  using Float8 = float __attribute__((vector_size(32)));
+  sum_tile<Float8>(rows, panel, depth, out, out_step);
+}
+#endif
+
+ONNX2LITE_UNFUSED_FUNCTION inline void sum_tile_fast(const float* const* rows, const float* panel,
+                                                     int64_t depth, float* out, int64_t out_step) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx")) return sum_tile_with_avx(rows, panel, depth, out, out_step);
+#endif
+  sum_tile<simd::Float4>(rows, panel, depth, out, out_step);
+}
+
+/// out[r * out_step + c] = the sum over k of a[r * depth + k] * weights(k, c)
+inline void multiply(const float* a, int64_t count, const Panels& weights, float* out,
+                     int64_t out_step) {
+  constexpr int64_t kCachedRows = 64;
+  for (int64_t block = 0; block < count; block += kCachedRows) {
+    for (int64_t column = 0; column < weights.columns; column += kTileColumns) {
+      for (int64_t row = block; row < std::min(count, block + kCachedRows); row += kTileRows) {
+        const float* rows[kTileRows];
+        for (int r = 0; r < kTileRows; ++r)
+          rows[r] = a + std::min(row + r, count - 1) * weights.depth;
+        const float* panel = weights.data + column * weights.depth;
+        float* const corner = out + row * out_step + column;
+        const int64_t width = std::min<int64_t>(kTileColumns, weights.columns - column);
+        if (width == kTileColumns && row + kTileRows <= count) {
+          sum_tile_fast(rows, panel, weights.depth, corner, out_step);
+          continue;
+        }
+        float tile[kTileRows * kTileColumns];
+        sum_tile_fast(rows, panel, weights.depth, tile, kTileColumns);
+        for (int64_t r = 0; r < kTileRows && row + r < count; ++r)
+          std::copy_n(tile + r * kTileColumns, width, corner + r * out_step);
+      }
+    }
+  }
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/kernel_call.hpp
+// What a fast kernel is given: its operands as floats, and room for its result.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Copies only if the elements do not already lie so.
+inline Span<const float> floats_in(Arena& arena, const Constant& constant) {
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(constant.bytes) % alignof(float) == 0;
+  if (constant.lies_as(Type::Float32) && is_aligned && constant.size() <= INT_MAX)
+    return {reinterpret_cast<const float*>(constant.bytes), static_cast<int>(constant.size())};
+  const Span<float> copy = new_floats(arena, constant.size());
+  read(constant, 0, array_of(copy));
+  return copy;
+}
+
+namespace interpreter {
+
+struct KernelCall : Evaluation {
+  Span<const Panels> packed;  ///< The weights of each group, if they are known beforehand.
+  Span<float> out;
+
+  const float* floats(int operand) const { return floats_in(arena, *operands[operand]).data(); }
+  const float* broadcast(int operand, const Shape& to) const {
+    return floats_in(arena, *broadcast_walk(arena, *operands[operand], shape(operand), to)).data();
+  }
+  int64_t channels() const { return result().shape.back().number(); }
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/elementwise_kernels.hpp
+// Fast kernels for arithmetic with broadcasts, and for activations.
+
+#include <functional>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// Consecutive elements of a result. Along it an operand either moves on or repeats one element.
+struct BroadcastRun {
+  const float* a;
+  const float* b;
+  bool repeats_a;
+  bool repeats_b;
+  int64_t length;
+  float* out;
+};
+
+/// Walks over the result without expanding an operand. A single operand is both `a` and `b`.
+inline void for_each_run(const KernelCall& e, FunctionRef<void(const BroadcastRun&)> visit) {
+  struct Loop {
+    int64_t length = 1;
+    int64_t steps[2] = {};
+    int64_t position = 0;
+  };
+  const Shape& to = e.result().shape;
+  const int last = e.operands.size() - 1;
+  const Shape from[] = {padded_to(e.shape(0), to.size()), padded_to(e.shape(last), to.size())};
+  Vector<Loop> loops(e.arena);  // Innermost first. Axes that broadcast alike share one.
+  int64_t sizes[] = {1, 1};
+  for (int axis = to.size(); axis-- > 0;) {
+    if (to[axis] == 1) continue;
+    Loop loop{to[axis].number()};
+    bool continues = !loops.empty();
+    for (int i = 0; i < 2; ++i) {
+      loop.steps[i] = from[i][axis] == 1 ? 0 : sizes[i];
+      sizes[i] *= from[i][axis].number();
+      continues = continues && (loop.steps[i] == 0) == (loops.back().steps[i] == 0);
+    }
+    if (continues) loops.back().length *= loop.length;
+    if (!continues) loops.push_back(loop);
+  }
+  const Loop inner = loops.empty() ? Loop{1, {1, 1}} : loops[0];
+  const float* a = e.floats(0);
+  const float* b = last == 0 ? a : e.floats(last);
+  for (float* out = e.out.begin(); out != e.out.end(); out += inner.length) {
+    visit({a, b, inner.steps[0] == 0, inner.steps[1] == 0, inner.length, out});
+    for (int i = 1; i < loops.size(); ++i) {
+      Loop& loop = loops[i];
+      loop.position = loop.position + 1 == loop.length ? 0 : loop.position + 1;
+      const int64_t distance = loop.position == 0 ? 1 - loop.length : 1;
+      a += distance * loop.steps[0];
+      b += distance * loop.steps[1];
+      if (loop.position != 0) break;
+    }
+  }
+}
+
+template <class Combine>
+void combine(const KernelCall& e) {
+  for_each_run(e, [](const BroadcastRun& run) {
+    if (run.repeats_a) {
+      simd::transform(run.b, run.length, run.out,
+                      [a = simd::splat(*run.a)](simd::Float4 b) { return Combine()(a, b); });
+    } else if (run.repeats_b) {
+      simd::transform(run.a, run.length, run.out,
+                      [b = simd::splat(*run.b)](simd::Float4 a) { return Combine()(a, b); });
+    } else {
+      simd::transform(run.a, run.b, run.length, run.out, Combine());
+    }
+  });
+}
+
+/// Any elementwise primitive, by the rule that folds it.
+inline void apply_element_rule(const KernelCall& e) {
+  const auto rule = e.node.primitive->element->real;
+  const bool is_binary = e.operands.size() > 1;
+  const double parameter = e.node.option(option::kAlpha).real();
+  for_each_run(e, [&](const BroadcastRun& run) {
+    for (int64_t i = 0; i < run.length; ++i) {
+      const double b = is_binary ? run.b[run.repeats_b ? 0 : i] : parameter;
+      run.out[i] = static_cast<float>(rule(run.a[run.repeats_a ? 0 : i], b));
+    }
+  });
+}
+
+template <simd::Float4 (*kFunction)(simd::Float4)>
+void apply(const KernelCall& e) {
+  simd::transform(e.floats(0), e.out.size(), e.out.data(),
+                  [](simd::Float4 x) { return kFunction(x); });
+}
+
+inline simd::Float4 rectified(simd::Float4 x) { return simd::max(x, simd::splat(0)); }
+
+inline simd::Float4 hard_swished(simd::Float4 x) {
+  return x * (simd::clamp(x + 3.0F, 0, 6) / 6.0F);
+}
+
+inline void apply_gelu(const KernelCall& e) {
+  e.node.option(option::kApproximate) != 0 ? apply<simd::tanh_gelu>(e) : apply<simd::gelu>(e);
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/reducing_kernels.hpp
+// Fast kernels that work along axes: sums, means, softmax and normalization.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// Whether no axis that a reduction keeps lies between two that it reduces.
+inline bool reduces_adjacent_axes(const Shape& from, const Shape& to) {
+  int groups = 0;
+  bool was_reduced = false;
+  for (int axis = 0; axis < from.size(); ++axis) {
+    if (from[axis] == 1) continue;
+    groups += to[axis] == 1 && !was_reduced ? 1 : 0;
+    was_reduced = to[axis] == 1;
+  }
+  return groups == 1;
+}
+
+/// SUM or MEAN, where reduces_adjacent_axes().
+inline void add_up(const KernelCall& e) {
+  const Shape& from = e.shape(0);
+  const int64_t length = product(from).number() / e.out.size();
+  int64_t inner = 1;
+  for (int axis = from.size() - 1; from[axis] == e.result().shape[axis]; --axis)
+    inner *= from[axis].number();
+  const double divisor = e.node.is(Builtin::Mean) ? to_double(length) : 1;
+  const Span<double> sums = e.arena.array<double>(inner);
+  const float* x = e.floats(0);
+  for (float* y = e.out.begin(); y != e.out.end(); x += length * inner) {
+    if (inner == 1) sums[0] = simd::sum_of(x, length);
+    for (int64_t i = 0; inner > 1 && i < length; ++i) {
+      for (int64_t c = 0; c < inner; ++c) sums[c] += x[i * inner + c];
+    }
+    for (double& sum : sums) *y++ = static_cast<float>(std::exchange(sum, 0) / divisor);
+  }
+}
+
+/// The square of a float is exact as a double, and cannot overflow there.
+inline void normalize_rows(const KernelCall& e) {
+  const int64_t length = e.channels();
+  const float* x = e.floats(0);
+  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
+    double squares = 0;
+    for (int64_t i = 0; i < length; ++i) squares += double{x[i]} * x[i];
+    const double norm = std::max(std::sqrt(squares), kLeastL2Norm);
+    for (int64_t i = 0; i < length; ++i) y[i] = static_cast<float>(x[i] / norm);
+  }
+}
+
+inline void apply_softmax(const KernelCall& e) {
+  using simd::Float4;
+  const int64_t length = e.channels();
+  const float* x = e.floats(0);
+  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
+    const float peak = simd::extremes_of(x, length).high;
+    simd::transform(x, length, y, [peak](Float4 score) { return simd::exp(score - peak); });
+    const auto total = static_cast<float>(simd::sum_of(y, length));
+    if (e.node.is(Builtin::Softmax)) {
+      simd::transform(y, length, y, [total](Float4 power) { return power / total; });
+      continue;
+    }
+    const auto logarithm = static_cast<float>(std::log(double{total}));
+    simd::transform(x, length, y, [=](Float4 score) { return score - peak - logarithm; });
+  }
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/fast_kernels.hpp
+// Float kernels for the primitives that networks spend their time in, and for those that folding
+// leaves alone. Only calibration links them.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace interpreter {
+
+/// The window of a convolution or a pool, as it slides over an image.
+struct SlidingWindow {
+  SlidingWindow(const Node& node, const Shape& image) : batch(image[0].number()) {
+    for (int i = 0; i < 2; ++i) {
+      const auto setting = [&](const OptionKey& height, const OptionKey& width) {
+        return node.option(i == 0 ? height : width).integer();
+      };
+      size[i] = image[1 + i].number();
+      slides[i] = {weighted(node) ? node.weights().dim(1 + i).number()
+                                  : setting(option::kFilterH, option::kFilterW),
+                   setting(option::kStrideH, option::kStrideW),
+                   std::max(setting(option::kDilationH, option::kDilationW), 1)};
+      if (node.option(option::kPadding) == Padding::Same)
+        slides[i] = slides[i].padded_same(size[i]);
+      count[i] = slides[i].positions(size[i]).number();
+    }
+  }
+
+  /// It gives the pixels of an image of the shape `result`.
+  SlidingWindow(const Node& node, const Shape& image, const Shape& result)
+      : SlidingWindow(node, image) {
+    batch = result[0].number();
+    for (int i = 0; i < 2; ++i) count[i] = result[1 + i].number();
+  }
+
+  int64_t pixels() const { return batch * count[0] * count[1]; }
+  int64_t taps() const { return slides[0].kernel * slides[1].kernel; }
+
+  /// Calls `visit(tap, source)` with the image's pixel under each cell, or -1 in the padding.
+  template <class Visit>
+  void for_each_tap(int64_t pixel, Visit visit) const {
+    const int64_t first_row = pixel / (count[0] * count[1]) * size[0];
+    const int64_t top = pixel / count[1] % count[0] * slides[0].stride - slides[0].before.number();
+    const int64_t left = pixel % count[1] * slides[1].stride - slides[1].before.number();
+    int64_t tap = 0;
+    for (int64_t row = 0, y = top; row < slides[0].kernel; ++row, y += slides[0].dilation) {
+      for (int64_t i = 0, x = left; i < slides[1].kernel; ++i, x += slides[1].dilation) {
+        const bool is_padding = y < 0 || y >= size[0] || x < 0 || x >= size[1];
+        visit(tap++, is_padding ? -1 : (first_row + y) * size[1] + x);
+      }
+    }
+  }
+
+  int64_t batch;
+  int64_t size[2] = {};
+  int64_t count[2] = {};  ///< Of its positions.
+  Slide slides[2];
+};
+
+inline bool has_panels(const Node& node) {
+  return weighted(node) && !node.is(Builtin::DepthwiseConv2D);
+}
+
+/// One for each group of a node with weights.
+inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
+  const Shape& shape = node.weights().shape();
+  const bool is_transposed = node.is(Builtin::TransposeConv);
+  const int64_t groups =
+      node.is(Builtin::Conv2D) ? node.data().dim(3).number() / shape[3].number() : 1;
+  const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
+  const int64_t columns = product(shape).number() / depth / groups;
+  const Span<Panels> panels = arena.array<Panels>(groups);
+  for (int64_t g = 0; g < groups; ++g)
+    panels[g] = pack(arena, weights + g * columns * depth, columns, depth, depth, 1);
+  return panels;
+}
+
+inline void convolve(const KernelCall& e) {
+  const Span<const Panels> groups = e.packed;
+  constexpr int64_t kRows = 64;
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const float* x = e.floats(0);
+  const int64_t width = e.shape(1)[3].number();
+  const int64_t channels = e.channels();
+  const bool is_pointwise = window.taps() == 1 && groups.size() == 1 &&
+                            e.shape(0).first(3) == e.result().shape.first(3) &&
+                            window.slides[0].stride * window.slides[1].stride == 1;
+  if (is_pointwise) return multiply(x, window.pixels(), groups[0], e.out.data(), channels);
+  float* const patches = new_floats(e.arena, kRows * groups[0].depth).data();
+  for (int64_t first = 0; first < window.pixels(); first += kRows) {
+    const int64_t count = std::min(kRows, window.pixels() - first);
+    for (int g = 0; g < groups.size(); ++g) {
+      for (int64_t i = 0; i < count; ++i) {
+        window.for_each_tap(first + i, [&](int64_t tap, int64_t source) {
+          float* const cell = patches + (i * window.taps() + tap) * width;
+          if (source < 0) std::fill_n(cell, width, 0.0F);
+          if (source >= 0) std::copy_n(x + (source * groups.size() + g) * width, width, cell);
+        });
+      }
+      multiply(patches, count, groups[g], &e.out[first * channels + g * groups[g].columns],
+               channels);
+    }
+  }
+}
+
+inline void convolve_depthwise(const KernelCall& e) {
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const float* x = e.floats(0);
+  const float* weights = e.floats(1);
+  const int64_t inputs = e.shape(0)[3].number();
+  const int64_t channels = e.channels();
+  std::fill(e.out.begin(), e.out.end(), 0.0F);
+  float* const repeated = new_floats(e.arena, channels).data();
+  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
+    window.for_each_tap(pixel, [&](int64_t tap, int64_t source) {
+      if (source < 0) return;
+      for (int64_t c = 0; inputs != channels && c < channels; ++c)
+        repeated[c] = x[source * inputs + c / (channels / inputs)];
+      simd::add_products(inputs == channels ? x + source * inputs : repeated,
+                         weights + tap * channels, channels, &e.out[pixel * channels]);
+    });
+  }
+}
+
+inline void convolve_transposed(const KernelCall& e) {
+  const SlidingWindow window(e.node, e.result().shape, e.shape(2));
+  const Panels& weights = e.packed[0];
+  const int64_t channels = e.channels();
+  std::fill(e.out.begin(), e.out.end(), 0.0F);
+  float* const terms = new_floats(e.arena, window.pixels() * weights.columns).data();
+  multiply(e.floats(2), window.pixels(), weights, terms, weights.columns);
+  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
+    window.for_each_tap(pixel, [&](int64_t tap, int64_t target) {
+      for (int64_t c = 0; target >= 0 && c < channels; ++c)
+        e.out[target * channels + c] += terms[(pixel * channels + c) * window.taps() + tap];
+    });
+  }
+}
+
+inline void multiply_rows(const KernelCall& e) {
+  multiply(e.floats(0), e.out.size() / e.channels(), e.packed[0], e.out.data(), e.channels());
+}
+
+inline void multiply_batches(const KernelCall& e) {
+  const Shape& shape = e.result().shape;
+  const int batch = shape.size() - 2;
+  const int64_t rows = shape[batch].number();
+  const int64_t columns = shape.back().number();
+  const int64_t depth = e.shape(0).back().number();
+  const float* a = e.broadcast(0, shape.first(batch) + e.shape(0).from(batch));
+  const float* b = e.broadcast(1, shape.first(batch) + e.shape(1).from(batch));
+  const bool is_adjoint = e.node.option(option::kAdjY) != 0;
+  for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
+    multiply(a + i * rows * depth, rows,
+             pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
+                  is_adjoint ? 1 : columns),
+             &e.out[i * rows * columns], columns);
+  }
+}
+
+inline void pool(const KernelCall& e) {
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const float* x = e.floats(0);
+  const int64_t channels = e.shape(0)[3].number();
+  const bool is_max = e.node.is(Builtin::MaxPool2D);
+  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
+    float* const out = &e.out[pixel * channels];
+    float cells = 0;
+    window.for_each_tap(pixel, [&](int64_t /*tap*/, int64_t source) {
+      if (source < 0) return;
+      const float* cell = x + source * channels;
+      if (cells == 0) {
+        std::copy_n(cell, channels, out);
+      } else if (is_max) {
+        simd::transform(out, cell, channels, out, [](auto a, auto b) { return simd::max(a, b); });
+      } else {
+        simd::transform(out, cell, channels, out, std::plus<>());
+      }
+      ++cells;
+    });
+    for (int64_t c = 0; !is_max && c < channels; ++c) out[c] /= cells;
+  }
+}
+
+inline void resize(const KernelCall& e) {
+  const Shape& from = e.shape(0);
+  const Shape& to = e.result().shape;
+  const int64_t channels = to[3].number();
+  const int64_t less = e.node.option(option::kAlignCorners).integer();
+  const double half = e.node.option(option::kHalfPixelCenters).integer() / 2.0;
+  const auto position = [&](int axis, int64_t i) {
+    const double at = (static_cast<double>(i % to[axis].number()) + half) *
+                      static_cast<double>(from[axis].number() - less) /
+                      static_cast<double>(std::max<int64_t>(to[axis].number() - less, 1));
+    const double nearest = less != 0 ? std::round(at) : std::floor(at);
+    return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half : nearest, 0.0,
+                      static_cast<double>(from[axis].number() - 1));
+  };
+  const float* x = e.floats(0);
+  std::fill(e.out.begin(), e.out.end(), 0.0F);
+  for (int64_t pixel = 0; pixel < product(to.first(3)).number(); ++pixel) {
+    const double at[] = {position(1, pixel / to[2].number()), position(2, pixel)};
+    for (int corner = 0; corner < 4; ++corner) {
+      const double y = std::floor(at[0]) + (corner >> 1);
+      const double column = std::floor(at[1]) + (corner & 1);
+      const double share = (1 - std::fabs(y - at[0])) * (1 - std::fabs(column - at[1]));
+      if (share <= 0) continue;
+      const int64_t row = pixel / (to[1] * to[2]).number() * from[1].number() + truncate(y);
+      simd::add_multiple(x + (row * from[2].number() + truncate(column)) * channels,
+                         static_cast<float>(share), channels, &e.out[pixel * channels]);
+    }
+  }
+}
+
+/// A row reaches from the last axis that is padded to the end.
+inline void pad_rows(const KernelCall& e) {
+  const Shape& from = e.shape(0);
+  const Shape& to = e.result().shape;
+  const Array widths = e.input(1);
+  const auto before = [&](int axis) { return widths.integer(int64_t{2} * axis); };
+  int last = from.size() - 1;
+  while (last > 0 && from[last] == to[last] && before(last) == 0) --last;
+  const int64_t cell = product(from.from(last + 1)).number();
+  const int64_t width = to[last].number() * cell;
+  const int64_t offset = before(last) * cell;
+  const int64_t first = std::max<int64_t>(offset, 0);
+  const int64_t length = std::min(offset + from[last].number() * cell, width) - first;
+  std::fill(e.out.begin(), e.out.end(), e.operands.size() > 2 ? *e.floats(2) : 0.0F);
+  const float* x = e.floats(0);
+  for (int64_t row = 0; length > 0 && row < e.out.size() / width; ++row) {
+    int64_t source = first - offset;
+    int64_t step = from[last].number() * cell;
+    int64_t rest = row;
+    bool is_inside = true;
+    for (int axis = last; is_inside && axis-- > 0; rest /= to[axis].number()) {
+      const int64_t position = rest % to[axis].number() - before(axis);
+      is_inside = position >= 0 && position < from[axis].number();
+      source += position * step;
+      step *= from[axis].number();
+    }
+    if (is_inside) std::copy_n(x + source, length, &e.out[row * width + first]);
+  }
+}
+
+inline void look_up_rows(const KernelCall& e) {
+  const Array positions = e.input(0);
+  const auto width = static_cast<int>(e.shape(1)[1].number());
+  for (int i = 0; i < positions.size(); ++i) {
+    e.require_position(positions.integer(i), e.shape(1)[0].number());
+    read(*e.operands[1], positions.integer(i) * width,
+         array_of(e.out.from(i * width).first(width)));
+  }
+}
+
+using FastKernel = void (*)(const KernelCall&);
+
+inline constexpr std::pair<Builtin, FastKernel> kFastKernels[] = {
+    {Builtin::Add, combine<std::plus<>>},
+    {Builtin::Sub, combine<std::minus<>>},
+    {Builtin::Mul, combine<std::multiplies<>>},
+    {Builtin::Square, combine<std::multiplies<>>},
+    {Builtin::Div, combine<std::divides<>>},
+    {Builtin::Relu, apply<rectified>},
+    {Builtin::HardSwish, apply<hard_swished>},
+    {Builtin::Logistic, apply<simd::logistic>},
+    {Builtin::Tanh, apply<simd::tanh>},
+    {Builtin::Gelu, apply_gelu},
+    {Builtin::Softmax, apply_softmax},
+    {Builtin::LogSoftmax, apply_softmax},
+    {Builtin::L2Normalization, normalize_rows},
+    {Builtin::EmbeddingLookup, look_up_rows},
+    {Builtin::Conv2D, convolve},
+    {Builtin::DepthwiseConv2D, convolve_depthwise},
+    {Builtin::TransposeConv, convolve_transposed},
+    {Builtin::FullyConnected, multiply_rows},
+    {Builtin::BatchMatMul, multiply_batches},
+    {Builtin::MaxPool2D, pool},
+    {Builtin::AveragePool2D, pool},
+    {Builtin::ResizeBilinear, resize},
+    {Builtin::ResizeNearestNeighbor, resize}};
+
+inline FastKernel fast_kernel_for(const Node& node) {
+  if (node.output().type() != Type::Float32) return nullptr;
+  for (const auto& [builtin, kernel] : kFastKernels) {
+    if (node.is(builtin)) return kernel;
+  }
+  if (is_any_of(node, {Builtin::Sum, Builtin::Mean}) && node.data().size() != 0 &&
+      node.data().rank() == node.output().rank() &&
+      reduces_adjacent_axes(node.data().shape(), node.output().shape()))
+    return add_up;
+  if (is_any_of(node, {Builtin::Pad, Builtin::PadV2}) && node.data().rank() > 0 &&
+      node.data().size() != 0)
+    return pad_rows;
+  const bool has_rule =
+      node.primitive->evaluate == pointwise::evaluate && node.data().type() == Type::Float32;
+  return has_rule ? apply_element_rule : nullptr;
+}
+
+/// Null if no kernel here takes the node. `packed` may be empty.
+inline const Constant* evaluate_fast(const Evaluation& evaluation, Span<const Panels> packed) {
+  const Node& node = evaluation.node;
+  const FastKernel kernel = fast_kernel_for(node);
+  if (!kernel) return nullptr;
+  KernelCall e{evaluation, packed, new_floats(evaluation.arena, node.output().size().number())};
+  const std::optional<Weighted> at = weighted(node);
+  if (packed.empty() && has_panels(node)) e.packed = pack_weights(e.arena, node, e.floats(1));
+  kernel(e);
+  if (at && node.input(at->bias)) {
+    const float* bias = e.floats(at->bias);
+    const int64_t channels = e.channels();
+    for (float* y = e.out.begin(); y != e.out.end(); y += channels)
+      simd::transform(y, bias, channels, y, std::plus<>());
+  }
+  return e.finish(array_of(e.out));
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/fake_quantization.hpp
+// Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
+// each kernel's result is rounded to its scale, which is within a step of what the kernel gives.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t count, float scale,
+                                                     Range steps, float* out) {
+  ONNX2LITE_UNFUSED_BLOCK
+  const auto low = static_cast<float>(steps.low);
+  const auto high = static_cast<float>(steps.high);
+  for (int64_t i = 0; i < count; ++i)
+    out[i] =
+        (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
+}
+
+/// The reals, rounded as the quantized tensor `like` is.
+inline Array rounded_like(Arena& arena, const Constant& reals, Value like) {
+  const Span<const float> x = floats_in(arena, reals);
+  const Span<float> result = new_floats(arena, x.size());
+  const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
+                    static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
+  fake_quantize(x.data(), x.size(), scale_of(like), steps, result.data());
+  return array_of(result);
+}
+
+/// A hybrid kernel rounds each row of its input `x` to 8 bits over the row's own range.
+inline int64_t hybrid_row_length(const Node& node, Value x) {
+  return (node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1))).number();
+}
+
+inline float hybrid_step(const float* row, int64_t length) {
+  const auto [low, high] = std::minmax_element(row, row + length);
+  return std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
+}
+
+inline Array rounded_by_rows(Arena& arena, const Constant& reals, int64_t length) {
+  const Span<const float> x = floats_in(arena, reals);
+  const Span<float> result = new_floats(arena, x.size());
+  for (int64_t first = 0; first < x.size(); first += length)
+    fake_quantize(&x[first], length, hybrid_step(&x[first], length), {-255, 255}, &result[first]);
+  return array_of(result);
+}
+
+inline bool is_hybrid(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && !is_quantized(node.inputs[at->data]) &&
+         (is_quantized(node.inputs[at->weights]) || node.inputs[at->weights]->packing);
+}
+
+/// The integers of the quantized tensor `like`, from their reals.
+inline Array integers_of(Arena& arena, const Array& reals, Value like) {
+  const Array result = Array::allocate(arena, like.type(), reals.size());
+  for (int64_t i = 0; i < result.size(); ++i)
+    result.set_integer(
+        i, quantized_number(reals.real(i), scale_of(like), zero_point_of(like), like.type()));
+  return result;
+}
+
+/// The reals that some integers stand for in the quantized tensor `like`.
+inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
+                                Value like) {
+  const Quantization& quantization = *like->quantization;
+  PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
+  if (quantization.is_per_axis()) steps[quantization.axis] = 1;
+  ConstantView view(arena, integers, shape);
+  view.decode(quantization.scales.data(), quantization.zero_points.data(), steps);
+  return view.finish();
+}
+
+/// What the 4-bit integers of the file stand for.
+inline const Constant* unpacked(Arena& arena, Value x) {
+  const Packing& packing = *x->packing;
+  const int64_t size = x.size().number();
+  const Span<uint8_t> bytes = arena.array<uint8_t>((size + 1) / 2);
+  packing.fill(packing, 0, bytes);
+  const Constant* integers = constant_of(arena, {Type::Int8, size, bytes.data()}, 4);
+  if (!packing.scales) return integers;
+  ConstantView view(arena, *integers, {size / packing.block_size, packing.block_size});
+  view.decode(floats_in(arena, *packing.scales->constant).data(), nullptr, {1, 0});
+  return view.finish();
+}
+
+}  // namespace interpreter
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/samples.hpp
-// Sample inputs as the caller has them, cut into the inputs of single runs.
+// ---- onnx2lite/evaluate/node_evaluator.hpp
+// Computes one node from the values of its operands.
 
-#include <functional>
-#include <string>
-#include <vector>
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// A tensor as a run holds it: a constant of its actual shape, with reals for quantized integers.
+inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constant* elements) {
+  Tensor tensor = *like;
+  if (std::exchange(tensor.quantization, nullptr)) tensor.type = Type::Float32;
+  tensor.packing = nullptr;
+  tensor.shape = shape;
+  tensor.constant = elements;
+  return Value(arena.make(tensor));
+}
+
+inline bool needs_decoding(Value x) { return x && x->constant && (x->quantization || x->packing); }
+
+/// The reals that a quantized constant stands for. Any other value stays as it is.
+inline Value decoded(Arena& arena, Value x) {
+  if (!needs_decoding(x)) return x;
+  const Constant* elements = x->packing ? unpacked(arena, x) : x->constant;
+  if (x->quantization) elements = reals_of(arena, *elements, x.shape(), x);
+  return held_as(arena, x, x.shape(), elements);
+}
+
+/// A node of the graph with decoded values for its operands, and results of known shapes.
+class NodeEvaluator {
+ public:
+  NodeEvaluator(Arena& arena, const Node& original, Span<Value> operands, Span<const Shape> shapes)
+      : node(original), arena_(arena), original_(original) {
+    node.inputs = operands;
+    node.outputs = arena.copy(original.outputs);
+    for (int i = 0; i < shapes.size(); ++i)
+      node.outputs[i] = held_as(arena, node.outputs[i], shapes[i], nullptr);
+  }
+
+  /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
+  bool has_valid_shapes() const {
+    const auto at_most = [](Dim a, Dim b) { return a.number() <= b.number(); };
+    return all_of(node.output().shape(), [&](Dim size) { return at_most(0, size); }) &&
+           ShapeCheck(at_most).passes(node);
+  }
+
+  /// The node's results; null where there is no evaluator. `packed` may be empty.
+  Span<Value> results(Span<const Panels> packed = {}) const {
+    return results([&](const Evaluation& e) { return evaluate(e, packed); });
+  }
+
+  Span<Value> results(FunctionRef<const Constant*(const Evaluation&)> kernel) const {
+    const bool has_integers = is_quantized(original_.input(0)) || is_quantized(original_.output());
+    if (has_integers && is_any_of(node, {Builtin::Cast, Builtin::Relabel}))
+      return arena_.array(1, reinterpreted(node.data()));
+    const auto constants =
+        arena_.map(node.inputs, [](Value x) { return x ? x->constant : nullptr; });
+    if (is_hybrid(original_) && node.data().size() != 0) constants[0] = rounded_input();
+    const Span<Value> values = arena_.array<Value>(node.outputs.size());
+    for (int i = 0; i < values.size(); ++i) {
+      const Value y = node.outputs[i];
+      y->constant = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
+                                  : kernel({arena_, node, constants, i});
+      if (!y->constant) continue;
+      if (node.activation() != Activation::None && y.type() == Type::Float32)
+        activate(y, bounds_of(node.activation()));
+      if (rounds_results && is_quantized(original_.outputs[i]))
+        y->constant = constant_of(arena_, rounded_like(arena_, *y->constant, original_.outputs[i]));
+      values[i] = y;
+    }
+    return values;
+  }
+
+  static const Constant* evaluate(const Evaluation& e, Span<const Panels> packed) {
+    const Node& node = e.node;
+    if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
+    if (const Constant* result = evaluate_fast(e, packed)) return result;
+    if (node.is(Builtin::DepthToSpace)) {
+      const Dim block = node.option(option::kBlockSize).integer();
+      ConstantView view(
+          e.arena, *e.operands[0],
+          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
+      view.transpose({0, 2, 1, 3});
+      return view.finish();
+    }
+    return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
+  }
+
+  Node node;
+  bool rounds_results = true;  ///< To the scales of quantized tensors.
+
+ private:
+  /// For a node that sees the integers of a quantized tensor, and not what they stand for.
+  Value reinterpreted(Value x) const {
+    const Value from = original_.data();
+    const Value to = original_.output();
+    Array numbers = dense(arena_, *x->constant, x.type());
+    if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
+    numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
+    const Constant* elements = constant_of(arena_, numbers);
+    if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
+    return held_as(arena_, to, x.shape(), elements);
+  }
+
+  const Constant* rounded_input() const {
+    const Value x = node.data();
+    return constant_of(arena_, rounded_by_rows(arena_, *x->constant, hybrid_row_length(node, x)));
+  }
+
+  /// In place: a kernel with a fused activation has made its result anew.
+  void activate(Value y, Range bounds) const {
+    const Array array = dense(arena_, *y->constant, Type::Float32);
+    for (uint8_t *at = array.at(0), *end = array.at(array.size()); at != end; at += sizeof(float)) {
+      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low),
+                           static_cast<float>(bounds.high)));
+    }
+    y->constant = constant_of(arena_, array);
+  }
+
+  Arena& arena_;
+  const Node& original_;
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_SELF_CHECK)
+
+// ---- onnx2lite/self_check/jitter.hpp
+// Shakes numbers by as much as their rounding could. How far that moves a result is the bound for
+// it, whatever lies between: a long sum, a cancellation or a tie. This is Monte Carlo arithmetic.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// One way to run a graph. Lane 0 runs it as it is, and lane 1 leaves quantized activations neither
+/// rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each pair
+/// crosses a threshold that is near.
+struct Lane {
+  static constexpr int kCount = 10;
+  static constexpr int kPlain = 0;
+  static constexpr int kUnrounded = 1;
+
+  int number = kPlain;
+
+  bool shakes() const { return number > kUnrounded; }
+  /// The later pairs shake harder, to find the ties that the first ones missed.
+  float strength() const { return number < 6 ? 1 : number < 8 ? 2 : 4; }
+};
+
+class Jitter {
+ public:
+  /// Each `place` has numbers of its own.
+  Jitter(Arena& arena, Lane lane, int64_t place)
+      : arena_(arena),
+        factor_(lane.number % 2 == 0 ? lane.strength() : -lane.strength()),
+        stream_(Hasher().add_signed(lane.number / 2).add_signed(place)) {}
+
+  /// For floats that have been rounded to `bits` significant bits. Whole numbers that fit those are
+  /// taken to be exact.
+  Value relative(Value x, int bits) const {
+    const float step = std::ldexp(1.0F, 1 - bits);
+    const float largest_whole = std::ldexp(1.0F, bits);
+    return shaken(x, [&](int64_t, float number) {
+      const float size = std::fabs(number);
+      const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;
+      return is_whole ? 0 : size * step;
+    });
+  }
+
+  /// For numbers that have been rounded to steps. `steps` repeats along the elements, each for
+  /// `run` of them. With `keys`, an element is shaken as those with the same key are.
+  Value by_steps(Value x, Span<const float> steps, int64_t run = 1,
+                 Span<const float> keys = {}) const {
+    return shaken(
+        x,
+        [&](int64_t i, float) {
+          return steps.size() == 1 ? steps[0] : steps[i / run % steps.size()];
+        },
+        keys);
+  }
+
+ private:
+  /// Between a quarter and a half, of either sign. Equal numbers round alike, so that their errors
+  /// add up and do not cancel.
+  float share_for(float key) const {
+    const uint32_t bits = Hasher(stream_).add(bits_as<uint32_t>(key)).add(0).finish();
+    return factor_ * bits_as<float>((bits & 0x807FFFFFU) | bits_as<uint32_t>(0.25F));
+  }
+
+  template <class Step>
+  Value shaken(Value x, Step step_at, Span<const float> keys = {}) const {
+    const Span<const float> numbers = floats_in(arena_, *x->constant);
+    const Span<const float> key = keys.empty() ? numbers : keys;
+    const Span<float> result = new_floats(arena_, numbers.size());
+    for (int64_t i = 0; i < numbers.size(); ++i) {
+      const float moved = numbers[i] + share_for(key[i]) * step_at(i, numbers[i]);
+      result[i] = std::isfinite(moved) ? moved : numbers[i];
+    }
+    Tensor tensor = *x;
+    tensor.constant = constant_of(arena_, array_of(result));
+    return Value(arena_.make(tensor));
+  }
+
+  Arena& arena_;
+  float factor_;
+  Hasher stream_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/comparison.hpp
+// Whether two values of one size differ by more than their roundings explain.
+
+#include <bitset>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+class Comparison {
+ public:
+  /// `step` is the scale that `actual` has been rounded to, or 0.
+  Comparison(Arena& arena, Value expected, Value actual, float step)
+      : arena_(arena),
+        are_integers_(!is_float(expected.type()) && !is_float(actual.type())),
+        expected_(expected),
+        actual_(actual),
+        right_(floats_in(arena, *expected->constant)),
+        given_(floats_in(arena, *actual->constant)),
+        floor_(are_integers_ ? 0 : kClose * typical_size(right_) + kNegligible),
+        step_(step) {}
+
+  /// Whether they agree as most float32 results do, with no need to know more.
+  bool is_close() const {
+    if (are_integers_) return first_unequal_integer() < 0;
+    if (step_ > 0) return is_close_in_steps();
+    bool are_all_close = true;
+    for (int i = 0; i < right_.size(); ++i)
+      are_all_close &= std::fabs(given_[i] - right_[i]) <= kClose * std::fabs(right_[i]) + floor_;
+    for (int i = 0; !are_all_close && i < right_.size(); ++i) {
+      if (excess(i) != 0) return false;
+    }
+    return true;
+  }
+
+  /// Takes note of how far another lane has moved either value. The lanes come in pairs of a plain
+  /// value and another of the same size.
+  void add_lane(Lane lane, Value plain, Value other) {
+    if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
+    const Span<const float> from = floats_in(arena_, *plain->constant);
+    const Span<const float> to = floats_in(arena_, *other->constant);
+    for (int i = 0; i < spread_.size(); ++i) {
+      const bool is_same = from[i] == to[i] || (std::isnan(from[i]) && std::isnan(to[i]));
+      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / lane.strength();
+      spread_[i] = std::max(spread_[i], std::isnan(moved) ? HUGE_VALF : moved);
+    }
+  }
+
+  /// The element that is furthest off, if the lanes do not explain the difference. Else -1.
+  int worst_element() const {
+    Energies sums;
+    std::bitset<1024> distinct_spreads;
+    int worst = -1;
+    for (int i = 0; i < right_.size(); ++i) {
+      const double spread = spread_.empty() ? 0 : spread_[i];
+      // A position that a tie decides may be any other.
+      if (std::isinf(spread) || (spread > 0 && is_position())) continue;
+      const double error = excess(i);
+      sums.add(error, spread);
+      distinct_spreads.set(Hasher().add(bits_as<uint64_t>(spread)).add(0).finish() % 1024);
+      if (error > 0 && (worst < 0 || error > excess(worst))) worst = i;
+    }
+    if (are_integers_ && sums.error == 0 && sums.noise == 0 && !has_spread())
+      return first_unequal_integer();
+    const bool has_many_draws = distinct_spreads.count() >= 64 && sums.is_even();
+    const bool is_noisier = has_many_draws && sums.error > kBulkFactor * kBulkFactor * sums.noise;
+    return sums.unexplained > sums.noise || is_noisier ? worst : -1;
+  }
+
+  double expected_at(int index) const { return right_[index]; }
+  double actual_at(int index) const { return given_[index]; }
+
+ private:
+  static constexpr float kClose = 2e-5F;
+  static constexpr float kNegligible = 1e-30F;
+  /// A few lanes tell the spread of one element only roughly, but that of many well.
+  static constexpr double kElementFactor = 8;
+  static constexpr double kBulkFactor = 4;
+
+  struct Energies {
+    double error = 0;
+    double unexplained = 0;  ///< Of the elements that are far outside their own spread.
+    double noise = 0;
+    double squared_noise = 0;
+
+    void add(double excess, double spread) {
+      error += excess * excess;
+      if (excess > kElementFactor * spread) unexplained += excess * excess;
+      noise += spread * spread;
+      squared_noise += spread * spread * spread * spread;
+    }
+
+    /// Whether the noise is not that of a few elements.
+    bool is_even() const { return noise * noise >= 32 * squared_noise; }
+  };
+
+  /// The mean magnitude, of some elements. Masks and infinities would drown out the others.
+  static float typical_size(Span<const float> numbers) {
+    constexpr float kMask = 9999;
+    double sum = 0;
+    int count = 0;
+    for (int64_t i = 0; i < numbers.size(); i += numbers.size() / 1021 + 1) {
+      if (!(std::fabs(numbers[i]) < kMask)) continue;
+      sum += std::fabs(numbers[i]);
+      ++count;
+    }
+    return count == 0 ? 0 : static_cast<float>(sum / count);
+  }
+
+  /// A sum in another order moves a few elements to the next step.
+  bool is_close_in_steps() const {
+    int moved = 0;
+    bool is_far = false;
+    for (int i = 0; i < right_.size(); ++i) {
+      const float error = std::fabs(given_[i] - right_[i]);
+      moved += error > step_ / 2 ? 1 : 0;
+      is_far |= !(error < step_ * 1.5F);
+    }
+    return !is_far && moved <= right_.size() / 2 + 1;
+  }
+
+  bool is_position() const { return are_integers_ && size_of(expected_.type()) >= 4; }
+  bool has_spread() const {
+    return any_of(spread_, [](float spread) { return spread > 0; });
+  }
+
+  /// Floats do not hold every integer.
+  int first_unequal_integer() const {
+    const Array a = dense(arena_, *expected_->constant, expected_.type());
+    const Array b = dense(arena_, *actual_->constant, actual_.type());
+    for (int i = 0; i < a.size(); ++i) {
+      if (a.integer(i) != b.integer(i)) return i;
+    }
+    return -1;
+  }
+
+  /// How far an element is from close. The model leaves open what becomes of NaN, and a huge number
+  /// may stand for an infinity.
+  double excess(int i) const {
+    const double right = right_[i];
+    const double given = given_[i];
+    if (right == given || std::isnan(right)) return 0;
+    const bool is_huge = std::min(std::fabs(right), std::fabs(given)) >= 0x1p126;
+    if (is_huge && right * given > 0) return 0;
+    const double error = std::fabs(given - right);
+    if (!(error < FLT_MAX)) return FLT_MAX;
+    return are_integers_ ? error : std::max(error - kClose * std::fabs(right) - floor_, 0.0);
+  }
+
+  Arena& arena_;
+  bool are_integers_;
+  Value expected_;
+  Value actual_;
+  Span<const float> right_;
+  Span<const float> given_;
+  float floor_;
+  float step_;
+  Span<float> spread_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_SELF_CHECK) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+
+// ---- onnx2lite/evaluate/dataflow.hpp
+// What each node of a graph's main block needs before it can run.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+class Dataflow {
+ public:
+  /// A size or an element of a tensor that some formula has.
+  struct Leaf {
+    const Atom* atom;
+    const Leaf* next;  ///< Of the same tensor.
+  };
+
+  /// It walks the graph's formulas, so no other thread may.
+  Dataflow(const Graph& source, Arena& arena)
+      : graph(source),
+        arena_(arena),
+        reads_(arena.array<Span<const Value>>(source.tensor_count)),
+        leaves_(arena.array<const Leaf*>(source.tensor_count)),
+        is_outer_(arena.array<bool>(source.tensor_count)),
+        sources_(arena.array<std::optional<Value>>(source.symbols.count)),
+        found_(arena) {
+    for (const Value x : graph.main.inputs) is_outer_[x->id] = true;
+    for (const Node* node : graph.main.nodes) {
+      add_node(*node);
+      reads_[node->output()->id] = arena.copy(found_);
+      found_.clear();
+      for (const Value y : node->outputs) is_outer_[y->id] = true;
+    }
+    for (const Value y : graph.main.outputs) add_operand(y);
+  }
+
+  /// The main block's computed tensors among the node's operands, those of its bodies, and the
+  /// sources of their formulas. An input that gives only a size is not among them.
+  Span<const Value> reads_of(const Node& node) const { return reads_[node.output()->id]; }
+  /// The same for the graph's outputs.
+  Span<const Value> last_reads() const { return found_; }
+
+  const Leaf* leaves_of(Value x) const { return leaves_[x->id]; }
+
+  const Graph& graph;
+
+ private:
+  void add_node(const Node& node) {
+    for (const Value x : node.inputs) add_operand(x);
+    for (const Value y : node.outputs) {
+      for (const Dim size : y.shape()) add_formula(size);
+    }
+    for (const Block* body : node.bodies) {
+      for (const Node* inner : body->nodes) add_node(*inner);
+      for (const Value y : body->outputs) add_operand(y);
+    }
+  }
+
+  void add_operand(Value x) {
+    if (x && is_outer_[x->id]) found_.push_back(x);
+    if (!x || !x.is_symbolic()) return;
+    const Array dims = dense(arena_, *x->constant, kSymbols);
+    for (int64_t i = 0; i < dims.size(); ++i) add_formula(dims.dim(i));
+  }
+
+  void add_formula(Dim dim) {
+    if (dim.is_known()) return;
+    // The sizes of inputs are there from the start, so one look at them is enough.
+    std::optional<Value>& seen = sources_[dim.formula().id];
+    if (seen) return;
+    bool has_only_inputs = true;
+    LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
+      const Value source = source_of(leaf);
+      if (source->constant) add_operand(source);
+      has_only_inputs &= !source->producer && !source->constant;
+      if (source->producer && is_outer_[source->id]) found_.push_back(source);
+    });
+    if (has_only_inputs) seen.emplace();
+  }
+
+  Value source_of(const Atom& leaf) {
+    std::optional<Value>& source = sources_[leaf.id];
+    if (source) return *source;
+    const Value x = source.emplace(Value(leaf.source).current());
+    leaves_[x->id] = arena_.make(Leaf{&leaf, leaves_[x->id]});
+    return x;
+  }
+
+  Arena& arena_;
+  Span<Span<const Value>> reads_;  ///< By the id of the node's first result.
+  Span<const Leaf*> leaves_;       ///< By tensor id.
+  Span<bool> is_outer_;
+  /// By id: the source of each leaf that is listed, and null for each formula that is done with.
+  Span<std::optional<Value>> sources_;
+  Vector<Value> found_;
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/workspace.hpp
+// The memory of a run. It grows with the tensors that are alive at once, and not with their number.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// Hands out again what was given back. The blocks belong to an arena, so a refusal leaks none.
+class Workspace final : private Allocator {
+ public:
+  /// Past `limit` bytes, memory has run out.
+  explicit Workspace(Arena& owner, uint64_t limit = UINT64_MAX)
+      : owner_(owner),
+        room_(limit),
+        scratch_(*new (owner.allocate(sizeof(Arena))) Arena(this, &owner)) {}
+  Workspace(const Workspace&) = delete;  // The scratch arena points to it.
+  Workspace& operator=(const Workspace&) = delete;
+
+  /// For what lives as long as the run.
+  Arena& arena() const { return owner_; }
+  /// For what lives until the next node.
+  Arena& scratch() const { return scratch_; }
+  void clear_scratch() const { scratch_.pool().clear(); }
+
+  uint8_t* take(uint64_t bytes) {
+    void* block = bytes > SIZE_MAX / 2 ? nullptr : allocate(static_cast<std::size_t>(bytes));
+    if (!block) owner_.fail({ErrorCode::OutOfMemory, "out of memory"});
+    return static_cast<uint8_t*>(block);
+  }
+  void give_back(uint8_t* block, uint64_t bytes) {
+    deallocate(block, static_cast<std::size_t>(bytes));
+  }
+
+ private:
+  /// Four sizes lie between two powers of two, so at most a fifth of a block is idle.
+  static constexpr int kSizesPerDoubling = 4;
+  static constexpr int kSizeCount = 57 * kSizesPerDoubling + 1;
+
+  static constexpr uint64_t bytes_of(int size_class) {
+    return static_cast<uint64_t>(kSizesPerDoubling + size_class % kSizesPerDoubling)
+           << (size_class / kSizesPerDoubling + 4);
+  }
+
+  static int class_of(uint64_t bytes) {
+    int size_class = 0;
+    while (bytes_of(size_class) < bytes) ++size_class;
+    return size_class;
+  }
+
+  void* allocate(std::size_t size) noexcept override {
+    if (size > bytes_of(kSizeCount - 1)) return nullptr;
+    const int size_class = class_of(size);
+    if (void* block = unused_[size_class]) {
+      unused_[size_class] = *static_cast<void**>(block);
+      return block;
+    }
+    if (bytes_of(size_class) > room_) return nullptr;
+    room_ -= bytes_of(size_class);
+    return owner_.pool().allocate(bytes_of(size_class));
+  }
+
+  void deallocate(void* block, std::size_t size) noexcept override {
+    *static_cast<void**>(block) = std::exchange(unused_[class_of(size)], block);
+  }
+
+  Arena& owner_;
+  uint64_t room_;
+  Arena& scratch_;
+  void* unused_[kSizeCount] = {};  ///< For each size a list, linked through the blocks.
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/frame.hpp
+// The values that a graph's tensors have in one run, and the course of its branches and loops.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+class Frame;
+
+/// What differs between kinds of runs.
+class Machine {
+ public:
+  /// The results of a node without bodies, in the scratch arena. Those that it cannot compute are
+  /// null. Constant operands are as the graph has them.
+  virtual Span<Value> compute(Frame& frame, const Node& node, Span<Value> operands) = 0;
+  /// Sees each value that a tensor is given.
+  virtual void see(Value /*tensor*/, Value /*value*/) {}
+
+ protected:
+  ~Machine() = default;
+};
+
+/// A value is null if it follows from one that could not be computed.
+class Frame {
+ public:
+  Frame(const Dataflow& flow, Workspace& workspace, Machine& machine)
+      : flow_(flow),
+        workspace_(workspace),
+        machine_(machine),
+        held_(workspace.arena().array<Held*>(flow.graph.tensor_count)),
+        numbers_(workspace.arena().array<Number>(flow.graph.symbols.count)) {}
+
+  Arena& scratch() const { return workspace_.scratch(); }
+
+  /// A constant stands for itself. The numbers of a formula last as long as the scratch arena.
+  Value value_of(Value x) {
+    if (!x || x.is_constant()) return x;
+    if (!x.is_symbolic()) return held_[x->id] ? Value(&held_[x->id]->tensor) : Value();
+    const Array dims = dense(scratch(), *x->constant, kSymbols);
+    const Array numbers = Array::allocate(scratch(), x.type(), dims.size());
+    for (int64_t i = 0; i < dims.size(); ++i) {
+      const std::optional<int64_t> number = number_of(dims.dim(i));
+      if (!number) return {};
+      numbers.set_integer(i, dims.dim(i).is_known() ? as_element(*number, x.type()) : *number);
+    }
+    return held_as(scratch(), x, x.shape(), constant_of(scratch(), numbers));
+  }
+
+  Span<Value> values_of(Span<const Value> tensors) {
+    return scratch().map(tensors, [&](Value x) { return value_of(x); });
+  }
+
+  /// Nothing if it depends on a tensor that has had no value.
+  std::optional<int64_t> number_of(Dim dim) {
+    ++evaluation_;
+    const int64_t number = number_at(dim, [&](const Atom& atom) { return number_of(atom); });
+    return std::exchange(lacks_number_, false) ? std::nullopt : std::optional(number);
+  }
+
+  std::optional<Shape> shape_of(Value x) {
+    Shape shape = x.shape();
+    for (Dim& size : shape) {
+      const std::optional<int64_t> number = number_of(size);
+      if (!number) return {};
+      size = *number;
+    }
+    return shape;
+  }
+
+  /// Gives the tensors copies of the values, which may be those that they have now.
+  void bind(Span<const Value> tensors, Span<const Value> values) {
+    const Span<Held*> copies = scratch().array<Held*>(tensors.size());
+    for (int i = 0; i < tensors.size(); ++i) {
+      const bool is_unchanged = values[i] && values[i] == value_of(tensors[i]);
+      copies[i] = is_unchanged ? std::exchange(held_[tensors[i]->id], nullptr) : copy(values[i]);
+    }
+    for (int i = 0; i < tensors.size(); ++i) {
+      release(tensors[i]);
+      held_[tensors[i]->id] = copies[i];
+      note_leaves(tensors[i]);
+      if (copies[i]) machine_.see(tensors[i], value_of(tensors[i]));
+    }
+  }
+
+  /// Formulas keep what they have read of it.
+  void release(Value x) {
+    if (Held* held = std::exchange(held_[x->id], nullptr))
+      workspace_.give_back(reinterpret_cast<uint8_t*>(held), held->bytes);
+  }
+
+  /// Clears the scratch arena.
+  void run(const Node& node) {
+    const Span<Value> operands = values_of(node.inputs);
+    bool are_known = true;
+    for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node.inputs[i];
+    if (!are_known) {
+      bind(node.outputs, nothing_for(node));
+    } else if (node.bodies.empty()) {
+      bind(node.outputs, machine_.compute(*this, node, operands));
+    } else {
+      bind(node.outputs, node.is(Builtin::If) ? branch(node, operands) : loop(node, operands));
+    }
+    for (const Block* body : node.bodies) release_all(*body);
+    workspace_.clear_scratch();
+  }
+
+  Span<Value> nothing_for(const Node& node) const {
+    return scratch().array<Value>(node.outputs.size());
+  }
+
+ private:
+  /// The elements follow it.
+  struct alignas(16) Held {
+    Tensor tensor;
+    Constant constant;
+    Stride walk;
+    uint64_t bytes;
+  };
+
+  struct Number {
+    int64_t value = 0;
+    int64_t evaluation = 0;  ///< Of the formula that it is for. For a leaf, 0 if it has no value.
+  };
+
+  Held* copy(Value value) {
+    if (!value) return nullptr;
+    value = decoded(scratch(), value);
+    const int64_t count = value.size().number();
+    const uint64_t bytes =
+        sizeof(Held) + static_cast<uint64_t>(saturating_multiply(count, size_of(value.type())));
+    Held* held = new (workspace_.take(bytes)) Held{*value, {}, {count, 1, 0}, bytes};
+    const Array elements(value.type(), count, reinterpret_cast<uint8_t*>(held + 1));
+    if (value->constant->lies_as(value.type())) {
+      elements.copy_from(0, dense(scratch(), *value->constant, value.type()), 0, count);
+    } else {
+      read(*value->constant, 0, elements);
+    }
+    held->constant = {Storage{value.type()}, elements.bytes(), {&held->walk, count == 1 ? 0 : 1}};
+    held->tensor.constant = &held->constant;
+    return held;
+  }
+
+  void release_all(const Block& body) {
+    for (const Value x : body.inputs) release(x);
+    for (const Node* node : body.nodes) {
+      for (const Value y : node->outputs) release(y);
+    }
+  }
+
+  Number read_leaf(const Atom& leaf, Value source) const {
+    if (!source) return {};
+    if (leaf.kind == Atom::Kind::Size) return {source.dim(leaf.index).number(), 1};
+    if (leaf.index >= source.size().number()) return {};
+    const int64_t element = dense(scratch(), *source->constant, source.type()).integer(leaf.index);
+    return {std::clamp(element, leaf.bounds.low, leaf.bounds.high), 1};
+  }
+
+  void note_leaves(Value x) {
+    for (const Dataflow::Leaf* leaf = flow_.leaves_of(x); leaf; leaf = leaf->next)
+      numbers_[leaf->atom->id] = read_leaf(*leaf->atom, value_of(x));
+  }
+
+  /// Formulas share their parts, so each is worked out once for each formula that is asked for.
+  int64_t number_of(const Atom& atom) {
+    Number& number = numbers_[atom.id];
+    if (atom.is_leaf()) {
+      const Value source = Value(atom.source).current();
+      if (source->constant) {
+        const bool lacked_number = std::exchange(lacks_number_, false);
+        number = read_leaf(atom, value_of(source));
+        lacks_number_ = lacked_number;
+      }
+      lacks_number_ |= number.evaluation == 0;
+    } else if (number.evaluation != evaluation_) {
+      number = {number_at(atom, [&](const Atom& part) { return number_of(part); }), evaluation_};
+    }
+    return number.value;
+  }
+
+  Span<Value> run(const Block& body) {
+    for (const Node* node : body.nodes) run(*node);
+    return values_of(body.outputs);
+  }
+
+  bool is_true(Value flag) const {
+    return dense(scratch(), *flag->constant, Type::Bool).integer(0) != 0;
+  }
+
+  /// Only in a finished graph do the branches have inputs.
+  Span<Value> branch(const Node& node, Span<Value> operands) {
+    const Block& body = *node.bodies[is_true(operands[0]) ? 0 : 1];
+    bind(body.inputs, operands.from(1));
+    return run(body);
+  }
+
+  Span<Value> loop(const Node& node, Span<Value> operands) {
+    const Block& condition = *node.bodies[0];
+    const Block& body = *node.bodies[1];
+    for (bind(body.inputs, operands);; bind(body.inputs, run(body))) {
+      bind(condition.inputs, values_of(body.inputs));
+      const Value goes_on = run(condition)[0];
+      if (!goes_on) return nothing_for(node);
+      if (!is_true(goes_on)) return values_of(body.inputs);
+    }
+  }
+
+  const Dataflow& flow_;
+  Workspace& workspace_;
+  Machine& machine_;
+  Span<Held*> held_;      ///< By tensor id.
+  Span<Number> numbers_;  ///< By atom id.
+  int64_t evaluation_ = 0;
+  bool lacks_number_ = false;
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_SELF_CHECK)
+
+// ---- onnx2lite/self_check/anchors.hpp
+// The tensors that hold the same value in both graphs. They cut the graphs into stretches.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+struct Anchor {
+  Value imported;
+  Value written;
+  const Label* label = nullptr;  ///< How the written one is laid out. Null for a port.
+  const Port* port = nullptr;    ///< Of the written graph.
+};
+
+/// The quantized tensor, where the imported graph has its plain integers and the file has not.
+inline Value counterpart(Value imported, Value written) {
+  const Node* relabel = imported.made_by(Builtin::Relabel);
+  const bool holds_reals = is_quantized(written) || is_float(written.type());
+  return relabel && holds_reals && is_quantized(relabel->data()) ? relabel->data() : imported;
+}
+
+/// In the order in which the file computes them, with the outputs last.
+inline Span<const Anchor> anchors_of(const Graph& imported, const Graph& written, Arena& arena) {
+  const Span<Value> by_label = arena.array<Value>(written.tensor_count);
+  for (const Node* node : imported.main.nodes) {
+    for (const Value y : node->outputs) {
+      if (y->label) by_label[y->label->id] = y;
+    }
+  }
+  const Span<bool> is_output = arena.array<bool>(written.tensor_count);
+  for (const Value y : written.main.outputs) is_output[y->id] = true;
+  Vector<Anchor> anchors(arena);
+  for (const Node* node : written.main.nodes) {
+    for (const Value y : node->outputs) {
+      const Value x = y->label ? by_label[y->label->id] : Value();
+      const bool has_numbers = is_float(y.type()) || is_integer(y.type()) || y.type() == Type::Bool;
+      if (x && has_numbers && (!is_output[y->id] || y->reader))
+        anchors.push_back({counterpart(x, y), y, y->label});
+    }
+  }
+  for (int i = 0; i < written.main.outputs.size(); ++i) {
+    const Value y = written.main.outputs[i];
+    anchors.push_back(
+        {counterpart(imported.main.outputs[i], y), y, nullptr, &written.output_ports[i]});
+  }
+  return anchors;
+}
+
+/// For each anchor, the tensors of one graph that no later anchor needs. A stretch may be run again
+/// in other lanes until the anchor that ends it has been compared, so its operands stay till then.
+inline Span<Vector<Value>> last_uses(const interpreter::Dataflow& flow, Span<const Value> anchors,
+                                     Arena& arena) {
+  const Block& main = flow.graph.main;
+  const Span<int> cut_at = arena.array(flow.graph.tensor_count, INT_MAX);
+  const Span<int> last = arena.array(flow.graph.tensor_count, -1);
+  for (int i = 0; i < anchors.size(); ++i) {
+    cut_at[anchors[i]->id] = std::min(cut_at[anchors[i]->id], i);
+    last[anchors[i]->id] = i;
+  }
+  const Span<Vector<Value>> lists = arena.array(anchors.size(), Vector<Value>(arena));
+  for (int i = main.nodes.size(); i-- > 0;) {
+    const Node& node = *main.nodes[i];
+    int needed_until = -1;
+    for (const Value y : node.outputs)
+      needed_until = std::max(needed_until, std::min(last[y->id], cut_at[y->id]));
+    for (const Value x : flow.reads_of(node)) last[x->id] = std::max(last[x->id], needed_until);
+    for (const Value y : node.outputs) {
+      if (needed_until >= 0) lists[std::max(last[y->id], needed_until)].push_back(y);
+    }
+  }
+  return lists;
+}
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/translation.hpp
+// A value of the imported graph in the layout and the type of the file's tensor, and back.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+inline Axes layout_of(const Port& port, int rank) {
+  return port.is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
+}
+
+inline Value transposed(Arena& arena, Value x, const Shape& shape, const Axes& permutation) {
+  if (x.size() == 0) return interpreter::held_as(arena, x, pick(shape, permutation), x->constant);
+  ConstantView view(arena, *x->constant, shape);
+  view.transpose(permutation);
+  return interpreter::held_as(arena, x, pick(shape, permutation), view.finish());
+}
+
+class Translation {
+ public:
+  /// `frame` is the written graph's, whose formulas a label has.
+  Translation(Arena& arena, const Anchor& anchor, interpreter::Frame& frame)
+      : arena_(arena), anchor_(anchor), frame_(frame) {}
+
+  /// Null if the label does not fit. An inner tensor may have another shape of the same size.
+  Value operator()(Value x) const {
+    if (x) x = in_layout(x);
+    if (x && anchor_.label && anchor_.label->rescaling) x = rescaled(x, *anchor_.label->rescaling);
+    return x ? in_type(x) : x;
+  }
+
+ private:
+  Value in_layout(Value x) const {
+    if (anchor_.port) return transposed(arena_, x, x.shape(), layout_of(*anchor_.port, x.rank()));
+    const Label& label = *anchor_.label;
+    if (label.order.empty()) return x;
+    Shape factors;
+    for (const Dim factor : label.factors) factors.push_back(frame_.number_of(factor).value_or(-1));
+    if (contains(factors, Dim(-1)) || product(factors) != x.size()) return {};
+    const Axes order(label.order);
+    return transposed(arena_, x, pick(factors, order), inverse(order));
+  }
+
+  Value rescaled(Value x, const Rescaling& rescaling) const {
+    const Span<const float> numbers = floats_in(arena_, *x->constant);
+    const Span<float> result = new_floats(arena_, numbers.size());
+    for (int i = 0; i < result.size(); ++i) {
+      const float shift =
+          rescaling.shifts.empty() ? 0 : rescaling.shifts[i % rescaling.shifts.size()];
+      result[i] = (numbers[i] - shift) / rescaling.scales[i % rescaling.scales.size()];
+    }
+    return interpreter::held_as(arena_, x, x.shape(), constant_of(arena_, array_of(result)));
+  }
+
+  /// Plain integers that the file has with a scale, and perhaps the other sign, become reals.
+  Value in_type(Value x) const {
+    const Value like = anchor_.written;
+    if (!is_integer(x.type()) || !is_quantized(like) || x.size() == 0) return x;
+    const Array given = dense(arena_, *x->constant, x.type());
+    const Array integers = Array::allocate(arena_, like.type(), given.size());
+    const int64_t shift = size_of(x.type()) == size_of(like.type())
+                              ? lowest_integer(like.type()) - lowest_integer(x.type())
+                              : 0;
+    for (int64_t i = 0; i < given.size(); ++i) integers.set_integer(i, given.integer(i) + shift);
+    return interpreter::held_as(
+        arena_, like, x.shape(),
+        interpreter::reals_of(arena_, *constant_of(arena_, integers), x.shape(), like));
+  }
+
+  Arena& arena_;
+  const Anchor& anchor_;
+  interpreter::Frame& frame_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/inputs.hpp
+// The inputs on which the graphs are run.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+struct InputSet {
+  enum class Kind : uint8_t {
+    Seeded,    ///< Of either sign.
+    Positive,  ///< For logarithms, masks and sizes, which the first may not suit.
+    Nonzero,   ///< For divisors and counts.
+    Zeros,
+    Sample,
+  };
+
+  Kind kind;
+  Span<const Shape> shapes;  ///< As the file has them.
+  Span<const Value> sample = {};
+
+  const char* name() const {
+    constexpr const char* kNames[] = {"seeded inputs", "seeded positive inputs",
+                                      "seeded inputs without zeros", "inputs of zeros",
+                                      "a calibration sample"};
+    return kNames[static_cast<int>(kind)];
+  }
+};
+
+/// Two small choices for the open sizes, or one if there are none. Empty if none works.
+inline Span<Span<const Shape>> input_shapes(Graph& written) {
+  Vector<Span<const Shape>> choices(written.arena);
+  SampleSizes sizes(written);
+  const auto add_choice = [&] {
+    choices.push_back(written.arena.map(written.main.inputs, [&](Value x) {
+      Shape shape = x.shape();
+      for (Dim& size : shape) size = sizes(size);
+      return shape;
+    }));
+  };
+  add_choice();
+  if (!sizes.has_choice()) return choices;
+  int64_t largest = 2;
+  for (const Value x : written.main.inputs) {
+    for (const Dim size : x.shape()) largest = std::max(largest, size.is_known() ? 0 : sizes(size));
+  }
+  if (sizes.choose_from(largest + 1, 2)) add_choice();
+  // The larger comes first, since axes of length 1 hide many faults.
+  std::reverse(choices.begin(), choices.end());
+  return choices;
+}
+
+inline double seeded_number(InputSet::Kind kind, Type type, uint32_t bits) {
+  const double unit = (bits >> 8) * 0x1p-24;
+  if (kind == InputSet::Kind::Zeros) return 0;
+  if (is_float(type)) return kind == InputSet::Kind::Seeded ? 4 * unit - 2 : 1 - unit;
+  if (kind == InputSet::Kind::Nonzero) return 1 + std::floor(3 * unit);
+  if (type == Type::Bool || kind == InputSet::Kind::Positive) return unit < 0.75 ? 1 : 0;
+  // Narrow integers are mostly pixels or quantized, and wide ones positions.
+  if (size_of(type) == 1) return to_double(lowest_integer(type)) + std::floor(256 * unit);
+  return std::floor(6 * unit) - (is_signed(type) ? 2 : 0);
+}
+
+/// The value of an input of the imported graph.
+inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, const Port& port) {
+  const Axes to_model = inverse(layout_of(port, x.rank()));
+  if (set.kind == InputSet::Kind::Sample)
+    return transposed(arena, set.sample[index], set.sample[index].shape(), to_model);
+  const Shape shape = pick(set.shapes[index], to_model);
+  const Array numbers = Array::allocate(arena, x.type(), product(shape).number());
+  const Hasher stream = Hasher().add_signed(index);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    const uint32_t bits = Hasher(stream).add_signed(i).add(0).finish();
+    numbers.set_real(i, seeded_number(set.kind, x.type(), bits));
+  }
+  return interpreter::held_as(arena, x, shape, constant_of(arena, numbers));
+}
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/rare_kernels.hpp
+// The builtins, and the forms of them, that only a finished graph has or that folding never meets.
+
+#include <complex>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// What STRIDED_SLICE takes of one axis (kernels/internal/strided_slice_logic.h).
+struct StridedAxis {
+  StridedAxis(Arena& arena, const Node& node, int axis) {
+    const auto entry = [&](int operand) {
+      return dense(arena, *node.inputs[operand]->constant, Type::Int64).integer(axis);
+    };
+    const auto is_masked = [&](const OptionKey& mask) {
+      return (node.option(mask).integer() >> axis & 1) != 0;
+    };
+    step = entry(3);
+    const int64_t length = node.data().dim(axis).number();
+    const int64_t from = step > 0 ? 0 : length - 1;
+    const int64_t to = step > 0 ? length : -1;
+    const auto within = [&](int64_t bound) {
+      return std::clamp(bound < 0 ? bound + length : bound, std::min(from, to), std::max(from, to));
+    };
+    first = is_masked(option::kBeginMask) ? from : within(entry(1));
+    const int64_t end = is_masked(option::kEndMask) ? to : within(entry(2));
+    count = std::max<int64_t>(-floor_quotient(first - end, step), 0);
+  }
+
+  int64_t first;
+  int64_t step;
+  int64_t count;
+};
+
+inline Span<const int64_t> true_positions(Arena& arena, const Array& flags) {
+  Vector<int64_t> found(arena);
+  for (int64_t i = 0; i < flags.size(); ++i) {
+    if (flags.real(i) != 0) found.push_back(i);
+  }
+  return found;
+}
+
+/// The distinct elements of a list, in the order in which they first occur.
+struct Occurrences {
+  Occurrences(Arena& arena, const Array& x) : firsts(arena), inverse(arena.array<int>(x.size())) {
+    const auto is_below = [&](int a, int b) { return reducing::is_below(x, a, x, b); };
+    const Span<int> order = arena.array<int>(x.size());
+    std::iota(order.begin(), order.end(), 0);
+    stable_sort(arena, order, is_below);
+    for (int i = 0; i < order.size(); ++i) {
+      const bool is_repeat = i > 0 && !is_below(order[i - 1], order[i]);
+      inverse[order[i]] = is_repeat ? inverse[order[i - 1]] : order[i];
+    }
+    for (int i = 0; i < inverse.size(); ++i) {
+      if (inverse[i] == i) firsts.push_back(i);
+      inverse[i] = inverse[i] == i ? firsts.size() - 1 : inverse[inverse[i]];
+    }
+  }
+
+  Vector<int> firsts;  ///< Their positions in the list.
+  Span<int> inverse;   ///< For each element of the list, which of them it is.
+};
+
+namespace rare {
+
+inline const Constant* integers(const Evaluation& e, FunctionRef<int64_t(int64_t)> element) {
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, element(i));
+  return e.finish(result);
+}
+
+inline const Constant* strided_slice(const Evaluation& e) {
+  ConstantView view(e.arena, *e.operands[0], e.shape(0), all_axes(e.shape(0).size()));
+  for (int axis = 0; axis < e.shape(0).size(); ++axis) {
+    const StridedAxis part(e.arena, e.node, axis);
+    view.slice(axis, part.first, part.count, part.step);
+  }
+  return view.finish();
+}
+
+inline const Constant* split(const Evaluation& e) {
+  const auto axis = static_cast<int>(e.input(0).integer(0));
+  const int64_t length = e.result().shape[axis].number();
+  ConstantView view(e.arena, *e.operands[1], e.shape(1), {axis});
+  view.slice(axis, e.output * length, length, 1);
+  return view.finish();
+}
+
+/// It reads only the rows that it needs, where folding would widen the whole table.
+inline const Constant* gather(const Evaluation& e) {
+  const int axis = e.node.option(option::kAxis).integer();
+  const int64_t length = e.shape(0)[axis].number();
+  const int64_t width = product(e.shape(0).from(axis + 1)).number();
+  const Array positions = e.input(1);
+  const Array result = e.allocate();
+  const bool is_dense = e.operands[0]->lies_as(result.type());
+  for (int64_t i = 0; i * width < result.size(); ++i) {
+    const int64_t position = positions.integer(i % positions.size());
+    e.require_position(position, length);
+    const int64_t first = (i / positions.size() * length + position) * width;
+    if (is_dense) {
+      result.copy_from(i * width, {result.type(), 0, e.operands[0]->bytes}, first, width);
+    } else {
+      read(*e.operands[0], first, {result.type(), width, result.at(i * width)});
+    }
+  }
+  return e.finish(result);
+}
+
+/// The files have it with one position for each row, as a sum over segments.
+inline const Constant* scatter_nd(const Evaluation& e) {
+  const Array positions = e.input(0);
+  const Array updates = e.input(1);
+  const Array result = e.allocate();
+  std::fill(result.at(0), result.at(result.size()), 0);
+  const int64_t rows = e.result().shape[0].number();
+  const int64_t width = result.size() / rows;
+  if (updates.size() != positions.size() * width) return nullptr;
+  for (int64_t i = 0; i < updates.size(); ++i) {
+    const int64_t row = positions.integer(i / width);
+    e.require_position(row, rows);
+    reducing::accumulate(reducing::Step::Add, result, row * width + i % width, updates, i);
+  }
+  return e.finish(result);
+}
+
+inline const Constant* where(const Evaluation& e) {
+  const Span<const int64_t> found = true_positions(e.arena, e.input(0));
+  const Shape& shape = e.shape(0);
+  return integers(e, [&](int64_t i) {
+    const auto axis = static_cast<int>(i % shape.size());
+    return found[i / shape.size()] / product(shape.from(axis + 1)).number() % shape[axis].number();
+  });
+}
+
+inline const Constant* unique(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Occurrences distinct(e.arena, x);
+  if (e.output == 1) return integers(e, [&](int64_t i) { return distinct.inverse[i]; });
+  const Array result = e.allocate();
+  for (int i = 0; i < distinct.firsts.size(); ++i) result.copy_from(i, x, distinct.firsts[i], 1);
+  return e.finish(result);
+}
+
+/// The intersection of two boxes over their union (reference/non_max_suppression.h).
+inline float overlap_of(const float* a, const float* b) {
+  const auto area = [](const float* box) {
+    return std::fabs(box[2] - box[0]) * std::fabs(box[3] - box[1]);
+  };
+  const auto shared = [&](int i) {
+    const float low = std::max(std::min(a[i], a[i + 2]), std::min(b[i], b[i + 2]));
+    const float high = std::min(std::max(a[i], a[i + 2]), std::max(b[i], b[i + 2]));
+    return std::max(high - low, 0.0F);
+  };
+  if (area(a) <= 0 || area(b) <= 0) return 0;
+  const float intersection = shared(0) * shared(1);
+  return intersection / (area(a) + area(b) - intersection);
+}
+
+inline const Constant* suppress(const Evaluation& e) {
+  const float* boxes = floats_in(e.arena, *e.operands[0]).data();
+  const Span<const float> scores = floats_in(e.arena, *e.operands[1]);
+  const int64_t most = e.input(2).integer(0);
+  const double most_overlap = e.input(3).real(0);
+  const double least_score = e.input(4).real(0);
+  const Span<int64_t> order = e.arena.array<int64_t>(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  stable_sort(e.arena, order, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+  Vector<int64_t> kept(e.arena);
+  for (const int64_t box : order) {
+    const auto hides_it = [&](int64_t other) {
+      return overlap_of(boxes + 4 * box, boxes + 4 * other) >= most_overlap;
+    };
+    if (kept.size() < most && scores[box] > least_score && !any_of(kept, hides_it))
+      kept.push_back(box);
+  }
+  return integers(e, [&](int64_t i) -> int64_t {
+    if (e.output == 1) return kept.size();
+    return i < kept.size() ? kept[static_cast<int>(i)] : 0;
+  });
+}
+
+/// Cooley and Tukey's method, in place. The length is a power of two (kernels/rfft2d.cc).
+inline void transform(Span<std::complex<double>> x) {
+  for (int i = 1, reversed = 0; i < x.size(); ++i) {
+    int bit = x.size() / 2;
+    for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
+    reversed ^= bit;
+    if (i < reversed) std::swap(x[i], x[reversed]);
+  }
+  for (int half = 1; half < x.size(); half *= 2) {
+    for (int k = 0; k < half; ++k) {
+      const std::complex<double> turn = std::polar(1.0, -std::acos(-1.0) * k / half);
+      for (int i = k; i < x.size(); i += 2 * half) {
+        const std::complex<double> odd = x[i + half] * turn;
+        x[i + half] = x[i] - odd;
+        x[i] += odd;
+      }
+    }
+  }
+}
+
+inline const Constant* real_fft(const Evaluation& e) {
+  const int64_t length = e.shape(0).back().number();
+  if ((length & (length - 1)) != 0) return nullptr;
+  const int64_t bins = length / 2 + 1;
+  const Span<const float> x = floats_in(e.arena, *e.operands[0]);
+  const Span<std::complex<double>> row = e.arena.array<std::complex<double>>(length);
+  const Array result = e.allocate();
+  for (int64_t i = 0; i * length < x.size(); ++i) {
+    std::copy_n(&x[i * length], length, row.begin());
+    transform(row);
+    for (int64_t k = 0; k < bins; ++k) store(result.at(i * bins + k), std::complex<float>(row[k]));
+  }
+  return e.finish(result);
+}
+
+inline const Constant* complex_part(const Evaluation& e) {
+  const Array pairs = e.input(0);
+  const Array parts(Type::Float32, 2 * pairs.size(), pairs.bytes());
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i)
+    result.copy_from(i, parts, 2 * i + (e.node.is(Builtin::Imag) ? 1 : 0), 1);
+  return e.finish(result);
+}
+
+/// Any numbers of the right range will do, if one node of the model gives the same in each graph.
+inline const Constant* random_numbers(const Evaluation& e) {
+  Hasher stream;
+  for (const char c : e.node.origin ? e.node.origin->name : "") stream.add_signed(c);
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const double unit = (Hasher(stream).add_signed(i).finish() >> 8) * 0x1p-24;
+    result.set_real(i, e.node.is(Builtin::RandomUniform) ? unit : 4 * unit - 2);
+  }
+  return e.finish(result);
+}
+
+/// Folding never meets an empty operand with a result that is not.
+inline const Constant* reduce_nothing(const Evaluation& e) {
+  using reducing::Step;
+  const Step step = reducing::step_of(e.node.builtin());
+  const Array result = e.allocate();
+  const bool is_maximum = step == Step::Maximum;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    if (step == Step::Add || step == Step::Multiply) {
+      result.set_integer(i, step == Step::Add ? 0 : 1);
+    } else {
+      scattering::start(is_maximum ? Builtin::UnsortedSegmentMax : Builtin::UnsortedSegmentMin,
+                        result, i);
+    }
+  }
+  return e.finish(result);
+}
+
+/// ONNX does not say what a power of integers is that does not fit.
+inline bool overflows(const Evaluation& e) {
+  if (!is_integer(e.result().type)) return false;
+  const pointwise::Operand base(e, 0);
+  const pointwise::Operand exponent(e, 1);
+  for (int64_t i = 0; i < product(e.result().shape).number(); ++i) {
+    const double power =
+        std::pow(base.array.real(i * base.step), exponent.array.real(i * exponent.step));
+    if (std::fabs(power) > to_double(highest_integer(e.result().type))) return true;
+  }
+  return false;
+}
+
+/// Folding works in int64, and so leaves uint64 alone from 2^63 on.
+inline const Constant* of_large_unsigned(const Evaluation& e) {
+  if (e.node.data().type() != Type::Uint64 || e.operands.size() != 2) return nullptr;
+  const pointwise::Operand left(e, 0);
+  const pointwise::Operand right(e, 1);
+  const bool divides = is_any_of(e.node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
+  const bool picks = is_any_of(e.node, {Builtin::Maximum, Builtin::Minimum});
+  // With the top bit flipped, signed numbers have the order of the unsigned ones.
+  const int64_t flip = picks || is_comparison(e.node) ? INT64_MIN : 0;
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int64_t a = left.array.integer(i * left.step);
+    const int64_t b = right.array.integer(i * right.step);
+    const auto x = static_cast<uint64_t>(a);
+    const auto y = static_cast<uint64_t>(b);
+    std::optional<int64_t> number;
+    if (divides && y != 0)
+      number = static_cast<int64_t>(e.node.is(Builtin::FloorMod) ? x % y : x / y);
+    if (flip != 0 || e.node.has(Trait::kIgnoresSign))
+      number = e.node.primitive->element->integer(a ^ flip, b ^ flip);
+    if (!number) return nullptr;
+    result.set_integer(i, picks ? *number ^ flip : *number);
+  }
+  return e.finish(result);
+}
+
+/// For the kernels that are only here in float32, such as a pool of a model's plain integers.
+inline const Constant* in_float32(const Evaluation& e) {
+  if (e.result().type == Type::Float32) return nullptr;
+  Node node = e.node;
+  node.outputs = e.arena.array(1, Value(e.arena.make(*node.output())));
+  node.output()->type = Type::Float32;
+  return evaluate_fast({e.arena, node, e.operands}, {});
+}
+
+}  // namespace rare
+
+/// Evaluates every builtin. Null for a custom operator, and where the result is not defined.
+inline const Constant* evaluate_any(const Evaluation& e) {
+  switch (e.node.builtin()) {
+    case Builtin::Shape:
+      return rare::integers(e, [&](int64_t i) { return e.shape(0)[static_cast<int>(i)].number(); });
+    case Builtin::StridedSlice:
+      return rare::strided_slice(e);
+    case Builtin::Split:
+      return rare::split(e);
+    case Builtin::Gather:
+      return rare::gather(e);
+    case Builtin::ScatterNd:
+      return rare::scatter_nd(e);
+    case Builtin::Where:
+      return rare::where(e);
+    case Builtin::Unique:
+      return rare::unique(e);
+    case Builtin::NonMaxSuppressionV4:
+      return rare::suppress(e);
+    case Builtin::Rfft2D:
+      return rare::real_fft(e);
+    case Builtin::Real:
+    case Builtin::Imag:
+      return rare::complex_part(e);
+    case Builtin::RandomUniform:
+    case Builtin::RandomStandardNormal:
+      return rare::random_numbers(e);
+    case Builtin::ArgMax:
+    case Builtin::ArgMin:
+      return reducing::evaluate_position(e);
+    case Builtin::IntegerProduct:
+      return e.operands[0];
+    case Builtin::Pow:
+      return rare::overflows(e) ? nullptr : NodeEvaluator::evaluate(e, {});
+    default:
+      if (e.node.has(Trait::kReduces) && e.node.data().size() == 0) return rare::reduce_nothing(e);
+      const Constant* result = NodeEvaluator::evaluate(e, {});
+      if (result) return result;
+      return e.node.primitive->element ? rare::of_large_unsigned(e) : rare::in_float32(e);
+  }
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/result_shapes.hpp
+// The shapes that a kernel gives its results, from the values of its operands alone. Unlike the
+// graph's formulas, these are what the runtime goes by.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// For a node whose operands are values. It refuses operands that the kernel would fail on.
+class ResultShapes {
+ public:
+  ResultShapes(Arena& arena, const Node& node) : arena_(arena), node_(node) {}
+
+  Span<Shape> all() const {
+    const Span<Shape> shapes = arena_.array(node_.outputs.size(), first());
+    if (node_.is(Builtin::Unique)) shapes[1] = node_.data().shape();
+    if (node_.is(Builtin::NonMaxSuppressionV4)) shapes[1] = {};
+    return shapes;
+  }
+
+ private:
+  void require(bool condition) const {
+    if (!condition)
+      refuse(arena_, ErrorCode::InvalidModel, {"the operands do not suit ", node_.name()});
+  }
+
+  Array numbers(int operand) const {
+    const Value x = node_.inputs[operand];
+    return dense(arena_, *x->constant, x.type());
+  }
+
+  Shape list(int operand) const {
+    const Array sizes = numbers(operand);
+    require(sizes.size() <= kMaxRank);
+    Shape shape;
+    for (int64_t i = 0; i < sizes.size(); ++i) shape.push_back(sizes.integer(i));
+    return shape;
+  }
+
+  Shape for_each_axis(int operand) const {
+    require(node_.inputs[operand].size() == node_.data().rank());
+    return list(operand);
+  }
+
+  Axes axes(int operand, int rank) const {
+    Axes result;
+    for (const Dim axis : list(operand)) {
+      require(axis.number() >= 0 && axis.number() < rank);
+      result.push_back(static_cast<int>(axis.number()));
+    }
+    return result;
+  }
+
+  Shape broadcast(const Shape& a, const Shape& b) const {
+    Shape shape = padded_to(a, std::max(a.size(), b.size()));
+    const Shape other = padded_to(b, shape.size());
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      require(shape[axis] == other[axis] || shape[axis] == 1 || other[axis] == 1);
+      if (shape[axis] == 1) shape[axis] = other[axis];
+    }
+    return shape;
+  }
+
+  /// Axes of length 0 do not count towards a size of -1 (kernels/reshape.cc).
+  Shape reshaped() const {
+    Shape shape = list(1);
+    const int free = index_of(shape, Dim(-1));
+    if (free < 0) return shape;
+    const auto count = [](Shape sizes) {
+      for (Dim& size : sizes) size = std::max<int64_t>(size.number(), 1);
+      return product(sizes).number();
+    };
+    const bool is_only_empty_axis = node_.data().size() == 0 && !contains(shape, Dim(0));
+    return shape.with(free, is_only_empty_axis ? 0 : count(node_.data().shape()) / count(shape));
+  }
+
+  Shape sliced() const {
+    const Shape starts = for_each_axis(1);
+    Shape shape = for_each_axis(2);
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == -1) shape[axis] = node_.data().dim(axis) - starts[axis];
+    }
+    return shape;
+  }
+
+  Shape strided() const {
+    Shape shape = for_each_axis(1);
+    require(for_each_axis(2).size() == shape.size() && !contains(for_each_axis(3), Dim(0)));
+    for (int axis = 0; axis < shape.size(); ++axis)
+      shape[axis] = StridedAxis(arena_, node_, axis).count;
+    return shape;
+  }
+
+  Shape joined() const {
+    const int axis = node_.option(option::kAxis).integer();
+    Dim length = 0;
+    for (const Value x : node_.inputs) length = length + x.dim(axis);
+    return node_.data().shape().with(axis, length);
+  }
+
+  Shape padded() const {
+    Shape shape = node_.data().shape();
+    const Array widths = numbers(1);
+    require(widths.size() == int64_t{2} * shape.size());
+    for (int i = 0; i < widths.size(); ++i) {
+      require(widths.integer(i) >= 0);
+      shape[i / 2] = shape[i / 2] + widths.integer(i);
+    }
+    return shape;
+  }
+
+  Shape reduced() const {
+    Shape shape = node_.data().shape();
+    for (const int axis : axes(1, shape.size())) shape[axis] = 1;
+    if (node_.primitive->axes == AxisRule::ListedAxes) return shape;
+    return shape.without(axes(1, shape.size())[0]);
+  }
+
+  Shape windowed() const {
+    const Value x = node_.data();
+    require(x.rank() == 4);
+    const SlidingWindow window(node_, x.shape());
+    const std::optional<Weighted> at = weighted(node_);
+    const Dim channels = at ? node_.weights().dim(at->channel_axis) : x.dim(3);
+    if (node_.is(Builtin::Conv2D)) {
+      const int64_t width = node_.weights().dim(3).number();
+      const int64_t groups = width == 0 ? 0 : x.dim(3).number() / width;
+      require(groups > 0 && x.dim(3) == groups * width && channels.number() % groups == 0);
+    } else {
+      require(x.dim(3) != 0 && channels.number() % x.dim(3).number() == 0);
+    }
+    return {x.dim(0), window.count[0], window.count[1], channels};
+  }
+
+  Shape transposed_convolution() const {
+    const Shape shape = list(0);
+    const Value x = node_.inputs[2];
+    require(shape.size() == 4 && x.rank() == 4 && shape[0] == x.dim(0));
+    require(shape[3] == node_.weights().dim(0) && x.dim(3) == node_.weights().dim(3));
+    return shape;
+  }
+
+  Shape matrix_product() const {
+    const Shape& a = node_.lhs().shape();
+    const Shape& b = node_.rhs().shape();
+    require(a.size() >= 2 && b.size() >= 2);
+    return broadcast(a.first(a.size() - 2), b.first(b.size() - 2)) +
+           Shape{a[a.size() - 2], node_.rhs().dim(node_.option(option::kAdjY) != 0 ? -2 : -1)};
+  }
+
+  Shape bitcast() const {
+    const Shape& shape = node_.data().shape();
+    const int from = size_of(node_.data().type());
+    const int to = size_of(node_.output().type());
+    if (from >= to) return from == to ? shape : shape + Shape{from / to};
+    require(!shape.empty() && shape.back() == to / from);
+    return shape.without(shape.size() - 1);
+  }
+
+  Shape by_builtin() const {
+    const Shape& x = node_.data().shape();
+    const int last = x.size() - 1;
+    switch (node_.builtin()) {
+      case Builtin::Slice:
+        return sliced();
+      case Builtin::StridedSlice:
+        return strided();
+      case Builtin::BroadcastTo:
+        return list(1);
+      case Builtin::Tile: {
+        Shape shape = for_each_axis(1);
+        for (int axis = 0; axis <= last; ++axis) shape[axis] = shape[axis] * x[axis];
+        return shape;
+      }
+      case Builtin::Pad:
+      case Builtin::PadV2:
+      case Builtin::MirrorPad:
+        return padded();
+      case Builtin::Split: {
+        const Shape& whole = node_.split_data().shape();
+        const int axis = axes(0, whole.size())[0];
+        return whole.with(axis, whole[axis].number() / node_.outputs.size());
+      }
+      case Builtin::Gather: {
+        const int axis = node_.option(option::kAxis).integer();
+        return x.first(axis) + node_.indices().shape() + x.from(axis + 1);
+      }
+      case Builtin::EmbeddingLookup:
+        return x + node_.inputs[1].shape().from(1);
+      case Builtin::Conv2D:
+      case Builtin::DepthwiseConv2D:
+      case Builtin::MaxPool2D:
+      case Builtin::AveragePool2D:
+        return windowed();
+      case Builtin::TransposeConv:
+        return transposed_convolution();
+      case Builtin::FullyConnected:
+        return x.with(last, node_.weights().dim(0));
+      case Builtin::BatchMatMul:
+        return matrix_product();
+      case Builtin::SequenceLstm:
+        return x.with(last, node_.inputs[lstm::kCell].dim(1));
+      case Builtin::ResizeBilinear:
+      case Builtin::ResizeNearestNeighbor:
+        require(x.size() == 4 && list(1).size() == 2);
+        require(product(x.range(1, 3)) != 0 || product(list(1)) == 0);
+        return {x[0], list(1)[0], list(1)[1], x[3]};
+      case Builtin::DepthToSpace: {
+        const int64_t block = node_.option(option::kBlockSize).integer();
+        require(x.size() == 4 && x[3].number() % (block * block) == 0);
+        return {x[0], x[1] * block, x[2] * block, x[3].number() / (block * block)};
+      }
+      case Builtin::TopK:
+        return x.with(last, list(1)[0]);
+      case Builtin::Range:
+        return list(1);
+      case Builtin::Shape:
+        return {x.size()};
+      case Builtin::Bitcast:
+        return bitcast();
+      case Builtin::ScatterNd:
+        return list(2);
+      case Builtin::UnsortedSegmentSum:
+      case Builtin::UnsortedSegmentProd:
+      case Builtin::UnsortedSegmentMax:
+      case Builtin::UnsortedSegmentMin:
+        require(x.first(node_.indices().rank()) == node_.indices().shape());
+        return list(2) + x.from(node_.indices().rank());
+      case Builtin::Where:
+        return {true_positions(arena_, numbers(0)).size(), x.size()};
+      case Builtin::Unique:
+        return {Occurrences(arena_, numbers(0)).firsts.size()};
+      case Builtin::NonMaxSuppressionV4:
+        require(x == node_.inputs[1].shape() + Shape{4});
+        return list(2);
+      case Builtin::Rfft2D:
+        require(x.size() >= 2 && list(1) == Shape{1, x[last]} && x[last - 1] == 1);
+        return x.with(last, x[last].number() / 2 + 1);
+      case Builtin::RandomUniform:
+      case Builtin::RandomStandardNormal:
+        return list(0);
+      default:
+        return x;
+    }
+  }
+
+  Shape first() const {
+    const AxisRule rule = node_.primitive->axes;
+    if (node_.has(Trait::kReduces) || node_.has(Trait::kGivesPositions)) return reduced();
+    if (node_.is(Builtin::Concatenation)) return joined();
+    if (rule == AxisRule::Reshape) return reshaped();
+    if (rule == AxisRule::Transpose)
+      return pick(node_.data().shape(), axes(1, node_.data().rank()));
+    if (rule != AxisRule::Elementwise) return by_builtin();
+    Shape shape;
+    for (const Value x : node_.inputs) shape = broadcast(shape, x.shape());
+    return shape;
+  }
+
+  Arena& arena_;
+  const Node& node_;
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/budget.hpp
+// What a run may cost. It is counted and not timed, so the same part is checked on every machine.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// In steps of about a nanosecond on a desktop's core.
+class Budget {
+ public:
+  static constexpr int64_t kStepsOfRun = 1'000'000'000;
+  static constexpr uint64_t kBytes = uint64_t{384} << 20;
+
+  /// False, and nothing is spent, if there is not so much left.
+  bool spend(int64_t steps) {
+    has_denied_ |= steps > left_;
+    if (steps > left_) return false;
+    left_ -= steps;
+    return true;
+  }
+
+  bool has_denied() const { return has_denied_; }
+
+ private:
+  int64_t left_ = kStepsOfRun;
+  bool has_denied_ = false;
+};
+
+inline int64_t element_count(Value x) { return x ? x.size().number() : 0; }
+
+inline bool reads_part(const Node& node) {
+  return is_any_of(node, {Builtin::Gather, Builtin::EmbeddingLookup, Builtin::Slice,
+                          Builtin::StridedSlice, Builtin::Shape});
+}
+
+/// Weights come from the disk, and are rearranged or even rounded on the way. Counting that also
+/// bounds how much of a large model is in memory.
+inline int64_t steps_to_fetch(const Node& node) {
+  int64_t steps = 0;
+  for (const Value x : node.inputs) {
+    if (!x || !x.is_constant() || (reads_part(node) && !x->packing)) continue;
+    steps = saturating_add(steps, saturating_multiply(element_count(x), x->packing ? 24 : 6));
+  }
+  return steps;
+}
+
+/// For a node whose operands are values and whose results have known shapes.
+inline int64_t steps_of(const Node& node) {
+  constexpr int64_t kOverhead = 2000;
+  constexpr int64_t kProductsInStep = 8;
+  int64_t elements = 0;
+  for (const Value y : node.outputs) elements = saturating_add(elements, element_count(y));
+  for (const Value x : reads_part(node) ? Span<Value>() : node.inputs)
+    elements = saturating_add(elements, element_count(x));
+  int64_t products = multiply_accumulates(node);
+  if (node.has_option(option::kFilterH))
+    products =
+        known_size(node.output().shape() + Shape{node.option(option::kFilterH).integer(),
+                                                 node.option(option::kFilterW).integer(), 4});
+  if (node.is(Builtin::DepthwiseConv2D)) products = saturating_multiply(products, 4);
+  if (node.is(Builtin::SequenceLstm))
+    products =
+        known_size(node.output().shape() + Shape{node.data().dim(-1) + node.output().dim(-1), 128});
+  if (node.is(Builtin::NonMaxSuppressionV4))
+    products =
+        known_size({node.data().dim(0), minimum(node.data().dim(0), node.output().size()), 64});
+  const bool sorts = is_any_of(node, {Builtin::TopK, Builtin::Unique, Builtin::Rfft2D});
+  const bool is_vectorized = node.output().type() == Type::Float32;
+  const int64_t each = sorts ? 200 : is_vectorized ? 2 : 8;
+  return saturating_add(kOverhead + products / kProductsInStep,
+                        saturating_multiply(elements, each));
+}
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/roundings.hpp
+// Where a node rounds, and by how much it may.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// Whether the converter, and not the model, may have chosen the scale of an activation. It may
+/// then clip what lies outside its range.
+inline bool chooses_ranges(const Options& options) {
+  return needs_calibration(options.quantize) || options.integer_only || !options.states.empty() ||
+         !options.input_types.empty() || !options.output_types.empty();
+}
+
+/// Whether the file's weights may differ from the model's.
+inline bool rounds_weights(const Node& node) {
+  const Options& options = node.graph().options();
+  return options.quantize != Quantize::None || options.integer_only ||
+         (options.kv_cache && options.kv_cache->is_for_litert_lm) ||
+         (node.origin && node.origin->may_round_input);
+}
+
+class Roundings {
+ public:
+  Roundings(Arena& arena, Lane lane, const Node& node, bool is_written)
+      : arena_(arena),
+        lane_(lane),
+        node_(node),
+        has_rounded_weights_(is_written && rounds_weights(node)) {}
+
+  Span<Value> shaken_results(interpreter::NodeEvaluator& evaluator) const {
+    const Span<Value> operands = evaluator.node.inputs;
+    const Value table_steps = looks_up() ? steps_of_rows(evaluator) : Value();
+    for (int i = 0; i < operands.size() && !looks_up(); ++i) {
+      if (operands[i] && is_float(operands[i].type())) operands[i] = shaken_operand(i, operands[i]);
+    }
+    Value unrounded;
+    const Span<Value> results = evaluator.results([&](const Evaluation& e) {
+      const Constant* elements = interpreter::evaluate_any(e);
+      const Value y = e.node.outputs[e.output];
+      if (elements && e.output == 0)
+        unrounded = interpreter::held_as(arena_, y, y.shape(), elements);
+      return elements;
+    });
+    Value& y = results[0];
+    if (!y || !is_float(y.type()) || y.size() == 0) return results;
+    if (table_steps) y = jitter(0).by_steps(y, floats_in(arena_, *table_steps->constant));
+    y = shaken_result(y, unrounded);
+    return results;
+  }
+
+ private:
+  /// The bits of a float32 that a sum or a function of some library can be trusted with.
+  static constexpr int kTrustedBits = 19;
+
+  Jitter jitter(int place) const {
+    return {arena_, lane_, int64_t{node_.output()->id} * lstm::kOperandCount + place};
+  }
+
+  static int bits_of(Type type) {
+    return type == Type::Float16 ? 11 : type == Type::Bfloat16 ? 8 : kTrustedBits;
+  }
+
+  bool looks_up() const { return is_any_of(node_, {Builtin::Gather, Builtin::EmbeddingLookup}); }
+
+  bool is_exact() const {
+    return only_selects(node_) || only_copies(node_) || is_activation(node_) ||
+           is_comparison(node_) || is_rounding(node_) || picks_positions(node_) || looks_up() ||
+           is_any_of(node_, {Builtin::Cast, Builtin::Bitcast, Builtin::Relabel, Builtin::Quantize,
+                             Builtin::Dequantize, Builtin::Where, Builtin::Unique, Builtin::Neg,
+                             Builtin::Abs, Builtin::Shape});
+  }
+
+  /// The step of each element of weights that are held as integers; null for others.
+  Value steps_of(Value weights) const {
+    Constant steps = *weights->constant;
+    if (!has_rounded_weights_ || !steps.scales || !is_integer(steps.stored)) return {};
+    const Span<Stride> walk = arena_.copy(steps.walk);
+    for (Stride& loop : walk) loop.step = 0;
+    steps = {{Type::Float32, 0, 0, steps.scales}, array_of(arena_.array(1, 1.0F)).bytes(), walk};
+    return interpreter::held_as(arena_, weights, weights.shape(), arena_.make(steps));
+  }
+
+  /// A table is too large to shake, so its steps are looked up as its rows are.
+  Value steps_of_rows(const interpreter::NodeEvaluator& evaluator) const {
+    Node lookup = evaluator.node;
+    lookup.inputs = arena_.copy(lookup.inputs);
+    Value& table = lookup.inputs[node_.is(Builtin::Gather) ? 0 : 1];
+    table = steps_of(table);
+    const Value y = lookup.output();
+    if (!table || y.size() == 0) return {};
+    const auto operands = arena_.map(lookup.inputs, [](Value x) { return x->constant; });
+    return interpreter::held_as(arena_, y, y.shape(),
+                                interpreter::evaluate_any({arena_, lookup, operands}));
+  }
+
+  /// The step of each row of a hybrid kernel's input.
+  Value shaken_rows(Value x) const {
+    const Span<const float> numbers = floats_in(arena_, *x->constant);
+    const int64_t length = interpreter::hybrid_row_length(node_, x);
+    const Span<float> steps = new_floats(arena_, numbers.size() / length);
+    for (int64_t row = 0; row < steps.size(); ++row)
+      steps[row] = interpreter::hybrid_step(&numbers[row * length], length);
+    return jitter(0).by_steps(x, steps, length);
+  }
+
+  /// Weights that are equal now were not before they were rounded.
+  Value by_position(int index, Value x, Span<const float> steps) const {
+    const Span<float> positions = new_floats(arena_, x.size().number());
+    for (int i = 0; i < positions.size(); ++i) positions[i] = bits_as<float>(i);
+    return jitter(index).by_steps(x, steps, 1, positions);
+  }
+
+  bool quantizes_dynamically() const {
+    return node_.is(Builtin::Round) && node_.origin &&
+           (node_.origin->is_dynamic || node_.origin->op_type == "DynamicQuantizeLinear");
+  }
+
+  Value shaken_operand(int index, Value x) const {
+    if (x.size() == 0) return x;
+    const std::optional<Weighted> at = weighted(node_);
+    // Calibration moves a bias by what the rounding of the weights adds on its samples.
+    if (has_rounded_weights_ && at && index == at->bias && node_.origin &&
+        node_.origin->bias_correction > 0)
+      return by_position(index, x, {2 * node_.origin->bias_correction});
+    if (interpreter::is_hybrid(node_) && index == 0) return shaken_rows(x);
+    if (quantizes_dynamically()) return jitter(index).by_steps(x, {1});
+    if (const Value steps = steps_of(x))
+      return by_position(index, x, floats_in(arena_, *steps->constant));
+    if (has_rounded_weights_ && x->constant->stored == Type::Float16)
+      return jitter(index).relative(x, bits_of(Type::Float16));
+    return is_exact() ? x : jitter(index).relative(x, kTrustedBits);
+  }
+
+  Value shaken_result(Value y, Value unrounded) const {
+    const Value stated = node_.output();
+    const Type from = node_.data().type();
+    const Jitter last = jitter(lstm::kOperandCount - 1);
+    const bool keeps_integers = is_quantized(node_.data()) && only_selects(node_);
+    if (is_quantized(stated) && !keeps_integers && !node_.is(Builtin::Relabel))
+      return last.by_steps(
+          y, stated->quantization->scales.first(1), 1,
+          unrounded ? floats_in(arena_, *unrounded->constant) : Span<const float>());
+    if (!node_.is(Builtin::Cast)) return is_exact() ? y : last.relative(y, bits_of(y.type()));
+    // The rows of an 8-bit table, before they get their scales.
+    if (has_rounded_weights_ && from == Type::Int8) return last.by_steps(y, {1});
+    if (has_rounded_weights_ && from == Type::Float16) return last.relative(y, bits_of(from));
+    return is_float(from) && size_of(y.type()) < size_of(from) ? last.relative(y, bits_of(y.type()))
+                                                               : y;
+  }
+
+  Arena& arena_;
+  Lane lane_;
+  const Node& node_;
+  bool has_rounded_weights_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/lane_machine.hpp
+// Computes the nodes of either graph in one lane, within the budget.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// A node that a kernel would fail on, as with an index that is out of range.
+struct NodeFailure {
+  const Node* node = nullptr;
+  std::string_view cause;
+};
+
+class LaneMachine final : public interpreter::Machine {
+ public:
+  LaneMachine(const interpreter::Dataflow& flow, Lane lane, Budget& budget, Arena& arena)
+      : flow_(flow), lane_(lane), budget_(budget), arena_(arena) {}
+
+  Span<Value> compute(interpreter::Frame& frame, const Node& node, Span<Value> operands) override {
+    Span<Value> results = frame.nothing_for(node);
+    if (node.is(Builtin::Custom)) return results;
+    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) return results;
+    if (arena_.failure().is_fatal()) arena_.fail(arena_.failure());
+    failure = {&node, arena_.copy(arena_.failure().cause)};
+    return results;
+  }
+
+  NodeFailure failure;  ///< The last one.
+
+ private:
+  bool is_written() const { return &flow_.graph != flow_.graph.conversion.imported; }
+
+  /// The imported graph means what its formulas say. The runtime has only the operands.
+  Span<Shape> shapes_of(interpreter::Frame& frame, const Node& node, Span<Value> operands) const {
+    const Span<Shape> shapes = frame.scratch().array<Shape>(node.outputs.size());
+    const bool decides_size = is_any_of(node, {Builtin::Where, Builtin::Unique});
+    bool are_known = !decides_size && !is_written();
+    for (int i = 0; are_known && i < shapes.size(); ++i) {
+      const std::optional<Shape> shape = frame.shape_of(node.outputs[i]);
+      are_known = shape && !has_own_size(node.outputs[i]);
+      if (shape) shapes[i] = *shape;
+    }
+    if (are_known) return shapes;
+    Node on_values = node;
+    on_values.inputs = operands;
+    return interpreter::ResultShapes(frame.scratch(), on_values).all();
+  }
+
+  bool has_own_size(Value y) const {
+    const interpreter::Dataflow::Leaf* leaf = flow_.leaves_of(y);
+    while (leaf && leaf->atom->kind != Atom::Kind::Size) leaf = leaf->next;
+    return leaf != nullptr;
+  }
+
+  /// The sizes that the file states are those that readers and the arena count on.
+  static bool has_stated_shapes(const Node& node, Span<const Shape> shapes) {
+    for (int i = 0; i < shapes.size(); ++i) {
+      const Shape& stated = node.outputs[i].shape();
+      const auto agrees = [&](int axis) {
+        return !stated[axis].is_known() || stated[axis] == shapes[i][axis];
+      };
+      if (stated.size() != shapes[i].size() || !all_of(all_axes(stated.size()), agrees))
+        return false;
+    }
+    return true;
+  }
+
+  /// An integer kernel takes its bias in units of the input's scale times the weights', whatever
+  /// the file says of it (kernels/kernel_util.cc).
+  static Value bias_as_kernel_reads(Arena& arena, const Node& node, const Weighted& at) {
+    const Value x = node.inputs[at.data];
+    const Value weights = node.inputs[at.weights];
+    const Value bias = node.input(at.bias);
+    if (!is_quantized(x) || !is_quantized(weights) || !is_quantized(bias) || !bias.is_constant())
+      return {};
+    Tensor tensor = *bias;
+    const Span<float> scales =
+        arena.map(weights->quantization->scales, [&](float scale) { return scale * scale_of(x); });
+    tensor.quantization = arena.make(Quantization{scales, arena.array<int32_t>(scales.size())});
+    return Value(arena.make(tensor));
+  }
+
+  /// A kernel that only moves integers does not look at their scales.
+  static Value as_kernel_moves(Arena& arena, const Node& node, Value stated, Value x) {
+    const Value y = node.output();
+    const bool is_misread = node.kernel().scale == ResultScale::Same && is_quantized(stated) &&
+                            is_quantized(y) && !stated->quantization->is_per_axis() &&
+                            !same_quantization(stated->quantization, y->quantization) &&
+                            !node.is(Builtin::Relu6) && x.size() != 0;
+    if (!is_misread) return x;
+    const Array integers =
+        interpreter::integers_of(arena, dense(arena, *x->constant, x.type()), stated);
+    return interpreter::held_as(
+        arena, x, x.shape(),
+        interpreter::reals_of(arena, *constant_of(arena, integers), x.shape(), y));
+  }
+
+  /// Whether the node takes the integers themselves, as for a table. They cannot be left unrounded.
+  static bool needs_integers(const Node& node) {
+    return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && is_quantized(node.data());
+  }
+
+  Span<Value> evaluate(interpreter::Frame& frame, const Node& node, Span<Value> operands) {
+    Arena& scratch = frame.scratch();
+    const Span<Shape> shapes = shapes_of(frame, node, operands);
+    interpreter::NodeEvaluator evaluator(scratch, node, operands, shapes);
+    if (!evaluator.has_valid_shapes() || !has_stated_shapes(node, shapes))
+      refuse(scratch, ErrorCode::InvalidModel, {"the shapes do not suit ", node.name()});
+    const int64_t steps = saturating_add(steps_of(evaluator.node), steps_to_fetch(node));
+    if (!budget_.spend(saturating_multiply(steps, lane_.shakes() ? 2 : 1)))
+      return frame.nothing_for(node);
+
+    if (const std::optional<Weighted> at = weighted(node)) {
+      if (const Value bias = bias_as_kernel_reads(scratch, node, *at)) operands[at->bias] = bias;
+    }
+    for (int i = 0; i < operands.size(); ++i) {
+      operands[i] = interpreter::decoded(scratch, operands[i]);
+      if (carries_data(node, i))
+        operands[i] = as_kernel_moves(scratch, node, node.inputs[i], operands[i]);
+    }
+    if (lane_.number == Lane::kUnrounded) {
+      if (node.is_saturating) return operands.first(1);
+      if (needs_integers(node)) return frame.nothing_for(node);
+      evaluator.rounds_results = false;
+    }
+    if (!lane_.shakes()) return evaluator.results(&interpreter::evaluate_any);
+    return Roundings(scratch, lane_, node, is_written()).shaken_results(evaluator);
+  }
+
+  const interpreter::Dataflow& flow_;
+  Lane lane_;
+  Budget& budget_;
+  Arena& arena_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/side.hpp
+// One of the two graphs in one run. It computes a tensor in a lane when that is asked for.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// The reals, as near as the quantized tensor `like` holds them.
+inline Value rounded_as(Arena& arena, Value reals, Value like) {
+  const Array rounded = interpreter::rounded_like(arena, *reals->constant, like);
+  return interpreter::held_as(arena, like, reals.shape(), constant_of(arena, rounded));
+}
+
+class Side {
+ public:
+  Side(const interpreter::Dataflow& dataflow, interpreter::Workspace& workspace, Budget& budget)
+      : flow(dataflow),
+        workspace_(workspace),
+        budget_(budget),
+        states_(workspace.arena().array<State>(dataflow.graph.tensor_count)),
+        waiting_(workspace.arena()) {}
+
+  /// Makes `x` ready in a lane, and calls `visit` for each node that this runs. It clears the
+  /// scratch arena.
+  void compute(Value x, Lane lane, FunctionRef<void(const Node&)> visit) {
+    if (x->constant) return compute_sizes(lane, visit);
+    for (waiting_.push_back(x); !waiting_.empty();) {
+      const Value y = waiting_.back();
+      const int count = waiting_.size();
+      if (!is_ready(y, lane) && states_[y->id].is_settled) take_over(y, lane);
+      if (!is_ready(y, lane) && y->producer) {
+        for (const Value operand : flow.reads_of(*y->producer)) {
+          if (!is_ready(operand, lane)) waiting_.push_back(operand);
+        }
+        if (waiting_.size() > count) continue;
+        run(*y->producer, lane);
+        visit(*y->producer);
+      }
+      waiting_.pop_back();
+    }
+  }
+
+  /// After compute(). Null if it could not be computed.
+  Value value_of(Value x, Lane lane = {}) {
+    return interpreter::decoded(workspace_.scratch(), frame(lane).value_of(x));
+  }
+
+  /// From now on all lanes start from the value that `x` has in the plain one.
+  void settle(Value x) {
+    if (x->constant) return;
+    states_[x->id] = {1, true};
+    for (int lane = 1; lane < Lane::kCount; ++lane) {
+      if (lanes_[lane]) lanes_[lane]->frame.release(x);
+    }
+  }
+
+  /// The same with another value, which a quantized tensor rounds.
+  void feed(Value x, Value value) {
+    if (x->constant) return;
+    settle(x);
+    if (value && is_quantized(x)) {
+      frame({Lane::kUnrounded}).bind({x}, {value});
+      states_[x->id].ready_lanes |= 1 << Lane::kUnrounded;
+      value = rounded_as(workspace_.scratch(), value, x);
+    }
+    frame({}).bind({x}, {value});
+  }
+
+  /// A tensor that formulas read stays, since a lane that starts later has to read it too.
+  void release(Value x) {
+    for (Running* lane : lanes_) {
+      if (lane && !flow.leaves_of(x)) lane->frame.release(x);
+    }
+  }
+
+  bool is_settled(Value x) const { return states_[x->id].is_settled; }
+  interpreter::Frame& frame(Lane lane) { return running(lane).frame; }
+  NodeFailure& failure() { return running({}).machine.failure; }
+
+  const interpreter::Dataflow& flow;
+
+ private:
+  struct State {
+    std::uint16_t ready_lanes = 0;  ///< A bit for each.
+    bool is_settled = false;
+  };
+
+  struct Running {
+    Running(Side& side, Lane lane)
+        : machine(side.flow, lane, side.budget_, side.workspace_.arena()),
+          frame(side.flow, side.workspace_, machine) {}
+
+    LaneMachine machine;
+    interpreter::Frame frame;
+  };
+
+  Running& running(Lane lane) {
+    Running*& one = lanes_[lane.number];
+    if (one) return *one;
+    one = new (workspace_.arena().allocate(sizeof(Running))) Running(*this, lane);
+    // Formulas take the sizes of the inputs for granted.
+    for (const Value x : flow.graph.main.inputs) {
+      if (states_[x->id].is_settled && flow.leaves_of(x) && !is_ready(x, lane)) take_over(x, lane);
+    }
+    return *one;
+  }
+
+  bool is_ready(Value x, Lane lane) const {
+    return (states_[x->id].ready_lanes >> lane.number & 1) != 0;
+  }
+
+  /// For an output that is a formula.
+  void compute_sizes(Lane lane, FunctionRef<void(const Node&)> visit) {
+    for (const Value x : flow.last_reads()) {
+      if (flow.leaves_of(x)) compute(x, lane, visit);
+    }
+  }
+
+  void take_over(Value x, Lane lane) {
+    states_[x->id].ready_lanes |= static_cast<std::uint16_t>(1 << lane.number);
+    Value value = frame({}).value_of(x);
+    if (value && lane.shakes() && is_quantized(x) && is_ready(x, {Lane::kUnrounded}))
+      value = Jitter(workspace_.scratch(), lane, -x->id)
+                  .by_steps(value, x->quantization->scales.first(1), 1,
+                            floats_in(workspace_.scratch(),
+                                      *frame({Lane::kUnrounded}).value_of(x)->constant));
+    frame(lane).bind({x}, {value});
+  }
+
+  /// All results of a node are ready in the plain lane before one is settled. In another lane, one
+  /// that is settled is taken over when it is needed.
+  void run(const Node& node, Lane lane) {
+    frame(lane).run(node);
+    for (const Value y : node.outputs) {
+      const auto bit = static_cast<std::uint16_t>(1 << lane.number);
+      State& state = states_[y->id];
+      state.ready_lanes = state.is_settled ? state.ready_lanes & ~bit : state.ready_lanes | bit;
+    }
+  }
+
+  interpreter::Workspace& workspace_;
+  Budget& budget_;
+  Span<State> states_;  ///< By tensor id.
+  Vector<Value> waiting_;
+  Running* lanes_[Lane::kCount] = {};
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/paired_run.hpp
+// Runs both graphs on one set of inputs, from anchor to anchor. Where they agree, the written graph
+// goes on from the imported one's value, so no error piles up. Where they do not, it goes on from
+// its own, since the difference may be one that nothing reads, as between two kinds of masks.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// What all runs share.
+struct Pairing {
+  Pairing(Graph& imported_graph, Graph& written_graph, Arena& arena)
+      : imported(imported_graph, arena),
+        written(written_graph, arena),
+        anchors(anchors_of(imported_graph, written_graph, arena)),
+        imported_ends(last_uses(
+            imported, arena.map(anchors, [](const Anchor& one) { return one.imported; }), arena)),
+        written_ends(last_uses(
+            written, arena.map(anchors, [](const Anchor& one) { return one.written; }), arena)),
+        is_checked(arena.array<bool>(written_graph.tensor_count)) {}
+
+  const interpreter::Dataflow imported;
+  const interpreter::Dataflow written;
+  Span<const Anchor> anchors;
+  Span<Vector<Value>> imported_ends;
+  Span<Vector<Value>> written_ends;
+  Span<bool> is_checked;  ///< By the id of a written node's first result: in some run.
+};
+
+/// Where the graphs first part.
+struct Difference {
+  Origin* origin;
+  std::string_view what;
+};
+
+class PairedRun {
+ public:
+  PairedRun(Pairing& pairing, Arena& arena)
+      : pairing_(pairing),
+        arena_(arena),
+        workspace_(arena, Budget::kBytes),
+        traces_(arena.array<Trace>(pairing.written.graph.tensor_count)),
+        stretch_(arena),
+        is_walked_(arena.array<int>(pairing.imported.graph.tensor_count, -1)) {}
+
+  /// A difference that reaches an output, or null.
+  const Difference* run(const InputSet& inputs) {
+    if (!feed_inputs(inputs)) return nullptr;
+    for (step_ = 0; step_ < pairing_.anchors.size(); ++step_) {
+      const Anchor& anchor = pairing_.anchors[step_];
+      check(anchor);
+      if (imported_.failure().node) return nullptr;
+      const Trace& trace = traces_[anchor.written->id];
+      if (trace.difference && (anchor.port || trace.layers >= kMostLayers)) return trace.difference;
+      for (const Value x : pairing_.imported_ends[step_]) imported_.release(x);
+      for (const Value x : pairing_.written_ends[step_]) written_.release(x);
+      workspace_.clear_scratch();
+    }
+    return nullptr;
+  }
+
+  bool is_over_budget() const { return budget_.has_denied(); }
+  /// Whether the model took the inputs, and every stretch could be judged on them.
+  bool is_conclusive() { return !has_open_stretch_ && !imported_.failure().node; }
+
+ private:
+  /// A difference that has come through so many layers with weights will not go away, and a large
+  /// model is not run to its end.
+  static constexpr int kMostLayers = 3;
+
+  /// What a tensor of the written graph has come from.
+  struct Trace {
+    const Difference* difference = nullptr;
+    int layers = 0;
+  };
+
+  enum class Outcome { Agrees, Differs, Open };
+
+  Arena& scratch() const { return workspace_.scratch(); }
+
+  Value translated(const Anchor& anchor, Lane lane = {}) {
+    return Translation(scratch(), anchor,
+                       written_.frame({}))(imported_.value_of(anchor.imported, lane));
+  }
+
+  /// The model's integers as reals, for a file that takes those or has another width.
+  Value as_file_takes(Value x, Value value, Value input) {
+    const Node* reader = x->reader;
+    const bool has_scale = reader && reader->is(Builtin::Relabel) && is_quantized(reader->output());
+    const bool has_same_width = is_quantized(input) && size_of(input.type()) == size_of(x.type());
+    if (is_float(x.type()) || has_same_width || (!is_quantized(input) && !is_float(input.type())))
+      return value;
+    if (!has_scale || value.size() == 0) return {};
+    return interpreter::held_as(
+        scratch(), reader->output(), value.shape(),
+        interpreter::reals_of(scratch(), *value->constant, value.shape(), reader->output()));
+  }
+
+  bool feed_inputs(const InputSet& inputs) {
+    const Graph& written = pairing_.written.graph;
+    for (int i = 0; i < written.main.inputs.size(); ++i) {
+      const Anchor anchor{pairing_.imported.graph.main.inputs[i], written.main.inputs[i], nullptr,
+                          &written.input_ports[i]};
+      if (!budget_.spend(saturating_multiply(product(inputs.shapes[i]).number(), 16))) return false;
+      const Value value = input_value(scratch(), inputs, i, anchor.imported, *anchor.port);
+      imported_.feed(anchor.imported, value);
+      feed(anchor, Translation(scratch(), anchor, written_.frame({}))(
+                       as_file_takes(anchor.imported, value, anchor.written)));
+      workspace_.clear_scratch();
+    }
+    return true;
+  }
+
+  void feed(const Anchor& anchor, Value value, std::optional<Shape> shape = {}) {
+    const Value x = anchor.written;
+    if (value) {
+      // The view of a run's constant converts as it is read.
+      value = interpreter::held_as(scratch(), x, shape.value_or(value.shape()), value->constant);
+    }
+    written_.feed(x, value);
+    traces_[x->id] = {};
+  }
+
+  void trace(const Node& node) {
+    stretch_.push_back(&node);
+    Trace deepest;
+    for (const Value x : pairing_.written.reads_of(node)) {
+      const Trace& other = traces_[x->id];
+      if (other.difference && (!deepest.difference || other.layers > deepest.layers))
+        deepest = other;
+    }
+    if (deepest.difference && weighted(node)) ++deepest.layers;
+    const NodeFailure failure = std::exchange(written_.failure(), {});
+    if (failure.node && !deepest.difference)
+      deepest.difference = arena_.make(
+          Difference{failure.node->origin, format(arena_, {"the file fails: ", failure.cause})});
+    for (const Value y : node.outputs) traces_[y->id] = deepest;
+  }
+
+  /// Whether the imported stretch has met a NaN, of which the model says little.
+  bool meets_nan(Value end) {
+    Vector<Value> waiting(arena_);
+    for (waiting.push_back(end); !waiting.empty();) {
+      const Value x = waiting.pop_back();
+      if (x->constant || std::exchange(is_walked_[x->id], step_) == step_) continue;
+      const Value value = imported_.value_of(x);
+      if (value && is_float(value.type()) &&
+          any_of(floats_in(scratch(), *value->constant), [](float n) { return std::isnan(n); }))
+        return true;
+      if (x->producer && !imported_.is_settled(x))
+        waiting.append(pairing_.imported.reads_of(*x->producer));
+    }
+    return false;
+  }
+
+  static bool have_same_size(const Anchor& anchor, Value a, Value b) {
+    return anchor.port ? a.shape() == b.shape() : a.size() == b.size();
+  }
+
+  /// A quantized tensor holds a value only as well as its range lets it. Whether that is enough
+  /// shows in its readers. An output has none, and may clip only where the model has no say.
+  Comparison compare(const Anchor& anchor, Value expected, Value actual) const {
+    const Value y = anchor.written;
+    if (is_quantized(y) && (!anchor.port || chooses_ranges(y.graph().options())))
+      expected = rounded_as(scratch(), expected, y);
+    const Value integers = y.made_by(Builtin::Dequantize) ? y->producer->data() : y;
+    const bool has_step = is_quantized(integers) && !integers->constant;
+    return {scratch(), expected, actual, has_step ? scale_of(integers) : 0};
+  }
+
+  bool uses(Lane lane) const {
+    return lane.number != Lane::kUnrounded || chooses_ranges(pairing_.written.graph.options());
+  }
+
+  /// Judges by the lanes below the given numbers, which have been computed.
+  Outcome judge(const Anchor& anchor, int written_lanes, int imported_lanes) {
+    const Value expected = translated(anchor);
+    const Value actual = written_.value_of(anchor.written);
+    const bool are_comparable = expected && actual && have_same_size(anchor, expected, actual);
+    std::optional<Comparison> comparison;
+    if (are_comparable) comparison.emplace(compare(anchor, expected, actual));
+    if (are_comparable && written_lanes == 1)
+      return comparison->is_close() ? Outcome::Agrees : Outcome::Differs;
+    for (Lane lane{1}; lane.number < written_lanes; ++lane.number) {
+      if (!uses(lane)) continue;
+      const std::pair<Value, Value> pairs[] = {
+          {actual, written_.value_of(anchor.written, lane)},
+          {expected, lane.number < imported_lanes ? translated(anchor, lane) : expected}};
+      for (const auto& [plain, other] : pairs) {
+        const bool is_alike = plain && other ? plain.shape() == other.shape() : !plain && !other;
+        is_unstable_ |= !is_alike;
+        if (is_alike && are_comparable && plain != other) comparison->add_lane(lane, plain, other);
+      }
+    }
+    if (!are_comparable) return Outcome::Differs;
+    worst_ = comparison->worst_element();
+    return worst_ < 0 ? Outcome::Agrees : Outcome::Differs;
+  }
+
+  /// Runs more lanes until they explain the difference, or all have run.
+  Outcome judge(const Anchor& anchor) {
+    const auto ignore = [](const Node&) {};
+    is_unstable_ = false;
+    Outcome outcome = judge(anchor, 1, 1);
+    if (outcome == Outcome::Differs && meets_nan(anchor.imported)) return Outcome::Open;
+    for (Lane lane{1}; outcome == Outcome::Differs && lane.number < Lane::kCount; ++lane.number) {
+      if (!uses(lane)) continue;
+      if (!budget_.spend(saturating_multiply(size_of_anchor_, int64_t{8} * lane.number)))
+        return Outcome::Open;
+      written_.compute(anchor.written, lane, ignore);
+      // Most of the rounding is in the file, so its lane often settles it.
+      if (lane.number <= 2) outcome = judge(anchor, lane.number + 1, lane.number);
+      if (outcome != Outcome::Differs) break;
+      imported_.compute(anchor.imported, lane, ignore);
+      outcome = judge(anchor, lane.number + 1, lane.number + 1);
+      workspace_.clear_scratch();
+    }
+    return outcome == Outcome::Differs && is_unstable_ ? Outcome::Open : outcome;
+  }
+
+  const Difference* describe(const Anchor& anchor) {
+    const Value expected = translated(anchor);
+    const Value actual = written_.value_of(anchor.written);
+    const Quoted name{anchor.port ? anchor.port->name : anchor.label->name};
+    std::string_view what = format(arena_, {name, " has another layout"});
+    if (expected && !have_same_size(anchor, expected, actual)) {
+      what =
+          format(arena_, {name, " is ", actual.shape(), " where the model has ", expected.shape()});
+    } else if (expected) {
+      const Comparison both = compare(anchor, expected, actual);
+      what = format(arena_, {name, " holds ", both.actual_at(worst_), " where the model has ",
+                             both.expected_at(worst_)});
+    }
+    const Node* maker = anchor.imported->producer;
+    return arena_.make(Difference{maker ? maker->origin : nullptr, what});
+  }
+
+  void check(const Anchor& anchor) {
+    imported_.compute(anchor.imported, {}, [](const Node&) {});
+    const Value reference = imported_.value_of(anchor.imported);
+    if (!reference) return leave_open(anchor);
+    size_of_anchor_ = element_count(reference);
+    written_.compute(anchor.written, {}, [&](const Node& node) { trace(node); });
+    Trace& trace = traces_[anchor.written->id];
+    if (!written_.value_of(anchor.written) && !trace.difference) return leave_open(anchor);
+    const Outcome outcome = judge(anchor);
+    if (outcome == Outcome::Open) return leave_open(anchor);
+    if (outcome == Outcome::Differs) {
+      if (!trace.difference) trace.difference = describe(anchor);
+      return;
+    }
+    for (const Node* node : stretch_) pairing_.is_checked[node->output()->id] = true;
+    stretch_.clear();
+    settle(anchor, written_.value_of(anchor.written).shape());
+  }
+
+  void settle(const Anchor& anchor, std::optional<Shape> shape) {
+    const Value value = translated(anchor);
+    feed(anchor, value && shape && product(*shape) == value.size() ? value : Value(), shape);
+    imported_.settle(anchor.imported);
+  }
+
+  /// Later stretches can still be checked, from the imported graph's value.
+  void leave_open(const Anchor& anchor) {
+    has_open_stretch_ = true;
+    stretch_.clear();
+    settle(anchor, written_.frame({}).shape_of(anchor.written));
+  }
+
+  Pairing& pairing_;
+  Arena& arena_;
+  interpreter::Workspace workspace_;
+  Budget budget_;
+  Side imported_{pairing_.imported, workspace_, budget_};
+  Side written_{pairing_.written, workspace_, budget_};
+  Span<Trace> traces_;           ///< By the id of a written tensor.
+  Vector<const Node*> stretch_;  ///< The written nodes since the last anchor that was settled.
+  Span<int> is_walked_;
+  int step_ = 0;
+  int worst_ = 0;
+  int64_t size_of_anchor_ = 0;
+  bool has_open_stretch_ = false;
+  bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/checker.hpp
+// Chooses the sets of inputs, runs both graphs on each, and gives the verdict.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// Walks through TFLite Micro's arena as the file plans it. Since no value decides what is written
+/// where, that shows for every input whether each node finds its operands.
+inline const Difference* overwritten_tensor(Graph& graph) {
+  const ArenaPlan* plan = graph.conversion.arena_plan;
+  if (!plan || graph.arena.attempt([&] { PlanVerifier(graph, plan->offsets).run(); }))
+    return nullptr;
+  if (graph.arena.failure().is_fatal()) graph.arena.fail(graph.arena.failure());
+  return graph.arena.make(Difference{graph.builder.origin, graph.arena.failure().cause});
+}
+
+class Checker {
+ public:
+  Checker(Graph& imported, Graph& written)
+      : written_(written), pairing_(imported, written, written.arena) {}
+
+  /// Null if the graphs agree as far as they were run.
+  const Difference* run() {
+    using Kind = InputSet::Kind;
+    const Span<Span<const Shape>> shapes = input_shapes(written_);
+    bool is_conclusive = run({Kind::Seeded, shapes[0]});
+    const auto is_integer_input = [](Value x) { return !is_float(x.type()); };
+    const bool has_integers = any_of(pairing_.imported.graph.main.inputs, is_integer_input);
+    if (!is_over_budget_ && (!is_conclusive || has_integers || shapes.size() > 1))
+      is_conclusive |= run({Kind::Positive, shapes.back()});
+    if (!is_over_budget_ && !is_conclusive && has_integers) run({Kind::Nonzero, shapes[0]});
+    if (is_over_budget_ && shapes.size() > 1) run({Kind::Seeded, shapes.back()});
+    if (is_over_budget_ && !contains(pairing_.is_checked, true)) return difference_;
+    run({Kind::Zeros, shapes.back()});
+    for (const Span<const Value> sample : written_.conversion.samples) {
+      const auto own_shapes = written_.arena.map(sample, [](Value x) { return x.shape(); });
+      run({Kind::Sample, own_shapes, sample});
+      if (is_over_budget_) break;
+    }
+    return difference_;
+  }
+
+  SelfCheckResult result() const {
+    using Verdict = SelfCheckResult::Verdict;
+    SelfCheckResult result{Verdict::Passed, 0, written_.main.nodes.size(), runs_};
+    // The others only make a call with bad sizes fail.
+    TensorMap<bool> is_needed(written_);
+    is_needed.set(written_.main.outputs, true);
+    for (int i = result.operators; i-- > 0;) {
+      const Node& node = *written_.main.nodes[i];
+      const bool counts = any_of(node.outputs, [&](Value y) { return is_needed[y]; });
+      if (counts) is_needed.set(node.inputs, true);
+      if (!counts || pairing_.is_checked[node.output()->id]) ++result.checked_operators;
+    }
+    if (result.checked_operators == result.operators && has_whole_run_) return result;
+    result.verdict = result.checked_operators == 0 ? Verdict::Skipped : Verdict::Partly;
+    const auto is_custom = [](const Node& node) { return node.is(Builtin::Custom); };
+    result.reason = is_over_budget_ ? "the model is too large to run in a few seconds"
+                    : has_node(written_, is_custom)
+                        ? "it cannot run a custom operator"
+                        : "the model has no defined result on the inputs that were tried";
+    return result;
+  }
+
+ private:
+  /// Whether it was conclusive. Its memory goes back at once, so it lets no refusal through.
+  bool run_apart(const InputSet& inputs, Failure& failure) {
+    Arena arena(written_.options().allocator);
+    bool is_conclusive = false;
+    const Difference* found = nullptr;
+    const bool has_ended = arena.attempt([&] {
+      PairedRun run(pairing_, arena);
+      found = run.run(inputs);
+      is_over_budget_ |= run.is_over_budget();
+      has_whole_run_ |= !run.is_over_budget();
+      is_conclusive = run.is_conclusive();
+    });
+    is_over_budget_ |= !has_ended && arena.failure().is_fatal();
+    const bool is_kept = !found || written_.arena.attempt([&] {
+      difference_ = written_.arena.make(Difference{
+          found->origin, format(written_.arena, {"on ", inputs.name(), ", ", found->what})});
+    });
+    if (!is_kept) failure = written_.arena.failure();
+    return is_conclusive;
+  }
+
+  bool run(const InputSet& inputs) {
+    if (difference_) return true;
+    report_progress(written_, "self-check", static_cast<uint64_t>(runs_++), 0);
+    Failure failure;
+    const bool is_conclusive = run_apart(inputs, failure);
+    if (failure.is_fatal()) written_.arena.fail(failure);
+    return is_conclusive;
+  }
+
+  Graph& written_;
+  Pairing pairing_;
+  const Difference* difference_ = nullptr;
+  int runs_ = 0;
+  bool is_over_budget_ = false;
+  bool has_whole_run_ = false;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check.hpp
+// passes::SelfCheck, which runs the graph that is to be written beside the one that was imported,
+// and refuses it if they differ. See docs/self-check.md.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct KeepImportedGraph : Pass {
+  static constexpr std::string_view name = "KeepImportedGraph";
+
+  static void run(Graph& graph) {
+    if (!graph.options().self_check) return;
+    prune_if_changed(graph);
+    graph.conversion.imported = &GraphCopier(graph).copy(graph.main);
+  }
+};
+
+struct SelfCheck : Pass {
+  static constexpr std::string_view name = "SelfCheck";
+  using Needs = Passes<KeepImportedGraph>;
+
+  static void run(Graph& graph) {
+    Conversion& conversion = graph.conversion;
+    if (!conversion.imported) return;
+    self_check::Checker checker(*conversion.imported, graph);
+    const self_check::Difference* difference = self_check::overwritten_tensor(graph);
+    if (!difference) difference = checker.run();
+    conversion.self_check = graph.arena.make(checker.result());
+    if (!difference) return;
+    const std::string_view remedy = self_check::remedy(graph);
+    graph.builder.origin = difference->origin;
+    refuse(graph.arena, ErrorCode::SelfCheckFailed,
+           {"the self-check failed: ", difference->what, ".", remedy,
+            " This is a fault of the converter; please report it"});
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
 
-/// Values for one input, in ONNX's layout: one sample, or several joined along the first axis.
-struct SampleArray {
-  std::string name;  ///< May be empty if the arrays come in the order of the inputs.
-  ElementType type = ElementType::Float32;
-  std::vector<std::int64_t> shape;
-  Bytes bytes;  ///< They must live until the source is called again.
-};
-
-/// Gives the next samples, or no arrays at the end. It is told the model's inputs in ONNX's layout,
-/// and is called on the thread that converts.
-using SampleSource = std::function<std::vector<SampleArray>(View<TensorDescription> inputs)>;
+using SelfCheckedPasses = Join<AllPasses, Passes<passes::SelfCheck>>;
 
 }  // namespace onnx2lite
+#endif
 
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether positions along the open first axis of an input influence each other. That tells a
-/// length, such as time, from a batch.
-inline bool mixes_rows(Graph& graph, Value input) {
-  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
-  if (!rows) return false;
-  const auto depends = [&](Dim size) {
-    bool found = false;
-    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
-    return found;
-  };
-  bool mixes = false;
-  for_each_node(graph.main, [&](const Node& node) {
-    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
-    const Shape& shape = node.output().shape();
-    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
-    if (node.has_option(option::kStrideH)) axes = {1, 2};
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
-    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
-             std::count_if(shape.begin(), shape.end(), depends) > 1;
-  });
-  return mixes;
-}
-
-/// The inputs of one run, in the graph's types and layout.
-struct Sample {
-  std::vector<Shape> shapes;
-  std::vector<std::vector<uint8_t>> bytes;
-};
-
-class SampleReader {
- public:
-  /// Samples `must_vary` if anything is chosen by them.
-  SampleReader(Graph& graph, const SampleSource& source, bool must_vary)
-      : graph_(graph),
-        source_(source),
-        must_vary_(must_vary),
-        inputs_(graph.arena),
-        variations_(static_cast<std::size_t>(graph.main.inputs.size())) {}
-
-  /// Comes first, and may refuse.
-  void describe_inputs() {
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      const Value x = graph_.main.inputs[i];
-      Vector<int32_t> sizes(graph_.arena);
-      for (const Dim dim : declared(i))
-        sizes.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-      inputs_.push_back({graph_.input_ports[i].name,
-                         x.type(),
-                         {sizes.data(), static_cast<std::size_t>(sizes.size())}});
-      inputs_.back().is_sequence = mixes_rows(graph_, x);
-    }
-  }
-
-  /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
-  bool next(Arena& arena, Sample& sample) {
-    const std::size_t input_count = variations_.size();
-    if (position_ == count_) {
-      arrays_ = source_({inputs_.data(), input_count});
-      if (arrays_.empty()) {
-        if (!is_one_flat_sample()) check_values(arena);
-        return false;
-      }
-      position_ = 0;
-      count_ = -1;
-    }
-    sample.shapes.resize(input_count);
-    sample.bytes.resize(input_count);
-    for (int i = 0; i < graph_.main.inputs.size(); ++i)
-      read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
-    ++position_;
-    ++total_;
-    return true;
-  }
-
-  /// As a first try of the interface gives. The caller decides what to make of that.
-  bool is_one_flat_sample() const {
-    return must_vary_ && total_ == 1 && !variations_.empty() &&
-           all_of(variations_, [](const Variation& seen) { return seen.is_one_value(); });
-  }
-
- private:
-  bool is_state(int input) const {
-    return setting_for(graph_.options().states, graph_.input_ports[input].name) != nullptr;
-  }
-
-  void check_values(Arena& arena) const {
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      const Variation& seen = variations_.data()[i];
-      if (must_vary_ && !is_state(i)) require_variation(arena, i);
-      if (graph_.input_ports[i].is_normalized && seen.has_several_values())
-        require_raw_pixels(arena, graph_, i, seen.range());
-    }
-  }
-
-  /// One value gives no range, and the file would be right for that value alone. Beside inputs
-  /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
-  void require_variation(Arena& arena, int input) const {
-    const bool any_varies = any_of(variations_, [](const Variation& other) {
-      return other.has_several_values() && other.flat_channels() == 0;
-    });
-    const Variation& seen = variations_.data()[input];
-    const Quoted name{graph_.input_ports[input].name};
-    if (seen.is_one_value() && !any_varies)
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all ", seen.range().low, kUseRealSamples});
-    const bool is_one_colour = seen.flat_channels() == 3;
-    if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
-        (is_one_colour || !any_varies))
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " are all one value in each channel", kUseRealSamples});
-  }
-
-  Axes layout_of(int input) const {
-    const int rank = graph_.main.inputs[input].rank();
-    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
-                                                      : all_axes(rank);
-  }
-
-  Shape declared(int input) const {
-    return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input)));
-  }
-
-  const SampleArray* array_for(int input) const {
-    for (const SampleArray& array : arrays_) {
-      if (array.name == graph_.input_ports[input].name) return &array;
-    }
-    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1
-                                                   : input < static_cast<int>(arrays_.size()) &&
-                                                         arrays_.data()[input].name.empty();
-    return goes_by_order ? arrays_.data() + input : nullptr;
-  }
-
-  /// The shape of one sample. The array may have one more axis than the input, or lack its batch.
-  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
-                                           bool is_sequence = false) {
-    if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
-    if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
-    Shape shape = given.from(given.size() - wanted.size());
-    if (given.size() == wanted.size() && !wanted.empty() && !is_sequence)
-      shape[0] = wanted[0].is_known() ? wanted[0] : 1;
-    for (int axis = 0; axis < wanted.size(); ++axis) {
-      if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
-    }
-    return product(shape) != 0 ? std::optional(shape) : std::nullopt;
-  }
-
-  void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
-    const Quoted name{graph_.input_ports[input].name};
-    const auto fail = [&](Message cause) {
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", name, " ", format(arena, cause)});
-    };
-    const Type type = graph_.main.inputs[input].type();
-    const SampleArray* array = array_for(input);
-    if (!array) {
-      shape = graph_.main.inputs[input].shape();
-      if (!is_state(input)) fail({"are missing; name each array after its input"});
-      for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
-      return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
-    }
-    Shape given;
-    for (const int64_t size : array->shape) given.push_back(size);
-    if (product(given) == 0) fail({"are empty"});
-    const std::optional<Shape> single =
-        sample_shape(given, declared(input), inputs_[input].is_sequence);
-    const bool looks_channels_last =
-        !single && given.size() > 2 &&
-        sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
-                                             given.size() - declared(input).size() + 1)),
-                     declared(input));
-    if (!single)
-      fail({"are ", given, ", but the input is ", declared(input),
-            looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
-    const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
-                            setting_for(graph_.options().normalizations, name.name);
-    if (is_float(array->type) != is_float(type) && !are_pixels)
-      fail({"are ", array->type, ", but the input is ", type});
-    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
-        array->bytes.size())
-      fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
-    const int64_t size = product(*single).number();
-    const int64_t total = product(given).number();
-    const int64_t count = (total + size - 1) / size;
-    if (count_ >= 0 && count != count_)
-      fail({"are ", count, ", but those of the other inputs ", count_});
-    count_ = count;
-
-    // The array's first rows fill up a last batch that is short.
-    const Array all(array->type, total, array->bytes.data());
-    const Array batch = Array::allocate(arena, array->type, size);
-    for (int64_t done = 0, first = position_ * size; done < size; first = 0) {
-      const int64_t length = std::min(size - done, total - first);
-      batch.copy_from(done, all, first, length);
-      done += length;
-    }
-    ConstantView view(arena, *constant_of(arena, batch), *single);
-    view.transpose(layout_of(input));
-    shape = pick(*single, layout_of(input));
-    bytes.resize(static_cast<std::size_t>(size * size_of(type)));
-    const Array values(type, size, bytes.data());
-    read(*view.finish(), 0, values);
-    for (int64_t i = 0; is_float(type) && i < size; ++i) {
-      if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
-    }
-    restore_pixels(graph_, input, values, shape);
-    variations_.data()[input].add(values, shape);
-  }
-
-  Graph& graph_;
-  const SampleSource& source_;
-  bool must_vary_;
-  Vector<TensorDescription> inputs_;
-  std::vector<Variation> variations_;
-  std::vector<SampleArray> arrays_;
-  int64_t position_ = 0;
-  int64_t count_ = 0;
-  int64_t total_ = 0;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/kept_samples.hpp
-// The samples that stay in memory, to choose by and to measure on.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Keeps a bounded number. They are spread evenly over samples that come sorted, or in turns.
-class KeptSamples {
- public:
-  struct Entry {
-    Sample sample;
-    uint32_t rank = 0;  ///< Those of the highest are dropped first.
-    /// Of the float model, as far as it runs.
-    std::vector<std::optional<std::vector<float>>> outputs = {};
-  };
-  using List = std::vector<Entry*>;
-
-  /// Of a sequence, it keeps the start.
-  explicit KeptSamples(bool is_sequence) : is_sequence_(is_sequence) {}
-
-  void add(const Sample& sample) {
-    constexpr uint32_t kGoldenRatio = 0x9E3779B9;
-    const auto number = static_cast<uint32_t>(seen_++);
-    entries_.push_back({sample, is_sequence_ ? number : number * kGoldenRatio});
-    bytes_ += size_of(sample);
-    while (is_overfull()) {
-      const auto last =
-          std::max_element(entries_.begin(), entries_.end(),
-                           [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
-      bytes_ -= size_of(last->sample);
-      entries_.erase(last);
-    }
-  }
-
-  uint64_t seen() const { return seen_; }
-
-  List all() { return part(0, entries_.size()); }
-
-  /// Those that the rounding of weights is fitted to, and those that it has not seen.
-  List fitted() { return is_split() ? part(entries_.size() / 2, entries_.size()) : all(); }
-  List held_out() { return is_split() ? part(0, entries_.size() / 2) : all(); }
-
-  /// One in `share` of them, for a quick comparison. They are among those held out.
-  List few(std::size_t share) {
-    return part(0, std::max(entries_.size() / share, std::min<std::size_t>(entries_.size(), 4)));
-  }
-
- private:
-  static uint64_t size_of(const Sample& sample) {
-    uint64_t bytes = 0;
-    for (const std::vector<uint8_t>& input : sample.bytes) bytes += input.size();
-    return bytes;
-  }
-
-  /// Small samples tell little each, and are quick to run.
-  bool is_overfull() const {
-    const std::size_t count = entries_.size();
-    return count > 512 || (count > 64 && bytes_ > (1 << 20)) || (count > 8 && bytes_ > (256 << 20));
-  }
-
-  bool is_split() const { return !is_sequence_ && entries_.size() >= 16; }
-
-  List part(std::size_t first, std::size_t last) {
-    List list;
-    for (Entry& entry : entries_) list.push_back(&entry);
-    std::sort(list.begin(), list.end(),
-              [](const Entry* a, const Entry* b) { return a->rank < b->rank; });
-    return {list.data() + first, list.data() + last};
-  }
-
-  bool is_sequence_;
-  std::vector<Entry> entries_;
-  uint64_t seen_ = 0;
-  uint64_t bytes_ = 0;
-};
-
-/// Hands a list to a Runner.
-inline auto each_of(const KeptSamples::List& list) {
-  return [&list, next = std::size_t{0}](Sample& sample) mutable {
-    if (next == list.size()) return false;
-    sample = list[next++]->sample;
-    return true;
-  };
-}
-
-ONNX2LITE_DETAIL_END
+#if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
 // ---- onnx2lite/calibration/float_islands.hpp
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
@@ -39250,6 +43436,12 @@ inline void mark_sensitive(Node& node) {
 inline bool will_be_float(const Node& node) {
   return data_of(node).type() == Type::Float32 && node.bodies.empty() &&
          (stays_float(node) || !KernelLimits(node).takes_quantized(Type::Int8));
+}
+
+/// Whether a float node computes `x`, or what `x` is rearranged from.
+inline bool is_made_as_floats(Value x) {
+  const Node* node = before_rearrangements(x)->producer;
+  return node && will_be_float(*node);
 }
 
 /// Whether `x` is an input that arrives as floats, which the file may work on before it rounds.
@@ -39300,22 +43492,62 @@ inline bool is_attention(const Node& node) {
                                        : node.is(Builtin::Softmax) && node.output()->reader;
 }
 
+/// A factor and an addend for each channel, as Fuse writes those of a normalization.
+inline bool is_channel_gain(const Node& node) {
+  return node.is(Builtin::DepthwiseConv2D) && affine::has_constant_weights(node) &&
+         node.weights().size() == node.data().dim(-1);
+}
+
+/// Keeps the activation float between a layer that reads floats and the next layer. There a few
+/// channels of a transformer grow hundreds of times as large as the rest, and only floats on both
+/// sides of the activation let each channel have a scale of its own. A rectifier passes such
+/// scales.
+/// A GELU stays float after any layer, since XNNPACK has no int8 kernel for it.
+inline void keep_hidden_activations_float(Graph& graph) {
+  const auto is_layer = [](const Node& node) { return weighted(node) && !is_channel_gain(node); };
+  const auto is_elementwise = [](const Node& node) {
+    return node.primitive->axes == AxisRule::Elementwise && node.output().type() == Type::Float32;
+  };
+  TensorMap<bool> feeds_layer(graph);
+  for_each_node_backwards(graph.main, [&](const Node& node) {
+    const bool hands_on = is_elementwise(node) || node.has(Trait::kMovesData);
+    if (is_layer(node) || (hands_on && feeds_layer[node.output()]))
+      feeds_layer.set(node.inputs, true);
+  });
+  TensorMap<bool> is_hidden(graph);
+  for_each_node(graph.main, [&](Node& node) {
+    if (is_layer(node)) {
+      const Value x = node.inputs[weighted(node)->data];
+      is_hidden[node.output()] = is_made_as_floats(x) && !is_hidden[x];
+      return;
+    }
+    if (node.is(Builtin::Gelu) && feeds_layer[node.output()]) mark_sensitive(node);
+    const bool reads_hidden =
+        all_of(node.inputs, [&](Value x) { return !x || x->constant || is_hidden[x]; });
+    if (!reads_hidden || (!is_elementwise(node) && !node.has(Trait::kMovesData))) return;
+    is_hidden.set(node.outputs, true);
+    const bool is_rectifier = is_any_of(node, {Builtin::Relu, Builtin::LeakyRelu, Builtin::Prelu});
+    if (is_elementwise(node) && !is_rectifier && feeds_layer[node.output()]) mark_sensitive(node);
+  });
+}
+
 /// A transformer's residual stream, between its normalizations, is the usual case.
 inline void grow_float_islands(Graph& graph) {
   TensorMap<bool> is_read_as_float(graph);
   for_each_node_backwards(graph.main, [&](Node& node) {
     const bool has_float_reader = is_read_as_float[node.output()];
     const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
-                          node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
+                          is_any_of(node, {Builtin::Mean, Builtin::Gelu}) ||
+                          node.primitive->axes == AxisRule::Join;
     if (has_float_reader && is_cheap) mark_sensitive(node);
     if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
       is_read_as_float.set(node.inputs, true);
   });
   for_each_node(graph.main, [&](Node& node) {
-    const Node* before =
-        affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
-    if (before && will_be_float(*before)) mark_sensitive(node);
+    const bool is_affine = affine::step_of(&node) || is_channel_gain(node);
+    if (is_affine && is_made_as_floats(node.data())) mark_sensitive(node);
   });
+  keep_hidden_activations_float(graph);
 }
 
 ONNX2LITE_DETAIL_END
@@ -39549,788 +43781,14 @@ inline void bound_masks(Graph& graph, QuantizationPlan& plan, const Extremes& ex
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/matmul.hpp
-// A fast matrix multiplication. It adds in one fixed order and never fuses a multiply with an add,
-// so every machine gets the same bits.
+// ---- onnx2lite/calibration/first_failure.hpp
+// A refusal as a value, for code that holds ordinary containers.
 
-#include <algorithm>
-
-ONNX2LITE_DETAIL_BEGIN
-
-#if defined(__clang__)
-#define ONNX2LITE_UNFUSED_FUNCTION
-#define ONNX2LITE_UNFUSED_BLOCK _Pragma("clang fp contract(off)")
-#elif defined(__GNUC__)
-#define ONNX2LITE_UNFUSED_FUNCTION __attribute__((optimize("fp-contract=off")))
-#define ONNX2LITE_UNFUSED_BLOCK
-#endif
-
-/// Not initialized.
-inline Span<float> new_floats(Arena& arena, int64_t count) {
-  return {static_cast<float*>(arena.allocate_list(count, sizeof(float))), static_cast<int>(count)};
-}
-
-namespace interpreter {
-
-inline constexpr int kTileRows = 4;
-inline constexpr int kTileColumns = 16;
-
-/// Weights as panels of [depth][kTileColumns], the last filled up with zeros.
-struct Panels {
-  const float* data = nullptr;
-  int64_t columns = 0;
-  int64_t depth = 0;
-};
-
-/// Element (k, column) of the weights is at `k * depth_step + column * column_step`.
-inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t depth,
-                   int64_t column_step, int64_t depth_step) {
-  float* const data = new_floats(arena, (columns + kTileColumns) * depth).data();
-  float* next = data;
-  for (int64_t first = 0; first < columns; first += kTileColumns) {
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t c = first; c < first + kTileColumns; ++c)
-        *next++ = c < columns ? weights[k * depth_step + c * column_step] : 0;
-    }
-  }
-  return {data, columns, depth};
-}
-
-using Tile = float[kTileRows][kTileColumns];
-
-ONNX2LITE_UNFUSED_FUNCTION __attribute__((always_inline)) inline void sum_tile(
-    const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
-  ONNX2LITE_UNFUSED_BLOCK
-  using Lanes = float __attribute__((vector_size(32)));
-  Lanes sums[kTileRows][2] = {};
-  for (int64_t k = 0; k < depth; ++k, panel += kTileColumns) {
-    Lanes left, right;
-    std::memcpy(&left, panel, sizeof(Lanes));
-    std::memcpy(&right, panel + 8, sizeof(Lanes));
-#pragma GCC unroll 4
-    for (int r = 0; r < kTileRows; ++r) {
-      sums[r][0] += left * rows[r][k];
-      sums[r][1] += right * rows[r][k];
-    }
-  }
-  std::memcpy(&tile, &sums, sizeof(Tile));
-}
-
-#ifdef __x86_64__
-ONNX2LITE_UNFUSED_FUNCTION __attribute__((target("avx"))) inline void sum_tile_with_avx(
-    const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
-  sum_tile(rows, panel, depth, tile);
-}
-#endif
-
-ONNX2LITE_UNFUSED_FUNCTION inline void sum_tile_fast(const float* const* rows, const float* panel,
-                                                     int64_t depth, Tile& tile) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx")) return sum_tile_with_avx(rows, panel, depth, tile);
-#endif
-  sum_tile(rows, panel, depth, tile);
-}
-
-/// out[r * out_step + c] = the sum over k of a[r * depth + k] * weights(k, c)
-inline void multiply(const float* a, int64_t count, const Panels& weights, float* out,
-                     int64_t out_step) {
-  constexpr int64_t kCachedRows = 64;
-  for (int64_t block = 0; block < count; block += kCachedRows) {
-    for (int64_t column = 0; column < weights.columns; column += kTileColumns) {
-      for (int64_t row = block; row < std::min(count, block + kCachedRows); row += kTileRows) {
-        const float* rows[kTileRows];
-        for (int r = 0; r < kTileRows; ++r)
-          rows[r] = a + std::min(row + r, count - 1) * weights.depth;
-        Tile tile;
-        sum_tile_fast(rows, weights.data + column * weights.depth, weights.depth, tile);
-        for (int r = 0; r < kTileRows && row + r < count; ++r) {
-          std::copy_n(tile[r], std::min<int64_t>(kTileColumns, weights.columns - column),
-                      out + (row + r) * out_step + column);
-        }
-      }
-    }
-  }
-}
-
-/// sums[i] += a[i] * b[i]
-ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float* b, int64_t count,
-                                                    float* sums) {
-  ONNX2LITE_UNFUSED_BLOCK
-  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
-}
-
-}  // namespace interpreter
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/evaluate/fast_kernels.hpp
-// Float kernels for the primitives that networks spend their time in, and for those that folding
-// leaves alone. Only calibration links them.
-
-#include <functional>
-#include <numeric>
+#include <string>
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Copies only if the elements do not already lie so.
-inline Span<const float> floats_in(Arena& arena, const Constant& constant) {
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(constant.bytes) % alignof(float) == 0;
-  if (constant.lies_as(Type::Float32) && is_aligned && constant.size() <= INT_MAX)
-    return {reinterpret_cast<const float*>(constant.bytes), static_cast<int>(constant.size())};
-  const Span<float> copy = new_floats(arena, constant.size());
-  read(constant, 0, array_of(copy));
-  return copy;
-}
-
-namespace interpreter {
-
-struct KernelCall : Evaluation {
-  Span<const Panels> packed;  ///< The weights of each group, if they are known beforehand.
-  Span<float> out;
-
-  const float* floats(int operand) const { return floats_in(arena, *operands[operand]).data(); }
-  const float* broadcast(int operand, const Shape& to) const {
-    return floats_in(arena, *broadcast_walk(arena, *operands[operand], shape(operand), to)).data();
-  }
-  int64_t channels() const { return result().shape.back().number(); }
-};
-
-/// The window of a convolution or a pool, as it slides over an image.
-struct SlidingWindow {
-  SlidingWindow(const Node& node, const Shape& image) : batch(image[0].number()) {
-    for (int i = 0; i < 2; ++i) {
-      const auto setting = [&](const OptionKey& height, const OptionKey& width) {
-        return node.option(i == 0 ? height : width).integer();
-      };
-      size[i] = image[1 + i].number();
-      slides[i] = {weighted(node) ? node.weights().dim(1 + i).number()
-                                  : setting(option::kFilterH, option::kFilterW),
-                   setting(option::kStrideH, option::kStrideW),
-                   std::max(setting(option::kDilationH, option::kDilationW), 1)};
-      if (node.option(option::kPadding) == Padding::Same)
-        slides[i] = slides[i].padded_same(size[i]);
-      count[i] = slides[i].positions(size[i]).number();
-    }
-  }
-
-  /// It gives the pixels of an image of the shape `result`.
-  SlidingWindow(const Node& node, const Shape& image, const Shape& result)
-      : SlidingWindow(node, image) {
-    batch = result[0].number();
-    for (int i = 0; i < 2; ++i) count[i] = result[1 + i].number();
-  }
-
-  int64_t pixels() const { return batch * count[0] * count[1]; }
-  int64_t taps() const { return slides[0].kernel * slides[1].kernel; }
-
-  /// The image's pixel under a cell of the window; -1 in the padding.
-  int64_t source(int64_t pixel, int64_t tap) const {
-    const int64_t y = pixel / count[1] % count[0] * slides[0].stride +
-                      tap / slides[1].kernel * slides[0].dilation - slides[0].before.number();
-    const int64_t x = pixel % count[1] * slides[1].stride +
-                      tap % slides[1].kernel * slides[1].dilation - slides[1].before.number();
-    return y < 0 || y >= size[0] || x < 0 || x >= size[1]
-               ? -1
-               : (pixel / (count[0] * count[1]) * size[0] + y) * size[1] + x;
-  }
-
-  int64_t batch;
-  int64_t size[2] = {};
-  int64_t count[2] = {};  ///< Of its positions.
-  Slide slides[2];
-};
-
-inline bool has_panels(const Node& node) {
-  return weighted(node) && !node.is(Builtin::DepthwiseConv2D);
-}
-
-/// One for each group of a node with weights.
-inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
-  const Shape& shape = node.weights().shape();
-  const bool is_transposed = node.is(Builtin::TransposeConv);
-  const int64_t groups =
-      node.is(Builtin::Conv2D) ? node.data().dim(3).number() / shape[3].number() : 1;
-  const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
-  const int64_t columns = product(shape).number() / depth / groups;
-  const Span<Panels> panels = arena.array<Panels>(groups);
-  for (int64_t g = 0; g < groups; ++g)
-    panels[g] = pack(arena, weights + g * columns * depth, columns, depth, depth, 1);
-  return panels;
-}
-
-inline void convolve(const KernelCall& e) {
-  const Span<const Panels> groups = e.packed;
-  constexpr int64_t kRows = 64;
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
-  const float* x = e.floats(0);
-  const int64_t width = e.shape(1)[3].number();
-  const int64_t channels = e.channels();
-  float* const patches = new_floats(e.arena, kRows * groups[0].depth).data();
-  for (int64_t first = 0; first < window.pixels(); first += kRows) {
-    const int64_t count = std::min(kRows, window.pixels() - first);
-    for (int g = 0; g < groups.size(); ++g) {
-      for (int64_t i = 0; i < count * window.taps(); ++i) {
-        const int64_t source = window.source(first + i / window.taps(), i % window.taps());
-        if (source < 0) {
-          std::fill_n(patches + i * width, width, 0.0F);
-        } else {
-          std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
-        }
-      }
-      multiply(patches, count, groups[g], &e.out[first * channels + g * groups[g].columns],
-               channels);
-    }
-  }
-}
-
-inline void convolve_depthwise(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
-  const float* x = e.floats(0);
-  const float* weights = e.floats(1);
-  const int64_t inputs = e.shape(0)[3].number();
-  const int64_t channels = e.channels();
-  std::fill(e.out.begin(), e.out.end(), 0.0F);
-  float* const repeated = new_floats(e.arena, channels).data();
-  for (int64_t i = 0; i < window.pixels() * window.taps(); ++i) {
-    const int64_t source = window.source(i / window.taps(), i % window.taps());
-    if (source < 0) continue;
-    for (int64_t c = 0; inputs != channels && c < channels; ++c)
-      repeated[c] = x[source * inputs + c / (channels / inputs)];
-    add_products(inputs == channels ? x + source * inputs : repeated,
-                 weights + i % window.taps() * channels, channels,
-                 &e.out[i / window.taps() * channels]);
-  }
-}
-
-inline void convolve_transposed(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.result().shape, e.shape(2));
-  const Panels& weights = e.packed[0];
-  const int64_t channels = e.channels();
-  std::fill(e.out.begin(), e.out.end(), 0.0F);
-  float* const terms = new_floats(e.arena, window.pixels() * weights.columns).data();
-  multiply(e.floats(2), window.pixels(), weights, terms, weights.columns);
-  for (int64_t i = 0; i < window.pixels() * window.taps(); ++i) {
-    const int64_t target = window.source(i / window.taps(), i % window.taps());
-    for (int64_t c = 0; target >= 0 && c < channels; ++c)
-      e.out[target * channels + c] +=
-          terms[(i / window.taps() * channels + c) * window.taps() + i % window.taps()];
-  }
-}
-
-inline void multiply_rows(const KernelCall& e) {
-  multiply(e.floats(0), e.out.size() / e.channels(), e.packed[0], e.out.data(), e.channels());
-}
-
-inline void multiply_batches(const KernelCall& e) {
-  const Shape& shape = e.result().shape;
-  const int batch = shape.size() - 2;
-  const int64_t rows = shape[batch].number();
-  const int64_t columns = shape.back().number();
-  const int64_t depth = e.shape(0).back().number();
-  const float* a = e.broadcast(0, shape.first(batch) + e.shape(0).from(batch));
-  const float* b = e.broadcast(1, shape.first(batch) + e.shape(1).from(batch));
-  const bool is_adjoint = e.node.option(option::kAdjY) != 0;
-  for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
-    multiply(a + i * rows * depth, rows,
-             pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
-                  is_adjoint ? 1 : columns),
-             &e.out[i * rows * columns], columns);
-  }
-}
-
-inline void pool(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
-  const float* x = e.floats(0);
-  const int64_t channels = e.shape(0)[3].number();
-  const bool is_max = e.node.is(Builtin::MaxPool2D);
-  for (int64_t pixel = 0; pixel < window.pixels(); ++pixel) {
-    float* const out = &e.out[pixel * channels];
-    float cells = 0;
-    for (int64_t tap = 0; tap < window.taps(); ++tap) {
-      const int64_t source = window.source(pixel, tap);
-      if (source < 0) continue;
-      const float* cell = x + source * channels;
-      if (cells == 0) std::copy_n(cell, channels, out);
-      for (int64_t c = 0; cells > 0 && c < channels; ++c)
-        out[c] = is_max ? std::max(out[c], cell[c]) : out[c] + cell[c];
-      ++cells;
-    }
-    for (int64_t c = 0; !is_max && c < channels; ++c) out[c] /= cells;
-  }
-}
-
-inline void resize(const KernelCall& e) {
-  const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
-  const int64_t channels = to[3].number();
-  const int64_t less = e.node.option(option::kAlignCorners).integer();
-  const double half = e.node.option(option::kHalfPixelCenters).integer() / 2.0;
-  const auto position = [&](int axis, int64_t i) {
-    const double at = (static_cast<double>(i % to[axis].number()) + half) *
-                      static_cast<double>(from[axis].number() - less) /
-                      static_cast<double>(std::max<int64_t>(to[axis].number() - less, 1));
-    const double nearest = less != 0 ? std::round(at) : std::floor(at);
-    return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half : nearest, 0.0,
-                      static_cast<double>(from[axis].number() - 1));
-  };
-  const float* x = e.floats(0);
-  std::fill(e.out.begin(), e.out.end(), 0.0F);
-  float* const shares = new_floats(e.arena, channels).data();
-  for (int64_t pixel = 0; pixel < product(to.first(3)).number(); ++pixel) {
-    const double at[] = {position(1, pixel / to[2].number()), position(2, pixel)};
-    for (int corner = 0; corner < 4; ++corner) {
-      const double y = std::floor(at[0]) + (corner >> 1);
-      const double column = std::floor(at[1]) + (corner & 1);
-      const double share = (1 - std::fabs(y - at[0])) * (1 - std::fabs(column - at[1]));
-      if (share <= 0) continue;
-      std::fill_n(shares, channels, static_cast<float>(share));
-      const int64_t row = pixel / (to[1] * to[2]).number() * from[1].number() + truncate(y);
-      add_products(x + (row * from[2].number() + truncate(column)) * channels, shares, channels,
-                   &e.out[pixel * channels]);
-    }
-  }
-}
-
-inline void normalize_rows(const KernelCall& e) {
-  const int64_t length = e.channels();
-  const float* x = e.floats(0);
-  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
-    double norm = 0;
-    for (int64_t i = 0; i < length; ++i) norm = std::hypot(norm, double{x[i]});
-    for (int64_t i = 0; i < length; ++i)
-      y[i] = static_cast<float>(x[i] / std::max(norm, kLeastL2Norm));
-  }
-}
-
-inline void look_up_rows(const KernelCall& e) {
-  const Array positions = e.input(0);
-  const auto width = static_cast<int>(e.shape(1)[1].number());
-  for (int i = 0; i < positions.size(); ++i) {
-    e.require_position(positions.integer(i), e.shape(1)[0].number());
-    read(*e.operands[1], positions.integer(i) * width,
-         array_of(e.out.from(i * width).first(width)));
-  }
-}
-
-/// e^x within 2e-7, for x up to 87. Unlike the C library's, it is the same on every machine.
-ONNX2LITE_UNFUSED_FUNCTION inline void exponentiate(float* x, int64_t count) {
-  ONNX2LITE_UNFUSED_BLOCK
-  constexpr float kShift = 0x1.8p23F + 127;  // Leaves the biased exponent in the lowest bits.
-  for (int64_t i = 0; i < count; ++i) {
-    const float clamped = std::min(std::max(x[i], -87.0F), 87.0F);
-    const float shifted = clamped * 1.44269504F + kShift;
-    const float twos = shifted - kShift;
-    const float rest = clamped - twos * 0.693359375F + twos * 2.12194440e-4F;
-    float series = 1.0F / 720;
-    for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-      series = series * rest + term;
-    x[i] = series * bits_as<float>(bits_as<uint32_t>(shifted) << 23);
-  }
-}
-
-inline void apply_logistic(const KernelCall& e) {
-  const float* x = e.floats(0);
-  std::transform(x, x + e.out.size(), e.out.begin(), std::negate<>());
-  exponentiate(e.out.data(), e.out.size());
-  for (float& y : e.out) y = 1 / (1 + y);
-}
-
-inline void apply_softmax(const KernelCall& e) {
-  const int64_t length = e.channels();
-  const float* x = e.floats(0);
-  for (float* y = e.out.begin(); y != e.out.end(); x += length, y += length) {
-    const float peak = *std::max_element(x, x + length);
-    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak;
-    exponentiate(y, length);
-    const auto total = static_cast<float>(std::accumulate(y, y + length, 0.0));
-    if (e.node.is(Builtin::Softmax)) {
-      for (int64_t i = 0; i < length; ++i) y[i] /= total;
-      continue;
-    }
-    const auto logarithm = static_cast<float>(std::log(double{total}));
-    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak - logarithm;
-  }
-}
-
-/// A node with one operand combines that with itself.
-template <class Combine>
-void combine(const KernelCall& e) {
-  const float* a = e.broadcast(0, e.result().shape);
-  const float* b = e.broadcast(e.operands.size() - 1, e.result().shape);
-  std::transform(a, a + e.out.size(), b, e.out.begin(), Combine());
-}
-
-inline constexpr std::pair<Builtin, void (*)(const KernelCall&)> kFastKernels[] = {
-    {Builtin::Add, combine<std::plus<>>},
-    {Builtin::Sub, combine<std::minus<>>},
-    {Builtin::Mul, combine<std::multiplies<>>},
-    {Builtin::Square, combine<std::multiplies<>>},
-    {Builtin::Logistic, apply_logistic},
-    {Builtin::Softmax, apply_softmax},
-    {Builtin::LogSoftmax, apply_softmax},
-    {Builtin::L2Normalization, normalize_rows},
-    {Builtin::EmbeddingLookup, look_up_rows},
-    {Builtin::Conv2D, convolve},
-    {Builtin::DepthwiseConv2D, convolve_depthwise},
-    {Builtin::TransposeConv, convolve_transposed},
-    {Builtin::FullyConnected, multiply_rows},
-    {Builtin::BatchMatMul, multiply_batches},
-    {Builtin::MaxPool2D, pool},
-    {Builtin::AveragePool2D, pool},
-    {Builtin::ResizeBilinear, resize},
-    {Builtin::ResizeNearestNeighbor, resize}};
-
-/// Null if no kernel here takes the node. `packed` may be empty.
-inline const Constant* evaluate_fast(const Evaluation& evaluation, Span<const Panels> packed) {
-  const Node& node = evaluation.node;
-  const auto* kernel = std::find_if(std::begin(kFastKernels), std::end(kFastKernels),
-                                    [&](const auto& entry) { return node.is(entry.first); });
-  if (kernel == std::end(kFastKernels) || node.output().type() != Type::Float32) return nullptr;
-  KernelCall e{evaluation, packed, new_floats(evaluation.arena, node.output().size().number())};
-  const std::optional<Weighted> at = weighted(node);
-  if (packed.empty() && has_panels(node)) e.packed = pack_weights(e.arena, node, e.floats(1));
-  kernel->second(e);
-  if (at && node.input(at->bias)) {
-    const float* bias = e.floats(at->bias);
-    const int64_t channels = e.channels();
-    for (float* y = e.out.begin(); y != e.out.end(); y += channels)
-      std::transform(y, y + channels, bias, y, std::plus<>());
-  }
-  return e.finish(array_of(e.out));
-}
-
-}  // namespace interpreter
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/evaluate/fake_quantization.hpp
-// Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
-// each kernel's result is rounded to its scale, which is within a step of what the kernel gives.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace interpreter {
-
-ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t count, float scale,
-                                                     Range steps, float* out) {
-  ONNX2LITE_UNFUSED_BLOCK
-  const auto low = static_cast<float>(steps.low);
-  const auto high = static_cast<float>(steps.high);
-  for (int64_t i = 0; i < count; ++i)
-    out[i] =
-        (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
-}
-
-/// The reals, rounded as the quantized tensor `like` is.
-inline Array rounded_like(Arena& arena, const Constant& reals, Value like) {
-  const Span<const float> x = floats_in(arena, reals);
-  const Span<float> result = new_floats(arena, x.size());
-  const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
-                    static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
-  fake_quantize(x.data(), x.size(), scale_of(like), steps, result.data());
-  return array_of(result);
-}
-
-/// A hybrid kernel rounds each row of its input to 8 bits over the row's own range.
-inline Array rounded_by_rows(Arena& arena, const Constant& reals, int64_t length) {
-  const Span<const float> x = floats_in(arena, reals);
-  const Span<float> result = new_floats(arena, x.size());
-  for (int64_t first = 0; first < x.size(); first += length) {
-    const auto [low, high] = std::minmax_element(&x[first], &x[first] + length);
-    const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
-    fake_quantize(&x[first], length, scale, {-255, 255}, &result[first]);
-  }
-  return array_of(result);
-}
-
-inline bool is_hybrid(const Node& node) {
-  const std::optional<Weighted> at = weighted(node);
-  return at && !is_quantized(node.inputs[at->data]) &&
-         (is_quantized(node.inputs[at->weights]) || node.inputs[at->weights]->packing);
-}
-
-/// The integers of the quantized tensor `like`, from their reals.
-inline Array integers_of(Arena& arena, const Array& reals, Value like) {
-  const Array result = Array::allocate(arena, like.type(), reals.size());
-  for (int64_t i = 0; i < result.size(); ++i)
-    result.set_integer(
-        i, quantized_number(reals.real(i), scale_of(like), zero_point_of(like), like.type()));
-  return result;
-}
-
-/// The reals that some integers stand for in the quantized tensor `like`.
-inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
-                                Value like) {
-  const Quantization& quantization = *like->quantization;
-  PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
-  if (quantization.is_per_axis()) steps[quantization.axis] = 1;
-  ConstantView view(arena, integers, shape);
-  view.decode(quantization.scales.data(), quantization.zero_points.data(), steps);
-  return view.finish();
-}
-
-/// What the 4-bit integers of the file stand for.
-inline const Constant* unpacked(Arena& arena, Value x) {
-  const Packing& packing = *x->packing;
-  const int64_t size = x.size().number();
-  const Span<uint8_t> bytes = arena.array<uint8_t>((size + 1) / 2);
-  packing.fill(packing, 0, bytes);
-  const Constant* integers = constant_of(arena, {Type::Int8, size, bytes.data()}, 4);
-  if (!packing.scales) return integers;
-  ConstantView view(arena, *integers, {size / packing.block_size, packing.block_size});
-  view.decode(floats_in(arena, *packing.scales->constant).data(), nullptr, {1, 0});
-  return view.finish();
-}
-
-}  // namespace interpreter
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/evaluate/interpreter.hpp
-// Runs a graph on constants, with the primitives' own evaluators.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace interpreter {
-
-/// A tensor as a run holds it: a constant of its actual shape, with reals for quantized integers.
-inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constant* elements) {
-  Tensor tensor = *like;
-  if (std::exchange(tensor.quantization, nullptr)) tensor.type = Type::Float32;
-  tensor.shape = shape;
-  tensor.constant = elements;
-  return Value(arena.make(tensor));
-}
-
-/// What all runs share and none changes.
-class Program {
- public:
-  Program(const Graph& source, Arena& arena)
-      : graph(source),
-        packed(arena.array<Span<const Panels>>(source.tensor_count)),
-        decoded(arena.array<Value>(source.tensor_count)) {
-    for_each_node(graph.main, [&](const Node& node) {
-      for (const Value x : node.inputs) decode(arena, x);
-      for (const Block* body : node.bodies) {
-        for (const Value y : body->outputs) decode(arena, y);
-      }
-      const Value y = node.output();
-      const bool gives_reals = is_float(y.type()) || is_quantized(y);
-      if (has_panels(node) && gives_reals && node.weights().is_constant())
-        packed[y->id] = pack_weights(
-            arena, node, floats_in(arena, *decode(arena, node.weights())->constant).data());
-    });
-  }
-
-  const Graph& graph;
-  Span<Span<const Panels>> packed;  ///< By the id of the node's result.
-  Span<Value> decoded;              ///< The reals of each quantized constant, by its id.
-
- private:
-  Value decode(Arena& arena, Value x) {
-    if (!x || !x.is_constant() || (!x->quantization && !x->packing)) return x;
-    if (decoded[x->id]) return decoded[x->id];
-    const Constant* elements = x->packing ? unpacked(arena, x) : x->constant;
-    if (x->quantization) elements = reals_of(arena, *elements, x.shape(), x);
-    return decoded[x->id] = held_as(arena, x, x.shape(), elements);
-  }
-};
-
-/// One run. It allocates from its own arena alone, so runs may go on side by side. A value is null
-/// after a node that has no evaluator.
-class Interpreter {
- public:
-  using Watch = FunctionRef<void(const Node* reader, Value tensor, Value value)>;
-
-  /// `watch` sees each tensor as it is made, and the input of each node with weights.
-  Interpreter(const Program& program, Arena& arena, Watch watch)
-      : program_(program),
-        arena_(arena),
-        watch_(watch),
-        values_(arena.array<Value>(program.graph.tensor_count)),
-        memos_(arena.array<Memo>(program.graph.symbols.count)) {}
-
-  Span<Value> run(const Block& block, Span<const Value> inputs) {
-    bind(block.inputs, inputs);
-    for (const Node* node : block.nodes) {
-      const Span<Value> operands = values_of(node->inputs);
-      bool are_known = true;
-      for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node->inputs[i];
-      Span<Value> results = arena_.array<Value>(node->outputs.size());
-      if (are_known && node->bodies.empty()) results = compute(*node, operands, results);
-      if (are_known && !node->bodies.empty()) results = run_bodies(*node, operands, results);
-      bind(node->outputs, results);
-    }
-    return values_of(block.outputs);
-  }
-
- private:
-  /// The number that an atom last had, and for which evaluation of a formula.
-  struct Memo {
-    int64_t evaluation = 0;
-    int64_t number = 0;
-  };
-
-  void bind(Span<const Value> tensors, Span<const Value> values) {
-    for (int i = 0; i < tensors.size(); ++i) {
-      values_[tensors[i]->id] = values[i];
-      if (values[i]) watch_(nullptr, tensors[i], values[i]);
-    }
-  }
-
-  int64_t number_of(const Atom& atom) {
-    if (!atom.is_leaf()) return number_of_operation(atom);
-    const Value source = values_[Value(atom.source).current()->id];
-    lacks_size_ |= !source;
-    if (!source) return 1;
-    return atom.kind == Atom::Kind::Size
-               ? source.dim(atom.index).number()
-               : std::clamp(dense(arena_, *source->constant, source.type()).integer(atom.index),
-                            atom.bounds.low, atom.bounds.high);
-  }
-
-  /// Formulas share their parts, so each is worked out once for each formula that is asked for.
-  int64_t number_of_operation(const Atom& atom) {
-    Memo& memo = memos_[atom.id];
-    if (memo.evaluation != evaluation_)
-      memo = {evaluation_, number_at(atom, [&](const Atom& part) { return number_of(part); })};
-    return memo.number;
-  }
-
-  int64_t number_of(Dim dim) {
-    ++evaluation_;
-    return number_at(dim, [&](const Atom& atom) { return number_of(atom); });
-  }
-
-  Span<Value> values_of(Span<const Value> tensors) {
-    const Span<Value> values = arena_.copy(tensors);
-    for (Value& x : values) {
-      if (x && program_.decoded[x->id]) x = program_.decoded[x->id];
-      if (x && !x->constant) x = values_[x->id];
-      if (!x || !x.is_symbolic()) continue;
-      const Array dims = dense(arena_, *x->constant, kSymbols);
-      const Array numbers = Array::allocate(arena_, x.type(), dims.size());
-      for (int64_t i = 0; i < dims.size(); ++i) numbers.set_integer(i, number_of(dims.dim(i)));
-      x = std::exchange(lacks_size_, false)
-              ? Value()
-              : held_as(arena_, x, x.shape(), constant_of(arena_, numbers));
-    }
-    return values;
-  }
-
-  bool is_true(Value flag) const {
-    return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0;
-  }
-
-  Span<Value> run_bodies(const Node& node, Span<Value> state, Span<Value> nothing) {
-    if (node.is(Builtin::If)) return run(*node.bodies[is_true(state[0]) ? 0 : 1], {});
-    for (;; state = run(*node.bodies[1], state)) {
-      const Value goes_on = run(*node.bodies[0], state)[0];
-      if (!goes_on || !is_true(goes_on)) return goes_on ? state : nothing;
-    }
-  }
-
-  const Constant* evaluate(const Evaluation& e, int id) const {
-    const Node& node = e.node;
-    if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
-    if (const Constant* result = evaluate_fast(e, program_.packed[id])) return result;
-    if (node.is(Builtin::DepthToSpace)) {
-      const Dim block = node.option(option::kBlockSize).integer();
-      ConstantView view(
-          arena_, *e.operands[0],
-          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
-      view.transpose({0, 2, 1, 3});
-      return view.finish();
-    }
-    return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
-  }
-
-  /// A node that sees the integers of a quantized tensor, and not what they stand for.
-  Span<Value> reinterpret(const Node& node, Value x, Span<Value> results) const {
-    const Value from = node.data();
-    const Value to = node.output();
-    Array numbers = dense(arena_, *x->constant, x.type());
-    if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
-    numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
-    const Constant* elements = constant_of(arena_, numbers);
-    if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
-    results[0] = held_as(arena_, to, x.shape(), elements);
-    return results;
-  }
-
-  /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
-  static bool has_valid_shapes(const Node& node) {
-    const auto at_most = [](Dim a, Dim b) { return a.number() <= b.number(); };
-    return all_of(node.output().shape(), [&](Dim size) { return at_most(0, size); }) &&
-           ShapeCheck(at_most).passes(node);
-  }
-
-  Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
-    const bool has_integers = is_quantized(original.input(0)) || is_quantized(original.output());
-    if (has_integers && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
-      return reinterpret(original, operands[0], results);
-    Node node = original;
-    node.inputs = operands;
-    node.outputs = arena_.copy(original.outputs);
-    for (Value& y : node.outputs) {
-      Shape shape = y.shape();
-      for (Dim& dim : shape) dim = number_of(dim);
-      y = held_as(arena_, y, shape, nullptr);
-    }
-    if (std::exchange(lacks_size_, false)) return results;
-    if (!has_valid_shapes(node))
-      refuse(arena_, ErrorCode::InvalidOption,
-             {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
-    if (const std::optional<Weighted> at = weighted(node))
-      watch_(&original, original.inputs[at->data], operands[at->data]);
-    if (is_hybrid(original) && operands[0].size() != 0) {
-      const Value x = operands[0];
-      const Dim row = node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1));
-      const Array rounded = rounded_by_rows(arena_, *x->constant, row.number());
-      operands[0] = held_as(arena_, x, x.shape(), constant_of(arena_, rounded));
-    }
-    const auto constants = arena_.map(operands, [](Value x) { return x ? x->constant : nullptr; });
-    for (int i = 0; i < results.size(); ++i) {
-      const Value y = node.outputs[i];
-      const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
-                                               : evaluate({arena_, node, constants, i}, y->id);
-      if (!elements) continue;
-      Array array = dense(arena_, *elements, y.type());
-      if (node.activation() != Activation::None && y.type() == Type::Float32)
-        activate(array, bounds_of(node.activation()));
-      y->constant = constant_of(arena_, array);
-      if (is_quantized(original.outputs[i]))
-        y->constant = constant_of(arena_, rounded_like(arena_, *y->constant, original.outputs[i]));
-      results[i] = y;
-    }
-    return results;
-  }
-
-  static void activate(const Array& array, Range bounds) {
-    for (uint8_t *at = array.at(0), *end = array.at(array.size()); at != end; at += sizeof(float)) {
-      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low),
-                           static_cast<float>(bounds.high)));
-    }
-  }
-
-  const Program& program_;
-  Arena& arena_;
-  Watch watch_;
-  Span<Value> values_;  ///< By tensor id.
-  Span<Memo> memos_;    ///< By atom id.
-  int64_t evaluation_ = 0;
-  bool lacks_size_ = false;  ///< A size depends on a tensor that could not be computed.
-};
-
-}  // namespace interpreter
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/calibration/runner.hpp
-// Runs samples through a graph, side by side.
-
-#include <map>
-#include <memory>
-#include <thread>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The first refusal, caught so that code with ordinary containers can hand it on.
+/// The first refusal, caught so that it can be handed on.
 struct FirstFailure {
   ErrorCode code = ErrorCode::InvalidOption;
   std::string cause;
@@ -40346,6 +43804,574 @@ struct FirstFailure {
   }
 };
 
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/progress_meter.hpp
+// Tells the caller how far calibration has come, counted in runs of one sample.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For the converting thread alone. If the caller cancels, that becomes the failure.
+class ProgressMeter {
+ public:
+  ProgressMeter(Graph& graph, FirstFailure& failure) : graph_(graph), failure_(failure) {}
+
+  void begin_stage(std::string_view stage) {
+    stage_ = stage;
+    done_ = total_ = 0;
+  }
+
+  /// About so many more runs are to come.
+  void expect(uint64_t runs) { total_ = done_ + runs; }
+
+  /// With no runs, it shows that the work goes on. False after a failure.
+  bool advance(uint64_t runs = 0) {
+    done_ += runs;
+    const uint64_t total = total_ == 0 ? 0 : std::max(total_, done_);
+    return failure_.attempt(graph_.arena, [&] { report_progress(graph_, stage_, done_, total); });
+  }
+
+ private:
+  Graph& graph_;
+  FirstFailure& failure_;
+  std::string_view stage_;
+  uint64_t done_ = 0;
+  uint64_t total_ = 0;  ///< 0 if it is not known.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/sample_checks.hpp
+// Tells samples that are of no use: those that do not vary, and those that are not the raw pixels
+// that a folded normalization takes.
+
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr const char* kUseRealSamples =
+    "; calibrate with inputs like those that the model will get";
+
+/// How the samples of one input vary.
+class Variation {
+ public:
+  void add(const Array& values, const Shape& shape) {
+    if (!range_.is_known()) find_channel_axes(shape);
+    for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
+    for (Channels& channels : axes_) channels.add(values, shape);
+  }
+
+  /// Unknown before the first sample.
+  Range range() const { return range_; }
+
+  bool is_one_value() const { return range_.is_known() && range_.low == range_.high; }
+  bool has_several_values() const { return range_.is_known() && range_.low != range_.high; }
+
+  /// The number of channels if each is one value, as in a black image once it is normalized.
+  /// Else 0.
+  int64_t flat_channels() const {
+    for (const Channels& channels : axes_) {
+      if (channels.are_flat && has_several_values()) return channels.count;
+    }
+    return 0;
+  }
+
+ private:
+  /// One axis, taken for that of the channels.
+  struct Channels {
+    int axis = 0;
+    int64_t count = 0;
+    std::vector<double> first_values;
+    bool are_flat = true;
+
+    void add(const Array& values, const Shape& shape) {
+      are_flat &= shape[axis] == count;
+      const int64_t stride = product(shape.from(axis + 1)).number();
+      for (int64_t i = 0; are_flat && i < values.size(); ++i) {
+        const auto channel = static_cast<std::size_t>(i / stride % count);
+        if (channel == first_values.size()) first_values.push_back(values.real(i));
+        are_flat = values.real(i) == first_values[channel];
+      }
+    }
+  };
+
+  /// A few equal numbers in a row may be chance.
+  void find_channel_axes(const Shape& shape) {
+    constexpr int64_t kLeastPositions = 16;
+    for (int axis = 0; shape.size() > 2 && axis < shape.size(); ++axis) {
+      const int64_t count = shape[axis].number();
+      if (count > 1 && product(shape).number() / count >= kLeastPositions)
+        axes_.push_back({axis, count, {}, true});
+    }
+  }
+
+  Range range_;
+  std::vector<Channels> axes_;
+};
+
+inline constexpr const char* kUnitPixels =
+    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
+    "by 255";
+
+inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
+  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
+  return any_of(normalization.mean, is_fraction) &&
+         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
+         all_of(normalization.deviation, is_fraction);
+}
+
+/// Whether samples within `seen` have been through the normalization already.
+inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
+  constexpr double kLargestNormalized = 8;
+  constexpr double kLeastPixelDeviation = 32;
+  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
+    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
+  };
+  const double mean = least(normalization.mean, 0);
+  const double deviation = least(normalization.deviation, 1);
+  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
+  const bool is_sliver = deviation >= kLeastPixelDeviation &&
+                         seen.high - seen.low < deviation / 4 &&
+                         seen.magnitude() <= kLargestNormalized;
+  // Resizing may undershoot black, but by less.
+  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
+  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
+  return is_sliver || is_below_black;
+}
+
+/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
+/// they then fill most of its 256 steps. `shape` is the sample's.
+inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
+  const Port& port = graph.input_ports[input];
+  const auto* pinned = setting_for(graph.options().input_scales, port.name);
+  if (!port.is_normalized || !pinned) return;
+  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
+  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
+  Range seen;
+  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
+  const double deviation = normalization.deviation[0];
+  const double steps = (seen.high - seen.low) * deviation / pinned->scale;
+  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
+  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
+  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
+}
+
+/// `seen` is the range of the samples of an input that is normalized.
+inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
+  constexpr double kFarAboveOne = 32;
+  const Quoted name{graph.input_ports[input].name};
+  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
+  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
+  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
+            " and look normalized already; with --fold-normalization, give raw pixels"});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/samples.hpp
+// Sample inputs as the caller has them, cut into the inputs of single runs.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace onnx2lite {
+
+/// Values for one input, in ONNX's layout: one sample, or several joined along the first axis.
+struct SampleArray {
+  std::string name;  ///< May be empty if the arrays come in the order of the inputs.
+  ElementType type = ElementType::Float32;
+  std::vector<std::int64_t> shape;
+  Bytes bytes;  ///< They must live until the source is called again.
+};
+
+/// Gives the next samples, or no arrays at the end. It is told the model's inputs in ONNX's layout,
+/// and is called on the thread that converts.
+using SampleSource = std::function<std::vector<SampleArray>(View<TensorDescription> inputs)>;
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether positions along the open first axis of an input influence each other. That tells a
+/// length, such as time, from a batch.
+inline bool mixes_rows(Graph& graph, Value input) {
+  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
+  if (!rows) return false;
+  const auto depends = [&](Dim size) {
+    bool found = false;
+    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
+    return found;
+  };
+  bool mixes = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
+    const Shape& shape = node.output().shape();
+    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
+    if (node.has_option(option::kStrideH)) axes = {1, 2};
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
+    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
+             std::count_if(shape.begin(), shape.end(), depends) > 1;
+  });
+  return mixes;
+}
+
+/// The inputs of one run, in the graph's types and layout.
+struct Sample {
+  std::vector<Shape> shapes;
+  std::vector<std::vector<uint8_t>> bytes;
+
+  uint64_t size_in_bytes() const {
+    uint64_t size = 0;
+    for (const std::vector<uint8_t>& input : bytes) size += input.size();
+    return size;
+  }
+};
+
+/// The samples as constants. Nothing unless they suit the graph, which may be of a later
+/// conversion.
+inline Span<Span<const Value>> values_of(Graph& graph, const std::vector<Sample>& samples) {
+  Vector<Span<const Value>> sets(graph.arena);
+  for (const Sample& sample : samples) {
+    const Span<Value> values = graph.arena.copy(graph.main.inputs);
+    if (static_cast<int>(sample.shapes.size()) != values.size()) return {};
+    for (int i = 0; i < values.size(); ++i) {
+      const Shape& shape = sample.shapes.data()[i];
+      const Value x = values[i];
+      const auto fits = [&](int axis) {
+        return !x.dim(axis).is_known() || x.dim(axis) == shape[axis];
+      };
+      const Array elements(x.type(), product(shape).number(), sample.bytes.data()[i].data());
+      const bool has_type = static_cast<int64_t>(sample.bytes.data()[i].size()) ==
+                            elements.size() * size_of(x.type());
+      if (shape.size() != x.rank() || !all_of(all_axes(x.rank()), fits) || !has_type) return {};
+      values[i] = constant(graph, x.type(), shape, elements);
+    }
+    sets.push_back(values);
+  }
+  return sets;
+}
+
+class SampleReader {
+ public:
+  /// Samples `must_vary` if anything is chosen by them.
+  SampleReader(Graph& graph, const SampleSource& source, bool must_vary)
+      : graph_(graph),
+        source_(source),
+        must_vary_(must_vary),
+        inputs_(graph.arena),
+        variations_(static_cast<std::size_t>(graph.main.inputs.size())) {}
+
+  /// Comes first, and may refuse.
+  void describe_inputs() {
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Value x = graph_.main.inputs[i];
+      Vector<int32_t> sizes(graph_.arena);
+      for (const Dim dim : declared(i))
+        sizes.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+      inputs_.push_back({graph_.input_ports[i].name,
+                         x.type(),
+                         {sizes.data(), static_cast<std::size_t>(sizes.size())}});
+      inputs_.back().is_sequence = mixes_rows(graph_, x);
+    }
+  }
+
+  /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
+  bool next(Arena& arena, Sample& sample) {
+    const std::size_t input_count = variations_.size();
+    if (position_ == count_) {
+      arrays_ = source_({inputs_.data(), input_count});
+      if (arrays_.empty()) {
+        if (!is_one_flat_sample()) check_values(arena);
+        return false;
+      }
+      position_ = 0;
+      count_ = -1;
+    }
+    sample.shapes.resize(input_count);
+    sample.bytes.resize(input_count);
+    for (int i = 0; i < graph_.main.inputs.size(); ++i)
+      read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
+    ++position_;
+    ++total_;
+    return true;
+  }
+
+  /// As a first try of the interface gives. The caller decides what to make of that.
+  bool is_one_flat_sample() const {
+    return must_vary_ && total_ == 1 && !variations_.empty() &&
+           all_of(variations_, [](const Variation& seen) { return seen.is_one_value(); });
+  }
+
+ private:
+  bool is_state(int input) const {
+    return setting_for(graph_.options().states, graph_.input_ports[input].name) != nullptr;
+  }
+
+  void check_values(Arena& arena) const {
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Variation& seen = variations_.data()[i];
+      if (must_vary_ && !is_state(i)) require_variation(arena, i);
+      if (graph_.input_ports[i].is_normalized && seen.has_several_values())
+        require_raw_pixels(arena, graph_, i, seen.range());
+    }
+  }
+
+  /// One value gives no range, and the file would be right for that value alone. Beside inputs
+  /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
+  void require_variation(Arena& arena, int input) const {
+    const bool any_varies = any_of(variations_, [](const Variation& other) {
+      return other.has_several_values() && other.flat_channels() == 0;
+    });
+    const Variation& seen = variations_.data()[input];
+    const Quoted name{graph_.input_ports[input].name};
+    if (seen.is_one_value() && !any_varies)
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all ", seen.range().low, kUseRealSamples});
+    const bool is_one_colour = seen.flat_channels() == 3;
+    if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
+        (is_one_colour || !any_varies))
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all one value in each channel", kUseRealSamples});
+  }
+
+  Axes layout_of(int input) const {
+    const int rank = graph_.main.inputs[input].rank();
+    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
+                                                      : all_axes(rank);
+  }
+
+  Shape declared(int input) const {
+    return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input)));
+  }
+
+  const SampleArray* array_for(int input) const {
+    for (const SampleArray& array : arrays_) {
+      if (array.name == graph_.input_ports[input].name) return &array;
+    }
+    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1
+                                                   : input < static_cast<int>(arrays_.size()) &&
+                                                         arrays_.data()[input].name.empty();
+    return goes_by_order ? arrays_.data() + input : nullptr;
+  }
+
+  /// The shape of one sample. The array may have one more axis than the input, or lack its batch.
+  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
+                                           bool is_sequence = false) {
+    if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
+    if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
+    Shape shape = given.from(given.size() - wanted.size());
+    if (given.size() == wanted.size() && !wanted.empty() && !is_sequence)
+      shape[0] = wanted[0].is_known() ? wanted[0] : 1;
+    for (int axis = 0; axis < wanted.size(); ++axis) {
+      if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
+    }
+    return product(shape) != 0 ? std::optional(shape) : std::nullopt;
+  }
+
+  void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
+    const Quoted name{graph_.input_ports[input].name};
+    const auto fail = [&](Message cause) {
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " ", format(arena, cause)});
+    };
+    const Type type = graph_.main.inputs[input].type();
+    const SampleArray* array = array_for(input);
+    if (!array) {
+      shape = graph_.main.inputs[input].shape();
+      if (!is_state(input)) fail({"are missing; name each array after its input"});
+      for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
+      return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
+    }
+    Shape given;
+    for (const int64_t size : array->shape) given.push_back(size);
+    if (product(given) == 0) fail({"are empty"});
+    const std::optional<Shape> single =
+        sample_shape(given, declared(input), inputs_[input].is_sequence);
+    const bool looks_channels_last =
+        !single && given.size() > 2 &&
+        sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
+                                             given.size() - declared(input).size() + 1)),
+                     declared(input));
+    if (!single)
+      fail({"are ", given, ", but the input is ", declared(input),
+            looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
+    const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
+                            setting_for(graph_.options().normalizations, name.name);
+    if (is_float(array->type) != is_float(type) && !are_pixels)
+      fail({"are ", array->type, ", but the input is ", type});
+    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
+        array->bytes.size())
+      fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
+    const int64_t size = product(*single).number();
+    const int64_t total = product(given).number();
+    const int64_t count = (total + size - 1) / size;
+    if (count_ >= 0 && count != count_)
+      fail({"are ", count, ", but those of the other inputs ", count_});
+    count_ = count;
+
+    // The array's first rows fill up a last batch that is short.
+    const Array all(array->type, total, array->bytes.data());
+    const Array batch = Array::allocate(arena, array->type, size);
+    for (int64_t done = 0, first = position_ * size; done < size; first = 0) {
+      const int64_t length = std::min(size - done, total - first);
+      batch.copy_from(done, all, first, length);
+      done += length;
+    }
+    ConstantView view(arena, *constant_of(arena, batch), *single);
+    view.transpose(layout_of(input));
+    shape = pick(*single, layout_of(input));
+    bytes.resize(static_cast<std::size_t>(size * size_of(type)));
+    const Array values(type, size, bytes.data());
+    read(*view.finish(), 0, values);
+    for (int64_t i = 0; is_float(type) && i < size; ++i) {
+      if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
+    }
+    restore_pixels(graph_, input, values, shape);
+    variations_.data()[input].add(values, shape);
+  }
+
+  Graph& graph_;
+  const SampleSource& source_;
+  bool must_vary_;
+  Vector<TensorDescription> inputs_;
+  std::vector<Variation> variations_;
+  std::vector<SampleArray> arrays_;
+  int64_t position_ = 0;
+  int64_t count_ = 0;
+  int64_t total_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/interpreter.hpp
+// Runs a whole graph on constants, with the sizes that its formulas give.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// What all runs share and none changes.
+class Program {
+ public:
+  Program(const Graph& source, Arena& arena)
+      : graph(source),
+        flow(source, arena),
+        packed(arena.array<Span<const Panels>>(source.tensor_count)),
+        reals(arena.array<Value>(source.tensor_count)),
+        last_readers(arena.array<const Node*>(source.tensor_count)) {
+    for_each_node(graph.main, [&](const Node& node) {
+      for (const Value x : node.inputs) decode(arena, x);
+      const Value y = node.output();
+      const bool gives_reals = is_float(y.type()) || is_quantized(y);
+      if (has_panels(node) && gives_reals && node.weights().is_constant())
+        packed[y->id] = pack_weights(
+            arena, node, floats_in(arena, *decode(arena, node.weights())->constant).data());
+    });
+    for (const Node* node : graph.main.nodes) {
+      for (const Value x : flow.reads_of(*node)) last_readers[x->id] = node;
+    }
+    for (const Value y : flow.last_reads()) last_readers[y->id] = nullptr;
+  }
+
+  const Graph& graph;
+  const Dataflow flow;
+  Span<Span<const Panels>> packed;  ///< By the id of the node's result.
+  Span<Value> reals;                ///< Of each quantized constant, by its id.
+  Span<const Node*> last_readers;   ///< In the main block, by tensor id. Null for an output.
+
+ private:
+  Value decode(Arena& arena, Value x) {
+    if (!needs_decoding(x)) return x;
+    if (!reals[x->id]) reals[x->id] = decoded(arena, x);
+    return reals[x->id];
+  }
+};
+
+/// One run. It allocates from its own arena alone, so runs may go on side by side. A value is null
+/// after a node that has no evaluator.
+class Interpreter final : private Machine {
+ public:
+  using Watch = FunctionRef<void(Arena& scratch, const Node* reader, Value tensor, Value value)>;
+
+  /// `watch` sees each tensor as it is made, and the input of each node with weights. A value and
+  /// the scratch arena last until that call returns.
+  Interpreter(const Program& program, Arena& arena, Watch watch)
+      : program_(program), watch_(watch), workspace_(arena) {}
+
+  /// The outputs, which live as long as the arena.
+  Span<Value> run(Span<const Value> inputs) {
+    const Block& main = program_.graph.main;
+    frame_.bind(main.inputs, inputs);
+    for (const Node* node : main.nodes) {
+      frame_.run(*node);
+      for (const Value x : program_.flow.reads_of(*node)) {
+        if (program_.last_readers[x->id] == node) frame_.release(x);
+      }
+    }
+    const Span<Value> outputs = frame_.values_of(main.outputs);
+    for (Value& y : outputs) y = decoded(scratch(), y);
+    return outputs;
+  }
+
+ private:
+  Arena& scratch() const { return workspace_.scratch(); }
+
+  void see(Value tensor, Value value) override { watch_(scratch(), nullptr, tensor, value); }
+
+  Span<Value> compute(Frame& frame, const Node& node, Span<Value> operands) override {
+    const Span<Shape> shapes = scratch().array<Shape>(node.outputs.size());
+    for (int i = 0; i < shapes.size(); ++i) {
+      // A size that the node itself decides has no number yet.
+      const std::optional<Shape> shape = frame.shape_of(node.outputs[i]);
+      if (!shape) return frame.nothing_for(node);
+      shapes[i] = *shape;
+    }
+    for (Value& x : operands) x = needs_decoding(x) ? program_.reals[x->id] : x;
+    const NodeEvaluator evaluator(scratch(), node, operands, shapes);
+    if (!evaluator.has_valid_shapes())
+      refuse(workspace_.arena(), ErrorCode::InvalidOption,
+             {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
+    if (const std::optional<Weighted> at = weighted(node))
+      watch_(scratch(), &node, node.inputs[at->data], operands[at->data]);
+    return evaluator.results(program_.packed[node.output()->id]);
+  }
+
+  const Program& program_;
+  Watch watch_;
+  Workspace workspace_;
+  Frame frame_{program_.flow, workspace_, *this};
+};
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/runner.hpp
+// Runs samples through a graph, side by side.
+
+#include <map>
+#include <memory>
+#include <thread>
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The cores that this process may run on.
+inline unsigned usable_cores() {
+#if defined(__linux__) && defined(CPU_COUNT)
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return static_cast<unsigned>(CPU_COUNT(&cores));
+#endif
+  return std::thread::hardware_concurrency();
+}
+
 /// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
 class RecyclingAllocator final : public Allocator {
  public:
@@ -40358,8 +44384,16 @@ class RecyclingAllocator final : public Allocator {
   }
 
   void* allocate(std::size_t size) noexcept override {
+    taken_ += size;
     const auto found = stale_.find(size);
-    return found == stale_.end() ? std::malloc(size) : stale_.extract(found).mapped();
+    if (found != stale_.end()) return stale_.extract(found).mapped();
+    // A run that differs from the last must not hold the blocks of both.
+    for (std::size_t freed = 0; freed < size && !stale_.empty();) {
+      const auto smallest = stale_.extract(stale_.begin());
+      freed += smallest.key();
+      std::free(smallest.mapped());
+    }
+    return std::malloc(size);
   }
 
   void deallocate(void* block, std::size_t size) noexcept override { fresh_.emplace(size, block); }
@@ -40368,7 +44402,11 @@ class RecyclingAllocator final : public Allocator {
   void begin_run() {
     drop(stale_);
     stale_.swap(fresh_);
+    taken_ = 0;
   }
+
+  /// Since begin_run().
+  uint64_t bytes_taken() const { return taken_; }
 
  private:
   using Blocks = std::multimap<std::size_t, void*>;
@@ -40380,6 +44418,7 @@ class RecyclingAllocator final : public Allocator {
 
   Blocks stale_;
   Blocks fresh_;
+  uint64_t taken_ = 0;
 };
 
 /// Sees one run at a time. Each thread has one of its own.
@@ -40394,19 +44433,58 @@ class Watcher {
   /// not change any rounding.
   virtual void conclude() {}
 
+  /// About how much it keeps from one run to the next.
+  virtual uint64_t bytes_held() const { return 0; }
+
   std::size_t sample = 0;  ///< Which one is running.
 
  protected:
   ~Watcher() = default;
 };
 
+/// Writing an element takes about as long as so many multiply-accumulates in a fast kernel.
+inline constexpr double kCostOfElement = 16;
+
+/// The time that a node takes for each element of its result, in multiply-accumulates.
+inline double cost_per_element(const Node& node) {
+  const int64_t elements = std::max<int64_t>(known_size(node.output().shape()), 1);
+  return kCostOfElement + to_double(multiply_accumulates(node)) / to_double(elements);
+}
+
+/// Foresees the memory of a run from that of earlier ones.
+class MemoryForecast {
+ public:
+  void note(const Sample& sample, uint64_t bytes) {
+    most_bytes_ = std::max(most_bytes_, static_cast<double>(bytes));
+    largest_sample_ = std::max(largest_sample_, static_cast<double>(sample.size_in_bytes()));
+  }
+
+  /// Infinite before the first run. It may grow with the square of a length, as attention does.
+  double bytes_for(const Sample& sample) const {
+    if (most_bytes_ == 0) return HUGE_VAL;
+    const double growth =
+        std::max(static_cast<double>(sample.size_in_bytes()) / largest_sample_, 1.0);
+    return most_bytes_ * growth * growth;
+  }
+
+ private:
+  double most_bytes_ = 0;
+  double largest_sample_ = 1;
+};
+
 class Runner {
  public:
   /// With states, the samples are one sequence.
-  Runner(Span<const State> states, unsigned threads, FirstFailure& failure)
-      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), failure_(failure) {}
+  Runner(Span<const State> states, unsigned threads, ProgressMeter& progress, FirstFailure& failure)
+      : states_(states),
+        workers_(states.empty() ? std::clamp(threads, 1U, kMostThreads) : 1),
+        progress_(progress),
+        failure_(failure) {}
 
   std::size_t threads() const { return workers_.size(); }
+
+  /// Of all runs so far, in multiply-accumulates.
+  double mean_cost() const { return cost_ / std::max(runs_, 1.0); }
 
   /// `next(sample)` fills in each one, until it returns false. `watchers` has one for each thread.
   template <class Next, class SomeWatcher>
@@ -40415,34 +44493,54 @@ class Runner {
     Arena arena(&program_memory_);
     failure_.attempt(arena, [&] { program_ = arena.make(interpreter::Program(graph, arena)); });
     workers_[0].carried = {};
-    for (std::size_t done = 0, count = threads(); !failure_ && count == threads(); done += count) {
-      for (count = 0; count < threads() && next(workers_[count].sample);) {
+    bool has_more = true;
+    for (std::size_t done = 0, count = 0; has_more && !failure_; done += count) {
+      double bytes = 0;
+      for (count = 0; count < threads() && bytes < kSharedBytes; ++count) {
+        has_more = next(workers_[count].sample);
+        if (!has_more) break;
         watchers[count].sample = done + count;
-        ++count;
+        bytes += forecast_.bytes_for(workers_[count].sample);
       }
-      if (failure_) return;
-      std::vector<std::thread> others;
+      if (failure_ || count == 0) return;
+      Threads others;
       for (std::size_t i = 1; i < count; ++i)
-        others.emplace_back([&, i] { work(workers_[i], watchers[i]); });
-      if (count > 0) work(workers_[0], watchers[0]);
-      for (std::thread& thread : others) thread.join();
-      for (std::size_t i = 0; i < count; ++i) {
-        if (!failure_) failure_ = std::exchange(workers_[i].failure, {});
-        watchers[i].conclude();
-      }
+        others.list.emplace_back([&, i] { work(workers_[i], watchers[i]); });
+      work(workers_[0], watchers[0]);
+      others.join();
+      for (std::size_t i = 0; i < count; ++i) conclude(workers_[i], watchers[i]);
     }
   }
 
  private:
+  static constexpr unsigned kMostThreads = 256;
+  /// No further run starts beside those that take so much.
+  static constexpr double kSharedBytes = 512 << 20;
+  /// About a tenth of a second.
+  static constexpr double kCostBetweenReports = 2e9;
+
   struct Worker {
     Sample sample;
     Sample carried;  ///< The states that the last run left.
     RecyclingAllocator memory;
     FirstFailure failure;
+    double cost = 0;  ///< Of its last run.
+  };
+
+  /// They are joined too if the caller's progress callback throws.
+  struct Threads {
+    ~Threads() { join(); }
+
+    void join() {
+      for (; !list.empty(); list.pop_back()) list.back().join();
+    }
+
+    std::vector<std::thread> list;
   };
 
   void work(Worker& worker, Watcher& watcher) const {
     worker.memory.begin_run();
+    worker.cost = 0;
     Arena arena(&worker.memory);
     if (!worker.failure.attempt(arena, [&] { run_once(worker, watcher, arena); }))
       worker.failure = {ErrorCode::InvalidOption,
@@ -40450,11 +44548,33 @@ class Runner {
     if (!states_.empty()) worker.carried = worker.sample;
   }
 
+  void conclude(Worker& worker, Watcher& watcher) {
+    if (!failure_) failure_ = std::exchange(worker.failure, {});
+    watcher.conclude();
+    forecast_.note(worker.sample, worker.memory.bytes_taken() + watcher.bytes_held());
+    cost_ += worker.cost;
+    ++runs_;
+    progress_.advance(1);
+  }
+
+  /// The first worker is on the converting thread, and so reports during a long run.
+  void add_cost(Worker& worker, double cost, Arena& arena) const {
+    const double reports = std::floor(worker.cost / kCostBetweenReports);
+    worker.cost += std::round(cost);
+    const bool is_due = std::floor(worker.cost / kCostBetweenReports) > reports;
+    if (is_due && &worker == workers_.data() && !progress_.advance())
+      arena.fail({ErrorCode::Cancelled, "cancelled"});
+  }
+
   void run_once(Worker& worker, Watcher& watcher, Arena& arena) const {
     const Block& main = program_->graph.main;
-    const auto watch = [&](const Node* reader, Value tensor, Value value) {
+    const auto watch = [&](Arena& scratch, const Node* reader, Value tensor, Value value) {
+      if (!reader && tensor->producer)
+        add_cost(worker, cost_per_element(*tensor->producer) * to_double(value.size().number()),
+                 arena);
       if (tensor.type() != Type::Float32) return;
-      reader ? watcher.see_input(arena, *reader, value) : watcher.see_tensor(arena, tensor, value);
+      reader ? watcher.see_input(scratch, *reader, value)
+             : watcher.see_tensor(scratch, tensor, value);
     };
     const Span<Value> inputs = arena.copy(main.inputs);
     for (int i = 0; i < inputs.size(); ++i) {
@@ -40465,7 +44585,7 @@ class Runner {
       const Array array(inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data());
       inputs[i] = interpreter::held_as(arena, inputs[i], shape, constant_of(arena, array));
     }
-    const Span<Value> outputs = interpreter::Interpreter(*program_, arena, watch).run(main, inputs);
+    const Span<Value> outputs = interpreter::Interpreter(*program_, arena, watch).run(inputs);
     watcher.see_outputs(arena, outputs);
     for (const State& state : states_) {
       const Value y = outputs[state.output];
@@ -40481,7 +44601,11 @@ class Runner {
 
   Span<const State> states_;
   std::vector<Worker> workers_;
+  ProgressMeter& progress_;
   FirstFailure& failure_;
+  MemoryForecast forecast_;
+  double cost_ = 0;
+  double runs_ = 0;
   RecyclingAllocator program_memory_;
   const interpreter::Program* program_ = nullptr;
 };
@@ -40512,27 +44636,19 @@ ONNX2LITE_DETAIL_BEGIN
 /// samples does not matter. Zeros are exact at every scale, and are left out.
 struct Histogram {
   static constexpr int kBins = 4096;
+  static constexpr uint64_t kBytes = kBins * sizeof(uint64_t);
 
   Range range;
   int exponent = -100;
   std::vector<uint64_t> counts;
 
   void add(Span<const float> values) {
-    float low = FLT_MAX;
-    float high = -FLT_MAX;
-    bool is_finite = true;
-    for (const float x : values) {
-      low = std::min(low, x);
-      high = std::max(high, x);
-      is_finite &= std::fabs(x) < kAsGoodAsInfinite;
-    }
+    const auto [low, high, has_nan] = simd::extremes_of(values.data(), values.size());
+    const bool is_finite = !has_nan && std::max(-low, high) < kAsGoodAsInfinite;
     if (!values.empty()) range = range.with(is_finite ? Range{low, high} : kAllValues);
     if (!range.is_known()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
-    const double scale = std::ldexp(kBins, -1 - exponent);
-    uint64_t* const bins = counts.data();
-    for (const float x : values)
-      bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
+    count_in_bins(values);
   }
 
   void add(Histogram other) {
@@ -40548,9 +44664,10 @@ struct Histogram {
     if (method == RangeMethod::Percentile)
       return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
               std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
+    const double all = total();
     for (int round = 0; round < 2; ++round) {
-      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
-      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
+      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps, all);
+      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps, all);
     }
     return chosen;
   }
@@ -40568,6 +44685,34 @@ struct Histogram {
   }
 
  private:
+  void count_in_bins(Span<const float> values) {
+    using Int4 = int32_t __attribute__((vector_size(16)));
+    // A power of two, so that the products are exact.
+    const auto scale = static_cast<float>(std::ldexp(kBins, -1 - exponent));
+    const auto bins_of = [scale](simd::Float4 x) {
+      const simd::Float4 position = simd::clamp(x * scale, -0.5F * kBins, 0.5F * kBins - 1);
+      const Int4 whole = __builtin_convertvector(position, Int4);
+      // A comparison gives -1 where it holds.
+      return whole + (position < __builtin_convertvector(whole, simd::Float4)) + kBins / 2;
+    };
+    // Most values of some tensors lie in one bin, and each count of it would wait for the last. So
+    // those of the bin above 0 are counted apart.
+    uint64_t* const bins = counts.data();
+    Int4 above_zero = {};
+    int i = 0;
+    for (; i + simd::kWidth <= values.size(); i += simd::kWidth) {
+      const simd::Float4 x = simd::load4(&values[i]);
+      const Int4 found = bins_of(x);
+      const Int4 is_elsewhere = found != kBins / 2;
+      above_zero -= ~is_elsewhere & (x != 0.0F);
+      if ((is_elsewhere[0] | is_elsewhere[1] | is_elsewhere[2] | is_elsewhere[3]) == 0) continue;
+#pragma GCC unroll 4
+      for (int k = 0; k < simd::kWidth; ++k) bins[found[k]] += is_elsewhere[k] != 0 ? 1 : 0;
+    }
+    for (int k = 0; k < simd::kWidth; ++k) bins[kBins / 2] += static_cast<uint64_t>(above_zero[k]);
+    for (const float x : values.from(i)) bins[bins_of(simd::splat(x))[0]] += x != 0 ? 1 : 0;
+  }
+
   void grow_to(int wanted) {
     counts.resize(kBins);
     if (wanted <= exponent) return;
@@ -40594,26 +44739,28 @@ struct Histogram {
   }
 
   /// How far from 0 one side is best clipped, while the other reaches `opposite`.
-  double best_edge(double outermost, double opposite, int side, int steps) const {
+  double best_edge(double outermost, double opposite, int side, int steps, double all) const {
     // A clipped value does more harm than its squared error says: it is one of the few that matter,
     // and its error does not average out.
     constexpr double kClippingWeight = 4;
-    const double all = total();
+    const double bin = width();
     const auto rounding = [&](double edge) {
       return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps);
     };
     double best = outermost;
     double least = rounding(best);
     double clipped = 0, distance = 0, squares = 0;
-    for (int i = static_cast<int>(std::min(outermost / width(), kBins * 0.5 - 1)); i > 0; --i) {
+    for (int i = static_cast<int>(std::min(outermost / bin, kBins * 0.5 - 1)); i > 0; --i) {
       const double added = count(side > 0 ? kBins / 2 + i : kBins / 2 - 1 - i);
       squares += 2 * distance + clipped + added / 4;
       distance += clipped + added / 2;
       clipped += added;
-      const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
+      const double clipping = kClippingWeight * squares * bin * bin;
+      if (clipping >= least) break;  // It only grows.
+      const double error = rounding(i * bin) + clipping;
       if (error < least) {
         least = error;
-        best = i * width();
+        best = i * bin;
       }
     }
     return best;
@@ -40710,12 +44857,17 @@ struct ChannelRanges {
 
   std::vector<float> low;
   std::vector<float> high;
+  /// Over the even samples and over the odd ones, which tells how far the extremes can be trusted.
+  std::vector<ChannelRanges> halves;
 
   void add(const float* lows, const float* highs, std::size_t channels) {
     low.resize(channels, FLT_MAX);
     high.resize(channels, -FLT_MAX);
-    for (std::size_t c = 0; c < channels; ++c) low[c] = std::min(low[c], lows[c]);
-    for (std::size_t c = 0; c < channels; ++c) high[c] = std::max(high[c], highs[c]);
+    const auto count = static_cast<int64_t>(channels);
+    simd::transform(low.data(), lows, count, low.data(),
+                    [](auto a, auto b) { return simd::min(a, b); });
+    simd::transform(high.data(), highs, count, high.data(),
+                    [](auto a, auto b) { return simd::max(a, b); });
   }
 
   void add(const ChannelRanges& other) {
@@ -40734,8 +44886,9 @@ inline std::size_t channel_count(Value x) {
 inline Span<const float> scores_that_count(Arena& arena, Span<const float> scores, int64_t length) {
   const Span<float> result = new_floats(arena, scores.size());
   for (int64_t first = 0; first < scores.size(); first += length) {
-    const float floor = *std::max_element(&scores[first], &scores[first] + length) - kWeightless;
-    for (int64_t i = first; i < first + length; ++i) result[i] = std::max(scores[i], floor);
+    const float floor = simd::extremes_of(&scores[first], length).high - kWeightless;
+    simd::transform(&scores[first], length, &result[first],
+                    [floor](simd::Float4 score) { return simd::max(score, simd::splat(floor)); });
   }
   return result;
 }
@@ -40752,7 +44905,7 @@ class RangeWatcher final : public Watcher {
     seen_[tensor->id].histogram.add(
         has_scores ? scores_that_count(arena, values, value.dim(-1).number()) : values);
     const std::size_t channels = channel_count(tensor);
-    ChannelRanges& ranges = channels_[tensor->id];
+    ChannelRanges& ranges = channels_[sample % 2][tensor->id];
     for (const float* row = values.begin(); channels > 0 && row != values.end(); row += channels)
       ranges.add(row, row, channels);
   }
@@ -40776,16 +44929,24 @@ class RangeWatcher final : public Watcher {
     }
   }
 
+  uint64_t bytes_held() const override { return seen_.size() * Histogram::kBytes; }
+
   /// At the end, hands over what does not depend on the order of the samples.
   void add_ranges(std::map<int, ChannelRanges>& channels) {
     for (auto& [id, seen] : seen_) (*totals_)[id].histogram.add(std::move(seen.histogram));
-    for (const auto& [id, ranges] : channels_) channels[id].add(ranges);
+    for (const std::size_t half : {0U, 1U}) {
+      for (const auto& [id, ranges] : channels_[half]) {
+        channels[id].add(ranges);
+        channels[id].halves.resize(2);
+        channels[id].halves[half].add(ranges);
+      }
+    }
   }
 
  private:
   std::map<int, TensorStatistics>* totals_;
   std::map<int, TensorStatistics> seen_;
-  std::map<int, ChannelRanges> channels_;
+  std::map<int, ChannelRanges> channels_[2];  ///< See ChannelRanges::halves.
 };
 
 ONNX2LITE_DETAIL_END
@@ -40798,18 +44959,28 @@ ONNX2LITE_DETAIL_BEGIN
 
 struct Region {
   explicit Region(Arena& arena)
-      : tensors(arena), sources(arena), sinks(arena), sums(arena), real_readers(arena) {}
+      : tensors(arena),
+        entries(arena),
+        sources(arena),
+        sinks(arena),
+        sums(arena),
+        real_readers(arena) {}
 
-  Vector<Value> tensors;       ///< In running order. An input of the model may be among them.
-  Vector<Node*> sources;       ///< Have weights, or multiply by a constant.
-  Vector<Node*> sinks;         ///< Have weights.
-  Vector<Node*> sums;          ///< Add a constant within it.
+  Vector<Value> tensors;  ///< In running order.
+  Vector<Value> entries;  ///< Those that arrive as floats. An operator applies the factor to them.
+  Vector<Node*> sources;  ///< Have weights, or multiply by a constant.
+  Vector<Node*> sinks;    ///< Have weights.
+  Vector<Node*> sums;     ///< Add a constant within it.
   Vector<Node*> real_readers;  ///< Floats and gates. An operator takes the factor back for them.
   bool can_rescale = true;
   bool may_shift = true;
 
-  bool needs_operators() const {
-    return !real_readers.empty() || any_of(tensors, [](Value x) { return !x->producer; });
+  bool needs_operators() const { return !real_readers.empty() || !entries.empty(); }
+
+  /// Whether those would only add to float work that is done anyway.
+  bool has_float_edges() const {
+    return all_of(entries, [](Value x) { return x->producer != nullptr; }) &&
+           all_of(real_readers, [](const Node* node) { return will_be_float(*node); });
   }
 };
 
@@ -40854,7 +45025,10 @@ inline const Node* gate_of_swish(Value x) {
 /// Below this, no reader tells the values of `x` apart.
 inline float floor_of(Value x) {
   const Node* gate = gate_of_swish(x);
-  return gate && gate->output()->uses == 1 ? kSwishFloor : -FLT_MAX;
+  if (gate && gate->output()->uses == 1) return kSwishFloor;
+  const Node* reader = x->uses == 1 ? x->reader : nullptr;
+  if (!reader || !is_any_of(*reader, {Builtin::Gelu, Builtin::HardSwish})) return -FLT_MAX;
+  return static_cast<float>(reader->primitive->ranges->responsive.low);
 }
 
 /// Whether each channel of the result comes from the same channel of the data.
@@ -40909,6 +45083,7 @@ class Finder {
     });
     for (const Value x : graph_.main.inputs) {
       of(x).tensors.push_back(x);
+      of(x).entries.push_back(x);
       of(x).can_rescale &= is_float_input(x) && channel_count(x) > 1;
     }
     for_each_node(graph_.main, [&](Node& node) { add(node); });
@@ -40928,6 +45103,17 @@ class Finder {
     const bool joins_floats =
         node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.data());
     return node.output().type() == Type::Float32 && !joins_floats && passes_factors(node);
+  }
+
+  static bool is_source(const Node& node) {
+    const bool is_float_gain = node.precision == Precision::Sensitive && is_channel_gain(node);
+    return (owns_weights(node) || is_float_gain || has_constant(node, Builtin::Mul)) &&
+           is_positively_homogeneous(node) && channel_count(node.output()) > 1;
+  }
+
+  bool gives_entry(const Node& node) const {
+    return node.outputs.size() == 1 && may_keep_floats(graph_) &&
+           is_made_as_floats(node.output()) && channel_count(node.output()) > 1;
   }
 
   int leader(int id) {
@@ -40963,11 +45149,16 @@ class Finder {
       if (has_constant(node, Builtin::Add)) made.sums.push_back(&node);
       return;
     }
-    const bool is_source = (owns_weights(node) || has_constant(node, Builtin::Mul)) &&
-                           is_positively_homogeneous(node) && channel_count(node.output()) > 1;
-    is_source ? made.sources.push_back(&node) : exclude(node.outputs);
-    made.may_shift &=
-        node.activation() == Activation::None && (weighted(node) || precedes_shift(node.output()));
+    if (is_source(node)) {
+      made.sources.push_back(&node);
+      made.may_shift &= node.activation() == Activation::None &&
+                        (weighted(node) || precedes_shift(node.output()));
+    } else if (gives_entry(node)) {
+      made.entries.push_back(node.output());
+      made.may_shift &= !precedes_shift(node.output());
+    } else {
+      exclude(node.outputs);
+    }
     for (const Value x : node.inputs) {
       if (x && !x->constant) add_reader(node, of(x));
     }
@@ -41023,11 +45214,13 @@ class NoiseModel {
     }
     if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
       return {};
-    const Span<double> plain = noises(candidate(whole, 0, false));
+    const double least_reach = has_dense_layer() ? reach_of_rare_values() : 0;
+    const Span<double> plain = noises(candidate(whole, least_reach, 0, false));
     Rescaling best;
-    double least = region_.needs_operators() ? 0.25 : 0.9;
+    // Further operators must be worth their time.
+    double least = !region_.needs_operators() ? 0.9 : region_.has_float_edges() ? 0.6 : 0.25;
     for (int k = 1; k < (region_.may_shift ? 8 : 4); ++k) {
-      const Rescaling choice = candidate(whole, k % 4 / 3.0, k >= 4);
+      const Rescaling choice = candidate(whole, least_reach, k % 4 / 3.0, k >= 4);
       const Span<double> noise = noises(choice);
       double share = 0;
       for (int i = 0; i < noise.size(); ++i) share += noise[i] / plain[i] / noise.size();
@@ -41040,20 +45233,55 @@ class NoiseModel {
 
  private:
   Range ranges_of(Value x, int channel) const {
-    const ChannelRanges& ranges = channels_.find(x->id)->second;
+    return range_in(channels_.find(x->id)->second, x, channel);
+  }
+
+  static Range range_in(const ChannelRanges& ranges, Value x, int channel) {
     const float floor = regions::floor_of(x);
     return {std::max(ranges.low.data()[channel], floor),
             std::max(ranges.high.data()[channel], floor)};
   }
 
+  /// A convolution shows each channel at so many positions that a quiet one stays quiet.
+  bool has_dense_layer() const {
+    const auto is_dense = [](const Node* node) { return node->is(Builtin::FullyConnected); };
+    return any_of(region_.sinks, is_dense) || any_of(region_.sources, is_dense);
+  }
+
+  /// Where channels fire rarely, as a transformer's hidden ones do, a quiet one may only have had
+  /// no occasion. So all need room for what those reached that were quiet in half of the samples.
+  double reach_of_rare_values() const {
+    constexpr double kSurprise = 2;
+    const int outliers = count_ / 50;  // So many channels may be of another kind than the rest.
+    Vector<double> reaches(arena_);
+    for (int c = 0; c < count_; ++c) {
+      double by_half[2] = {};
+      for (const Value x : region_.tensors) {
+        for (const std::size_t half : {0U, 1U}) {
+          const ChannelRanges& ranges = channels_.find(x->id)->second.halves[half];
+          if (ranges.low.empty()) return 0;
+          if (!regions::precedes_shift(x))
+            by_half[half] = std::max(by_half[half], double{range_in(ranges, x, c).magnitude()});
+        }
+      }
+      const auto [less, more] = std::minmax(by_half[0], by_half[1]);
+      if (more > kSurprise * less) reaches.push_back(more);
+    }
+    if (reaches.size() <= outliers) return 0;
+    std::nth_element(reaches.begin(), &reaches[outliers], reaches.end(), std::greater<>());
+    return reaches[outliers];
+  }
+
   /// A `strength` of 1 makes all channels as wide, but for some room for what no sample showed.
-  Rescaling candidate(Span<const Range> whole, double strength, bool shifts) const {
+  Rescaling candidate(Span<const Range> whole, double least_reach, double strength,
+                      bool shifts) const {
     constexpr double kRoom = 1.5;
     constexpr double kNarrowest = 1.0 / 1024;
     const Span<float> scales = arena_.array<float>(count_);
     const Span<float> centres = arena_.array<float>(shifts ? count_ : 0);
     const auto reach = [&](int c) {
-      return shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
+      const double seen = shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
+      return std::max(seen, least_reach);
     };
     const bool has_gates =
         any_of(region_.real_readers, [](const Node* node) { return !will_be_float(*node); });
@@ -41213,7 +45441,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   const Rescaling whole{graph.arena.copy(Span<const float>(choice.scales)),
                         graph.arena.copy(Span<const float>(choice.shifts))};
   for (const Value x : region.tensors) {
-    if (!x->producer || !x->label) continue;
+    if (contains(region.entries, x) || !x->label) continue;
     Label label = *x->label;
     label.rescaling =
         graph.arena.make(regions::precedes_shift(x) ? Rescaling{whole.scales, {}} : whole);
@@ -41221,11 +45449,13 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   }
 }
 
-/// Adds the operators after inputs and before the readers of reals.
+/// Adds the operators after entries and before the readers of reals.
 inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* const> regions,
                            const TensorMap<EqualizedForm>& forms, const Extremes& extremes) {
   TensorMap<bool> reads_reals(graph);
+  TensorMap<bool> is_entry(graph);
   for (const Region* region : regions) {
+    is_entry.set(region->entries, true);
     for (const Node* reader : region->real_readers) reads_reals[reader->output()] = true;
   }
   rewrite(graph, [&](Node& node) {
@@ -41234,7 +45464,7 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
     for (Value& x : node.inputs) {
       const Value old = x;
       const Equalization* choice = forms.get(x).equalization;
-      if (!choice || takes_reals == !x->producer) continue;
+      if (!choice || takes_reals == is_entry[x]) continue;
       const Value scales = equalization::list_of(graph, choice->scales);
       if (takes_reals) {
         x = x * scales;
@@ -41246,6 +45476,10 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
       plan.inherit_ranges(x, old);
     }
   });
+  // An entry itself holds reals, which a gate may round.
+  for (const Region* region : regions) {
+    for (const Value x : region->entries) plan.set_range(x, extremes.get(x));
+  }
 }
 
 ONNX2LITE_DETAIL_END
@@ -41320,10 +45554,11 @@ inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatric
   const int64_t count = std::min(positions, kMostPositions);
   const int64_t taps = matrix.depth / matrix.width;
   const Span<int64_t> sources = arena.array<int64_t>(taps * count);
-  for (int64_t i = 0; i < sources.size(); ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     constexpr int64_t kPrime = 1'000'003;  // Scatters the positions over rows and columns.
-    const int64_t position = i % count * kPrime % positions;
-    sources[i] = window ? window->source(position, i / count) : position;
+    const int64_t position = i * kPrime % positions;
+    const auto note = [&](int64_t tap, int64_t source) { sources[tap * count + i] = source; };
+    window ? window->for_each_tap(position, note) : note(0, position);
   }
   grams.sums.resize(static_cast<std::size_t>(matrix.start_of_gram(matrix.groups, 0)));
   grams.rows += static_cast<double>(count);
@@ -41368,12 +45603,6 @@ ONNX2LITE_UNFUSED_FUNCTION inline bool factorize(double* h, int64_t n) {
   return true;
 }
 
-ONNX2LITE_UNFUSED_FUNCTION inline void add_multiple(const float* a, float factor, int64_t count,
-                                                    float* sums) {
-  ONNX2LITE_UNFUSED_BLOCK
-  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * factor;
-}
-
 /// Works on one block of columns at a time.
 class Rounder {
  public:
@@ -41414,8 +45643,8 @@ class Rounder {
   void round_row(Round round) const {
     std::fill(carried_.begin(), carried_.end(), 0.0F);
     for (int i = length_; i-- > 0;)
-      add_multiple(&shares_[int64_t{i} * length_], round(order_[i], carried_[i]), i,
-                   carried_.data());
+      simd::add_multiple(&shares_[int64_t{i} * length_], round(order_[i], carried_[i]), i,
+                         carried_.data());
   }
 
  private:
@@ -41528,6 +45757,10 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
     shifts[channel] += double{error} * means[firsts[channel] + column];
     column = column + 1 == width ? 0 : column + 1;
   });
+  for (const double moved : node.origin ? shifts : Span<double>()) {
+    float& most = node.origin->bias_correction;
+    most = std::max(most, static_cast<float>(std::fabs(moved)));
+  }
   const Value shift = constant_list(graph, Type::Float32, shifts);
   node.inputs[2] = node.bias() ? node.bias() + shift : shift;
 }
@@ -41820,6 +46053,73 @@ inline void guard_constant_inputs(Graph& graph, const Extremes& extremes) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/embedding_tables.hpp
+// Gives embedding tables 8 bits. A table that is also a layer's weights is rounded once for both.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EmbeddingTables {
+ public:
+  /// `may_round` says whether a node may read its constants in 8 bits.
+  EmbeddingTables(Graph& graph, FunctionRef<bool(const Node&)> may_round)
+      : graph_(graph), has_floats_(may_keep_floats(graph)), integers_(graph), lookups_(graph) {
+    TensorMap<bool> is_needed_as_floats(graph);
+    for_each_node(graph.main, [&](const Node& node) {
+      const bool takes_rows = node.is(Builtin::FullyConnected) || looks_up_embeddings(node);
+      if (!takes_rows || !may_round(node)) is_needed_as_floats.set(node.inputs, true);
+    });
+    for_each_node(graph.main, [&](const Node& node) {
+      if (!looks_up_embeddings(node) || !may_round(node)) return;
+      const Value table = node.data();
+      const int axis = node.option(option::kAxis).integer();
+      if (is_encoded(table) || table.size() == 0 || !range_of_constant(table).is_known()) return;
+      if (has_floats_ && (is_needed_as_floats[table] || !shrinks(table, axis))) return;
+      if (!integers_[table])
+        integers_[table] =
+            has_floats_ ? rounded_weights(table, axis) : rounded_for_integer_lookup(table, axis);
+      if (integers_[table]->quantization->axis == axis) lookups_[node.output()] = integers_[table];
+      has_lookups_ = true;
+    });
+  }
+
+  /// The integers of a table that is also the weights of this layer, or null.
+  Value tied_to(const Node& layer) const {
+    const Value integers =
+        layer.is(Builtin::FullyConnected) ? integers_.get(layer.weights()) : Value();
+    return integers && integers->quantization->axis == 0 ? integers : Value();
+  }
+
+  void replace_lookups(QuantizationPlan& plan) const {
+    if (!has_lookups_) return;
+    rewrite(graph_, [&](Node& node) {
+      const Value integers = lookups_.get(node.output());
+      if (!integers) return;
+      if (has_floats_) graph_.builder.precision = Precision::Sensitive;
+      const Type type = node.precision == Precision::Int16 ? Type::Int16 : plan.type();
+      const Value rows = has_floats_ ? rows_times_scales(node, integers)
+                                     : quantized_rows_times_scales(node, integers, type);
+      plan.inherit_ranges(rows, node.output());
+      replace(node, rows);
+    });
+  }
+
+ private:
+  /// Each row's scale takes 4 bytes.
+  static bool shrinks(Value table, int axis) {
+    constexpr int64_t kShortestRow = 4;
+    return is_worth_narrowing(table) &&
+           table.size().number() >= kShortestRow * table.dim(axis).number();
+  }
+
+  Graph& graph_;
+  bool has_floats_;  ///< Else the rows meet their scales in an integer kernel.
+  bool has_lookups_ = false;
+  TensorMap<Value> integers_;  ///< By table.
+  TensorMap<Value> lookups_;   ///< The same, by the result of a lookup.
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/preparation.hpp
 // Applies statistics and a recipe to a graph that is about to be quantized.
 
@@ -41836,8 +46136,9 @@ struct CalibrationData {
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
   std::map<const TensorStatistics*, GramMatrices>
-      grams;        ///< From which roundings are yet to be fitted.
-  TensorKeys keys;  ///< Of the graph at hand.
+      grams;                     ///< From which roundings are yet to be fitted.
+  std::vector<Sample> examples;  ///< A few samples, for the self-check.
+  TensorKeys keys;               ///< Of the graph at hand.
 };
 
 class Preparation {
@@ -41892,12 +46193,14 @@ class Preparation {
     raise_chosen_nodes(plan);
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
+    const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
     for_each_node(graph_.main, [&](Node& node) {
-      round_weights(node, plan.type_for(node), owns_weights[node.output()]);
+      round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
       equalize_edges(graph_, plan, equalized, forms_, extremes_);
+    tables.replace_lookups(plan);
   }
 
  private:
@@ -41966,11 +46269,15 @@ class Preparation {
     for (const auto& [x, key] : data_.keys) set_range(plan, x, is_output[x]);
   }
 
-  void round_weights(Node& node, Type type, bool owns_weights) const {
+  bool may_round_weights(const Node& node) const {
+    return !stays_float(node) || (precision_of(node) == HigherPrecision::Int8Weights &&
+                                  node.precision == Precision::Sensitive);
+  }
+
+  /// `tied` is null, or the integers of an embedding table that holds the same weights.
+  void round_weights(Node& node, Type type, bool owns_weights, Value tied) const {
     TensorStatistics* known = of(node.output());
-    const bool keeps_activations = precision_of(node) == HigherPrecision::Int8Weights &&
-                                   node.precision == Precision::Sensitive;
-    if (!known || (stays_float(node) && !keeps_activations)) return;
+    if (!known || !may_round_weights(node)) return;
     const bool has_float_weights =
         affine::has_constant_weights(node) && !is_encoded(node.weights());
     if (!has_float_weights || !range_of_constant(node.weights()).is_known()) return;
@@ -41978,9 +46285,9 @@ class Preparation {
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const EqualizedForm form = forms_.get(node.inputs[at.data]);
-    if (data_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
+    if (data_.corrects_biases && type == Type::Int8 && !stays_float(node) && owns_weights)
       correct_swish_gain(node, known->histogram);
-    Value rounded = rounded_weights(node.weights(), at.channel_axis);
+    Value rounded = tied ? tied : rounded_weights(node.weights(), at.channel_axis);
     const bool is_adapted = data_.recipe.rounds_adaptively && owns_weights;
     if (is_adapted) {
       const auto grams = data_.grams.find(known);
@@ -41991,7 +46298,7 @@ class Preparation {
     // Each step of an unrolled loop would get a bias of its own.
     if (data_.corrects_biases && (owns_weights || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, form);
-    if (!owns_weights) return;
+    if (!owns_weights && !tied) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }
@@ -42005,90 +46312,475 @@ class Preparation {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/interface_layers.hpp
+// Layers in higher precision next to the inputs and outputs.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interface_layers {
+
+inline bool is_raised(const Node* node, const Recipe& recipe) {
+  return node && node->origin && recipe.raised.count(node->origin->name) > 0;
+}
+
+/// The nodes that --fold-normalization adds have no name to be chosen by, so they join their
+/// reader.
+inline void adopt_unnamed_nodes(Graph& graph, const Recipe& recipe) {
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const Node* reader = node.output()->reader;
+    if (!node.origin && is_raised(reader, recipe)) node.origin = reader->origin;
+  });
+}
+
+/// The scale that a float tensor needs for the integer type that `types` gives its port, if any.
+inline QParams asked_qparams(const std::vector<Named<Type>>& types, const Port& port, Value x,
+                             QuantizationPlan& plan) {
+  const Type* type = setting_for(types, port.name);
+  if (!type || !is_integer(*type) || x.type() != Type::Float32) return {};
+  return plan.covering(x, *type == Type::Int16 ? Type::Int16 : Type::Int8);
+}
+
+inline Value rounded(Value x, QParams qparams, Value like, QuantizationPlan& plan) {
+  const Value y = dequantize(quantize_to(x, qparams));
+  plan.inherit_ranges(y, like);
+  return y;
+}
+
+/// A float layer gives an integer port no scale, and a 16-bit one too fine a scale. So the port
+/// gets a rounding of its own, whose error the trials then measure too.
+inline void round_integer_ports(Graph& graph, const Recipe& recipe, QuantizationPlan& plan) {
+  TensorMap<bool> has_raised_reader(graph);
+  for_each_node_backwards(graph.main, [&](const Node& node) {
+    if (is_raised(&node, recipe) || (only_selects(node) && has_raised_reader[node.output()]))
+      has_raised_reader.set(node.inputs, true);
+  });
+  TensorMap<bool> has_raised_producer(graph);
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool hands_on = only_selects(node) &&
+                          any_of(node.inputs, [&](Value x) { return has_raised_producer.get(x); });
+    has_raised_producer.set(node.outputs, is_raised(&node, recipe) || hands_on);
+  });
+  graph.builder.work_for_no_node();
+  bool has_changed = false;
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    Value& y = graph.main.outputs[i];
+    const QParams qparams =
+        asked_qparams(graph.options().output_types, graph.output_ports[i], y, plan);
+    if (!qparams || !has_raised_producer[y]) continue;
+    y = rounded(y, qparams, y, plan);
+    has_changed = true;
+  }
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    const Value x = graph.main.inputs[i];
+    QParams qparams = asked_qparams(graph.options().input_types, graph.input_ports[i], x, plan);
+    if (!qparams || !has_raised_reader[x]) continue;
+    if (const QParams pinned = fuse_quantized::pinned_qparams(graph, i, Type::Int8))
+      qparams = pinned.as(graph.arena, qparams.type);
+    replace_input(graph, i, *x, [&](Value fresh) {
+      plan.inherit_ranges(fresh, x);
+      return rounded(fresh, qparams, x, plan);
+    });
+    has_changed = true;
+  }
+  if (has_changed) prune(graph);
+}
+
+}  // namespace interface_layers
+
+/// Makes a graph ready to be quantized by the statistics and the recipe.
+inline void apply_calibration(Graph& graph, CalibrationData& data, QuantizationPlan& plan) {
+  Preparation preparation(graph, data);  // It names the tensors, by the origins as they were.
+  interface_layers::adopt_unnamed_nodes(graph, data.recipe);
+  preparation.run(plan);
+  if (needs_calibration(graph.options().quantize))
+    interface_layers::round_integer_ports(graph, data.recipe, plan);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/output_parts.hpp
+// Tells which operand of an output's last concatenation each element comes from. A detector's boxes
+// would otherwise drown out the error of its scores.
+
+#include <map>
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The operand that a reshape, a transpose or a function of one tensor hands on. Else null.
+inline Value handed_on_by(const Node& node) {
+  if (is_rearrangement(node)) return node.data();
+  if (node.primitive->axes != AxisRule::Elementwise) return {};
+  Value computed;
+  for (const Value x : node.inputs) {
+    if (x->constant) continue;
+    if (computed || x.shape() != node.output().shape()) return {};
+    computed = x;
+  }
+  return computed;
+}
+
+/// Null if the floats of the output are not those of a concatenation.
+inline const Node* last_join_of(Value output) {
+  for (Value x = output; x && x->producer && x.type() == Type::Float32;
+       x = handed_on_by(*x->producer)) {
+    if (x->producer->primitive->axes == AxisRule::Join) return x->producer;
+  }
+  return nullptr;
+}
+
+/// The way from an output back to its last join. It is found before the threads start, since that
+/// may allocate from the graph's arena.
+struct JoinPath {
+  struct Transpose {
+    Value operand;
+    Axes permutation;
+  };
+
+  static JoinPath from(Value output) {
+    const Node* join = last_join_of(output);
+    if (!join) return {};
+    Vector<Transpose> transposes(output.graph().arena);
+    for (const Node* node = output->producer; node != join; node = handed_on_by(*node)->producer) {
+      if (node->primitive->axes == AxisRule::Transpose)
+        transposes.push_back({node->data(), axes_in(node->permutation())});
+    }
+    return {join, transposes};
+  }
+
+  const Node* join = nullptr;
+  Span<const Transpose> transposes;
+};
+
+/// The shapes that float tensors have in one run, by their ids.
+using ActualShapes = std::map<int, Shape>;
+
+/// The parts of one output in one run.
+class OutputParts {
+ public:
+  /// Beyond so many operands, as in the steps of a sequence, neighbours share a part.
+  static constexpr std::size_t kMostParts = 64;
+
+  OutputParts(const JoinPath& path, const ActualShapes& shapes) {
+    const Node* join = path.join;
+    if (!join) return;
+    const auto shape_of = [&](Value x) {
+      return x->constant ? x.shape() : shapes.find(x->id)->second;
+    };
+    for (const auto& [operand, permutation] : path.transposes)
+      transposes_.push_back({shape_of(operand), permutation});
+    const int axis = join->option(option::kAxis).integer();
+    step_ = known_size(shape_of(join->output()).from(axis + 1));
+    for (const Value x : join->inputs)
+      ends_.push_back((ends_.empty() ? 0 : ends_.back()) + shape_of(x)[axis].number());
+  }
+
+  bool has_several() const { return !ends_.empty(); }
+
+  /// Of an element, in row-major order.
+  uint8_t part_at(int64_t index) const {
+    for (const Transpose& transpose : transposes_) index = transpose.source_of(index);
+    const auto operand = static_cast<std::size_t>(
+        std::upper_bound(ends_.begin(), ends_.end(), index / step_ % ends_.back()) - ends_.begin());
+    return static_cast<uint8_t>(operand * std::min(ends_.size(), kMostParts) / ends_.size());
+  }
+
+ private:
+  struct Transpose {
+    Shape from;
+    Axes permutation;
+
+    int64_t source_of(int64_t index) const {
+      auto position = PerAxis<int64_t>::filled(from.size(), 0);
+      for (int axis = from.size(); axis-- > 0; index /= from[permutation[axis]].number())
+        position[permutation[axis]] = index % from[permutation[axis]].number();
+      int64_t source = 0;
+      for (int axis = 0; axis < from.size(); ++axis)
+        source = source * from[axis].number() + position[axis];
+      return source;
+    }
+  };
+
+  std::vector<Transpose> transposes_;  ///< From the output back to the join.
+  int64_t step_ = 1;                   ///< Between two positions along the joined axis.
+  std::vector<int64_t> ends_;          ///< Of each operand along that axis.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/output_errors.hpp
+// How far the outputs of a quantized model lie from those of the float one.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What the float model gave at one output for one sample.
+struct ExpectedOutput {
+  /// Of more than `most` elements, it keeps about so many. Their distance shares no factor with any
+  /// axis, so they come from all rows and channels.
+  ExpectedOutput(Span<const float> all, const OutputParts& joined, int64_t most)
+      : size(all.size()) {
+    step = std::max<int64_t>((size + most - 1) / most, 1);
+    while (std::gcd(step, size) > 1) ++step;
+    values.reserve(static_cast<std::size_t>(size / step + 1));
+    for (int64_t i = 0; i < size; i += step) {
+      values.push_back(all[i]);
+      if (joined.has_several()) parts.push_back(joined.part_at(i));
+    }
+  }
+
+  int64_t size;
+  int64_t step = 1;
+  std::vector<float> values;
+  std::vector<uint8_t> parts;  ///< Of each value. Empty if the output is one part.
+};
+
+/// The energy of each part of each output and of its error, over some samples.
+class Errors {
+ public:
+  static constexpr double kExact = 200;
+
+  /// The part that is furthest off.
+  struct Worst {
+    int output = 0;
+    std::optional<int> part;  ///< Only if the output has several.
+    double sqnr_db = kExact;
+  };
+
+  explicit Errors(std::size_t outputs = 0) : outputs_(outputs) {}
+
+  void add(std::size_t output, const ExpectedOutput& expected, Span<const float> actual) {
+    std::vector<Energy>& parts = outputs_[output];
+    const std::size_t last = expected.parts.empty()
+                                 ? 0
+                                 : *std::max_element(expected.parts.begin(), expected.parts.end());
+    parts.resize(std::max(parts.size(), last + 1));
+    if (actual.size() != expected.size) {
+      parts[0].noise = HUGE_VAL;
+      return;
+    }
+    const float* found = actual.data();
+    for (std::size_t i = 0; i < expected.values.size(); ++i) {
+      parts[expected.parts.empty() ? 0 : expected.parts[i]].add(
+          expected.values[i], found[static_cast<int64_t>(i) * expected.step]);
+    }
+  }
+
+  void add(const Errors& other) {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const std::vector<Energy>& more = other.outputs_[i];
+      outputs_[i].resize(std::max(outputs_[i].size(), more.size()));
+      for (std::size_t k = 0; k < more.size(); ++k) outputs_[i][k].add(more[k]);
+    }
+  }
+
+  /// Of a whole output. Nothing if it comes after an operator that the interpreter lacks.
+  std::optional<double> sqnr_db(std::size_t output) const {
+    if (output >= outputs_.size() || outputs_[output].empty()) return {};
+    Energy whole;
+    for (const Energy& part : outputs_[output]) whole.add(part);
+    return whole.sqnr_db();
+  }
+
+  Worst worst() const {
+    Worst worst;
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const std::vector<Energy>& parts = outputs_[i];
+      for (std::size_t k = 0; k < parts.size(); ++k) {
+        if (parts[k].sqnr_db() >= worst.sqnr_db) continue;
+        worst = {static_cast<int>(i), std::nullopt, parts[k].sqnr_db()};
+        if (parts.size() > 1) worst.part = static_cast<int>(k);
+      }
+    }
+    return worst;
+  }
+
+  double least_db() const { return worst().sqnr_db; }
+
+  /// Noise over signal, averaged over the parts and summed over the outputs. That of separate
+  /// roundings adds up.
+  double noise() const {
+    double total = 0;
+    for (const std::vector<Energy>& parts : outputs_) {
+      for (const Energy& part : parts) total += part.share() / static_cast<double>(parts.size());
+    }
+    return total;
+  }
+
+ private:
+  struct Energy {
+    double signal = 0;
+    double noise = 0;
+
+    void add(double right, double found) {
+      // Masks and infinities that agree would drown out every error beside them.
+      if (!(std::fabs(right) < 1e30) && (right == found || std::isnan(right))) return;
+      signal += right * right;
+      noise += (found - right) * (found - right);
+    }
+
+    void add(const Energy& other) {
+      signal += other.signal;
+      noise += other.noise;
+    }
+
+    double share() const { return noise == 0 ? 0 : noise / signal < 1e20 ? noise / signal : 1e20; }
+    double sqnr_db() const { return std::min(-10 * std::log10(share()), kExact); }
+  };
+
+  std::vector<std::vector<Energy>> outputs_;  ///< One that was not measured has no parts.
+};
+
+/// As in "the output 'y'", or "part 2 of the concatenated output 'y'".
+inline std::string_view name_of(const Errors::Worst& worst, const Graph& graph) {
+  const Quoted output{graph.output_ports[worst.output].name};
+  return worst.part ? format(graph.arena,
+                             {"part ", *worst.part + 1, " of the concatenated output ", output})
+                    : format(graph.arena, {"the output ", output});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/kept_samples.hpp
+// The samples that stay in memory, to choose by and to measure on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Keeps a bounded number. They are spread evenly over samples that come sorted, or in turns.
+class KeptSamples {
+ public:
+  struct Entry {
+    Sample sample;
+    uint32_t rank = 0;  ///< Those of the highest are dropped first.
+    /// Of the float model, as far as it runs.
+    std::vector<std::optional<ExpectedOutput>> outputs = {};
+  };
+  using List = std::vector<Entry*>;
+
+  /// Of a sequence, it keeps the start.
+  explicit KeptSamples(bool is_sequence) : is_sequence_(is_sequence) {}
+
+  void add(const Sample& sample) {
+    constexpr uint32_t kGoldenRatio = 0x9E3779B9;
+    const auto number = static_cast<uint32_t>(seen_++);
+    entries_.push_back({sample, is_sequence_ ? number : number * kGoldenRatio});
+    bytes_ += sample.size_in_bytes();
+    while (is_overfull()) {
+      const auto last =
+          std::max_element(entries_.begin(), entries_.end(),
+                           [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
+      bytes_ -= last->sample.size_in_bytes();
+      entries_.erase(last);
+    }
+  }
+
+  uint64_t seen() const { return seen_; }
+
+  List all() { return part(0, entries_.size()); }
+
+  /// Those that the rounding of weights is fitted to, and those that it has not seen.
+  List fitted() { return is_split() ? part(entries_.size() / 2, entries_.size()) : all(); }
+  List held_out() { return is_split() ? part(0, entries_.size() / 2) : all(); }
+
+  /// One in `share` of them, for a comparison, and fewer if each run has a high `cost` in
+  /// multiply-accumulates. Those that are held out come first.
+  List few(std::size_t share, double cost) {
+    constexpr double kCostOfComparison = 50e9;  // About two seconds.
+    const std::size_t wanted = std::max<std::size_t>(entries_.size() / share, 4);
+    const double affordable = std::max(kCostOfComparison / std::max(cost, 1.0), 1.0);
+    return part(0, static_cast<std::size_t>(std::min(
+                       static_cast<double>(std::min(wanted, entries_.size())), affordable)));
+  }
+
+  /// Copies of two, which outlive the others.
+  std::vector<Sample> examples() {
+    std::vector<Sample> copies;
+    for (const Entry* entry : part(0, std::min<std::size_t>(entries_.size(), 2)))
+      copies.push_back(entry->sample);
+    return copies;
+  }
+
+ private:
+  /// Small samples tell little each, and are quick to run.
+  bool is_overfull() const {
+    const std::size_t count = entries_.size();
+    return count > 512 || (count > 64 && bytes_ > (1 << 20)) || (count > 8 && bytes_ > (256 << 20));
+  }
+
+  bool is_split() const { return !is_sequence_ && entries_.size() >= 16; }
+
+  List part(std::size_t first, std::size_t last) {
+    List list;
+    for (Entry& entry : entries_) list.push_back(&entry);
+    std::sort(list.begin(), list.end(),
+              [](const Entry* a, const Entry* b) { return a->rank < b->rank; });
+    return {list.data() + first, list.data() + last};
+  }
+
+  bool is_sequence_;
+  std::vector<Entry> entries_;
+  uint64_t seen_ = 0;
+  uint64_t bytes_ = 0;
+};
+
+/// Hands a list to a Runner.
+inline auto each_of(const KeptSamples::List& list) {
+  return [&list, next = std::size_t{0}](Sample& sample) mutable {
+    if (next == list.size()) return false;
+    sample = list[next++]->sample;
+    return true;
+  };
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/trials.hpp
 // Converts the model once more with some recipe, and measures the result against the float model.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The energy of each output and of its error, over some samples.
-class Errors {
+/// Keeps the outputs of the float model.
+class ExpectationWatcher final : public Watcher {
  public:
-  static constexpr double kExact = 200;
+  ExpectationWatcher(Span<const JoinPath> outputs, const KeptSamples::List& samples)
+      : outputs_(outputs), samples_(&samples) {}
 
-  explicit Errors(std::size_t outputs = 0) : sums_(outputs) {}
+  void see_tensor(Arena& /*arena*/, Value tensor, Value value) override {
+    shapes_[tensor->id] = value.shape();
+  }
 
-  void add(std::size_t output, Span<const float> expected, Span<const float> actual) {
-    Sums& sums = sums_[output];
-    sums.is_measured = true;
-    const bool has_same_size = actual.size() == expected.size();
-    if (!has_same_size) sums.noise = HUGE_VAL;
-    for (int i = 0; has_same_size && i < actual.size(); ++i) {
-      const double right = expected[i];
-      // Masks and infinities that agree would drown out every error beside them.
-      if (!(std::fabs(right) < 1e30) && (right == actual[i] || std::isnan(right))) continue;
-      sums.signal += right * right;
-      sums.noise += (actual[i] - right) * (actual[i] - right);
+  void see_outputs(Arena& arena, Span<const Value> values) override {
+    for (int i = 0; i < values.size(); ++i) {
+      auto& expected = (*samples_)[sample]->outputs.emplace_back();
+      if (values[i]) keep(outputs_[i], floats_in(arena, *values[i]->constant), expected);
     }
-  }
-
-  void add(const Errors& other) {
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
-      const Sums& more = other.sums_[i];
-      sums_[i] = {sums_[i].signal + more.signal, sums_[i].noise + more.noise,
-                  sums_[i].is_measured || more.is_measured};
-    }
-  }
-
-  /// Nothing for an output after an operator that the interpreter lacks.
-  std::optional<double> sqnr_db(std::size_t output) const {
-    if (output >= sums_.size() || !sums_[output].is_measured) return {};
-    return std::min(-10 * std::log10(sums_[output].share()), kExact);
-  }
-
-  /// The output that is furthest off.
-  std::size_t worst() const {
-    const auto is_better = [](const Sums& a, const Sums& b) { return a.share() < b.share(); };
-    return static_cast<std::size_t>(std::max_element(sums_.begin(), sums_.end(), is_better) -
-                                    sums_.begin());
-  }
-
-  double least_db() const { return sqnr_db(worst()).value_or(kExact); }
-
-  /// Noise over signal, summed over the outputs. That of separate roundings adds up.
-  double noise() const {
-    double total = 0;
-    for (const Sums& sums : sums_) total += sums.share();
-    return total;
   }
 
  private:
-  struct Sums {
-    double signal = 0;
-    double noise = 0;
-    bool is_measured = false;
+  void keep(const JoinPath& output, Span<const float> values,
+            std::optional<ExpectedOutput>& kept) const {
+    constexpr int64_t kElementsInAll = 1 << 25;
+    constexpr int64_t kFewestElements = 1 << 14;
+    const int64_t share = kElementsInAll / static_cast<int64_t>(samples_->size()) / outputs_.size();
+    kept.emplace(values, OutputParts(output, shapes_), std::max(share, kFewestElements));
+  }
 
-    double share() const { return noise == 0 ? 0 : noise / signal < 1e20 ? noise / signal : 1e20; }
-  };
-
-  std::vector<Sums> sums_;
+  Span<const JoinPath> outputs_;
+  const KeptSamples::List* samples_;
+  ActualShapes shapes_;
 };
 
-/// Keeps the outputs of the first run of each sample, and holds later ones against those.
-class OutputWatcher final : public Watcher {
+/// Holds the outputs of each sample against those that were kept.
+class ErrorWatcher final : public Watcher {
  public:
-  OutputWatcher(const KeptSamples::List& samples, std::vector<Errors>& errors)
+  ErrorWatcher(const KeptSamples::List& samples, std::vector<Errors>& errors)
       : samples_(&samples), errors_(&errors) {}
 
   void see_outputs(Arena& arena, Span<const Value> values) override {
-    auto& expected = (*samples_)[sample]->outputs;
-    const bool is_first = expected.empty();
-    expected.resize(static_cast<std::size_t>(values.size()));
+    const auto& expected = (*samples_)[sample]->outputs;
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const Value y = values.data()[i];
-      if (!y) continue;
-      const Span<const float> actual = floats_in(arena, *y->constant);
-      if (is_first) expected[i].emplace(actual.begin(), actual.end());
-      if (expected[i]) (*errors_)[sample].add(i, *expected[i], actual);
+      if (y && expected[i]) (*errors_)[sample].add(i, *expected[i], floats_in(arena, *y->constant));
     }
   }
 
@@ -42099,28 +46791,47 @@ class OutputWatcher final : public Watcher {
 
 class Trials final : private Calibrator {
  public:
-  Trials(Graph& graph, CalibrationData& data, Runner& runner, FirstFailure& failure)
-      : graph_(graph), options_(graph.options()), data_(data), runner_(runner), failure_(failure) {
+  Trials(Graph& graph, CalibrationData& data, Runner& runner, ProgressMeter& progress,
+         FirstFailure& failure)
+      : graph_(graph),
+        options_(graph.options()),
+        data_(data),
+        runner_(runner),
+        progress_(progress),
+        failure_(failure) {
     options_.calibration = this;
     options_.allocator = &memory_;
-    options_.progress = nullptr;
+    options_.progress = [this](const Progress&) { return progress_.advance(); };
     options_.dump_ir = nullptr;
+    options_.self_check = false;
   }
 
   /// Runs the graph as it stands, for the outputs that are right.
-  void learn_outputs(const KeptSamples::List& samples) { errors_of(graph_, samples); }
+  void learn_outputs(const KeptSamples::List& samples) {
+    Span<const JoinPath> outputs;
+    failure_.attempt(graph_.arena,
+                     [&] { outputs = graph_.arena.map(graph_.main.outputs, JoinPath::from); });
+    std::vector<ExpectationWatcher> watchers(runner_.threads(), {outputs, samples});
+    runner_.run(graph_, each_of(samples), watchers);
+    cost_of_run_ = runner_.mean_cost();
+  }
+
+  /// Of the float model, in multiply-accumulates.
+  double cost_of_run() const { return cost_of_run_; }
 
   /// The errors on each sample.
   std::vector<Errors> each(const Recipe& recipe, const KeptSamples::List& samples) {
-    if (!failure_.attempt(graph_.arena,
-                          [&] { report_progress(graph_, "measure", done_++, expected_); }))
-      return std::vector<Errors>(samples.size(), none());
+    std::vector<Errors> errors(samples.size(), none());
+    if (failure_) return errors;
     data_.recipe = recipe;
     memory_.begin_run();
     Driver conversion(options_, nullptr);
     const Graph* quantized = conversion.preview(*graph_.conversion.source, Phase::Quantize);
-    if (!quantized) failure_ = {conversion.failure().code, std::string(conversion.failure().cause)};
-    return errors_of(quantized ? *quantized : graph_, samples);
+    if (!quantized && !failure_)
+      failure_ = {conversion.failure().code, std::string(conversion.failure().cause)};
+    std::vector<ErrorWatcher> watchers(runner_.threads(), {samples, errors});
+    if (quantized) runner_.run(*quantized, each_of(samples), watchers);
+    return errors;
   }
 
   Errors total(const Recipe& recipe, const KeptSamples::List& samples) {
@@ -42133,31 +46844,24 @@ class Trials final : private Calibrator {
     return sum;
   }
 
-  /// For the progress: about so many more are to come.
-  void expect(uint64_t count) { expected_ = done_ + count; }
+  /// For the progress: about so many more runs are to come.
+  void expect(uint64_t runs) { progress_.expect(runs); }
 
  private:
   void prepare(Graph& graph, QuantizationPlan& plan) override {
-    Preparation(graph, data_).run(plan);
+    apply_calibration(graph, data_, plan);
   }
 
   Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }
-
-  std::vector<Errors> errors_of(const Graph& graph, const KeptSamples::List& samples) {
-    std::vector<Errors> errors(samples.size(), none());
-    std::vector<OutputWatcher> watchers(runner_.threads(), {samples, errors});
-    runner_.run(graph, each_of(samples), watchers);
-    return errors;
-  }
 
   Graph& graph_;
   Options options_;
   CalibrationData& data_;
   Runner& runner_;
+  ProgressMeter& progress_;
   FirstFailure& failure_;
   RecyclingAllocator memory_;
-  uint64_t done_ = 0;
-  uint64_t expected_ = 0;
+  double cost_of_run_ = 0;
 };
 
 ONNX2LITE_DETAIL_END
@@ -42169,8 +46873,9 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The ONNX nodes from one matrix multiplication or convolution up to the next. A tensor stays
-/// unrounded only if the nodes on both its sides do, so single nodes would gain little.
+/// A matrix multiplication or convolution, and the ONNX nodes that its result passes through up to
+/// the next. A tensor stays unrounded only if the nodes on both its sides do, so single nodes would
+/// gain little.
 struct Layer {
   std::vector<std::string> names;
   double cost = 0;   ///< The time that higher precision adds, in multiply-accumulates.
@@ -42178,27 +46883,43 @@ struct Layer {
 };
 
 inline std::vector<Layer> layers_of(const Graph& graph) {
-  // Writing an element takes about as long as so many multiply-accumulates in a fast kernel.
-  constexpr double kCostOfElement = 16;
+  std::set<const Node*> last_joins;
+  for (const Value y : graph.main.outputs) last_joins.insert(last_join_of(y));
   std::vector<Layer> layers(1);
-  std::set<std::string_view> seen;
+  std::map<std::string_view, std::size_t> layer_of_name;
+  std::vector<std::size_t> layer_of_tensor(static_cast<std::size_t>(graph.tensor_count));
+  const auto layer_of = [&](Value x) -> std::size_t& { return layer_of_tensor.data()[x->id]; };
   for_each_node(graph.main, [&](const Node& node) {
+    std::size_t layer = 0;
+    for (const Value x : node.inputs) layer = std::max(layer, x ? layer_of(x) : 0);
+    for (const Value y : node.outputs) layer_of(y) = layer;
     // What only moves data follows its neighbours.
-    const bool follows = node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join;
+    const bool is_table = node.is(Builtin::Gather) && node.data().is_constant();
+    const bool follows =
+        node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join && !is_table;
     if (!node.origin || follows || data_of(node).type() != Type::Float32 || is_kept_float(node))
       return;
-    const auto work = static_cast<double>(multiply_accumulates(node));
-    if (seen.insert(node.origin->name).second) {
-      if (work > 0 && !layers.back().names.empty()) layers.emplace_back();
-      layers.back().names.emplace_back(node.origin->name);
+    // These can ruin an output by themselves, and cost next to nothing: a join has one scale for
+    // all its parts, and the int8 LOG_SOFTMAX ends at -16.
+    const bool stands_alone = last_joins.count(&node) > 0 || node.is(Builtin::LogSoftmax);
+    const auto [entry, is_new] = layer_of_name.try_emplace(node.origin->name, layer);
+    if (is_new && (multiply_accumulates(node) > 0 || stands_alone || is_table)) {
+      if (!layers.back().names.empty()) layers.emplace_back();
+      entry->second = layers.size() - 1;
     }
-    layers.back().cost +=
-        work + kCostOfElement * static_cast<double>(known_size(node.output().shape()));
+    Layer& own = layers[entry->second];
+    if (is_new) own.names.emplace_back(node.origin->name);
+    own.cost += cost_per_element(node) * to_double(known_size(node.output().shape()));
+    // A table takes no time, but as much room as a dense layer.
+    if (is_table) own.cost += to_double(known_size(node.data().shape()));
+    for (const Value y : node.outputs) layer_of(y) = std::max(layer, entry->second);
   });
   if (layers.back().names.empty()) layers.clear();
   return layers;
 }
 
+/// Each trial converts and runs the whole model. So that the time grows about as the model does,
+/// their number grows with the logarithm of the number of layers.
 class PrecisionSearch {
  public:
   PrecisionSearch(const Graph& graph, Trials& trials, KeptSamples& samples, Recipe base)
@@ -42210,42 +46931,88 @@ class PrecisionSearch {
 
   /// The layers, with the most sensitive first.
   std::vector<Layer> sensitive_layers() {
-    measure_noise(kQuickTrials, samples_.few(16));
+    const KeptSamples::List samples = samples_for_noise(16);
+    trials_.expect(noise_trials() * samples.size());
+    measure_noise(samples);
     std::vector<Layer> sorted = layers_;
     std::stable_sort(sorted.begin(), sorted.end(),
                      [](const Layer& a, const Layer& b) { return a.noise > b.noise; });
     return sorted;
   }
 
-  /// Nothing if the target is out of reach; see best_db().
-  std::optional<Recipe> recipe_reaching(double target) {
+  /// Nothing if the target is out of reach; see best(). An accelerator that has no floats leaves
+  /// them to the CPU, which only `may_leave_accelerator` allows.
+  std::optional<Recipe> recipe_reaching(double target, bool may_leave_accelerator) {
     Choice all(layers_.size());
     std::iota(all.begin(), all.end(), 0);
     base_.target_sqnr = target;
     if (is_enough(base_)) return base_;
-    for (const HigherPrecision precision : higher_precisions()) {
-      if (is_enough(recipe_for(all, precision))) return cheapest(all, precision);
+    for (const HigherPrecision precision : higher_precisions(may_leave_accelerator)) {
+      trials_.expect(noise_trials() * samples_for_noise(8).size() + runs_of_search());
+      const Recipe highest = recipe_for(all, precision);
+      if (db_in_search(highest) < target && !is_enough(highest)) continue;
+      if (std::optional<Recipe> found = cheapest(all, precision)) return found;
     }
     return std::nullopt;
   }
 
-  double best_db() const { return best_db_; }
+  /// The worst part under the recipe that came nearest to the target.
+  const Errors::Worst& best() const { return best_; }
+
+  Errors held_out_errors(const Recipe& recipe) {
+    const bool is_known = outcomes_.count({recipe.raised, samples_.all().size()}) > 0;
+    return outcome_of(recipe, is_known ? samples_.all() : samples_.held_out()).held_out;
+  }
 
  private:
   using Choice = std::vector<std::size_t>;
-  static constexpr std::size_t kQuickTrials = 48;
-  static constexpr std::size_t kThoroughTrials = 160;
+  static constexpr std::size_t kNoiseTrialsPerHalving = 6;
   static constexpr std::size_t kMostRetries = 10;
 
+  struct Outcome {
+    Errors held_out;
+    Errors::Worst worst;  ///< On those that were held out, or on all that ran.
+  };
+
+  /// Consecutive layers, which are measured together.
+  struct Stretch {
+    std::size_t first;
+    std::size_t last;
+    double noise;
+  };
+
+  KeptSamples::List samples_for_search() { return samples_.few(1, trials_.cost_of_run()); }
+
+  /// It only ranks the layers, and so gets half the time.
+  KeptSamples::List samples_for_noise(std::size_t share) {
+    return samples_.few(share, 2 * trials_.cost_of_run());
+  }
+
+  /// How often the layers can be halved.
+  std::size_t halvings() const {
+    std::size_t count = 0;
+    while (layers_.size() >> count > 0) ++count;
+    return count;
+  }
+
+  std::size_t noise_trials() const {
+    return std::min(layers_.size(), kNoiseTrialsPerHalving * halvings());
+  }
+
+  std::size_t runs_of_search() {
+    return (halvings() + kMostRetries) * samples_for_search().size() + samples_.all().size();
+  }
+
   /// In the order of their speed. XNNPACK and the GPU have no 16-bit kernels.
-  std::vector<HigherPrecision> higher_precisions() const {
+  std::vector<HigherPrecision> higher_precisions(bool may_leave_accelerator) const {
     const bool has_fast_floats = may_keep_floats(graph_) && !graph_.backend().is_short_of_ram;
     std::vector<HigherPrecision> list;
     const Accelerator* device = Backends::accelerator_of(graph_.backend());
     if (graph_.options().quantize == Quantize::Int8 && !has_fast_floats &&
         (!device || device->has_layers_for(type_set::kQuantInt16)))
       list.push_back(HigherPrecision::Int16);
-    if (!graph_.options().integer_only) list.push_back(HigherPrecision::Float);
+    if (may_leave_accelerator ? !graph_.options().integer_only : may_keep_floats(graph_))
+      list.push_back(HigherPrecision::Float);
     return list;
   }
 
@@ -42257,82 +47024,135 @@ class PrecisionSearch {
     return recipe;
   }
 
-  /// On those samples that were held out, and on all.
-  bool is_enough(const Recipe& recipe) {
-    const std::vector<Errors> errors = trials_.each(recipe, samples_.all());
-    const Span<const Errors> held_out(errors.data(), static_cast<int>(samples_.held_out().size()));
-    const double least =
-        std::min(trials_.sum_of(errors).least_db(), trials_.sum_of(held_out).least_db());
-    best_db_ = std::max(best_db_, least);
-    return least >= *base_.target_sqnr;
+  const Outcome& outcome_of(const Recipe& recipe, const KeptSamples::List& samples) {
+    const auto [entry, is_new] = outcomes_.try_emplace({recipe.raised, samples.size()});
+    Outcome& outcome = entry->second;
+    if (!is_new) return outcome;
+    const std::vector<Errors> errors = trials_.each(recipe, samples);
+    const std::size_t held_out = std::min(errors.size(), samples_.held_out().size());
+    outcome.held_out = trials_.sum_of({errors.data(), static_cast<int>(held_out)});
+    const Errors all = trials_.sum_of(errors);
+    outcome.worst = (all.least_db() < outcome.held_out.least_db() ? all : outcome.held_out).worst();
+    return outcome;
   }
 
-  /// Quantizes a stretch of layers alone, and shares its noise out among them.
-  void measure_noise(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
+  double db_in_search(const Recipe& recipe) {
+    return outcome_of(recipe, samples_for_search()).worst.sqnr_db;
+  }
+
+  bool is_enough(const Recipe& recipe) {
+    const Errors::Worst& worst = outcome_of(recipe, samples_.all()).worst;
+    if (worst.sqnr_db >= best_.sqnr_db) best_ = worst;
+    return worst.sqnr_db >= *base_.target_sqnr;
+  }
+
+  /// With only these layers quantized.
+  double noise_of(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
     Choice others;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       if (i < first || i >= last) others.push_back(i);
     }
-    const double noise = trials_.total(recipe_for(others, HigherPrecision::Float), samples).noise();
-    for (std::size_t i = first; i < last; ++i)
-      layers_[i].noise = noise / static_cast<double>(last - first);
+    return trials_.total(recipe_for(others, HigherPrecision::Float), samples).noise();
   }
 
   /// With more layers than trials, it halves the noisiest stretch again and again.
-  void measure_noise(std::size_t trials, const KeptSamples::List& samples) {
-    const std::size_t count = layers_.size() <= trials ? layers_.size() : trials / 3;
-    trials_.expect(std::min(trials, layers_.size()) + (base_.target_sqnr ? 2 * kMostRetries : 0));
-    std::vector<std::pair<std::size_t, std::size_t>> stretches;
-    const auto add = [&](std::size_t first, std::size_t last) {
-      measure_noise(first, last, samples);
-      if (last - first > 1) stretches.emplace_back(first, last);
+  void measure_noise(const KeptSamples::List& samples) {
+    const std::size_t trials = noise_trials();
+    const std::size_t count = layers_.size() == trials ? trials : trials / 3;
+    std::size_t done = 0;
+    const auto measured = [&](std::size_t first, std::size_t last) {
+      ++done;
+      return Stretch{first, last, noise_of(first, last, samples)};
+    };
+    std::vector<Stretch> divisible;
+    const auto share_out = [&](const Stretch& stretch) {
+      for (std::size_t i = stretch.first; i < stretch.last; ++i)
+        layers_[i].noise = stretch.noise / static_cast<double>(stretch.last - stretch.first);
+      if (stretch.last - stretch.first > 1) divisible.push_back(stretch);
     };
     for (std::size_t i = 0; i < count; ++i)
-      add(i * layers_.size() / count, (i + 1) * layers_.size() / count);
-    for (std::size_t done = count; done < trials && !stretches.empty(); done += 2) {
-      const auto worst =
-          std::max_element(stretches.begin(), stretches.end(), [&](const auto& a, const auto& b) {
-            return layers_[a.first].noise < layers_[b.first].noise;
-          });
-      const auto [first, last] = *worst;
-      stretches.erase(worst);
-      add(first, (first + last) / 2);
-      add((first + last) / 2, last);
+      share_out(measured(i * layers_.size() / count, (i + 1) * layers_.size() / count));
+    while (done < trials && !divisible.empty()) {
+      const auto noisiest =
+          std::max_element(divisible.begin(), divisible.end(),
+                           [](const Stretch& a, const Stretch& b) { return a.noise < b.noise; });
+      const Stretch whole = *noisiest;
+      divisible.erase(noisiest);
+      const Stretch front = measured(whole.first, (whole.first + whole.last) / 2);
+      share_out(front);
+      // Noise adds up only roughly, so a small remainder is measured.
+      share_out(front.noise < whole.noise / 2
+                    ? Stretch{front.last, whole.last, whole.noise - front.noise}
+                    : measured(front.last, whole.last));
     }
   }
 
-  Recipe cheapest(Choice choice, HigherPrecision precision) {
-    measure_noise(kThoroughTrials, samples_.few(8));
-    std::stable_sort(choice.begin(), choice.end(), [&](std::size_t a, std::size_t b) {
-      return layers_[a].noise * layers_[b].cost > layers_[b].noise * layers_[a].cost;
-    });
+  /// Puts first those that take away the most noise for their cost.
+  void sort_by_gain(Choice& choice) {
+    const KeptSamples::List samples = samples_for_noise(8);
+    measure_noise(samples);
+    // Some noise arises only among quantized neighbours. Any layer may be its cause.
+    double unexplained = noise_of(0, layers_.size(), samples);
+    for (const Layer& layer : layers_) unexplained -= layer.noise;
+    const double share = std::max(unexplained, 0.0) / static_cast<double>(layers_.size());
+    const auto gain = [&](std::size_t i) {
+      return (layers_[i].noise + share) / std::max(layers_[i].cost, 1.0);
+    };
+    std::stable_sort(choice.begin(), choice.end(),
+                     [&](std::size_t a, std::size_t b) { return gain(a) > gain(b); });
+  }
+
+  /// The fewest of the sorted layers that reach `aim` on some of the samples, or else all.
+  Choice fewest(Choice choice, HigherPrecision precision, double aim) {
+    const auto reaches_aim = [&](const Choice& candidate) {
+      return db_in_search(recipe_for(candidate, precision)) >= aim;
+    };
     for (std::size_t too_few = 0; choice.size() > too_few + 1;) {
       const Choice shorter(choice.data(), choice.data() + (too_few + choice.size()) / 2);
-      if (is_enough(recipe_for(shorter, precision))) {
+      if (reaches_aim(shorter)) {
         choice = shorter;
       } else {
         too_few = shorter.size();
       }
     }
 
-    // The last layer may have gained so much that a costly one is not needed after all.
-    Choice costly = choice;
+    // The last layer may have gained so much that a costly one is not needed after all. It is
+    // needed if its own noise is far over what all outputs may have.
+    const double allowed = graph_.main.outputs.size() * std::pow(10, -aim / 10);
+    Choice costly;
+    std::copy_if(choice.begin(), choice.end(), std::back_inserter(costly),
+                 [&](std::size_t i) { return layers_[i].noise < 2 * allowed; });
     std::stable_sort(costly.begin(), costly.end(), [&](std::size_t a, std::size_t b) {
       return layers_[a].cost > layers_[b].cost;
     });
-    costly.resize(std::min(costly.size() > 1 ? costly.size() : 0, kMostRetries));
+    costly.resize(std::min(costly.size(), kMostRetries));
     for (const std::size_t layer : costly) {
       Choice without = choice;
       without.erase(std::find(without.begin(), without.end(), layer));
-      if (is_enough(recipe_for(without, precision))) choice = without;
+      if (!without.empty() && reaches_aim(without)) choice = without;
     }
+    return choice;
+  }
 
+  std::optional<Recipe> cheapest(Choice layers, HigherPrecision precision) {
+    sort_by_gain(layers);
+    const double target = *base_.target_sqnr;
     const bool may_round_weights = precision == HigherPrecision::Float &&
                                    has_narrow_weights(graph_) &&
                                    needs_calibration(graph_.options().quantize);
-    const Recipe with_int8_weights = recipe_for(choice, HigherPrecision::Int8Weights);
-    return may_round_weights && is_enough(with_int8_weights) ? with_int8_weights
-                                                             : recipe_for(choice, precision);
+    for (double aim = target, margin = 0.1;; margin *= 2) {
+      const Choice choice = fewest(layers, precision, aim);
+      const Recipe with_int8_weights = recipe_for(choice, HigherPrecision::Int8Weights);
+      if (may_round_weights && is_enough(with_int8_weights)) return with_int8_weights;
+      const Recipe recipe = recipe_for(choice, precision);
+      if (is_enough(recipe)) return recipe;
+      if (choice.size() == layers.size()) return std::nullopt;
+      // The samples of the search did better than all do, so it aims higher by as much.
+      const double surplus =
+          db_in_search(recipe) - outcome_of(recipe, samples_.all()).worst.sqnr_db;
+      aim = std::max(aim, target + surplus) + margin;
+      trials_.expect(runs_of_search());
+    }
   }
 
   const Graph& graph_;
@@ -42340,7 +47160,9 @@ class PrecisionSearch {
   KeptSamples& samples_;
   Recipe base_;
   std::vector<Layer> layers_;
-  double best_db_ = -Errors::kExact;
+  /// By the layers that are raised, and the number of samples.
+  std::map<std::pair<decltype(Recipe::raised), std::size_t>, Outcome> outcomes_;
+  Errors::Worst best_{0, std::nullopt, -Errors::kExact};
 };
 
 ONNX2LITE_DETAIL_END
@@ -42396,6 +47218,12 @@ class TuningWatcher final : public Watcher {
     }
   }
 
+  uint64_t bytes_held() const override {
+    uint64_t bytes = histograms.size() * Histogram::kBytes;
+    for (const auto& [id, grams] : grams_) bytes += grams.sums.size() * sizeof(float);
+    return bytes;
+  }
+
   std::map<int, Histogram> histograms;
 
  private:
@@ -42413,36 +47241,58 @@ class Study {
         data_(data),
         results_(results),
         failure_(results.failure),
-        runner_(states, threads, failure_),
+        progress_(graph, failure_),
+        runner_(states, threads, progress_, failure_),
         samples_(!states.empty()),
-        trials_(graph, data, runner_, failure_) {}
+        trials_(graph, data, runner_, progress_, failure_) {}
 
+  /// See Calibration::target_sqnr.
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options().quantize);
-    read(source, needs_ranges, needs_ranges || target);
+    const bool has_target = target > 0.0;
+    progress_.begin_stage("calibrate");
+    read(source, needs_ranges, needs_ranges || has_target);
     if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
+    const std::size_t count = samples_.all().size();
+    progress_.begin_stage("measure");
+    progress_.expect(needs_ranges ? 3 * count + kMethodTrials * samples_for_methods().size()
+                                  : 2 * count);
+    data_.examples = samples_.examples();
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     PrecisionSearch search(graph_, trials_, samples_, recipe);
-    if (target) {
-      const std::optional<Recipe> found = search.recipe_reaching(*target);
-      if (!found) return refuse_target(*target, search.best_db());
+    const bool must_improve = has_target || (needs_ranges && !target &&
+                                             search.held_out_errors(recipe).least_db() < kPoorSqnr);
+    if (must_improve) {
+      const std::optional<Recipe> found =
+          search.recipe_reaching(target.value_or(kPoorSqnr), /*may_leave_accelerator=*/has_target);
+      if (!found) return refuse_target(target, search.best());
       recipe = *found;
     }
-    results_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
-    if (!target && results_.errors.least_db() < kPoorSqnr)
+    results_.errors =
+        needs_ranges ? search.held_out_errors(recipe) : trials_.total(recipe, samples_.all());
+    if (!must_improve && results_.errors.least_db() < kPoorSqnr)
       results_.sensitive_layers = search.sensitive_layers();
     data_.recipe = recipe;
   }
 
  private:
-  void refuse_target(double target, double best) {
-    const char* advice =
-        graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : "";
+  static constexpr std::size_t kMethodTrials = 5;
+
+  void refuse_target(std::optional<double> target, const Errors::Worst& best) {
     failure_.attempt(graph_.arena, [&] {
+      Text advice(graph_.arena);
+      if (graph_.options().integer_only) {
+        advice.add({". Without --integer-only, layers may stay float"});
+      } else if (!target && !may_keep_floats(graph_)) {
+        advice.add({". With --target-sqnr ", kPoorSqnr, ", layers may stay float, on the CPU"});
+      }
+      if (best.part) advice.add({". --split-outputs gives each part a scale of its own"});
+      if (!target) advice.add({". --target-sqnr 0 writes the file as it comes"});
       refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"an SQNR of ", target, " dB is out of reach; the best was ",
-              std::floor(best * 10) / 10, " dB", advice});
+             {"an SQNR of ", target.value_or(kPoorSqnr), " dB is out of reach for ",
+              name_of(best, graph_), "; the best was ", std::floor(best.sqnr_db * 10) / 10, " dB",
+              advice.view()});
     });
   }
 
@@ -42453,9 +47303,7 @@ class Study {
     if (has_one) samples_.add(sample);
     results_.samples = samples_.seen();
     results_.is_one_flat_sample = reader.is_one_flat_sample();
-    return has_one && failure_.attempt(graph_.arena, [&] {
-      report_progress(graph_, "calibrate", samples_.seen(), 0);
-    });
+    return has_one;
   }
 
   void read(const SampleSource& source, bool needs_ranges, bool must_vary) {
@@ -42463,7 +47311,7 @@ class Study {
     if (!failure_.attempt(graph_.arena, [&] { reader.describe_inputs(); })) return;
     const auto next = [&](Sample& sample) { return read_one(reader, sample); };
     if (!needs_ranges) {
-      for (Sample sample; next(sample);) continue;
+      for (Sample sample; next(sample);) progress_.advance(1);
       return;
     }
     std::map<int, TensorStatistics> totals;
@@ -42484,15 +47332,18 @@ class Study {
     });
   }
 
-  /// Tries each method on top of those that have gained so far.
-  Recipe best_methods() {
+  KeptSamples::List samples_for_methods() {
     constexpr int64_t kQuickToRun = 1'000'000'000;
     int64_t work = 0;
     for (const Node* node : graph_.main.nodes)
       work = saturating_add(work, multiply_accumulates(*node));
-    const KeptSamples::List few = samples_.few(work < kQuickToRun ? 2 : 4);
+    return samples_.few(work < kQuickToRun ? 2 : 4, runner_.mean_cost());
+  }
+
+  /// Tries each method on top of those that have gained so far.
+  Recipe best_methods() {
+    const KeptSamples::List few = samples_for_methods();
     Recipe best;
-    trials_.expect(6);
     double least = trials_.total(best, few).noise();
     const auto consider = [&](bool Recipe::*method, double share) {
       Recipe recipe = best;
@@ -42511,6 +47362,13 @@ class Study {
     // More float operators must be worth a decibel.
     if (has_islands && may_keep_floats(graph_)) consider(&Recipe::grows_float_islands, 0.8);
     if (has_attention && may_keep_floats(graph_)) consider(&Recipe::keeps_attention_float, 0.8);
+    // The error of uneven channels may hide what floats gain, and floats let those be equalized.
+    if (may_keep_floats(graph_) && has_islands && -10 * std::log10(least) < kPoorSqnr) {
+      const bool is_tried = best.grows_float_islands && best.keeps_attention_float == has_attention;
+      best.grows_float_islands = true;
+      best.keeps_attention_float = has_attention;
+      if (!is_tried) least = trials_.total(best, few).noise();
+    }
     data_.recipe = best;
     if (tune()) consider(&Recipe::equalizes, 1);
     // It lowers each layer's own error, so a small loss on few samples is chance.
@@ -42572,6 +47430,7 @@ class Study {
   CalibrationData& data_;
   StudyResults& results_;
   FirstFailure& failure_;
+  ProgressMeter progress_;
   Runner runner_;
   KeptSamples samples_;
   Trials trials_;
@@ -42656,10 +47515,12 @@ class Calibration final : public detail::Calibrator {
 
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
-  unsigned threads = std::thread::hardware_concurrency();
+  /// The most samples that run at once. Fewer do where their memory would add up.
+  unsigned threads = detail::usable_cores();
 
   /// The SQNR in dB that every output is to have. The cheapest layers that reach it get a higher
-  /// precision, or the conversion is refused.
+  /// precision, or the conversion is refused. Int8 and Int16x8 aim at 15 unless it is set, and 0
+  /// takes whatever comes.
   std::optional<double> target_sqnr;
 
  private:
@@ -42686,13 +47547,14 @@ class Calibration final : public detail::Calibrator {
     if (results_.is_one_flat_sample) return leave_float(graph);
     if (needs_ranges && data_.statistics.empty())
       refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
-    if (target_sqnr && !(data_.recipe.target_sqnr >= target_sqnr))
+    if (target_sqnr > 0.0 && !(data_.recipe.target_sqnr >= target_sqnr))
       refuse(
           graph.arena, ErrorCode::InvalidOption,
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
-    Preparation(graph, data_).run(plan);
+    apply_calibration(graph, data_, plan);
     report_results(graph);
+    if (graph.conversion.imported) graph.conversion.samples = values_of(graph, data_.examples);
   }
 
   /// Without a range, only floats give the right results.
@@ -42718,7 +47580,7 @@ class Calibration final : public detail::Calibrator {
     for (int i = 0; i < graph.output_ports.size(); ++i) {
       const std::optional<double> sqnr = errors.sqnr_db(static_cast<std::size_t>(i));
       if (sqnr) graph.output_ports[i].sqnr_db = static_cast<float>(*sqnr);
-      if (!sqnr && target_sqnr && results_.samples > 0)
+      if (!sqnr && target_sqnr > 0.0 && results_.samples > 0)
         refuse(graph.arena, ErrorCode::InvalidOption,
                {"the output ", Quoted{graph.output_ports[i].name},
                 " comes after an operator that calibration cannot run, so its SQNR is unknown; end "
@@ -42738,11 +47600,10 @@ class Calibration final : public detail::Calibrator {
     const bool may_keep = !graph.options().integer_only;
     warn(
         graph, WarningCode::LowAccuracy,
-        {"on the samples, the output ",
-         Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
+        {"on the samples, ", name_of(errors.worst(), graph), " has an SQNR of only ",
          std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", layers.view(), "; ",
          graph.options().quantize == Quantize::None ? "drop --integer-only"
-                                                    : "add --target-sqnr 20",
+                                                    : "give --target-sqnr 20",
          may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
   }
 
@@ -43060,6 +47921,14 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
+inline Json describe(const SelfCheckResult& check) {
+  return {{"verdict", name_of(check.verdict)},
+          {"checked_operators", check.checked_operators},
+          {"operators", check.operators},
+          {"runs", check.runs},
+          {"reason", *check.reason == '\0' ? Json() : Json(check.reason)}};
+}
+
 inline Json describe(const Label& label) {
   const auto list = [](auto numbers) { return Json(std::vector(numbers.begin(), numbers.end())); };
   Json json{{"name", label.name},
@@ -43122,6 +47991,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
                                       : Json()},
           {"multiply_accumulates", work},
           {"operators", counts},
+          {"self_check", describe(model.self_check)},
           {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
@@ -43185,7 +48055,7 @@ class Report final : public detail::Observer {
 }  // namespace onnx2lite
 #endif
 
-#if defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)
+#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
 
 // ---- onnx2lite/language/chat_files.hpp
 // The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
