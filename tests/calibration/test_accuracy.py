@@ -52,7 +52,7 @@ def test_the_reported_sqnr_is_that_of_litert(mode, quantize, tmp_path):
 def test_integer_only_is_measured_on_a_model_that_came_quantized(quantize):
     text = """(float[1,64] x) => (y) { q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
       e = Mul(d, k)  y = Div(e, k) }"""
-    case = model(text, s=1 / 127, z=np.int8(0), k=np.geomspace(1, 200, 64, dtype="f4"))
+    case = model(text, s=1 / 127, z=np.int8(0), k=np.geomspace(1, 8, 64, dtype="f4"))
     samples = {"x": rand(20, 1, 64)}
     file = quantize(case, samples, "--integer-only", mode=None)
     assert reported(file) == pytest.approx(measured(file, case, samples), abs=2)

@@ -131,3 +131,9 @@ def test_a_few_trials_find_the_uneven_layers_among_many(int8):
     file = convert(chain(70, [11, 50]), *int8)
     layers = [name for name in kept(file) if name.startswith("layer")]
     assert {"layer11", "layer50"} <= set(layers) and len(layers) <= 8
+
+
+@pytest.mark.parametrize("first", ["Relu(x)", "Concat<axis=0>(x, x)", "MatMul(x, w)"])
+def test_the_rounding_of_an_input_counts_whatever_reads_it(first, int8):
+    case = model(f"(float[8,16] x) => (y) {{ y = {first} }}", w=rand(16, 16))
+    refused(case, *int8, "--input-type", "uint8", "--input-scale", "10,0", match="out of reach")

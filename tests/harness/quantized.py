@@ -3,8 +3,10 @@
 import numpy as np
 
 from .models import Builder, live, rand
+from .reference import reference
 
 f32 = np.float32
+IMAGE = rand(1, 4, 8, 8, low=-3, high=4)
 
 
 def every_value(dtype, shape=(1, 4, 8, 8)):
@@ -26,3 +28,25 @@ def weights(g, *shape, axis=0, dtype=np.int8, offset=0):
     scales = rand(shape[axis], low=0.001, high=0.002) if axis is not None else f32(0.002)
     zeros = np.full(scales.shape, zero(dtype, offset))
     return g.DequantizeLinear(rand(*shape, dtype=dtype), scales, zeros, axis=axis or 0)
+
+
+def scaling(low, high, dtype):
+    """As quantizers choose it: uint16 spans the range, and the signed types are symmetric."""
+    if dtype in (np.uint8, np.uint16):
+        low, high = min(low, 0), max(high, 0)
+        scale = f32((high - low) / np.iinfo(dtype).max)
+        return scale, dtype(round(-low / scale))
+    return f32(max(-low, high) / np.iinfo(dtype).max), dtype(0)
+
+
+def rounded(g, x, dtype=np.uint16, share=1, domain=""):
+    """To `share` of the range that it has on the model's samples. `g.step` becomes its scale."""
+    case = g.model(x)
+    (values,) = reference(case, case.feed()).values()
+    g.step, zero = scaling(share * float(values.min()), share * float(values.max()), dtype)
+    integers = g.node(domain + "QuantizeLinear", x, g.step, zero)
+    return g.node(domain + "DequantizeLinear", integers, g.step, zero)
+
+
+def start(g, dtype=np.uint16, values=IMAGE, shape=None):
+    return rounded(g, g.operand(live(values, shape)), dtype)

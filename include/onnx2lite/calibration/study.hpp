@@ -94,7 +94,8 @@ class Study {
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     PrecisionSearch search(graph_, trials_, samples_, recipe);
-    const bool must_improve = has_target || (needs_ranges && !target &&
+    const bool rounds_activations = needs_ranges || graph_.options().integer_only;
+    const bool must_improve = has_target || (rounds_activations && !target &&
                                              search.held_out_errors(recipe).least_db() < kPoorSqnr);
     if (must_improve) {
       const std::optional<Recipe> found =
@@ -115,7 +116,9 @@ class Study {
   void refuse_target(std::optional<double> target, const Errors::Worst& best) {
     failure_.attempt(graph_.arena, [&] {
       Text advice(graph_.arena);
-      if (graph_.options().integer_only) {
+      if (!needs_calibration(graph_.options().quantize) && !target) {
+        advice.add({". --quantize int8 or int16x8 measures the scales that the model lacks"});
+      } else if (graph_.options().integer_only) {
         advice.add({". Without --integer-only, layers may stay float"});
       } else if (!target && !may_keep_floats(graph_)) {
         advice.add({". With --target-sqnr ", kPoorSqnr, ", layers may stay float, on the CPU"});

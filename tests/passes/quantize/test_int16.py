@@ -3,36 +3,13 @@
 import numpy as np
 import pytest
 
-from harness import Builder, check, convert, live, rand, reference, refused, run_litert
+from harness import Builder, check, convert, live, rand, refused, run_litert
 from harness.micro import sqnr
-from harness.quantized import weights
+from harness.quantized import IMAGE, rounded, start, weights
 
 f32 = np.float32
 FORCED = ("--integer-only",)
 MICRO = ("--integer-only", "--target", "micro")
-IMAGE = rand(1, 4, 8, 8, low=-3, high=4)
-
-
-def scaling(low, high, dtype):
-    """As quantizers choose it: uint16 spans the range, and the signed types are symmetric."""
-    if dtype in (np.uint8, np.uint16):
-        low, high = min(low, 0), max(high, 0)
-        scale = f32((high - low) / np.iinfo(dtype).max)
-        return scale, dtype(round(-low / scale))
-    return f32(max(-low, high) / np.iinfo(dtype).max), dtype(0)
-
-
-def rounded(g, x, dtype=np.uint16, share=1, domain=""):
-    """To `share` of the range that it has on the model's samples. `g.step` becomes its scale."""
-    case = g.model(x)
-    (values,) = reference(case, case.feed()).values()
-    g.step, zero = scaling(share * float(values.min()), share * float(values.max()), dtype)
-    integers = g.node(domain + "QuantizeLinear", x, g.step, zero)
-    return g.node(domain + "DequantizeLinear", integers, g.step, zero)
-
-
-def start(g, dtype=np.uint16, values=IMAGE, shape=None):
-    return rounded(g, g.operand(live(values, shape)), dtype)
 
 
 def assert_on_integers(file):
@@ -265,3 +242,51 @@ def test_no_operator_falls_back_to_8_bits(build, cause):
     g = Builder()
     case = g.model(rounded(g, build(g, on_even_steps(g))))
     refused(case, *MICRO, match=cause)
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda g, x: g.GlobalAveragePool(x), "overflows"),
+        (lambda g, x: g.Softmax(x), "overflows"),
+        (lambda g, x: g.Resize(x, None, None, [1, 4, 13, 5], mode="linear"), "rounds the ratio"),
+    ],
+)
+def test_kernels_that_fail_on_some_sizes_need_them_pinned(build, cause):
+    g = Builder()
+    case = g.model(rounded(g, build(g, start(g, shape=[1, 4, "H", "W"]))))
+    refused(case, *FORCED, match=f"{cause}.*--dim")
+    convert(case, *FORCED, "--dim", "H=8", "--dim", "W=8")
+
+
+def test_an_odd_resize_of_an_open_batch_does_not_drift():
+    g = Builder()
+    x = start(g, np.int16, rand(2, 1, 600, 3), ["N", 1, 600, 3])
+    x = rounded(g, g.Resize(x, None, f32([1, 1, 1.5, 1]), mode="linear"), np.int16)
+    check(g.model(x), *FORCED, rtol=0, atol=5 * g.step)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "values"), [("Tanh", rand(64) / 1000), ("Sigmoid", rand(64, low=-9, high=-5))]
+)
+def test_small_results_of_a_gate_keep_their_steps(op_type, values):
+    g = Builder()
+    case = g.model(rounded(g, g.node(op_type, start(g, np.int16, values)), np.int16))
+    (x,) = case.feed().values()
+    step = np.abs(x).max() / f32(32767)
+    x = np.float64(np.round(x / step) * step)
+    # ONNX Runtime's own sigmoid errs by more than such a step.
+    exact = np.tanh(x) if op_type == "Tanh" else 1 / (1 + np.exp(-x))
+    check(case, *MICRO, expected=[f32(exact)], rtol=0, atol=1.6 * g.step)
+
+
+def test_a_table_rounds_to_float32_as_the_model_does():
+    g = Builder()
+    x = g.DequantizeLinear(live(np.arange(-40, 40, dtype=np.int16)), f32(0.1), np.int16(0))
+    check(g.model(g.QuantizeLinear(g.Floor(x), f32(0.01), np.int16(0))), *FORCED, steps=1)
+
+
+def test_a_table_ends_where_an_asymmetric_input_does():
+    g = Builder()
+    case = g.model(g.Exp(start(g, values=rand(256, low=-20, high=1))))
+    check(case, *FORCED, rtol=0, atol=2e-3)

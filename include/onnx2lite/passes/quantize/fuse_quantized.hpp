@@ -144,7 +144,8 @@ struct FuseQuantized : Pass {
         count_pattern(graph);
     });
     if (options.quantize != Quantize::None) keep_exact_values(graph);
-    const bool has_int16 = is_forced && !is_calibrated && int16::Regions(graph).mark();
+    const bool has_int16 =
+        options.integer_only && options.quantize != Quantize::Int8 && int16::Regions(graph).mark();
     if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
@@ -169,9 +170,12 @@ struct FuseQuantized : Pass {
       if (qparams && size_of(qparams.type) == size_of(plan.type()))
         plan.pin(graph.main.inputs[i], qparams.as(graph.arena, Type::Int8));
     }
+    NoiseForecast forecast(graph);
+    if (is_forced && !is_calibrated) forecast.note_nodes(plan);
     if (has_int16) int16::prepare(graph, plan);
     if (is_forced) plan.bound_ranges();
     use_integer_kernels(graph, plan);
+    forecast.refuse_if_ruined();
   }
 };
 

@@ -5,6 +5,7 @@
 #include "onnx2lite/passes/quantize/int16_tables.hpp"
 #include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/node_quantizer.hpp"
+#include "onnx2lite/passes/quantize/noise_forecast.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace int16 {
@@ -178,15 +179,16 @@ class Lowering {
     if (ScalarFunction* function = functions_.ending_in(node.output()))
       return looked_up(node, *function);
     if (functions_.is_inner(node.output())) return {};
-    const bool is_fixed = all_known(data_of(node).shape()) && all_known(node.output().shape());
     switch (node.builtin()) {
       case Builtin::Div:
         return divided(node);
       case Builtin::Gather:
         return lacks_kernel(node) && !moves_only_bytes(node) ? gathered_by_bytes(node) : Value();
       case Builtin::ResizeBilinear:
-        return is_fixed && (lacks_kernel(node) || !resizes_in_whole_steps(node)) ? resized(node)
-                                                                                 : Value();
+        return lacks_kernel(node) || !resizes_in_whole_steps(node) ? resized(node) : Value();
+      case Builtin::Logistic:
+      case Builtin::Tanh:
+        return finely_looked_up(node);
       case Builtin::Softmax:
         return has_long_lanes(node) ? long_softmax(node) : Value();
       default:
@@ -200,7 +202,7 @@ class Lowering {
   }
 
   /// Null if it has neither a scale nor a range.
-  Value operand(const Node& node, Value x) {
+  Value operand(Node& node, Value x) {
     const Value integers = before_dequantize(x);
     if (integers && integers.type() == Type::Int16) return integers;
     const QParams qparams = plan_.covering(x, Type::Int16);
@@ -208,30 +210,31 @@ class Lowering {
     return qparams ? quantize_to(x, qparams) : Value();
   }
 
-  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on.
-  QParams result(const Node& node, Range range) {
+  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on and
+  /// the samples have shown.
+  QParams result(Node& node, Range range) {
     const QParams demanded = model_.demanded(node.output());
     if (demanded) return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
-    const Range limit = model_.range_of(node.output());
-    return covering(limit.is_known() ? range.clamped(limit) : range);
+    for (const Range limit : {model_.range_of(node.output()), plan_.range_of(node.output())}) {
+      if (limit.is_known()) range = range.clamped(limit);
+    }
+    return covering(range);
   }
 
-  void warn_of(const char* loss, const Node& node) const {
-    warn(node.graph(), WarningCode::PrecisionLost, {"runs on integers although ", loss});
-  }
+  void warn_of(const char* loss, Node& node) const { NodeQuantizer{node, plan_}.may_lose(loss); }
 
-  Value finished(const Node& node, Value integers) {
+  Value finished(Node& node, Value integers) {
     if (!model_.demanded(node.output())) warn_of("its result is not quantized", node);
     return dequantize(integers);
   }
 
-  Value looked_up(const Node& node, ScalarFunction& function) {
+  Value looked_up(Node& node, ScalarFunction& function) {
     Value x = function.source();
     const Value integers = before_dequantize(x);
-    Range domain = plan_.range_of(x);
-    const Node* rounding = integers ? integers.made_by(Builtin::Quantize) : nullptr;
-    if (rounding && is_never_negative(rounding->data())) domain.low = 0;
-    const QParams given = covering(domain);
+    Range domain = integers ? range_of_rounded(x) : plan_.range_of(x);
+    // A measured range is no bound, and its headroom moves both its ends away from 0.
+    if (!integers && needs_calibration(graph_.options().quantize)) domain = domain.with(0);
+    const QParams given = covering(plan_.range_of(x));
     if (!given) return {};
     const auto evaluate = [&](double at) { return function(at); };
     table_.evaluate(evaluate, given.scale(), domain);
@@ -250,6 +253,14 @@ class Lowering {
     return finished(node, reshape(from_int32(steps, qparams), x.shape()));
   }
 
+  /// The kernels of LOGISTIC and TANH give steps of 2^-15, however small the results are.
+  Value finely_looked_up(Node& node) {
+    const QParams demanded = model_.demanded(node.output());
+    if (!demanded || demanded.scale() >= 0x1p-18 || !ScalarFunction::is_step(node)) return {};
+    ScalarFunction function(node.data(), node.output());
+    return looked_up(node, function);
+  }
+
   /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
   /// along a lane (reference/softmax.h). Sums of more than 65,535 weights pass int32.
   static bool has_long_lanes(const Node& softmax) {
@@ -257,7 +268,7 @@ class Lowering {
     return length.is_known() && length.number() > 128 && length.number() <= 65535;
   }
 
-  Value long_softmax(const Node& node) {
+  Value long_softmax(Node& node) {
     const QParams qparams = result(node, {0, 1});
     const Value scores = operand(node, node.data());
     if (!scores) return {};
@@ -277,7 +288,7 @@ class Lowering {
     return finished(node, reshape(shares(weights, qparams), scores.shape()));
   }
 
-  Value gathered_by_bytes(const Node& node) {
+  Value gathered_by_bytes(Node& node) {
     const Value x = operand(node, node.data());
     if (!x) return {};
     const Value steps = gathered(relabel(x, nullptr), [&](Value bytes) {
@@ -286,7 +297,7 @@ class Lowering {
     return dequantize(relabel(cast(steps, Type::Int16), x->quantization));
   }
 
-  Value divided(const Node& node) {
+  Value divided(Node& node) {
     const Range range = node_range(node, node.output(), [&](Value x) { return plan_.range_of(x); });
     const QParams qparams = result(node, range.is_known() ? range : kAllValues);
     const Value a = qparams ? operand(node, node.lhs()) : Value();
@@ -298,7 +309,12 @@ class Lowering {
   }
 
   /// Interval arithmetic does not see that the products are averages.
-  Value resized(const Node& node) {
+  Value resized(Node& node) {
+    const auto has_fixed_image = [](Value x) { return x.dim(1).is_known() && x.dim(2).is_known(); };
+    if (!has_fixed_image(node.data()) || !has_fixed_image(node.output())) {
+      keep_float_because(node, "its int16 kernel rounds the ratio of sizes; pin them with --dim");
+      return {};
+    }
     const Range range = plan_.range_of(node.data());
     Value x = node.data();
     for (const int axis : {1, 2}) {

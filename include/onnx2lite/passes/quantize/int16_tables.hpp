@@ -27,7 +27,7 @@ class ScalarFunction {
   Value source() const { return source_.current(); }
 
   double operator()(double x) {
-    steps_[0].value = x;
+    steps_[0].value = in_float32(x);
     for (Step& step : steps_) {
       if (!step.node) continue;
       const auto operand = [&](int i) { return steps_[step.operands[i]].value; };
@@ -35,7 +35,7 @@ class ScalarFunction {
       const double y = step.node->is(Builtin::SelectV2)
                            ? operand(operand(0) != 0 ? 1 : 2)
                            : step.node->primitive->element->real(operand(0), second);
-      step.value = std::clamp(y, step.bounds.low, step.bounds.high);
+      step.value = in_float32(std::clamp(y, step.bounds.low, step.bounds.high));
     }
     return steps_.back().value;
   }
@@ -49,6 +49,11 @@ class ScalarFunction {
     Range bounds{};
     double value = 0;
   };
+
+  /// As the model has it. The last bit decides a floor or a comparison.
+  static double in_float32(double x) {
+    return std::fabs(x) <= std::numeric_limits<float>::max() ? static_cast<float>(x) : x;
+  }
 
   int add(Value y) {
     for (int i = 0; i < steps_.size(); ++i) {

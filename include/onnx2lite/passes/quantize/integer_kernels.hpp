@@ -129,6 +129,9 @@ class IntegerKernels : NodeQuantizer {
     if (!qparams) return {};
     if (!kernel.takes_quantized(qparams.type)) return stay_float(kLacksType);
     const Span<Value> inputs = map_data(node, [&](Value x) {
+      // An input arrives with its own scale, whose rounding the measured error must include.
+      if (plan.may_choose() && arrives_as_integers(x) && plan.demanded(x))
+        return quantize_to(quantize_to(x, plan.demanded(x)), qparams);
       const Value integers = existing_integers(x);
       return quantize_to(integers ? integers : x, qparams);
     });
@@ -224,8 +227,9 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
-    if (averages_too_many(node, qparams))
-      return stay_float("its int16 kernel overflows on more than 65,536 terms");
+    if (may_sum_too_many(node, qparams))
+      return stay_float(
+          "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim");
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);

@@ -130,19 +130,18 @@ inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams
 }
 
 /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-/// (reference/softmax.h, integer_ops/log_softmax.h). The int16 kernel sums 15 bits each in 31.
+/// (reference/softmax.h, integer_ops/log_softmax.h).
 inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
-  if (node.is(Builtin::Softmax) && qparams.type == Type::Int16)
-    return surely_less(65535, node.output().dim(-1));
   if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
   if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
 }
 
-/// MEAN and AVERAGE_POOL_2D sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
-inline bool averages_too_many(const Node& node, QParams qparams) {
+/// These kernels sum int16 in int32 (reference/reduce.h, softmax.h, integer_ops/pooling.h).
+inline bool may_sum_too_many(const Node& node, QParams qparams) {
   if (qparams.type != Type::Int16) return false;
-  if (node.is(Builtin::Mean)) return surely_less(65536, count_of_terms(node));
+  if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), 65536);
+  if (node.is(Builtin::Softmax)) return !surely_at_most(node.output().dim(-1), 65535);
   const int64_t height = node.option(option::kFilterH).integer();
   return node.is(Builtin::AveragePool2D) &&
          height * node.option(option::kFilterW).integer() > 65536;
