@@ -19,7 +19,8 @@ inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
     {"widens_islands", &Recipe::grows_float_islands},
     {"widens_attention", &Recipe::keeps_attention_float},
     {"equalizes", &Recipe::equalizes},
-    {"rounds_adaptively", &Recipe::rounds_adaptively}};
+    {"rounds_adaptively", &Recipe::rounds_adaptively},
+    {"hybrid_layers", &Recipe::uses_hybrid_layers}};
 
 inline Json json_of(const Histogram& histogram) {
   if (!histogram.range.is_known()) return Json::object();

@@ -71,6 +71,12 @@ def first_output(interpreter: Any) -> Array:
     return np.asarray(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
 
 
+def work_in_int8(steps: Sequence[Mapping[str, Any]]) -> int:
+    """The multiply-accumulates of those steps of a report that have integer or hybrid kernels."""
+    in_int8 = (s for s in steps if not s["reason"] or s["reason"].startswith("a hybrid kernel"))
+    return sum(s["multiply_accumulates"] for s in in_int8)
+
+
 def sqnr(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     a, b = (np.concatenate([np.ravel(x) for x in side]).astype("f8") for side in (actual, expected))
     return float(10 * np.log10(np.sum(b**2) / max(float(np.sum((a - b) ** 2)), 1e-30)))

@@ -23,7 +23,7 @@ from PIL import Image
 from skimage import data as photographs
 from sklearn.datasets import load_sample_images
 
-from common import COMMAND, Array, loaded, medians_in_turns, run, sqnr
+from common import COMMAND, Array, loaded, medians_in_turns, run, sqnr, work_in_int8
 
 COUNT = 32
 MODES = ("float16", "dynamic", "int8", "int16x8")
@@ -103,7 +103,7 @@ class Contest:
         run(COMMAND, self.model, "-o", file, "--report", report, *samples, *flags)
         seconds = time.perf_counter() - start
         result = json.loads(report.read_text())["result"]
-        work = sum(s["multiply_accumulates"] for s in result["steps"] if not s["reason"])
+        work = work_in_int8(result["steps"])
         return (
             f"{self.score(run_tflite(file, self.unseen)):.1f} dB, "
             f"reported {min(y.get('sqnr_db', 0) for y in result['outputs']):.1f} dB, "

@@ -19,7 +19,7 @@ from scipy.io import wavfile
 from scipy.signal import resample_poly
 from transformers import PreTrainedTokenizerFast, WhisperFeatureExtractor
 
-from common import COMMAND, Array, peak_bytes, run, sqnr
+from common import COMMAND, Array, peak_bytes, run, sqnr, work_in_int8
 
 KNOWN = (
     "The weather will be cold and windy tomorrow morning.",
@@ -128,7 +128,7 @@ def quantize(half: str, export: Path, folder: Path, flags: list[str]) -> None:
     result = json.loads(report.read_text())["result"]
     layers = [s for s in result["steps"] if s["builtin"] != "BATCH_MATMUL"]
     work = sum(s["multiply_accumulates"] for s in layers)
-    in_int8 = sum(s["multiply_accumulates"] for s in layers if not s["reason"])
+    in_int8 = work_in_int8(layers)
     size = result["bytes"] / (folder / f"{half}_float.tflite").stat().st_size
     print(
         f"{half}: {in_int8 / work:.1%} of the layers' multiply-accumulates in int8, size {size:.1%}, "

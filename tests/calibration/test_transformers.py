@@ -1,5 +1,7 @@
 """Layers among float operators, where a few channels are far larger than the rest."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -38,9 +40,16 @@ def feed_forward(activation, size=200):
 def test_hidden_outliers_get_scales_of_their_own(activation, quantize, tmp_path):
     case, saved = feed_forward(activation), tmp_path / "s.json"
     file = quantize(case, tokens(), "--save-calibration", saved)
-    assert "FULLY_CONNECTED" not in file.float_ops and "higher precision" not in file.stdout
-    assert measured(file, case, tokens(seed=1)) > (24 if activation == "SwiGLU" else 28)
+    assert "higher precision" not in file.stdout
     assert convert(case, "--quantize", "int8", "--calibration", saved).data == file.data
+    # Equalization must be enough without hybrid kernels too.
+    statistics = json.loads(saved.read_text())
+    statistics["recipe"]["hybrid_layers"] = False
+    saved.write_text(json.dumps(statistics))
+    fixed = convert(case, "--quantize", "int8", "--calibration", saved)
+    assert "FULLY_CONNECTED" not in fixed.float_ops
+    for each in (file, fixed):
+        assert measured(each, case, tokens(seed=1)) > (24 if activation == "SwiGLU" else 28)
 
 
 def test_they_do_in_micro_too(quantize):
@@ -114,3 +123,34 @@ def test_a_convolution_keeps_fine_scales_although_its_samples_differ_in_brightne
     case = model(text, v=rand(16, 8, 1, 1) * gains[:, None], w=rand(8, 16, 1, 1) / gains)
     samples = {"x": rand(8, 1, 8, 8, 8) * np.float32([1, 0.25] * 4).reshape(8, 1, 1, 1, 1)}
     assert measured(quantize(case, samples), case, samples) > 32
+
+
+def uneven_tokens(seed=0):
+    """No scale for each channel helps where whole tokens are small."""
+    return {"x": tokens(seed=seed)["x"] * np.geomspace(1, 50, 24, dtype="f4")[:, None]}
+
+
+def normalized_layer():
+    g = Builder(opset=20)
+    return g.model(normalized(g, g.MatMul(g.input("x", [1, 24, WIDTH]), rand(WIDTH, WIDTH))))
+
+
+def test_a_layer_between_floats_gets_a_scale_for_each_token(quantize, tmp_path):
+    case, saved = normalized_layer(), tmp_path / "s.json"
+    file = quantize(case, uneven_tokens(), "--save-calibration", saved)
+    assert file.float_ops["FULLY_CONNECTED"] == 1
+    assert "QUANTIZE" not in file.ops and "DEQUANTIZE" not in file.ops
+    assert len(file.data) < len(convert(case).data)
+    assert measured(file, case, uneven_tokens(seed=1)) > 40
+    assert convert(case, "--quantize", "int8", "--calibration", saved).data == file.data
+
+
+@pytest.mark.parametrize("flags", [("--target", "micro"), ("--target", "gpu"), ("--integer-only",)])
+def test_it_keeps_its_fixed_scales_without_hybrid_kernels(flags, quantize):
+    file = quantize(normalized_layer(), uneven_tokens(), "--target-sqnr", 0, *flags)
+    layers = {"FULLY_CONNECTED", "CONV_2D"}
+    assert layers & set(file.ops) and not layers & set(file.float_ops)
+
+
+def test_it_does_too_where_those_are_good_enough(quantize):
+    assert "FULLY_CONNECTED" not in quantize(normalized_layer(), tokens()).float_ops

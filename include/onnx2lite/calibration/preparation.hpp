@@ -6,6 +6,7 @@
 #include "onnx2lite/calibration/conditions.hpp"
 #include "onnx2lite/calibration/constant_inputs.hpp"
 #include "onnx2lite/calibration/embedding_tables.hpp"
+#include "onnx2lite/calibration/hybrid_layers.hpp"
 #include "onnx2lite/calibration/samples.hpp"
 #include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
@@ -77,12 +78,15 @@ class Preparation {
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
     raise_chosen_nodes(plan);
+    const Span<Node*> hybrids =
+        data_.recipe.uses_hybrid_layers ? hybrid_layers::find(graph_) : Span<Node*>();
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
     const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
     for_each_node(graph_.main, [&](Node& node) {
       round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
+    for (Node* layer : hybrids) hybrid_layers::mark(*layer);
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
       equalize_edges(graph_, plan, equalized, forms_, extremes_);

@@ -47,6 +47,7 @@ struct Recipe {
   bool keeps_attention_float = false;
   bool equalizes = false;
   bool rounds_adaptively = false;
+  bool uses_hybrid_layers = false;
   std::map<std::string, HigherPrecision, std::less<>> raised;  ///< By the name of the ONNX node.
   std::optional<double> target_sqnr;                           ///< What `raised` was chosen for.
 };

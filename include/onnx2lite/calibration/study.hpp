@@ -111,7 +111,9 @@ class Study {
   }
 
  private:
-  static constexpr std::size_t kMethodTrials = 5;
+  static constexpr std::size_t kMethodTrials = 6;
+  /// From this SQNR on, layers keep their fixed scales, which more delegates take.
+  static constexpr double kGoodSqnr = 30;
 
   void refuse_target(std::optional<double> target, const Errors::Worst& best) {
     failure_.attempt(graph_.arena, [&] {
@@ -210,6 +212,8 @@ class Study {
     // It lowers each layer's own error, so a small loss on few samples is chance.
     if (!data_.grams.empty()) consider(&Recipe::rounds_adaptively, 1.1);
     data_.grams.clear();
+    if (has_islands && -10 * std::log10(least) < kGoodSqnr && has_layers_between_floats())
+      consider(&Recipe::uses_hybrid_layers, 0.8);
     for (auto& [key, tensor] : data_.statistics) {
       if (!best.equalizes) {
         tensor.equalization = {};
@@ -218,6 +222,12 @@ class Study {
       if (!best.rounds_adaptively) tensor.rounding = {};
     }
     return best;
+  }
+
+  bool has_layers_between_floats() {
+    bool has_any = false;
+    failure_.attempt(graph_.arena, [&] { has_any = !hybrid_layers::find(graph_).empty(); });
+    return has_any;
   }
 
   /// Gathers what equalization and adaptive rounding need. False if no region is worth equalizing.
