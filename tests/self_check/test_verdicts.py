@@ -96,6 +96,18 @@ SENSITIVE = {
         "(float[16] x) => (y) { l = Log(x)  m = Max(l, k)  y = Mul(m, k) }", k=0.5
     ),
     "a division of integers": model("(int32[32] a, int32[32] b) => (y) { y = Div(a, b) }"),
+    "a product over an empty axis": model(
+        "(float[3,N] x, float[N,2] w, bool[N] keep) => (y) { a = Compress<axis=1>(x, keep)"
+        "  b = Compress<axis=0>(w, keep)  y = MatMul(a, b) }"
+    ),
+    "a resize of nothing": model(
+        "(float[1,2,3,4] x, bool[3] keep) => (y) { a = Compress<axis=2>(x, keep)"
+        "  y = Resize(a, , s) }",
+        s=[1.0, 1.0, 2.0, 3.0],
+    ),
+    "the largest int64 beside a size": model(
+        "(float[N] x) => (y) { n = Shape(x)  y = Concat<axis=0>(n, k) }", k=[2**63 - 1]
+    ),
     "random numbers": model("(float[16] x) => (y) { r = RandomNormalLike(x)  y = Add(x, r) }"),
     "sizes that follow from the data": model(
         "(float[N,4] x) => (y, u) { p = Greater(x, k)  y = NonZero(p)  u = Unique(x) }", k=0.5

@@ -75,6 +75,9 @@ class NodeEvaluator {
   static const Constant* evaluate(const Evaluation& e, Span<const Panels> packed) {
     const Node& node = e.node;
     if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
+    const std::optional<Weighted> at = weighted(node);
+    if ((at || node.is(Builtin::BatchMatMul)) && data_of(node).size() == 0)
+      return sums_of_nothing(e, at && node.input(at->bias) ? e.operands[at->bias] : nullptr);
     if (const Constant* result = evaluate_fast(e, packed)) return result;
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option(option::kBlockSize).integer();
@@ -91,6 +94,14 @@ class NodeEvaluator {
   bool rounds_results = true;  ///< To the scales of quantized tensors.
 
  private:
+  static const Constant* sums_of_nothing(const Evaluation& e, const Constant* bias) {
+    const Array terms = bias ? dense(e.arena, *bias, Type::Float32) : Array();
+    const Array sums = e.allocate();
+    for (int64_t i = 0; i < sums.size(); ++i)
+      sums.set_real(i, bias ? terms.real(i % terms.size()) : 0);
+    return e.finish(sums);
+  }
+
   /// For a node that sees the integers of a quantized tensor, and not what they stand for.
   Value reinterpreted(Value x) const {
     const Value from = original_.data();

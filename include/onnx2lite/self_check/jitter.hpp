@@ -19,7 +19,7 @@ struct Lane {
 
   bool shakes() const { return number > kUnrounded; }
   /// The later pairs shake harder, to find the ties that the first ones missed.
-  float strength() const { return number < 6 ? 1 : number < 8 ? 2 : 4; }
+  float strength() const { return number < 6 ? 1.0F : number < 8 ? 2.0F : 4.0F; }
 };
 
 class Jitter {
