@@ -12,9 +12,11 @@ ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t cou
   ONNX2LITE_UNFUSED_BLOCK
   const auto low = static_cast<float>(steps.low);
   const auto high = static_cast<float>(steps.high);
-  for (int64_t i = 0; i < count; ++i)
-    out[i] =
-        (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
+  simd::transform(x, count, out, [=](simd::Float4 real) {
+    const simd::Float4 step =
+        simd::min(simd::splat(high), simd::max(simd::splat(low), real / scale));
+    return (step + kRoundingAddend - kRoundingAddend) * scale;
+  });
 }
 
 /// The reals, rounded as the quantized tensor `like` is.

@@ -121,12 +121,13 @@ class NodeEvaluator {
 
   /// In place: a kernel with a fused activation has made its result anew.
   void activate(Value y, Range bounds) const {
-    const Array array = dense(arena_, *y->constant, Type::Float32);
-    for (uint8_t *at = array.at(0), *end = array.at(array.size()); at != end; at += sizeof(float)) {
-      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low),
-                           static_cast<float>(bounds.high)));
-    }
-    y->constant = constant_of(arena_, array);
+    const Span<const float> x = floats_in(arena_, *y->constant);
+    const Span<float> result(const_cast<float*>(x.data()), x.size());
+    const auto low = static_cast<float>(bounds.low);
+    const auto high = static_cast<float>(bounds.high);
+    simd::transform(x.data(), x.size(), result.data(),
+                    [=](simd::Float4 real) { return simd::clamp(real, low, high); });
+    y->constant = constant_of(arena_, array_of(result));
   }
 
   Arena& arena_;
