@@ -29,11 +29,15 @@ struct SelfCheck : Pass {
     if (!conversion.imported) return;
     self_check::Checker checker(*conversion.imported, graph);
     const self_check::Difference* difference = self_check::overwritten_tensor(graph);
-    if (!difference) difference = checker.run();
+    if (!difference) difference = checker.find_difference();
     conversion.self_check = graph.arena.make(checker.result());
     if (!difference) return;
-    const std::string_view remedy = self_check::remedy(graph);
     graph.builder.origin = difference->origin;
+    if (difference->is_beyond_half)
+      unsupported(graph, {difference->what,
+                          ", since the values there are too large for half "
+                          "precision; scale them down in the model, or convert it for the CPU"});
+    const std::string_view remedy = self_check::remedy(graph);
     refuse(graph.arena, ErrorCode::SelfCheckFailed,
            {"the self-check failed: ", difference->what, ".", remedy,
             " This is a fault of the converter; please report it"});

@@ -677,7 +677,7 @@ struct SelfCheckResult {
   enum class Verdict : std::uint8_t { Skipped, Partly, Passed };
 
   Verdict verdict = Verdict::Skipped;
-  int checked_operators = 0;  ///< Of the main graph. A branch or a loop counts as one.
+  int checked_operators = 0;
   int operators = 0;
   int runs = 0;             ///< On so many sets of inputs.
   const char* reason = "";  ///< Why it did not check all.
@@ -10897,20 +10897,14 @@ class SampleSizes {
     if (!search(1)) search(0);
   }
 
-  /// Changes to other sizes that work, none below `least`, and if possible not all alike. False if
-  /// it finds none, and the sizes are then of no use.
+  /// Changes to other sizes that work, none below `least`. False if it finds none, and the sizes
+  /// are then of no use.
   bool choose_from(int64_t least, int64_t batch) {
     least_ = 1;
     for (int64_t size = least; size <= 1024; size += size < kMostTried ? 1 : 64) {
       for (const int64_t rows : {batch, int64_t{1}, size}) {
         choose(rows, size);
-        if (first_misfit().step < step_count()) continue;
-        // Where height and width are the same, mixing them up does no harm.
-        const Atom& last = *inputs_.back();
-        const int64_t before = samples_[last.id].value;
-        set(last, 2 * before);
-        if (inputs_.size() == 1 || first_misfit().step < step_count()) set(last, before);
-        return true;
+        if (first_misfit().step == step_count()) return true;
       }
       if (size > least) continue;
       choose(batch, size);
@@ -10919,7 +10913,17 @@ class SampleSizes {
     return false;
   }
 
-  bool has_choice() const { return !inputs_.empty(); }
+  /// How many sizes the caller chooses.
+  int choices() const { return inputs_.size(); }
+
+  /// Calls `use` while one of those is twice as large, if that works.
+  void with_doubled(int choice, FunctionRef<void()> use) {
+    const Atom& input = *inputs_[choice];
+    const int64_t before = samples_[input.id].value;
+    set(input, 2 * before);
+    if (first_misfit().step == step_count()) use();
+    set(input, before);
+  }
 
   int64_t operator()(Dim dim) const {
     if (dim.is_known()) return dim.number();
@@ -22316,7 +22320,7 @@ class ScalarFunction {
   Value source() const { return source_.current(); }
 
   double operator()(double x) {
-    steps_[0].value = x;
+    steps_[0].value = in_float32(x);
     for (Step& step : steps_) {
       if (!step.node) continue;
       const auto operand = [&](int i) { return steps_[step.operands[i]].value; };
@@ -22324,7 +22328,7 @@ class ScalarFunction {
       const double y = step.node->is(Builtin::SelectV2)
                            ? operand(operand(0) != 0 ? 1 : 2)
                            : step.node->primitive->element->real(operand(0), second);
-      step.value = std::clamp(y, step.bounds.low, step.bounds.high);
+      step.value = in_float32(std::clamp(y, step.bounds.low, step.bounds.high));
     }
     return steps_.back().value;
   }
@@ -22338,6 +22342,11 @@ class ScalarFunction {
     Range bounds{};
     double value = 0;
   };
+
+  /// As the model has it. The last bit decides a floor or a comparison.
+  static double in_float32(double x) {
+    return std::fabs(x) <= std::numeric_limits<float>::max() ? static_cast<float>(x) : x;
+  }
 
   int add(Value y) {
     for (int i = 0; i < steps_.size(); ++i) {
@@ -22629,19 +22638,18 @@ inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams
 }
 
 /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-/// (reference/softmax.h, integer_ops/log_softmax.h). The int16 kernel sums 15 bits each in 31.
+/// (reference/softmax.h, integer_ops/log_softmax.h).
 inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
-  if (node.is(Builtin::Softmax) && qparams.type == Type::Int16)
-    return surely_less(65535, node.output().dim(-1));
   if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
   if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
 }
 
-/// MEAN and AVERAGE_POOL_2D sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
-inline bool averages_too_many(const Node& node, QParams qparams) {
+/// These kernels sum int16 in int32 (reference/reduce.h, softmax.h, integer_ops/pooling.h).
+inline bool may_sum_too_many(const Node& node, QParams qparams) {
   if (qparams.type != Type::Int16) return false;
-  if (node.is(Builtin::Mean)) return surely_less(65536, count_of_terms(node));
+  if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), 65536);
+  if (node.is(Builtin::Softmax)) return !surely_at_most(node.output().dim(-1), 65535);
   const int64_t height = node.option(option::kFilterH).integer();
   return node.is(Builtin::AveragePool2D) &&
          height * node.option(option::kFilterW).integer() > 65536;
@@ -23062,6 +23070,244 @@ struct NodeQuantizer {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/noise_forecast.hpp
+// Without samples, Options::integer_only takes the scales that a model lacks from interval
+// arithmetic. Those can be so coarse that nothing is left of the usual values, which this foresees.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What the model's own roundings leave of the DEQUANTIZE `x`. A clamp before them narrows it.
+inline Range range_of_rounded(Value x) {
+  const Value integers = before_dequantize(x);
+  const Range range = QParams::of(integers).range();
+  const Node* rounding = integers.made_by(Builtin::Quantize);
+  if (!rounding) return range;
+  const Range before = proved_range(rounding->data());
+  if (before.is_empty()) return range;
+  const auto rounded = [step = scale_of(integers)](double y) {
+    return std::nearbyint(y / step) * step;
+  };
+  const double low = is_never_negative(rounding->data()) ? std::max(before.low, 0.0) : before.low;
+  return Range{rounded(low), rounded(before.high)}.clamped(range);
+}
+
+/// Follows some likely elements of each tensor, with and without the roundings that the converter
+/// adds. They are drawn anew from the model's range wherever the model rounds.
+class NoiseForecast {
+ public:
+  explicit NoiseForecast(Graph& graph) : graph_(graph), steps_(graph.arena), draws_(graph) {}
+
+  /// Notes the float nodes, before integer ones take their places.
+  void note_nodes(QuantizationPlan& plan) {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (data_of(node).type() != Type::Float32 || !node.bodies.empty()) return;
+      for_each_data(node, [&](Value x) {
+        if (x->constant || !draws_[x].exact.empty()) return;
+        draws_[x] = drawn(before_dequantize(x) ? range_of_rounded(x) : plan.range_of(x));
+      });
+      steps_.push_back(node);
+      steps_.back().inputs = graph_.arena.copy(node.inputs);
+      steps_.back().outputs = graph_.arena.copy(node.outputs);
+    });
+    outputs_ = graph_.arena.copy(graph_.main.outputs);
+  }
+
+  /// Once the nodes run on integers.
+  void refuse_if_ruined() {
+    for (const Node& node : steps_) {
+      if (node.is(Builtin::Quantize)) {
+        judge(node.data(), QParams::of(node.output()).range());
+      } else if (can_follow(node)) {
+        follow(node);
+      } else {
+        for_each_data(node, [&](Value x) { judge(x, kAllValues); });
+      }
+    }
+    for (const Value y : outputs_) judge(y, kAllValues);
+  }
+
+ private:
+  static constexpr int kCount = 256;
+  using Numbers = Span<double>;
+
+  struct Draws {
+    Numbers exact;  ///< Empty if nothing is known of the tensor.
+    Numbers rounded;
+    const Node* producer = nullptr;  ///< Null for those that were drawn.
+  };
+
+  /// Which of `count` elements or channels a draw stands for.
+  static int64_t place_of(int draw, int64_t count) { return draw * count / kCount; }
+
+  /// About normal, with 0 in the middle and the ends of the range three deviations from it.
+  Draws drawn(Range range) {
+    if (!range.is_known()) return {};
+    const double middle = std::clamp(0.0, range.low, range.high);
+    const Numbers numbers = graph_.arena.array<double>(kCount);
+    for (double& x : numbers) {
+      double z = -1;
+      for (int i = 0; i < 3; ++i) {
+        random_ = random_ * 1664525 + 1013904223;
+        z += random_ * 0x1p-31 / 3;
+      }
+      x = middle + z * (z < 0 ? middle - range.low : range.high - middle);
+    }
+    return {numbers, numbers};
+  }
+
+  bool can_follow(const Node& node) const {
+    bool has_draws = node.output().type() == Type::Float32;
+    bool has_variable = false;
+    for_each_data(node, [&](Value x) {
+      has_draws &= x.is_constant() ? x.size() != 0 : !draws_.get(x).exact.empty();
+      has_variable |= !x->constant;
+    });
+    if (!has_draws || !has_variable) return false;
+    if (weighted(node)) return has_constant_parameters(node);
+    const ElementRule* rule = node.primitive->element;
+    return (rule && rule->real) || only_selects(node) || node.has(Trait::kAverages) ||
+           is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  }
+
+  static bool has_constant_parameters(const Node& layer) {
+    const Weighted at = *weighted(layer);
+    const Value bias = layer.input(at.bias);
+    const Value weights = layer.inputs[at.weights];
+    return weights.is_constant() && weights.size() != 0 && (!bias || bias.is_constant()) &&
+           !layer.is(Builtin::SequenceLstm);
+  }
+
+  void follow(const Node& node) {
+    const Draws result{computed(node, &Draws::exact), computed(node, &Draws::rounded), &node};
+    if (const Value integers = before_dequantize(node.output().current())) {
+      const double step = scale_of(integers);
+      for (double& y : result.rounded) y = std::nearbyint(y / step) * step;
+    }
+    draws_.set(node.outputs, result);
+  }
+
+  Numbers numbers_of(Value x, Numbers Draws::*kind) const {
+    if (!x->constant) return draws_.get(x).*kind;
+    const Array all = elements(x);
+    const Numbers numbers = graph_.arena.array<double>(kCount);
+    for (int i = 0; i < kCount; ++i) numbers[i] = all.real(place_of(i, all.size()));
+    return numbers;
+  }
+
+  Numbers computed(const Node& node, Numbers Draws::*kind) const {
+    Vector<Numbers> operands(graph_.arena);
+    for_each_data(node, [&](Value x) {
+      if (!weighted(node) || x == data_of(node)) operands.push_back(numbers_of(x, kind));
+    });
+    const Numbers x = operands[0];
+    const Numbers y = graph_.arena.array<double>(kCount);
+    const ElementRule* rule = node.primitive->element;
+    if (rule && rule->real) {
+      const double alpha = node.option(option::kAlpha).real();
+      for (int i = 0; i < kCount; ++i)
+        y[i] = rule->real(x[i], operands.size() > 1 ? operands[1][i] : alpha);
+    } else if (only_selects(node)) {
+      const int parts = node.primitive->axes == AxisRule::Join ? operands.size() : 1;
+      for (int i = 0; i < kCount; ++i) y[i] = operands[i % parts][i];
+    } else {
+      const bool is_product = node.is(Builtin::BatchMatMul);
+      const Numbers terms = graph_.arena.copy(x);
+      for (int i = 0; is_product && i < kCount; ++i) terms[i] *= operands[1][(i + 1) % kCount];
+      add_up(terms, sums_of(node), y);
+    }
+    const Range bounds = bounds_of(node.activation());
+    for (double& number : y) number = std::clamp(number, bounds.low, bounds.high);
+    return y;
+  }
+
+  /// Of one channel.
+  struct WeightedSum {
+    double weights = 0;
+    double squares = 0;  ///< Of the weights.
+    double bias = 0;
+  };
+
+  Span<WeightedSum> sums_of(const Node& node) const {
+    // Neighbours are alike, so a mean is taken to keep half of their spread.
+    if (node.has(Trait::kAverages)) return graph_.arena.array(1, WeightedSum{1, 0.25});
+    const std::optional<Weighted> at = weighted(node);
+    if (!at) {
+      constexpr double kUsualLength = 64;
+      const Dim length = node.is(Builtin::Sum) ? count_of_terms(node) : node.lhs().dim(-1);
+      const double count = length.is_known() ? to_double(length.number()) : kUsualLength;
+      return graph_.arena.array(1, WeightedSum{count, count});
+    }
+    const Value weights = node.inputs[at->weights];
+    const auto sums = graph_.arena.array<WeightedSum>(weights.dim(at->channel_axis).number());
+    for_each_weight(weights, at->channel_axis, [&](int64_t, int64_t channel, float weight) {
+      sums[channel].weights += weight;
+      sums[channel].squares += static_cast<double>(weight) * weight;
+    });
+    if (const Value bias = node.input(at->bias))
+      for_each_weight(bias, 0, [&](int64_t, int64_t channel, float b) { sums[channel].bias = b; });
+    return sums;
+  }
+
+  /// Of independent terms, the mean grows with the weights and the spread with their norm.
+  static void add_up(Numbers terms, Span<WeightedSum> sums, Numbers y) {
+    double mean = 0;
+    for (const double x : terms) mean += x / kCount;
+    for (int i = 0; i < kCount; ++i) {
+      const WeightedSum& sum = sums[place_of(i, sums.size())];
+      // Another draw, since the result may meet its own operand again.
+      const double deviation = terms[(i * 5 + 3) % kCount] - mean;
+      y[i] = sum.bias + sum.weights * mean + std::sqrt(sum.squares) * deviation;
+    }
+  }
+
+  /// The model saturates `x` at `limit`.
+  void judge(Value x, Range limit) const {
+    const Draws draws = draws_.get(x);
+    if (!draws.producer) return;
+    const auto limited = [&](double y) { return std::clamp(y, limit.low, limit.high); };
+    // A long tail, as of an exponential, would hide what becomes of most values.
+    const double tail = start_of_tail(draws.exact);
+    double signal = 0;
+    double noise = 0;
+    for (int i = 0; i < kCount; ++i) {
+      const double exact = limited(draws.exact[i]);
+      const double error = limited(draws.rounded[i]) - exact;
+      if (!std::isfinite(error) || std::fabs(exact) > tail) continue;
+      signal += exact * exact;
+      noise += error * error;
+    }
+    // The model's range was measured, and may show that the draws are too small.
+    const double least = limit.is_known() ? limit.magnitude() / 16 : 0;
+    signal = std::max(signal, least * least * kCount);
+    constexpr double kLeastRatio = 31.6;  // 15 dB.
+    if (!(noise * kLeastRatio > signal)) return;
+    graph_.builder.work_for(*draws.producer);
+    refuse(graph_.arena, ErrorCode::Unsupported,
+           {"with --integer-only its result would be mostly rounding noise, since the scales that "
+            "the model lacks here must cover the worst case. To measure them, give --calibration "
+            "with --quantize ",
+            draws.producer->precision == Precision::Int16 ? "int16x8" : "int8"});
+  }
+
+  /// A tenth of the numbers that are not 0 are larger.
+  double start_of_tail(Numbers numbers) const {
+    Vector<double> sizes(graph_.arena);
+    for (const double x : numbers) {
+      if (std::fabs(x) > 0) sizes.push_back(std::fabs(x));
+    }
+    std::sort(sizes.begin(), sizes.end());
+    return sizes.empty() ? 0 : sizes[sizes.size() * 9 / 10];
+  }
+
+  Graph& graph_;
+  Vector<Node> steps_;
+  Span<Value> outputs_;
+  TensorMap<Draws> draws_;
+  uint32_t random_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/int16_regions.hpp
 // The parts of a quantized model that Options::integer_only computes in 16 bits.
 
@@ -23237,15 +23483,16 @@ class Lowering {
     if (ScalarFunction* function = functions_.ending_in(node.output()))
       return looked_up(node, *function);
     if (functions_.is_inner(node.output())) return {};
-    const bool is_fixed = all_known(data_of(node).shape()) && all_known(node.output().shape());
     switch (node.builtin()) {
       case Builtin::Div:
         return divided(node);
       case Builtin::Gather:
         return lacks_kernel(node) && !moves_only_bytes(node) ? gathered_by_bytes(node) : Value();
       case Builtin::ResizeBilinear:
-        return is_fixed && (lacks_kernel(node) || !resizes_in_whole_steps(node)) ? resized(node)
-                                                                                 : Value();
+        return lacks_kernel(node) || !resizes_in_whole_steps(node) ? resized(node) : Value();
+      case Builtin::Logistic:
+      case Builtin::Tanh:
+        return finely_looked_up(node);
       case Builtin::Softmax:
         return has_long_lanes(node) ? long_softmax(node) : Value();
       default:
@@ -23259,7 +23506,7 @@ class Lowering {
   }
 
   /// Null if it has neither a scale nor a range.
-  Value operand(const Node& node, Value x) {
+  Value operand(Node& node, Value x) {
     const Value integers = before_dequantize(x);
     if (integers && integers.type() == Type::Int16) return integers;
     const QParams qparams = plan_.covering(x, Type::Int16);
@@ -23267,30 +23514,31 @@ class Lowering {
     return qparams ? quantize_to(x, qparams) : Value();
   }
 
-  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on.
-  QParams result(const Node& node, Range range) {
+  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on and
+  /// the samples have shown.
+  QParams result(Node& node, Range range) {
     const QParams demanded = model_.demanded(node.output());
     if (demanded) return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
-    const Range limit = model_.range_of(node.output());
-    return covering(limit.is_known() ? range.clamped(limit) : range);
+    for (const Range limit : {model_.range_of(node.output()), plan_.range_of(node.output())}) {
+      if (limit.is_known()) range = range.clamped(limit);
+    }
+    return covering(range);
   }
 
-  void warn_of(const char* loss, const Node& node) const {
-    warn(node.graph(), WarningCode::PrecisionLost, {"runs on integers although ", loss});
-  }
+  void warn_of(const char* loss, Node& node) const { NodeQuantizer{node, plan_}.may_lose(loss); }
 
-  Value finished(const Node& node, Value integers) {
+  Value finished(Node& node, Value integers) {
     if (!model_.demanded(node.output())) warn_of("its result is not quantized", node);
     return dequantize(integers);
   }
 
-  Value looked_up(const Node& node, ScalarFunction& function) {
+  Value looked_up(Node& node, ScalarFunction& function) {
     Value x = function.source();
     const Value integers = before_dequantize(x);
-    Range domain = plan_.range_of(x);
-    const Node* rounding = integers ? integers.made_by(Builtin::Quantize) : nullptr;
-    if (rounding && is_never_negative(rounding->data())) domain.low = 0;
-    const QParams given = covering(domain);
+    Range domain = integers ? range_of_rounded(x) : plan_.range_of(x);
+    // A measured range is no bound, and its headroom moves both its ends away from 0.
+    if (!integers && needs_calibration(graph_.options().quantize)) domain = domain.with(0);
+    const QParams given = covering(plan_.range_of(x));
     if (!given) return {};
     const auto evaluate = [&](double at) { return function(at); };
     table_.evaluate(evaluate, given.scale(), domain);
@@ -23309,6 +23557,14 @@ class Lowering {
     return finished(node, reshape(from_int32(steps, qparams), x.shape()));
   }
 
+  /// The kernels of LOGISTIC and TANH give steps of 2^-15, however small the results are.
+  Value finely_looked_up(Node& node) {
+    const QParams demanded = model_.demanded(node.output());
+    if (!demanded || demanded.scale() >= 0x1p-18 || !ScalarFunction::is_step(node)) return {};
+    ScalarFunction function(node.data(), node.output());
+    return looked_up(node, function);
+  }
+
   /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
   /// along a lane (reference/softmax.h). Sums of more than 65,535 weights pass int32.
   static bool has_long_lanes(const Node& softmax) {
@@ -23316,7 +23572,7 @@ class Lowering {
     return length.is_known() && length.number() > 128 && length.number() <= 65535;
   }
 
-  Value long_softmax(const Node& node) {
+  Value long_softmax(Node& node) {
     const QParams qparams = result(node, {0, 1});
     const Value scores = operand(node, node.data());
     if (!scores) return {};
@@ -23336,7 +23592,7 @@ class Lowering {
     return finished(node, reshape(shares(weights, qparams), scores.shape()));
   }
 
-  Value gathered_by_bytes(const Node& node) {
+  Value gathered_by_bytes(Node& node) {
     const Value x = operand(node, node.data());
     if (!x) return {};
     const Value steps = gathered(relabel(x, nullptr), [&](Value bytes) {
@@ -23345,7 +23601,7 @@ class Lowering {
     return dequantize(relabel(cast(steps, Type::Int16), x->quantization));
   }
 
-  Value divided(const Node& node) {
+  Value divided(Node& node) {
     const Range range = node_range(node, node.output(), [&](Value x) { return plan_.range_of(x); });
     const QParams qparams = result(node, range.is_known() ? range : kAllValues);
     const Value a = qparams ? operand(node, node.lhs()) : Value();
@@ -23357,7 +23613,12 @@ class Lowering {
   }
 
   /// Interval arithmetic does not see that the products are averages.
-  Value resized(const Node& node) {
+  Value resized(Node& node) {
+    const auto has_fixed_image = [](Value x) { return x.dim(1).is_known() && x.dim(2).is_known(); };
+    if (!has_fixed_image(node.data()) || !has_fixed_image(node.output())) {
+      keep_float_because(node, "its int16 kernel rounds the ratio of sizes; pin them with --dim");
+      return {};
+    }
     const Range range = plan_.range_of(node.data());
     Value x = node.data();
     for (const int axis : {1, 2}) {
@@ -23951,6 +24212,9 @@ class IntegerKernels : NodeQuantizer {
     if (!qparams) return {};
     if (!kernel.takes_quantized(qparams.type)) return stay_float(kLacksType);
     const Span<Value> inputs = map_data(node, [&](Value x) {
+      // An input arrives with its own scale, whose rounding the measured error must include.
+      if (plan.may_choose() && arrives_as_integers(x) && plan.demanded(x))
+        return quantize_to(quantize_to(x, plan.demanded(x)), qparams);
       const Value integers = existing_integers(x);
       return quantize_to(integers ? integers : x, qparams);
     });
@@ -24046,8 +24310,9 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
-    if (averages_too_many(node, qparams))
-      return stay_float("its int16 kernel overflows on more than 65,536 terms");
+    if (may_sum_too_many(node, qparams))
+      return stay_float(
+          "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim");
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);
@@ -24523,7 +24788,8 @@ struct FuseQuantized : Pass {
         count_pattern(graph);
     });
     if (options.quantize != Quantize::None) keep_exact_values(graph);
-    const bool has_int16 = is_forced && !is_calibrated && int16::Regions(graph).mark();
+    const bool has_int16 =
+        options.integer_only && options.quantize != Quantize::Int8 && int16::Regions(graph).mark();
     if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
@@ -24548,9 +24814,12 @@ struct FuseQuantized : Pass {
       if (qparams && size_of(qparams.type) == size_of(plan.type()))
         plan.pin(graph.main.inputs[i], qparams.as(graph.arena, Type::Int8));
     }
+    NoiseForecast forecast(graph);
+    if (is_forced && !is_calibrated) forecast.note_nodes(plan);
     if (has_int16) int16::prepare(graph, plan);
     if (is_forced) plan.bound_ranges();
     use_integer_kernels(graph, plan);
+    forecast.refuse_if_ruined();
   }
 };
 
@@ -26568,11 +26837,13 @@ inline bool looks_up_integers_above(const Node& node, double limit) {
   return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
 }
 
-/// Whether it reads rows of floats from a constant, and those are no ids or counts.
+/// Whether it reads rows of floats from a constant, and those are no ids or counts. Nor do they
+/// hold a mask, beside which all else in its row would round to 0.
 inline bool looks_up_embeddings(const Node& node) {
+  constexpr double kMildestMask = -1000;
   const Value table = node.is(Builtin::Gather) ? node.data() : Value();
   return table && table.is_constant() && table.type() == Type::Float32 && table.rank() >= 2 &&
-         !looks_up_integers_above(node, 1);
+         !looks_up_integers_above(node, 1) && !(range_of_constant(table).low <= kMildestMask);
 }
 
 inline Value row_scales(Value integers) {
@@ -40766,9 +41037,11 @@ ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t cou
   ONNX2LITE_UNFUSED_BLOCK
   const auto low = static_cast<float>(steps.low);
   const auto high = static_cast<float>(steps.high);
-  for (int64_t i = 0; i < count; ++i)
-    out[i] =
-        (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
+  simd::transform(x, count, out, [=](simd::Float4 real) {
+    const simd::Float4 step =
+        simd::min(simd::splat(high), simd::max(simd::splat(low), real / scale));
+    return (step + kRoundingAddend - kRoundingAddend) * scale;
+  });
 }
 
 /// The reals, rounded as the quantized tensor `like` is.
@@ -40916,6 +41189,9 @@ class NodeEvaluator {
   static const Constant* evaluate(const Evaluation& e, Span<const Panels> packed) {
     const Node& node = e.node;
     if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
+    const std::optional<Weighted> at = weighted(node);
+    if ((at || node.is(Builtin::BatchMatMul)) && data_of(node).size() == 0)
+      return sums_of_nothing(e, at && node.input(at->bias) ? e.operands[at->bias] : nullptr);
     if (const Constant* result = evaluate_fast(e, packed)) return result;
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option(option::kBlockSize).integer();
@@ -40932,6 +41208,14 @@ class NodeEvaluator {
   bool rounds_results = true;  ///< To the scales of quantized tensors.
 
  private:
+  static const Constant* sums_of_nothing(const Evaluation& e, const Constant* bias) {
+    const Array terms = bias ? dense(e.arena, *bias, Type::Float32) : Array();
+    const Array sums = e.allocate();
+    for (int64_t i = 0; i < sums.size(); ++i)
+      sums.set_real(i, bias ? terms.real(i % terms.size()) : 0);
+    return e.finish(sums);
+  }
+
   /// For a node that sees the integers of a quantized tensor, and not what they stand for.
   Value reinterpreted(Value x) const {
     const Value from = original_.data();
@@ -40951,12 +41235,13 @@ class NodeEvaluator {
 
   /// In place: a kernel with a fused activation has made its result anew.
   void activate(Value y, Range bounds) const {
-    const Array array = dense(arena_, *y->constant, Type::Float32);
-    for (uint8_t *at = array.at(0), *end = array.at(array.size()); at != end; at += sizeof(float)) {
-      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low),
-                           static_cast<float>(bounds.high)));
-    }
-    y->constant = constant_of(arena_, array);
+    const Span<const float> x = floats_in(arena_, *y->constant);
+    const Span<float> result(const_cast<float*>(x.data()), x.size());
+    const auto low = static_cast<float>(bounds.low);
+    const auto high = static_cast<float>(bounds.high);
+    simd::transform(x.data(), x.size(), result.data(),
+                    [=](simd::Float4 real) { return simd::clamp(real, low, high); });
+    y->constant = constant_of(arena_, array_of(result));
   }
 
   Arena& arena_;
@@ -40976,10 +41261,10 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
 
-/// One way to run a graph. Lane 0 runs it as it is, and lane 1 leaves quantized activations neither
-/// rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each pair
-/// crosses a threshold that is near.
-struct Lane {
+/// One way to run a graph. Replica 0 runs it as it is, and replica 1 leaves quantized activations
+/// neither rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each
+/// pair crosses a threshold that is near.
+struct Replica {
   static constexpr int kCount = 10;
   static constexpr int kPlain = 0;
   static constexpr int kUnrounded = 1;
@@ -40988,22 +41273,22 @@ struct Lane {
 
   bool shakes() const { return number > kUnrounded; }
   /// The later pairs shake harder, to find the ties that the first ones missed.
-  float strength() const { return number < 6 ? 1 : number < 8 ? 2 : 4; }
+  float strength() const { return number < 6 ? 1.0F : number < 8 ? 2.0F : 4.0F; }
 };
 
 class Jitter {
  public:
   /// Each `place` has numbers of its own.
-  Jitter(Arena& arena, Lane lane, int64_t place)
+  Jitter(Arena& arena, Replica replica, int64_t place)
       : arena_(arena),
-        factor_(lane.number % 2 == 0 ? lane.strength() : -lane.strength()),
-        stream_(Hasher().add_signed(lane.number / 2).add_signed(place)) {}
+        factor_(replica.number % 2 == 0 ? replica.strength() : -replica.strength()),
+        stream_(Hasher().add_signed(replica.number / 2).add_signed(place)) {}
 
-  /// For floats that have been rounded to `bits` significant bits. Whole numbers that fit those are
-  /// taken to be exact.
-  Value relative(Value x, int bits) const {
+  /// For floats that have been rounded to `bits` significant bits. Arithmetic on whole numbers that
+  /// fit those is exact, but a function may well have been rounded to one.
+  Value relative(Value x, int bits, bool are_whole_exact = true) const {
     const float step = std::ldexp(1.0F, 1 - bits);
-    const float largest_whole = std::ldexp(1.0F, bits);
+    const float largest_whole = are_whole_exact ? std::ldexp(1.0F, bits) : 0;
     return shaken(x, [&](int64_t, float number) {
       const float size = std::fabs(number);
       const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;
@@ -41074,6 +41359,10 @@ class Comparison {
         floor_(are_integers_ ? 0 : kClose * typical_size(right_) + kNegligible),
         step_(step) {}
 
+  bool expects_nothing() const {
+    return !right_.empty() && all_of(right_, [](float x) { return std::isnan(x); });
+  }
+
   /// Whether they agree as most float32 results do, with no need to know more.
   bool is_close() const {
     if (are_integers_) return first_unequal_integer() < 0;
@@ -41087,20 +41376,20 @@ class Comparison {
     return true;
   }
 
-  /// Takes note of how far another lane has moved either value. The lanes come in pairs of a plain
-  /// value and another of the same size.
-  void add_lane(Lane lane, Value plain, Value other) {
+  /// Takes note of how far another replica has moved either value. The replicas come in pairs of a
+  /// plain value and another of the same size.
+  void add_replica(Replica replica, Value plain, Value other) {
     if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
     const Span<const float> from = floats_in(arena_, *plain->constant);
     const Span<const float> to = floats_in(arena_, *other->constant);
     for (int i = 0; i < spread_.size(); ++i) {
       const bool is_same = from[i] == to[i] || (std::isnan(from[i]) && std::isnan(to[i]));
-      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / lane.strength();
+      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / replica.strength();
       spread_[i] = std::max(spread_[i], std::isnan(moved) ? HUGE_VALF : moved);
     }
   }
 
-  /// The element that is furthest off, if the lanes do not explain the difference. Else -1.
+  /// The element that is furthest off, if the replicas do not explain the difference. Else -1.
   int worst_element() const {
     Energies sums;
     std::bitset<1024> distinct_spreads;
@@ -41127,7 +41416,7 @@ class Comparison {
  private:
   static constexpr float kClose = 2e-5F;
   static constexpr float kNegligible = 1e-30F;
-  /// A few lanes tell the spread of one element only roughly, but that of many well.
+  /// A few replicas tell the spread of one element only roughly, but that of many well.
   static constexpr double kElementFactor = 8;
   static constexpr double kBulkFactor = 4;
 
@@ -41214,6 +41503,361 @@ class Comparison {
 
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/rare_kernels.hpp
+// The builtins, and the forms of them, that only a finished graph has or that folding never meets.
+
+#include <complex>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+/// What STRIDED_SLICE takes of one axis (kernels/internal/strided_slice_logic.h).
+struct StridedAxis {
+  StridedAxis(Arena& arena, const Node& node, int axis) {
+    const auto entry = [&](int operand) {
+      return dense(arena, *node.inputs[operand]->constant, Type::Int64).integer(axis);
+    };
+    const auto is_masked = [&](const OptionKey& mask) {
+      return (node.option(mask).integer() >> axis & 1) != 0;
+    };
+    step = entry(3);
+    const int64_t length = node.data().dim(axis).number();
+    const int64_t from = step > 0 ? 0 : length - 1;
+    const int64_t to = step > 0 ? length : -1;
+    const auto within = [&](int64_t bound) {
+      return std::clamp(bound < 0 ? bound + length : bound, std::min(from, to), std::max(from, to));
+    };
+    first = is_masked(option::kBeginMask) ? from : within(entry(1));
+    const int64_t end = is_masked(option::kEndMask) ? to : within(entry(2));
+    count = std::max<int64_t>(-floor_quotient(first - end, step), 0);
+  }
+
+  int64_t first;
+  int64_t step;
+  int64_t count;
+};
+
+inline Span<const int64_t> true_positions(Arena& arena, const Array& flags) {
+  Vector<int64_t> found(arena);
+  for (int64_t i = 0; i < flags.size(); ++i) {
+    if (flags.real(i) != 0) found.push_back(i);
+  }
+  return found;
+}
+
+/// The distinct elements of a list, in the order in which they first occur.
+struct Occurrences {
+  Occurrences(Arena& arena, const Array& x) : firsts(arena), inverse(arena.array<int>(x.size())) {
+    const auto is_below = [&](int a, int b) { return reducing::is_below(x, a, x, b); };
+    const Span<int> order = arena.array<int>(x.size());
+    std::iota(order.begin(), order.end(), 0);
+    stable_sort(arena, order, is_below);
+    for (int i = 0; i < order.size(); ++i) {
+      const bool is_repeat = i > 0 && !is_below(order[i - 1], order[i]);
+      inverse[order[i]] = is_repeat ? inverse[order[i - 1]] : order[i];
+    }
+    for (int i = 0; i < inverse.size(); ++i) {
+      if (inverse[i] == i) firsts.push_back(i);
+      inverse[i] = inverse[i] == i ? firsts.size() - 1 : inverse[inverse[i]];
+    }
+  }
+
+  Vector<int> firsts;  ///< Their positions in the list.
+  Span<int> inverse;   ///< For each element of the list, which of them it is.
+};
+
+/// A number from 0 up to 1 that looks random.
+inline double seeded_unit(Hasher stream, int64_t index) {
+  return (stream.add_signed(index).add(0).finish() >> 8) * 0x1p-24;
+}
+
+namespace rare {
+
+inline const Constant* integers(const Evaluation& e, FunctionRef<int64_t(int64_t)> element) {
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, element(i));
+  return e.finish(result);
+}
+
+inline const Constant* strided_slice(const Evaluation& e) {
+  ConstantView view(e.arena, *e.operands[0], e.shape(0), all_axes(e.shape(0).size()));
+  for (int axis = 0; axis < e.shape(0).size(); ++axis) {
+    const StridedAxis part(e.arena, e.node, axis);
+    view.slice(axis, part.first, part.count, part.step);
+  }
+  return view.finish();
+}
+
+inline const Constant* split(const Evaluation& e) {
+  const auto axis = static_cast<int>(e.input(0).integer(0));
+  const int64_t length = e.result().shape[axis].number();
+  ConstantView view(e.arena, *e.operands[1], e.shape(1), {axis});
+  view.slice(axis, e.output * length, length, 1);
+  return view.finish();
+}
+
+/// It reads only the rows that it needs, where folding would widen the whole table.
+inline const Constant* gather(const Evaluation& e) {
+  const int axis = e.node.option(option::kAxis).integer();
+  const int64_t length = e.shape(0)[axis].number();
+  const int64_t width = product(e.shape(0).from(axis + 1)).number();
+  const Array positions = e.input(1);
+  const Array result = e.allocate();
+  const bool is_dense = e.operands[0]->lies_as(result.type());
+  for (int64_t i = 0; i * width < result.size(); ++i) {
+    const int64_t position = positions.integer(i % positions.size());
+    e.require_position(position, length);
+    const int64_t first = (i / positions.size() * length + position) * width;
+    if (is_dense) {
+      result.copy_from(i * width, {result.type(), 0, e.operands[0]->bytes}, first, width);
+    } else {
+      read(*e.operands[0], first, {result.type(), width, result.at(i * width)});
+    }
+  }
+  return e.finish(result);
+}
+
+/// The files have it with one position for each row, as a sum over segments.
+inline const Constant* scatter_nd(const Evaluation& e) {
+  const Array positions = e.input(0);
+  const Array updates = e.input(1);
+  const Array result = e.allocate();
+  std::fill(result.at(0), result.at(result.size()), 0);
+  const int64_t rows = e.result().shape[0].number();
+  const int64_t width = result.size() / rows;
+  if (updates.size() != positions.size() * width) return nullptr;
+  for (int64_t i = 0; i < updates.size(); ++i) {
+    const int64_t row = positions.integer(i / width);
+    e.require_position(row, rows);
+    reducing::accumulate(reducing::Step::Add, result, row * width + i % width, updates, i);
+  }
+  return e.finish(result);
+}
+
+inline const Constant* where(const Evaluation& e) {
+  const Span<const int64_t> found = true_positions(e.arena, e.input(0));
+  const Shape& shape = e.shape(0);
+  return integers(e, [&](int64_t i) {
+    const auto axis = static_cast<int>(i % shape.size());
+    return found[i / shape.size()] / product(shape.from(axis + 1)).number() % shape[axis].number();
+  });
+}
+
+inline const Constant* unique(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Occurrences distinct(e.arena, x);
+  if (e.output == 1) return integers(e, [&](int64_t i) { return distinct.inverse[i]; });
+  const Array result = e.allocate();
+  for (int i = 0; i < distinct.firsts.size(); ++i) result.copy_from(i, x, distinct.firsts[i], 1);
+  return e.finish(result);
+}
+
+/// The intersection of two boxes over their union (reference/non_max_suppression.h).
+inline float overlap_of(const float* a, const float* b) {
+  const auto area = [](const float* box) {
+    return std::fabs(box[2] - box[0]) * std::fabs(box[3] - box[1]);
+  };
+  const auto shared = [&](int i) {
+    const float low = std::max(std::min(a[i], a[i + 2]), std::min(b[i], b[i + 2]));
+    const float high = std::min(std::max(a[i], a[i + 2]), std::max(b[i], b[i + 2]));
+    return std::max(high - low, 0.0F);
+  };
+  if (area(a) <= 0 || area(b) <= 0) return 0;
+  const float intersection = shared(0) * shared(1);
+  return intersection / (area(a) + area(b) - intersection);
+}
+
+inline const Constant* suppress(const Evaluation& e) {
+  const float* boxes = floats_in(e.arena, *e.operands[0]).data();
+  const Span<const float> scores = floats_in(e.arena, *e.operands[1]);
+  const int64_t most = e.input(2).integer(0);
+  const double most_overlap = e.input(3).real(0);
+  const double least_score = e.input(4).real(0);
+  const Span<int64_t> order = e.arena.array<int64_t>(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  stable_sort(e.arena, order, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+  Vector<int64_t> kept(e.arena);
+  for (const int64_t box : order) {
+    const auto hides_it = [&](int64_t other) {
+      return overlap_of(boxes + 4 * box, boxes + 4 * other) >= most_overlap;
+    };
+    if (kept.size() < most && scores[box] > least_score && !any_of(kept, hides_it))
+      kept.push_back(box);
+  }
+  return integers(e, [&](int64_t i) -> int64_t {
+    if (e.output == 1) return kept.size();
+    return i < kept.size() ? kept[static_cast<int>(i)] : 0;
+  });
+}
+
+/// Cooley and Tukey's method, in place. The length is a power of two (kernels/rfft2d.cc).
+inline void transform(Span<std::complex<double>> x) {
+  for (int i = 1, reversed = 0; i < x.size(); ++i) {
+    int bit = x.size() / 2;
+    for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
+    reversed ^= bit;
+    if (i < reversed) std::swap(x[i], x[reversed]);
+  }
+  for (int half = 1; half < x.size(); half *= 2) {
+    for (int k = 0; k < half; ++k) {
+      const std::complex<double> turn = std::polar(1.0, -std::acos(-1.0) * k / half);
+      for (int i = k; i < x.size(); i += 2 * half) {
+        const std::complex<double> odd = x[i + half] * turn;
+        x[i + half] = x[i] - odd;
+        x[i] += odd;
+      }
+    }
+  }
+}
+
+inline const Constant* real_fft(const Evaluation& e) {
+  const int64_t length = e.shape(0).back().number();
+  if ((length & (length - 1)) != 0) return nullptr;
+  const int64_t bins = length / 2 + 1;
+  const Span<const float> x = floats_in(e.arena, *e.operands[0]);
+  const Span<std::complex<double>> row = e.arena.array<std::complex<double>>(length);
+  const Array result = e.allocate();
+  for (int64_t i = 0; i * length < x.size(); ++i) {
+    std::copy_n(&x[i * length], length, row.begin());
+    transform(row);
+    for (int64_t k = 0; k < bins; ++k) store(result.at(i * bins + k), std::complex<float>(row[k]));
+  }
+  return e.finish(result);
+}
+
+inline const Constant* complex_part(const Evaluation& e) {
+  const Array pairs = e.input(0);
+  const Array parts(Type::Float32, 2 * pairs.size(), pairs.bytes());
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i)
+    result.copy_from(i, parts, 2 * i + (e.node.is(Builtin::Imag) ? 1 : 0), 1);
+  return e.finish(result);
+}
+
+/// Any numbers of the right range will do, if one node of the model gives the same in each graph.
+inline const Constant* random_numbers(const Evaluation& e) {
+  Hasher stream;
+  for (const char c : e.node.origin ? e.node.origin->name : "") stream.add_signed(c);
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const double unit = seeded_unit(stream, i);
+    result.set_real(i, e.node.is(Builtin::RandomUniform) ? unit : 4 * unit - 2);
+  }
+  return e.finish(result);
+}
+
+/// Folding never meets an empty operand with a result that is not.
+inline const Constant* reduce_nothing(const Evaluation& e) {
+  using reducing::Step;
+  const Step step = reducing::step_of(e.node.builtin());
+  const Array result = e.allocate();
+  const bool is_maximum = step == Step::Maximum;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    if (step == Step::Add || step == Step::Multiply) {
+      result.set_integer(i, step == Step::Add ? 0 : 1);
+    } else {
+      scattering::start(is_maximum ? Builtin::UnsortedSegmentMax : Builtin::UnsortedSegmentMin,
+                        result, i);
+    }
+  }
+  return e.finish(result);
+}
+
+/// ONNX does not say what a power of integers is that does not fit.
+inline bool overflows(const Evaluation& e) {
+  if (!is_integer(e.result().type)) return false;
+  const pointwise::Operand base(e, 0);
+  const pointwise::Operand exponent(e, 1);
+  for (int64_t i = 0; i < product(e.result().shape).number(); ++i) {
+    const double power =
+        std::pow(base.array.real(i * base.step), exponent.array.real(i * exponent.step));
+    if (std::fabs(power) > to_double(highest_integer(e.result().type))) return true;
+  }
+  return false;
+}
+
+/// Folding works in int64, and so leaves uint64 alone from 2^63 on.
+inline const Constant* of_large_unsigned(const Evaluation& e) {
+  if (e.node.data().type() != Type::Uint64 || e.operands.size() != 2) return nullptr;
+  const pointwise::Operand left(e, 0);
+  const pointwise::Operand right(e, 1);
+  const bool divides = is_any_of(e.node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
+  const bool picks = is_any_of(e.node, {Builtin::Maximum, Builtin::Minimum});
+  // With the top bit flipped, signed numbers have the order of the unsigned ones.
+  const int64_t flip = picks || is_comparison(e.node) ? INT64_MIN : 0;
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int64_t a = left.array.integer(i * left.step);
+    const int64_t b = right.array.integer(i * right.step);
+    const auto x = static_cast<uint64_t>(a);
+    const auto y = static_cast<uint64_t>(b);
+    std::optional<int64_t> number;
+    if (divides && y != 0)
+      number = static_cast<int64_t>(e.node.is(Builtin::FloorMod) ? x % y : x / y);
+    if (flip != 0 || e.node.has(Trait::kIgnoresSign))
+      number = e.node.primitive->element->integer(a ^ flip, b ^ flip);
+    if (!number) return nullptr;
+    result.set_integer(i, picks ? *number ^ flip : *number);
+  }
+  return e.finish(result);
+}
+
+/// For the kernels that are only here in float32, such as a pool of a model's plain integers.
+inline const Constant* in_float32(const Evaluation& e) {
+  if (e.result().type == Type::Float32) return nullptr;
+  Node node = e.node;
+  node.outputs = e.arena.array(1, Value(e.arena.make(*node.output())));
+  node.output()->type = Type::Float32;
+  return evaluate_fast({e.arena, node, e.operands}, {});
+}
+
+}  // namespace rare
+
+/// Evaluates every builtin. Null for a custom operator, and where the result is not defined.
+inline const Constant* evaluate_any(const Evaluation& e) {
+  switch (e.node.builtin()) {
+    case Builtin::Shape:
+      return rare::integers(e, [&](int64_t i) { return e.shape(0)[static_cast<int>(i)].number(); });
+    case Builtin::StridedSlice:
+      return rare::strided_slice(e);
+    case Builtin::Split:
+      return rare::split(e);
+    case Builtin::Gather:
+      return rare::gather(e);
+    case Builtin::ScatterNd:
+      return rare::scatter_nd(e);
+    case Builtin::Where:
+      return rare::where(e);
+    case Builtin::Unique:
+      return rare::unique(e);
+    case Builtin::NonMaxSuppressionV4:
+      return rare::suppress(e);
+    case Builtin::Rfft2D:
+      return rare::real_fft(e);
+    case Builtin::Real:
+    case Builtin::Imag:
+      return rare::complex_part(e);
+    case Builtin::RandomUniform:
+    case Builtin::RandomStandardNormal:
+      return rare::random_numbers(e);
+    case Builtin::ArgMax:
+    case Builtin::ArgMin:
+      return reducing::evaluate_position(e);
+    case Builtin::IntegerProduct:
+      return e.operands[0];
+    case Builtin::Pow:
+      return rare::overflows(e) ? nullptr : NodeEvaluator::evaluate(e, {});
+    default:
+      if (e.node.has(Trait::kReduces) && e.node.data().size() == 0) return rare::reduce_nothing(e);
+      const Constant* result = NodeEvaluator::evaluate(e, {});
+      if (result) return result;
+      return e.node.primitive->element ? rare::of_large_unsigned(e) : rare::in_float32(e);
+  }
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
 #endif
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
@@ -41239,7 +41883,7 @@ class Dataflow {
         reads_(arena.array<Span<const Value>>(source.tensor_count)),
         leaves_(arena.array<const Leaf*>(source.tensor_count)),
         is_outer_(arena.array<bool>(source.tensor_count)),
-        sources_(arena.array<std::optional<Value>>(source.symbols.count)),
+        is_done_(arena.array<bool>(source.symbols.count)),
         found_(arena) {
     for (const Value x : graph.main.inputs) is_outer_[x->id] = true;
     for (const Node* node : graph.main.nodes) {
@@ -41283,8 +41927,7 @@ class Dataflow {
   void add_formula(Dim dim) {
     if (dim.is_known()) return;
     // The sizes of inputs are there from the start, so one look at them is enough.
-    std::optional<Value>& seen = sources_[dim.formula().id];
-    if (seen) return;
+    if (is_done_[dim.formula().id]) return;
     bool has_only_inputs = true;
     LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
       const Value source = source_of(leaf);
@@ -41292,14 +41935,13 @@ class Dataflow {
       has_only_inputs &= !source->producer && !source->constant;
       if (source->producer && is_outer_[source->id]) found_.push_back(source);
     });
-    if (has_only_inputs) seen.emplace();
+    is_done_[dim.formula().id] = has_only_inputs;
   }
 
   Value source_of(const Atom& leaf) {
-    std::optional<Value>& source = sources_[leaf.id];
-    if (source) return *source;
-    const Value x = source.emplace(Value(leaf.source).current());
-    leaves_[x->id] = arena_.make(Leaf{&leaf, leaves_[x->id]});
+    const Value x = Value(leaf.source).current();
+    if (!std::exchange(is_done_[leaf.id], true))
+      leaves_[x->id] = arena_.make(Leaf{&leaf, leaves_[x->id]});
     return x;
   }
 
@@ -41307,8 +41949,7 @@ class Dataflow {
   Span<Span<const Value>> reads_;  ///< By the id of the node's first result.
   Span<const Leaf*> leaves_;       ///< By tensor id.
   Span<bool> is_outer_;
-  /// By id: the source of each leaf that is listed, and null for each formula that is done with.
-  Span<std::optional<Value>> sources_;
+  Span<bool> is_done_;  ///< By the id of a formula or a leaf.
   Vector<Value> found_;
 };
 
@@ -41656,7 +42297,8 @@ inline Span<const Anchor> anchors_of(const Graph& imported, const Graph& written
 }
 
 /// For each anchor, the tensors of one graph that no later anchor needs. A stretch may be run again
-/// in other lanes until the anchor that ends it has been compared, so its operands stay till then.
+/// in other replicas until the anchor that ends it has been compared, so its operands stay till
+/// then.
 inline Span<Vector<Value>> last_uses(const interpreter::Dataflow& flow, Span<const Value> anchors,
                                      Arena& arena) {
   const Block& main = flow.graph.main;
@@ -41770,6 +42412,7 @@ struct InputSet {
     Seeded,    ///< Of either sign.
     Positive,  ///< For logarithms, masks and sizes, which the first may not suit.
     Nonzero,   ///< For divisors and counts.
+    Large,     ///< For thresholds that let nothing else through.
     Zeros,
     Sample,
   };
@@ -41779,39 +42422,50 @@ struct InputSet {
   Span<const Value> sample = {};
 
   const char* name() const {
-    constexpr const char* kNames[] = {"seeded inputs", "seeded positive inputs",
-                                      "seeded inputs without zeros", "inputs of zeros",
-                                      "a calibration sample"};
+    constexpr const char* kNames[] = {
+        "seeded inputs",       "seeded positive inputs", "seeded inputs without zeros",
+        "large seeded inputs", "inputs of zeros",        "a calibration sample"};
     return kNames[static_cast<int>(kind)];
   }
 };
 
-/// Two small choices for the open sizes, or one if there are none. Empty if none works.
-inline Span<Span<const Shape>> input_shapes(Graph& written) {
-  Vector<Span<const Shape>> choices(written.arena);
-  SampleSizes sizes(written);
-  const auto add_choice = [&] {
-    choices.push_back(written.arena.map(written.main.inputs, [&](Value x) {
-      Shape shape = x.shape();
-      for (Dim& size : shape) size = sizes(size);
-      return shape;
-    }));
-  };
-  add_choice();
-  if (!sizes.has_choice()) return choices;
-  int64_t largest = 2;
-  for (const Value x : written.main.inputs) {
-    for (const Dim size : x.shape()) largest = std::max(largest, size.is_known() ? 0 : sizes(size));
+/// Small shapes for the inputs, with which the formulas of the graph work.
+struct InputShapes {
+  explicit InputShapes(Graph& written) : others(written.arena) {
+    SampleSizes sizes(written);
+    const auto current = [&] {
+      return written.arena.map(written.main.inputs, [&](Value x) {
+        Shape shape = x.shape();
+        for (Dim& size : shape) size = sizes(size);
+        return shape;
+      });
+    };
+    smallest = larger = current();
+    int64_t largest = 2;
+    for (const Value x : written.main.inputs) {
+      for (const Dim size : x.shape())
+        largest = std::max(largest, size.is_known() ? 0 : sizes(size));
+    }
+    if (sizes.choices() == 0 || !sizes.choose_from(largest + 1, 2)) return;
+    others.push_back(current());
+    constexpr int kMostOthers = 6;
+    for (int i = 0; sizes.choices() > 1 && i < std::min(sizes.choices(), kMostOthers); ++i)
+      sizes.with_doubled(i, [&] { others.push_back(current()); });
+    // Where height and width are the same, mixing them up does no harm.
+    larger = others.pop_back();
   }
-  if (sizes.choose_from(largest + 1, 2)) add_choice();
-  // The larger comes first, since axes of length 1 hide many faults.
-  std::reverse(choices.begin(), choices.end());
-  return choices;
-}
 
-inline double seeded_number(InputSet::Kind kind, Type type, uint32_t bits) {
-  const double unit = (bits >> 8) * 0x1p-24;
+  bool are_open() const { return larger.data() != smallest.data(); }
+
+  Span<const Shape> smallest;
+  Span<const Shape> larger;  ///< Axes of length 1 hide many faults.
+  /// For a model that asks more than its formulas show, as that a mask spans past and present.
+  Vector<Span<const Shape>> others;
+};
+
+inline double seeded_number(InputSet::Kind kind, Type type, double unit) {
   if (kind == InputSet::Kind::Zeros) return 0;
+  if (is_float(type) && kind == InputSet::Kind::Large) return 255 * unit;
   if (is_float(type)) return kind == InputSet::Kind::Seeded ? 4 * unit - 2 : 1 - unit;
   if (kind == InputSet::Kind::Nonzero) return 1 + std::floor(3 * unit);
   if (type == Type::Bool || kind == InputSet::Kind::Positive) return unit < 0.75 ? 1 : 0;
@@ -41828,364 +42482,15 @@ inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, 
   const Shape shape = pick(set.shapes[index], to_model);
   const Array numbers = Array::allocate(arena, x.type(), product(shape).number());
   const Hasher stream = Hasher().add_signed(index);
-  for (int64_t i = 0; i < numbers.size(); ++i) {
-    const uint32_t bits = Hasher(stream).add_signed(i).add(0).finish();
-    numbers.set_real(i, seeded_number(set.kind, x.type(), bits));
-  }
+  for (int64_t i = 0; i < numbers.size(); ++i)
+    numbers.set_real(i, seeded_number(set.kind, x.type(), interpreter::seeded_unit(stream, i)));
+  // Zeros take the other branch.
+  if (x.type() == Type::Bool && numbers.size() == 1 && set.kind == InputSet::Kind::Seeded)
+    numbers.set_integer(0, 1);
   return interpreter::held_as(arena, x, shape, constant_of(arena, numbers));
 }
 
 }  // namespace self_check
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/evaluate/rare_kernels.hpp
-// The builtins, and the forms of them, that only a finished graph has or that folding never meets.
-
-#include <complex>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace interpreter {
-
-/// What STRIDED_SLICE takes of one axis (kernels/internal/strided_slice_logic.h).
-struct StridedAxis {
-  StridedAxis(Arena& arena, const Node& node, int axis) {
-    const auto entry = [&](int operand) {
-      return dense(arena, *node.inputs[operand]->constant, Type::Int64).integer(axis);
-    };
-    const auto is_masked = [&](const OptionKey& mask) {
-      return (node.option(mask).integer() >> axis & 1) != 0;
-    };
-    step = entry(3);
-    const int64_t length = node.data().dim(axis).number();
-    const int64_t from = step > 0 ? 0 : length - 1;
-    const int64_t to = step > 0 ? length : -1;
-    const auto within = [&](int64_t bound) {
-      return std::clamp(bound < 0 ? bound + length : bound, std::min(from, to), std::max(from, to));
-    };
-    first = is_masked(option::kBeginMask) ? from : within(entry(1));
-    const int64_t end = is_masked(option::kEndMask) ? to : within(entry(2));
-    count = std::max<int64_t>(-floor_quotient(first - end, step), 0);
-  }
-
-  int64_t first;
-  int64_t step;
-  int64_t count;
-};
-
-inline Span<const int64_t> true_positions(Arena& arena, const Array& flags) {
-  Vector<int64_t> found(arena);
-  for (int64_t i = 0; i < flags.size(); ++i) {
-    if (flags.real(i) != 0) found.push_back(i);
-  }
-  return found;
-}
-
-/// The distinct elements of a list, in the order in which they first occur.
-struct Occurrences {
-  Occurrences(Arena& arena, const Array& x) : firsts(arena), inverse(arena.array<int>(x.size())) {
-    const auto is_below = [&](int a, int b) { return reducing::is_below(x, a, x, b); };
-    const Span<int> order = arena.array<int>(x.size());
-    std::iota(order.begin(), order.end(), 0);
-    stable_sort(arena, order, is_below);
-    for (int i = 0; i < order.size(); ++i) {
-      const bool is_repeat = i > 0 && !is_below(order[i - 1], order[i]);
-      inverse[order[i]] = is_repeat ? inverse[order[i - 1]] : order[i];
-    }
-    for (int i = 0; i < inverse.size(); ++i) {
-      if (inverse[i] == i) firsts.push_back(i);
-      inverse[i] = inverse[i] == i ? firsts.size() - 1 : inverse[inverse[i]];
-    }
-  }
-
-  Vector<int> firsts;  ///< Their positions in the list.
-  Span<int> inverse;   ///< For each element of the list, which of them it is.
-};
-
-namespace rare {
-
-inline const Constant* integers(const Evaluation& e, FunctionRef<int64_t(int64_t)> element) {
-  const Array result = e.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, element(i));
-  return e.finish(result);
-}
-
-inline const Constant* strided_slice(const Evaluation& e) {
-  ConstantView view(e.arena, *e.operands[0], e.shape(0), all_axes(e.shape(0).size()));
-  for (int axis = 0; axis < e.shape(0).size(); ++axis) {
-    const StridedAxis part(e.arena, e.node, axis);
-    view.slice(axis, part.first, part.count, part.step);
-  }
-  return view.finish();
-}
-
-inline const Constant* split(const Evaluation& e) {
-  const auto axis = static_cast<int>(e.input(0).integer(0));
-  const int64_t length = e.result().shape[axis].number();
-  ConstantView view(e.arena, *e.operands[1], e.shape(1), {axis});
-  view.slice(axis, e.output * length, length, 1);
-  return view.finish();
-}
-
-/// It reads only the rows that it needs, where folding would widen the whole table.
-inline const Constant* gather(const Evaluation& e) {
-  const int axis = e.node.option(option::kAxis).integer();
-  const int64_t length = e.shape(0)[axis].number();
-  const int64_t width = product(e.shape(0).from(axis + 1)).number();
-  const Array positions = e.input(1);
-  const Array result = e.allocate();
-  const bool is_dense = e.operands[0]->lies_as(result.type());
-  for (int64_t i = 0; i * width < result.size(); ++i) {
-    const int64_t position = positions.integer(i % positions.size());
-    e.require_position(position, length);
-    const int64_t first = (i / positions.size() * length + position) * width;
-    if (is_dense) {
-      result.copy_from(i * width, {result.type(), 0, e.operands[0]->bytes}, first, width);
-    } else {
-      read(*e.operands[0], first, {result.type(), width, result.at(i * width)});
-    }
-  }
-  return e.finish(result);
-}
-
-/// The files have it with one position for each row, as a sum over segments.
-inline const Constant* scatter_nd(const Evaluation& e) {
-  const Array positions = e.input(0);
-  const Array updates = e.input(1);
-  const Array result = e.allocate();
-  std::fill(result.at(0), result.at(result.size()), 0);
-  const int64_t rows = e.result().shape[0].number();
-  const int64_t width = result.size() / rows;
-  if (updates.size() != positions.size() * width) return nullptr;
-  for (int64_t i = 0; i < updates.size(); ++i) {
-    const int64_t row = positions.integer(i / width);
-    e.require_position(row, rows);
-    reducing::accumulate(reducing::Step::Add, result, row * width + i % width, updates, i);
-  }
-  return e.finish(result);
-}
-
-inline const Constant* where(const Evaluation& e) {
-  const Span<const int64_t> found = true_positions(e.arena, e.input(0));
-  const Shape& shape = e.shape(0);
-  return integers(e, [&](int64_t i) {
-    const auto axis = static_cast<int>(i % shape.size());
-    return found[i / shape.size()] / product(shape.from(axis + 1)).number() % shape[axis].number();
-  });
-}
-
-inline const Constant* unique(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Occurrences distinct(e.arena, x);
-  if (e.output == 1) return integers(e, [&](int64_t i) { return distinct.inverse[i]; });
-  const Array result = e.allocate();
-  for (int i = 0; i < distinct.firsts.size(); ++i) result.copy_from(i, x, distinct.firsts[i], 1);
-  return e.finish(result);
-}
-
-/// The intersection of two boxes over their union (reference/non_max_suppression.h).
-inline float overlap_of(const float* a, const float* b) {
-  const auto area = [](const float* box) {
-    return std::fabs(box[2] - box[0]) * std::fabs(box[3] - box[1]);
-  };
-  const auto shared = [&](int i) {
-    const float low = std::max(std::min(a[i], a[i + 2]), std::min(b[i], b[i + 2]));
-    const float high = std::min(std::max(a[i], a[i + 2]), std::max(b[i], b[i + 2]));
-    return std::max(high - low, 0.0F);
-  };
-  if (area(a) <= 0 || area(b) <= 0) return 0;
-  const float intersection = shared(0) * shared(1);
-  return intersection / (area(a) + area(b) - intersection);
-}
-
-inline const Constant* suppress(const Evaluation& e) {
-  const float* boxes = floats_in(e.arena, *e.operands[0]).data();
-  const Span<const float> scores = floats_in(e.arena, *e.operands[1]);
-  const int64_t most = e.input(2).integer(0);
-  const double most_overlap = e.input(3).real(0);
-  const double least_score = e.input(4).real(0);
-  const Span<int64_t> order = e.arena.array<int64_t>(scores.size());
-  std::iota(order.begin(), order.end(), 0);
-  stable_sort(e.arena, order, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
-  Vector<int64_t> kept(e.arena);
-  for (const int64_t box : order) {
-    const auto hides_it = [&](int64_t other) {
-      return overlap_of(boxes + 4 * box, boxes + 4 * other) >= most_overlap;
-    };
-    if (kept.size() < most && scores[box] > least_score && !any_of(kept, hides_it))
-      kept.push_back(box);
-  }
-  return integers(e, [&](int64_t i) -> int64_t {
-    if (e.output == 1) return kept.size();
-    return i < kept.size() ? kept[static_cast<int>(i)] : 0;
-  });
-}
-
-/// Cooley and Tukey's method, in place. The length is a power of two (kernels/rfft2d.cc).
-inline void transform(Span<std::complex<double>> x) {
-  for (int i = 1, reversed = 0; i < x.size(); ++i) {
-    int bit = x.size() / 2;
-    for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
-    reversed ^= bit;
-    if (i < reversed) std::swap(x[i], x[reversed]);
-  }
-  for (int half = 1; half < x.size(); half *= 2) {
-    for (int k = 0; k < half; ++k) {
-      const std::complex<double> turn = std::polar(1.0, -std::acos(-1.0) * k / half);
-      for (int i = k; i < x.size(); i += 2 * half) {
-        const std::complex<double> odd = x[i + half] * turn;
-        x[i + half] = x[i] - odd;
-        x[i] += odd;
-      }
-    }
-  }
-}
-
-inline const Constant* real_fft(const Evaluation& e) {
-  const int64_t length = e.shape(0).back().number();
-  if ((length & (length - 1)) != 0) return nullptr;
-  const int64_t bins = length / 2 + 1;
-  const Span<const float> x = floats_in(e.arena, *e.operands[0]);
-  const Span<std::complex<double>> row = e.arena.array<std::complex<double>>(length);
-  const Array result = e.allocate();
-  for (int64_t i = 0; i * length < x.size(); ++i) {
-    std::copy_n(&x[i * length], length, row.begin());
-    transform(row);
-    for (int64_t k = 0; k < bins; ++k) store(result.at(i * bins + k), std::complex<float>(row[k]));
-  }
-  return e.finish(result);
-}
-
-inline const Constant* complex_part(const Evaluation& e) {
-  const Array pairs = e.input(0);
-  const Array parts(Type::Float32, 2 * pairs.size(), pairs.bytes());
-  const Array result = e.allocate();
-  for (int64_t i = 0; i < result.size(); ++i)
-    result.copy_from(i, parts, 2 * i + (e.node.is(Builtin::Imag) ? 1 : 0), 1);
-  return e.finish(result);
-}
-
-/// Any numbers of the right range will do, if one node of the model gives the same in each graph.
-inline const Constant* random_numbers(const Evaluation& e) {
-  Hasher stream;
-  for (const char c : e.node.origin ? e.node.origin->name : "") stream.add_signed(c);
-  const Array result = e.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const double unit = (Hasher(stream).add_signed(i).finish() >> 8) * 0x1p-24;
-    result.set_real(i, e.node.is(Builtin::RandomUniform) ? unit : 4 * unit - 2);
-  }
-  return e.finish(result);
-}
-
-/// Folding never meets an empty operand with a result that is not.
-inline const Constant* reduce_nothing(const Evaluation& e) {
-  using reducing::Step;
-  const Step step = reducing::step_of(e.node.builtin());
-  const Array result = e.allocate();
-  const bool is_maximum = step == Step::Maximum;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    if (step == Step::Add || step == Step::Multiply) {
-      result.set_integer(i, step == Step::Add ? 0 : 1);
-    } else {
-      scattering::start(is_maximum ? Builtin::UnsortedSegmentMax : Builtin::UnsortedSegmentMin,
-                        result, i);
-    }
-  }
-  return e.finish(result);
-}
-
-/// ONNX does not say what a power of integers is that does not fit.
-inline bool overflows(const Evaluation& e) {
-  if (!is_integer(e.result().type)) return false;
-  const pointwise::Operand base(e, 0);
-  const pointwise::Operand exponent(e, 1);
-  for (int64_t i = 0; i < product(e.result().shape).number(); ++i) {
-    const double power =
-        std::pow(base.array.real(i * base.step), exponent.array.real(i * exponent.step));
-    if (std::fabs(power) > to_double(highest_integer(e.result().type))) return true;
-  }
-  return false;
-}
-
-/// Folding works in int64, and so leaves uint64 alone from 2^63 on.
-inline const Constant* of_large_unsigned(const Evaluation& e) {
-  if (e.node.data().type() != Type::Uint64 || e.operands.size() != 2) return nullptr;
-  const pointwise::Operand left(e, 0);
-  const pointwise::Operand right(e, 1);
-  const bool divides = is_any_of(e.node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
-  const bool picks = is_any_of(e.node, {Builtin::Maximum, Builtin::Minimum});
-  // With the top bit flipped, signed numbers have the order of the unsigned ones.
-  const int64_t flip = picks || is_comparison(e.node) ? INT64_MIN : 0;
-  const Array result = e.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const int64_t a = left.array.integer(i * left.step);
-    const int64_t b = right.array.integer(i * right.step);
-    const auto x = static_cast<uint64_t>(a);
-    const auto y = static_cast<uint64_t>(b);
-    std::optional<int64_t> number;
-    if (divides && y != 0)
-      number = static_cast<int64_t>(e.node.is(Builtin::FloorMod) ? x % y : x / y);
-    if (flip != 0 || e.node.has(Trait::kIgnoresSign))
-      number = e.node.primitive->element->integer(a ^ flip, b ^ flip);
-    if (!number) return nullptr;
-    result.set_integer(i, picks ? *number ^ flip : *number);
-  }
-  return e.finish(result);
-}
-
-/// For the kernels that are only here in float32, such as a pool of a model's plain integers.
-inline const Constant* in_float32(const Evaluation& e) {
-  if (e.result().type == Type::Float32) return nullptr;
-  Node node = e.node;
-  node.outputs = e.arena.array(1, Value(e.arena.make(*node.output())));
-  node.output()->type = Type::Float32;
-  return evaluate_fast({e.arena, node, e.operands}, {});
-}
-
-}  // namespace rare
-
-/// Evaluates every builtin. Null for a custom operator, and where the result is not defined.
-inline const Constant* evaluate_any(const Evaluation& e) {
-  switch (e.node.builtin()) {
-    case Builtin::Shape:
-      return rare::integers(e, [&](int64_t i) { return e.shape(0)[static_cast<int>(i)].number(); });
-    case Builtin::StridedSlice:
-      return rare::strided_slice(e);
-    case Builtin::Split:
-      return rare::split(e);
-    case Builtin::Gather:
-      return rare::gather(e);
-    case Builtin::ScatterNd:
-      return rare::scatter_nd(e);
-    case Builtin::Where:
-      return rare::where(e);
-    case Builtin::Unique:
-      return rare::unique(e);
-    case Builtin::NonMaxSuppressionV4:
-      return rare::suppress(e);
-    case Builtin::Rfft2D:
-      return rare::real_fft(e);
-    case Builtin::Real:
-    case Builtin::Imag:
-      return rare::complex_part(e);
-    case Builtin::RandomUniform:
-    case Builtin::RandomStandardNormal:
-      return rare::random_numbers(e);
-    case Builtin::ArgMax:
-    case Builtin::ArgMin:
-      return reducing::evaluate_position(e);
-    case Builtin::IntegerProduct:
-      return e.operands[0];
-    case Builtin::Pow:
-      return rare::overflows(e) ? nullptr : NodeEvaluator::evaluate(e, {});
-    default:
-      if (e.node.has(Trait::kReduces) && e.node.data().size() == 0) return rare::reduce_nothing(e);
-      const Constant* result = NodeEvaluator::evaluate(e, {});
-      if (result) return result;
-      return e.node.primitive->element ? rare::of_large_unsigned(e) : rare::in_float32(e);
-  }
-}
-
-}  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/evaluate/result_shapes.hpp
@@ -42473,6 +42778,9 @@ class Budget {
     return true;
   }
 
+  /// For work that has been done already.
+  void charge(int64_t steps) { left_ -= std::min(steps, left_); }
+
   bool has_denied() const { return has_denied_; }
 
  private:
@@ -42498,31 +42806,44 @@ inline int64_t steps_to_fetch(const Node& node) {
   return steps;
 }
 
+/// The multiply-accumulates, and whatever else does not grow with the size of a tensor alone.
+inline int64_t steps_of_kernel(const Node& node) {
+  constexpr int kProductsInStep = 8;
+  constexpr int kStepsOfTap = 5;
+  const Value x = data_of(node);
+  const Shape& y = node.output().shape();
+  if (node.is(Builtin::SequenceLstm)) return known_size(y + Shape{x.dim(-1) + y.back(), 16});
+  if (node.is(Builtin::NonMaxSuppressionV4))
+    return known_size({x.dim(0), minimum(x.dim(0), y[0]), 8});
+  int64_t products = multiply_accumulates(node);
+  // The kernels work on a panel of columns, however few the result has.
+  if (products > 0 && !node.is(Builtin::DepthwiseConv2D))
+    products = known_size({products / y.back().number(), maximum(y.back(), 8)});
+  if (!node.has_option(option::kStrideH)) return products / kProductsInStep;
+  const Shape window = weighted(node) ? node.weights().shape().range(1, 3)
+                                      : Shape{node.option(option::kFilterH).integer(),
+                                              node.option(option::kFilterW).integer()};
+  const int64_t taps =
+      known_size((node.is(Builtin::TransposeConv) ? x.shape() : y).first(3) + window);
+  const int64_t groups =
+      node.is(Builtin::Conv2D) ? x.dim(3).number() / node.weights().dim(3).number() : 1;
+  const int64_t channel_steps = node.is(Builtin::Conv2D) ? 0 : y.back().number() / 2;
+  return saturating_add(products / kProductsInStep,
+                        saturating_multiply(taps, kStepsOfTap * groups + channel_steps));
+}
+
 /// For a node whose operands are values and whose results have known shapes.
 inline int64_t steps_of(const Node& node) {
   constexpr int64_t kOverhead = 2000;
-  constexpr int64_t kProductsInStep = 8;
   int64_t elements = 0;
   for (const Value y : node.outputs) elements = saturating_add(elements, element_count(y));
   for (const Value x : reads_part(node) ? Span<Value>() : node.inputs)
     elements = saturating_add(elements, element_count(x));
-  int64_t products = multiply_accumulates(node);
-  if (node.has_option(option::kFilterH))
-    products =
-        known_size(node.output().shape() + Shape{node.option(option::kFilterH).integer(),
-                                                 node.option(option::kFilterW).integer(), 4});
-  if (node.is(Builtin::DepthwiseConv2D)) products = saturating_multiply(products, 4);
-  if (node.is(Builtin::SequenceLstm))
-    products =
-        known_size(node.output().shape() + Shape{node.data().dim(-1) + node.output().dim(-1), 128});
-  if (node.is(Builtin::NonMaxSuppressionV4))
-    products =
-        known_size({node.data().dim(0), minimum(node.data().dim(0), node.output().size()), 64});
   const bool sorts = is_any_of(node, {Builtin::TopK, Builtin::Unique, Builtin::Rfft2D});
   const bool is_vectorized = node.output().type() == Type::Float32;
   const int64_t each = sorts ? 200 : is_vectorized ? 2 : 8;
-  return saturating_add(kOverhead + products / kProductsInStep,
-                        saturating_multiply(elements, each));
+  const int64_t kernel = node.output().size() == 0 ? 0 : steps_of_kernel(node);
+  return saturating_add(kOverhead + kernel, saturating_multiply(elements, each));
 }
 
 }  // namespace self_check
@@ -42551,9 +42872,9 @@ inline bool rounds_weights(const Node& node) {
 
 class Roundings {
  public:
-  Roundings(Arena& arena, Lane lane, const Node& node, bool is_written)
+  Roundings(Arena& arena, Replica replica, const Node& node, bool is_written)
       : arena_(arena),
-        lane_(lane),
+        replica_(replica),
         node_(node),
         has_rounded_weights_(is_written && rounds_weights(node)) {}
 
@@ -42583,7 +42904,7 @@ class Roundings {
   static constexpr int kTrustedBits = 19;
 
   Jitter jitter(int place) const {
-    return {arena_, lane_, int64_t{node_.output()->id} * lstm::kOperandCount + place};
+    return {arena_, replica_, int64_t{node_.output()->id} * lstm::kOperandCount + place};
   }
 
   static int bits_of(Type type) {
@@ -42670,7 +42991,9 @@ class Roundings {
       return last.by_steps(
           y, stated->quantization->scales.first(1), 1,
           unrounded ? floats_in(arena_, *unrounded->constant) : Span<const float>());
-    if (!node_.is(Builtin::Cast)) return is_exact() ? y : last.relative(y, bits_of(y.type()));
+    const bool is_function = node_.primitive->element && node_.inputs.size() == 1;
+    if (!node_.is(Builtin::Cast))
+      return is_exact() ? y : last.relative(y, bits_of(y.type()), !is_function);
     // The rows of an 8-bit table, before they get their scales.
     if (has_rounded_weights_ && from == Type::Int8) return last.by_steps(y, {1});
     if (has_rounded_weights_ && from == Type::Float16) return last.relative(y, bits_of(from));
@@ -42679,7 +43002,7 @@ class Roundings {
   }
 
   Arena& arena_;
-  Lane lane_;
+  Replica replica_;
   const Node& node_;
   bool has_rounded_weights_;
 };
@@ -42687,8 +43010,8 @@ class Roundings {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/lane_machine.hpp
-// Computes the nodes of either graph in one lane, within the budget.
+// ---- onnx2lite/self_check/replica_machine.hpp
+// Computes the nodes of either graph in one replica, within the budget.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
@@ -42699,21 +43022,44 @@ struct NodeFailure {
   std::string_view cause;
 };
 
-class LaneMachine final : public interpreter::Machine {
+class ReplicaMachine final : public interpreter::Machine {
  public:
-  LaneMachine(const interpreter::Dataflow& flow, Lane lane, Budget& budget, Arena& arena)
-      : flow_(flow), lane_(lane), budget_(budget), arena_(arena) {}
+  ReplicaMachine(const interpreter::Dataflow& flow, Replica replica, Budget& budget, Arena& arena)
+      : worked(arena),
+        flow_(flow),
+        replica_(replica),
+        budget_(budget),
+        arena_(arena),
+        has_worked_(arena.array<bool>(flow.graph.tensor_count)) {}
 
   Span<Value> compute(interpreter::Frame& frame, const Node& node, Span<Value> operands) override {
     Span<Value> results = frame.nothing_for(node);
     if (node.is(Builtin::Custom)) return results;
-    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) return results;
+    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) {
+      // A result that is empty only on these inputs shows nothing of its node.
+      const bool has_result = results[0] && (results[0].size() != 0 || node.output().size() == 0);
+      if (has_result && !std::exchange(has_worked_[node.output()->id], true))
+        worked.push_back(&node);
+      return results;
+    }
     if (arena_.failure().is_fatal()) arena_.fail(arena_.failure());
     failure = {&node, arena_.copy(arena_.failure().cause)};
     return results;
   }
 
+  /// A loop copies its variables in each round.
+  void see(Value tensor, Value value) override {
+    if (!tensor->producer) budget_.charge(element_count(value));
+  }
+
   NodeFailure failure;  ///< The last one.
+  /// Of any block: the nodes that have computed something since their list was last cleared.
+  Vector<const Node*> worked;
+
+  void forget_work() {
+    for (const Node* node : worked) has_worked_[node->output()->id] = false;
+    worked.clear();
+  }
 
  private:
   bool is_written() const { return &flow_.graph != flow_.graph.conversion.imported; }
@@ -42792,10 +43138,11 @@ class LaneMachine final : public interpreter::Machine {
     Arena& scratch = frame.scratch();
     const Span<Shape> shapes = shapes_of(frame, node, operands);
     interpreter::NodeEvaluator evaluator(scratch, node, operands, shapes);
-    if (!evaluator.has_valid_shapes() || !has_stated_shapes(node, shapes))
+    const bool fits_int32 = all_of(shapes[0], [](Dim size) { return size.number() <= INT32_MAX; });
+    if (!fits_int32 || !evaluator.has_valid_shapes() || !has_stated_shapes(node, shapes))
       refuse(scratch, ErrorCode::InvalidModel, {"the shapes do not suit ", node.name()});
     const int64_t steps = saturating_add(steps_of(evaluator.node), steps_to_fetch(node));
-    if (!budget_.spend(saturating_multiply(steps, lane_.shakes() ? 2 : 1)))
+    if (!budget_.spend(saturating_multiply(steps, replica_.shakes() ? 2 : 1)))
       return frame.nothing_for(node);
 
     if (const std::optional<Weighted> at = weighted(node)) {
@@ -42806,26 +43153,27 @@ class LaneMachine final : public interpreter::Machine {
       if (carries_data(node, i))
         operands[i] = as_kernel_moves(scratch, node, node.inputs[i], operands[i]);
     }
-    if (lane_.number == Lane::kUnrounded) {
+    if (replica_.number == Replica::kUnrounded) {
       if (node.is_saturating) return operands.first(1);
       if (needs_integers(node)) return frame.nothing_for(node);
       evaluator.rounds_results = false;
     }
-    if (!lane_.shakes()) return evaluator.results(&interpreter::evaluate_any);
-    return Roundings(scratch, lane_, node, is_written()).shaken_results(evaluator);
+    if (!replica_.shakes()) return evaluator.results(&interpreter::evaluate_any);
+    return Roundings(scratch, replica_, node, is_written()).shaken_results(evaluator);
   }
 
   const interpreter::Dataflow& flow_;
-  Lane lane_;
+  Replica replica_;
   Budget& budget_;
   Arena& arena_;
+  Span<bool> has_worked_;  ///< By the id of a node's first result.
 };
 
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/self_check/side.hpp
-// One of the two graphs in one run. It computes a tensor in a lane when that is asked for.
+// One of the two graphs in one run. It computes a tensor in a replica when that is asked for.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
@@ -42845,20 +43193,20 @@ class Side {
         states_(workspace.arena().array<State>(dataflow.graph.tensor_count)),
         waiting_(workspace.arena()) {}
 
-  /// Makes `x` ready in a lane, and calls `visit` for each node that this runs. It clears the
+  /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. It clears the
   /// scratch arena.
-  void compute(Value x, Lane lane, FunctionRef<void(const Node&)> visit) {
-    if (x->constant) return compute_sizes(lane, visit);
+  void compute(Value x, Replica replica, FunctionRef<void(const Node&)> visit) {
+    if (x->constant) return compute_sizes(replica, visit);
     for (waiting_.push_back(x); !waiting_.empty();) {
       const Value y = waiting_.back();
       const int count = waiting_.size();
-      if (!is_ready(y, lane) && states_[y->id].is_settled) take_over(y, lane);
-      if (!is_ready(y, lane) && y->producer) {
+      if (!is_ready(y, replica) && states_[y->id].is_settled) take_over(y, replica);
+      if (!is_ready(y, replica) && y->producer) {
         for (const Value operand : flow.reads_of(*y->producer)) {
-          if (!is_ready(operand, lane)) waiting_.push_back(operand);
+          if (!is_ready(operand, replica)) waiting_.push_back(operand);
         }
         if (waiting_.size() > count) continue;
-        run(*y->producer, lane);
+        run(*y->producer, replica);
         visit(*y->producer);
       }
       waiting_.pop_back();
@@ -42866,16 +43214,16 @@ class Side {
   }
 
   /// After compute(). Null if it could not be computed.
-  Value value_of(Value x, Lane lane = {}) {
-    return interpreter::decoded(workspace_.scratch(), frame(lane).value_of(x));
+  Value value_of(Value x, Replica replica = {}) {
+    return interpreter::decoded(workspace_.scratch(), frame(replica).value_of(x));
   }
 
-  /// From now on all lanes start from the value that `x` has in the plain one.
+  /// From now on all replicas start from the value that `x` has in the plain one.
   void settle(Value x) {
     if (x->constant) return;
     states_[x->id] = {1, true};
-    for (int lane = 1; lane < Lane::kCount; ++lane) {
-      if (lanes_[lane]) lanes_[lane]->frame.release(x);
+    for (int replica = 1; replica < Replica::kCount; ++replica) {
+      if (replicas_[replica]) replicas_[replica]->frame.release(x);
     }
   }
 
@@ -42884,82 +43232,85 @@ class Side {
     if (x->constant) return;
     settle(x);
     if (value && is_quantized(x)) {
-      frame({Lane::kUnrounded}).bind({x}, {value});
-      states_[x->id].ready_lanes |= 1 << Lane::kUnrounded;
+      frame({Replica::kUnrounded}).bind({x}, {value});
+      states_[x->id].ready_replicas |= 1 << Replica::kUnrounded;
       value = rounded_as(workspace_.scratch(), value, x);
     }
     frame({}).bind({x}, {value});
   }
 
-  /// A tensor that formulas read stays, since a lane that starts later has to read it too.
+  /// A tensor that formulas read stays, since a replica that starts later has to read it too.
   void release(Value x) {
-    for (Running* lane : lanes_) {
-      if (lane && !flow.leaves_of(x)) lane->frame.release(x);
+    for (Running* replica : replicas_) {
+      if (replica && !flow.leaves_of(x)) replica->frame.release(x);
     }
   }
 
   bool is_settled(Value x) const { return states_[x->id].is_settled; }
-  interpreter::Frame& frame(Lane lane) { return running(lane).frame; }
-  NodeFailure& failure() { return running({}).machine.failure; }
+  interpreter::Frame& frame(Replica replica) { return running(replica).frame; }
+  ReplicaMachine& plain_machine() { return running({}).machine; }
+  NodeFailure& failure() { return plain_machine().failure; }
 
   const interpreter::Dataflow& flow;
 
  private:
   struct State {
-    std::uint16_t ready_lanes = 0;  ///< A bit for each.
+    std::uint16_t ready_replicas = 0;  ///< A bit for each.
     bool is_settled = false;
   };
 
   struct Running {
-    Running(Side& side, Lane lane)
-        : machine(side.flow, lane, side.budget_, side.workspace_.arena()),
+    Running(Side& side, Replica replica)
+        : machine(side.flow, replica, side.budget_, side.workspace_.arena()),
           frame(side.flow, side.workspace_, machine) {}
 
-    LaneMachine machine;
+    ReplicaMachine machine;
     interpreter::Frame frame;
   };
 
-  Running& running(Lane lane) {
-    Running*& one = lanes_[lane.number];
+  Running& running(Replica replica) {
+    Running*& one = replicas_[replica.number];
     if (one) return *one;
-    one = new (workspace_.arena().allocate(sizeof(Running))) Running(*this, lane);
+    one = new (workspace_.arena().allocate(sizeof(Running))) Running(*this, replica);
     // Formulas take the sizes of the inputs for granted.
     for (const Value x : flow.graph.main.inputs) {
-      if (states_[x->id].is_settled && flow.leaves_of(x) && !is_ready(x, lane)) take_over(x, lane);
+      if (states_[x->id].is_settled && flow.leaves_of(x) && !is_ready(x, replica))
+        take_over(x, replica);
     }
     return *one;
   }
 
-  bool is_ready(Value x, Lane lane) const {
-    return (states_[x->id].ready_lanes >> lane.number & 1) != 0;
+  bool is_ready(Value x, Replica replica) const {
+    return (states_[x->id].ready_replicas >> replica.number & 1) != 0;
   }
 
   /// For an output that is a formula.
-  void compute_sizes(Lane lane, FunctionRef<void(const Node&)> visit) {
+  void compute_sizes(Replica replica, FunctionRef<void(const Node&)> visit) {
     for (const Value x : flow.last_reads()) {
-      if (flow.leaves_of(x)) compute(x, lane, visit);
+      if (flow.leaves_of(x)) compute(x, replica, visit);
     }
   }
 
-  void take_over(Value x, Lane lane) {
-    states_[x->id].ready_lanes |= static_cast<std::uint16_t>(1 << lane.number);
+  void take_over(Value x, Replica replica) {
+    states_[x->id].ready_replicas |= static_cast<std::uint16_t>(1 << replica.number);
     Value value = frame({}).value_of(x);
-    if (value && lane.shakes() && is_quantized(x) && is_ready(x, {Lane::kUnrounded}))
-      value = Jitter(workspace_.scratch(), lane, -x->id)
+    if (value && replica.shakes() && is_quantized(x) && is_ready(x, {Replica::kUnrounded}))
+      value = Jitter(workspace_.scratch(), replica, -x->id)
                   .by_steps(value, x->quantization->scales.first(1), 1,
                             floats_in(workspace_.scratch(),
-                                      *frame({Lane::kUnrounded}).value_of(x)->constant));
-    frame(lane).bind({x}, {value});
+                                      *frame({Replica::kUnrounded}).value_of(x)->constant));
+    frame(replica).bind({x}, {value});
   }
 
-  /// All results of a node are ready in the plain lane before one is settled. In another lane, one
-  /// that is settled is taken over when it is needed.
-  void run(const Node& node, Lane lane) {
-    frame(lane).run(node);
+  /// All results of a node are ready in the plain replica before one is settled. In another
+  /// replica, one that is settled is taken over when it is needed.
+  void run(const Node& node, Replica replica) {
+    frame(replica).run(node);
     for (const Value y : node.outputs) {
-      const auto bit = static_cast<std::uint16_t>(1 << lane.number);
+      const auto bit = static_cast<std::uint16_t>(1 << replica.number);
       State& state = states_[y->id];
-      state.ready_lanes = state.is_settled ? state.ready_lanes & ~bit : state.ready_lanes | bit;
+      state.ready_replicas =
+          state.is_settled ? state.ready_replicas & ~bit : state.ready_replicas | bit;
     }
   }
 
@@ -42967,7 +43318,7 @@ class Side {
   Budget& budget_;
   Span<State> states_;  ///< By tensor id.
   Vector<Value> waiting_;
-  Running* lanes_[Lane::kCount] = {};
+  Running* replicas_[Replica::kCount] = {};
 };
 
 }  // namespace self_check
@@ -43005,6 +43356,8 @@ struct Pairing {
 struct Difference {
   Origin* origin;
   std::string_view what;
+  /// The model's values there do not fit the target's half precision, so the file may hold others.
+  bool is_beyond_half = false;
 };
 
 class PairedRun {
@@ -43014,28 +43367,32 @@ class PairedRun {
         arena_(arena),
         workspace_(arena, Budget::kBytes),
         traces_(arena.array<Trace>(pairing.written.graph.tensor_count)),
-        stretch_(arena),
-        is_walked_(arena.array<int>(pairing.imported.graph.tensor_count, -1)) {}
+        waiting_(arena),
+        last_walks_(arena.array<int>(pairing.imported.graph.tensor_count)) {}
 
   /// A difference that reaches an output, or null.
   const Difference* run(const InputSet& inputs) {
     if (!feed_inputs(inputs)) return nullptr;
-    for (step_ = 0; step_ < pairing_.anchors.size(); ++step_) {
-      const Anchor& anchor = pairing_.anchors[step_];
+    for (int step = 0; step < pairing_.anchors.size(); ++step) {
+      const Anchor& anchor = pairing_.anchors[step];
       check(anchor);
       if (imported_.failure().node) return nullptr;
       const Trace& trace = traces_[anchor.written->id];
-      if (trace.difference && (anchor.port || trace.layers >= kMostLayers)) return trace.difference;
-      for (const Value x : pairing_.imported_ends[step_]) imported_.release(x);
-      for (const Value x : pairing_.written_ends[step_]) written_.release(x);
+      if (trace.difference && (anchor.port || trace.layers >= kMostLayers)) {
+        // Only samples show what values the model is meant for.
+        if (!trace.difference->is_beyond_half || inputs.kind == InputSet::Kind::Sample)
+          return trace.difference;
+        leave_open(anchor);
+      }
+      for (const Value x : pairing_.imported_ends[step]) imported_.release(x);
+      for (const Value x : pairing_.written_ends[step]) written_.release(x);
       workspace_.clear_scratch();
     }
     return nullptr;
   }
 
   bool is_over_budget() const { return budget_.has_denied(); }
-  /// Whether the model took the inputs, and every stretch could be judged on them.
-  bool is_conclusive() { return !has_open_stretch_ && !imported_.failure().node; }
+  bool suits_model() { return !imported_.failure().node; }
 
  private:
   /// A difference that has come through so many layers with weights will not go away, and a large
@@ -43052,9 +43409,9 @@ class PairedRun {
 
   Arena& scratch() const { return workspace_.scratch(); }
 
-  Value translated(const Anchor& anchor, Lane lane = {}) {
+  Value translated(const Anchor& anchor, Replica replica = {}) {
     return Translation(scratch(), anchor,
-                       written_.frame({}))(imported_.value_of(anchor.imported, lane));
+                       written_.frame({}))(imported_.value_of(anchor.imported, replica));
   }
 
   /// The model's integers as reals, for a file that takes those or has another width.
@@ -43096,7 +43453,7 @@ class PairedRun {
   }
 
   void trace(const Node& node) {
-    stretch_.push_back(&node);
+    if (!node.bodies.empty()) written_.plain_machine().worked.push_back(&node);
     Trace deepest;
     for (const Value x : pairing_.written.reads_of(node)) {
       const Trace& other = traces_[x->id];
@@ -43111,18 +43468,18 @@ class PairedRun {
     for (const Value y : node.outputs) traces_[y->id] = deepest;
   }
 
-  /// Whether the imported stretch has met a NaN, of which the model says little.
-  bool meets_nan(Value end) {
-    Vector<Value> waiting(arena_);
-    for (waiting.push_back(end); !waiting.empty();) {
-      const Value x = waiting.pop_back();
-      if (x->constant || std::exchange(is_walked_[x->id], step_) == step_) continue;
+  /// Whether the imported stretch that ends in `end` has such a float.
+  bool meets(Value end, bool (*is_wanted)(float)) {
+    ++walk_;
+    for (waiting_.clear(), waiting_.push_back(end); !waiting_.empty();) {
+      const Value x = waiting_.pop_back();
+      if (x->constant || std::exchange(last_walks_[x->id], walk_) == walk_) continue;
       const Value value = imported_.value_of(x);
       if (value && is_float(value.type()) &&
-          any_of(floats_in(scratch(), *value->constant), [](float n) { return std::isnan(n); }))
+          any_of(floats_in(scratch(), *value->constant), is_wanted))
         return true;
       if (x->producer && !imported_.is_settled(x))
-        waiting.append(pairing_.imported.reads_of(*x->producer));
+        waiting_.append(pairing_.imported.reads_of(*x->producer));
     }
     return false;
   }
@@ -43142,28 +43499,31 @@ class PairedRun {
     return {scratch(), expected, actual, has_step ? scale_of(integers) : 0};
   }
 
-  bool uses(Lane lane) const {
-    return lane.number != Lane::kUnrounded || chooses_ranges(pairing_.written.graph.options());
+  bool uses(Replica replica) const {
+    return replica.number != Replica::kUnrounded ||
+           chooses_ranges(pairing_.written.graph.options());
   }
 
-  /// Judges by the lanes below the given numbers, which have been computed.
-  Outcome judge(const Anchor& anchor, int written_lanes, int imported_lanes) {
+  /// Judges by the replicas below the given numbers, which have been computed.
+  Outcome judge(const Anchor& anchor, int written_replicas, int imported_replicas) {
     const Value expected = translated(anchor);
     const Value actual = written_.value_of(anchor.written);
     const bool are_comparable = expected && actual && have_same_size(anchor, expected, actual);
     std::optional<Comparison> comparison;
     if (are_comparable) comparison.emplace(compare(anchor, expected, actual));
-    if (are_comparable && written_lanes == 1)
+    if (are_comparable && comparison->expects_nothing()) return Outcome::Open;
+    if (are_comparable && written_replicas == 1)
       return comparison->is_close() ? Outcome::Agrees : Outcome::Differs;
-    for (Lane lane{1}; lane.number < written_lanes; ++lane.number) {
-      if (!uses(lane)) continue;
+    for (Replica replica{1}; replica.number < written_replicas; ++replica.number) {
+      if (!uses(replica)) continue;
       const std::pair<Value, Value> pairs[] = {
-          {actual, written_.value_of(anchor.written, lane)},
-          {expected, lane.number < imported_lanes ? translated(anchor, lane) : expected}};
+          {actual, written_.value_of(anchor.written, replica)},
+          {expected, replica.number < imported_replicas ? translated(anchor, replica) : expected}};
       for (const auto& [plain, other] : pairs) {
         const bool is_alike = plain && other ? plain.shape() == other.shape() : !plain && !other;
         is_unstable_ |= !is_alike;
-        if (is_alike && are_comparable && plain != other) comparison->add_lane(lane, plain, other);
+        if (is_alike && are_comparable && plain != other)
+          comparison->add_replica(replica, plain, other);
       }
     }
     if (!are_comparable) return Outcome::Differs;
@@ -43171,22 +43531,26 @@ class PairedRun {
     return worst_ < 0 ? Outcome::Agrees : Outcome::Differs;
   }
 
-  /// Runs more lanes until they explain the difference, or all have run.
+  /// Runs more replicas until they explain the difference, or all have run.
   Outcome judge(const Anchor& anchor) {
     const auto ignore = [](const Node&) {};
     is_unstable_ = false;
     Outcome outcome = judge(anchor, 1, 1);
-    if (outcome == Outcome::Differs && meets_nan(anchor.imported)) return Outcome::Open;
-    for (Lane lane{1}; outcome == Outcome::Differs && lane.number < Lane::kCount; ++lane.number) {
-      if (!uses(lane)) continue;
-      if (!budget_.spend(saturating_multiply(size_of_anchor_, int64_t{8} * lane.number)))
+    // The model says little of what becomes of a NaN.
+    if (outcome == Outcome::Differs &&
+        meets(anchor.imported, [](float x) { return std::isnan(x); }))
+      return Outcome::Open;
+    for (Replica replica{1}; outcome == Outcome::Differs && replica.number < Replica::kCount;
+         ++replica.number) {
+      if (!uses(replica)) continue;
+      if (!budget_.spend(saturating_multiply(size_of_anchor_, int64_t{8} * replica.number)))
         return Outcome::Open;
-      written_.compute(anchor.written, lane, ignore);
-      // Most of the rounding is in the file, so its lane often settles it.
-      if (lane.number <= 2) outcome = judge(anchor, lane.number + 1, lane.number);
+      written_.compute(anchor.written, replica, ignore);
+      // Most of the rounding is in the file, so its replica often settles it.
+      if (replica.number <= 2) outcome = judge(anchor, replica.number + 1, replica.number);
       if (outcome != Outcome::Differs) break;
-      imported_.compute(anchor.imported, lane, ignore);
-      outcome = judge(anchor, lane.number + 1, lane.number + 1);
+      imported_.compute(anchor.imported, replica, ignore);
+      outcome = judge(anchor, replica.number + 1, replica.number + 1);
       workspace_.clear_scratch();
     }
     return outcome == Outcome::Differs && is_unstable_ ? Outcome::Open : outcome;
@@ -43206,7 +43570,12 @@ class PairedRun {
                              both.expected_at(worst_)});
     }
     const Node* maker = anchor.imported->producer;
-    return arena_.make(Difference{maker ? maker->origin : nullptr, what});
+    const auto is_huge = [](float x) {
+      return std::isfinite(x) && std::fabs(x) > -half_masks::kMaskedScore;
+    };
+    const bool is_beyond_half =
+        may_compute_in_half(pairing_.written.graph) && meets(anchor.imported, is_huge);
+    return arena_.make(Difference{maker ? maker->origin : nullptr, what, is_beyond_half});
   }
 
   void check(const Anchor& anchor) {
@@ -43223,8 +43592,8 @@ class PairedRun {
       if (!trace.difference) trace.difference = describe(anchor);
       return;
     }
-    for (const Node* node : stretch_) pairing_.is_checked[node->output()->id] = true;
-    stretch_.clear();
+    for (const Node* node : written_.plain_machine().worked)
+      pairing_.is_checked[node->output()->id] = true;
     settle(anchor, written_.value_of(anchor.written).shape());
   }
 
@@ -43232,12 +43601,11 @@ class PairedRun {
     const Value value = translated(anchor);
     feed(anchor, value && shape && product(*shape) == value.size() ? value : Value(), shape);
     imported_.settle(anchor.imported);
+    written_.plain_machine().forget_work();
   }
 
   /// Later stretches can still be checked, from the imported graph's value.
   void leave_open(const Anchor& anchor) {
-    has_open_stretch_ = true;
-    stretch_.clear();
     settle(anchor, written_.frame({}).shape_of(anchor.written));
   }
 
@@ -43247,13 +43615,12 @@ class PairedRun {
   Budget budget_;
   Side imported_{pairing_.imported, workspace_, budget_};
   Side written_{pairing_.written, workspace_, budget_};
-  Span<Trace> traces_;           ///< By the id of a written tensor.
-  Vector<const Node*> stretch_;  ///< The written nodes since the last anchor that was settled.
-  Span<int> is_walked_;
-  int step_ = 0;
-  int worst_ = 0;
+  Span<Trace> traces_;  ///< By the id of a written tensor.
+  Vector<Value> waiting_;
+  Span<int> last_walks_;  ///< By the id of an imported tensor.
+  int walk_ = 0;
+  int worst_ = 0;  ///< The element that was last found furthest off.
   int64_t size_of_anchor_ = 0;
-  bool has_open_stretch_ = false;
   bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.
 };
 
@@ -43282,21 +43649,26 @@ class Checker {
       : written_(written), pairing_(imported, written, written.arena) {}
 
   /// Null if the graphs agree as far as they were run.
-  const Difference* run() {
+  const Difference* find_difference() {
     using Kind = InputSet::Kind;
-    const Span<Span<const Shape>> shapes = input_shapes(written_);
-    bool is_conclusive = run({Kind::Seeded, shapes[0]});
-    const auto is_integer_input = [](Value x) { return !is_float(x.type()); };
-    const bool has_integers = any_of(pairing_.imported.graph.main.inputs, is_integer_input);
-    if (!is_over_budget_ && (!is_conclusive || has_integers || shapes.size() > 1))
-      is_conclusive |= run({Kind::Positive, shapes.back()});
-    if (!is_over_budget_ && !is_conclusive && has_integers) run({Kind::Nonzero, shapes[0]});
-    if (is_over_budget_ && shapes.size() > 1) run({Kind::Seeded, shapes.back()});
+    const InputShapes shapes(written_);
+    const bool has_integers =
+        any_of(pairing_.imported.graph.main.inputs, [](Value x) { return !is_float(x.type()); });
+    run({Kind::Seeded, shapes.larger});
+    // A large model gets only what it has not had: the smallest sizes, and zeros.
+    if (is_over_budget_ && shapes.are_open()) run({Kind::Seeded, shapes.smallest});
     if (is_over_budget_ && !contains(pairing_.is_checked, true)) return difference_;
-    run({Kind::Zeros, shapes.back()});
+    if (!is_over_budget_ && (!is_complete() || has_integers || shapes.are_open()))
+      run({Kind::Positive, shapes.smallest});
+    run({Kind::Zeros, shapes.smallest});
+    const auto goes_on = [&] { return !is_over_budget_ && !is_complete(); };
+    if (goes_on() && has_integers) run({Kind::Nonzero, shapes.larger});
+    if (goes_on()) run({Kind::Large, shapes.larger});
+    for (const Span<const Shape> other : shapes.others) {
+      if (goes_on()) run({Kind::Positive, other});
+    }
     for (const Span<const Value> sample : written_.conversion.samples) {
-      const auto own_shapes = written_.arena.map(sample, [](Value x) { return x.shape(); });
-      run({Kind::Sample, own_shapes, sample});
+      run({Kind::Sample, written_.arena.map(sample, [](Value x) { return x.shape(); }), sample});
       if (is_over_budget_) break;
     }
     return difference_;
@@ -43304,59 +43676,65 @@ class Checker {
 
   SelfCheckResult result() const {
     using Verdict = SelfCheckResult::Verdict;
-    SelfCheckResult result{Verdict::Passed, 0, written_.main.nodes.size(), runs_};
-    // The others only make a call with bad sizes fail.
-    TensorMap<bool> is_needed(written_);
-    is_needed.set(written_.main.outputs, true);
-    for (int i = result.operators; i-- > 0;) {
-      const Node& node = *written_.main.nodes[i];
-      const bool counts = any_of(node.outputs, [&](Value y) { return is_needed[y]; });
-      if (counts) is_needed.set(node.inputs, true);
-      if (!counts || pairing_.is_checked[node.output()->id]) ++result.checked_operators;
-    }
+    SelfCheckResult result{Verdict::Passed, 0, 0, runs_};
+    count(written_.main, result);
     if (result.checked_operators == result.operators && has_whole_run_) return result;
-    result.verdict = result.checked_operators == 0 ? Verdict::Skipped : Verdict::Partly;
+    result.verdict = contains(pairing_.is_checked, true) ? Verdict::Partly : Verdict::Skipped;
     const auto is_custom = [](const Node& node) { return node.is(Builtin::Custom); };
-    result.reason = is_over_budget_ ? "the model is too large to run in a few seconds"
-                    : has_node(written_, is_custom)
-                        ? "it cannot run a custom operator"
-                        : "the model has no defined result on the inputs that were tried";
+    if (is_over_budget_) {
+      result.reason = "the model is too large to run in a few seconds";
+    } else if (has_node(written_, is_custom)) {
+      result.reason = "it cannot run a custom operator";
+    } else {
+      result.reason = "the inputs that it tried give some operators no work, or no defined result";
+    }
     return result;
   }
 
  private:
-  /// Whether it was conclusive. Its memory goes back at once, so it lets no refusal through.
-  bool run_apart(const InputSet& inputs, Failure& failure) {
+  /// A node that no output needs only makes a call with bad sizes fail, and counts as checked.
+  void count(const Block& block, SelfCheckResult& counts) const {
+    for (const Value y : block.outputs) is_needed_[y->id] = true;
+    for (int i = block.nodes.size(); i-- > 0; ++counts.operators) {
+      const Node& node = *block.nodes[i];
+      const bool is_needed = any_of(node.outputs, [&](Value y) { return is_needed_[y->id]; });
+      for (const Value x : node.inputs) {
+        if (x && is_needed) is_needed_[x->id] = true;
+      }
+      if (!is_needed || pairing_.is_checked[node.output()->id]) ++counts.checked_operators;
+      for (const Block* body : node.bodies) count(*body, counts);
+    }
+  }
+
+  bool is_complete() const { return result().verdict == SelfCheckResult::Verdict::Passed; }
+
+  /// Its memory goes back at once, so it lets no refusal through. False if there was one.
+  bool run_apart(const InputSet& inputs) {
     Arena arena(written_.options().allocator);
-    bool is_conclusive = false;
     const Difference* found = nullptr;
     const bool has_ended = arena.attempt([&] {
       PairedRun run(pairing_, arena);
       found = run.run(inputs);
       is_over_budget_ |= run.is_over_budget();
-      has_whole_run_ |= !run.is_over_budget();
-      is_conclusive = run.is_conclusive();
+      has_whole_run_ |= !run.is_over_budget() && run.suits_model();
     });
     is_over_budget_ |= !has_ended && arena.failure().is_fatal();
-    const bool is_kept = !found || written_.arena.attempt([&] {
-      difference_ = written_.arena.make(Difference{
-          found->origin, format(written_.arena, {"on ", inputs.name(), ", ", found->what})});
+    return !found || written_.arena.attempt([&] {
+      const std::string_view what =
+          format(written_.arena, {"on ", inputs.name(), ", ", found->what});
+      difference_ = written_.arena.make(Difference{found->origin, what, found->is_beyond_half});
     });
-    if (!is_kept) failure = written_.arena.failure();
-    return is_conclusive;
   }
 
-  bool run(const InputSet& inputs) {
-    if (difference_) return true;
+  void run(const InputSet& inputs) {
+    if (difference_) return;
     report_progress(written_, "self-check", static_cast<uint64_t>(runs_++), 0);
-    Failure failure;
-    const bool is_conclusive = run_apart(inputs, failure);
-    if (failure.is_fatal()) written_.arena.fail(failure);
-    return is_conclusive;
+    if (!run_apart(inputs)) written_.arena.fail(written_.arena.failure());
   }
 
   Graph& written_;
   Pairing pairing_;
+  Span<bool> is_needed_ = written_.arena.array<bool>(written_.tensor_count);
   const Difference* difference_ = nullptr;
   int runs_ = 0;
   bool is_over_budget_ = false;
@@ -43392,11 +43770,15 @@ struct SelfCheck : Pass {
     if (!conversion.imported) return;
     self_check::Checker checker(*conversion.imported, graph);
     const self_check::Difference* difference = self_check::overwritten_tensor(graph);
-    if (!difference) difference = checker.run();
+    if (!difference) difference = checker.find_difference();
     conversion.self_check = graph.arena.make(checker.result());
     if (!difference) return;
-    const std::string_view remedy = self_check::remedy(graph);
     graph.builder.origin = difference->origin;
+    if (difference->is_beyond_half)
+      unsupported(graph, {difference->what,
+                          ", since the values there are too large for half "
+                          "precision; scale them down in the model, or convert it for the CPU"});
+    const std::string_view remedy = self_check::remedy(graph);
     refuse(graph.arena, ErrorCode::SelfCheckFailed,
            {"the self-check failed: ", difference->what, ".", remedy,
             " This is a fault of the converter; please report it"});
@@ -47261,7 +47643,8 @@ class Study {
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     PrecisionSearch search(graph_, trials_, samples_, recipe);
-    const bool must_improve = has_target || (needs_ranges && !target &&
+    const bool rounds_activations = needs_ranges || graph_.options().integer_only;
+    const bool must_improve = has_target || (rounds_activations && !target &&
                                              search.held_out_errors(recipe).least_db() < kPoorSqnr);
     if (must_improve) {
       const std::optional<Recipe> found =
@@ -47282,7 +47665,9 @@ class Study {
   void refuse_target(std::optional<double> target, const Errors::Worst& best) {
     failure_.attempt(graph_.arena, [&] {
       Text advice(graph_.arena);
-      if (graph_.options().integer_only) {
+      if (!needs_calibration(graph_.options().quantize) && !target) {
+        advice.add({". --quantize int8 or int16x8 measures the scales that the model lacks"});
+      } else if (graph_.options().integer_only) {
         advice.add({". Without --integer-only, layers may stay float"});
       } else if (!target && !may_keep_floats(graph_)) {
         advice.add({". With --target-sqnr ", kPoorSqnr, ", layers may stay float, on the CPU"});

@@ -91,3 +91,13 @@ def test_a_tied_layer_with_float_activations_shares_the_table(quantize, tmp_path
     assert "int8 weights" in file.stdout and "FULLY_CONNECTED" in file.float_ops
     assert len(file.data) < FLOAT_BYTES / 2
     assert convert(case, "--quantize", "int8", "--calibration", saved).data == file.data
+
+
+@pytest.mark.parametrize("mode", ["int8", "dynamic"])
+def test_a_table_with_a_mask_keeps_the_biases_beside_it(mode, quantize):
+    distances = np.arange(64)[:, None] - np.arange(64)
+    table = np.where(distances >= 0, -0.05 * distances, -1e4).astype("f4")
+    case = model("(int32[6] x) => (y) { r = Gather(table, x)  y = Softmax(r) }", table=table)
+    file = quantize(case, {"x": rand(8, 6, dtype=np.int32, low=0, high=11)}, mode=mode)
+    late = {"x": np.arange(55, 61, dtype=np.int32)[None]}
+    assert measured(file, case, late, run_litert) > 20

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from harness import Builder, convert, model, rand
+from harness import Builder, convert, model, rand, refused
+from harness.decoders import Decoder
 
 RELU = model("(float[N,3] x) => (y) { y = Relu(x) }")
 
@@ -76,6 +77,43 @@ def test_it_says_when_no_input_suits_the_model(verdict_of):
     assert "no defined result" in verdict_of(case)["reason"]
 
 
+UNTRIED = {
+    "NaN throughout": model("(float[8] x) => (y) { s = Sub(x, k)  y = Log(s) }", k=1000.0),
+    "a selection that stays empty": model(
+        "(float[8] x) => (y) { p = Greater(x, k)  s = Compress(x, p)  y = Tanh(s) }", k=1000.0
+    ),
+    "a branch that is not taken": model(
+        """(float[1] x) => (y) { c = Greater(x, k)
+            y = If(c) <then_branch = yes() => (float[1] a) { a = Tanh(x) },
+                       else_branch = no() => (float[1] b) { b = Abs(x) }> }""",
+        k=1000.0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNTRIED)
+def test_an_operator_that_computed_nothing_is_not_counted(name, verdict_of):
+    result = verdict_of(UNTRIED[name])
+    assert result["verdict"] == "partly" and result["checked_operators"] < result["operators"]
+
+
+def test_a_decoder_of_open_sizes_is_checked_in_full(verdict_of):
+    assert verdict_of(Decoder().build())["verdict"] == "passed"
+
+
+def test_scores_beyond_half_precision_count_only_on_samples(verdict_of, tmp_path):
+    case = model(
+        "(float[8,8] x) => (y) { s = Mul(x, k)  t = Sub(s, low)  m = Add(t, mask)  y = Softmax(m) }",
+        k=1e5,
+        low=3e5,
+        mask=np.triu(np.full((8, 8), -1e9, np.float32), 1),
+    )
+    verdict_of(case, "--target", "gpu")
+    np.save(tmp_path / "samples.npy", rand(4, 8, 8))
+    samples = ["--quantize", "float16", "--calibration", tmp_path / "samples.npy"]
+    refused(case, "--target", "gpu", *samples, match="too large for half precision")
+
+
 SENSITIVE = {
     "a cancellation": model(
         "(float[64,16] x) => (y) { a = Add(x, big)  m = MatMul(a, w)  y = Sub(m, back) }",
@@ -107,6 +145,20 @@ SENSITIVE = {
     ),
     "the largest int64 beside a size": model(
         "(float[N] x) => (y) { n = Shape(x)  y = Concat<axis=0>(n, k) }", k=[2**63 - 1]
+    ),
+    "the tail of a spelt-out GELU": model(
+        "(float[4,8] x) => (y) { s = Sub(x, six)  h = Div(s, root)  e = Erf(h)  p = Add(e, one)"
+        "  m = Mul(s, p)  y = Mul(m, half) }",
+        six=6.0,
+        root=2**0.5,
+        one=1.0,
+        half=0.5,
+    ),
+    "a threshold that few values pass": model(
+        "(float[9,4] x) => (y) { m = ReduceMax<keepdims=0>(x, axis)  p = Greater(m, k)"
+        "  rows = Compress<axis=0>(x, p)  y = Tanh(rows) }",
+        axis=[1],
+        k=50.0,
     ),
     "random numbers": model("(float[16] x) => (y) { r = RandomNormalLike(x)  y = Add(x, r) }"),
     "sizes that follow from the data": model(

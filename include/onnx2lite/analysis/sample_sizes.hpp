@@ -21,20 +21,14 @@ class SampleSizes {
     if (!search(1)) search(0);
   }
 
-  /// Changes to other sizes that work, none below `least`, and if possible not all alike. False if
-  /// it finds none, and the sizes are then of no use.
+  /// Changes to other sizes that work, none below `least`. False if it finds none, and the sizes
+  /// are then of no use.
   bool choose_from(int64_t least, int64_t batch) {
     least_ = 1;
     for (int64_t size = least; size <= 1024; size += size < kMostTried ? 1 : 64) {
       for (const int64_t rows : {batch, int64_t{1}, size}) {
         choose(rows, size);
-        if (first_misfit().step < step_count()) continue;
-        // Where height and width are the same, mixing them up does no harm.
-        const Atom& last = *inputs_.back();
-        const int64_t before = samples_[last.id].value;
-        set(last, 2 * before);
-        if (inputs_.size() == 1 || first_misfit().step < step_count()) set(last, before);
-        return true;
+        if (first_misfit().step == step_count()) return true;
       }
       if (size > least) continue;
       choose(batch, size);
@@ -43,7 +37,17 @@ class SampleSizes {
     return false;
   }
 
-  bool has_choice() const { return !inputs_.empty(); }
+  /// How many sizes the caller chooses.
+  int choices() const { return inputs_.size(); }
+
+  /// Calls `use` while one of those is twice as large, if that works.
+  void with_doubled(int choice, FunctionRef<void()> use) {
+    const Atom& input = *inputs_[choice];
+    const int64_t before = samples_[input.id].value;
+    set(input, 2 * before);
+    if (first_misfit().step == step_count()) use();
+    set(input, before);
+  }
 
   int64_t operator()(Dim dim) const {
     if (dim.is_known()) return dim.number();

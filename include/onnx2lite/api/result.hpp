@@ -44,7 +44,7 @@ struct SelfCheckResult {
   enum class Verdict : std::uint8_t { Skipped, Partly, Passed };
 
   Verdict verdict = Verdict::Skipped;
-  int checked_operators = 0;  ///< Of the main graph. A branch or a loop counts as one.
+  int checked_operators = 0;
   int operators = 0;
   int runs = 0;             ///< On so many sets of inputs.
   const char* reason = "";  ///< Why it did not check all.

@@ -21,7 +21,7 @@ class Dataflow {
         reads_(arena.array<Span<const Value>>(source.tensor_count)),
         leaves_(arena.array<const Leaf*>(source.tensor_count)),
         is_outer_(arena.array<bool>(source.tensor_count)),
-        sources_(arena.array<std::optional<Value>>(source.symbols.count)),
+        is_done_(arena.array<bool>(source.symbols.count)),
         found_(arena) {
     for (const Value x : graph.main.inputs) is_outer_[x->id] = true;
     for (const Node* node : graph.main.nodes) {
@@ -65,8 +65,7 @@ class Dataflow {
   void add_formula(Dim dim) {
     if (dim.is_known()) return;
     // The sizes of inputs are there from the start, so one look at them is enough.
-    std::optional<Value>& seen = sources_[dim.formula().id];
-    if (seen) return;
+    if (is_done_[dim.formula().id]) return;
     bool has_only_inputs = true;
     LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
       const Value source = source_of(leaf);
@@ -74,14 +73,13 @@ class Dataflow {
       has_only_inputs &= !source->producer && !source->constant;
       if (source->producer && is_outer_[source->id]) found_.push_back(source);
     });
-    if (has_only_inputs) seen.emplace();
+    is_done_[dim.formula().id] = has_only_inputs;
   }
 
   Value source_of(const Atom& leaf) {
-    std::optional<Value>& source = sources_[leaf.id];
-    if (source) return *source;
-    const Value x = source.emplace(Value(leaf.source).current());
-    leaves_[x->id] = arena_.make(Leaf{&leaf, leaves_[x->id]});
+    const Value x = Value(leaf.source).current();
+    if (!std::exchange(is_done_[leaf.id], true))
+      leaves_[x->id] = arena_.make(Leaf{&leaf, leaves_[x->id]});
     return x;
   }
 
@@ -89,8 +87,7 @@ class Dataflow {
   Span<Span<const Value>> reads_;  ///< By the id of the node's first result.
   Span<const Leaf*> leaves_;       ///< By tensor id.
   Span<bool> is_outer_;
-  /// By id: the source of each leaf that is listed, and null for each formula that is done with.
-  Span<std::optional<Value>> sources_;
+  Span<bool> is_done_;  ///< By the id of a formula or a leaf.
   Vector<Value> found_;
 };
 

@@ -65,6 +65,11 @@ struct Occurrences {
   Span<int> inverse;   ///< For each element of the list, which of them it is.
 };
 
+/// A number from 0 up to 1 that looks random.
+inline double seeded_unit(Hasher stream, int64_t index) {
+  return (stream.add_signed(index).add(0).finish() >> 8) * 0x1p-24;
+}
+
 namespace rare {
 
 inline const Constant* integers(const Evaluation& e, FunctionRef<int64_t(int64_t)> element) {
@@ -234,7 +239,7 @@ inline const Constant* random_numbers(const Evaluation& e) {
   for (const char c : e.node.origin ? e.node.origin->name : "") stream.add_signed(c);
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) {
-    const double unit = (Hasher(stream).add_signed(i).finish() >> 8) * 0x1p-24;
+    const double unit = seeded_unit(stream, i);
     result.set_real(i, e.node.is(Builtin::RandomUniform) ? unit : 4 * unit - 2);
   }
   return e.finish(result);

@@ -49,7 +49,8 @@ inline Span<const Anchor> anchors_of(const Graph& imported, const Graph& written
 }
 
 /// For each anchor, the tensors of one graph that no later anchor needs. A stretch may be run again
-/// in other lanes until the anchor that ends it has been compared, so its operands stay till then.
+/// in other replicas until the anchor that ends it has been compared, so its operands stay till
+/// then.
 inline Span<Vector<Value>> last_uses(const interpreter::Dataflow& flow, Span<const Value> anchors,
                                      Arena& arena) {
   const Block& main = flow.graph.main;

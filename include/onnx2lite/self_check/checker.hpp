@@ -23,21 +23,26 @@ class Checker {
       : written_(written), pairing_(imported, written, written.arena) {}
 
   /// Null if the graphs agree as far as they were run.
-  const Difference* run() {
+  const Difference* find_difference() {
     using Kind = InputSet::Kind;
-    const Span<Span<const Shape>> shapes = input_shapes(written_);
-    bool is_conclusive = run({Kind::Seeded, shapes[0]});
-    const auto is_integer_input = [](Value x) { return !is_float(x.type()); };
-    const bool has_integers = any_of(pairing_.imported.graph.main.inputs, is_integer_input);
-    if (!is_over_budget_ && (!is_conclusive || has_integers || shapes.size() > 1))
-      is_conclusive |= run({Kind::Positive, shapes.back()});
-    if (!is_over_budget_ && !is_conclusive && has_integers) run({Kind::Nonzero, shapes[0]});
-    if (is_over_budget_ && shapes.size() > 1) run({Kind::Seeded, shapes.back()});
+    const InputShapes shapes(written_);
+    const bool has_integers =
+        any_of(pairing_.imported.graph.main.inputs, [](Value x) { return !is_float(x.type()); });
+    run({Kind::Seeded, shapes.larger});
+    // A large model gets only what it has not had: the smallest sizes, and zeros.
+    if (is_over_budget_ && shapes.are_open()) run({Kind::Seeded, shapes.smallest});
     if (is_over_budget_ && !contains(pairing_.is_checked, true)) return difference_;
-    run({Kind::Zeros, shapes.back()});
+    if (!is_over_budget_ && (!is_complete() || has_integers || shapes.are_open()))
+      run({Kind::Positive, shapes.smallest});
+    run({Kind::Zeros, shapes.smallest});
+    const auto goes_on = [&] { return !is_over_budget_ && !is_complete(); };
+    if (goes_on() && has_integers) run({Kind::Nonzero, shapes.larger});
+    if (goes_on()) run({Kind::Large, shapes.larger});
+    for (const Span<const Shape> other : shapes.others) {
+      if (goes_on()) run({Kind::Positive, other});
+    }
     for (const Span<const Value> sample : written_.conversion.samples) {
-      const auto own_shapes = written_.arena.map(sample, [](Value x) { return x.shape(); });
-      run({Kind::Sample, own_shapes, sample});
+      run({Kind::Sample, written_.arena.map(sample, [](Value x) { return x.shape(); }), sample});
       if (is_over_budget_) break;
     }
     return difference_;
@@ -45,59 +50,65 @@ class Checker {
 
   SelfCheckResult result() const {
     using Verdict = SelfCheckResult::Verdict;
-    SelfCheckResult result{Verdict::Passed, 0, written_.main.nodes.size(), runs_};
-    // The others only make a call with bad sizes fail.
-    TensorMap<bool> is_needed(written_);
-    is_needed.set(written_.main.outputs, true);
-    for (int i = result.operators; i-- > 0;) {
-      const Node& node = *written_.main.nodes[i];
-      const bool counts = any_of(node.outputs, [&](Value y) { return is_needed[y]; });
-      if (counts) is_needed.set(node.inputs, true);
-      if (!counts || pairing_.is_checked[node.output()->id]) ++result.checked_operators;
-    }
+    SelfCheckResult result{Verdict::Passed, 0, 0, runs_};
+    count(written_.main, result);
     if (result.checked_operators == result.operators && has_whole_run_) return result;
-    result.verdict = result.checked_operators == 0 ? Verdict::Skipped : Verdict::Partly;
+    result.verdict = contains(pairing_.is_checked, true) ? Verdict::Partly : Verdict::Skipped;
     const auto is_custom = [](const Node& node) { return node.is(Builtin::Custom); };
-    result.reason = is_over_budget_ ? "the model is too large to run in a few seconds"
-                    : has_node(written_, is_custom)
-                        ? "it cannot run a custom operator"
-                        : "the model has no defined result on the inputs that were tried";
+    if (is_over_budget_) {
+      result.reason = "the model is too large to run in a few seconds";
+    } else if (has_node(written_, is_custom)) {
+      result.reason = "it cannot run a custom operator";
+    } else {
+      result.reason = "the inputs that it tried give some operators no work, or no defined result";
+    }
     return result;
   }
 
  private:
-  /// Whether it was conclusive. Its memory goes back at once, so it lets no refusal through.
-  bool run_apart(const InputSet& inputs, Failure& failure) {
+  /// A node that no output needs only makes a call with bad sizes fail, and counts as checked.
+  void count(const Block& block, SelfCheckResult& counts) const {
+    for (const Value y : block.outputs) is_needed_[y->id] = true;
+    for (int i = block.nodes.size(); i-- > 0; ++counts.operators) {
+      const Node& node = *block.nodes[i];
+      const bool is_needed = any_of(node.outputs, [&](Value y) { return is_needed_[y->id]; });
+      for (const Value x : node.inputs) {
+        if (x && is_needed) is_needed_[x->id] = true;
+      }
+      if (!is_needed || pairing_.is_checked[node.output()->id]) ++counts.checked_operators;
+      for (const Block* body : node.bodies) count(*body, counts);
+    }
+  }
+
+  bool is_complete() const { return result().verdict == SelfCheckResult::Verdict::Passed; }
+
+  /// Its memory goes back at once, so it lets no refusal through. False if there was one.
+  bool run_apart(const InputSet& inputs) {
     Arena arena(written_.options().allocator);
-    bool is_conclusive = false;
     const Difference* found = nullptr;
     const bool has_ended = arena.attempt([&] {
       PairedRun run(pairing_, arena);
       found = run.run(inputs);
       is_over_budget_ |= run.is_over_budget();
-      has_whole_run_ |= !run.is_over_budget();
-      is_conclusive = run.is_conclusive();
+      has_whole_run_ |= !run.is_over_budget() && run.suits_model();
     });
     is_over_budget_ |= !has_ended && arena.failure().is_fatal();
-    const bool is_kept = !found || written_.arena.attempt([&] {
-      difference_ = written_.arena.make(Difference{
-          found->origin, format(written_.arena, {"on ", inputs.name(), ", ", found->what})});
+    return !found || written_.arena.attempt([&] {
+      const std::string_view what =
+          format(written_.arena, {"on ", inputs.name(), ", ", found->what});
+      difference_ = written_.arena.make(Difference{found->origin, what, found->is_beyond_half});
     });
-    if (!is_kept) failure = written_.arena.failure();
-    return is_conclusive;
   }
 
-  bool run(const InputSet& inputs) {
-    if (difference_) return true;
+  void run(const InputSet& inputs) {
+    if (difference_) return;
     report_progress(written_, "self-check", static_cast<uint64_t>(runs_++), 0);
-    Failure failure;
-    const bool is_conclusive = run_apart(inputs, failure);
-    if (failure.is_fatal()) written_.arena.fail(failure);
-    return is_conclusive;
+    if (!run_apart(inputs)) written_.arena.fail(written_.arena.failure());
   }
 
   Graph& written_;
   Pairing pairing_;
+  Span<bool> is_needed_ = written_.arena.array<bool>(written_.tensor_count);
   const Difference* difference_ = nullptr;
   int runs_ = 0;
   bool is_over_budget_ = false;

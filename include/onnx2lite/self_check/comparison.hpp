@@ -22,6 +22,10 @@ class Comparison {
         floor_(are_integers_ ? 0 : kClose * typical_size(right_) + kNegligible),
         step_(step) {}
 
+  bool expects_nothing() const {
+    return !right_.empty() && all_of(right_, [](float x) { return std::isnan(x); });
+  }
+
   /// Whether they agree as most float32 results do, with no need to know more.
   bool is_close() const {
     if (are_integers_) return first_unequal_integer() < 0;
@@ -35,20 +39,20 @@ class Comparison {
     return true;
   }
 
-  /// Takes note of how far another lane has moved either value. The lanes come in pairs of a plain
-  /// value and another of the same size.
-  void add_lane(Lane lane, Value plain, Value other) {
+  /// Takes note of how far another replica has moved either value. The replicas come in pairs of a
+  /// plain value and another of the same size.
+  void add_replica(Replica replica, Value plain, Value other) {
     if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
     const Span<const float> from = floats_in(arena_, *plain->constant);
     const Span<const float> to = floats_in(arena_, *other->constant);
     for (int i = 0; i < spread_.size(); ++i) {
       const bool is_same = from[i] == to[i] || (std::isnan(from[i]) && std::isnan(to[i]));
-      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / lane.strength();
+      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / replica.strength();
       spread_[i] = std::max(spread_[i], std::isnan(moved) ? HUGE_VALF : moved);
     }
   }
 
-  /// The element that is furthest off, if the lanes do not explain the difference. Else -1.
+  /// The element that is furthest off, if the replicas do not explain the difference. Else -1.
   int worst_element() const {
     Energies sums;
     std::bitset<1024> distinct_spreads;
@@ -75,7 +79,7 @@ class Comparison {
  private:
   static constexpr float kClose = 2e-5F;
   static constexpr float kNegligible = 1e-30F;
-  /// A few lanes tell the spread of one element only roughly, but that of many well.
+  /// A few replicas tell the spread of one element only roughly, but that of many well.
   static constexpr double kElementFactor = 8;
   static constexpr double kBulkFactor = 4;
 

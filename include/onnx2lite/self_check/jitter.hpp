@@ -7,10 +7,10 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
 
-/// One way to run a graph. Lane 0 runs it as it is, and lane 1 leaves quantized activations neither
-/// rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each pair
-/// crosses a threshold that is near.
-struct Lane {
+/// One way to run a graph. Replica 0 runs it as it is, and replica 1 leaves quantized activations
+/// neither rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each
+/// pair crosses a threshold that is near.
+struct Replica {
   static constexpr int kCount = 10;
   static constexpr int kPlain = 0;
   static constexpr int kUnrounded = 1;
@@ -25,16 +25,16 @@ struct Lane {
 class Jitter {
  public:
   /// Each `place` has numbers of its own.
-  Jitter(Arena& arena, Lane lane, int64_t place)
+  Jitter(Arena& arena, Replica replica, int64_t place)
       : arena_(arena),
-        factor_(lane.number % 2 == 0 ? lane.strength() : -lane.strength()),
-        stream_(Hasher().add_signed(lane.number / 2).add_signed(place)) {}
+        factor_(replica.number % 2 == 0 ? replica.strength() : -replica.strength()),
+        stream_(Hasher().add_signed(replica.number / 2).add_signed(place)) {}
 
-  /// For floats that have been rounded to `bits` significant bits. Whole numbers that fit those are
-  /// taken to be exact.
-  Value relative(Value x, int bits) const {
+  /// For floats that have been rounded to `bits` significant bits. Arithmetic on whole numbers that
+  /// fit those is exact, but a function may well have been rounded to one.
+  Value relative(Value x, int bits, bool are_whole_exact = true) const {
     const float step = std::ldexp(1.0F, 1 - bits);
-    const float largest_whole = std::ldexp(1.0F, bits);
+    const float largest_whole = are_whole_exact ? std::ldexp(1.0F, bits) : 0;
     return shaken(x, [&](int64_t, float number) {
       const float size = std::fabs(number);
       const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;

@@ -3,6 +3,7 @@
 // its own, since the difference may be one that nothing reads, as between two kinds of masks.
 #pragma once
 
+#include "onnx2lite/passes/legalize/half/masks.hpp"
 #include "onnx2lite/self_check/comparison.hpp"
 #include "onnx2lite/self_check/inputs.hpp"
 #include "onnx2lite/self_check/side.hpp"
@@ -34,6 +35,8 @@ struct Pairing {
 struct Difference {
   Origin* origin;
   std::string_view what;
+  /// The model's values there do not fit the target's half precision, so the file may hold others.
+  bool is_beyond_half = false;
 };
 
 class PairedRun {
@@ -43,28 +46,32 @@ class PairedRun {
         arena_(arena),
         workspace_(arena, Budget::kBytes),
         traces_(arena.array<Trace>(pairing.written.graph.tensor_count)),
-        stretch_(arena),
-        is_walked_(arena.array<int>(pairing.imported.graph.tensor_count, -1)) {}
+        waiting_(arena),
+        last_walks_(arena.array<int>(pairing.imported.graph.tensor_count)) {}
 
   /// A difference that reaches an output, or null.
   const Difference* run(const InputSet& inputs) {
     if (!feed_inputs(inputs)) return nullptr;
-    for (step_ = 0; step_ < pairing_.anchors.size(); ++step_) {
-      const Anchor& anchor = pairing_.anchors[step_];
+    for (int step = 0; step < pairing_.anchors.size(); ++step) {
+      const Anchor& anchor = pairing_.anchors[step];
       check(anchor);
       if (imported_.failure().node) return nullptr;
       const Trace& trace = traces_[anchor.written->id];
-      if (trace.difference && (anchor.port || trace.layers >= kMostLayers)) return trace.difference;
-      for (const Value x : pairing_.imported_ends[step_]) imported_.release(x);
-      for (const Value x : pairing_.written_ends[step_]) written_.release(x);
+      if (trace.difference && (anchor.port || trace.layers >= kMostLayers)) {
+        // Only samples show what values the model is meant for.
+        if (!trace.difference->is_beyond_half || inputs.kind == InputSet::Kind::Sample)
+          return trace.difference;
+        leave_open(anchor);
+      }
+      for (const Value x : pairing_.imported_ends[step]) imported_.release(x);
+      for (const Value x : pairing_.written_ends[step]) written_.release(x);
       workspace_.clear_scratch();
     }
     return nullptr;
   }
 
   bool is_over_budget() const { return budget_.has_denied(); }
-  /// Whether the model took the inputs, and every stretch could be judged on them.
-  bool is_conclusive() { return !has_open_stretch_ && !imported_.failure().node; }
+  bool suits_model() { return !imported_.failure().node; }
 
  private:
   /// A difference that has come through so many layers with weights will not go away, and a large
@@ -81,9 +88,9 @@ class PairedRun {
 
   Arena& scratch() const { return workspace_.scratch(); }
 
-  Value translated(const Anchor& anchor, Lane lane = {}) {
+  Value translated(const Anchor& anchor, Replica replica = {}) {
     return Translation(scratch(), anchor,
-                       written_.frame({}))(imported_.value_of(anchor.imported, lane));
+                       written_.frame({}))(imported_.value_of(anchor.imported, replica));
   }
 
   /// The model's integers as reals, for a file that takes those or has another width.
@@ -125,7 +132,7 @@ class PairedRun {
   }
 
   void trace(const Node& node) {
-    stretch_.push_back(&node);
+    if (!node.bodies.empty()) written_.plain_machine().worked.push_back(&node);
     Trace deepest;
     for (const Value x : pairing_.written.reads_of(node)) {
       const Trace& other = traces_[x->id];
@@ -140,18 +147,18 @@ class PairedRun {
     for (const Value y : node.outputs) traces_[y->id] = deepest;
   }
 
-  /// Whether the imported stretch has met a NaN, of which the model says little.
-  bool meets_nan(Value end) {
-    Vector<Value> waiting(arena_);
-    for (waiting.push_back(end); !waiting.empty();) {
-      const Value x = waiting.pop_back();
-      if (x->constant || std::exchange(is_walked_[x->id], step_) == step_) continue;
+  /// Whether the imported stretch that ends in `end` has such a float.
+  bool meets(Value end, bool (*is_wanted)(float)) {
+    ++walk_;
+    for (waiting_.clear(), waiting_.push_back(end); !waiting_.empty();) {
+      const Value x = waiting_.pop_back();
+      if (x->constant || std::exchange(last_walks_[x->id], walk_) == walk_) continue;
       const Value value = imported_.value_of(x);
       if (value && is_float(value.type()) &&
-          any_of(floats_in(scratch(), *value->constant), [](float n) { return std::isnan(n); }))
+          any_of(floats_in(scratch(), *value->constant), is_wanted))
         return true;
       if (x->producer && !imported_.is_settled(x))
-        waiting.append(pairing_.imported.reads_of(*x->producer));
+        waiting_.append(pairing_.imported.reads_of(*x->producer));
     }
     return false;
   }
@@ -171,28 +178,31 @@ class PairedRun {
     return {scratch(), expected, actual, has_step ? scale_of(integers) : 0};
   }
 
-  bool uses(Lane lane) const {
-    return lane.number != Lane::kUnrounded || chooses_ranges(pairing_.written.graph.options());
+  bool uses(Replica replica) const {
+    return replica.number != Replica::kUnrounded ||
+           chooses_ranges(pairing_.written.graph.options());
   }
 
-  /// Judges by the lanes below the given numbers, which have been computed.
-  Outcome judge(const Anchor& anchor, int written_lanes, int imported_lanes) {
+  /// Judges by the replicas below the given numbers, which have been computed.
+  Outcome judge(const Anchor& anchor, int written_replicas, int imported_replicas) {
     const Value expected = translated(anchor);
     const Value actual = written_.value_of(anchor.written);
     const bool are_comparable = expected && actual && have_same_size(anchor, expected, actual);
     std::optional<Comparison> comparison;
     if (are_comparable) comparison.emplace(compare(anchor, expected, actual));
-    if (are_comparable && written_lanes == 1)
+    if (are_comparable && comparison->expects_nothing()) return Outcome::Open;
+    if (are_comparable && written_replicas == 1)
       return comparison->is_close() ? Outcome::Agrees : Outcome::Differs;
-    for (Lane lane{1}; lane.number < written_lanes; ++lane.number) {
-      if (!uses(lane)) continue;
+    for (Replica replica{1}; replica.number < written_replicas; ++replica.number) {
+      if (!uses(replica)) continue;
       const std::pair<Value, Value> pairs[] = {
-          {actual, written_.value_of(anchor.written, lane)},
-          {expected, lane.number < imported_lanes ? translated(anchor, lane) : expected}};
+          {actual, written_.value_of(anchor.written, replica)},
+          {expected, replica.number < imported_replicas ? translated(anchor, replica) : expected}};
       for (const auto& [plain, other] : pairs) {
         const bool is_alike = plain && other ? plain.shape() == other.shape() : !plain && !other;
         is_unstable_ |= !is_alike;
-        if (is_alike && are_comparable && plain != other) comparison->add_lane(lane, plain, other);
+        if (is_alike && are_comparable && plain != other)
+          comparison->add_replica(replica, plain, other);
       }
     }
     if (!are_comparable) return Outcome::Differs;
@@ -200,22 +210,26 @@ class PairedRun {
     return worst_ < 0 ? Outcome::Agrees : Outcome::Differs;
   }
 
-  /// Runs more lanes until they explain the difference, or all have run.
+  /// Runs more replicas until they explain the difference, or all have run.
   Outcome judge(const Anchor& anchor) {
     const auto ignore = [](const Node&) {};
     is_unstable_ = false;
     Outcome outcome = judge(anchor, 1, 1);
-    if (outcome == Outcome::Differs && meets_nan(anchor.imported)) return Outcome::Open;
-    for (Lane lane{1}; outcome == Outcome::Differs && lane.number < Lane::kCount; ++lane.number) {
-      if (!uses(lane)) continue;
-      if (!budget_.spend(saturating_multiply(size_of_anchor_, int64_t{8} * lane.number)))
+    // The model says little of what becomes of a NaN.
+    if (outcome == Outcome::Differs &&
+        meets(anchor.imported, [](float x) { return std::isnan(x); }))
+      return Outcome::Open;
+    for (Replica replica{1}; outcome == Outcome::Differs && replica.number < Replica::kCount;
+         ++replica.number) {
+      if (!uses(replica)) continue;
+      if (!budget_.spend(saturating_multiply(size_of_anchor_, int64_t{8} * replica.number)))
         return Outcome::Open;
-      written_.compute(anchor.written, lane, ignore);
-      // Most of the rounding is in the file, so its lane often settles it.
-      if (lane.number <= 2) outcome = judge(anchor, lane.number + 1, lane.number);
+      written_.compute(anchor.written, replica, ignore);
+      // Most of the rounding is in the file, so its replica often settles it.
+      if (replica.number <= 2) outcome = judge(anchor, replica.number + 1, replica.number);
       if (outcome != Outcome::Differs) break;
-      imported_.compute(anchor.imported, lane, ignore);
-      outcome = judge(anchor, lane.number + 1, lane.number + 1);
+      imported_.compute(anchor.imported, replica, ignore);
+      outcome = judge(anchor, replica.number + 1, replica.number + 1);
       workspace_.clear_scratch();
     }
     return outcome == Outcome::Differs && is_unstable_ ? Outcome::Open : outcome;
@@ -235,7 +249,12 @@ class PairedRun {
                              both.expected_at(worst_)});
     }
     const Node* maker = anchor.imported->producer;
-    return arena_.make(Difference{maker ? maker->origin : nullptr, what});
+    const auto is_huge = [](float x) {
+      return std::isfinite(x) && std::fabs(x) > -half_masks::kMaskedScore;
+    };
+    const bool is_beyond_half =
+        may_compute_in_half(pairing_.written.graph) && meets(anchor.imported, is_huge);
+    return arena_.make(Difference{maker ? maker->origin : nullptr, what, is_beyond_half});
   }
 
   void check(const Anchor& anchor) {
@@ -252,8 +271,8 @@ class PairedRun {
       if (!trace.difference) trace.difference = describe(anchor);
       return;
     }
-    for (const Node* node : stretch_) pairing_.is_checked[node->output()->id] = true;
-    stretch_.clear();
+    for (const Node* node : written_.plain_machine().worked)
+      pairing_.is_checked[node->output()->id] = true;
     settle(anchor, written_.value_of(anchor.written).shape());
   }
 
@@ -261,12 +280,11 @@ class PairedRun {
     const Value value = translated(anchor);
     feed(anchor, value && shape && product(*shape) == value.size() ? value : Value(), shape);
     imported_.settle(anchor.imported);
+    written_.plain_machine().forget_work();
   }
 
   /// Later stretches can still be checked, from the imported graph's value.
   void leave_open(const Anchor& anchor) {
-    has_open_stretch_ = true;
-    stretch_.clear();
     settle(anchor, written_.frame({}).shape_of(anchor.written));
   }
 
@@ -276,13 +294,12 @@ class PairedRun {
   Budget budget_;
   Side imported_{pairing_.imported, workspace_, budget_};
   Side written_{pairing_.written, workspace_, budget_};
-  Span<Trace> traces_;           ///< By the id of a written tensor.
-  Vector<const Node*> stretch_;  ///< The written nodes since the last anchor that was settled.
-  Span<int> is_walked_;
-  int step_ = 0;
-  int worst_ = 0;
+  Span<Trace> traces_;  ///< By the id of a written tensor.
+  Vector<Value> waiting_;
+  Span<int> last_walks_;  ///< By the id of an imported tensor.
+  int walk_ = 0;
+  int worst_ = 0;  ///< The element that was last found furthest off.
   int64_t size_of_anchor_ = 0;
-  bool has_open_stretch_ = false;
   bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.
 };
 

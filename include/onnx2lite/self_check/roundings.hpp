@@ -24,9 +24,9 @@ inline bool rounds_weights(const Node& node) {
 
 class Roundings {
  public:
-  Roundings(Arena& arena, Lane lane, const Node& node, bool is_written)
+  Roundings(Arena& arena, Replica replica, const Node& node, bool is_written)
       : arena_(arena),
-        lane_(lane),
+        replica_(replica),
         node_(node),
         has_rounded_weights_(is_written && rounds_weights(node)) {}
 
@@ -56,7 +56,7 @@ class Roundings {
   static constexpr int kTrustedBits = 19;
 
   Jitter jitter(int place) const {
-    return {arena_, lane_, int64_t{node_.output()->id} * lstm::kOperandCount + place};
+    return {arena_, replica_, int64_t{node_.output()->id} * lstm::kOperandCount + place};
   }
 
   static int bits_of(Type type) {
@@ -143,7 +143,9 @@ class Roundings {
       return last.by_steps(
           y, stated->quantization->scales.first(1), 1,
           unrounded ? floats_in(arena_, *unrounded->constant) : Span<const float>());
-    if (!node_.is(Builtin::Cast)) return is_exact() ? y : last.relative(y, bits_of(y.type()));
+    const bool is_function = node_.primitive->element && node_.inputs.size() == 1;
+    if (!node_.is(Builtin::Cast))
+      return is_exact() ? y : last.relative(y, bits_of(y.type()), !is_function);
     // The rows of an 8-bit table, before they get their scales.
     if (has_rounded_weights_ && from == Type::Int8) return last.by_steps(y, {1});
     if (has_rounded_weights_ && from == Type::Float16) return last.relative(y, bits_of(from));
@@ -152,7 +154,7 @@ class Roundings {
   }
 
   Arena& arena_;
-  Lane lane_;
+  Replica replica_;
   const Node& node_;
   bool has_rounded_weights_;
 };

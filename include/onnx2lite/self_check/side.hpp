@@ -1,7 +1,7 @@
-// One of the two graphs in one run. It computes a tensor in a lane when that is asked for.
+// One of the two graphs in one run. It computes a tensor in a replica when that is asked for.
 #pragma once
 
-#include "onnx2lite/self_check/lane_machine.hpp"
+#include "onnx2lite/self_check/replica_machine.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
@@ -21,20 +21,20 @@ class Side {
         states_(workspace.arena().array<State>(dataflow.graph.tensor_count)),
         waiting_(workspace.arena()) {}
 
-  /// Makes `x` ready in a lane, and calls `visit` for each node that this runs. It clears the
+  /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. It clears the
   /// scratch arena.
-  void compute(Value x, Lane lane, FunctionRef<void(const Node&)> visit) {
-    if (x->constant) return compute_sizes(lane, visit);
+  void compute(Value x, Replica replica, FunctionRef<void(const Node&)> visit) {
+    if (x->constant) return compute_sizes(replica, visit);
     for (waiting_.push_back(x); !waiting_.empty();) {
       const Value y = waiting_.back();
       const int count = waiting_.size();
-      if (!is_ready(y, lane) && states_[y->id].is_settled) take_over(y, lane);
-      if (!is_ready(y, lane) && y->producer) {
+      if (!is_ready(y, replica) && states_[y->id].is_settled) take_over(y, replica);
+      if (!is_ready(y, replica) && y->producer) {
         for (const Value operand : flow.reads_of(*y->producer)) {
-          if (!is_ready(operand, lane)) waiting_.push_back(operand);
+          if (!is_ready(operand, replica)) waiting_.push_back(operand);
         }
         if (waiting_.size() > count) continue;
-        run(*y->producer, lane);
+        run(*y->producer, replica);
         visit(*y->producer);
       }
       waiting_.pop_back();
@@ -42,16 +42,16 @@ class Side {
   }
 
   /// After compute(). Null if it could not be computed.
-  Value value_of(Value x, Lane lane = {}) {
-    return interpreter::decoded(workspace_.scratch(), frame(lane).value_of(x));
+  Value value_of(Value x, Replica replica = {}) {
+    return interpreter::decoded(workspace_.scratch(), frame(replica).value_of(x));
   }
 
-  /// From now on all lanes start from the value that `x` has in the plain one.
+  /// From now on all replicas start from the value that `x` has in the plain one.
   void settle(Value x) {
     if (x->constant) return;
     states_[x->id] = {1, true};
-    for (int lane = 1; lane < Lane::kCount; ++lane) {
-      if (lanes_[lane]) lanes_[lane]->frame.release(x);
+    for (int replica = 1; replica < Replica::kCount; ++replica) {
+      if (replicas_[replica]) replicas_[replica]->frame.release(x);
     }
   }
 
@@ -60,82 +60,85 @@ class Side {
     if (x->constant) return;
     settle(x);
     if (value && is_quantized(x)) {
-      frame({Lane::kUnrounded}).bind({x}, {value});
-      states_[x->id].ready_lanes |= 1 << Lane::kUnrounded;
+      frame({Replica::kUnrounded}).bind({x}, {value});
+      states_[x->id].ready_replicas |= 1 << Replica::kUnrounded;
       value = rounded_as(workspace_.scratch(), value, x);
     }
     frame({}).bind({x}, {value});
   }
 
-  /// A tensor that formulas read stays, since a lane that starts later has to read it too.
+  /// A tensor that formulas read stays, since a replica that starts later has to read it too.
   void release(Value x) {
-    for (Running* lane : lanes_) {
-      if (lane && !flow.leaves_of(x)) lane->frame.release(x);
+    for (Running* replica : replicas_) {
+      if (replica && !flow.leaves_of(x)) replica->frame.release(x);
     }
   }
 
   bool is_settled(Value x) const { return states_[x->id].is_settled; }
-  interpreter::Frame& frame(Lane lane) { return running(lane).frame; }
-  NodeFailure& failure() { return running({}).machine.failure; }
+  interpreter::Frame& frame(Replica replica) { return running(replica).frame; }
+  ReplicaMachine& plain_machine() { return running({}).machine; }
+  NodeFailure& failure() { return plain_machine().failure; }
 
   const interpreter::Dataflow& flow;
 
  private:
   struct State {
-    std::uint16_t ready_lanes = 0;  ///< A bit for each.
+    std::uint16_t ready_replicas = 0;  ///< A bit for each.
     bool is_settled = false;
   };
 
   struct Running {
-    Running(Side& side, Lane lane)
-        : machine(side.flow, lane, side.budget_, side.workspace_.arena()),
+    Running(Side& side, Replica replica)
+        : machine(side.flow, replica, side.budget_, side.workspace_.arena()),
           frame(side.flow, side.workspace_, machine) {}
 
-    LaneMachine machine;
+    ReplicaMachine machine;
     interpreter::Frame frame;
   };
 
-  Running& running(Lane lane) {
-    Running*& one = lanes_[lane.number];
+  Running& running(Replica replica) {
+    Running*& one = replicas_[replica.number];
     if (one) return *one;
-    one = new (workspace_.arena().allocate(sizeof(Running))) Running(*this, lane);
+    one = new (workspace_.arena().allocate(sizeof(Running))) Running(*this, replica);
     // Formulas take the sizes of the inputs for granted.
     for (const Value x : flow.graph.main.inputs) {
-      if (states_[x->id].is_settled && flow.leaves_of(x) && !is_ready(x, lane)) take_over(x, lane);
+      if (states_[x->id].is_settled && flow.leaves_of(x) && !is_ready(x, replica))
+        take_over(x, replica);
     }
     return *one;
   }
 
-  bool is_ready(Value x, Lane lane) const {
-    return (states_[x->id].ready_lanes >> lane.number & 1) != 0;
+  bool is_ready(Value x, Replica replica) const {
+    return (states_[x->id].ready_replicas >> replica.number & 1) != 0;
   }
 
   /// For an output that is a formula.
-  void compute_sizes(Lane lane, FunctionRef<void(const Node&)> visit) {
+  void compute_sizes(Replica replica, FunctionRef<void(const Node&)> visit) {
     for (const Value x : flow.last_reads()) {
-      if (flow.leaves_of(x)) compute(x, lane, visit);
+      if (flow.leaves_of(x)) compute(x, replica, visit);
     }
   }
 
-  void take_over(Value x, Lane lane) {
-    states_[x->id].ready_lanes |= static_cast<std::uint16_t>(1 << lane.number);
+  void take_over(Value x, Replica replica) {
+    states_[x->id].ready_replicas |= static_cast<std::uint16_t>(1 << replica.number);
     Value value = frame({}).value_of(x);
-    if (value && lane.shakes() && is_quantized(x) && is_ready(x, {Lane::kUnrounded}))
-      value = Jitter(workspace_.scratch(), lane, -x->id)
+    if (value && replica.shakes() && is_quantized(x) && is_ready(x, {Replica::kUnrounded}))
+      value = Jitter(workspace_.scratch(), replica, -x->id)
                   .by_steps(value, x->quantization->scales.first(1), 1,
                             floats_in(workspace_.scratch(),
-                                      *frame({Lane::kUnrounded}).value_of(x)->constant));
-    frame(lane).bind({x}, {value});
+                                      *frame({Replica::kUnrounded}).value_of(x)->constant));
+    frame(replica).bind({x}, {value});
   }
 
-  /// All results of a node are ready in the plain lane before one is settled. In another lane, one
-  /// that is settled is taken over when it is needed.
-  void run(const Node& node, Lane lane) {
-    frame(lane).run(node);
+  /// All results of a node are ready in the plain replica before one is settled. In another
+  /// replica, one that is settled is taken over when it is needed.
+  void run(const Node& node, Replica replica) {
+    frame(replica).run(node);
     for (const Value y : node.outputs) {
-      const auto bit = static_cast<std::uint16_t>(1 << lane.number);
+      const auto bit = static_cast<std::uint16_t>(1 << replica.number);
       State& state = states_[y->id];
-      state.ready_lanes = state.is_settled ? state.ready_lanes & ~bit : state.ready_lanes | bit;
+      state.ready_replicas =
+          state.is_settled ? state.ready_replicas & ~bit : state.ready_replicas | bit;
     }
   }
 
@@ -143,7 +146,7 @@ class Side {
   Budget& budget_;
   Span<State> states_;  ///< By tensor id.
   Vector<Value> waiting_;
-  Running* lanes_[Lane::kCount] = {};
+  Running* replicas_[Replica::kCount] = {};
 };
 
 }  // namespace self_check

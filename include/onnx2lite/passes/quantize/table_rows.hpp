@@ -12,11 +12,13 @@ inline bool looks_up_integers_above(const Node& node, double limit) {
   return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
 }
 
-/// Whether it reads rows of floats from a constant, and those are no ids or counts.
+/// Whether it reads rows of floats from a constant, and those are no ids or counts. Nor do they
+/// hold a mask, beside which all else in its row would round to 0.
 inline bool looks_up_embeddings(const Node& node) {
+  constexpr double kMildestMask = -1000;
   const Value table = node.is(Builtin::Gather) ? node.data() : Value();
   return table && table.is_constant() && table.type() == Type::Float32 && table.rank() >= 2 &&
-         !looks_up_integers_above(node, 1);
+         !looks_up_integers_above(node, 1) && !(range_of_constant(table).low <= kMildestMask);
 }
 
 inline Value row_scales(Value integers) {

@@ -1,4 +1,4 @@
-// Computes the nodes of either graph in one lane, within the budget.
+// Computes the nodes of either graph in one replica, within the budget.
 #pragma once
 
 #include "onnx2lite/evaluate/frame.hpp"
@@ -15,21 +15,44 @@ struct NodeFailure {
   std::string_view cause;
 };
 
-class LaneMachine final : public interpreter::Machine {
+class ReplicaMachine final : public interpreter::Machine {
  public:
-  LaneMachine(const interpreter::Dataflow& flow, Lane lane, Budget& budget, Arena& arena)
-      : flow_(flow), lane_(lane), budget_(budget), arena_(arena) {}
+  ReplicaMachine(const interpreter::Dataflow& flow, Replica replica, Budget& budget, Arena& arena)
+      : worked(arena),
+        flow_(flow),
+        replica_(replica),
+        budget_(budget),
+        arena_(arena),
+        has_worked_(arena.array<bool>(flow.graph.tensor_count)) {}
 
   Span<Value> compute(interpreter::Frame& frame, const Node& node, Span<Value> operands) override {
     Span<Value> results = frame.nothing_for(node);
     if (node.is(Builtin::Custom)) return results;
-    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) return results;
+    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) {
+      // A result that is empty only on these inputs shows nothing of its node.
+      const bool has_result = results[0] && (results[0].size() != 0 || node.output().size() == 0);
+      if (has_result && !std::exchange(has_worked_[node.output()->id], true))
+        worked.push_back(&node);
+      return results;
+    }
     if (arena_.failure().is_fatal()) arena_.fail(arena_.failure());
     failure = {&node, arena_.copy(arena_.failure().cause)};
     return results;
   }
 
+  /// A loop copies its variables in each round.
+  void see(Value tensor, Value value) override {
+    if (!tensor->producer) budget_.charge(element_count(value));
+  }
+
   NodeFailure failure;  ///< The last one.
+  /// Of any block: the nodes that have computed something since their list was last cleared.
+  Vector<const Node*> worked;
+
+  void forget_work() {
+    for (const Node* node : worked) has_worked_[node->output()->id] = false;
+    worked.clear();
+  }
 
  private:
   bool is_written() const { return &flow_.graph != flow_.graph.conversion.imported; }
@@ -108,10 +131,11 @@ class LaneMachine final : public interpreter::Machine {
     Arena& scratch = frame.scratch();
     const Span<Shape> shapes = shapes_of(frame, node, operands);
     interpreter::NodeEvaluator evaluator(scratch, node, operands, shapes);
-    if (!evaluator.has_valid_shapes() || !has_stated_shapes(node, shapes))
+    const bool fits_int32 = all_of(shapes[0], [](Dim size) { return size.number() <= INT32_MAX; });
+    if (!fits_int32 || !evaluator.has_valid_shapes() || !has_stated_shapes(node, shapes))
       refuse(scratch, ErrorCode::InvalidModel, {"the shapes do not suit ", node.name()});
     const int64_t steps = saturating_add(steps_of(evaluator.node), steps_to_fetch(node));
-    if (!budget_.spend(saturating_multiply(steps, lane_.shakes() ? 2 : 1)))
+    if (!budget_.spend(saturating_multiply(steps, replica_.shakes() ? 2 : 1)))
       return frame.nothing_for(node);
 
     if (const std::optional<Weighted> at = weighted(node)) {
@@ -122,19 +146,20 @@ class LaneMachine final : public interpreter::Machine {
       if (carries_data(node, i))
         operands[i] = as_kernel_moves(scratch, node, node.inputs[i], operands[i]);
     }
-    if (lane_.number == Lane::kUnrounded) {
+    if (replica_.number == Replica::kUnrounded) {
       if (node.is_saturating) return operands.first(1);
       if (needs_integers(node)) return frame.nothing_for(node);
       evaluator.rounds_results = false;
     }
-    if (!lane_.shakes()) return evaluator.results(&interpreter::evaluate_any);
-    return Roundings(scratch, lane_, node, is_written()).shaken_results(evaluator);
+    if (!replica_.shakes()) return evaluator.results(&interpreter::evaluate_any);
+    return Roundings(scratch, replica_, node, is_written()).shaken_results(evaluator);
   }
 
   const interpreter::Dataflow& flow_;
-  Lane lane_;
+  Replica replica_;
   Budget& budget_;
   Arena& arena_;
+  Span<bool> has_worked_;  ///< By the id of a node's first result.
 };
 
 }  // namespace self_check
