@@ -41254,256 +41254,6 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK)
 
-// ---- onnx2lite/self_check/jitter.hpp
-// Shakes numbers by as much as their rounding could. How far that moves a result is the bound for
-// it, whatever lies between: a long sum, a cancellation or a tie. This is Monte Carlo arithmetic.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace self_check {
-
-/// One way to run a graph. Replica 0 runs it as it is, and replica 1 leaves quantized activations
-/// neither rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each
-/// pair crosses a threshold that is near.
-struct Replica {
-  static constexpr int kCount = 10;
-  static constexpr int kPlain = 0;
-  static constexpr int kUnrounded = 1;
-
-  int number = kPlain;
-
-  bool shakes() const { return number > kUnrounded; }
-  /// The later pairs shake harder, to find the ties that the first ones missed.
-  float strength() const { return number < 6 ? 1.0F : number < 8 ? 2.0F : 4.0F; }
-};
-
-class Jitter {
- public:
-  /// Each `place` has numbers of its own.
-  Jitter(Arena& arena, Replica replica, int64_t place)
-      : arena_(arena),
-        factor_(replica.number % 2 == 0 ? replica.strength() : -replica.strength()),
-        stream_(Hasher().add_signed(replica.number / 2).add_signed(place)) {}
-
-  /// For floats that have been rounded to `bits` significant bits. Arithmetic on whole numbers that
-  /// fit those is exact, but a function may well have been rounded to one.
-  Value relative(Value x, int bits, bool are_whole_exact = true) const {
-    const float step = std::ldexp(1.0F, 1 - bits);
-    const float largest_whole = are_whole_exact ? std::ldexp(1.0F, bits) : 0;
-    return shaken(x, [&](int64_t, float number) {
-      const float size = std::fabs(number);
-      const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;
-      return is_whole ? 0 : size * step;
-    });
-  }
-
-  /// For numbers that have been rounded to steps. `steps` repeats along the elements, each for
-  /// `run` of them. With `keys`, an element is shaken as those with the same key are.
-  Value by_steps(Value x, Span<const float> steps, int64_t run = 1,
-                 Span<const float> keys = {}) const {
-    return shaken(
-        x,
-        [&](int64_t i, float) {
-          return steps.size() == 1 ? steps[0] : steps[i / run % steps.size()];
-        },
-        keys);
-  }
-
- private:
-  /// Between a quarter and a half, of either sign. Equal numbers round alike, so that their errors
-  /// add up and do not cancel.
-  float share_for(float key) const {
-    const uint32_t bits = Hasher(stream_).add(bits_as<uint32_t>(key)).add(0).finish();
-    return factor_ * bits_as<float>((bits & 0x807FFFFFU) | bits_as<uint32_t>(0.25F));
-  }
-
-  template <class Step>
-  Value shaken(Value x, Step step_at, Span<const float> keys = {}) const {
-    const Span<const float> numbers = floats_in(arena_, *x->constant);
-    const Span<const float> key = keys.empty() ? numbers : keys;
-    const Span<float> result = new_floats(arena_, numbers.size());
-    for (int64_t i = 0; i < numbers.size(); ++i) {
-      const float moved = numbers[i] + share_for(key[i]) * step_at(i, numbers[i]);
-      result[i] = std::isfinite(moved) ? moved : numbers[i];
-    }
-    Tensor tensor = *x;
-    tensor.constant = constant_of(arena_, array_of(result));
-    return Value(arena_.make(tensor));
-  }
-
-  Arena& arena_;
-  float factor_;
-  Hasher stream_;
-};
-
-}  // namespace self_check
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/self_check/comparison.hpp
-// Whether two values of one size differ by more than their roundings explain.
-
-#include <bitset>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace self_check {
-
-class Comparison {
- public:
-  /// `step` is the scale that `actual` has been rounded to, or 0.
-  Comparison(Arena& arena, Value expected, Value actual, float step)
-      : arena_(arena),
-        are_integers_(!is_float(expected.type()) && !is_float(actual.type())),
-        expected_(expected),
-        actual_(actual),
-        right_(floats_in(arena, *expected->constant)),
-        given_(floats_in(arena, *actual->constant)),
-        floor_(are_integers_ ? 0 : kClose * typical_size(right_) + kNegligible),
-        step_(step) {}
-
-  bool expects_nothing() const {
-    return !right_.empty() && all_of(right_, [](float x) { return std::isnan(x); });
-  }
-
-  /// Whether they agree as most float32 results do, with no need to know more.
-  bool is_close() const {
-    if (are_integers_) return first_unequal_integer() < 0;
-    if (step_ > 0) return is_close_in_steps();
-    bool are_all_close = true;
-    for (int i = 0; i < right_.size(); ++i)
-      are_all_close &= std::fabs(given_[i] - right_[i]) <= kClose * std::fabs(right_[i]) + floor_;
-    for (int i = 0; !are_all_close && i < right_.size(); ++i) {
-      if (excess(i) != 0) return false;
-    }
-    return true;
-  }
-
-  /// Takes note of how far another replica has moved either value. The replicas come in pairs of a
-  /// plain value and another of the same size.
-  void add_replica(Replica replica, Value plain, Value other) {
-    if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
-    const Span<const float> from = floats_in(arena_, *plain->constant);
-    const Span<const float> to = floats_in(arena_, *other->constant);
-    for (int i = 0; i < spread_.size(); ++i) {
-      const bool is_same = from[i] == to[i] || (std::isnan(from[i]) && std::isnan(to[i]));
-      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / replica.strength();
-      spread_[i] = std::max(spread_[i], std::isnan(moved) ? HUGE_VALF : moved);
-    }
-  }
-
-  /// The element that is furthest off, if the replicas do not explain the difference. Else -1.
-  int worst_element() const {
-    Energies sums;
-    std::bitset<1024> distinct_spreads;
-    int worst = -1;
-    for (int i = 0; i < right_.size(); ++i) {
-      const double spread = spread_.empty() ? 0 : spread_[i];
-      // A position that a tie decides may be any other.
-      if (std::isinf(spread) || (spread > 0 && is_position())) continue;
-      const double error = excess(i);
-      sums.add(error, spread);
-      distinct_spreads.set(Hasher().add(bits_as<uint64_t>(spread)).add(0).finish() % 1024);
-      if (error > 0 && (worst < 0 || error > excess(worst))) worst = i;
-    }
-    if (are_integers_ && sums.error == 0 && sums.noise == 0 && !has_spread())
-      return first_unequal_integer();
-    const bool has_many_draws = distinct_spreads.count() >= 64 && sums.is_even();
-    const bool is_noisier = has_many_draws && sums.error > kBulkFactor * kBulkFactor * sums.noise;
-    return sums.unexplained > sums.noise || is_noisier ? worst : -1;
-  }
-
-  double expected_at(int index) const { return right_[index]; }
-  double actual_at(int index) const { return given_[index]; }
-
- private:
-  static constexpr float kClose = 2e-5F;
-  static constexpr float kNegligible = 1e-30F;
-  /// A few replicas tell the spread of one element only roughly, but that of many well.
-  static constexpr double kElementFactor = 8;
-  static constexpr double kBulkFactor = 4;
-
-  struct Energies {
-    double error = 0;
-    double unexplained = 0;  ///< Of the elements that are far outside their own spread.
-    double noise = 0;
-    double squared_noise = 0;
-
-    void add(double excess, double spread) {
-      error += excess * excess;
-      if (excess > kElementFactor * spread) unexplained += excess * excess;
-      noise += spread * spread;
-      squared_noise += spread * spread * spread * spread;
-    }
-
-    /// Whether the noise is not that of a few elements.
-    bool is_even() const { return noise * noise >= 32 * squared_noise; }
-  };
-
-  /// The mean magnitude, of some elements. Masks and infinities would drown out the others.
-  static float typical_size(Span<const float> numbers) {
-    constexpr float kMask = 9999;
-    double sum = 0;
-    int count = 0;
-    for (int64_t i = 0; i < numbers.size(); i += numbers.size() / 1021 + 1) {
-      if (!(std::fabs(numbers[i]) < kMask)) continue;
-      sum += std::fabs(numbers[i]);
-      ++count;
-    }
-    return count == 0 ? 0 : static_cast<float>(sum / count);
-  }
-
-  /// A sum in another order moves a few elements to the next step.
-  bool is_close_in_steps() const {
-    int moved = 0;
-    bool is_far = false;
-    for (int i = 0; i < right_.size(); ++i) {
-      const float error = std::fabs(given_[i] - right_[i]);
-      moved += error > step_ / 2 ? 1 : 0;
-      is_far |= !(error < step_ * 1.5F);
-    }
-    return !is_far && moved <= right_.size() / 2 + 1;
-  }
-
-  bool is_position() const { return are_integers_ && size_of(expected_.type()) >= 4; }
-  bool has_spread() const {
-    return any_of(spread_, [](float spread) { return spread > 0; });
-  }
-
-  /// Floats do not hold every integer.
-  int first_unequal_integer() const {
-    const Array a = dense(arena_, *expected_->constant, expected_.type());
-    const Array b = dense(arena_, *actual_->constant, actual_.type());
-    for (int i = 0; i < a.size(); ++i) {
-      if (a.integer(i) != b.integer(i)) return i;
-    }
-    return -1;
-  }
-
-  /// How far an element is from close. The model leaves open what becomes of NaN, and a huge number
-  /// may stand for an infinity.
-  double excess(int i) const {
-    const double right = right_[i];
-    const double given = given_[i];
-    if (right == given || std::isnan(right)) return 0;
-    const bool is_huge = std::min(std::fabs(right), std::fabs(given)) >= 0x1p126;
-    if (is_huge && right * given > 0) return 0;
-    const double error = std::fabs(given - right);
-    if (!(error < FLT_MAX)) return FLT_MAX;
-    return are_integers_ ? error : std::max(error - kClose * std::fabs(right) - floor_, 0.0);
-  }
-
-  Arena& arena_;
-  bool are_integers_;
-  Value expected_;
-  Value actual_;
-  Span<const float> right_;
-  Span<const float> given_;
-  float floor_;
-  float step_;
-  Span<float> spread_;
-};
-
-}  // namespace self_check
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/evaluate/rare_kernels.hpp
 // The builtins, and the forms of them, that only a finished graph has or that folding never meets.
 
@@ -42493,6 +42243,256 @@ inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, 
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/self_check/jitter.hpp
+// Shakes numbers by as much as their rounding could. How far that moves a result is the bound for
+// it, whatever lies between: a long sum, a cancellation or a tie. This is Monte Carlo arithmetic.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// One way to run a graph. Replica 0 runs it as it is, and replica 1 leaves quantized activations
+/// neither rounded nor clipped. The others shake, in pairs of opposite signs, so that one of each
+/// pair crosses a threshold that is near.
+struct Replica {
+  static constexpr int kCount = 10;
+  static constexpr int kPlain = 0;
+  static constexpr int kUnrounded = 1;
+
+  int number = kPlain;
+
+  bool shakes() const { return number > kUnrounded; }
+  /// The later pairs shake harder, to find the ties that the first ones missed.
+  float strength() const { return number < 6 ? 1.0F : number < 8 ? 2.0F : 4.0F; }
+};
+
+class Jitter {
+ public:
+  /// Each `place` has numbers of its own.
+  Jitter(Arena& arena, Replica replica, int64_t place)
+      : arena_(arena),
+        factor_(replica.number % 2 == 0 ? replica.strength() : -replica.strength()),
+        stream_(Hasher().add_signed(replica.number / 2).add_signed(place)) {}
+
+  /// For floats that have been rounded to `bits` significant bits. Arithmetic on whole numbers that
+  /// fit those is exact, but a function may well have been rounded to one.
+  Value relative(Value x, int bits, bool are_whole_exact = true) const {
+    const float step = std::ldexp(1.0F, 1 - bits);
+    const float largest_whole = are_whole_exact ? std::ldexp(1.0F, bits) : 0;
+    return shaken(x, [&](int64_t, float number) {
+      const float size = std::fabs(number);
+      const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;
+      return is_whole ? 0 : size * step;
+    });
+  }
+
+  /// For numbers that have been rounded to steps. `steps` repeats along the elements, each for
+  /// `run` of them. With `keys`, an element is shaken as those with the same key are.
+  Value by_steps(Value x, Span<const float> steps, int64_t run = 1,
+                 Span<const float> keys = {}) const {
+    return shaken(
+        x,
+        [&](int64_t i, float) {
+          return steps.size() == 1 ? steps[0] : steps[i / run % steps.size()];
+        },
+        keys);
+  }
+
+ private:
+  /// Between a quarter and a half, of either sign. Equal numbers round alike, so that their errors
+  /// add up and do not cancel.
+  float share_for(float key) const {
+    const uint32_t bits = Hasher(stream_).add(bits_as<uint32_t>(key)).add(0).finish();
+    return factor_ * bits_as<float>((bits & 0x807FFFFFU) | bits_as<uint32_t>(0.25F));
+  }
+
+  template <class Step>
+  Value shaken(Value x, Step step_at, Span<const float> keys = {}) const {
+    const Span<const float> numbers = floats_in(arena_, *x->constant);
+    const Span<const float> key = keys.empty() ? numbers : keys;
+    const Span<float> result = new_floats(arena_, numbers.size());
+    for (int64_t i = 0; i < numbers.size(); ++i) {
+      const float moved = numbers[i] + share_for(key[i]) * step_at(i, numbers[i]);
+      result[i] = std::isfinite(moved) ? moved : numbers[i];
+    }
+    Tensor tensor = *x;
+    tensor.constant = constant_of(arena_, array_of(result));
+    return Value(arena_.make(tensor));
+  }
+
+  Arena& arena_;
+  float factor_;
+  Hasher stream_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/self_check/comparison.hpp
+// Whether two values of one size differ by more than their roundings explain.
+
+#include <bitset>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+class Comparison {
+ public:
+  /// `step` is the scale that `actual` has been rounded to, or 0.
+  Comparison(Arena& arena, Value expected, Value actual, float step)
+      : arena_(arena),
+        are_integers_(!is_float(expected.type()) && !is_float(actual.type())),
+        expected_(expected),
+        actual_(actual),
+        right_(floats_in(arena, *expected->constant)),
+        given_(floats_in(arena, *actual->constant)),
+        floor_(are_integers_ ? 0 : kClose * typical_size(right_) + kNegligible),
+        step_(step) {}
+
+  bool expects_nothing() const {
+    return !right_.empty() && all_of(right_, [](float x) { return std::isnan(x); });
+  }
+
+  /// Whether they agree as most float32 results do, with no need to know more.
+  bool is_close() const {
+    if (are_integers_) return first_unequal_integer() < 0;
+    if (step_ > 0) return is_close_in_steps();
+    bool are_all_close = true;
+    for (int i = 0; i < right_.size(); ++i)
+      are_all_close &= std::fabs(given_[i] - right_[i]) <= kClose * std::fabs(right_[i]) + floor_;
+    for (int i = 0; !are_all_close && i < right_.size(); ++i) {
+      if (excess(i) != 0) return false;
+    }
+    return true;
+  }
+
+  /// Takes note of how far another replica has moved either value. The replicas come in pairs of a
+  /// plain value and another of the same size.
+  void add_replica(Replica replica, Value plain, Value other) {
+    if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
+    const Span<const float> from = floats_in(arena_, *plain->constant);
+    const Span<const float> to = floats_in(arena_, *other->constant);
+    for (int i = 0; i < spread_.size(); ++i) {
+      const bool is_same = from[i] == to[i] || (std::isnan(from[i]) && std::isnan(to[i]));
+      const float moved = is_same ? 0 : std::fabs(to[i] - from[i]) / replica.strength();
+      spread_[i] = std::max(spread_[i], std::isnan(moved) ? HUGE_VALF : moved);
+    }
+  }
+
+  /// The element that is furthest off, if the replicas do not explain the difference. Else -1.
+  int worst_element() const {
+    Energies sums;
+    std::bitset<1024> distinct_spreads;
+    int worst = -1;
+    for (int i = 0; i < right_.size(); ++i) {
+      const double spread = spread_.empty() ? 0 : spread_[i];
+      // A position that a tie decides may be any other.
+      if (std::isinf(spread) || (spread > 0 && is_position())) continue;
+      const double error = excess(i);
+      sums.add(error, spread);
+      distinct_spreads.set(Hasher().add(bits_as<uint64_t>(spread)).add(0).finish() % 1024);
+      if (error > 0 && (worst < 0 || error > excess(worst))) worst = i;
+    }
+    if (are_integers_ && sums.error == 0 && sums.noise == 0 && !has_spread())
+      return first_unequal_integer();
+    const bool has_many_draws = distinct_spreads.count() >= 64 && sums.is_even();
+    const bool is_noisier = has_many_draws && sums.error > kBulkFactor * kBulkFactor * sums.noise;
+    return sums.unexplained > sums.noise || is_noisier ? worst : -1;
+  }
+
+  double expected_at(int index) const { return right_[index]; }
+  double actual_at(int index) const { return given_[index]; }
+
+ private:
+  static constexpr float kClose = 2e-5F;
+  static constexpr float kNegligible = 1e-30F;
+  /// A few replicas tell the spread of one element only roughly, but that of many well.
+  static constexpr double kElementFactor = 8;
+  static constexpr double kBulkFactor = 4;
+
+  struct Energies {
+    double error = 0;
+    double unexplained = 0;  ///< Of the elements that are far outside their own spread.
+    double noise = 0;
+    double squared_noise = 0;
+
+    void add(double excess, double spread) {
+      error += excess * excess;
+      if (excess > kElementFactor * spread) unexplained += excess * excess;
+      noise += spread * spread;
+      squared_noise += spread * spread * spread * spread;
+    }
+
+    /// Whether the noise is not that of a few elements.
+    bool is_even() const { return noise * noise >= 32 * squared_noise; }
+  };
+
+  /// The mean magnitude, of some elements. Masks and infinities would drown out the others.
+  static float typical_size(Span<const float> numbers) {
+    constexpr float kMask = 9999;
+    double sum = 0;
+    int count = 0;
+    for (int64_t i = 0; i < numbers.size(); i += numbers.size() / 1021 + 1) {
+      if (!(std::fabs(numbers[i]) < kMask)) continue;
+      sum += std::fabs(numbers[i]);
+      ++count;
+    }
+    return count == 0 ? 0 : static_cast<float>(sum / count);
+  }
+
+  /// A sum in another order moves a few elements to the next step.
+  bool is_close_in_steps() const {
+    int moved = 0;
+    bool is_far = false;
+    for (int i = 0; i < right_.size(); ++i) {
+      const float error = std::fabs(given_[i] - right_[i]);
+      moved += error > step_ / 2 ? 1 : 0;
+      is_far |= !(error < step_ * 1.5F);
+    }
+    return !is_far && moved <= right_.size() / 2 + 1;
+  }
+
+  bool is_position() const { return are_integers_ && size_of(expected_.type()) >= 4; }
+  bool has_spread() const {
+    return any_of(spread_, [](float spread) { return spread > 0; });
+  }
+
+  /// Floats do not hold every integer.
+  int first_unequal_integer() const {
+    const Array a = dense(arena_, *expected_->constant, expected_.type());
+    const Array b = dense(arena_, *actual_->constant, actual_.type());
+    for (int i = 0; i < a.size(); ++i) {
+      if (a.integer(i) != b.integer(i)) return i;
+    }
+    return -1;
+  }
+
+  /// How far an element is from close. The model leaves open what becomes of NaN, and a huge number
+  /// may stand for an infinity.
+  double excess(int i) const {
+    const double right = right_[i];
+    const double given = given_[i];
+    if (right == given || std::isnan(right)) return 0;
+    const bool is_huge = std::min(std::fabs(right), std::fabs(given)) >= 0x1p126;
+    if (is_huge && right * given > 0) return 0;
+    const double error = std::fabs(given - right);
+    if (!(error < FLT_MAX)) return FLT_MAX;
+    return are_integers_ ? error : std::max(error - kClose * std::fabs(right) - floor_, 0.0);
+  }
+
+  Arena& arena_;
+  bool are_integers_;
+  Value expected_;
+  Value actual_;
+  Span<const float> right_;
+  Span<const float> given_;
+  float floor_;
+  float step_;
+  Span<float> spread_;
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/evaluate/result_shapes.hpp
 // The shapes that a kernel gives its results, from the values of its operands alone. Unlike the
 // graph's formulas, these are what the runtime goes by.
@@ -43324,6 +43324,173 @@ class Side {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/self_check/judge.hpp
+// Decides whether both graphs agree at an anchor.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace self_check {
+
+/// Where the graphs first part.
+struct Difference {
+  Origin* origin;
+  std::string_view what;
+  /// The model's values there do not fit the target's half precision, so the file may hold others.
+  bool is_beyond_half = false;
+};
+
+enum class Outcome {
+  Agrees,
+  Differs,
+  Open,  ///< These inputs do not tell.
+};
+
+/// For anchors whose plain values have been computed.
+class Judge {
+ public:
+  Judge(Side& imported, Side& written, interpreter::Workspace& workspace, Budget& budget)
+      : imported_(imported),
+        written_(written),
+        workspace_(workspace),
+        budget_(budget),
+        arena_(workspace.arena()),
+        waiting_(arena_),
+        last_walks_(arena_.array<int>(imported.flow.graph.tensor_count)) {}
+
+  /// The imported graph's value as the file would hold it.
+  Value translated(const Anchor& anchor, Replica replica = {}) {
+    return Translation(scratch(), anchor,
+                       written_.frame({}))(imported_.value_of(anchor.imported, replica));
+  }
+
+  /// Runs more replicas until they explain the difference, or all have run.
+  Outcome judge(const Anchor& anchor) {
+    const auto ignore = [](const Node&) {};
+    const int64_t size = element_count(imported_.value_of(anchor.imported));
+    is_unstable_ = false;
+    Outcome outcome = judge_by(anchor, 1, 1);
+    // The model says little of what becomes of a NaN.
+    if (outcome == Outcome::Differs &&
+        meets(anchor.imported, [](float x) { return std::isnan(x); }))
+      return Outcome::Open;
+    for (Replica replica{1}; outcome == Outcome::Differs && replica.number < Replica::kCount;
+         ++replica.number) {
+      if (!uses(replica)) continue;
+      if (!budget_.spend(saturating_multiply(size, int64_t{8} * replica.number)))
+        return Outcome::Open;
+      written_.compute(anchor.written, replica, ignore);
+      // Most of the rounding is in the file, so its replica often settles it.
+      if (replica.number <= 2) outcome = judge_by(anchor, replica.number + 1, replica.number);
+      if (outcome != Outcome::Differs) break;
+      imported_.compute(anchor.imported, replica, ignore);
+      outcome = judge_by(anchor, replica.number + 1, replica.number + 1);
+      workspace_.clear_scratch();
+    }
+    return outcome == Outcome::Differs && is_unstable_ ? Outcome::Open : outcome;
+  }
+
+  /// For an anchor that has just been found to differ.
+  const Difference* describe(const Anchor& anchor) {
+    const Value expected = translated(anchor);
+    const Value actual = written_.value_of(anchor.written);
+    const Quoted name{anchor.port ? anchor.port->name : anchor.label->name};
+    std::string_view what = format(arena_, {name, " has another layout"});
+    if (expected && !have_same_size(anchor, expected, actual)) {
+      what =
+          format(arena_, {name, " is ", actual.shape(), " where the model has ", expected.shape()});
+    } else if (expected) {
+      const Comparison both = compare(anchor, expected, actual);
+      what = format(arena_, {name, " holds ", both.actual_at(worst_), " where the model has ",
+                             both.expected_at(worst_)});
+    }
+    const Node* maker = anchor.imported->producer;
+    const auto is_huge = [](float x) {
+      return std::isfinite(x) && std::fabs(x) > -half_masks::kMaskedScore;
+    };
+    const bool is_beyond_half =
+        may_compute_in_half(written_.flow.graph) && meets(anchor.imported, is_huge);
+    return arena_.make(Difference{maker ? maker->origin : nullptr, what, is_beyond_half});
+  }
+
+ private:
+  Arena& scratch() const { return workspace_.scratch(); }
+
+  /// Whether the imported stretch that ends in `end` has such a float.
+  bool meets(Value end, bool (*is_wanted)(float)) {
+    ++walk_;
+    for (waiting_.clear(), waiting_.push_back(end); !waiting_.empty();) {
+      const Value x = waiting_.pop_back();
+      if (x->constant || std::exchange(last_walks_[x->id], walk_) == walk_) continue;
+      const Value value = imported_.value_of(x);
+      if (value && is_float(value.type()) &&
+          any_of(floats_in(scratch(), *value->constant), is_wanted))
+        return true;
+      if (x->producer && !imported_.is_settled(x))
+        waiting_.append(imported_.flow.reads_of(*x->producer));
+    }
+    return false;
+  }
+
+  static bool have_same_size(const Anchor& anchor, Value a, Value b) {
+    return anchor.port ? a.shape() == b.shape() : a.size() == b.size();
+  }
+
+  /// A quantized tensor holds a value only as well as its range lets it. Whether that is enough
+  /// shows in its readers. An output has none, and may clip only where the model has no say.
+  Comparison compare(const Anchor& anchor, Value expected, Value actual) const {
+    const Value y = anchor.written;
+    if (is_quantized(y) && (!anchor.port || chooses_ranges(y.graph().options())))
+      expected = rounded_as(scratch(), expected, y);
+    const Value integers = y.made_by(Builtin::Dequantize) ? y->producer->data() : y;
+    const bool has_step = is_quantized(integers) && !integers->constant;
+    return {scratch(), expected, actual, has_step ? scale_of(integers) : 0};
+  }
+
+  bool uses(Replica replica) const {
+    return replica.number != Replica::kUnrounded || chooses_ranges(written_.flow.graph.options());
+  }
+
+  /// Judges by the replicas below the given numbers, which have been computed.
+  Outcome judge_by(const Anchor& anchor, int written_replicas, int imported_replicas) {
+    const Value expected = translated(anchor);
+    const Value actual = written_.value_of(anchor.written);
+    const bool are_comparable = expected && actual && have_same_size(anchor, expected, actual);
+    std::optional<Comparison> comparison;
+    if (are_comparable) comparison.emplace(compare(anchor, expected, actual));
+    if (are_comparable && comparison->expects_nothing()) return Outcome::Open;
+    if (are_comparable && written_replicas == 1)
+      return comparison->is_close() ? Outcome::Agrees : Outcome::Differs;
+    for (Replica replica{1}; replica.number < written_replicas; ++replica.number) {
+      if (!uses(replica)) continue;
+      const std::pair<Value, Value> pairs[] = {
+          {actual, written_.value_of(anchor.written, replica)},
+          {expected, replica.number < imported_replicas ? translated(anchor, replica) : expected}};
+      for (const auto& [plain, other] : pairs) {
+        const bool is_alike = plain && other ? plain.shape() == other.shape() : !plain && !other;
+        is_unstable_ |= !is_alike;
+        if (is_alike && are_comparable && plain != other)
+          comparison->add_replica(replica, plain, other);
+      }
+    }
+    if (!are_comparable) return Outcome::Differs;
+    worst_ = comparison->worst_element();
+    return worst_ < 0 ? Outcome::Agrees : Outcome::Differs;
+  }
+
+  Side& imported_;
+  Side& written_;
+  interpreter::Workspace& workspace_;
+  Budget& budget_;
+  Arena& arena_;
+  Vector<Value> waiting_;
+  Span<int> last_walks_;  ///< By the id of an imported tensor.
+  int walk_ = 0;
+  int worst_ = 0;             ///< The element that was last found furthest off.
+  bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.
+};
+
+}  // namespace self_check
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/self_check/paired_run.hpp
 // Runs both graphs on one set of inputs, from anchor to anchor. Where they agree, the written graph
 // goes on from the imported one's value, so no error piles up. Where they do not, it goes on from
@@ -43352,23 +43519,13 @@ struct Pairing {
   Span<bool> is_checked;  ///< By the id of a written node's first result: in some run.
 };
 
-/// Where the graphs first part.
-struct Difference {
-  Origin* origin;
-  std::string_view what;
-  /// The model's values there do not fit the target's half precision, so the file may hold others.
-  bool is_beyond_half = false;
-};
-
 class PairedRun {
  public:
   PairedRun(Pairing& pairing, Arena& arena)
       : pairing_(pairing),
         arena_(arena),
         workspace_(arena, Budget::kBytes),
-        traces_(arena.array<Trace>(pairing.written.graph.tensor_count)),
-        waiting_(arena),
-        last_walks_(arena.array<int>(pairing.imported.graph.tensor_count)) {}
+        traces_(arena.array<Trace>(pairing.written.graph.tensor_count)) {}
 
   /// A difference that reaches an output, or null.
   const Difference* run(const InputSet& inputs) {
@@ -43403,16 +43560,10 @@ class PairedRun {
   struct Trace {
     const Difference* difference = nullptr;
     int layers = 0;
+    bool has_failed = false;  ///< Else a tensor without a value was only too costly to compute.
   };
 
-  enum class Outcome { Agrees, Differs, Open };
-
   Arena& scratch() const { return workspace_.scratch(); }
-
-  Value translated(const Anchor& anchor, Replica replica = {}) {
-    return Translation(scratch(), anchor,
-                       written_.frame({}))(imported_.value_of(anchor.imported, replica));
-  }
 
   /// The model's integers as reals, for a file that takes those or has another width.
   Value as_file_takes(Value x, Value value, Value input) {
@@ -43444,152 +43595,42 @@ class PairedRun {
 
   void feed(const Anchor& anchor, Value value, std::optional<Shape> shape = {}) {
     const Value x = anchor.written;
-    if (value) {
-      // The view of a run's constant converts as it is read.
+    // A constant converts to the tensor's type as it is read.
+    if (value)
       value = interpreter::held_as(scratch(), x, shape.value_or(value.shape()), value->constant);
-    }
     written_.feed(x, value);
     traces_[x->id] = {};
   }
 
   void trace(const Node& node) {
     if (!node.bodies.empty()) written_.plain_machine().worked.push_back(&node);
+    const NodeFailure failure = std::exchange(written_.failure(), {});
     Trace deepest;
+    bool has_failed = failure.node != nullptr;
     for (const Value x : pairing_.written.reads_of(node)) {
       const Trace& other = traces_[x->id];
+      has_failed |= other.has_failed;
       if (other.difference && (!deepest.difference || other.layers > deepest.layers))
         deepest = other;
     }
     if (deepest.difference && weighted(node)) ++deepest.layers;
-    const NodeFailure failure = std::exchange(written_.failure(), {});
+    deepest.has_failed = has_failed;
     if (failure.node && !deepest.difference)
       deepest.difference = arena_.make(
           Difference{failure.node->origin, format(arena_, {"the file fails: ", failure.cause})});
     for (const Value y : node.outputs) traces_[y->id] = deepest;
   }
 
-  /// Whether the imported stretch that ends in `end` has such a float.
-  bool meets(Value end, bool (*is_wanted)(float)) {
-    ++walk_;
-    for (waiting_.clear(), waiting_.push_back(end); !waiting_.empty();) {
-      const Value x = waiting_.pop_back();
-      if (x->constant || std::exchange(last_walks_[x->id], walk_) == walk_) continue;
-      const Value value = imported_.value_of(x);
-      if (value && is_float(value.type()) &&
-          any_of(floats_in(scratch(), *value->constant), is_wanted))
-        return true;
-      if (x->producer && !imported_.is_settled(x))
-        waiting_.append(pairing_.imported.reads_of(*x->producer));
-    }
-    return false;
-  }
-
-  static bool have_same_size(const Anchor& anchor, Value a, Value b) {
-    return anchor.port ? a.shape() == b.shape() : a.size() == b.size();
-  }
-
-  /// A quantized tensor holds a value only as well as its range lets it. Whether that is enough
-  /// shows in its readers. An output has none, and may clip only where the model has no say.
-  Comparison compare(const Anchor& anchor, Value expected, Value actual) const {
-    const Value y = anchor.written;
-    if (is_quantized(y) && (!anchor.port || chooses_ranges(y.graph().options())))
-      expected = rounded_as(scratch(), expected, y);
-    const Value integers = y.made_by(Builtin::Dequantize) ? y->producer->data() : y;
-    const bool has_step = is_quantized(integers) && !integers->constant;
-    return {scratch(), expected, actual, has_step ? scale_of(integers) : 0};
-  }
-
-  bool uses(Replica replica) const {
-    return replica.number != Replica::kUnrounded ||
-           chooses_ranges(pairing_.written.graph.options());
-  }
-
-  /// Judges by the replicas below the given numbers, which have been computed.
-  Outcome judge(const Anchor& anchor, int written_replicas, int imported_replicas) {
-    const Value expected = translated(anchor);
-    const Value actual = written_.value_of(anchor.written);
-    const bool are_comparable = expected && actual && have_same_size(anchor, expected, actual);
-    std::optional<Comparison> comparison;
-    if (are_comparable) comparison.emplace(compare(anchor, expected, actual));
-    if (are_comparable && comparison->expects_nothing()) return Outcome::Open;
-    if (are_comparable && written_replicas == 1)
-      return comparison->is_close() ? Outcome::Agrees : Outcome::Differs;
-    for (Replica replica{1}; replica.number < written_replicas; ++replica.number) {
-      if (!uses(replica)) continue;
-      const std::pair<Value, Value> pairs[] = {
-          {actual, written_.value_of(anchor.written, replica)},
-          {expected, replica.number < imported_replicas ? translated(anchor, replica) : expected}};
-      for (const auto& [plain, other] : pairs) {
-        const bool is_alike = plain && other ? plain.shape() == other.shape() : !plain && !other;
-        is_unstable_ |= !is_alike;
-        if (is_alike && are_comparable && plain != other)
-          comparison->add_replica(replica, plain, other);
-      }
-    }
-    if (!are_comparable) return Outcome::Differs;
-    worst_ = comparison->worst_element();
-    return worst_ < 0 ? Outcome::Agrees : Outcome::Differs;
-  }
-
-  /// Runs more replicas until they explain the difference, or all have run.
-  Outcome judge(const Anchor& anchor) {
-    const auto ignore = [](const Node&) {};
-    is_unstable_ = false;
-    Outcome outcome = judge(anchor, 1, 1);
-    // The model says little of what becomes of a NaN.
-    if (outcome == Outcome::Differs &&
-        meets(anchor.imported, [](float x) { return std::isnan(x); }))
-      return Outcome::Open;
-    for (Replica replica{1}; outcome == Outcome::Differs && replica.number < Replica::kCount;
-         ++replica.number) {
-      if (!uses(replica)) continue;
-      if (!budget_.spend(saturating_multiply(size_of_anchor_, int64_t{8} * replica.number)))
-        return Outcome::Open;
-      written_.compute(anchor.written, replica, ignore);
-      // Most of the rounding is in the file, so its replica often settles it.
-      if (replica.number <= 2) outcome = judge(anchor, replica.number + 1, replica.number);
-      if (outcome != Outcome::Differs) break;
-      imported_.compute(anchor.imported, replica, ignore);
-      outcome = judge(anchor, replica.number + 1, replica.number + 1);
-      workspace_.clear_scratch();
-    }
-    return outcome == Outcome::Differs && is_unstable_ ? Outcome::Open : outcome;
-  }
-
-  const Difference* describe(const Anchor& anchor) {
-    const Value expected = translated(anchor);
-    const Value actual = written_.value_of(anchor.written);
-    const Quoted name{anchor.port ? anchor.port->name : anchor.label->name};
-    std::string_view what = format(arena_, {name, " has another layout"});
-    if (expected && !have_same_size(anchor, expected, actual)) {
-      what =
-          format(arena_, {name, " is ", actual.shape(), " where the model has ", expected.shape()});
-    } else if (expected) {
-      const Comparison both = compare(anchor, expected, actual);
-      what = format(arena_, {name, " holds ", both.actual_at(worst_), " where the model has ",
-                             both.expected_at(worst_)});
-    }
-    const Node* maker = anchor.imported->producer;
-    const auto is_huge = [](float x) {
-      return std::isfinite(x) && std::fabs(x) > -half_masks::kMaskedScore;
-    };
-    const bool is_beyond_half =
-        may_compute_in_half(pairing_.written.graph) && meets(anchor.imported, is_huge);
-    return arena_.make(Difference{maker ? maker->origin : nullptr, what, is_beyond_half});
-  }
-
   void check(const Anchor& anchor) {
     imported_.compute(anchor.imported, {}, [](const Node&) {});
-    const Value reference = imported_.value_of(anchor.imported);
-    if (!reference) return leave_open(anchor);
-    size_of_anchor_ = element_count(reference);
+    if (!imported_.value_of(anchor.imported)) return leave_open(anchor);
     written_.compute(anchor.written, {}, [&](const Node& node) { trace(node); });
     Trace& trace = traces_[anchor.written->id];
-    if (!written_.value_of(anchor.written) && !trace.difference) return leave_open(anchor);
-    const Outcome outcome = judge(anchor);
+    if (!written_.value_of(anchor.written) && !trace.has_failed) return leave_open(anchor);
+    const Outcome outcome = judge_.judge(anchor);
     if (outcome == Outcome::Open) return leave_open(anchor);
     if (outcome == Outcome::Differs) {
-      if (!trace.difference) trace.difference = describe(anchor);
+      if (!trace.difference) trace.difference = judge_.describe(anchor);
       return;
     }
     for (const Node* node : written_.plain_machine().worked)
@@ -43598,7 +43639,7 @@ class PairedRun {
   }
 
   void settle(const Anchor& anchor, std::optional<Shape> shape) {
-    const Value value = translated(anchor);
+    const Value value = judge_.translated(anchor);
     feed(anchor, value && shape && product(*shape) == value.size() ? value : Value(), shape);
     imported_.settle(anchor.imported);
     written_.plain_machine().forget_work();
@@ -43615,13 +43656,8 @@ class PairedRun {
   Budget budget_;
   Side imported_{pairing_.imported, workspace_, budget_};
   Side written_{pairing_.written, workspace_, budget_};
+  Judge judge_{imported_, written_, workspace_, budget_};
   Span<Trace> traces_;  ///< By the id of a written tensor.
-  Vector<Value> waiting_;
-  Span<int> last_walks_;  ///< By the id of an imported tensor.
-  int walk_ = 0;
-  int worst_ = 0;  ///< The element that was last found furthest off.
-  int64_t size_of_anchor_ = 0;
-  bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.
 };
 
 }  // namespace self_check
@@ -45198,6 +45234,7 @@ struct Recipe {
   bool keeps_attention_float = false;
   bool equalizes = false;
   bool rounds_adaptively = false;
+  bool uses_hybrid_layers = false;
   std::map<std::string, HigherPrecision, std::less<>> raised;  ///< By the name of the ONNX node.
   std::optional<double> target_sqnr;                           ///< What `raised` was chosen for.
 };
@@ -46502,6 +46539,55 @@ class EmbeddingTables {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/hybrid_layers.hpp
+// Dense layers between floats. A hybrid kernel still multiplies in int8, but it finds a scale for
+// each row as it runs, clips nothing and leaves its result unrounded.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace hybrid_layers {
+
+inline bool target_has_them(const Graph& graph) {
+  return graph.options().quantize == Quantize::Int8 && !graph.options().integer_only &&
+         has_narrow_weights(graph) && !Backends::accelerator_of(graph.backend());
+}
+
+/// The int8 layers that have floats on both sides, with a float operator on at least one.
+inline Span<Node*> find(Graph& graph) {
+  Vector<Node*> layers(graph.arena);
+  if (!target_has_them(graph)) return layers;
+  TensorMap<bool> meets_integers(graph);
+  TensorMap<bool> meets_float_operator(graph);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Type* type = setting_for(graph.options().output_types, graph.output_ports[i].name);
+    if (type && is_integer(*type)) meets_integers[graph.main.outputs[i]] = true;
+  }
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const Value y = node.output();
+    const bool hands_on = is_rearrangement(node);
+    if (hands_on ? meets_integers[y] : !will_be_float(node)) meets_integers.set(node.inputs, true);
+    if (hands_on ? meets_float_operator[y] : will_be_float(node))
+      meets_float_operator.set(node.inputs, true);
+    for (const Block* body : node.bodies) meets_integers.set(body->outputs, true);
+    if (!hybrid::is_dense(node) || !affine::has_constant_weights(node) || will_be_float(node) ||
+        y.type() != Type::Float32 || meets_integers[y])
+      return;
+    const bool reads_input = is_float_input(before_rearrangements(node.data()));
+    if (node.origin && (is_made_as_floats(node.data()) || (reads_input && meets_float_operator[y])))
+      layers.push_back(&node);
+  });
+  return layers;
+}
+
+/// QuantizeWeights then gives the layer its kernel, with the weights as they were rounded.
+inline void mark(Node& layer) {
+  if (!is_encoded(layer.weights())) return;
+  keep_float_because(layer, "a hybrid kernel multiplies in int8, with a scale for each row");
+  layer.origin->is_dynamic = true;
+}
+
+}  // namespace hybrid_layers
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/preparation.hpp
 // Applies statistics and a recipe to a graph that is about to be quantized.
 
@@ -46573,12 +46659,15 @@ class Preparation {
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
     raise_chosen_nodes(plan);
+    const Span<Node*> hybrids =
+        data_.recipe.uses_hybrid_layers ? hybrid_layers::find(graph_) : Span<Node*>();
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
     const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
     for_each_node(graph_.main, [&](Node& node) {
       round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
+    for (Node* layer : hybrids) hybrid_layers::mark(*layer);
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
       equalize_edges(graph_, plan, equalized, forms_, extremes_);
@@ -47660,7 +47749,9 @@ class Study {
   }
 
  private:
-  static constexpr std::size_t kMethodTrials = 5;
+  static constexpr std::size_t kMethodTrials = 6;
+  /// From this SQNR on, layers keep their fixed scales, which more delegates take.
+  static constexpr double kGoodSqnr = 30;
 
   void refuse_target(std::optional<double> target, const Errors::Worst& best) {
     failure_.attempt(graph_.arena, [&] {
@@ -47759,6 +47850,8 @@ class Study {
     // It lowers each layer's own error, so a small loss on few samples is chance.
     if (!data_.grams.empty()) consider(&Recipe::rounds_adaptively, 1.1);
     data_.grams.clear();
+    if (has_islands && -10 * std::log10(least) < kGoodSqnr && has_layers_between_floats())
+      consider(&Recipe::uses_hybrid_layers, 0.8);
     for (auto& [key, tensor] : data_.statistics) {
       if (!best.equalizes) {
         tensor.equalization = {};
@@ -47767,6 +47860,12 @@ class Study {
       if (!best.rounds_adaptively) tensor.rounding = {};
     }
     return best;
+  }
+
+  bool has_layers_between_floats() {
+    bool has_any = false;
+    failure_.attempt(graph_.arena, [&] { has_any = !hybrid_layers::find(graph_).empty(); });
+    return has_any;
   }
 
   /// Gathers what equalization and adaptive rounding need. False if no region is worth equalizing.
@@ -48034,7 +48133,8 @@ inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
     {"widens_islands", &Recipe::grows_float_islands},
     {"widens_attention", &Recipe::keeps_attention_float},
     {"equalizes", &Recipe::equalizes},
-    {"rounds_adaptively", &Recipe::rounds_adaptively}};
+    {"rounds_adaptively", &Recipe::rounds_adaptively},
+    {"hybrid_layers", &Recipe::uses_hybrid_layers}};
 
 inline Json json_of(const Histogram& histogram) {
   if (!histogram.range.is_known()) return Json::object();

@@ -47,6 +47,16 @@ def test_of_a_large_model_it_checks_the_start(verdict_of):
     assert "too large" in result["reason"]
 
 
+def test_a_harmless_difference_before_the_unchecked_part_is_no_fault(verdict_of):
+    case = model(
+        """(float[4,8] x, bool[8] m) => (y) { s = Where(m, x, low)  z = mine.Op(s)
+            p = Softmax(s)  y = Add(p, z) }""",
+        low=-np.inf,
+    )
+    case.proto.graph.value_info.add(name="z").type.CopyFrom(case.proto.graph.input[0].type)
+    assert verdict_of(case, "--allow-custom", "--allow-float16")["verdict"] == "partly"
+
+
 def test_an_endless_loop_ends_with_the_budget(verdict_of):
     case = model(
         """(float[256,256] x, bool c) => (y) { n = Not(c)  always = Or(c, n)
