@@ -7129,6 +7129,17 @@ inline Value tile(Value x, const Shape& times) {
   return emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
 }
 
+/// Repeats `x` to fill `shape`, for a runtime or a type without TILE.
+inline Value tile_by_broadcasts(Value x, const Shape& shape) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim times = floor_div(shape[axis], x.dim(axis));
+    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
+  }
+  return x;
+}
+
 inline const Constant* evaluate_range(const Evaluation& e) {
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, i);
@@ -21874,88 +21885,6 @@ inline void keep_exact_values(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/compose_missing.hpp
-// Builtins that the target lacks, from those that it has.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace compose_missing {
-
-inline Value tiled(Value x, const Shape& shape) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim times = floor_div(shape[axis], x.dim(axis));
-    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
-    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
-                x.shape().with(axis, shape[axis]));
-  }
-  return x;
-}
-
-/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
-inline Value selected_in(Value x, Value part, Value corner) {
-  Value is_inside;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (part.dim(axis) == x.dim(axis)) continue;
-    if (part.dim(axis) != 1) return {};
-    const Value is_there =
-        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
-    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
-  }
-  return is_inside ? select(is_inside, part, x) : part;
-}
-
-inline Value composed(Node& node) {
-  const Value x = node.input(0);
-  const Value y = node.output();
-  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
-    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
-  }
-  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
-  switch (node.builtin()) {
-    case Builtin::Gelu:
-      if (node.option(option::kApproximate) != 0)
-        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
-      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
-    case Builtin::ReluN1To1:
-      return minimum(maximum(x, -1), 1);
-    case Builtin::Sign:
-      return cast(x > 0, x.type()) - cast(x < 0, x.type());
-    case Builtin::Tile:
-      return tiled(x, y.shape());
-    case Builtin::DynamicUpdateSlice:
-      return selected_in(x, node.if_true(), node.if_false());
-    case Builtin::ReduceAny:
-      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
-    case Builtin::ReduceAll:
-      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
-    case Builtin::Pow: {
-      // A negative base gives NaN either way, unless the exponent is whole.
-      const double exponent = uniform_number(node.rhs()).value_or(0);
-      const bool is_fraction = exponent != std::floor(exponent);
-      return is_fraction && x.shape() == y.shape() ? exp(log(x) * exponent) : Value();
-    }
-    default:
-      return {};
-  }
-}
-
-}  // namespace compose_missing
-
-namespace passes {
-
-struct ComposeMissing : Pass {
-  static constexpr std::string_view name = "ComposeMissing";
-
-  static void run(Graph& graph) {
-    // With nothing missing, the sweep is spared.
-    const bool has_every_builtin =
-        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
-    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/quantize/qparams.hpp
 // The quantization parameters of an activation: an integer type, a scale and a zero point.
 
@@ -22190,7 +22119,7 @@ inline Value composed(Node& node) {
     case Builtin::MirrorPad:
       return node.paddings().is_constant() ? mirrored_by_slices(node) : Value();
     case Builtin::Tile:
-      return all_known(x.shape()) ? compose_missing::tiled(x, shape) : Value();
+      return all_known(x.shape()) ? tile_by_broadcasts(x, shape) : Value();
     case Builtin::DepthToSpace: {
       const Dim block = node.option(option::kBlockSize).integer();
       const Shape parts{x.dim(0) * x.dim(1), x.dim(2), block, shape[3] * block};
@@ -25977,6 +25906,78 @@ struct ChooseLayout : Pass {
     for_each_node(graph.main,
                   [&](const Node& node) { count += node.is(Builtin::Transpose) ? 1 : 0; });
     return count;
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/compose_missing.hpp
+// Builtins that the target lacks, from those that it has.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace compose_missing {
+
+/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
+inline Value selected_in(Value x, Value part, Value corner) {
+  Value is_inside;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    if (part.dim(axis) != 1) return {};
+    const Value is_there =
+        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
+    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
+  }
+  return is_inside ? select(is_inside, part, x) : part;
+}
+
+inline Value composed(Node& node) {
+  const Value x = node.input(0);
+  const Value y = node.output();
+  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
+    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
+  }
+  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  switch (node.builtin()) {
+    case Builtin::Gelu:
+      if (node.option(option::kApproximate) != 0)
+        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
+      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
+    case Builtin::ReluN1To1:
+      return minimum(maximum(x, -1), 1);
+    case Builtin::Sign:
+      return cast(x > 0, x.type()) - cast(x < 0, x.type());
+    case Builtin::Tile:
+      return tile_by_broadcasts(x, y.shape());
+    case Builtin::DynamicUpdateSlice:
+      return selected_in(x, node.if_true(), node.if_false());
+    case Builtin::ReduceAny:
+      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
+    case Builtin::ReduceAll:
+      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
+    case Builtin::Pow: {
+      // A negative base gives NaN either way, unless the exponent is whole.
+      const double exponent = uniform_number(node.rhs()).value_or(0);
+      const bool is_fraction = exponent != std::floor(exponent);
+      return is_fraction && x.shape() == y.shape() ? exp(log(x) * exponent) : Value();
+    }
+    default:
+      return {};
+  }
+}
+
+}  // namespace compose_missing
+
+namespace passes {
+
+struct ComposeMissing : Pass {
+  static constexpr std::string_view name = "ComposeMissing";
+
+  static void run(Graph& graph) {
+    // With nothing missing, the sweep is spared.
+    const bool has_every_builtin =
+        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
+    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
   }
 };
 
@@ -42781,6 +42782,7 @@ class Budget {
   /// For work that has been done already.
   void charge(int64_t steps) { left_ -= std::min(steps, left_); }
 
+  int64_t spent() const { return kStepsOfRun - left_; }
   bool has_denied() const { return has_denied_; }
 
  private:
@@ -43086,12 +43088,17 @@ class ReplicaMachine final : public interpreter::Machine {
     return leaf != nullptr;
   }
 
-  /// The sizes that the file states are those that readers and the arena count on.
-  static bool has_stated_shapes(const Node& node, Span<const Shape> shapes) {
+  /// The sizes that the file states are those that readers and the arena count on. The bounds in
+  /// the imported graph are those within which the model is valid, as a pool is on a length above
+  /// 0.
+  bool has_stated_shapes(const Node& node, Span<const Shape> shapes) const {
     for (int i = 0; i < shapes.size(); ++i) {
       const Shape& stated = node.outputs[i].shape();
       const auto agrees = [&](int axis) {
-        return !stated[axis].is_known() || stated[axis] == shapes[i][axis];
+        if (stated[axis].is_known()) return stated[axis] == shapes[i][axis];
+        const Bounds bounds = bounds_of(stated[axis]);
+        const int64_t size = shapes[i][axis].number();
+        return is_written() || (size >= bounds.low && size <= bounds.high);
       };
       if (stated.size() != shapes[i].size() || !all_of(all_axes(stated.size()), agrees))
         return false;
@@ -43548,7 +43555,7 @@ class PairedRun {
     return nullptr;
   }
 
-  bool is_over_budget() const { return budget_.has_denied(); }
+  const Budget& budget() const { return budget_; }
   bool suits_model() { return !imported_.failure().node; }
 
  private:
@@ -43697,7 +43704,9 @@ class Checker {
     if (!is_over_budget_ && (!is_complete() || has_integers || shapes.are_open()))
       run({Kind::Positive, shapes.smallest});
     run({Kind::Zeros, shapes.smallest});
-    const auto goes_on = [&] { return !is_over_budget_ && !is_complete(); };
+    const auto goes_on = [&] {
+      return !is_over_budget_ && spent_ < 2 * Budget::kStepsOfRun && !is_complete();
+    };
     if (goes_on() && has_integers) run({Kind::Nonzero, shapes.larger});
     if (goes_on()) run({Kind::Large, shapes.larger});
     for (const Span<const Shape> other : shapes.others) {
@@ -43751,8 +43760,9 @@ class Checker {
     const bool has_ended = arena.attempt([&] {
       PairedRun run(pairing_, arena);
       found = run.run(inputs);
-      is_over_budget_ |= run.is_over_budget();
-      has_whole_run_ |= !run.is_over_budget() && run.suits_model();
+      spent_ += run.budget().spent();
+      is_over_budget_ |= run.budget().has_denied();
+      has_whole_run_ |= !run.budget().has_denied() && run.suits_model();
     });
     is_over_budget_ |= !has_ended && arena.failure().is_fatal();
     return !found || written_.arena.attempt([&] {
@@ -43773,6 +43783,7 @@ class Checker {
   Span<bool> is_needed_ = written_.arena.array<bool>(written_.tensor_count);
   const Difference* difference_ = nullptr;
   int runs_ = 0;
+  int64_t spent_ = 0;
   bool is_over_budget_ = false;
   bool has_whole_run_ = false;
 };

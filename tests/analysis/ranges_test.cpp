@@ -124,12 +124,12 @@ struct RandomRanges : Fixture {
                     {{option::kActivation,
                       pick({Activation::Relu, Activation::Relu6, Activation::ReluN1To1})}});
       default:
-        return pointwise::unary(
-            *pick({&kSqrt,      &kRsqrt,    &kExp,      &kLog,   &kSin,       &kCos,
-                   &kTanh,      &kLogistic, &kRelu,     &kRelu6, &kReluN1To1, &kElu,
-                   &kHardSwish, &kGelu,     &kTanhGelu, &kErf,   &kSoftplus,  &kSign,
-                   &kSquare,    &kFloor,    &kCeil,     &kRound}),
-            a);
+        const Primitive* function = pick(
+            {&kSqrt,     &kRsqrt, &kExp,       &kLog,   &kSin,       &kCos,  &kTanh,     &kLogistic,
+             &kRelu,     &kRelu6, &kReluN1To1, &kElu,   &kHardSwish, &kGelu, &kTanhGelu, &kErf,
+             &kSoftplus, &kSign,  &kSquare,    &kFloor, &kCeil,      &kRound});
+        // The interpreter goes by the option, as the runtime does.
+        return function == &kTanhGelu ? tanh_gelu(a) : pointwise::unary(*function, a);
     }
   }
 

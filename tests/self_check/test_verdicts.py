@@ -170,6 +170,13 @@ SENSITIVE = {
         axis=[1],
         k=50.0,
     ),
+    "a pool over a length that zeros make 0": model(
+        "(float[1,2,4,8] x) => (y) { m = ReduceMax<keepdims=0>(x, axes)  p = Greater(m, k)"
+        "  a = Compress<axis=3>(x, p)  y = AveragePool<kernel_shape=[1,3], strides=[1,2],"
+        ' auto_pad="SAME_LOWER">(a) }',
+        axes=[0, 1, 2],
+        k=0.5,
+    ),
     "random numbers": model("(float[16] x) => (y) { r = RandomNormalLike(x)  y = Add(x, r) }"),
     "sizes that follow from the data": model(
         "(float[N,4] x) => (y, u) { p = Greater(x, k)  y = NonZero(p)  u = Unique(x) }", k=0.5

@@ -159,6 +159,17 @@ inline Value tile(Value x, const Shape& times) {
   return emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
 }
 
+/// Repeats `x` to fill `shape`, for a runtime or a type without TILE.
+inline Value tile_by_broadcasts(Value x, const Shape& shape) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim times = floor_div(shape[axis], x.dim(axis));
+    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
+  }
+  return x;
+}
+
 inline const Constant* evaluate_range(const Evaluation& e) {
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, i);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/analysis/layers.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
@@ -23,6 +24,7 @@ class Budget {
   /// For work that has been done already.
   void charge(int64_t steps) { left_ -= std::min(steps, left_); }
 
+  int64_t spent() const { return kStepsOfRun - left_; }
   bool has_denied() const { return has_denied_; }
 
  private:

@@ -35,7 +35,9 @@ class Checker {
     if (!is_over_budget_ && (!is_complete() || has_integers || shapes.are_open()))
       run({Kind::Positive, shapes.smallest});
     run({Kind::Zeros, shapes.smallest});
-    const auto goes_on = [&] { return !is_over_budget_ && !is_complete(); };
+    const auto goes_on = [&] {
+      return !is_over_budget_ && spent_ < 2 * Budget::kStepsOfRun && !is_complete();
+    };
     if (goes_on() && has_integers) run({Kind::Nonzero, shapes.larger});
     if (goes_on()) run({Kind::Large, shapes.larger});
     for (const Span<const Shape> other : shapes.others) {
@@ -89,8 +91,9 @@ class Checker {
     const bool has_ended = arena.attempt([&] {
       PairedRun run(pairing_, arena);
       found = run.run(inputs);
-      is_over_budget_ |= run.is_over_budget();
-      has_whole_run_ |= !run.is_over_budget() && run.suits_model();
+      spent_ += run.budget().spent();
+      is_over_budget_ |= run.budget().has_denied();
+      has_whole_run_ |= !run.budget().has_denied() && run.suits_model();
     });
     is_over_budget_ |= !has_ended && arena.failure().is_fatal();
     return !found || written_.arena.attempt([&] {
@@ -111,6 +114,7 @@ class Checker {
   Span<bool> is_needed_ = written_.arena.array<bool>(written_.tensor_count);
   const Difference* difference_ = nullptr;
   int runs_ = 0;
+  int64_t spent_ = 0;
   bool is_over_budget_ = false;
   bool has_whole_run_ = false;
 };

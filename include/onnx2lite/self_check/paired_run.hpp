@@ -58,7 +58,7 @@ class PairedRun {
     return nullptr;
   }
 
-  bool is_over_budget() const { return budget_.has_denied(); }
+  const Budget& budget() const { return budget_; }
   bool suits_model() { return !imported_.failure().node; }
 
  private:

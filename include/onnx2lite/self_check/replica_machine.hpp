@@ -79,12 +79,17 @@ class ReplicaMachine final : public interpreter::Machine {
     return leaf != nullptr;
   }
 
-  /// The sizes that the file states are those that readers and the arena count on.
-  static bool has_stated_shapes(const Node& node, Span<const Shape> shapes) {
+  /// The sizes that the file states are those that readers and the arena count on. The bounds in
+  /// the imported graph are those within which the model is valid, as a pool is on a length above
+  /// 0.
+  bool has_stated_shapes(const Node& node, Span<const Shape> shapes) const {
     for (int i = 0; i < shapes.size(); ++i) {
       const Shape& stated = node.outputs[i].shape();
       const auto agrees = [&](int axis) {
-        return !stated[axis].is_known() || stated[axis] == shapes[i][axis];
+        if (stated[axis].is_known()) return stated[axis] == shapes[i][axis];
+        const Bounds bounds = bounds_of(stated[axis]);
+        const int64_t size = shapes[i][axis].number();
+        return is_written() || (size >= bounds.low && size <= bounds.high);
       };
       if (stated.size() != shapes[i].size() || !all_of(all_axes(stated.size()), agrees))
         return false;

@@ -10,16 +10,6 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace compose_missing {
 
-inline Value tiled(Value x, const Shape& shape) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim times = floor_div(shape[axis], x.dim(axis));
-    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
-    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
-                x.shape().with(axis, shape[axis]));
-  }
-  return x;
-}
-
 /// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
 inline Value selected_in(Value x, Value part, Value corner) {
   Value is_inside;
@@ -50,7 +40,7 @@ inline Value composed(Node& node) {
     case Builtin::Sign:
       return cast(x > 0, x.type()) - cast(x < 0, x.type());
     case Builtin::Tile:
-      return tiled(x, y.shape());
+      return tile_by_broadcasts(x, y.shape());
     case Builtin::DynamicUpdateSlice:
       return selected_in(x, node.if_true(), node.if_false());
     case Builtin::ReduceAny:

@@ -1,7 +1,6 @@
 // Builtins that have no int16 kernel, from those that have one.
 #pragma once
 
-#include "onnx2lite/passes/legalize/compose_missing.hpp"
 #include "onnx2lite/passes/quantize/conversion_chains.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/mirror_slices.hpp"
@@ -59,7 +58,7 @@ inline Value composed(Node& node) {
     case Builtin::MirrorPad:
       return node.paddings().is_constant() ? mirrored_by_slices(node) : Value();
     case Builtin::Tile:
-      return all_known(x.shape()) ? compose_missing::tiled(x, shape) : Value();
+      return all_known(x.shape()) ? tile_by_broadcasts(x, shape) : Value();
     case Builtin::DepthToSpace: {
       const Dim block = node.option(option::kBlockSize).integer();
       const Shape parts{x.dim(0) * x.dim(1), x.dim(2), block, shape[3] * block};
