@@ -10,7 +10,7 @@ ln -s /usr/include/flatbuffers /usr/include/nlohmann "$headers"
 mkdir -p "$out"
 # Where Debian has the modules that emscripten needs, for a Node.js from elsewhere.
 export NODE_PATH="${NODE_PATH:-/usr/share/nodejs}"
-em++ -std=c++17 -Oz -DNDEBUG -fno-exceptions -fno-rtti -I"$here/../../single_include" -isystem "$headers" \
+em++ -std=c++17 -Oz -DNDEBUG -fno-exceptions -fno-rtti -I"$here/../../include" -isystem "$headers" \
   -s ENVIRONMENT=worker -s MODULARIZE=1 -s EXPORT_NAME=loadConverter -s FILESYSTEM=0 \
   -s ALLOW_MEMORY_GROWTH=1 -s EXPORTED_FUNCTIONS=_forget_files,_add_file,_convert_file \
   -s EXPORTED_RUNTIME_METHODS=ccall --no-entry "$here/converter.cpp" -o "$out/converter.js"

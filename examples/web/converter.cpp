@@ -1,8 +1,8 @@
 // The converter for a web page. worker.js hands it a model's files and the options.
-#define ONNX2LITE_WITH_SELF_CHECK
 #include <map>
 #include <nlohmann/json.hpp>
 #include <onnx2lite/onnx2lite.hpp>
+#include <onnx2lite/self_check.hpp>
 
 namespace {
 
