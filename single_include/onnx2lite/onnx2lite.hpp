@@ -4097,6 +4097,11 @@ struct Port {
   std::optional<float> sqnr_db = {};
   /// The body that alone reads an input, if one does. While another runs, it may be a dummy.
   const Block* only_reader = nullptr;
+
+  /// The permutation from the model's axes to the file's.
+  Axes layout(int rank) const {
+    return is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
+  }
 };
 
 /// Finds formulas for elements that are no constants; see may_be_size().
@@ -41132,14 +41137,20 @@ inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constan
   return Value(arena.make(tensor));
 }
 
+/// The quantized tensor `like` as a run holds it, if these are its integers.
+inline Value held_from_integers(Arena& arena, Value like, const Shape& shape,
+                                const Constant& integers) {
+  return held_as(arena, like, shape, reals_of(arena, integers, shape, like));
+}
+
 inline bool needs_decoding(Value x) { return x && x->constant && (x->quantization || x->packing); }
 
 /// The reals that a quantized constant stands for. Any other value stays as it is.
 inline Value decoded(Arena& arena, Value x) {
   if (!needs_decoding(x)) return x;
   const Constant* elements = x->packing ? unpacked(arena, x) : x->constant;
-  if (x->quantization) elements = reals_of(arena, *elements, x.shape(), x);
-  return held_as(arena, x, x.shape(), elements);
+  return x->quantization ? held_from_integers(arena, x, x.shape(), *elements)
+                         : held_as(arena, x, x.shape(), elements);
 }
 
 /// A node of the graph with decoded values for its operands, and results of known shapes.
@@ -41225,8 +41236,8 @@ class NodeEvaluator {
     if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
     numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
     const Constant* elements = constant_of(arena_, numbers);
-    if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
-    return held_as(arena_, to, x.shape(), elements);
+    return is_quantized(to) && x.size() != 0 ? held_from_integers(arena_, to, x.shape(), *elements)
+                                             : held_as(arena_, to, x.shape(), elements);
   }
 
   const Constant* rounded_input() const {
@@ -42077,14 +42088,10 @@ inline Span<Vector<Value>> last_uses(const interpreter::Dataflow& flow, Span<con
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/self_check/translation.hpp
-// A value of the imported graph in the layout and the type of the file's tensor, and back.
+// A value of the imported graph in the layout and the type of the file's tensor.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
-
-inline Axes layout_of(const Port& port, int rank) {
-  return port.is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
-}
 
 inline Value transposed(Arena& arena, Value x, const Shape& shape, const Axes& permutation) {
   if (x.size() == 0) return interpreter::held_as(arena, x, pick(shape, permutation), x->constant);
@@ -42108,7 +42115,7 @@ class Translation {
 
  private:
   Value in_layout(Value x) const {
-    if (anchor_.port) return transposed(arena_, x, x.shape(), layout_of(*anchor_.port, x.rank()));
+    if (anchor_.port) return transposed(arena_, x, x.shape(), anchor_.port->layout(x.rank()));
     const Label& label = *anchor_.label;
     if (label.order.empty()) return x;
     Shape factors;
@@ -42139,9 +42146,7 @@ class Translation {
                               ? lowest_integer(like.type()) - lowest_integer(x.type())
                               : 0;
     for (int64_t i = 0; i < given.size(); ++i) integers.set_integer(i, given.integer(i) + shift);
-    return interpreter::held_as(
-        arena_, like, x.shape(),
-        interpreter::reals_of(arena_, *constant_of(arena_, integers), x.shape(), like));
+    return interpreter::held_from_integers(arena_, like, x.shape(), *constant_of(arena_, integers));
   }
 
   Arena& arena_;
@@ -42227,7 +42232,7 @@ inline double seeded_number(InputSet::Kind kind, Type type, double unit) {
 
 /// The value of an input of the imported graph.
 inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, const Port& port) {
-  const Axes to_model = inverse(layout_of(port, x.rank()));
+  const Axes to_model = inverse(port.layout(x.rank()));
   if (set.kind == InputSet::Kind::Sample)
     return transposed(arena, set.sample[index], set.sample[index].shape(), to_model);
   const Shape shape = pick(set.shapes[index], to_model);
@@ -43069,8 +43074,7 @@ class ReplicaMachine final : public interpreter::Machine {
   /// The imported graph means what its formulas say. The runtime has only the operands.
   Span<Shape> shapes_of(interpreter::Frame& frame, const Node& node, Span<Value> operands) const {
     const Span<Shape> shapes = frame.scratch().array<Shape>(node.outputs.size());
-    const bool decides_size = is_any_of(node, {Builtin::Where, Builtin::Unique});
-    bool are_known = !decides_size && !is_written();
+    bool are_known = !is_written();
     for (int i = 0; are_known && i < shapes.size(); ++i) {
       const std::optional<Shape> shape = frame.shape_of(node.outputs[i]);
       are_known = shape && !has_own_size(node.outputs[i]);
@@ -43131,9 +43135,7 @@ class ReplicaMachine final : public interpreter::Machine {
     if (!is_misread) return x;
     const Array integers =
         interpreter::integers_of(arena, dense(arena, *x->constant, x.type()), stated);
-    return interpreter::held_as(
-        arena, x, x.shape(),
-        interpreter::reals_of(arena, *constant_of(arena, integers), x.shape(), y));
+    return interpreter::held_from_integers(arena, y, x.shape(), *constant_of(arena, integers));
   }
 
   /// Whether the node takes the integers themselves, as for a table. They cannot be left unrounded.
@@ -43200,8 +43202,8 @@ class Side {
         states_(workspace.arena().array<State>(dataflow.graph.tensor_count)),
         waiting_(workspace.arena()) {}
 
-  /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. It clears the
-  /// scratch arena.
+  /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. What the scratch
+  /// arena held does not outlast it.
   void compute(Value x, Replica replica, FunctionRef<void(const Node&)> visit) {
     if (x->constant) return compute_sizes(replica, visit);
     for (waiting_.push_back(x); !waiting_.empty();) {
@@ -43228,7 +43230,7 @@ class Side {
   /// From now on all replicas start from the value that `x` has in the plain one.
   void settle(Value x) {
     if (x->constant) return;
-    states_[x->id] = {1, true};
+    states_[x->id] = {bit_of({}), true};
     for (int replica = 1; replica < Replica::kCount; ++replica) {
       if (replicas_[replica]) replicas_[replica]->frame.release(x);
     }
@@ -43240,7 +43242,7 @@ class Side {
     settle(x);
     if (value && is_quantized(x)) {
       frame({Replica::kUnrounded}).bind({x}, {value});
-      states_[x->id].ready_replicas |= 1 << Replica::kUnrounded;
+      states_[x->id].ready_replicas |= bit_of({Replica::kUnrounded});
       value = rounded_as(workspace_.scratch(), value, x);
     }
     frame({}).bind({x}, {value});
@@ -43262,9 +43264,11 @@ class Side {
 
  private:
   struct State {
-    std::uint16_t ready_replicas = 0;  ///< A bit for each.
+    unsigned ready_replicas = 0;  ///< See bit_of().
     bool is_settled = false;
   };
+
+  static unsigned bit_of(Replica replica) { return 1U << replica.number; }
 
   struct Running {
     Running(Side& side, Replica replica)
@@ -43288,7 +43292,7 @@ class Side {
   }
 
   bool is_ready(Value x, Replica replica) const {
-    return (states_[x->id].ready_replicas >> replica.number & 1) != 0;
+    return (states_[x->id].ready_replicas & bit_of(replica)) != 0;
   }
 
   /// For an output that is a formula.
@@ -43299,7 +43303,7 @@ class Side {
   }
 
   void take_over(Value x, Replica replica) {
-    states_[x->id].ready_replicas |= static_cast<std::uint16_t>(1 << replica.number);
+    states_[x->id].ready_replicas |= bit_of(replica);
     Value value = frame({}).value_of(x);
     if (value && replica.shakes() && is_quantized(x) && is_ready(x, {Replica::kUnrounded}))
       value = Jitter(workspace_.scratch(), replica, -x->id)
@@ -43314,10 +43318,9 @@ class Side {
   void run(const Node& node, Replica replica) {
     frame(replica).run(node);
     for (const Value y : node.outputs) {
-      const auto bit = static_cast<std::uint16_t>(1 << replica.number);
       State& state = states_[y->id];
-      state.ready_replicas =
-          state.is_settled ? state.ready_replicas & ~bit : state.ready_replicas | bit;
+      state.ready_replicas |= bit_of(replica);
+      if (state.is_settled) state.ready_replicas &= ~bit_of(replica);
     }
   }
 
@@ -43580,9 +43583,8 @@ class PairedRun {
     if (is_float(x.type()) || has_same_width || (!is_quantized(input) && !is_float(input.type())))
       return value;
     if (!has_scale || value.size() == 0) return {};
-    return interpreter::held_as(
-        scratch(), reader->output(), value.shape(),
-        interpreter::reals_of(scratch(), *value->constant, value.shape(), reader->output()));
+    return interpreter::held_from_integers(scratch(), reader->output(), value.shape(),
+                                           *value->constant);
   }
 
   bool feed_inputs(const InputSet& inputs) {
@@ -44569,9 +44571,7 @@ class SampleReader {
   }
 
   Axes layout_of(int input) const {
-    const int rank = graph_.main.inputs[input].rank();
-    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
-                                                      : all_axes(rank);
+    return graph_.input_ports[input].layout(graph_.main.inputs[input].rank());
   }
 
   Shape declared(int input) const {

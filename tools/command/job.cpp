@@ -181,6 +181,7 @@ bool Job::is_cured_by_integer_only(ErrorCode code) const {
   options.observer = nullptr;
   options.progress = nullptr;
   options.dump_ir = nullptr;
+  options.self_check = false;
   // The ranges are enough to tell, so the samples do not run again.
   Calibration ranges;
   detail::CalibrationData& data = detail::CalibrationAccess::data(ranges);

@@ -171,9 +171,7 @@ class SampleReader {
   }
 
   Axes layout_of(int input) const {
-    const int rank = graph_.main.inputs[input].rank();
-    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
-                                                      : all_axes(rank);
+    return graph_.input_ports[input].layout(graph_.main.inputs[input].rank());
   }
 
   Shape declared(int input) const {

@@ -17,14 +17,20 @@ inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constan
   return Value(arena.make(tensor));
 }
 
+/// The quantized tensor `like` as a run holds it, if these are its integers.
+inline Value held_from_integers(Arena& arena, Value like, const Shape& shape,
+                                const Constant& integers) {
+  return held_as(arena, like, shape, reals_of(arena, integers, shape, like));
+}
+
 inline bool needs_decoding(Value x) { return x && x->constant && (x->quantization || x->packing); }
 
 /// The reals that a quantized constant stands for. Any other value stays as it is.
 inline Value decoded(Arena& arena, Value x) {
   if (!needs_decoding(x)) return x;
   const Constant* elements = x->packing ? unpacked(arena, x) : x->constant;
-  if (x->quantization) elements = reals_of(arena, *elements, x.shape(), x);
-  return held_as(arena, x, x.shape(), elements);
+  return x->quantization ? held_from_integers(arena, x, x.shape(), *elements)
+                         : held_as(arena, x, x.shape(), elements);
 }
 
 /// A node of the graph with decoded values for its operands, and results of known shapes.
@@ -110,8 +116,8 @@ class NodeEvaluator {
     if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
     numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
     const Constant* elements = constant_of(arena_, numbers);
-    if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
-    return held_as(arena_, to, x.shape(), elements);
+    return is_quantized(to) && x.size() != 0 ? held_from_integers(arena_, to, x.shape(), *elements)
+                                             : held_as(arena_, to, x.shape(), elements);
   }
 
   const Constant* rounded_input() const {

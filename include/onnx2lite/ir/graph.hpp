@@ -26,6 +26,11 @@ struct Port {
   std::optional<float> sqnr_db = {};
   /// The body that alone reads an input, if one does. While another runs, it may be a dummy.
   const Block* only_reader = nullptr;
+
+  /// The permutation from the model's axes to the file's.
+  Axes layout(int rank) const {
+    return is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
+  }
 };
 
 /// Finds formulas for elements that are no constants; see may_be_size().

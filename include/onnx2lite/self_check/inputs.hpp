@@ -77,7 +77,7 @@ inline double seeded_number(InputSet::Kind kind, Type type, double unit) {
 
 /// The value of an input of the imported graph.
 inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, const Port& port) {
-  const Axes to_model = inverse(layout_of(port, x.rank()));
+  const Axes to_model = inverse(port.layout(x.rank()));
   if (set.kind == InputSet::Kind::Sample)
     return transposed(arena, set.sample[index], set.sample[index].shape(), to_model);
   const Shape shape = pick(set.shapes[index], to_model);

@@ -83,9 +83,8 @@ class PairedRun {
     if (is_float(x.type()) || has_same_width || (!is_quantized(input) && !is_float(input.type())))
       return value;
     if (!has_scale || value.size() == 0) return {};
-    return interpreter::held_as(
-        scratch(), reader->output(), value.shape(),
-        interpreter::reals_of(scratch(), *value->constant, value.shape(), reader->output()));
+    return interpreter::held_from_integers(scratch(), reader->output(), value.shape(),
+                                           *value->constant);
   }
 
   bool feed_inputs(const InputSet& inputs) {

@@ -60,8 +60,7 @@ class ReplicaMachine final : public interpreter::Machine {
   /// The imported graph means what its formulas say. The runtime has only the operands.
   Span<Shape> shapes_of(interpreter::Frame& frame, const Node& node, Span<Value> operands) const {
     const Span<Shape> shapes = frame.scratch().array<Shape>(node.outputs.size());
-    const bool decides_size = is_any_of(node, {Builtin::Where, Builtin::Unique});
-    bool are_known = !decides_size && !is_written();
+    bool are_known = !is_written();
     for (int i = 0; are_known && i < shapes.size(); ++i) {
       const std::optional<Shape> shape = frame.shape_of(node.outputs[i]);
       are_known = shape && !has_own_size(node.outputs[i]);
@@ -122,9 +121,7 @@ class ReplicaMachine final : public interpreter::Machine {
     if (!is_misread) return x;
     const Array integers =
         interpreter::integers_of(arena, dense(arena, *x->constant, x.type()), stated);
-    return interpreter::held_as(
-        arena, x, x.shape(),
-        interpreter::reals_of(arena, *constant_of(arena, integers), x.shape(), y));
+    return interpreter::held_from_integers(arena, y, x.shape(), *constant_of(arena, integers));
   }
 
   /// Whether the node takes the integers themselves, as for a table. They cannot be left unrounded.

@@ -21,8 +21,8 @@ class Side {
         states_(workspace.arena().array<State>(dataflow.graph.tensor_count)),
         waiting_(workspace.arena()) {}
 
-  /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. It clears the
-  /// scratch arena.
+  /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. What the scratch
+  /// arena held does not outlast it.
   void compute(Value x, Replica replica, FunctionRef<void(const Node&)> visit) {
     if (x->constant) return compute_sizes(replica, visit);
     for (waiting_.push_back(x); !waiting_.empty();) {
@@ -49,7 +49,7 @@ class Side {
   /// From now on all replicas start from the value that `x` has in the plain one.
   void settle(Value x) {
     if (x->constant) return;
-    states_[x->id] = {1, true};
+    states_[x->id] = {bit_of({}), true};
     for (int replica = 1; replica < Replica::kCount; ++replica) {
       if (replicas_[replica]) replicas_[replica]->frame.release(x);
     }
@@ -61,7 +61,7 @@ class Side {
     settle(x);
     if (value && is_quantized(x)) {
       frame({Replica::kUnrounded}).bind({x}, {value});
-      states_[x->id].ready_replicas |= 1 << Replica::kUnrounded;
+      states_[x->id].ready_replicas |= bit_of({Replica::kUnrounded});
       value = rounded_as(workspace_.scratch(), value, x);
     }
     frame({}).bind({x}, {value});
@@ -83,9 +83,11 @@ class Side {
 
  private:
   struct State {
-    std::uint16_t ready_replicas = 0;  ///< A bit for each.
+    unsigned ready_replicas = 0;  ///< See bit_of().
     bool is_settled = false;
   };
+
+  static unsigned bit_of(Replica replica) { return 1U << replica.number; }
 
   struct Running {
     Running(Side& side, Replica replica)
@@ -109,7 +111,7 @@ class Side {
   }
 
   bool is_ready(Value x, Replica replica) const {
-    return (states_[x->id].ready_replicas >> replica.number & 1) != 0;
+    return (states_[x->id].ready_replicas & bit_of(replica)) != 0;
   }
 
   /// For an output that is a formula.
@@ -120,7 +122,7 @@ class Side {
   }
 
   void take_over(Value x, Replica replica) {
-    states_[x->id].ready_replicas |= static_cast<std::uint16_t>(1 << replica.number);
+    states_[x->id].ready_replicas |= bit_of(replica);
     Value value = frame({}).value_of(x);
     if (value && replica.shakes() && is_quantized(x) && is_ready(x, {Replica::kUnrounded}))
       value = Jitter(workspace_.scratch(), replica, -x->id)
@@ -135,10 +137,9 @@ class Side {
   void run(const Node& node, Replica replica) {
     frame(replica).run(node);
     for (const Value y : node.outputs) {
-      const auto bit = static_cast<std::uint16_t>(1 << replica.number);
       State& state = states_[y->id];
-      state.ready_replicas =
-          state.is_settled ? state.ready_replicas & ~bit : state.ready_replicas | bit;
+      state.ready_replicas |= bit_of(replica);
+      if (state.is_settled) state.ready_replicas &= ~bit_of(replica);
     }
   }
 

@@ -1,4 +1,4 @@
-// A value of the imported graph in the layout and the type of the file's tensor, and back.
+// A value of the imported graph in the layout and the type of the file's tensor.
 #pragma once
 
 #include "onnx2lite/evaluate/frame.hpp"
@@ -6,10 +6,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
-
-inline Axes layout_of(const Port& port, int rank) {
-  return port.is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
-}
 
 inline Value transposed(Arena& arena, Value x, const Shape& shape, const Axes& permutation) {
   if (x.size() == 0) return interpreter::held_as(arena, x, pick(shape, permutation), x->constant);
@@ -33,7 +29,7 @@ class Translation {
 
  private:
   Value in_layout(Value x) const {
-    if (anchor_.port) return transposed(arena_, x, x.shape(), layout_of(*anchor_.port, x.rank()));
+    if (anchor_.port) return transposed(arena_, x, x.shape(), anchor_.port->layout(x.rank()));
     const Label& label = *anchor_.label;
     if (label.order.empty()) return x;
     Shape factors;
@@ -64,9 +60,7 @@ class Translation {
                               ? lowest_integer(like.type()) - lowest_integer(x.type())
                               : 0;
     for (int64_t i = 0; i < given.size(); ++i) integers.set_integer(i, given.integer(i) + shift);
-    return interpreter::held_as(
-        arena_, like, x.shape(),
-        interpreter::reals_of(arena_, *constant_of(arena_, integers), x.shape(), like));
+    return interpreter::held_from_integers(arena_, like, x.shape(), *constant_of(arena_, integers));
   }
 
   Arena& arena_;
