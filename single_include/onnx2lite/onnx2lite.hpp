@@ -41168,7 +41168,7 @@ class NodeEvaluator {
   bool has_valid_shapes() const {
     const auto at_most = [](Dim a, Dim b) { return a.number() <= b.number(); };
     return all_of(node.output().shape(), [&](Dim size) { return at_most(0, size); }) &&
-           ShapeCheck(at_most).passes(node);
+           ShapeCheck(at_most).passes(node) && !resizes_nothing();
   }
 
   /// The node's results; null where there is no evaluator. `packed` may be empty.
@@ -41220,6 +41220,13 @@ class NodeEvaluator {
   bool rounds_results = true;  ///< To the scales of quantized tensors.
 
  private:
+  /// Whether it is to make pixels from an image that has none.
+  bool resizes_nothing() const {
+    const auto has_pixels = [](Value image) { return product(image.shape().range(1, 3)) != 0; };
+    return is_any_of(node, {Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor}) &&
+           !has_pixels(node.data()) && has_pixels(node.output());
+  }
+
   static const Constant* sums_of_nothing(const Evaluation& e, const Constant* bias) {
     const Array terms = bias ? dense(e.arena, *bias, Type::Float32) : Array();
     const Array sums = e.allocate();
@@ -41805,8 +41812,8 @@ class Machine {
   /// The results of a node without bodies, in the scratch arena. Those that it cannot compute are
   /// null. Constant operands are as the graph has them.
   virtual Span<Value> compute(Frame& frame, const Node& node, Span<Value> operands) = 0;
-  /// Sees each value that a tensor is given.
-  virtual void see(Value /*tensor*/, Value /*value*/) {}
+  /// Sees each value that a tensor is given, also a null one.
+  virtual void see(Value tensor, Value value) = 0;
 
  protected:
   ~Machine() = default;
@@ -41870,7 +41877,7 @@ class Frame {
       release(tensors[i]);
       held_[tensors[i]->id] = copies[i];
       note_leaves(tensors[i]);
-      if (copies[i]) machine_.see(tensors[i], value_of(tensors[i]));
+      machine_.see(tensors[i], value_of(tensors[i]));
     }
   }
 
@@ -42626,7 +42633,7 @@ class ResultShapes {
       const int64_t width = node_.weights().dim(3).number();
       const int64_t groups = width == 0 ? 0 : x.dim(3).number() / width;
       require(groups > 0 && x.dim(3) == groups * width && channels.number() % groups == 0);
-    } else {
+    } else if (node_.is(Builtin::DepthwiseConv2D)) {
       require(x.dim(3) != 0 && channels.number() % x.dim(3).number() == 0);
     }
     return {x.dim(0), window.count[0], window.count[1], channels};
@@ -42703,7 +42710,6 @@ class ResultShapes {
       case Builtin::ResizeBilinear:
       case Builtin::ResizeNearestNeighbor:
         require(x.size() == 4 && list(1).size() == 2);
-        require(product(x.range(1, 3)) != 0 || product(list(1)) == 0);
         return {x[0], list(1)[0], list(1)[1], x[3]};
       case Builtin::DepthToSpace: {
         const int64_t block = node_.option(option::kBlockSize).integer();
@@ -43054,8 +43060,10 @@ class ReplicaMachine final : public interpreter::Machine {
     return results;
   }
 
-  /// A loop copies its variables in each round.
+  /// In each round a loop copies its variables, and passes over the nodes that cannot run.
   void see(Value tensor, Value value) override {
+    constexpr int64_t kStepsToSkip = 100;
+    if (!value) budget_.charge(kStepsToSkip);
     if (!tensor->producer) budget_.charge(element_count(value));
   }
 
@@ -44749,7 +44757,9 @@ class Interpreter final : private Machine {
  private:
   Arena& scratch() const { return workspace_.scratch(); }
 
-  void see(Value tensor, Value value) override { watch_(scratch(), nullptr, tensor, value); }
+  void see(Value tensor, Value value) override {
+    if (value) watch_(scratch(), nullptr, tensor, value);
+  }
 
   Span<Value> compute(Frame& frame, const Node& node, Span<Value> operands) override {
     const Span<Shape> shapes = scratch().array<Shape>(node.outputs.size());

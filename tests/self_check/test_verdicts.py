@@ -66,6 +66,18 @@ def test_an_endless_loop_ends_with_the_budget(verdict_of):
     assert "too large" in verdict_of(case)["reason"]
 
 
+def test_a_long_loop_ends_with_the_budget_even_if_its_nodes_cannot_run(verdict_of):
+    chain = " ".join(f"t{i + 1} = Tanh(t{i})" for i in range(20000))
+    case = model(
+        f"""(float[2048,2048] x) => (y) {{
+            y = Loop(n, , x) <body = step(int64 i, bool go, float[2048,2048] a) =>
+                (bool on, float[2048,2048] t20000) {{
+                    on = Identity(go)  t0 = MatMul(a, a)  {chain} }}> }}""",
+        n=10**6,
+    )
+    assert "too large" in verdict_of(case)["reason"]
+
+
 def test_a_huge_input_is_not_made(verdict_of):
     result = verdict_of(model("(float[30000,30000] x) => (y) { y = Relu(x) }"))
     assert result["verdict"] == "skipped" and "too large" in result["reason"]
@@ -153,6 +165,15 @@ SENSITIVE = {
         "  y = Resize(a, , s) }",
         s=[1.0, 1.0, 2.0, 3.0],
     ),
+    "a resize of nothing to a given size": model(
+        "(float[1,2,3,4] x, bool[3] keep) => (y) { a = Compress<axis=2>(x, keep)"
+        '  y = Resize<mode="linear">(a, , , s) }',
+        s=[1, 2, 5, 5],
+    ),
+    "a pool over no channels": model(
+        "(float[1,2,4,4] x, bool[2] keep) => (y) { a = Compress<axis=1>(x, keep)"
+        "  y = MaxPool<kernel_shape=[2,2]>(a) }"
+    ),
     "the largest int64 beside a size": model(
         "(float[N] x) => (y) { n = Shape(x)  y = Concat<axis=0>(n, k) }", k=[2**63 - 1]
     ),
@@ -189,6 +210,20 @@ SENSITIVE = {
 def test_no_false_alarm(name, mode, verdict_of):
     flags = [] if mode == "none" else ["--quantize", mode]
     assert verdict_of(SENSITIVE[name], *flags)["verdict"] == "passed"
+
+
+def test_a_sample_that_leaves_nothing_to_resize_is_refused(tmp_path):
+    case = model(
+        """(float[1,2,4,4] x, int64[1] n) => (y) { c = Conv(x, w)  a = Slice(c, start, n, axis)
+            y = Resize<mode="linear">(a, , , s) }""",
+        w=rand(2, 2, 1, 1),
+        start=[0],
+        axis=[2],
+        s=[1, 2, 5, 5],
+    )
+    np.savez(tmp_path / "samples.npz", x=rand(2, 1, 2, 4, 4), n=[[4], [0]])
+    flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npz"]
+    refused(case, *flags, match="does not suit the node 'y'")
 
 
 def test_inputs_far_outside_the_calibrated_ranges_raise_no_alarm(verdict_of, tmp_path):

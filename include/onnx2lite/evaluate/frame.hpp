@@ -16,8 +16,8 @@ class Machine {
   /// The results of a node without bodies, in the scratch arena. Those that it cannot compute are
   /// null. Constant operands are as the graph has them.
   virtual Span<Value> compute(Frame& frame, const Node& node, Span<Value> operands) = 0;
-  /// Sees each value that a tensor is given.
-  virtual void see(Value /*tensor*/, Value /*value*/) {}
+  /// Sees each value that a tensor is given, also a null one.
+  virtual void see(Value tensor, Value value) = 0;
 
  protected:
   ~Machine() = default;
@@ -81,7 +81,7 @@ class Frame {
       release(tensors[i]);
       held_[tensors[i]->id] = copies[i];
       note_leaves(tensors[i]);
-      if (copies[i]) machine_.see(tensors[i], value_of(tensors[i]));
+      machine_.see(tensors[i], value_of(tensors[i]));
     }
   }
 

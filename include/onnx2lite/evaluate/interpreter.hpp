@@ -72,7 +72,9 @@ class Interpreter final : private Machine {
  private:
   Arena& scratch() const { return workspace_.scratch(); }
 
-  void see(Value tensor, Value value) override { watch_(scratch(), nullptr, tensor, value); }
+  void see(Value tensor, Value value) override {
+    if (value) watch_(scratch(), nullptr, tensor, value);
+  }
 
   Span<Value> compute(Frame& frame, const Node& node, Span<Value> operands) override {
     const Span<Shape> shapes = scratch().array<Shape>(node.outputs.size());

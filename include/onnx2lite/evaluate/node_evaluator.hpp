@@ -48,7 +48,7 @@ class NodeEvaluator {
   bool has_valid_shapes() const {
     const auto at_most = [](Dim a, Dim b) { return a.number() <= b.number(); };
     return all_of(node.output().shape(), [&](Dim size) { return at_most(0, size); }) &&
-           ShapeCheck(at_most).passes(node);
+           ShapeCheck(at_most).passes(node) && !resizes_nothing();
   }
 
   /// The node's results; null where there is no evaluator. `packed` may be empty.
@@ -100,6 +100,13 @@ class NodeEvaluator {
   bool rounds_results = true;  ///< To the scales of quantized tensors.
 
  private:
+  /// Whether it is to make pixels from an image that has none.
+  bool resizes_nothing() const {
+    const auto has_pixels = [](Value image) { return product(image.shape().range(1, 3)) != 0; };
+    return is_any_of(node, {Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor}) &&
+           !has_pixels(node.data()) && has_pixels(node.output());
+  }
+
   static const Constant* sums_of_nothing(const Evaluation& e, const Constant* bias) {
     const Array terms = bias ? dense(e.arena, *bias, Type::Float32) : Array();
     const Array sums = e.allocate();

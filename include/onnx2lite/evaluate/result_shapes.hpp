@@ -127,7 +127,7 @@ class ResultShapes {
       const int64_t width = node_.weights().dim(3).number();
       const int64_t groups = width == 0 ? 0 : x.dim(3).number() / width;
       require(groups > 0 && x.dim(3) == groups * width && channels.number() % groups == 0);
-    } else {
+    } else if (node_.is(Builtin::DepthwiseConv2D)) {
       require(x.dim(3) != 0 && channels.number() % x.dim(3).number() == 0);
     }
     return {x.dim(0), window.count[0], window.count[1], channels};
@@ -204,7 +204,6 @@ class ResultShapes {
       case Builtin::ResizeBilinear:
       case Builtin::ResizeNearestNeighbor:
         require(x.size() == 4 && list(1).size() == 2);
-        require(product(x.range(1, 3)) != 0 || product(list(1)) == 0);
         return {x[0], list(1)[0], list(1)[1], x[3]};
       case Builtin::DepthToSpace: {
         const int64_t block = node_.option(option::kBlockSize).integer();

@@ -40,8 +40,10 @@ class ReplicaMachine final : public interpreter::Machine {
     return results;
   }
 
-  /// A loop copies its variables in each round.
+  /// In each round a loop copies its variables, and passes over the nodes that cannot run.
   void see(Value tensor, Value value) override {
+    constexpr int64_t kStepsToSkip = 100;
+    if (!value) budget_.charge(kStepsToSkip);
     if (!tensor->producer) budget_.charge(element_count(value));
   }
 
