@@ -40712,14 +40712,12 @@ inline void apply_softmax(const KernelCall& e) {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/fast_kernels.hpp
-// Float kernels for the primitives that networks spend their time in, and for those that folding
-// leaves alone. Only calibration links them.
+// ---- onnx2lite/evaluate/window_kernels.hpp
+// Fast kernels that slide a window over an image: convolutions and pools.
 
-#include <numeric>
+#include <functional>
 
 ONNX2LITE_DETAIL_BEGIN
-
 namespace interpreter {
 
 /// The window of a convolution or a pool, as it slides over an image.
@@ -40770,24 +40768,6 @@ struct SlidingWindow {
   int64_t count[2] = {};  ///< Of its positions.
   Slide slides[2];
 };
-
-inline bool has_panels(const Node& node) {
-  return weighted(node) && !node.is(Builtin::DepthwiseConv2D);
-}
-
-/// One for each group of a node with weights.
-inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
-  const Shape& shape = node.weights().shape();
-  const bool is_transposed = node.is(Builtin::TransposeConv);
-  const int64_t groups =
-      node.is(Builtin::Conv2D) ? node.data().dim(3).number() / shape[3].number() : 1;
-  const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
-  const int64_t columns = product(shape).number() / depth / groups;
-  const Span<Panels> panels = arena.array<Panels>(groups);
-  for (int64_t g = 0; g < groups; ++g)
-    panels[g] = pack(arena, weights + g * columns * depth, columns, depth, depth, 1);
-  return panels;
-}
 
 inline void convolve(const KernelCall& e) {
   const Span<const Panels> groups = e.packed;
@@ -40851,27 +40831,6 @@ inline void convolve_transposed(const KernelCall& e) {
   }
 }
 
-inline void multiply_rows(const KernelCall& e) {
-  multiply(e.floats(0), e.out.size() / e.channels(), e.packed[0], e.out.data(), e.channels());
-}
-
-inline void multiply_batches(const KernelCall& e) {
-  const Shape& shape = e.result().shape;
-  const int batch = shape.size() - 2;
-  const int64_t rows = shape[batch].number();
-  const int64_t columns = shape.back().number();
-  const int64_t depth = e.shape(0).back().number();
-  const float* a = e.broadcast(0, shape.first(batch) + e.shape(0).from(batch));
-  const float* b = e.broadcast(1, shape.first(batch) + e.shape(1).from(batch));
-  const bool is_adjoint = e.node.option(option::kAdjY) != 0;
-  for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
-    multiply(a + i * rows * depth, rows,
-             pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
-                  is_adjoint ? 1 : columns),
-             &e.out[i * rows * columns], columns);
-  }
-}
-
 inline void pool(const KernelCall& e) {
   const SlidingWindow window(e.node, e.shape(0), e.result().shape);
   const float* x = e.floats(0);
@@ -40893,6 +40852,55 @@ inline void pool(const KernelCall& e) {
       ++cells;
     });
     for (int64_t c = 0; !is_max && c < channels; ++c) out[c] /= cells;
+  }
+}
+
+}  // namespace interpreter
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/fast_kernels.hpp
+// Float kernels for the primitives that networks spend their time in, and for those that folding
+// leaves alone. Only calibration and the self-check link them.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace interpreter {
+
+inline bool has_panels(const Node& node) {
+  return weighted(node) && !node.is(Builtin::DepthwiseConv2D);
+}
+
+/// One for each group of a node with weights.
+inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
+  const Shape& shape = node.weights().shape();
+  const bool is_transposed = node.is(Builtin::TransposeConv);
+  const int64_t groups =
+      node.is(Builtin::Conv2D) ? node.data().dim(3).number() / shape[3].number() : 1;
+  const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
+  const int64_t columns = product(shape).number() / depth / groups;
+  const Span<Panels> panels = arena.array<Panels>(groups);
+  for (int64_t g = 0; g < groups; ++g)
+    panels[g] = pack(arena, weights + g * columns * depth, columns, depth, depth, 1);
+  return panels;
+}
+
+inline void multiply_rows(const KernelCall& e) {
+  multiply(e.floats(0), e.out.size() / e.channels(), e.packed[0], e.out.data(), e.channels());
+}
+
+inline void multiply_batches(const KernelCall& e) {
+  const Shape& shape = e.result().shape;
+  const int batch = shape.size() - 2;
+  const int64_t rows = shape[batch].number();
+  const int64_t columns = shape.back().number();
+  const int64_t depth = e.shape(0).back().number();
+  const float* a = e.broadcast(0, shape.first(batch) + e.shape(0).from(batch));
+  const float* b = e.broadcast(1, shape.first(batch) + e.shape(1).from(batch));
+  const bool is_adjoint = e.node.option(option::kAdjY) != 0;
+  for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
+    multiply(a + i * rows * depth, rows,
+             pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
+                  is_adjoint ? 1 : columns),
+             &e.out[i * rows * columns], columns);
   }
 }
 
@@ -41277,6 +41285,7 @@ ONNX2LITE_DETAIL_END
 // The builtins, and the forms of them, that only a finished graph has or that folding never meets.
 
 #include <complex>
+#include <numeric>
 
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {
@@ -41336,9 +41345,12 @@ struct Occurrences {
   Span<int> inverse;   ///< For each element of the list, which of them it is.
 };
 
+/// Bits that look random. One round of the hash would leave those of near keys related.
+inline uint32_t seeded_bits(Hasher stream, uint64_t key) { return stream.add(key).add(0).finish(); }
+
 /// A number from 0 up to 1 that looks random.
 inline double seeded_unit(Hasher stream, int64_t index) {
-  return (stream.add_signed(index).add(0).finish() >> 8) * 0x1p-24;
+  return (seeded_bits(stream, static_cast<uint64_t>(index)) >> 8) * 0x1p-24;
 }
 
 namespace rare {
@@ -41461,7 +41473,7 @@ inline const Constant* suppress(const Evaluation& e) {
 }
 
 /// Cooley and Tukey's method, in place. The length is a power of two (kernels/rfft2d.cc).
-inline void transform(Span<std::complex<double>> x) {
+inline void fourier_transform(Span<std::complex<double>> x) {
   for (int i = 1, reversed = 0; i < x.size(); ++i) {
     int bit = x.size() / 2;
     for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
@@ -41489,7 +41501,7 @@ inline const Constant* real_fft(const Evaluation& e) {
   const Array result = e.allocate();
   for (int64_t i = 0; i * length < x.size(); ++i) {
     std::copy_n(&x[i * length], length, row.begin());
-    transform(row);
+    fourier_transform(row);
     for (int64_t k = 0; k < bins; ++k) store(result.at(i * bins + k), std::complex<float>(row[k]));
   }
   return e.finish(result);
@@ -41717,8 +41729,8 @@ class Dataflow {
   Arena& arena_;
   Span<Span<const Value>> reads_;  ///< By the id of the node's first result.
   Span<const Leaf*> leaves_;       ///< By tensor id.
-  Span<bool> is_outer_;
-  Span<bool> is_done_;  ///< By the id of a formula or a leaf.
+  Span<bool> is_outer_;            ///< By tensor id: of the main block, and not a constant.
+  Span<bool> is_done_;             ///< By the id of a formula or a leaf.
   Vector<Value> found_;
 };
 
@@ -41908,7 +41920,7 @@ class Frame {
   }
 
  private:
-  /// The elements follow it.
+  /// A value in a block of the workspace. Its elements follow it.
   struct alignas(16) Held {
     Tensor tensor;
     Constant constant;
@@ -41918,7 +41930,7 @@ class Frame {
 
   struct Number {
     int64_t value = 0;
-    int64_t evaluation = 0;  ///< Of the formula that it is for. For a leaf, 0 if it has no value.
+    int64_t evaluation = 0;  ///< The one that worked it out. For a leaf, 1 if it has a value.
   };
 
   Held* copy(Value value) {
@@ -42006,9 +42018,9 @@ class Frame {
   const Dataflow& flow_;
   Workspace& workspace_;
   Machine& machine_;
-  Span<Held*> held_;      ///< By tensor id.
-  Span<Number> numbers_;  ///< By atom id.
-  int64_t evaluation_ = 0;
+  Span<Held*> held_;        ///< By tensor id.
+  Span<Number> numbers_;    ///< By atom id.
+  int64_t evaluation_ = 0;  ///< Counts the formulas that have been asked for.
   bool lacks_number_ = false;
 };
 
@@ -42293,7 +42305,8 @@ class Jitter {
     const float largest_whole = are_whole_exact ? std::ldexp(1.0F, bits) : 0;
     return shaken(x, [&](int64_t, float number) {
       const float size = std::fabs(number);
-      const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;
+      const bool is_whole =
+          size <= largest_whole && size + kRoundingAddend - kRoundingAddend == size;
       return is_whole ? 0 : size * step;
     });
   }
@@ -42314,7 +42327,7 @@ class Jitter {
   /// Between a quarter and a half, of either sign. Equal numbers round alike, so that their errors
   /// add up and do not cancel.
   float share_for(float key) const {
-    const uint32_t bits = Hasher(stream_).add(bits_as<uint32_t>(key)).add(0).finish();
+    const uint32_t bits = interpreter::seeded_bits(stream_, bits_as<uint32_t>(key));
     return factor_ * bits_as<float>((bits & 0x807FFFFFU) | bits_as<uint32_t>(0.25F));
   }
 
@@ -42369,6 +42382,7 @@ class Comparison {
   bool is_close() const {
     if (are_integers_) return first_unequal_integer() < 0;
     if (step_ > 0) return is_close_in_steps();
+    // The first loop vectorizes. Only the second knows of NaN and infinities.
     bool are_all_close = true;
     for (int i = 0; i < right_.size(); ++i)
       are_all_close &= std::fabs(given_[i] - right_[i]) <= kClose * std::fabs(right_[i]) + floor_;
@@ -42378,8 +42392,7 @@ class Comparison {
     return true;
   }
 
-  /// Takes note of how far another replica has moved either value. The replicas come in pairs of a
-  /// plain value and another of the same size.
+  /// Takes note of how far a replica has moved the value of either graph, from `plain` to `other`.
   void add_replica(Replica replica, Value plain, Value other) {
     if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
     const Span<const float> from = floats_in(arena_, *plain->constant);
@@ -42399,14 +42412,15 @@ class Comparison {
     for (int i = 0; i < right_.size(); ++i) {
       const double spread = spread_.empty() ? 0 : spread_[i];
       // A position that a tie decides may be any other.
-      if (std::isinf(spread) || (spread > 0 && is_position())) continue;
+      if (std::isinf(spread) || (spread > 0 && are_positions())) continue;
       const double error = excess(i);
       sums.add(error, spread);
-      distinct_spreads.set(Hasher().add(bits_as<uint64_t>(spread)).add(0).finish() % 1024);
+      distinct_spreads.set(interpreter::seeded_bits({}, bits_as<uint64_t>(spread)) % 1024);
       if (error > 0 && (worst < 0 || error > excess(worst))) worst = i;
     }
     if (are_integers_ && sums.error == 0 && sums.noise == 0 && !has_spread())
       return first_unequal_integer();
+    // Equal numbers are shaken alike, so many elements may be only a few draws.
     const bool has_many_draws = distinct_spreads.count() >= 64 && sums.is_even();
     const bool is_noisier = has_many_draws && sums.error > kBulkFactor * kBulkFactor * sums.noise;
     return sums.unexplained > sums.noise || is_noisier ? worst : -1;
@@ -42464,7 +42478,7 @@ class Comparison {
     return !is_far && moved <= right_.size() / 2 + 1;
   }
 
-  bool is_position() const { return are_integers_ && size_of(expected_.type()) >= 4; }
+  bool are_positions() const { return are_integers_ && size_of(expected_.type()) >= 4; }
   bool has_spread() const {
     return any_of(spread_, [](float spread) { return spread > 0; });
   }
@@ -42500,7 +42514,7 @@ class Comparison {
   Span<const float> given_;
   float floor_;
   float step_;
-  Span<float> spread_;
+  Span<float> spread_;  ///< The furthest that a replica has moved each element.
 };
 
 }  // namespace self_check
@@ -42927,15 +42941,15 @@ class Roundings {
   bool looks_up() const { return is_any_of(node_, {Builtin::Gather, Builtin::EmbeddingLookup}); }
 
   bool is_exact() const {
-    return only_selects(node_) || only_copies(node_) || is_activation(node_) ||
-           is_comparison(node_) || is_rounding(node_) || picks_positions(node_) || looks_up() ||
+    return commutes_with_rounding(node_) || only_copies(node_) || is_comparison(node_) ||
+           is_rounding(node_) || picks_positions(node_) || looks_up() ||
            is_any_of(node_, {Builtin::Cast, Builtin::Bitcast, Builtin::Relabel, Builtin::Quantize,
                              Builtin::Dequantize, Builtin::Where, Builtin::Unique, Builtin::Neg,
                              Builtin::Abs, Builtin::Shape});
   }
 
   /// The step of each element of weights that are held as integers; null for others.
-  Value steps_of(Value weights) const {
+  Value steps_of_weights(Value weights) const {
     Constant steps = *weights->constant;
     if (!has_rounded_weights_ || !steps.scales || !is_integer(steps.stored)) return {};
     const Span<Stride> walk = arena_.copy(steps.walk);
@@ -42949,7 +42963,7 @@ class Roundings {
     Node lookup = evaluator.node;
     lookup.inputs = arena_.copy(lookup.inputs);
     Value& table = lookup.inputs[node_.is(Builtin::Gather) ? 0 : 1];
-    table = steps_of(table);
+    table = steps_of_weights(table);
     const Value y = lookup.output();
     if (!table || y.size() == 0) return {};
     const auto operands = arena_.map(lookup.inputs, [](Value x) { return x->constant; });
@@ -42957,7 +42971,7 @@ class Roundings {
                                 interpreter::evaluate_any({arena_, lookup, operands}));
   }
 
-  /// The step of each row of a hybrid kernel's input.
+  /// A hybrid kernel gives each row of its input a step of its own.
   Value shaken_rows(Value x) const {
     const Span<const float> numbers = floats_in(arena_, *x->constant);
     const int64_t length = interpreter::hybrid_row_length(node_, x);
@@ -42968,7 +42982,7 @@ class Roundings {
   }
 
   /// Weights that are equal now were not before they were rounded.
-  Value by_position(int index, Value x, Span<const float> steps) const {
+  Value shaken_by_position(int index, Value x, Span<const float> steps) const {
     const Span<float> positions = new_floats(arena_, x.size().number());
     for (int i = 0; i < positions.size(); ++i) positions[i] = bits_as<float>(i);
     return jitter(index).by_steps(x, steps, 1, positions);
@@ -42985,11 +42999,11 @@ class Roundings {
     // Calibration moves a bias by what the rounding of the weights adds on its samples.
     if (has_rounded_weights_ && at && index == at->bias && node_.origin &&
         node_.origin->bias_correction > 0)
-      return by_position(index, x, {2 * node_.origin->bias_correction});
+      return shaken_by_position(index, x, {2 * node_.origin->bias_correction});
     if (interpreter::is_hybrid(node_) && index == 0) return shaken_rows(x);
     if (quantizes_dynamically()) return jitter(index).by_steps(x, {1});
-    if (const Value steps = steps_of(x))
-      return by_position(index, x, floats_in(arena_, *steps->constant));
+    if (const Value steps = steps_of_weights(x))
+      return shaken_by_position(index, x, floats_in(arena_, *steps->constant));
     if (has_rounded_weights_ && x->constant->stored == Type::Float16)
       return jitter(index).relative(x, bits_of(Type::Float16));
     return is_exact() ? x : jitter(index).relative(x, kTrustedBits);
@@ -43068,7 +43082,7 @@ class ReplicaMachine final : public interpreter::Machine {
   }
 
   NodeFailure failure;  ///< The last one.
-  /// Of any block: the nodes that have computed something since their list was last cleared.
+  /// Of any block: the nodes that have computed something since forget_work().
   Vector<const Node*> worked;
 
   void forget_work() {
@@ -43094,15 +43108,15 @@ class ReplicaMachine final : public interpreter::Machine {
     return interpreter::ResultShapes(frame.scratch(), on_values).all();
   }
 
+  /// Whether its node decides one of its sizes, as WHERE does.
   bool has_own_size(Value y) const {
     const interpreter::Dataflow::Leaf* leaf = flow_.leaves_of(y);
     while (leaf && leaf->atom->kind != Atom::Kind::Size) leaf = leaf->next;
     return leaf != nullptr;
   }
 
-  /// The sizes that the file states are those that readers and the arena count on. The bounds in
-  /// the imported graph are those within which the model is valid, as a pool is on a length above
-  /// 0.
+  /// The sizes that the file states are those that readers and the arena count on. Outside the
+  /// bounds of the imported graph the model is not valid, as for a pool over a length of 0.
   bool has_stated_shapes(const Node& node, Span<const Shape> shapes) const {
     for (int i = 0; i < shapes.size(); ++i) {
       const Shape& stated = node.outputs[i].shape();
@@ -43212,7 +43226,8 @@ class Side {
 
   /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. What the scratch
   /// arena held does not outlast it.
-  void compute(Value x, Replica replica, FunctionRef<void(const Node&)> visit) {
+  void compute(
+      Value x, Replica replica, FunctionRef<void(const Node&)> visit = [](const Node&) {}) {
     if (x->constant) return compute_sizes(replica, visit);
     for (waiting_.push_back(x); !waiting_.empty();) {
       const Value y = waiting_.back();
@@ -43310,6 +43325,7 @@ class Side {
     }
   }
 
+  /// Gives a replica the plain value of a settled tensor, shaken if feed() has rounded it.
   void take_over(Value x, Replica replica) {
     states_[x->id].ready_replicas |= bit_of(replica);
     Value value = frame({}).value_of(x);
@@ -43382,7 +43398,6 @@ class Judge {
 
   /// Runs more replicas until they explain the difference, or all have run.
   Outcome judge(const Anchor& anchor) {
-    const auto ignore = [](const Node&) {};
     const int64_t size = element_count(imported_.value_of(anchor.imported));
     is_unstable_ = false;
     Outcome outcome = judge_by(anchor, 1, 1);
@@ -43395,11 +43410,11 @@ class Judge {
       if (!uses(replica)) continue;
       if (!budget_.spend(saturating_multiply(size, int64_t{8} * replica.number)))
         return Outcome::Open;
-      written_.compute(anchor.written, replica, ignore);
+      written_.compute(anchor.written, replica);
       // Most of the rounding is in the file, so its replica often settles it.
       if (replica.number <= 2) outcome = judge_by(anchor, replica.number + 1, replica.number);
       if (outcome != Outcome::Differs) break;
-      imported_.compute(anchor.imported, replica, ignore);
+      imported_.compute(anchor.imported, replica);
       outcome = judge_by(anchor, replica.number + 1, replica.number + 1);
       workspace_.clear_scratch();
     }
@@ -43432,7 +43447,7 @@ class Judge {
  private:
   Arena& scratch() const { return workspace_.scratch(); }
 
-  /// Whether the imported stretch that ends in `end` has such a float.
+  /// Whether a tensor of the imported stretch that ends in `end` holds a float that is wanted.
   bool meets(Value end, bool (*is_wanted)(float)) {
     ++walk_;
     for (waiting_.clear(), waiting_.push_back(end); !waiting_.empty();) {
@@ -43500,7 +43515,7 @@ class Judge {
   Budget& budget_;
   Arena& arena_;
   Vector<Value> waiting_;
-  Span<int> last_walks_;  ///< By the id of an imported tensor.
+  Span<int> last_walks_;  ///< By the id of an imported tensor: the last walk of meets() to see it.
   int walk_ = 0;
   int worst_ = 0;             ///< The element that was last found furthest off.
   bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.
@@ -43523,17 +43538,17 @@ struct Pairing {
       : imported(imported_graph, arena),
         written(written_graph, arena),
         anchors(anchors_of(imported_graph, written_graph, arena)),
-        imported_ends(last_uses(
+        imported_last_uses(last_uses(
             imported, arena.map(anchors, [](const Anchor& one) { return one.imported; }), arena)),
-        written_ends(last_uses(
+        written_last_uses(last_uses(
             written, arena.map(anchors, [](const Anchor& one) { return one.written; }), arena)),
         is_checked(arena.array<bool>(written_graph.tensor_count)) {}
 
   const interpreter::Dataflow imported;
   const interpreter::Dataflow written;
   Span<const Anchor> anchors;
-  Span<Vector<Value>> imported_ends;
-  Span<Vector<Value>> written_ends;
+  Span<Vector<Value>> imported_last_uses;  ///< By anchor.
+  Span<Vector<Value>> written_last_uses;
   Span<bool> is_checked;  ///< By the id of a written node's first result: in some run.
 };
 
@@ -43559,8 +43574,8 @@ class PairedRun {
           return trace.difference;
         leave_open(anchor);
       }
-      for (const Value x : pairing_.imported_ends[step]) imported_.release(x);
-      for (const Value x : pairing_.written_ends[step]) written_.release(x);
+      for (const Value x : pairing_.imported_last_uses[step]) imported_.release(x);
+      for (const Value x : pairing_.written_last_uses[step]) written_.release(x);
       workspace_.clear_scratch();
     }
     return nullptr;
@@ -43619,6 +43634,7 @@ class PairedRun {
     traces_[x->id] = {};
   }
 
+  /// Hands on to the results of a node that has just run what its operands have come from.
   void trace(const Node& node) {
     if (!node.bodies.empty()) written_.plain_machine().worked.push_back(&node);
     const NodeFailure failure = std::exchange(written_.failure(), {});
@@ -43639,7 +43655,7 @@ class PairedRun {
   }
 
   void check(const Anchor& anchor) {
-    imported_.compute(anchor.imported, {}, [](const Node&) {});
+    imported_.compute(anchor.imported, {});
     if (!imported_.value_of(anchor.imported)) return leave_open(anchor);
     written_.compute(anchor.written, {}, [&](const Node& node) { trace(node); });
     Trace& trace = traces_[anchor.written->id];
@@ -43655,6 +43671,7 @@ class PairedRun {
     settle(anchor, written_.value_of(anchor.written).shape());
   }
 
+  /// The written graph goes on from the imported one's value, in that shape.
   void settle(const Anchor& anchor, std::optional<Shape> shape) {
     const Value value = judge_.translated(anchor);
     feed(anchor, value && shape && product(*shape) == value.size() ? value : Value(), shape);
@@ -43763,8 +43780,9 @@ class Checker {
 
   bool is_complete() const { return result().verdict == SelfCheckResult::Verdict::Passed; }
 
-  /// Its memory goes back at once, so it lets no refusal through. False if there was one.
-  bool run_apart(const InputSet& inputs) {
+  /// In an arena of its own. A refusal would jump past its destructor, so this returns false
+  /// instead.
+  bool try_run(const InputSet& inputs) {
     Arena arena(written_.options().allocator);
     const Difference* found = nullptr;
     const bool has_ended = arena.attempt([&] {
@@ -43785,7 +43803,7 @@ class Checker {
   void run(const InputSet& inputs) {
     if (difference_) return;
     report_progress(written_, "self-check", static_cast<uint64_t>(runs_++), 0);
-    if (!run_apart(inputs)) written_.arena.fail(written_.arena.failure());
+    if (!try_run(inputs)) written_.arena.fail(written_.arena.failure());
   }
 
   Graph& written_;

@@ -102,7 +102,7 @@ Image decode_16_bit_pnm(Bytes bytes, int channels) {
   return image;
 }
 
-/// As it is stored.
+/// Not yet turned upright.
 Image load_image(const Path& path, Bytes bytes, int channels) {
   Image image;
   if (stbi_is_16_bit_from_memory(bytes.data(), length_of(bytes)) == 0) {
@@ -123,7 +123,7 @@ float for_channel(const std::vector<float>& numbers, std::size_t channel, float 
 }
 
 /// An input of open size takes each image at its own. The activations of a network for a whole
-/// photograph take gigabytes, so this looks at the header alone.
+/// photograph take gigabytes, so that is refused before any image is decoded.
 void require_modest_size(const Path& path, const TensorDescription& input, bool is_planar) {
   constexpr std::int64_t kMostPixels = 1 << 21;  // Full HD fits.
   const InputFile file(path);
@@ -151,7 +151,7 @@ void require_modest_size(const Path& path, const TensorDescription& input, bool 
 }
 
 struct Images {
-  /// The image in that size, of which an open side becomes its own.
+  /// Scaled to `height` and `width`. One that is open is set to the image's own.
   Image load_next(int channels, int& height, int& width) {
     const Path& path = paths[position++];
     const InputFile file(path);

@@ -86,8 +86,8 @@ class Dataflow {
   Arena& arena_;
   Span<Span<const Value>> reads_;  ///< By the id of the node's first result.
   Span<const Leaf*> leaves_;       ///< By tensor id.
-  Span<bool> is_outer_;
-  Span<bool> is_done_;  ///< By the id of a formula or a leaf.
+  Span<bool> is_outer_;            ///< By tensor id: of the main block, and not a constant.
+  Span<bool> is_done_;             ///< By the id of a formula or a leaf.
   Vector<Value> found_;
 };
 

@@ -112,7 +112,7 @@ class Frame {
   }
 
  private:
-  /// The elements follow it.
+  /// A value in a block of the workspace. Its elements follow it.
   struct alignas(16) Held {
     Tensor tensor;
     Constant constant;
@@ -122,7 +122,7 @@ class Frame {
 
   struct Number {
     int64_t value = 0;
-    int64_t evaluation = 0;  ///< Of the formula that it is for. For a leaf, 0 if it has no value.
+    int64_t evaluation = 0;  ///< The one that worked it out. For a leaf, 1 if it has a value.
   };
 
   Held* copy(Value value) {
@@ -210,9 +210,9 @@ class Frame {
   const Dataflow& flow_;
   Workspace& workspace_;
   Machine& machine_;
-  Span<Held*> held_;      ///< By tensor id.
-  Span<Number> numbers_;  ///< By atom id.
-  int64_t evaluation_ = 0;
+  Span<Held*> held_;        ///< By tensor id.
+  Span<Number> numbers_;    ///< By atom id.
+  int64_t evaluation_ = 0;  ///< Counts the formulas that have been asked for.
   bool lacks_number_ = false;
 };
 

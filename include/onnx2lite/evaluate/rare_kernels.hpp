@@ -2,6 +2,7 @@
 #pragma once
 
 #include <complex>
+#include <numeric>
 
 #include "onnx2lite/evaluate/node_evaluator.hpp"
 #include "onnx2lite/primitives/lstm.hpp"
@@ -65,9 +66,12 @@ struct Occurrences {
   Span<int> inverse;   ///< For each element of the list, which of them it is.
 };
 
+/// Bits that look random. One round of the hash would leave those of near keys related.
+inline uint32_t seeded_bits(Hasher stream, uint64_t key) { return stream.add(key).add(0).finish(); }
+
 /// A number from 0 up to 1 that looks random.
 inline double seeded_unit(Hasher stream, int64_t index) {
-  return (stream.add_signed(index).add(0).finish() >> 8) * 0x1p-24;
+  return (seeded_bits(stream, static_cast<uint64_t>(index)) >> 8) * 0x1p-24;
 }
 
 namespace rare {
@@ -190,7 +194,7 @@ inline const Constant* suppress(const Evaluation& e) {
 }
 
 /// Cooley and Tukey's method, in place. The length is a power of two (kernels/rfft2d.cc).
-inline void transform(Span<std::complex<double>> x) {
+inline void fourier_transform(Span<std::complex<double>> x) {
   for (int i = 1, reversed = 0; i < x.size(); ++i) {
     int bit = x.size() / 2;
     for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
@@ -218,7 +222,7 @@ inline const Constant* real_fft(const Evaluation& e) {
   const Array result = e.allocate();
   for (int64_t i = 0; i * length < x.size(); ++i) {
     std::copy_n(&x[i * length], length, row.begin());
-    transform(row);
+    fourier_transform(row);
     for (int64_t k = 0; k < bins; ++k) store(result.at(i * bins + k), std::complex<float>(row[k]));
   }
   return e.finish(result);

@@ -84,8 +84,9 @@ class Checker {
 
   bool is_complete() const { return result().verdict == SelfCheckResult::Verdict::Passed; }
 
-  /// Its memory goes back at once, so it lets no refusal through. False if there was one.
-  bool run_apart(const InputSet& inputs) {
+  /// In an arena of its own. A refusal would jump past its destructor, so this returns false
+  /// instead.
+  bool try_run(const InputSet& inputs) {
     Arena arena(written_.options().allocator);
     const Difference* found = nullptr;
     const bool has_ended = arena.attempt([&] {
@@ -106,7 +107,7 @@ class Checker {
   void run(const InputSet& inputs) {
     if (difference_) return;
     report_progress(written_, "self-check", static_cast<uint64_t>(runs_++), 0);
-    if (!run_apart(inputs)) written_.arena.fail(written_.arena.failure());
+    if (!try_run(inputs)) written_.arena.fail(written_.arena.failure());
   }
 
   Graph& written_;

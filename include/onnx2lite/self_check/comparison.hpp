@@ -3,7 +3,6 @@
 
 #include <bitset>
 
-#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/self_check/jitter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -30,6 +29,7 @@ class Comparison {
   bool is_close() const {
     if (are_integers_) return first_unequal_integer() < 0;
     if (step_ > 0) return is_close_in_steps();
+    // The first loop vectorizes. Only the second knows of NaN and infinities.
     bool are_all_close = true;
     for (int i = 0; i < right_.size(); ++i)
       are_all_close &= std::fabs(given_[i] - right_[i]) <= kClose * std::fabs(right_[i]) + floor_;
@@ -39,8 +39,7 @@ class Comparison {
     return true;
   }
 
-  /// Takes note of how far another replica has moved either value. The replicas come in pairs of a
-  /// plain value and another of the same size.
+  /// Takes note of how far a replica has moved the value of either graph, from `plain` to `other`.
   void add_replica(Replica replica, Value plain, Value other) {
     if (spread_.empty()) spread_ = arena_.array<float>(right_.size());
     const Span<const float> from = floats_in(arena_, *plain->constant);
@@ -60,14 +59,15 @@ class Comparison {
     for (int i = 0; i < right_.size(); ++i) {
       const double spread = spread_.empty() ? 0 : spread_[i];
       // A position that a tie decides may be any other.
-      if (std::isinf(spread) || (spread > 0 && is_position())) continue;
+      if (std::isinf(spread) || (spread > 0 && are_positions())) continue;
       const double error = excess(i);
       sums.add(error, spread);
-      distinct_spreads.set(Hasher().add(bits_as<uint64_t>(spread)).add(0).finish() % 1024);
+      distinct_spreads.set(interpreter::seeded_bits({}, bits_as<uint64_t>(spread)) % 1024);
       if (error > 0 && (worst < 0 || error > excess(worst))) worst = i;
     }
     if (are_integers_ && sums.error == 0 && sums.noise == 0 && !has_spread())
       return first_unequal_integer();
+    // Equal numbers are shaken alike, so many elements may be only a few draws.
     const bool has_many_draws = distinct_spreads.count() >= 64 && sums.is_even();
     const bool is_noisier = has_many_draws && sums.error > kBulkFactor * kBulkFactor * sums.noise;
     return sums.unexplained > sums.noise || is_noisier ? worst : -1;
@@ -125,7 +125,7 @@ class Comparison {
     return !is_far && moved <= right_.size() / 2 + 1;
   }
 
-  bool is_position() const { return are_integers_ && size_of(expected_.type()) >= 4; }
+  bool are_positions() const { return are_integers_ && size_of(expected_.type()) >= 4; }
   bool has_spread() const {
     return any_of(spread_, [](float spread) { return spread > 0; });
   }
@@ -161,7 +161,7 @@ class Comparison {
   Span<const float> given_;
   float floor_;
   float step_;
-  Span<float> spread_;
+  Span<float> spread_;  ///< The furthest that a replica has moved each element.
 };
 
 }  // namespace self_check

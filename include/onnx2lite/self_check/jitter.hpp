@@ -2,7 +2,7 @@
 // it, whatever lies between: a long sum, a cancellation or a tie. This is Monte Carlo arithmetic.
 #pragma once
 
-#include "onnx2lite/evaluate/node_evaluator.hpp"
+#include "onnx2lite/evaluate/rare_kernels.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace self_check {
@@ -37,7 +37,8 @@ class Jitter {
     const float largest_whole = are_whole_exact ? std::ldexp(1.0F, bits) : 0;
     return shaken(x, [&](int64_t, float number) {
       const float size = std::fabs(number);
-      const bool is_whole = size <= largest_whole && size + 0x1p23F - 0x1p23F == size;
+      const bool is_whole =
+          size <= largest_whole && size + kRoundingAddend - kRoundingAddend == size;
       return is_whole ? 0 : size * step;
     });
   }
@@ -58,7 +59,7 @@ class Jitter {
   /// Between a quarter and a half, of either sign. Equal numbers round alike, so that their errors
   /// add up and do not cancel.
   float share_for(float key) const {
-    const uint32_t bits = Hasher(stream_).add(bits_as<uint32_t>(key)).add(0).finish();
+    const uint32_t bits = interpreter::seeded_bits(stream_, bits_as<uint32_t>(key));
     return factor_ * bits_as<float>((bits & 0x807FFFFFU) | bits_as<uint32_t>(0.25F));
   }
 

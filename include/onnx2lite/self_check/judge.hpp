@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/passes/legalize/half/masks.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/self_check/comparison.hpp"
 #include "onnx2lite/self_check/side.hpp"
 #include "onnx2lite/self_check/translation.hpp"
@@ -43,7 +44,6 @@ class Judge {
 
   /// Runs more replicas until they explain the difference, or all have run.
   Outcome judge(const Anchor& anchor) {
-    const auto ignore = [](const Node&) {};
     const int64_t size = element_count(imported_.value_of(anchor.imported));
     is_unstable_ = false;
     Outcome outcome = judge_by(anchor, 1, 1);
@@ -56,11 +56,11 @@ class Judge {
       if (!uses(replica)) continue;
       if (!budget_.spend(saturating_multiply(size, int64_t{8} * replica.number)))
         return Outcome::Open;
-      written_.compute(anchor.written, replica, ignore);
+      written_.compute(anchor.written, replica);
       // Most of the rounding is in the file, so its replica often settles it.
       if (replica.number <= 2) outcome = judge_by(anchor, replica.number + 1, replica.number);
       if (outcome != Outcome::Differs) break;
-      imported_.compute(anchor.imported, replica, ignore);
+      imported_.compute(anchor.imported, replica);
       outcome = judge_by(anchor, replica.number + 1, replica.number + 1);
       workspace_.clear_scratch();
     }
@@ -93,7 +93,7 @@ class Judge {
  private:
   Arena& scratch() const { return workspace_.scratch(); }
 
-  /// Whether the imported stretch that ends in `end` has such a float.
+  /// Whether a tensor of the imported stretch that ends in `end` holds a float that is wanted.
   bool meets(Value end, bool (*is_wanted)(float)) {
     ++walk_;
     for (waiting_.clear(), waiting_.push_back(end); !waiting_.empty();) {
@@ -161,7 +161,7 @@ class Judge {
   Budget& budget_;
   Arena& arena_;
   Vector<Value> waiting_;
-  Span<int> last_walks_;  ///< By the id of an imported tensor.
+  Span<int> last_walks_;  ///< By the id of an imported tensor: the last walk of meets() to see it.
   int walk_ = 0;
   int worst_ = 0;             ///< The element that was last found furthest off.
   bool is_unstable_ = false;  ///< Rounding decides a size, or whether the stretch runs at all.

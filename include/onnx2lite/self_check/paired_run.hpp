@@ -15,17 +15,17 @@ struct Pairing {
       : imported(imported_graph, arena),
         written(written_graph, arena),
         anchors(anchors_of(imported_graph, written_graph, arena)),
-        imported_ends(last_uses(
+        imported_last_uses(last_uses(
             imported, arena.map(anchors, [](const Anchor& one) { return one.imported; }), arena)),
-        written_ends(last_uses(
+        written_last_uses(last_uses(
             written, arena.map(anchors, [](const Anchor& one) { return one.written; }), arena)),
         is_checked(arena.array<bool>(written_graph.tensor_count)) {}
 
   const interpreter::Dataflow imported;
   const interpreter::Dataflow written;
   Span<const Anchor> anchors;
-  Span<Vector<Value>> imported_ends;
-  Span<Vector<Value>> written_ends;
+  Span<Vector<Value>> imported_last_uses;  ///< By anchor.
+  Span<Vector<Value>> written_last_uses;
   Span<bool> is_checked;  ///< By the id of a written node's first result: in some run.
 };
 
@@ -51,8 +51,8 @@ class PairedRun {
           return trace.difference;
         leave_open(anchor);
       }
-      for (const Value x : pairing_.imported_ends[step]) imported_.release(x);
-      for (const Value x : pairing_.written_ends[step]) written_.release(x);
+      for (const Value x : pairing_.imported_last_uses[step]) imported_.release(x);
+      for (const Value x : pairing_.written_last_uses[step]) written_.release(x);
       workspace_.clear_scratch();
     }
     return nullptr;
@@ -111,6 +111,7 @@ class PairedRun {
     traces_[x->id] = {};
   }
 
+  /// Hands on to the results of a node that has just run what its operands have come from.
   void trace(const Node& node) {
     if (!node.bodies.empty()) written_.plain_machine().worked.push_back(&node);
     const NodeFailure failure = std::exchange(written_.failure(), {});
@@ -131,7 +132,7 @@ class PairedRun {
   }
 
   void check(const Anchor& anchor) {
-    imported_.compute(anchor.imported, {}, [](const Node&) {});
+    imported_.compute(anchor.imported, {});
     if (!imported_.value_of(anchor.imported)) return leave_open(anchor);
     written_.compute(anchor.written, {}, [&](const Node& node) { trace(node); });
     Trace& trace = traces_[anchor.written->id];
@@ -147,6 +148,7 @@ class PairedRun {
     settle(anchor, written_.value_of(anchor.written).shape());
   }
 
+  /// The written graph goes on from the imported one's value, in that shape.
   void settle(const Anchor& anchor, std::optional<Shape> shape) {
     const Value value = judge_.translated(anchor);
     feed(anchor, value && shape && product(*shape) == value.size() ? value : Value(), shape);

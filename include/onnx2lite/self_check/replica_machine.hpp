@@ -48,7 +48,7 @@ class ReplicaMachine final : public interpreter::Machine {
   }
 
   NodeFailure failure;  ///< The last one.
-  /// Of any block: the nodes that have computed something since their list was last cleared.
+  /// Of any block: the nodes that have computed something since forget_work().
   Vector<const Node*> worked;
 
   void forget_work() {
@@ -74,15 +74,15 @@ class ReplicaMachine final : public interpreter::Machine {
     return interpreter::ResultShapes(frame.scratch(), on_values).all();
   }
 
+  /// Whether its node decides one of its sizes, as WHERE does.
   bool has_own_size(Value y) const {
     const interpreter::Dataflow::Leaf* leaf = flow_.leaves_of(y);
     while (leaf && leaf->atom->kind != Atom::Kind::Size) leaf = leaf->next;
     return leaf != nullptr;
   }
 
-  /// The sizes that the file states are those that readers and the arena count on. The bounds in
-  /// the imported graph are those within which the model is valid, as a pool is on a length above
-  /// 0.
+  /// The sizes that the file states are those that readers and the arena count on. Outside the
+  /// bounds of the imported graph the model is not valid, as for a pool over a length of 0.
   bool has_stated_shapes(const Node& node, Span<const Shape> shapes) const {
     for (int i = 0; i < shapes.size(); ++i) {
       const Shape& stated = node.outputs[i].shape();

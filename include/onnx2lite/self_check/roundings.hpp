@@ -1,7 +1,6 @@
 // Where a node rounds, and by how much it may.
 #pragma once
 
-#include "onnx2lite/evaluate/rare_kernels.hpp"
 #include "onnx2lite/self_check/jitter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -66,15 +65,15 @@ class Roundings {
   bool looks_up() const { return is_any_of(node_, {Builtin::Gather, Builtin::EmbeddingLookup}); }
 
   bool is_exact() const {
-    return only_selects(node_) || only_copies(node_) || is_activation(node_) ||
-           is_comparison(node_) || is_rounding(node_) || picks_positions(node_) || looks_up() ||
+    return commutes_with_rounding(node_) || only_copies(node_) || is_comparison(node_) ||
+           is_rounding(node_) || picks_positions(node_) || looks_up() ||
            is_any_of(node_, {Builtin::Cast, Builtin::Bitcast, Builtin::Relabel, Builtin::Quantize,
                              Builtin::Dequantize, Builtin::Where, Builtin::Unique, Builtin::Neg,
                              Builtin::Abs, Builtin::Shape});
   }
 
   /// The step of each element of weights that are held as integers; null for others.
-  Value steps_of(Value weights) const {
+  Value steps_of_weights(Value weights) const {
     Constant steps = *weights->constant;
     if (!has_rounded_weights_ || !steps.scales || !is_integer(steps.stored)) return {};
     const Span<Stride> walk = arena_.copy(steps.walk);
@@ -88,7 +87,7 @@ class Roundings {
     Node lookup = evaluator.node;
     lookup.inputs = arena_.copy(lookup.inputs);
     Value& table = lookup.inputs[node_.is(Builtin::Gather) ? 0 : 1];
-    table = steps_of(table);
+    table = steps_of_weights(table);
     const Value y = lookup.output();
     if (!table || y.size() == 0) return {};
     const auto operands = arena_.map(lookup.inputs, [](Value x) { return x->constant; });
@@ -96,7 +95,7 @@ class Roundings {
                                 interpreter::evaluate_any({arena_, lookup, operands}));
   }
 
-  /// The step of each row of a hybrid kernel's input.
+  /// A hybrid kernel gives each row of its input a step of its own.
   Value shaken_rows(Value x) const {
     const Span<const float> numbers = floats_in(arena_, *x->constant);
     const int64_t length = interpreter::hybrid_row_length(node_, x);
@@ -107,7 +106,7 @@ class Roundings {
   }
 
   /// Weights that are equal now were not before they were rounded.
-  Value by_position(int index, Value x, Span<const float> steps) const {
+  Value shaken_by_position(int index, Value x, Span<const float> steps) const {
     const Span<float> positions = new_floats(arena_, x.size().number());
     for (int i = 0; i < positions.size(); ++i) positions[i] = bits_as<float>(i);
     return jitter(index).by_steps(x, steps, 1, positions);
@@ -124,11 +123,11 @@ class Roundings {
     // Calibration moves a bias by what the rounding of the weights adds on its samples.
     if (has_rounded_weights_ && at && index == at->bias && node_.origin &&
         node_.origin->bias_correction > 0)
-      return by_position(index, x, {2 * node_.origin->bias_correction});
+      return shaken_by_position(index, x, {2 * node_.origin->bias_correction});
     if (interpreter::is_hybrid(node_) && index == 0) return shaken_rows(x);
     if (quantizes_dynamically()) return jitter(index).by_steps(x, {1});
-    if (const Value steps = steps_of(x))
-      return by_position(index, x, floats_in(arena_, *steps->constant));
+    if (const Value steps = steps_of_weights(x))
+      return shaken_by_position(index, x, floats_in(arena_, *steps->constant));
     if (has_rounded_weights_ && x->constant->stored == Type::Float16)
       return jitter(index).relative(x, bits_of(Type::Float16));
     return is_exact() ? x : jitter(index).relative(x, kTrustedBits);

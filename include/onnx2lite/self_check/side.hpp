@@ -23,7 +23,8 @@ class Side {
 
   /// Makes `x` ready in a replica, and calls `visit` for each node that this runs. What the scratch
   /// arena held does not outlast it.
-  void compute(Value x, Replica replica, FunctionRef<void(const Node&)> visit) {
+  void compute(
+      Value x, Replica replica, FunctionRef<void(const Node&)> visit = [](const Node&) {}) {
     if (x->constant) return compute_sizes(replica, visit);
     for (waiting_.push_back(x); !waiting_.empty();) {
       const Value y = waiting_.back();
@@ -121,6 +122,7 @@ class Side {
     }
   }
 
+  /// Gives a replica the plain value of a settled tensor, shaken if feed() has rounded it.
   void take_over(Value x, Replica replica) {
     states_[x->id].ready_replicas |= bit_of(replica);
     Value value = frame({}).value_of(x);
