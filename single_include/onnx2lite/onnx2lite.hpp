@@ -45998,10 +45998,18 @@ struct GramMatrices {
   }
 };
 
-/// Adds a share of the positions of one run.
-inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatrices& grams) {
+/// How many positions of each run count. Few samples give more each, since a matrix needs many
+/// times as many rows as it has columns.
+inline int64_t positions_per_run(std::size_t runs) {
+  constexpr int64_t kRowsInAll = 8192;
+  constexpr int64_t kFewestPositions = 256;
+  return std::max(kRowsInAll / static_cast<int64_t>(runs), kFewestPositions);
+}
+
+/// Adds some positions of one run.
+inline void add_to_grams(Arena& arena, const Node& node, Value input, int64_t most_positions,
+                         GramMatrices& grams) {
   using namespace interpreter;
-  constexpr int64_t kMostPositions = 256;
   constexpr int64_t kStripe = 64;
   const WeightMatrix matrix(node);
   const float* x = floats_in(arena, *input->constant).data();
@@ -46009,7 +46017,7 @@ inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatric
   std::optional<SlidingWindow> window;
   if (node.has_option(option::kPadding)) window.emplace(node, input.shape());
   const int64_t positions = window ? window->pixels() : input.size().number() / channels;
-  const int64_t count = std::min(positions, kMostPositions);
+  const int64_t count = std::min(positions, most_positions);
   const int64_t taps = matrix.depth / matrix.width;
   const Span<int64_t> sources = arena.array<int64_t>(taps * count);
   for (int64_t i = 0; i < count; ++i) {
@@ -46579,8 +46587,8 @@ class EmbeddingTables {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/hybrid_layers.hpp
-// Dense layers between floats. A hybrid kernel still multiplies in int8, but it finds a scale for
-// each row as it runs, clips nothing and leaves its result unrounded.
+// Layers between floats. A hybrid kernel still multiplies in int8, but it finds a scale for each
+// row or image as it runs, clips nothing and leaves its result unrounded.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace hybrid_layers {
@@ -46607,8 +46615,8 @@ inline Span<Node*> find(Graph& graph) {
     if (hands_on ? meets_float_operator[y] : will_be_float(node))
       meets_float_operator.set(node.inputs, true);
     for (const Block* body : node.bodies) meets_integers.set(body->outputs, true);
-    if (!hybrid::is_dense(node) || !affine::has_constant_weights(node) || will_be_float(node) ||
-        y.type() != Type::Float32 || meets_integers[y])
+    if (!affine::has_constant_weights(node) || !hybrid::has_fast_kernel(node) ||
+        will_be_float(node) || y.type() != Type::Float32 || meets_integers[y])
       return;
     const bool reads_input = is_float_input(before_rearrangements(node.data()));
     if (node.origin && (is_made_as_floats(node.data()) || (reads_input && meets_float_operator[y])))
@@ -46620,7 +46628,8 @@ inline Span<Node*> find(Graph& graph) {
 /// QuantizeWeights then gives the layer its kernel, with the weights as they were rounded.
 inline void mark(Node& layer) {
   if (!is_encoded(layer.weights())) return;
-  keep_float_because(layer, "a hybrid kernel multiplies in int8, with a scale for each row");
+  keep_float_because(layer,
+                     "a hybrid kernel multiplies in int8, with scales that it finds as it runs");
   layer.origin->is_dynamic = true;
 }
 
@@ -46651,7 +46660,12 @@ struct CalibrationData {
 class Preparation {
  public:
   Preparation(Graph& graph, CalibrationData& data)
-      : graph_(graph), data_(data), found_(graph), extremes_(graph), forms_(graph) {
+      : graph_(graph),
+        data_(data),
+        found_(graph),
+        extremes_(graph),
+        forms_(graph),
+        is_hybrid_(graph) {
     data.keys = statistics_keys(graph);
     data.conditions = conditions_of(graph);
     for (const auto& [x, key] : data.keys) {
@@ -46703,6 +46717,7 @@ class Preparation {
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
     const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
+    for (const Node* layer : hybrids) is_hybrid_[layer->output()] = true;
     for_each_node(graph_.main, [&](Node& node) {
       round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
@@ -46795,7 +46810,8 @@ class Preparation {
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const EqualizedForm form = forms_.get(node.inputs[at.data]);
-    if (data_.corrects_biases && type == Type::Int8 && !stays_float(node) && owns_weights)
+    const bool rounds_result = !stays_float(node) && !is_hybrid_.get(node.output());
+    if (data_.corrects_biases && type == Type::Int8 && rounds_result && owns_weights)
       correct_swish_gain(node, known->histogram);
     Value rounded = tied ? tied : rounded_weights(node.weights(), at.channel_axis);
     const bool is_adapted = data_.recipe.rounds_adaptively && owns_weights;
@@ -46805,10 +46821,12 @@ class Preparation {
         fit_rounding(node, rounded, grams->second, form, known->rounding);
       rounded = with_rounding(rounded, known->rounding);
     }
-    // Each step of an unrolled loop would get a bias of its own.
-    if (data_.corrects_biases && (owns_weights || node.inputs[at.bias]))
+    // Each step of an unrolled loop would get a bias of its own. In a float result, a new bias
+    // would be all that is left of an input of zeros, and a normalization would blow it up.
+    const bool may_gain_bias = owns_weights && rounds_result;
+    if (data_.corrects_biases && (may_gain_bias || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, form);
-    if (!owns_weights && !tied) return;
+    if (!owns_weights && !tied && !is_hybrid_.get(node.output())) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }
@@ -46818,6 +46836,7 @@ class Preparation {
   TensorMap<TensorStatistics*> found_;
   Extremes extremes_;
   TensorMap<EqualizedForm> forms_;
+  TensorMap<bool> is_hybrid_;  ///< By the result of a layer.
 };
 
 ONNX2LITE_DETAIL_END
@@ -47700,10 +47719,13 @@ inline constexpr double kPoorSqnr = 15;
 /// Gathers the equalized histograms and the Gram matrices, in one run of the kept samples.
 class TuningWatcher final : public Watcher {
  public:
-  /// Samples from `first_fitted` on count for the matrices.
-  TuningWatcher(const TensorMap<EqualizedForm>& forms, std::size_t first_fitted,
+  /// Only the samples that are fitted, which come last, count for the matrices.
+  TuningWatcher(const TensorMap<EqualizedForm>& forms, KeptSamples& samples,
                 std::map<int, GramMatrices>& totals)
-      : forms_(&forms), first_fitted_(first_fitted), totals_(&totals) {}
+      : forms_(&forms),
+        first_fitted_(samples.all().size() - samples.fitted().size()),
+        positions_(positions_per_run(samples.fitted().size())),
+        totals_(&totals) {}
 
   void see_tensor(Arena& arena, Value tensor, Value value) override {
     const EqualizedForm form = forms_->get(tensor);
@@ -47719,7 +47741,7 @@ class TuningWatcher final : public Watcher {
 
   void see_input(Arena& arena, const Node& reader, Value value) override {
     if (sample >= first_fitted_ && WeightMatrix::exists(reader) && value.size() != 0)
-      add_to_grams(arena, reader, value, grams_[reader.output()->id]);
+      add_to_grams(arena, reader, value, positions_, grams_[reader.output()->id]);
   }
 
   void conclude() override {
@@ -47739,6 +47761,7 @@ class TuningWatcher final : public Watcher {
  private:
   const TensorMap<EqualizedForm>* forms_;
   std::size_t first_fitted_;
+  int64_t positions_;
   std::map<int, GramMatrices>* totals_;
   std::map<int, GramMatrices> grams_;
 };
@@ -47913,8 +47936,7 @@ class Study {
     if (!failure_.attempt(graph_.arena, [&] { forms = choose_equalizations(); })) return false;
     std::map<int, GramMatrices> grams;
     const KeptSamples::List all = samples_.all();
-    std::vector<TuningWatcher> watchers(runner_.threads(),
-                                        {*forms, all.size() - samples_.fitted().size(), grams});
+    std::vector<TuningWatcher> watchers(runner_.threads(), {*forms, samples_, grams});
     runner_.run(graph_, each_of(all), watchers);
     if (failure_) return false;
     for (auto& [id, sums] : grams) data_.grams[statistics_[id]] = std::move(sums);

@@ -56,10 +56,18 @@ struct GramMatrices {
   }
 };
 
-/// Adds a share of the positions of one run.
-inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatrices& grams) {
+/// How many positions of each run count. Few samples give more each, since a matrix needs many
+/// times as many rows as it has columns.
+inline int64_t positions_per_run(std::size_t runs) {
+  constexpr int64_t kRowsInAll = 8192;
+  constexpr int64_t kFewestPositions = 256;
+  return std::max(kRowsInAll / static_cast<int64_t>(runs), kFewestPositions);
+}
+
+/// Adds some positions of one run.
+inline void add_to_grams(Arena& arena, const Node& node, Value input, int64_t most_positions,
+                         GramMatrices& grams) {
   using namespace interpreter;
-  constexpr int64_t kMostPositions = 256;
   constexpr int64_t kStripe = 64;
   const WeightMatrix matrix(node);
   const float* x = floats_in(arena, *input->constant).data();
@@ -67,7 +75,7 @@ inline void add_to_grams(Arena& arena, const Node& node, Value input, GramMatric
   std::optional<SlidingWindow> window;
   if (node.has_option(option::kPadding)) window.emplace(node, input.shape());
   const int64_t positions = window ? window->pixels() : input.size().number() / channels;
-  const int64_t count = std::min(positions, kMostPositions);
+  const int64_t count = std::min(positions, most_positions);
   const int64_t taps = matrix.depth / matrix.width;
   const Span<int64_t> sources = arena.array<int64_t>(taps * count);
   for (int64_t i = 0; i < count; ++i) {

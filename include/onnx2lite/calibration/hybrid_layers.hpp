@@ -1,5 +1,5 @@
-// Dense layers between floats. A hybrid kernel still multiplies in int8, but it finds a scale for
-// each row as it runs, clips nothing and leaves its result unrounded.
+// Layers between floats. A hybrid kernel still multiplies in int8, but it finds a scale for each
+// row or image as it runs, clips nothing and leaves its result unrounded.
 #pragma once
 
 #include "onnx2lite/calibration/float_islands.hpp"
@@ -30,8 +30,8 @@ inline Span<Node*> find(Graph& graph) {
     if (hands_on ? meets_float_operator[y] : will_be_float(node))
       meets_float_operator.set(node.inputs, true);
     for (const Block* body : node.bodies) meets_integers.set(body->outputs, true);
-    if (!hybrid::is_dense(node) || !affine::has_constant_weights(node) || will_be_float(node) ||
-        y.type() != Type::Float32 || meets_integers[y])
+    if (!affine::has_constant_weights(node) || !hybrid::has_fast_kernel(node) ||
+        will_be_float(node) || y.type() != Type::Float32 || meets_integers[y])
       return;
     const bool reads_input = is_float_input(before_rearrangements(node.data()));
     if (node.origin && (is_made_as_floats(node.data()) || (reads_input && meets_float_operator[y])))
@@ -43,7 +43,8 @@ inline Span<Node*> find(Graph& graph) {
 /// QuantizeWeights then gives the layer its kernel, with the weights as they were rounded.
 inline void mark(Node& layer) {
   if (!is_encoded(layer.weights())) return;
-  keep_float_because(layer, "a hybrid kernel multiplies in int8, with a scale for each row");
+  keep_float_because(layer,
+                     "a hybrid kernel multiplies in int8, with scales that it finds as it runs");
   layer.origin->is_dynamic = true;
 }
 

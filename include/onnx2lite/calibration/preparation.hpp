@@ -31,7 +31,12 @@ struct CalibrationData {
 class Preparation {
  public:
   Preparation(Graph& graph, CalibrationData& data)
-      : graph_(graph), data_(data), found_(graph), extremes_(graph), forms_(graph) {
+      : graph_(graph),
+        data_(data),
+        found_(graph),
+        extremes_(graph),
+        forms_(graph),
+        is_hybrid_(graph) {
     data.keys = statistics_keys(graph);
     data.conditions = conditions_of(graph);
     for (const auto& [x, key] : data.keys) {
@@ -83,6 +88,7 @@ class Preparation {
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
     const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
+    for (const Node* layer : hybrids) is_hybrid_[layer->output()] = true;
     for_each_node(graph_.main, [&](Node& node) {
       round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
@@ -175,7 +181,8 @@ class Preparation {
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const EqualizedForm form = forms_.get(node.inputs[at.data]);
-    if (data_.corrects_biases && type == Type::Int8 && !stays_float(node) && owns_weights)
+    const bool rounds_result = !stays_float(node) && !is_hybrid_.get(node.output());
+    if (data_.corrects_biases && type == Type::Int8 && rounds_result && owns_weights)
       correct_swish_gain(node, known->histogram);
     Value rounded = tied ? tied : rounded_weights(node.weights(), at.channel_axis);
     const bool is_adapted = data_.recipe.rounds_adaptively && owns_weights;
@@ -185,10 +192,12 @@ class Preparation {
         fit_rounding(node, rounded, grams->second, form, known->rounding);
       rounded = with_rounding(rounded, known->rounding);
     }
-    // Each step of an unrolled loop would get a bias of its own.
-    if (data_.corrects_biases && (owns_weights || node.inputs[at.bias]))
+    // Each step of an unrolled loop would get a bias of its own. In a float result, a new bias
+    // would be all that is left of an input of zeros, and a normalization would blow it up.
+    const bool may_gain_bias = owns_weights && rounds_result;
+    if (data_.corrects_biases && (may_gain_bias || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, form);
-    if (!owns_weights && !tied) return;
+    if (!owns_weights && !tied && !is_hybrid_.get(node.output())) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }
@@ -198,6 +207,7 @@ class Preparation {
   TensorMap<TensorStatistics*> found_;
   Extremes extremes_;
   TensorMap<EqualizedForm> forms_;
+  TensorMap<bool> is_hybrid_;  ///< By the result of a layer.
 };
 
 ONNX2LITE_DETAIL_END

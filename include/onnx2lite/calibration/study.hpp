@@ -23,10 +23,13 @@ inline constexpr double kPoorSqnr = 15;
 /// Gathers the equalized histograms and the Gram matrices, in one run of the kept samples.
 class TuningWatcher final : public Watcher {
  public:
-  /// Samples from `first_fitted` on count for the matrices.
-  TuningWatcher(const TensorMap<EqualizedForm>& forms, std::size_t first_fitted,
+  /// Only the samples that are fitted, which come last, count for the matrices.
+  TuningWatcher(const TensorMap<EqualizedForm>& forms, KeptSamples& samples,
                 std::map<int, GramMatrices>& totals)
-      : forms_(&forms), first_fitted_(first_fitted), totals_(&totals) {}
+      : forms_(&forms),
+        first_fitted_(samples.all().size() - samples.fitted().size()),
+        positions_(positions_per_run(samples.fitted().size())),
+        totals_(&totals) {}
 
   void see_tensor(Arena& arena, Value tensor, Value value) override {
     const EqualizedForm form = forms_->get(tensor);
@@ -42,7 +45,7 @@ class TuningWatcher final : public Watcher {
 
   void see_input(Arena& arena, const Node& reader, Value value) override {
     if (sample >= first_fitted_ && WeightMatrix::exists(reader) && value.size() != 0)
-      add_to_grams(arena, reader, value, grams_[reader.output()->id]);
+      add_to_grams(arena, reader, value, positions_, grams_[reader.output()->id]);
   }
 
   void conclude() override {
@@ -62,6 +65,7 @@ class TuningWatcher final : public Watcher {
  private:
   const TensorMap<EqualizedForm>* forms_;
   std::size_t first_fitted_;
+  int64_t positions_;
   std::map<int, GramMatrices>* totals_;
   std::map<int, GramMatrices> grams_;
 };
@@ -236,8 +240,7 @@ class Study {
     if (!failure_.attempt(graph_.arena, [&] { forms = choose_equalizations(); })) return false;
     std::map<int, GramMatrices> grams;
     const KeptSamples::List all = samples_.all();
-    std::vector<TuningWatcher> watchers(runner_.threads(),
-                                        {*forms, all.size() - samples_.fitted().size(), grams});
+    std::vector<TuningWatcher> watchers(runner_.threads(), {*forms, samples_, grams});
     runner_.run(graph_, each_of(all), watchers);
     if (failure_) return false;
     for (auto& [id, sums] : grams) data_.grams[statistics_[id]] = std::move(sums);
