@@ -22095,14 +22095,6 @@ inline Value maximum_by_pools(Value x, const Axes& axes) {
   return x;
 }
 
-/// The clamps change nothing, but tell the ranges.
-inline Value log_softmax_in_steps(Value x) {
-  const Axes last{x.rank() - 1};
-  const auto count = static_cast<double>(x.dim(-1).number());
-  const Value scores = minimum(x - reduce_max(x, last), 0);
-  return scores - log(maximum(reduce_mean(exp(scores), last) * count, 1));
-}
-
 /// Other float nodes that compute the same, or null.
 inline Value composed(Node& node) {
   if (!lacks_kernel(node)) return {};
@@ -22119,8 +22111,6 @@ inline Value composed(Node& node) {
     case Builtin::ReduceMax:
       return all_known(x.shape()) ? reshape(maximum_by_pools(x, worked_axes(node)), shape)
                                   : Value();
-    case Builtin::LogSoftmax:
-      return x.dim(-1).is_known() ? log_softmax_in_steps(x) : Value();
     case Builtin::MirrorPad:
       return node.paddings().is_constant() ? mirrored_by_slices(node) : Value();
     case Builtin::Tile:
@@ -22183,7 +22173,7 @@ inline Value gathered(Value x, FunctionRef<Value(Value)> gather_from) {
   return high_steps + bytes(positive - high * 256) + 128;
 }
 
-/// Of a last axis of known length. TFLite Micro has no SUM for int32 (micro/kernels/reduce.cc).
+/// TFLite Micro has no SUM for int32 (micro/kernels/reduce.cc).
 inline Value sum_of_last_axis(Value x) {
   const int last = x.rank() - 1;
   if (KernelLimits(kSum, x.graph()).takes(Type::Int32)) return reduce_sum(x, {last});
@@ -22214,15 +22204,32 @@ inline Value quotient(Value a, Value b, QParams qparams) {
   return from_int32(dividend / (nonzero * shift), qparams);
 }
 
-/// Each weight over the sum of its last axis. The weights are int32 of 15 bits, and the largest
-/// has them all.
-inline Value shares(Value weights, QParams qparams) {
-  const double shrink = std::ceil(1 / qparams.scale() / INT16_MAX);
-  const Value sum = maximum(sum_of_last_axis(weights) / std::min<double>(shrink, INT32_MAX), 1);
-  const Value dividend = weights * std::nearbyint(1 / qparams.scale() / shrink);
-  // Truncating would take half a step from every share.
-  return from_int32((dividend + sum / 2) / sum, qparams);
-}
+/// The terms of a softmax. With 15 bits, thousands of small ones would be lost to their sum.
+struct Exponentials {
+  static constexpr int kLongestLane = 65535;
+
+  /// From their square roots, as int32 of 15 bits. The largest of each lane has them all.
+  explicit Exponentials(Value roots) : terms(roots * roots) {
+    const Value high = terms / 32768;
+    const Value low = sum_of_last_axis(terms - high * 32768) / 32768;
+    sum = sum_of_last_axis(high) + low;
+  }
+
+  /// Each term over the sum, in steps of at most 1/32767.
+  Value shares(QParams qparams) const {
+    // The divisor is the sum times 32768 steps, which int32 takes as a fraction and a quotient.
+    const double shrink = std::max(std::floor(0x1p-15 / qparams.scale()), 1.0);
+    const double fraction = std::nearbyint(qparams.scale() * shrink * 0x1p30);
+    const Value high = sum / 32768;
+    const Value low = (sum - high * 32768) * fraction / 32768;
+    const Value divisor = maximum((high * fraction + low) / shrink, 1);
+    // Truncating would take half a step from every share.
+    return from_int32((terms + divisor / 2) / divisor, qparams);
+  }
+
+  Value terms;
+  Value sum;  ///< Of each lane, without its low 15 bits.
+};
 
 }  // namespace int16
 ONNX2LITE_DETAIL_END
@@ -22524,6 +22531,11 @@ inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
 /// In steps of the sum. ADD aborts from twice that on (add.cc).
 inline constexpr double kLargestScaleOfAddend = 0x1p13;
 
+/// The kernels rescale the differences of scores in int32 (reference/softmax.h).
+inline bool suits_softmax(double scale, Type type) {
+  return scale > 0x1p-24 && (type != Type::Int16 || scale < 4);
+}
+
 /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
 /// the checks of each xnn_create_*_qs8).
 inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
@@ -22536,12 +22548,14 @@ inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QPar
       // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
       return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
     case ScaleBound::Exponent:
-      return scale_of(inputs[0]) > 0x1p-24F;
+      return suits_softmax(scale_of(inputs[0]), qparams.type);
     case ScaleBound::Slope:
       return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
     case ScaleBound::Growth:
       return ratio < 128;
     case ScaleBound::Ratio:
+      // XNNPACK takes no int16, and the builtin kernel rescales in int32 (reference/reduce.h).
+      if (qparams.type == Type::Int16) return ratio < 0x1p13 && ratio >= 0x1p-14;
       return ratio < 128 && ratio >= 0x1p-8;
     case ScaleBound::None:
       break;
@@ -22578,6 +22592,9 @@ inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
   if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
 }
+
+inline constexpr const char* kSumsTooMany =
+    "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 
 /// These kernels sum int16 in int32 (reference/reduce.h, softmax.h, integer_ops/pooling.h).
 inline bool may_sum_too_many(const Node& node, QParams qparams) {
@@ -23051,6 +23068,8 @@ class NoiseForecast {
     for (const Node& node : steps_) {
       if (node.is(Builtin::Quantize)) {
         judge(node.data(), QParams::of(node.output()).range());
+      } else if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) {
+        follow_softmax(node);
       } else if (can_follow(node)) {
         follow(node);
       } else {
@@ -23068,10 +23087,14 @@ class NoiseForecast {
     Numbers exact;  ///< Empty if nothing is known of the tensor.
     Numbers rounded;
     const Node* producer = nullptr;  ///< Null for those that were drawn.
+    bool is_weighed = false;  ///< By a softmax, whose few large results are those that count.
   };
 
   /// Which of `count` elements or channels a draw stands for.
   static int64_t place_of(int draw, int64_t count) { return draw * count / kCount; }
+
+  /// For a result that may meet its own operand again, as in a difference.
+  static int another(int draw) { return (draw * 5 + 3) % kCount; }
 
   /// About normal, with 0 in the middle and the ends of the range three deviations from it.
   Draws drawn(Range range) {
@@ -23086,6 +23109,7 @@ class NoiseForecast {
       }
       x = middle + z * (z < 0 ? middle - range.low : range.high - middle);
     }
+    numbers[kCount - 1] = range.high;  // As the winner among a classifier's scores.
     return {numbers, numbers};
   }
 
@@ -23112,13 +23136,48 @@ class NoiseForecast {
   }
 
   void follow(const Node& node) {
-    const Draws result{computed(node, &Draws::exact), computed(node, &Draws::rounded), &node};
+    Draws result{computed(node, &Draws::exact), computed(node, &Draws::rounded), &node};
+    for_each_data(node, [&](Value x) { result.is_weighed |= draws_.get(x).is_weighed; });
+    store(node, result);
+  }
+
+  void store(const Node& node, Draws result) {
     if (const Value integers = before_dequantize(node.output().current())) {
       const double step = scale_of(integers);
-      for (double& y : result.rounded) y = std::nearbyint(y / step) * step;
+      const Range range = QParams::of(integers).range();
+      // The reciprocal of what was rounded to 0 saturates, and so stays in the reckoning.
+      for (double& y : result.rounded)
+        y = std::isnan(y) ? 0 : std::clamp(std::nearbyint(y / step) * step, range.low, range.high);
     }
     draws_.set(node.outputs, result);
   }
+
+  /// Small errors in its scores count, however large some of them are, as those of a mask.
+  void follow_softmax(const Node& node) {
+    const Draws scores = draws_.get(node.data());
+    if (scores.exact.empty()) return;
+    const Draws result{shares(node, scores.exact), shares(node, scores.rounded), &node, true};
+    judge(result, kAllValues);
+    if (node.is(Builtin::Softmax)) store(node, result);
+  }
+
+  /// The draws are dealt out to lanes. In a long lane, each but the best stands for several scores.
+  Numbers shares(const Node& softmax, Numbers scores) const {
+    const double length = std::max(usual(softmax.data().dim(-1)), 1.0);
+    const int lanes = static_cast<int>(std::ceil(kCount / length));
+    const Numbers y = graph_.arena.array<double>(kCount);
+    for (int lane = 0; lane < lanes; ++lane) {
+      double best = -HUGE_VAL;
+      double sum = 0;
+      for (int i = lane; i < kCount; i += lanes) best = std::max(best, scores[i]);
+      for (int i = lane; i < kCount; i += lanes) sum += y[i] = std::exp(scores[i] - best);
+      sum = 1 + (sum - 1) * std::max(length / kCount, 1.0);
+      for (int i = lane; i < kCount; i += lanes) y[i] /= sum;
+    }
+    return y;
+  }
+
+  static double usual(Dim length) { return length.is_known() ? to_double(length.number()) : 64; }
 
   Numbers numbers_of(Value x, Numbers Draws::*kind) const {
     if (!x->constant) return draws_.get(x).*kind;
@@ -23140,6 +23199,10 @@ class NoiseForecast {
       const double alpha = node.option(option::kAlpha).real();
       for (int i = 0; i < kCount; ++i)
         y[i] = rule->real(x[i], operands.size() > 1 ? operands[1][i] : alpha);
+    } else if (is_any_of(node, {Builtin::ReduceMax, Builtin::MaxPool2D})) {
+      for (int i = 0; i < kCount; ++i) y[i] = std::max(x[i], x[another(i)]);
+    } else if (node.is(Builtin::ReduceMin)) {
+      for (int i = 0; i < kCount; ++i) y[i] = std::min(x[i], x[another(i)]);
     } else if (only_selects(node)) {
       const int parts = node.primitive->axes == AxisRule::Join ? operands.size() : 1;
       for (int i = 0; i < kCount; ++i) y[i] = operands[i % parts][i];
@@ -23166,9 +23229,7 @@ class NoiseForecast {
     if (node.has(Trait::kAverages)) return graph_.arena.array(1, WeightedSum{1, 0.25});
     const std::optional<Weighted> at = weighted(node);
     if (!at) {
-      constexpr double kUsualLength = 64;
-      const Dim length = node.is(Builtin::Sum) ? count_of_terms(node) : node.lhs().dim(-1);
-      const double count = length.is_known() ? to_double(length.number()) : kUsualLength;
+      const double count = usual(node.is(Builtin::Sum) ? count_of_terms(node) : node.lhs().dim(-1));
       return graph_.arena.array(1, WeightedSum{count, count});
     }
     const Value weights = node.inputs[at->weights];
@@ -23185,22 +23246,22 @@ class NoiseForecast {
   /// Of independent terms, the mean grows with the weights and the spread with their norm.
   static void add_up(Numbers terms, Span<WeightedSum> sums, Numbers y) {
     double mean = 0;
-    for (const double x : terms) mean += x / kCount;
+    for (const double x : terms) mean += std::isfinite(x) ? x / kCount : 0;
     for (int i = 0; i < kCount; ++i) {
       const WeightedSum& sum = sums[place_of(i, sums.size())];
-      // Another draw, since the result may meet its own operand again.
-      const double deviation = terms[(i * 5 + 3) % kCount] - mean;
+      const double deviation = terms[another(i)] - mean;
       y[i] = sum.bias + sum.weights * mean + std::sqrt(sum.squares) * deviation;
     }
   }
 
   /// The model saturates `x` at `limit`.
-  void judge(Value x, Range limit) const {
-    const Draws draws = draws_.get(x);
+  void judge(Value x, Range limit) const { judge(draws_.get(x), limit); }
+
+  void judge(const Draws& draws, Range limit) const {
     if (!draws.producer) return;
     const auto limited = [&](double y) { return std::clamp(y, limit.low, limit.high); };
     // A long tail, as of an exponential, would hide what becomes of most values.
-    const double tail = start_of_tail(draws.exact);
+    const double tail = draws.is_weighed ? HUGE_VAL : start_of_tail(draws.exact);
     double signal = 0;
     double noise = 0;
     for (int i = 0; i < kCount; ++i) {
@@ -23428,7 +23489,9 @@ class Lowering {
       case Builtin::Tanh:
         return finely_looked_up(node);
       case Builtin::Softmax:
-        return has_long_lanes(node) ? long_softmax(node) : Value();
+        return suits_softmax_kernel(node) ? Value() : softmax(node);
+      case Builtin::LogSoftmax:
+        return log_softmax(node);
       default:
         return {};
     }
@@ -23448,15 +23511,19 @@ class Lowering {
     return qparams ? quantize_to(x, qparams) : Value();
   }
 
-  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on and
-  /// the samples have shown.
-  QParams result(Node& node, Range range) {
-    const QParams demanded = model_.demanded(node.output());
-    if (demanded) return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
+  /// As much of `range` as the next QUANTIZE does not saturate on and the samples have shown.
+  Range needed(const Node& node, Range range) {
     for (const Range limit : {model_.range_of(node.output()), plan_.range_of(node.output())}) {
       if (limit.is_known()) range = range.clamped(limit);
     }
-    return covering(range);
+    return range;
+  }
+
+  /// The model's scale, or one for what is needed of `range`.
+  QParams result(Node& node, Range range) {
+    const QParams demanded = model_.demanded(node.output());
+    if (!demanded) return covering(needed(node, range));
+    return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
   }
 
   void warn_of(const char* loss, Node& node) const { NodeQuantizer{node, plan_}.may_lose(loss); }
@@ -23491,39 +23558,103 @@ class Lowering {
     return finished(node, reshape(from_int32(steps, qparams), x.shape()));
   }
 
-  /// The kernels of LOGISTIC and TANH give steps of 2^-15, however small the results are.
+  /// The kernels of LOGISTIC, TANH and SOFTMAX give steps of 2^-15, however small the results are.
+  static bool is_too_fine(QParams qparams) { return qparams && qparams.scale() < 0x1p-18; }
+
+  Range bounded(const Node& node) const {
+    const Range range = range_from_operands(node, [&](Value x) { return plan_.range_of(x); });
+    return range.is_known() ? range : kAllValues;
+  }
+
   Value finely_looked_up(Node& node) {
-    const QParams demanded = model_.demanded(node.output());
-    if (!demanded || demanded.scale() >= 0x1p-18 || !ScalarFunction::is_step(node)) return {};
+    const QParams input = plan_.covering(node.data(), Type::Int16);
+    if (!input || !ScalarFunction::is_step(node)) return {};
+    if (!is_too_fine(result(node, bounded(node))) && !saturates_early(node, input)) return {};
     ScalarFunction function(node.data(), node.output());
     return looked_up(node, function);
   }
 
   /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
-  /// along a lane (reference/softmax.h). Sums of more than 65,535 weights pass int32.
-  static bool has_long_lanes(const Node& softmax) {
-    const Dim length = softmax.data().dim(-1);
-    return length.is_known() && length.number() > 128 && length.number() <= 65535;
+  /// along a lane (reference/softmax.h).
+  bool suits_softmax_kernel(Node& node) {
+    const QParams input = plan_.covering(node.data(), Type::Int16);
+    return surely_at_most(node.data().dim(-1), 128) && !is_too_fine(result(node, {0, 1})) &&
+           (!input || suits_softmax(input.scale(), Type::Int16));
   }
 
-  Value long_softmax(Node& node) {
-    const QParams qparams = result(node, {0, 1});
-    const Value scores = operand(node, node.data());
+  /// The scores of a softmax as the rows of a matrix of int16, and the best of each as int32.
+  struct Lanes {
+    Value scores;
+    Value best;
+  };
+
+  std::optional<Lanes> lanes_of(Node& node) {
+    const Shape& shape = node.data().shape();
+    const Dim length = node.data().dim(-1);
+    if (!surely_at_most(length, Exponentials::kLongestLane)) {
+      keep_float_because(node, kSumsTooMany);
+      return {};
+    }
+    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
+    const Value scores = has_kernel || all_known(shape) ? operand(node, node.data()) : Value();
     if (!scores) return {};
     warn_of("its integer kernel errs by more than a step", node);
-    const Dim length = scores.dim(-1);
-    const Value x = reshape(scores, {product(scores.shape().without(scores.rank() - 1)), length});
-    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
-    if (!has_kernel && !all_known(x.shape())) return {};
-    const Value best =
-        has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}));
+    const Value x = reshape(scores, {product(shape.without(shape.size() - 1)), length});
+    return Lanes{x, has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}))};
+  }
+
+  Exponentials exponentials(Lanes lanes) {
     // The best score is moved to the end of the table.
-    const double scale = scale_of(x);
-    table_.evaluate([&](double at) { return std::exp(at - INT16_MAX * scale); }, scale, kAllValues);
+    const double scale = scale_of(lanes.scores);
+    const auto root = [&](double at) { return std::exp((at - INT16_MAX * scale) / 2); };
+    table_.evaluate(root, scale, kAllValues);
     table_.round_to(covering({0, 1}));
-    const Value offset = best - INT16_MAX;
-    const Value weights = clamp(table_.look_up(as_int32(x) - offset), 0, INT16_MAX);
-    return finished(node, reshape(shares(weights, qparams), scores.shape()));
+    const Value offset = lanes.best - INT16_MAX;
+    return Exponentials(clamp(table_.look_up(as_int32(lanes.scores) - offset), 0, INT16_MAX));
+  }
+
+  Value softmax(Node& node) {
+    QParams qparams = result(node, {0, 1});
+    // The mean share of the longest lane needs no finer steps.
+    if (qparams.scale() < 0x1p-32) {
+      keep_float_because(node, "the scale of its result is too fine for a division in int32");
+      return {};
+    }
+    if (qparams.range().high > 1) qparams = covering({0, 1});
+    const std::optional<Lanes> lanes = lanes_of(node);
+    if (!lanes) return {};
+    return finished(node, reshape(exponentials(*lanes).shares(qparams), node.data().shape()));
+  }
+
+  /// Of a sum from 1 to `largest` in steps of 2^-15. A table takes one factor of 16 at a time.
+  Value logarithm(Value sum, int64_t largest) {
+    const QParams qparams = covering({0, std::log(std::max(static_cast<double>(largest), 2.0))});
+    table_.evaluate([](double at) { return std::log(at); }, 0x1p-11, {1, 16});
+    table_.round_to(qparams);
+    Value steps;
+    for (int64_t start = 1; !steps || start < largest; start *= 16) {
+      const Value part = table_.look_up(minimum((sum / (8 * start) + 1) / 2, INT16_MAX));
+      steps = steps ? steps + part : part;
+    }
+    return from_int32(steps, qparams);
+  }
+
+  Value log_softmax(Node& node) {
+    const std::optional<Lanes> lanes = lanes_of(node);
+    if (!lanes) return {};
+    const Dim length = node.data().dim(-1);
+    const int64_t longest = length.is_known() ? length.number() : Exponentials::kLongestLane;
+    const Value logs = dequantize(logarithm(exponentials(*lanes).sum, longest));
+    const Value best = dequantize(from_int32(lanes->best, QParams::of(lanes->scores)));
+    const Value below_best = dequantize(lanes->scores) - best;
+    const Value rows = below_best - logs;
+    const Value y = reshape(rows, node.data().shape());
+    const Range scores = plan_.range_of(node.data());
+    const double least = scores.low - scores.high - plan_.range_of(logs).high;
+    const QParams demanded = model_.demanded(node.output());
+    const Range range = (demanded ? demanded.range() : needed(node, {least, 0})).with(0);
+    for (const Value x : {below_best, rows, y}) plan_.set_range(x, range);
+    return y;
   }
 
   Value gathered_by_bytes(Node& node) {
@@ -23536,8 +23667,7 @@ class Lowering {
   }
 
   Value divided(Node& node) {
-    const Range range = node_range(node, node.output(), [&](Value x) { return plan_.range_of(x); });
-    const QParams qparams = result(node, range.is_known() ? range : kAllValues);
+    const QParams qparams = result(node, bounded(node));
     const Value a = qparams ? operand(node, node.lhs()) : Value();
     const Value b = a ? operand(node, node.rhs()) : Value();
     if (!b) return {};
@@ -23576,17 +23706,20 @@ inline void refuse_without_kernel(Node& node) {
   if (!lacks_kernel(node) || data_of(node).type() != Type::Float32) return;
   if (node.is(Builtin::Quantize) || node.has(Trait::kGivesPositions) || moves_only_bytes(node))
     return;
-  const bool lacks_range =
-      node.is(Builtin::Div) || (ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2));
-  keep_float_because(node, lacks_range ? "the range of an input or of its result is unknown"
-                                       : "the runtime has no kernel for it on 16-bit integers");
+  if (node.lacks_integer_form) return;
+  const bool is_function = ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2) &&
+                           node.output().type() == Type::Float32;
+  if (is_function || is_any_of(node, {Builtin::Div, Builtin::LogSoftmax}))
+    return keep_float_because(node, "the range of an input or of its result is unknown");
+  const bool has_open_terms = node.is(Builtin::Sum) && !count_of_terms(node).is_known();
+  keep_float_because(
+      node, has_open_terms ? kSumsTooMany : "the runtime has no kernel for it on 16-bit integers");
 }
 
 /// Leaves only nodes that have an int16 kernel in the regions that Regions::mark() found.
 inline void prepare(Graph& graph, QuantizationPlan& plan) {
   plan.has_int16_nodes = true;
-  // The steps of a LogSoftmax may lack a kernel themselves.
-  for (int round = 0; round < 2; ++round) apply_lowering(graph, &composed);
+  apply_lowering(graph, &composed);
   Lowering lowering(graph, plan);
   rewrite(graph, [&](Node& node) { lowering.visit(node); });
   for_each_node(graph.main, [](Node& node) { refuse_without_kernel(node); });
@@ -24244,9 +24377,7 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
-    if (may_sum_too_many(node, qparams))
-      return stay_float(
-          "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim");
+    if (may_sum_too_many(node, qparams)) return stay_float(kSumsTooMany);
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);
@@ -24259,6 +24390,27 @@ class IntegerKernels : NodeQuantizer {
 
   IntegerLayers& layers_;
 };
+
+/// These kernels shift left in int32 before they rescale (reference/requantize.h, elementwise.cc).
+/// Just under a ratio of 2^15 every step but 0 saturates, so a smaller scale gives the same.
+inline void limit_ratio_of_scales(Node& node) {
+  if (!is_any_of(node, {Builtin::Quantize, Builtin::Abs}) || !is_quantized(node.data())) return;
+  const Value x = node.data();
+  const float largest = scale_of(node.output()) * 32767.75F;
+  if (scale_of(x) > largest)
+    node.data() = relabel(x, per_tensor(node.graph().arena, largest, zero_point_of(x)));
+}
+
+/// The kernels hold an activation's bounds as steps in int32 (kernel_util.cc, activations.cc).
+/// Those that do not fit lie far beyond where the result saturates.
+inline void drop_distant_bounds(Node& node) {
+  if (scale_of(node.output()) > 0x1p-28F) return;
+  if (node.is(Builtin::Relu6)) return replace(node, emit(kRelu, node.inputs, *node.output()));
+  if (node.activation() == Activation::Relu6)
+    set_option(node, option::kActivation, Activation::Relu);
+  if (node.activation() == Activation::ReluN1To1)
+    set_option(node, option::kActivation, Activation::None);
+}
 
 inline constexpr Rule kIntegerKernel{"integer_kernel",
                                      "Runs an operator on integers where it has a kernel for them"};
@@ -24273,6 +24425,11 @@ inline void use_integer_kernels(Graph& graph, QuantizationPlan& plan) {
       try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(); });
     });
   } while (plan.may_choose() && carry_integers_through_loops(graph));
+  rewrite(graph, [](Node& node) {
+    if (!is_quantized(node.output()) || size_of(node.output().type()) > 2) return;
+    limit_ratio_of_scales(node);
+    drop_distant_bounds(node);
+  });
 }
 
 ONNX2LITE_DETAIL_END

@@ -220,6 +220,75 @@ def test_many_low_scores_take_nothing_from_the_best(best, steps):
         np.testing.assert_allclose(shares.mean(axis=1), 1e-3, atol=g.step / 2)
 
 
+def exactly(g, steps, scale):
+    return g.DequantizeLinear(live(np.int16(steps)), f32(scale), np.int16(0))
+
+
+def shares_of(scores):
+    terms = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return terms / terms.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("length", "scale", "step", "error"),
+    [
+        # Half of the sum is in terms under 1/32768 of the best, whose roots have 7 bits.
+        (50000, 2**-11, 2**-15, 16),
+        (1000, 2**-11, 0.3, 1),
+        (8, 30, 2**-15, 1),  # The kernel overflows.
+        (8, 1e-9, 2**-15, 1),
+        (100, 2**-20, 2**-21, 4),  # The kernel's steps are too coarse.
+    ],
+)
+def test_a_softmax_is_right_at_any_length_and_scale(length, scale, step, error):
+    steps = rand(2, length, dtype=np.int16, low=-12000, high=-11000)
+    steps[0, 3] = 11000
+    steps[1, :2] = -32768, -11000
+    g = Builder()
+    case = g.model(g.QuantizeLinear(g.Softmax(exactly(g, steps, scale)), f32(step), np.int16(0)))
+    exact = np.round(shares_of(steps * float(scale)) / step).clip(max=32767)
+    check(case, *MICRO, expected=[np.int16(exact)], steps=error)
+
+
+@pytest.mark.parametrize(("length", "error"), [(1, 0), (17, 2), (8000, 2), (65535, 5)])
+def test_a_long_log_softmax_keeps_the_confidence_of_the_best(length, error):
+    """Equal terms whose roots are 119 steps all err alike, by up to 1%, and may be half the sum."""
+    steps = np.full((3, length), -12000)
+    steps[1:, 0] = 11000, 32767
+    g = Builder()
+    y = g.QuantizeLinear(g.LogSoftmax(exactly(g, steps, 2**-11)), f32(2**-10), np.int16(0))
+    exact = np.round(np.log(shares_of(steps * 2.0**-11)) * 2**10)
+    check(g.model(y), *MICRO, expected=[np.int16(exact)], steps=error)
+
+
+def test_a_log_softmax_tells_its_range_to_a_table():
+    g = Builder()
+    case = g.model(g.Exp(g.LogSoftmax(start(g, np.int16))))
+    check(case, *FORCED, rtol=0, atol=1e-3)
+
+
+def test_a_mean_may_be_far_smaller_than_its_terms():
+    steps = rand(4, 2048, dtype=np.int16, low=-32000, high=32000)
+    steps = np.concatenate([steps, rand(4, 2048, dtype=np.int16) - steps], axis=1)
+    g = Builder()
+    mean = g.ReduceMean(exactly(g, steps, 2**-10), [1])
+    check(g.model(g.QuantizeLinear(mean, f32(2**-22), np.int16(0))), *MICRO, steps=1)
+
+
+@pytest.mark.parametrize(("op_type", "scale"), [("Tanh", 1e-8), ("Tanh", 30), ("Sigmoid", 3)])
+def test_a_gate_takes_any_scale_of_its_input(op_type, scale):
+    g = Builder()
+    case = g.model(g.node(op_type, exactly(g, [-32768, -900, -1, 0, 1, 2, 32767], scale)))
+    check(case, *MICRO, rtol=0, atol=2 * min(scale, 2**-15))
+
+
+def test_a_quotient_of_an_unbounded_one_is_refused():
+    g = Builder()
+    x = start(g, np.int16)
+    y = g.Div(g.Abs(g.Div(x, other(g))), g.Add(g.Abs(x), 1.0))
+    refused(g.model(y), *FORCED, match="range of an input")
+
+
 def test_a_range_beyond_the_next_rounding_is_no_refusal():
     g = Builder()
     x = g.Add(g.Mul(start(g, np.int16), rand(4, 1, 1) / 100), 5.0)
@@ -249,6 +318,8 @@ def test_no_operator_falls_back_to_8_bits(build, cause):
     [
         (lambda g, x: g.GlobalAveragePool(x), "overflows"),
         (lambda g, x: g.Softmax(x), "overflows"),
+        (lambda g, x: g.LogSoftmax(x), "overflows"),
+        (lambda g, x: g.ReduceSum(x, [3]), "overflows"),
         (lambda g, x: g.Resize(x, None, None, [1, 4, 13, 5], mode="linear"), "rounds the ratio"),
     ],
 )

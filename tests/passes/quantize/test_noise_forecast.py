@@ -87,3 +87,45 @@ def test_samples_give_a_normalization_its_scales(dtype, mode, tmp_path):
     np.save(tmp_path / "x.npy", *case.feed().values())
     file = convert(case, "--integer-only", "--quantize", mode, "--calibration", tmp_path / "x.npy")
     assert sqnr(run_litert(file, case.feed()), case, case.feed()) > (30 if mode == "int8" else 60)
+
+
+@pytest.mark.parametrize("op_type", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize(("dtype", "hidden"), [(np.int8, -1e4), (np.uint16, -1e9)])
+def test_a_mask_leaves_no_steps_for_the_scores(op_type, dtype, hidden):
+    g = Builder()
+    mask = np.triu(np.full((16, 16), hidden, np.float32), 1)
+    y = g.node(op_type, g.Add(start(g, dtype, rand(16, 16) * 3), mask))
+    refused(g.model(rounded(g, y, dtype)), "--integer-only", match=ADVICE)
+
+
+@pytest.mark.parametrize(("dtype", "mode"), [(np.int8, "int8"), (np.uint16, "int16x8")])
+def test_samples_make_room_beside_a_mask(dtype, mode, tmp_path):
+    g = Builder()
+    mask = np.triu(np.full((16, 16), -1e9, np.float32), 1)
+    case = g.model(rounded(g, g.Softmax(g.Add(start(g, dtype, rand(1, 16, 16) * 3), mask)), dtype))
+    np.save(tmp_path / "x.npy", *case.feed().values())
+    assert_is_good(case, "--quantize", mode, "--calibration", tmp_path / "x.npy")
+
+
+def test_a_long_softmax_without_a_scale_needs_a_clear_winner():
+    g = Builder()
+    scores = rand(1, 20000) * 4
+    scores[0, 7] = 14
+    assert_is_good(g.model(g.Softmax(start(g, np.int8, scores))))
+    g = Builder()
+    refused(g.model(g.Softmax(start(g, np.int16, rand(1, 60000)))), "--integer-only", match=ADVICE)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda g, x: g.MatMul(x, weights(g, 32, 32, axis=1)),
+        lambda g, x: g.Sub(x, g.ReduceMax(x, [-1])),
+    ],
+)
+def test_a_variance_that_rounds_to_0_is_refused(before):
+    g = Builder()
+    x = before(g, start(g, np.int8, rand(8, 32) ** 3 * 4))
+    x = g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [-1]), 1e-6)))
+    y = rounded(g, g.MatMul(x, weights(g, 32, 4, axis=1)), np.int8)
+    refused(g.model(y), "--integer-only", match=ADVICE)

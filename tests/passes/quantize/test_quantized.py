@@ -279,3 +279,20 @@ def test_interface_types_add_and_drop_the_conversions():
     (reals,) = run_litert(real, {"x": (x + f32(5)) * f32(0.03)}).values()
     np.testing.assert_allclose(reals, (y - f32(9)) * 0.02, atol=1e-6)
     refused(single("Relu", rand(3)), "--input-type", "int8", match="has no scale")
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(np.int16, 10), (np.int8, 1e4)])
+@pytest.mark.parametrize("op_type", ["Identity", "Abs"])
+def test_a_far_finer_scale_saturates(dtype, scale, op_type):
+    g = Builder()
+    limits = np.iinfo(dtype)
+    x = live(np.array([limits.min, -2, -1, 0, 1, 77, limits.max], dtype))
+    y = g.node(op_type, g.DequantizeLinear(x, f32(scale), dtype(0)))
+    assert not check(g.model(g.QuantizeLinear(y, f32(1e-4), dtype(0))), "--target=micro").float_ops
+
+
+@pytest.mark.parametrize("bounds", [(0.0, 6.0), (-1.0, 1.0)])
+@pytest.mark.parametrize("before", [lambda g, x: x, lambda g, x: g.Add(x, x)])
+def test_a_clamp_may_lie_billions_of_steps_away(bounds, before):
+    case = sandwich(lambda g, x: g.Clip(before(g, x), *bounds), scales=(1e-10, 1e-10))
+    assert not check(case, "--target=micro", steps=1).float_ops

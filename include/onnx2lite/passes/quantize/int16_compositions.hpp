@@ -29,14 +29,6 @@ inline Value maximum_by_pools(Value x, const Axes& axes) {
   return x;
 }
 
-/// The clamps change nothing, but tell the ranges.
-inline Value log_softmax_in_steps(Value x) {
-  const Axes last{x.rank() - 1};
-  const auto count = static_cast<double>(x.dim(-1).number());
-  const Value scores = minimum(x - reduce_max(x, last), 0);
-  return scores - log(maximum(reduce_mean(exp(scores), last) * count, 1));
-}
-
 /// Other float nodes that compute the same, or null.
 inline Value composed(Node& node) {
   if (!lacks_kernel(node)) return {};
@@ -53,8 +45,6 @@ inline Value composed(Node& node) {
     case Builtin::ReduceMax:
       return all_known(x.shape()) ? reshape(maximum_by_pools(x, worked_axes(node)), shape)
                                   : Value();
-    case Builtin::LogSoftmax:
-      return x.dim(-1).is_known() ? log_softmax_in_steps(x) : Value();
     case Builtin::MirrorPad:
       return node.paddings().is_constant() ? mirrored_by_slices(node) : Value();
     case Builtin::Tile:

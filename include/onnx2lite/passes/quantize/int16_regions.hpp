@@ -190,7 +190,9 @@ class Lowering {
       case Builtin::Tanh:
         return finely_looked_up(node);
       case Builtin::Softmax:
-        return has_long_lanes(node) ? long_softmax(node) : Value();
+        return suits_softmax_kernel(node) ? Value() : softmax(node);
+      case Builtin::LogSoftmax:
+        return log_softmax(node);
       default:
         return {};
     }
@@ -210,15 +212,19 @@ class Lowering {
     return qparams ? quantize_to(x, qparams) : Value();
   }
 
-  /// The model's scale, or one for as much of `range` as the next QUANTIZE does not saturate on and
-  /// the samples have shown.
-  QParams result(Node& node, Range range) {
-    const QParams demanded = model_.demanded(node.output());
-    if (demanded) return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
+  /// As much of `range` as the next QUANTIZE does not saturate on and the samples have shown.
+  Range needed(const Node& node, Range range) {
     for (const Range limit : {model_.range_of(node.output()), plan_.range_of(node.output())}) {
       if (limit.is_known()) range = range.clamped(limit);
     }
-    return covering(range);
+    return range;
+  }
+
+  /// The model's scale, or one for what is needed of `range`.
+  QParams result(Node& node, Range range) {
+    const QParams demanded = model_.demanded(node.output());
+    if (!demanded) return covering(needed(node, range));
+    return demanded.type == Type::Int16 ? demanded : covering(demanded.range());
   }
 
   void warn_of(const char* loss, Node& node) const { NodeQuantizer{node, plan_}.may_lose(loss); }
@@ -253,39 +259,103 @@ class Lowering {
     return finished(node, reshape(from_int32(steps, qparams), x.shape()));
   }
 
-  /// The kernels of LOGISTIC and TANH give steps of 2^-15, however small the results are.
+  /// The kernels of LOGISTIC, TANH and SOFTMAX give steps of 2^-15, however small the results are.
+  static bool is_too_fine(QParams qparams) { return qparams && qparams.scale() < 0x1p-18; }
+
+  Range bounded(const Node& node) const {
+    const Range range = range_from_operands(node, [&](Value x) { return plan_.range_of(x); });
+    return range.is_known() ? range : kAllValues;
+  }
+
   Value finely_looked_up(Node& node) {
-    const QParams demanded = model_.demanded(node.output());
-    if (!demanded || demanded.scale() >= 0x1p-18 || !ScalarFunction::is_step(node)) return {};
+    const QParams input = plan_.covering(node.data(), Type::Int16);
+    if (!input || !ScalarFunction::is_step(node)) return {};
+    if (!is_too_fine(result(node, bounded(node))) && !saturates_early(node, input)) return {};
     ScalarFunction function(node.data(), node.output());
     return looked_up(node, function);
   }
 
   /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
-  /// along a lane (reference/softmax.h). Sums of more than 65,535 weights pass int32.
-  static bool has_long_lanes(const Node& softmax) {
-    const Dim length = softmax.data().dim(-1);
-    return length.is_known() && length.number() > 128 && length.number() <= 65535;
+  /// along a lane (reference/softmax.h).
+  bool suits_softmax_kernel(Node& node) {
+    const QParams input = plan_.covering(node.data(), Type::Int16);
+    return surely_at_most(node.data().dim(-1), 128) && !is_too_fine(result(node, {0, 1})) &&
+           (!input || suits_softmax(input.scale(), Type::Int16));
   }
 
-  Value long_softmax(Node& node) {
-    const QParams qparams = result(node, {0, 1});
-    const Value scores = operand(node, node.data());
+  /// The scores of a softmax as the rows of a matrix of int16, and the best of each as int32.
+  struct Lanes {
+    Value scores;
+    Value best;
+  };
+
+  std::optional<Lanes> lanes_of(Node& node) {
+    const Shape& shape = node.data().shape();
+    const Dim length = node.data().dim(-1);
+    if (!surely_at_most(length, Exponentials::kLongestLane)) {
+      keep_float_because(node, kSumsTooMany);
+      return {};
+    }
+    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
+    const Value scores = has_kernel || all_known(shape) ? operand(node, node.data()) : Value();
     if (!scores) return {};
     warn_of("its integer kernel errs by more than a step", node);
-    const Dim length = scores.dim(-1);
-    const Value x = reshape(scores, {product(scores.shape().without(scores.rank() - 1)), length});
-    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
-    if (!has_kernel && !all_known(x.shape())) return {};
-    const Value best =
-        has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}));
+    const Value x = reshape(scores, {product(shape.without(shape.size() - 1)), length});
+    return Lanes{x, has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}))};
+  }
+
+  Exponentials exponentials(Lanes lanes) {
     // The best score is moved to the end of the table.
-    const double scale = scale_of(x);
-    table_.evaluate([&](double at) { return std::exp(at - INT16_MAX * scale); }, scale, kAllValues);
+    const double scale = scale_of(lanes.scores);
+    const auto root = [&](double at) { return std::exp((at - INT16_MAX * scale) / 2); };
+    table_.evaluate(root, scale, kAllValues);
     table_.round_to(covering({0, 1}));
-    const Value offset = best - INT16_MAX;
-    const Value weights = clamp(table_.look_up(as_int32(x) - offset), 0, INT16_MAX);
-    return finished(node, reshape(shares(weights, qparams), scores.shape()));
+    const Value offset = lanes.best - INT16_MAX;
+    return Exponentials(clamp(table_.look_up(as_int32(lanes.scores) - offset), 0, INT16_MAX));
+  }
+
+  Value softmax(Node& node) {
+    QParams qparams = result(node, {0, 1});
+    // The mean share of the longest lane needs no finer steps.
+    if (qparams.scale() < 0x1p-32) {
+      keep_float_because(node, "the scale of its result is too fine for a division in int32");
+      return {};
+    }
+    if (qparams.range().high > 1) qparams = covering({0, 1});
+    const std::optional<Lanes> lanes = lanes_of(node);
+    if (!lanes) return {};
+    return finished(node, reshape(exponentials(*lanes).shares(qparams), node.data().shape()));
+  }
+
+  /// Of a sum from 1 to `largest` in steps of 2^-15. A table takes one factor of 16 at a time.
+  Value logarithm(Value sum, int64_t largest) {
+    const QParams qparams = covering({0, std::log(std::max(static_cast<double>(largest), 2.0))});
+    table_.evaluate([](double at) { return std::log(at); }, 0x1p-11, {1, 16});
+    table_.round_to(qparams);
+    Value steps;
+    for (int64_t start = 1; !steps || start < largest; start *= 16) {
+      const Value part = table_.look_up(minimum((sum / (8 * start) + 1) / 2, INT16_MAX));
+      steps = steps ? steps + part : part;
+    }
+    return from_int32(steps, qparams);
+  }
+
+  Value log_softmax(Node& node) {
+    const std::optional<Lanes> lanes = lanes_of(node);
+    if (!lanes) return {};
+    const Dim length = node.data().dim(-1);
+    const int64_t longest = length.is_known() ? length.number() : Exponentials::kLongestLane;
+    const Value logs = dequantize(logarithm(exponentials(*lanes).sum, longest));
+    const Value best = dequantize(from_int32(lanes->best, QParams::of(lanes->scores)));
+    const Value below_best = dequantize(lanes->scores) - best;
+    const Value rows = below_best - logs;
+    const Value y = reshape(rows, node.data().shape());
+    const Range scores = plan_.range_of(node.data());
+    const double least = scores.low - scores.high - plan_.range_of(logs).high;
+    const QParams demanded = model_.demanded(node.output());
+    const Range range = (demanded ? demanded.range() : needed(node, {least, 0})).with(0);
+    for (const Value x : {below_best, rows, y}) plan_.set_range(x, range);
+    return y;
   }
 
   Value gathered_by_bytes(Node& node) {
@@ -298,8 +368,7 @@ class Lowering {
   }
 
   Value divided(Node& node) {
-    const Range range = node_range(node, node.output(), [&](Value x) { return plan_.range_of(x); });
-    const QParams qparams = result(node, range.is_known() ? range : kAllValues);
+    const QParams qparams = result(node, bounded(node));
     const Value a = qparams ? operand(node, node.lhs()) : Value();
     const Value b = a ? operand(node, node.rhs()) : Value();
     if (!b) return {};
@@ -338,17 +407,20 @@ inline void refuse_without_kernel(Node& node) {
   if (!lacks_kernel(node) || data_of(node).type() != Type::Float32) return;
   if (node.is(Builtin::Quantize) || node.has(Trait::kGivesPositions) || moves_only_bytes(node))
     return;
-  const bool lacks_range =
-      node.is(Builtin::Div) || (ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2));
-  keep_float_because(node, lacks_range ? "the range of an input or of its result is unknown"
-                                       : "the runtime has no kernel for it on 16-bit integers");
+  if (node.lacks_integer_form) return;
+  const bool is_function = ScalarFunction::is_step(node) && !node.is(Builtin::SelectV2) &&
+                           node.output().type() == Type::Float32;
+  if (is_function || is_any_of(node, {Builtin::Div, Builtin::LogSoftmax}))
+    return keep_float_because(node, "the range of an input or of its result is unknown");
+  const bool has_open_terms = node.is(Builtin::Sum) && !count_of_terms(node).is_known();
+  keep_float_because(
+      node, has_open_terms ? kSumsTooMany : "the runtime has no kernel for it on 16-bit integers");
 }
 
 /// Leaves only nodes that have an int16 kernel in the regions that Regions::mark() found.
 inline void prepare(Graph& graph, QuantizationPlan& plan) {
   plan.has_int16_nodes = true;
-  // The steps of a LogSoftmax may lack a kernel themselves.
-  for (int round = 0; round < 2; ++round) apply_lowering(graph, &composed);
+  apply_lowering(graph, &composed);
   Lowering lowering(graph, plan);
   rewrite(graph, [&](Node& node) { lowering.visit(node); });
   for_each_node(graph.main, [](Node& node) { refuse_without_kernel(node); });

@@ -227,9 +227,7 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
-    if (may_sum_too_many(node, qparams))
-      return stay_float(
-          "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim");
+    if (may_sum_too_many(node, qparams)) return stay_float(kSumsTooMany);
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);
@@ -242,6 +240,27 @@ class IntegerKernels : NodeQuantizer {
 
   IntegerLayers& layers_;
 };
+
+/// These kernels shift left in int32 before they rescale (reference/requantize.h, elementwise.cc).
+/// Just under a ratio of 2^15 every step but 0 saturates, so a smaller scale gives the same.
+inline void limit_ratio_of_scales(Node& node) {
+  if (!is_any_of(node, {Builtin::Quantize, Builtin::Abs}) || !is_quantized(node.data())) return;
+  const Value x = node.data();
+  const float largest = scale_of(node.output()) * 32767.75F;
+  if (scale_of(x) > largest)
+    node.data() = relabel(x, per_tensor(node.graph().arena, largest, zero_point_of(x)));
+}
+
+/// The kernels hold an activation's bounds as steps in int32 (kernel_util.cc, activations.cc).
+/// Those that do not fit lie far beyond where the result saturates.
+inline void drop_distant_bounds(Node& node) {
+  if (scale_of(node.output()) > 0x1p-28F) return;
+  if (node.is(Builtin::Relu6)) return replace(node, emit(kRelu, node.inputs, *node.output()));
+  if (node.activation() == Activation::Relu6)
+    set_option(node, option::kActivation, Activation::Relu);
+  if (node.activation() == Activation::ReluN1To1)
+    set_option(node, option::kActivation, Activation::None);
+}
 
 inline constexpr Rule kIntegerKernel{"integer_kernel",
                                      "Runs an operator on integers where it has a kernel for them"};
@@ -256,6 +275,11 @@ inline void use_integer_kernels(Graph& graph, QuantizationPlan& plan) {
       try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(); });
     });
   } while (plan.may_choose() && carry_integers_through_loops(graph));
+  rewrite(graph, [](Node& node) {
+    if (!is_quantized(node.output()) || size_of(node.output().type()) > 2) return;
+    limit_ratio_of_scales(node);
+    drop_distant_bounds(node);
+  });
 }
 
 ONNX2LITE_DETAIL_END

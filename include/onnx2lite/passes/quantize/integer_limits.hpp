@@ -82,6 +82,11 @@ inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
 /// In steps of the sum. ADD aborts from twice that on (add.cc).
 inline constexpr double kLargestScaleOfAddend = 0x1p13;
 
+/// The kernels rescale the differences of scores in int32 (reference/softmax.h).
+inline bool suits_softmax(double scale, Type type) {
+  return scale > 0x1p-24 && (type != Type::Int16 || scale < 4);
+}
+
 /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
 /// the checks of each xnn_create_*_qs8).
 inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
@@ -94,12 +99,14 @@ inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QPar
       // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
       return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
     case ScaleBound::Exponent:
-      return scale_of(inputs[0]) > 0x1p-24F;
+      return suits_softmax(scale_of(inputs[0]), qparams.type);
     case ScaleBound::Slope:
       return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
     case ScaleBound::Growth:
       return ratio < 128;
     case ScaleBound::Ratio:
+      // XNNPACK takes no int16, and the builtin kernel rescales in int32 (reference/reduce.h).
+      if (qparams.type == Type::Int16) return ratio < 0x1p13 && ratio >= 0x1p-14;
       return ratio < 128 && ratio >= 0x1p-8;
     case ScaleBound::None:
       break;
@@ -136,6 +143,9 @@ inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
   if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
 }
+
+inline constexpr const char* kSumsTooMany =
+    "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 
 /// These kernels sum int16 in int32 (reference/reduce.h, softmax.h, integer_ops/pooling.h).
 inline bool may_sum_too_many(const Node& node, QParams qparams) {

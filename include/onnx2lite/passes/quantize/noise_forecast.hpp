@@ -47,6 +47,8 @@ class NoiseForecast {
     for (const Node& node : steps_) {
       if (node.is(Builtin::Quantize)) {
         judge(node.data(), QParams::of(node.output()).range());
+      } else if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) {
+        follow_softmax(node);
       } else if (can_follow(node)) {
         follow(node);
       } else {
@@ -64,10 +66,14 @@ class NoiseForecast {
     Numbers exact;  ///< Empty if nothing is known of the tensor.
     Numbers rounded;
     const Node* producer = nullptr;  ///< Null for those that were drawn.
+    bool is_weighed = false;  ///< By a softmax, whose few large results are those that count.
   };
 
   /// Which of `count` elements or channels a draw stands for.
   static int64_t place_of(int draw, int64_t count) { return draw * count / kCount; }
+
+  /// For a result that may meet its own operand again, as in a difference.
+  static int another(int draw) { return (draw * 5 + 3) % kCount; }
 
   /// About normal, with 0 in the middle and the ends of the range three deviations from it.
   Draws drawn(Range range) {
@@ -82,6 +88,7 @@ class NoiseForecast {
       }
       x = middle + z * (z < 0 ? middle - range.low : range.high - middle);
     }
+    numbers[kCount - 1] = range.high;  // As the winner among a classifier's scores.
     return {numbers, numbers};
   }
 
@@ -108,13 +115,48 @@ class NoiseForecast {
   }
 
   void follow(const Node& node) {
-    const Draws result{computed(node, &Draws::exact), computed(node, &Draws::rounded), &node};
+    Draws result{computed(node, &Draws::exact), computed(node, &Draws::rounded), &node};
+    for_each_data(node, [&](Value x) { result.is_weighed |= draws_.get(x).is_weighed; });
+    store(node, result);
+  }
+
+  void store(const Node& node, Draws result) {
     if (const Value integers = before_dequantize(node.output().current())) {
       const double step = scale_of(integers);
-      for (double& y : result.rounded) y = std::nearbyint(y / step) * step;
+      const Range range = QParams::of(integers).range();
+      // The reciprocal of what was rounded to 0 saturates, and so stays in the reckoning.
+      for (double& y : result.rounded)
+        y = std::isnan(y) ? 0 : std::clamp(std::nearbyint(y / step) * step, range.low, range.high);
     }
     draws_.set(node.outputs, result);
   }
+
+  /// Small errors in its scores count, however large some of them are, as those of a mask.
+  void follow_softmax(const Node& node) {
+    const Draws scores = draws_.get(node.data());
+    if (scores.exact.empty()) return;
+    const Draws result{shares(node, scores.exact), shares(node, scores.rounded), &node, true};
+    judge(result, kAllValues);
+    if (node.is(Builtin::Softmax)) store(node, result);
+  }
+
+  /// The draws are dealt out to lanes. In a long lane, each but the best stands for several scores.
+  Numbers shares(const Node& softmax, Numbers scores) const {
+    const double length = std::max(usual(softmax.data().dim(-1)), 1.0);
+    const int lanes = static_cast<int>(std::ceil(kCount / length));
+    const Numbers y = graph_.arena.array<double>(kCount);
+    for (int lane = 0; lane < lanes; ++lane) {
+      double best = -HUGE_VAL;
+      double sum = 0;
+      for (int i = lane; i < kCount; i += lanes) best = std::max(best, scores[i]);
+      for (int i = lane; i < kCount; i += lanes) sum += y[i] = std::exp(scores[i] - best);
+      sum = 1 + (sum - 1) * std::max(length / kCount, 1.0);
+      for (int i = lane; i < kCount; i += lanes) y[i] /= sum;
+    }
+    return y;
+  }
+
+  static double usual(Dim length) { return length.is_known() ? to_double(length.number()) : 64; }
 
   Numbers numbers_of(Value x, Numbers Draws::*kind) const {
     if (!x->constant) return draws_.get(x).*kind;
@@ -136,6 +178,10 @@ class NoiseForecast {
       const double alpha = node.option(option::kAlpha).real();
       for (int i = 0; i < kCount; ++i)
         y[i] = rule->real(x[i], operands.size() > 1 ? operands[1][i] : alpha);
+    } else if (is_any_of(node, {Builtin::ReduceMax, Builtin::MaxPool2D})) {
+      for (int i = 0; i < kCount; ++i) y[i] = std::max(x[i], x[another(i)]);
+    } else if (node.is(Builtin::ReduceMin)) {
+      for (int i = 0; i < kCount; ++i) y[i] = std::min(x[i], x[another(i)]);
     } else if (only_selects(node)) {
       const int parts = node.primitive->axes == AxisRule::Join ? operands.size() : 1;
       for (int i = 0; i < kCount; ++i) y[i] = operands[i % parts][i];
@@ -162,9 +208,7 @@ class NoiseForecast {
     if (node.has(Trait::kAverages)) return graph_.arena.array(1, WeightedSum{1, 0.25});
     const std::optional<Weighted> at = weighted(node);
     if (!at) {
-      constexpr double kUsualLength = 64;
-      const Dim length = node.is(Builtin::Sum) ? count_of_terms(node) : node.lhs().dim(-1);
-      const double count = length.is_known() ? to_double(length.number()) : kUsualLength;
+      const double count = usual(node.is(Builtin::Sum) ? count_of_terms(node) : node.lhs().dim(-1));
       return graph_.arena.array(1, WeightedSum{count, count});
     }
     const Value weights = node.inputs[at->weights];
@@ -181,22 +225,22 @@ class NoiseForecast {
   /// Of independent terms, the mean grows with the weights and the spread with their norm.
   static void add_up(Numbers terms, Span<WeightedSum> sums, Numbers y) {
     double mean = 0;
-    for (const double x : terms) mean += x / kCount;
+    for (const double x : terms) mean += std::isfinite(x) ? x / kCount : 0;
     for (int i = 0; i < kCount; ++i) {
       const WeightedSum& sum = sums[place_of(i, sums.size())];
-      // Another draw, since the result may meet its own operand again.
-      const double deviation = terms[(i * 5 + 3) % kCount] - mean;
+      const double deviation = terms[another(i)] - mean;
       y[i] = sum.bias + sum.weights * mean + std::sqrt(sum.squares) * deviation;
     }
   }
 
   /// The model saturates `x` at `limit`.
-  void judge(Value x, Range limit) const {
-    const Draws draws = draws_.get(x);
+  void judge(Value x, Range limit) const { judge(draws_.get(x), limit); }
+
+  void judge(const Draws& draws, Range limit) const {
     if (!draws.producer) return;
     const auto limited = [&](double y) { return std::clamp(y, limit.low, limit.high); };
     // A long tail, as of an exponential, would hide what becomes of most values.
-    const double tail = start_of_tail(draws.exact);
+    const double tail = draws.is_weighed ? HUGE_VAL : start_of_tail(draws.exact);
     double signal = 0;
     double noise = 0;
     for (int i = 0; i < kCount; ++i) {
