@@ -26941,6 +26941,20 @@ inline bool has_fast_kernel(const Node& node) {
   return weights.dim(3) == node.data().dim(3) && weights.dim(0) != 1;
 }
 
+/// The kernels sum a channel's products in int32 (portable_tensor_utils.cc), and an input may lie
+/// 255 steps from its zero.
+inline bool may_overflow(Value integers) {
+  constexpr int64_t kLargestSum = INT32_MAX / 255;
+  const int64_t depth = product(integers.shape().from(1)).number();
+  if (depth * INT8_MAX <= kLargestSum) return false;
+  const Array weights = elements(integers);
+  for (int64_t i = 0, sum = 0; i < weights.size(); ++i) {
+    sum = (i % depth == 0 ? 0 : sum) + std::abs(weights.integer(i));
+    if (sum > kLargestSum) return true;
+  }
+  return false;
+}
+
 /// Gives the node symmetric weights that are not below kLowestWeight.
 inline void set_weights(Node& node, Value integers) {
   const float first = scale_of(integers);
@@ -27154,7 +27168,12 @@ struct QuantizeWeights : Pass {
                            : may_round         ? round_once(rounded, weights, axis)
                                                : Value();
     if (!integers) return false;
-    if (!hybrid::has_fast_kernel(node)) {  // The weights are 8-bit in the file alone.
+    const bool is_fast = hybrid::has_fast_kernel(node);
+    const SymmetricWeights symmetric =
+        is_fast ? symmetrized(integers, axis, hybrid::kLowestWeight) : SymmetricWeights();
+    const bool may_overflow = is_fast && hybrid::may_overflow(symmetric.integers);
+    if (may_overflow) keep_float_because(node, "the sums of a hybrid kernel could overflow");
+    if (!is_fast || may_overflow) {  // The weights are 8-bit in the file alone.
       if (is_encoded(weights)) return false;
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
                              .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
@@ -27162,7 +27181,6 @@ struct QuantizeWeights : Pass {
       count_pattern(node.graph());
       return false;
     }
-    const SymmetricWeights symmetric = symmetrized(integers, axis, hybrid::kLowestWeight);
     const bool is_dense = hybrid::is_dense(node);
     if (symmetric.clipped_channels.empty()) {
       hybrid::set_weights(node, symmetric.integers);
@@ -46755,6 +46773,17 @@ inline bool target_has_them(const Graph& graph) {
          has_narrow_weights(graph) && !Backends::accelerator_of(graph.backend());
 }
 
+/// Whether it hands on integers or floats, as they come.
+inline bool only_moves(const Node& node) {
+  const bool pads_or_slices = node.primitive->axes == AxisRule::Tables && only_selects(node);
+  return is_rearrangement(node) || (pads_or_slices && !will_be_float(node));
+}
+
+inline Value before_moves(Value x) {
+  while (x->producer && only_moves(*x->producer)) x = x->producer->data();
+  return x;
+}
+
 /// The int8 layers that have floats on both sides, with a float operator on at least one.
 inline Span<Node*> find(Graph& graph) {
   Vector<Node*> layers(graph.arena);
@@ -46765,9 +46794,13 @@ inline Span<Node*> find(Graph& graph) {
     const Type* type = setting_for(graph.options().output_types, graph.output_ports[i].name);
     if (type && is_integer(*type)) meets_integers[graph.main.outputs[i]] = true;
   }
+  for (const State state : states_of(graph)) {
+    if (arrives_as_integers(graph.main.inputs[state.input]))
+      meets_integers[graph.main.outputs[state.output]] = true;
+  }
   for_each_node_backwards(graph.main, [&](Node& node) {
     const Value y = node.output();
-    const bool hands_on = is_rearrangement(node);
+    const bool hands_on = only_moves(node);
     if (hands_on ? meets_integers[y] : !will_be_float(node)) meets_integers.set(node.inputs, true);
     if (hands_on ? meets_float_operator[y] : will_be_float(node))
       meets_float_operator.set(node.inputs, true);
@@ -46775,8 +46808,8 @@ inline Span<Node*> find(Graph& graph) {
     if (!affine::has_constant_weights(node) || !hybrid::has_fast_kernel(node) ||
         will_be_float(node) || y.type() != Type::Float32 || meets_integers[y])
       return;
-    const bool reads_input = is_float_input(before_rearrangements(node.data()));
-    if (node.origin && (is_made_as_floats(node.data()) || (reads_input && meets_float_operator[y])))
+    const Value x = before_moves(node.data());
+    if (node.origin && (is_made_as_floats(x) || (is_float_input(x) && meets_float_operator[y])))
       layers.push_back(&node);
   });
   return layers;
@@ -46784,7 +46817,6 @@ inline Span<Node*> find(Graph& graph) {
 
 /// QuantizeWeights then gives the layer its kernel, with the weights as they were rounded.
 inline void mark(Node& layer) {
-  if (!is_encoded(layer.weights())) return;
   keep_float_because(layer,
                      "a hybrid kernel multiplies in int8, with scales that it finds as it runs");
   layer.origin->is_dynamic = true;
@@ -46869,16 +46901,16 @@ class Preparation {
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
     raise_chosen_nodes(plan);
-    const Span<Node*> hybrids =
-        data_.recipe.uses_hybrid_layers ? hybrid_layers::find(graph_) : Span<Node*>();
+    if (data_.recipe.uses_hybrid_layers) {
+      for (const Node* layer : hybrid_layers::find(graph_)) is_hybrid_[layer->output()] = true;
+    }
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
     const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
-    for (const Node* layer : hybrids) is_hybrid_[layer->output()] = true;
     for_each_node(graph_.main, [&](Node& node) {
       round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
-    for (Node* layer : hybrids) hybrid_layers::mark(*layer);
+    for (const Region* region : equalized) take_back_idle_factors(*region);
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
       equalize_edges(graph_, plan, equalized, forms_, extremes_);
@@ -46960,14 +46992,15 @@ class Preparation {
   void round_weights(Node& node, Type type, bool owns_weights, Value tied) const {
     TensorStatistics* known = of(node.output());
     if (!known || !may_round_weights(node)) return;
-    const bool has_float_weights =
-        affine::has_constant_weights(node) && !is_encoded(node.weights());
-    if (!has_float_weights || !range_of_constant(node.weights()).is_known()) return;
+    const bool is_hybrid = is_hybrid_.get(node.output());
+    // A model's own integers may have blocks, zero points or -128, which no hybrid kernel takes.
+    if (!affine::has_constant_weights(node) || (is_encoded(node.weights()) && !is_hybrid)) return;
+    if (!range_of_constant(node.weights()).is_known()) return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const EqualizedForm form = forms_.get(node.inputs[at.data]);
-    const bool rounds_result = !stays_float(node) && !is_hybrid_.get(node.output());
+    const bool rounds_result = !stays_float(node) && !is_hybrid;
     if (data_.corrects_biases && type == Type::Int8 && rounds_result && owns_weights)
       correct_swish_gain(node, known->histogram);
     Value rounded = tied ? tied : rounded_weights(node.weights(), at.channel_axis);
@@ -46978,14 +47011,38 @@ class Preparation {
         fit_rounding(node, rounded, grams->second, form, known->rounding);
       rounded = with_rounding(rounded, known->rounding);
     }
-    // Each step of an unrolled loop would get a bias of its own. In a float result, a new bias
-    // would be all that is left of an input of zeros, and a normalization would blow it up.
-    const bool may_gain_bias = owns_weights && rounds_result;
-    if (data_.corrects_biases && (may_gain_bias || node.inputs[at.bias]))
+    // In a float result the correction would drown a small input, and a normalization would blow it
+    // up. But a shifted input is not small, and its shift meets the rounded weights.
+    const bool is_worth_correcting = rounds_result || form.is_shifted;
+    // Each step of an unrolled loop would get a bias of its own.
+    if (data_.corrects_biases && is_worth_correcting && (owns_weights || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, form);
-    if (!owns_weights && !tied && !is_hybrid_.get(node.output())) return;
+    if (is_hybrid) hybrid_layers::mark(node);
+    if (!owns_weights && !tied && !is_hybrid) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
+  }
+
+  /// Factors on a result that nothing rounds would only cost a MUL. They go back into the layer's
+  /// scales, since its adaptive rounding belongs to the equalized weights.
+  void take_back_idle_factors(const Region& region) {
+    const auto is_unrounded = [&](Value x) {
+      const Value y = hybrid_layers::before_moves(x);
+      return is_hybrid_.get(y) && stays_float(*y->producer);
+    };
+    if (!region.sinks.empty() || region.sources.empty() || !all_of(region.tensors, is_unrounded))
+      return;
+    Node& layer = *region.sources[0];
+    const Value scales = equalization::list_of(graph_, forms_[layer.output()].equalization->scales);
+    layer.weights() = scaled_along(layer.weights(), 0, scales);
+    if (layer.bias()) layer.inputs[2] = layer.bias() * scales;
+    for (const Value x : region.tensors) {
+      forms_[x] = {};
+      if (!x->label) continue;
+      Label label = *x->label;
+      label.rescaling = nullptr;
+      x->label = graph_.arena.make(label);
+    }
   }
 
   Graph& graph_;

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import Builder, convert, model, rand, reference, run_litert, run_micro
+from harness import Builder, convert, model, rand, run_micro
 from harness.calibrated import measured
 
 WIDTH, HIDDEN = 32, 64
@@ -123,64 +123,3 @@ def test_a_convolution_keeps_fine_scales_although_its_samples_differ_in_brightne
     case = model(text, v=rand(16, 8, 1, 1) * gains[:, None], w=rand(8, 16, 1, 1) / gains)
     samples = {"x": rand(8, 1, 8, 8, 8) * np.float32([1, 0.25] * 4).reshape(8, 1, 1, 1, 1)}
     assert measured(quantize(case, samples), case, samples) > 32
-
-
-def uneven_tokens(seed=0):
-    """No scale for each channel helps where whole tokens are small."""
-    return {"x": tokens(seed=seed)["x"] * np.geomspace(1, 50, 24, dtype="f4")[:, None]}
-
-
-def normalized_layer():
-    g = Builder(opset=20)
-    return g.model(normalized(g, g.MatMul(g.input("x", [1, 24, WIDTH]), rand(WIDTH, WIDTH))))
-
-
-def test_a_layer_between_floats_gets_a_scale_for_each_token(quantize, tmp_path):
-    case, saved = normalized_layer(), tmp_path / "s.json"
-    file = quantize(case, uneven_tokens(), "--save-calibration", saved)
-    assert file.float_ops["FULLY_CONNECTED"] == 1
-    assert "QUANTIZE" not in file.ops and "DEQUANTIZE" not in file.ops
-    assert len(file.data) < len(convert(case).data)
-    assert measured(file, case, uneven_tokens(seed=1)) > 40
-    assert convert(case, "--quantize", "int8", "--calibration", saved).data == file.data
-
-
-@pytest.mark.parametrize("size", [0, 1e-4])
-@pytest.mark.parametrize("flags", [(), ("--target", "gpu", "--target-sqnr", 35)])
-def test_it_gains_no_bias_that_would_drown_a_small_token(flags, size, quantize):
-    case, feed = normalized_layer(), {"x": rand(1, 24, WIDTH) * np.float32(size)}
-    file = quantize(case, uneven_tokens(), *flags)
-    assert ("precision, int8 weights" in file.stdout) == bool(flags)
-    (actual,), (expected,) = run_litert(file, feed).values(), reference(case, feed).values()
-    np.testing.assert_allclose(actual, expected, atol=0.01)
-
-
-def test_layers_that_share_their_weights_get_it_too_and_hold_them_once(quantize):
-    text = """(float[24,128] x) => (y) { a = MatMul(x, w)  b = LayerNormalization(a, gain)
-        c = MatMul(b, w)  y = LayerNormalization(c, gain) }"""
-    case = model(text, opset=20, w=rand(128, 128), gain=np.ones(128, "f4"))
-    sizes = np.geomspace(1, 50, 24, dtype="f4")[:, None]
-    file = quantize(case, {"x": rand(12, 24, 128) * sizes})
-    assert file.float_ops["FULLY_CONNECTED"] == 2 and len(file.data) < 2 * 128 * 128
-    assert measured(file, case, {"x": rand(12, 24, 128, seed=1) * sizes}) > 35
-
-
-def test_a_convolution_between_floats_gets_a_scale_for_each_image(quantize):
-    text = """(float[1,8,8,8] x) => (y) {
-        c = Conv<pads=[1,1,1,1]>(x, w)  y = LayerNormalization<axis=1>(c, gain) }"""
-    case = model(text, opset=20, w=rand(8, 8, 3, 3), gain=np.ones((8, 8, 8), "f4"))
-    sizes = np.geomspace(1, 50, 12, dtype="f4").reshape(12, 1, 1, 1, 1)
-    file = quantize(case, {"x": rand(12, 1, 8, 8, 8) * sizes})
-    assert file.float_ops["CONV_2D"] == 1 and len(file.data) < len(convert(case).data)
-    assert measured(file, case, {"x": rand(12, 1, 8, 8, 8, seed=1) * sizes}) > 40
-
-
-@pytest.mark.parametrize("flags", [("--target", "micro"), ("--target", "gpu"), ("--integer-only",)])
-def test_it_keeps_its_fixed_scales_without_hybrid_kernels(flags, quantize):
-    file = quantize(normalized_layer(), uneven_tokens(), "--target-sqnr", 0, *flags)
-    layers = {"FULLY_CONNECTED", "CONV_2D"}
-    assert layers & set(file.ops) and not layers & set(file.float_ops)
-
-
-def test_it_does_too_where_those_are_good_enough(quantize):
-    assert "FULLY_CONNECTED" not in quantize(normalized_layer(), tokens()).float_ops

@@ -83,16 +83,16 @@ class Preparation {
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
     raise_chosen_nodes(plan);
-    const Span<Node*> hybrids =
-        data_.recipe.uses_hybrid_layers ? hybrid_layers::find(graph_) : Span<Node*>();
+    if (data_.recipe.uses_hybrid_layers) {
+      for (const Node* layer : hybrid_layers::find(graph_)) is_hybrid_[layer->output()] = true;
+    }
     set_ranges(plan);
     masks::bound_masks(graph_, plan, extremes_);
     const EmbeddingTables tables(graph_, [&](const Node& node) { return may_round_weights(node); });
-    for (const Node* layer : hybrids) is_hybrid_[layer->output()] = true;
     for_each_node(graph_.main, [&](Node& node) {
       round_weights(node, plan.type_for(node), owns_weights[node.output()], tables.tied_to(node));
     });
-    for (Node* layer : hybrids) hybrid_layers::mark(*layer);
+    for (const Region* region : equalized) take_back_idle_factors(*region);
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
       equalize_edges(graph_, plan, equalized, forms_, extremes_);
@@ -174,14 +174,15 @@ class Preparation {
   void round_weights(Node& node, Type type, bool owns_weights, Value tied) const {
     TensorStatistics* known = of(node.output());
     if (!known || !may_round_weights(node)) return;
-    const bool has_float_weights =
-        affine::has_constant_weights(node) && !is_encoded(node.weights());
-    if (!has_float_weights || !range_of_constant(node.weights()).is_known()) return;
+    const bool is_hybrid = is_hybrid_.get(node.output());
+    // A model's own integers may have blocks, zero points or -128, which no hybrid kernel takes.
+    if (!affine::has_constant_weights(node) || (is_encoded(node.weights()) && !is_hybrid)) return;
+    if (!range_of_constant(node.weights()).is_known()) return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const EqualizedForm form = forms_.get(node.inputs[at.data]);
-    const bool rounds_result = !stays_float(node) && !is_hybrid_.get(node.output());
+    const bool rounds_result = !stays_float(node) && !is_hybrid;
     if (data_.corrects_biases && type == Type::Int8 && rounds_result && owns_weights)
       correct_swish_gain(node, known->histogram);
     Value rounded = tied ? tied : rounded_weights(node.weights(), at.channel_axis);
@@ -192,14 +193,38 @@ class Preparation {
         fit_rounding(node, rounded, grams->second, form, known->rounding);
       rounded = with_rounding(rounded, known->rounding);
     }
-    // Each step of an unrolled loop would get a bias of its own. In a float result, a new bias
-    // would be all that is left of an input of zeros, and a normalization would blow it up.
-    const bool may_gain_bias = owns_weights && rounds_result;
-    if (data_.corrects_biases && (may_gain_bias || node.inputs[at.bias]))
+    // In a float result the correction would drown a small input, and a normalization would blow it
+    // up. But a shifted input is not small, and its shift meets the rounded weights.
+    const bool is_worth_correcting = rounds_result || form.is_shifted;
+    // Each step of an unrolled loop would get a bias of its own.
+    if (data_.corrects_biases && is_worth_correcting && (owns_weights || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, form);
-    if (!owns_weights && !tied && !is_hybrid_.get(node.output())) return;
+    if (is_hybrid) hybrid_layers::mark(node);
+    if (!owns_weights && !tied && !is_hybrid) return;
     node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
+  }
+
+  /// Factors on a result that nothing rounds would only cost a MUL. They go back into the layer's
+  /// scales, since its adaptive rounding belongs to the equalized weights.
+  void take_back_idle_factors(const Region& region) {
+    const auto is_unrounded = [&](Value x) {
+      const Value y = hybrid_layers::before_moves(x);
+      return is_hybrid_.get(y) && stays_float(*y->producer);
+    };
+    if (!region.sinks.empty() || region.sources.empty() || !all_of(region.tensors, is_unrounded))
+      return;
+    Node& layer = *region.sources[0];
+    const Value scales = equalization::list_of(graph_, forms_[layer.output()].equalization->scales);
+    layer.weights() = scaled_along(layer.weights(), 0, scales);
+    if (layer.bias()) layer.inputs[2] = layer.bias() * scales;
+    for (const Value x : region.tensors) {
+      forms_[x] = {};
+      if (!x->label) continue;
+      Label label = *x->label;
+      label.rescaling = nullptr;
+      x->label = graph_.arena.make(label);
+    }
   }
 
   Graph& graph_;

@@ -97,7 +97,12 @@ struct QuantizeWeights : Pass {
                            : may_round         ? round_once(rounded, weights, axis)
                                                : Value();
     if (!integers) return false;
-    if (!hybrid::has_fast_kernel(node)) {  // The weights are 8-bit in the file alone.
+    const bool is_fast = hybrid::has_fast_kernel(node);
+    const SymmetricWeights symmetric =
+        is_fast ? symmetrized(integers, axis, hybrid::kLowestWeight) : SymmetricWeights();
+    const bool may_overflow = is_fast && hybrid::may_overflow(symmetric.integers);
+    if (may_overflow) keep_float_because(node, "the sums of a hybrid kernel could overflow");
+    if (!is_fast || may_overflow) {  // The weights are 8-bit in the file alone.
       if (is_encoded(weights)) return false;
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
                              .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
@@ -105,7 +110,6 @@ struct QuantizeWeights : Pass {
       count_pattern(node.graph());
       return false;
     }
-    const SymmetricWeights symmetric = symmetrized(integers, axis, hybrid::kLowestWeight);
     const bool is_dense = hybrid::is_dense(node);
     if (symmetric.clipped_channels.empty()) {
       hybrid::set_weights(node, symmetric.integers);
