@@ -48006,6 +48006,8 @@ class Study {
                                   : 2 * count);
     data_.examples = samples_.examples();
     trials_.learn_outputs(samples_.all());
+    std::map<Node*, Precision> unmarked;
+    for_each_node(graph_.main, [&](Node& node) { unmarked[&node] = node.precision; });
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     PrecisionSearch search(graph_, trials_, samples_, recipe);
     const bool rounds_activations = needs_ranges || graph_.options().integer_only;
@@ -48022,6 +48024,8 @@ class Study {
     if (!must_improve && results_.errors.least_db() < kPoorSqnr)
       results_.sensitive_layers = search.sensitive_layers();
     data_.recipe = recipe;
+    // The float regions would otherwise grow once more than they did in the trials.
+    for (const auto& [node, precision] : unmarked) node->precision = precision;
   }
 
  private:

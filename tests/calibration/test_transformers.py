@@ -84,6 +84,14 @@ def test_outliers_of_a_normalization_are_equalized_wherever_its_gain_went(shape,
     assert measured(file, after_normalization(shape, 100, readers), tokens(shape, 1)) > 30
 
 
+def test_float_regions_grow_as_far_with_samples_as_with_their_statistics(quantize, tmp_path):
+    text = """(float[32,32] x) => (y) { a = Gelu(x)  b = Mul(a, k)  c = Transpose(b)
+        d = MatMul(c, w)  e = Add(d, x)  y = Erf(e) }"""
+    case, saved = model(text, k=rand(WIDTH), w=rand(WIDTH, WIDTH)), tmp_path / "s.json"
+    file = quantize(case, tokens((32, WIDTH)), "--save-calibration", saved)
+    assert convert(case, "--quantize", "int8", "--calibration", saved).data == file.data
+
+
 def test_even_channels_get_no_factors(quantize):
     case = after_normalization((1, 24, WIDTH), 1)
     assert quantize(case, tokens()).float_ops["MUL"] == convert(case).float_ops["MUL"]
