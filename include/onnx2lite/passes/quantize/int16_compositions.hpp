@@ -13,7 +13,7 @@ inline bool lacks_kernel(const Node& node) {
   return node.precision == Precision::Int16 && !KernelLimits(node).takes_quantized(Type::Int16);
 }
 
-/// Of a tensor of known shape.
+/// Along axes of known length.
 inline Value maximum_by_pools(Value x, const Axes& axes) {
   for (const int axis : axes) {
     const Shape& shape = x.shape();

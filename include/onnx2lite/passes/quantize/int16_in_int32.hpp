@@ -59,32 +59,5 @@ inline Value quotient(Value a, Value b, QParams qparams) {
   return from_int32(dividend / (nonzero * shift), qparams);
 }
 
-/// The terms of a softmax. With 15 bits, thousands of small ones would be lost to their sum.
-struct Exponentials {
-  static constexpr int kLongestLane = 65535;
-
-  /// From their square roots, as int32 of 15 bits. The largest of each lane has them all.
-  explicit Exponentials(Value roots) : terms(roots * roots) {
-    const Value high = terms / 32768;
-    const Value low = sum_of_last_axis(terms - high * 32768) / 32768;
-    sum = sum_of_last_axis(high) + low;
-  }
-
-  /// Each term over the sum, in steps of at most 1/32767.
-  Value shares(QParams qparams) const {
-    // The divisor is the sum times 32768 steps, which int32 takes as a fraction and a quotient.
-    const double shrink = std::max(std::floor(0x1p-15 / qparams.scale()), 1.0);
-    const double fraction = std::nearbyint(qparams.scale() * shrink * 0x1p30);
-    const Value high = sum / 32768;
-    const Value low = (sum - high * 32768) * fraction / 32768;
-    const Value divisor = maximum((high * fraction + low) / shrink, 1);
-    // Truncating would take half a step from every share.
-    return from_int32((terms + divisor / 2) / divisor, qparams);
-  }
-
-  Value terms;
-  Value sum;  ///< Of each lane, without its low 15 bits.
-};
-
 }  // namespace int16
 ONNX2LITE_DETAIL_END

@@ -1,8 +1,7 @@
 // The parts of a quantized model that Options::integer_only computes in 16 bits.
 #pragma once
 
-#include "onnx2lite/passes/quantize/int16_compositions.hpp"
-#include "onnx2lite/passes/quantize/int16_tables.hpp"
+#include "onnx2lite/passes/quantize/int16_softmax.hpp"
 #include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/node_quantizer.hpp"
 #include "onnx2lite/passes/quantize/noise_forecast.hpp"
@@ -283,35 +282,15 @@ class Lowering {
            (!input || suits_softmax(input.scale(), Type::Int16));
   }
 
-  /// The scores of a softmax as the rows of a matrix of int16, and the best of each as int32.
-  struct Lanes {
-    Value scores;
-    Value best;
-  };
-
   std::optional<Lanes> lanes_of(Node& node) {
-    const Shape& shape = node.data().shape();
-    const Dim length = node.data().dim(-1);
-    if (!surely_at_most(length, Exponentials::kLongestLane)) {
+    if (!surely_at_most(node.data().dim(-1), Exponentials::kLongestLane)) {
       keep_float_because(node, kSumsTooMany);
       return {};
     }
-    const bool has_kernel = KernelLimits(kReduceMax, graph_).takes(Type::Int32);
-    const Value scores = has_kernel || all_known(shape) ? operand(node, node.data()) : Value();
+    const Value scores = operand(node, node.data());
     if (!scores) return {};
     warn_of("its integer kernel errs by more than a step", node);
-    const Value x = reshape(scores, {product(shape.without(shape.size() - 1)), length});
-    return Lanes{x, has_kernel ? reduce_max(as_int32(x), {1}) : as_int32(maximum_by_pools(x, {1}))};
-  }
-
-  Exponentials exponentials(Lanes lanes) {
-    // The best score is moved to the end of the table.
-    const double scale = scale_of(lanes.scores);
-    const auto root = [&](double at) { return std::exp((at - INT16_MAX * scale) / 2); };
-    table_.evaluate(root, scale, kAllValues);
-    table_.round_to(covering({0, 1}));
-    const Value offset = lanes.best - INT16_MAX;
-    return Exponentials(clamp(table_.look_up(as_int32(lanes.scores) - offset), 0, INT16_MAX));
+    return Lanes(scores);
   }
 
   Value softmax(Node& node) {
@@ -324,28 +303,14 @@ class Lowering {
     if (qparams.range().high > 1) qparams = covering({0, 1});
     const std::optional<Lanes> lanes = lanes_of(node);
     if (!lanes) return {};
-    return finished(node, reshape(exponentials(*lanes).shares(qparams), node.data().shape()));
-  }
-
-  /// Of a sum from 1 to `largest` in steps of 2^-15. A table takes one factor of 16 at a time.
-  Value logarithm(Value sum, int64_t largest) {
-    const QParams qparams = covering({0, std::log(std::max(static_cast<double>(largest), 2.0))});
-    table_.evaluate([](double at) { return std::log(at); }, 0x1p-11, {1, 16});
-    table_.round_to(qparams);
-    Value steps;
-    for (int64_t start = 1; !steps || start < largest; start *= 16) {
-      const Value part = table_.look_up(minimum((sum / (8 * start) + 1) / 2, INT16_MAX));
-      steps = steps ? steps + part : part;
-    }
-    return from_int32(steps, qparams);
+    const Value shares = lanes->exponentials(table_).shares(qparams);
+    return finished(node, reshape(shares, node.data().shape()));
   }
 
   Value log_softmax(Node& node) {
     const std::optional<Lanes> lanes = lanes_of(node);
     if (!lanes) return {};
-    const Dim length = node.data().dim(-1);
-    const int64_t longest = length.is_known() ? length.number() : Exponentials::kLongestLane;
-    const Value logs = dequantize(logarithm(exponentials(*lanes).sum, longest));
+    const Value logs = dequantize(lanes->logarithms_of_sums(table_));
     const Value best = dequantize(from_int32(lanes->best, QParams::of(lanes->scores)));
     const Value below_best = dequantize(lanes->scores) - best;
     const Value rows = below_best - logs;
