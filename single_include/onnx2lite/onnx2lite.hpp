@@ -22642,14 +22642,23 @@ inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
 }
 
+/// The int16 SOFTMAX gives the least of scores 1/16384 of the best one's weight, which adds up
+/// along a lane (reference/softmax.h). These lengths take up to 0.8% and 11% from the best.
+inline constexpr int64_t kLongestFineSoftmax = 128;
+inline constexpr int64_t kLongestRoughSoftmax = 2048;
+
+inline bool may_have_lanes_over(int64_t length, const Node& node, QParams qparams) {
+  return node.is(Builtin::Softmax) && qparams.type == Type::Int16 &&
+         !surely_at_most(node.output().dim(-1), length);
+}
+
 inline constexpr const char* kSumsTooMany =
     "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 
-/// These kernels sum int16 in int32 (reference/reduce.h, softmax.h, integer_ops/pooling.h).
+/// These kernels sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
 inline bool may_sum_too_many(const Node& node, QParams qparams) {
   if (qparams.type != Type::Int16) return false;
   if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), 65536);
-  if (node.is(Builtin::Softmax)) return !surely_at_most(node.output().dim(-1), 65535);
   const int64_t height = node.option(option::kFilterH).integer();
   return node.is(Builtin::AveragePool2D) &&
          height * node.option(option::kFilterW).integer() > 65536;
@@ -23623,11 +23632,10 @@ class Lowering {
     return looked_up(node, function);
   }
 
-  /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
-  /// along a lane (reference/softmax.h).
   bool suits_softmax_kernel(Node& node) {
     const QParams input = plan_.covering(node.data(), Type::Int16);
-    return surely_at_most(node.data().dim(-1), 128) && !is_too_fine(result(node, {0, 1})) &&
+    return surely_at_most(node.data().dim(-1), kLongestFineSoftmax) &&
+           !is_too_fine(result(node, {0, 1})) &&
            (!input || suits_softmax(input.scale(), Type::Int16));
   }
 
@@ -24328,13 +24336,12 @@ class IntegerKernels : NodeQuantizer {
            !requantizes_within_a_step(node.kernel().scale, made, wanted, rounds_ratio);
   }
 
-  /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
-  /// best one's weight, which adds up over a long lane (reference/softmax.h).
+  /// An int8 softmax in the int16 kernel, or null.
   Value softmax_in_int16(Value x, QParams qparams) const {
-    constexpr int64_t kLongestLane = 2048;
     constexpr float kLargestScale = 64;  // The kernel rescales differences of scores in int32.
     const bool has_kernel = node.is(Builtin::Softmax) && qparams.type == Type::Int8 &&
-                            surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
+                            surely_at_most(x.dim(-1), kLongestRoughSoftmax) &&
+                            scale_of(x) <= kLargestScale;
     if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
     const QParams int16{Type::Int16, per_tensor(graph.arena, scale_of(x) / 128, 0)};
     const QParams made = qparams_of_kernel(graph.arena, ResultScale::Unit, int16, int16);
@@ -24393,6 +24400,14 @@ class IntegerKernels : NodeQuantizer {
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
     if (may_sum_too_many(node, qparams)) return stay_float(kSumsTooMany);
+    if (may_have_lanes_over(kLongestRoughSoftmax, node, qparams))
+      return stay_float(
+          "its int16 kernel is far off on more than 2,048 scores; pin an open size with --dim, or "
+          "end the model before it with --outputs");
+    if (may_have_lanes_over(kLongestFineSoftmax, node, qparams))
+      warn(graph, WarningCode::PrecisionLost,
+           {"its int16 kernel may give the best score 1% too little for every 160 others, which "
+            "the measured SQNR leaves out"});
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);

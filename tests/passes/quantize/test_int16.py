@@ -261,6 +261,29 @@ def test_a_long_log_softmax_keeps_the_confidence_of_the_best(length, error):
     check(g.model(y), *MICRO, expected=[np.int16(exact)], steps=error)
 
 
+@pytest.mark.parametrize(
+    ("length", "error"), [(128, 128 / 16384), (2048, 2048 / 16384), (30000, 1e-3)]
+)
+def test_int16x8_keeps_long_lanes_from_the_softmax_kernel(length, error, tmp_path):
+    scores = rand(1, length)
+    scores[0, 5] = 20
+    np.save(tmp_path / "x.npy", scores)
+    g = Builder()
+    case = g.model(g.Softmax(g.Mul(live(scores), 1.5)))
+    flags = "--quantize", "int16x8", "--calibration", tmp_path / "x.npy"
+    file = check(case, *flags, rtol=0, atol=error)
+    assert ("SOFTMAX" in file.float_ops) == (length > 2048)
+    assert any("too little" in warning for warning in file.warnings) == (length == 2048)
+    if length > 2048:
+        refused(case, *flags, *FORCED, match="2,048 scores")
+
+
+def test_a_log_softmax_of_an_open_batch_asks_micro_for_its_size():
+    g = Builder()
+    y = g.LogSoftmax(start(g, np.int16, rand(2, 200), ["N", 200]))
+    refused(g.model(rounded(g, y)), *MICRO, match="pin it with --dim")
+
+
 def test_a_log_softmax_tells_its_range_to_a_table():
     g = Builder()
     case = g.model(g.Exp(g.LogSoftmax(start(g, np.int16))))

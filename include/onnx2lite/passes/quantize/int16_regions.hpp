@@ -274,11 +274,10 @@ class Lowering {
     return looked_up(node, function);
   }
 
-  /// The kernel gives the least of scores over 1/32768 of the best one's weight, which adds up
-  /// along a lane (reference/softmax.h).
   bool suits_softmax_kernel(Node& node) {
     const QParams input = plan_.covering(node.data(), Type::Int16);
-    return surely_at_most(node.data().dim(-1), 128) && !is_too_fine(result(node, {0, 1})) &&
+    return surely_at_most(node.data().dim(-1), kLongestFineSoftmax) &&
+           !is_too_fine(result(node, {0, 1})) &&
            (!input || suits_softmax(input.scale(), Type::Int16));
   }
 

@@ -163,13 +163,12 @@ class IntegerKernels : NodeQuantizer {
            !requantizes_within_a_step(node.kernel().scale, made, wanted, rounds_ratio);
   }
 
-  /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
-  /// best one's weight, which adds up over a long lane (reference/softmax.h).
+  /// An int8 softmax in the int16 kernel, or null.
   Value softmax_in_int16(Value x, QParams qparams) const {
-    constexpr int64_t kLongestLane = 2048;
     constexpr float kLargestScale = 64;  // The kernel rescales differences of scores in int32.
     const bool has_kernel = node.is(Builtin::Softmax) && qparams.type == Type::Int8 &&
-                            surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
+                            surely_at_most(x.dim(-1), kLongestRoughSoftmax) &&
+                            scale_of(x) <= kLargestScale;
     if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
     const QParams int16{Type::Int16, per_tensor(graph.arena, scale_of(x) / 128, 0)};
     const QParams made = qparams_of_kernel(graph.arena, ResultScale::Unit, int16, int16);
@@ -228,6 +227,14 @@ class IntegerKernels : NodeQuantizer {
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
     if (may_sum_too_many(node, qparams)) return stay_float(kSumsTooMany);
+    if (may_have_lanes_over(kLongestRoughSoftmax, node, qparams))
+      return stay_float(
+          "its int16 kernel is far off on more than 2,048 scores; pin an open size with --dim, or "
+          "end the model before it with --outputs");
+    if (may_have_lanes_over(kLongestFineSoftmax, node, qparams))
+      warn(graph, WarningCode::PrecisionLost,
+           {"its int16 kernel may give the best score 1% too little for every 160 others, which "
+            "the measured SQNR leaves out"});
     if (may_wrap_its_row(node, qparams))
       return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
     if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);

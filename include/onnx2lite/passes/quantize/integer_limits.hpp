@@ -144,14 +144,23 @@ inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
   return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
 }
 
+/// The int16 SOFTMAX gives the least of scores 1/16384 of the best one's weight, which adds up
+/// along a lane (reference/softmax.h). These lengths take up to 0.8% and 11% from the best.
+inline constexpr int64_t kLongestFineSoftmax = 128;
+inline constexpr int64_t kLongestRoughSoftmax = 2048;
+
+inline bool may_have_lanes_over(int64_t length, const Node& node, QParams qparams) {
+  return node.is(Builtin::Softmax) && qparams.type == Type::Int16 &&
+         !surely_at_most(node.output().dim(-1), length);
+}
+
 inline constexpr const char* kSumsTooMany =
     "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 
-/// These kernels sum int16 in int32 (reference/reduce.h, softmax.h, integer_ops/pooling.h).
+/// These kernels sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
 inline bool may_sum_too_many(const Node& node, QParams qparams) {
   if (qparams.type != Type::Int16) return false;
   if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), 65536);
-  if (node.is(Builtin::Softmax)) return !surely_at_most(node.output().dim(-1), 65535);
   const int64_t height = node.option(option::kFilterH).integer();
   return node.is(Builtin::AveragePool2D) &&
          height * node.option(option::kFilterW).integer() > 65536;
