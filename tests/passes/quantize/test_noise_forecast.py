@@ -129,3 +129,37 @@ def test_a_variance_that_rounds_to_0_is_refused(before):
     x = g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [-1]), 1e-6)))
     y = rounded(g, g.MatMul(x, weights(g, 32, 4, axis=1)), np.int8)
     refused(g.model(y), "--integer-only", match=ADVICE)
+
+
+def pooled(g, x):
+    """Far smaller than its range lets one guess."""
+    return g.Abs(g.Gelu(g.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4)))
+
+
+def shifted(g, x):
+    """The normalization takes the shift away again."""
+    square = g.Mul(x, g.Transpose(x, perm=[0, 1, 3, 2]))
+    return g.Add(square, g.ReduceSum(square, [3]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mode", "before"),
+    [
+        (np.int8, "int8", lambda g, x: rounded(g, pooled(g, x), np.int8)),
+        (np.uint8, "int8", lambda g, x: rounded(g, g.Tanh(x), np.uint8)),
+        (np.uint16, "int16x8", shifted),
+    ],
+    ids=["small_variance", "small_factor", "cancelling_terms"],
+)
+def test_a_normalization_with_few_steps_to_spare_needs_samples(dtype, mode, before, tmp_path):
+    g = Builder()
+    values = np.float32(np.random.default_rng(0).normal(size=(1, 8, 32, 32)))
+    case = g.model(g.LayerNormalization(before(g, start(g, dtype, values)), rand(32)))
+    refused(case, "--integer-only", match=ADVICE)
+    np.save(tmp_path / "x.npy", values)
+    assert_is_good(case, "--quantize", mode, "--calibration", tmp_path / "x.npy")
+
+
+def test_a_normalization_right_after_a_16_bit_scale_converts():
+    g = Builder()
+    assert_is_good(g.model(g.LayerNormalization(start(g, np.uint16, rand(8, 64)), rand(64))))

@@ -60,13 +60,15 @@ class NoiseForecast {
 
  private:
   static constexpr int kCount = 256;
+  static constexpr double kLeastRatio = 31.6;  // 15 dB.
   using Numbers = Span<double>;
 
   struct Draws {
     Numbers exact;  ///< Empty if nothing is known of the tensor.
     Numbers rounded;
     const Node* producer = nullptr;  ///< Null for those that were drawn.
-    bool is_weighed = false;  ///< By a softmax, whose few large results are those that count.
+    bool is_weighed = false;    ///< By a softmax, whose few large results are those that count.
+    bool is_statistic = false;  ///< A function of reductions alone, as a variance is.
   };
 
   /// Which of `count` elements or channels a draw stands for.
@@ -116,8 +118,24 @@ class NoiseForecast {
 
   void follow(const Node& node) {
     Draws result{computed(node, &Draws::exact), computed(node, &Draws::rounded), &node};
-    for_each_data(node, [&](Value x) { result.is_weighed |= draws_.get(x).is_weighed; });
+    result.is_statistic = true;
+    for_each_data(node, [&](Value x) {
+      if (x->constant) return;
+      const Draws operand = draws_.get(x);
+      result.is_weighed |= operand.is_weighed;
+      result.is_statistic &= operand.is_statistic || node.has(Trait::kReduces);
+      judge_if_it_normalizes(operand, node);
+    });
     store(node, result);
+  }
+
+  /// A normalization is ruined at once where its variance or its factor runs out of steps, and the
+  /// real values may well be half or twice the size of the draws.
+  void judge_if_it_normalizes(const Draws& operand, const Node& reader) const {
+    if (operand.is_statistic && is_any_of(reader, {Builtin::Sqrt, Builtin::Rsqrt}))
+      judge(operand, kAllValues, 4);
+    if (operand.producer && operand.producer->is(Builtin::Rsqrt) && reader.is(Builtin::Mul))
+      judge(operand, kAllValues, 2);
   }
 
   void store(const Node& node, Draws result) {
@@ -236,7 +254,8 @@ class NoiseForecast {
   /// The model saturates `x` at `limit`.
   void judge(Value x, Range limit) const { judge(draws_.get(x), limit); }
 
-  void judge(const Draws& draws, Range limit) const {
+  /// They must also bear errors that are `margin` times as large.
+  void judge(const Draws& draws, Range limit, double margin = 1) const {
     if (!draws.producer) return;
     const auto limited = [&](double y) { return std::clamp(y, limit.low, limit.high); };
     // A long tail, as of an exponential, would hide what becomes of most values.
@@ -253,8 +272,7 @@ class NoiseForecast {
     // The model's range was measured, and may show that the draws are too small.
     const double least = limit.is_known() ? limit.magnitude() / 16 : 0;
     signal = std::max(signal, least * least * kCount);
-    constexpr double kLeastRatio = 31.6;  // 15 dB.
-    if (!(noise * kLeastRatio > signal)) return;
+    if (!(noise * margin * margin * kLeastRatio > signal)) return;
     graph_.builder.work_for(*draws.producer);
     refuse(graph_.arena, ErrorCode::Unsupported,
            {"with --integer-only its result would be mostly rounding noise, since the scales that "
