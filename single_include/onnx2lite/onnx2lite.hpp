@@ -44223,9 +44223,14 @@ inline void grow_float_islands(Graph& graph) {
     if (will_be_float(node) || (has_float_reader && is_rearrangement(node)))
       is_read_as_float.set(node.inputs, true);
   });
+  // As the product that ends an RMS normalization, whose operands have the widest ranges of all.
+  const auto is_at_hand = [&](Value x) {
+    return !x || x->constant || is_read_as_float[x] || is_made_as_floats(x);
+  };
   for_each_node(graph.main, [&](Node& node) {
-    const bool is_affine = affine::step_of(&node) || is_channel_gain(node);
-    if (is_affine && is_made_as_floats(node.data())) mark_sensitive(node);
+    const bool is_cheap = is_arithmetic(node) || is_channel_gain(node);
+    if (is_cheap && any_of(node.inputs, [](Value x) { return x && is_made_as_floats(x); }) && all_of(node.inputs, is_at_hand))
+      mark_sensitive(node);
   });
   keep_hidden_activations_float(graph);
 }
