@@ -13533,6 +13533,29 @@ inline float channel_scale(Value integers, int64_t channel) {
   return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
+/// Kernels on 8 bits sum a channel's products and its bias in int32 (reference/integer_ops/conv.h,
+/// portable_tensor_utils.cc). The inputs span 255 steps, and their zero point is among those.
+inline bool may_overflow_int32(Value weights, int axis, Value bias = {}) {
+  const int64_t channels = weights.dim(axis).number();
+  const Array addends = bias ? elements(bias) : Array();
+  int64_t room = INT32_MAX;
+  for (int64_t i = 0; i < addends.size(); ++i)
+    room = std::min(room, INT32_MAX - std::abs(addends.integer(i)));
+  const int64_t most_steps = room / 255;
+  if (product(weights.shape().without(axis)).number() * 255 <= most_steps) return false;
+  const Array integers = elements(weights);
+  const int64_t run = product(weights.shape().from(axis + 1)).number();
+  const Span<int64_t> positive = weights.graph().arena.array<int64_t>(channels);
+  const Span<int64_t> negative = weights.graph().arena.array<int64_t>(channels);
+  for (int64_t i = 0; i < integers.size(); ++i) {
+    const int64_t steps = integers.integer(i) - zero_point_of(weights);
+    int64_t& sum = (steps > 0 ? positive : negative)[i / run % channels];
+    sum += std::abs(steps);
+    if (sum > most_steps) return true;
+  }
+  return false;
+}
+
 /// Symmetric int8 weights for ones that may have zero points.
 struct SymmetricWeights {
   Value integers;
@@ -17864,7 +17887,8 @@ inline const Node* float_layer(Value y) {
   const bool is_layer =
       node && (channels::is_mixed_by(*node) ||
                (node->is(Builtin::DepthwiseConv2D) && channels::are_kept_apart_by(*node)));
-  return is_layer && node->weights().type() == Type::Float32 && y.size() != 0 ? node : nullptr;
+  if (!is_layer || y.size() == 0) return nullptr;
+  return node->weights().type() == Type::Float32 && !is_encoded(node->weights()) ? node : nullptr;
 }
 
 inline Value bias_of(const Node& layer) {
@@ -22652,6 +22676,17 @@ inline bool may_have_lanes_over(int64_t length, const Node& node, QParams qparam
          !surely_at_most(node.output().dim(-1), length);
 }
 
+inline constexpr const char* kSumsBeyondInt32 = "the sums of its integer kernel could pass int32";
+
+/// The kernel sums products of steps from the zero points (reference/batch_matmul.h).
+inline bool is_too_deep_a_product(const Node& node, Span<const Value> inputs) {
+  if (!node.is(Builtin::BatchMatMul) || inputs[0].type() != Type::Int8) return false;
+  const auto reach = [](Value x) {
+    return std::max(128 + zero_point_of(x), 127 - zero_point_of(x));
+  };
+  return surely_less(INT32_MAX / reach(inputs[0]) / reach(inputs[1]), node.lhs().dim(-1));
+}
+
 inline constexpr const char* kSumsTooMany =
     "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 
@@ -22961,7 +22996,7 @@ class QuantizationPlan {
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
     if (!rule) return;
     // Twice the bits tell the tail from its end for twice as long.
-    const double reach = type_ == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
+    const double reach = type_for(node) == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
     const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
     set_range(x, entries_[x].range.clamped(needed));
   }
@@ -24027,6 +24062,8 @@ class IntegerLayers {
                                                 : inputs[at.bias];
     if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
     if (bias && !inputs[at.bias]) return quantizer.stay_float("its bias is not finite");
+    if (x.type() != Type::Int16 && may_overflow_int32(weights, at.channel_axis, inputs[at.bias]))
+      return quantizer.stay_float(kSumsBeyondInt32);
     const bool is_too_new = weights->quantization->is_per_axis() &&
                             !runtime_has(graph, *node.primitive, When::WeightsPerChannel);
     return is_too_new ? dense_for_old_release(node, inputs, qparams)
@@ -24070,7 +24107,7 @@ class IntegerLayers {
 
   /// The steps of an unrolled loop read one tensor of weights.
   static Value shared(TensorMap<Value>& made, const Node& node, FunctionRef<Value()> make) {
-    if (!node.is(Builtin::FullyConnected)) return make();
+    if (weighted(node)->channel_axis != 0) return make();
     if (!made[node.weights()]) made[node.weights()] = make();
     return made[node.weights()];
   }
@@ -24326,7 +24363,18 @@ class IntegerKernels : NodeQuantizer {
       const Value integers = existing_integers(x);
       return quantize_to(integers ? integers : x, qparams);
     });
-    return is_idle_clamp(node, qparams) ? inputs[0] : emit_quantized(node, inputs, qparams);
+    if (!is_idle_clamp(node, qparams)) return emit_quantized(node, inputs, qparams);
+    if (needs_calibration(graph.options().quantize)) mend_labels_of_idle_clamp(inputs[0]);
+    return inputs[0];
+  }
+
+  /// A measured range does the clamp's work, so its operand now holds its result, and takes that
+  /// label. Reals that other nodes read too stand for two of the model's values, and get none.
+  void mend_labels_of_idle_clamp(Value integers) const {
+    const Value x = node.data();
+    if (x->uses == 1) integers->label = nullptr;
+    if (x.made_by(Builtin::Dequantize)) x->label = nullptr;
+    if (x->uses > 1) node.output()->label = nullptr;
   }
 
   /// A constant beside `x`, if rounding it moves the result by half a step at most.
@@ -24417,6 +24465,7 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
+    if (is_too_deep_a_product(node, inputs)) return stay_float(kSumsBeyondInt32);
     if (may_sum_too_many(node, qparams)) return stay_float(kSumsTooMany);
     if (may_have_lanes_over(kLongestRoughSoftmax, node, qparams))
       return stay_float(
@@ -24881,11 +24930,12 @@ inline QParams pinned_qparams(Graph& graph, int input, Type otherwise) {
   return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
 }
 
-/// The steps of an unrolled loop each have a view of the same matrix, which is to be rounded once.
-inline void share_equal_matrices(Graph& graph) {
+/// Layers with the same weights, as the steps of an unrolled loop, each have a view of those. They
+/// are to be rounded once.
+inline void share_equal_weights(Graph& graph) {
   HashSet<Tensor> known(graph.arena);
   rewrite(graph, [&](Node& node) {
-    if (!node.is(Builtin::FullyConnected) || !node.weights().is_constant()) return;
+    if (!weighted(node) || !node.weights().is_constant()) return;
     const Value weights = node.weights();
     const uint32_t hash = sampled_hash(*weights->constant, weights.type());
     Tensor* twin = known.find(hash, [&](const Tensor& other) {
@@ -24930,7 +24980,7 @@ struct FuseQuantized : Pass {
     const bool has_int16 =
         options.integer_only && options.quantize != Quantize::Int8 && int16::Regions(graph).mark();
     if (is_forced) apply_rules(graph, kIntegerSpelling);
-    if (is_forced) share_equal_matrices(graph);
+    if (is_forced) share_equal_weights(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
     if (type == Type::Int16 && graph.backend().has(Flaw::Slow, Builtin::Conv2D, When::Int16))
       warn(graph, WarningCode::RunsOnCpu,
@@ -25119,6 +25169,12 @@ struct ConvertInterface : Pass {
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(),
               " but its output is ", y.type()});
+    const std::string_view name = graph.output_ports[state.output].name;
+    for (const Named<Type>& setting : graph.options().output_types) {
+      if (setting.name == name && setting.value != y.type())
+        warn(graph, WarningCode::OptionIgnored,
+             {"the output ", Quoted{name}, " has the type of its state, which --input-type sets"});
+    }
   }
 
   static void refuse_floats(Graph& graph) {
@@ -26989,20 +27045,6 @@ inline bool has_fast_kernel(const Node& node) {
   return weights.dim(3) == node.data().dim(3) && weights.dim(0) != 1;
 }
 
-/// The kernels sum a channel's products in int32 (portable_tensor_utils.cc), and an input may lie
-/// 255 steps from its zero.
-inline bool may_overflow(Value integers) {
-  constexpr int64_t kLargestSum = INT32_MAX / 255;
-  const int64_t depth = product(integers.shape().from(1)).number();
-  if (depth * INT8_MAX <= kLargestSum) return false;
-  const Array weights = elements(integers);
-  for (int64_t i = 0, sum = 0; i < weights.size(); ++i) {
-    sum = (i % depth == 0 ? 0 : sum) + std::abs(weights.integer(i));
-    if (sum > kLargestSum) return true;
-  }
-  return false;
-}
-
 /// Gives the node symmetric weights that are not below kLowestWeight.
 inline void set_weights(Node& node, Value integers) {
   const float first = scale_of(integers);
@@ -27219,7 +27261,7 @@ struct QuantizeWeights : Pass {
     const bool is_fast = hybrid::has_fast_kernel(node);
     const SymmetricWeights symmetric =
         is_fast ? symmetrized(integers, axis, hybrid::kLowestWeight) : SymmetricWeights();
-    const bool may_overflow = is_fast && hybrid::may_overflow(symmetric.integers);
+    const bool may_overflow = is_fast && may_overflow_int32(symmetric.integers, axis);
     if (may_overflow) keep_float_because(node, "the sums of a hybrid kernel could overflow");
     if (!is_fast || may_overflow) {  // The weights are 8-bit in the file alone.
       if (is_encoded(weights)) return false;

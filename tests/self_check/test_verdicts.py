@@ -233,3 +233,12 @@ def test_inputs_far_outside_the_calibrated_ranges_raise_no_alarm(verdict_of, tmp
     np.save(tmp_path / "samples.npy", rand(32, 16, low=0.1, high=0.2))
     flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npy"]
     assert verdict_of(case, *flags, "--target", "micro", "--integer-only")["verdict"] == "passed"
+
+
+@pytest.mark.parametrize("last", ["y = Mish(c)", "d = Mish(c)  e = Exp(b)  y = Div(d, e)"])
+@pytest.mark.parametrize("lowest", [-1, 0.5])
+def test_a_relu_that_a_measured_range_replaces_raises_no_alarm(lowest, last, verdict_of, tmp_path):
+    text = f"(float[4,3] x) => (y) {{ a = MatMul(x, w)  b = Gelu(a)  c = Relu(b)  {last} }}"
+    np.save(tmp_path / "samples.npy", rand(8, 4, 3, low=lowest))
+    flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npy"]
+    assert verdict_of(model(text, w=rand(3, 3, low=0)), *flags)["verdict"] == "passed"

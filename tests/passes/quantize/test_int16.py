@@ -384,3 +384,12 @@ def test_a_table_ends_where_an_asymmetric_input_does():
     g = Builder()
     case = g.model(g.Exp(start(g, values=rand(256, low=-20, high=1))))
     check(case, *FORCED, rtol=0, atol=2e-3)
+
+
+def test_a_gate_keeps_the_tails_that_16_bits_tell_apart():
+    g, steps = Builder(), np.arange(-32768, 32768, 16).astype(np.int16)
+    x = g.DequantizeLinear(live(steps), f32(2**-12), np.int16(0))
+    case = g.model(g.QuantizeLinear(g.Sigmoid(g.Mul(x, 3.0)), f32(2**-15), np.int16(0)))
+    (actual,) = run_litert(convert(case, *FORCED), case.feed()).values()
+    expected = np.minimum(2**15 / (1 + np.exp(-3 * 2.0**-12 * steps)), 32767)
+    np.testing.assert_allclose(actual, expected, atol=3)

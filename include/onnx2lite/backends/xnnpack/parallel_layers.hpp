@@ -16,7 +16,8 @@ inline const Node* float_layer(Value y) {
   const bool is_layer =
       node && (channels::is_mixed_by(*node) ||
                (node->is(Builtin::DepthwiseConv2D) && channels::are_kept_apart_by(*node)));
-  return is_layer && node->weights().type() == Type::Float32 && y.size() != 0 ? node : nullptr;
+  if (!is_layer || y.size() == 0) return nullptr;
+  return node->weights().type() == Type::Float32 && !is_encoded(node->weights()) ? node : nullptr;
 }
 
 inline Value bias_of(const Node& layer) {

@@ -98,11 +98,12 @@ inline QParams pinned_qparams(Graph& graph, int input, Type otherwise) {
   return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
 }
 
-/// The steps of an unrolled loop each have a view of the same matrix, which is to be rounded once.
-inline void share_equal_matrices(Graph& graph) {
+/// Layers with the same weights, as the steps of an unrolled loop, each have a view of those. They
+/// are to be rounded once.
+inline void share_equal_weights(Graph& graph) {
   HashSet<Tensor> known(graph.arena);
   rewrite(graph, [&](Node& node) {
-    if (!node.is(Builtin::FullyConnected) || !node.weights().is_constant()) return;
+    if (!weighted(node) || !node.weights().is_constant()) return;
     const Value weights = node.weights();
     const uint32_t hash = sampled_hash(*weights->constant, weights.type());
     Tensor* twin = known.find(hash, [&](const Tensor& other) {
@@ -147,7 +148,7 @@ struct FuseQuantized : Pass {
     const bool has_int16 =
         options.integer_only && options.quantize != Quantize::Int8 && int16::Regions(graph).mark();
     if (is_forced) apply_rules(graph, kIntegerSpelling);
-    if (is_forced) share_equal_matrices(graph);
+    if (is_forced) share_equal_weights(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
     if (type == Type::Int16 && graph.backend().has(Flaw::Slow, Builtin::Conv2D, When::Int16))
       warn(graph, WarningCode::RunsOnCpu,

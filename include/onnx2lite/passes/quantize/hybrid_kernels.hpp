@@ -23,20 +23,6 @@ inline bool has_fast_kernel(const Node& node) {
   return weights.dim(3) == node.data().dim(3) && weights.dim(0) != 1;
 }
 
-/// The kernels sum a channel's products in int32 (portable_tensor_utils.cc), and an input may lie
-/// 255 steps from its zero.
-inline bool may_overflow(Value integers) {
-  constexpr int64_t kLargestSum = INT32_MAX / 255;
-  const int64_t depth = product(integers.shape().from(1)).number();
-  if (depth * INT8_MAX <= kLargestSum) return false;
-  const Array weights = elements(integers);
-  for (int64_t i = 0, sum = 0; i < weights.size(); ++i) {
-    sum = (i % depth == 0 ? 0 : sum) + std::abs(weights.integer(i));
-    if (sum > kLargestSum) return true;
-  }
-  return false;
-}
-
 /// Gives the node symmetric weights that are not below kLowestWeight.
 inline void set_weights(Node& node, Value integers) {
   const float first = scale_of(integers);

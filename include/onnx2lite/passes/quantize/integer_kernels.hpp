@@ -135,7 +135,18 @@ class IntegerKernels : NodeQuantizer {
       const Value integers = existing_integers(x);
       return quantize_to(integers ? integers : x, qparams);
     });
-    return is_idle_clamp(node, qparams) ? inputs[0] : emit_quantized(node, inputs, qparams);
+    if (!is_idle_clamp(node, qparams)) return emit_quantized(node, inputs, qparams);
+    if (needs_calibration(graph.options().quantize)) mend_labels_of_idle_clamp(inputs[0]);
+    return inputs[0];
+  }
+
+  /// A measured range does the clamp's work, so its operand now holds its result, and takes that
+  /// label. Reals that other nodes read too stand for two of the model's values, and get none.
+  void mend_labels_of_idle_clamp(Value integers) const {
+    const Value x = node.data();
+    if (x->uses == 1) integers->label = nullptr;
+    if (x.made_by(Builtin::Dequantize)) x->label = nullptr;
+    if (x->uses > 1) node.output()->label = nullptr;
   }
 
   /// A constant beside `x`, if rounding it moves the result by half a step at most.
@@ -226,6 +237,7 @@ class IntegerKernels : NodeQuantizer {
       return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay_float("its scales are too far apart for the integer kernel");
+    if (is_too_deep_a_product(node, inputs)) return stay_float(kSumsBeyondInt32);
     if (may_sum_too_many(node, qparams)) return stay_float(kSumsTooMany);
     if (may_have_lanes_over(kLongestRoughSoftmax, node, qparams))
       return stay_float(

@@ -159,6 +159,8 @@ class IntegerLayers {
                                                 : inputs[at.bias];
     if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
     if (bias && !inputs[at.bias]) return quantizer.stay_float("its bias is not finite");
+    if (x.type() != Type::Int16 && may_overflow_int32(weights, at.channel_axis, inputs[at.bias]))
+      return quantizer.stay_float(kSumsBeyondInt32);
     const bool is_too_new = weights->quantization->is_per_axis() &&
                             !runtime_has(graph, *node.primitive, When::WeightsPerChannel);
     return is_too_new ? dense_for_old_release(node, inputs, qparams)
@@ -202,7 +204,7 @@ class IntegerLayers {
 
   /// The steps of an unrolled loop read one tensor of weights.
   static Value shared(TensorMap<Value>& made, const Node& node, FunctionRef<Value()> make) {
-    if (!node.is(Builtin::FullyConnected)) return make();
+    if (weighted(node)->channel_axis != 0) return make();
     if (!made[node.weights()]) made[node.weights()] = make();
     return made[node.weights()];
   }

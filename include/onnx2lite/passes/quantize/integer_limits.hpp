@@ -154,6 +154,17 @@ inline bool may_have_lanes_over(int64_t length, const Node& node, QParams qparam
          !surely_at_most(node.output().dim(-1), length);
 }
 
+inline constexpr const char* kSumsBeyondInt32 = "the sums of its integer kernel could pass int32";
+
+/// The kernel sums products of steps from the zero points (reference/batch_matmul.h).
+inline bool is_too_deep_a_product(const Node& node, Span<const Value> inputs) {
+  if (!node.is(Builtin::BatchMatMul) || inputs[0].type() != Type::Int8) return false;
+  const auto reach = [](Value x) {
+    return std::max(128 + zero_point_of(x), 127 - zero_point_of(x));
+  };
+  return surely_less(INT32_MAX / reach(inputs[0]) / reach(inputs[1]), node.lhs().dim(-1));
+}
+
 inline constexpr const char* kSumsTooMany =
     "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 

@@ -198,7 +198,7 @@ class QuantizationPlan {
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
     if (!rule) return;
     // Twice the bits tell the tail from its end for twice as long.
-    const double reach = type_ == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
+    const double reach = type_for(node) == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
     const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
     set_range(x, entries_[x].range.clamped(needed));
   }

@@ -100,7 +100,7 @@ struct QuantizeWeights : Pass {
     const bool is_fast = hybrid::has_fast_kernel(node);
     const SymmetricWeights symmetric =
         is_fast ? symmetrized(integers, axis, hybrid::kLowestWeight) : SymmetricWeights();
-    const bool may_overflow = is_fast && hybrid::may_overflow(symmetric.integers);
+    const bool may_overflow = is_fast && may_overflow_int32(symmetric.integers, axis);
     if (may_overflow) keep_float_because(node, "the sums of a hybrid kernel could overflow");
     if (!is_fast || may_overflow) {  // The weights are 8-bit in the file alone.
       if (is_encoded(weights)) return false;

@@ -59,6 +59,29 @@ inline float channel_scale(Value integers, int64_t channel) {
   return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
+/// Kernels on 8 bits sum a channel's products and its bias in int32 (reference/integer_ops/conv.h,
+/// portable_tensor_utils.cc). The inputs span 255 steps, and their zero point is among those.
+inline bool may_overflow_int32(Value weights, int axis, Value bias = {}) {
+  const int64_t channels = weights.dim(axis).number();
+  const Array addends = bias ? elements(bias) : Array();
+  int64_t room = INT32_MAX;
+  for (int64_t i = 0; i < addends.size(); ++i)
+    room = std::min(room, INT32_MAX - std::abs(addends.integer(i)));
+  const int64_t most_steps = room / 255;
+  if (product(weights.shape().without(axis)).number() * 255 <= most_steps) return false;
+  const Array integers = elements(weights);
+  const int64_t run = product(weights.shape().from(axis + 1)).number();
+  const Span<int64_t> positive = weights.graph().arena.array<int64_t>(channels);
+  const Span<int64_t> negative = weights.graph().arena.array<int64_t>(channels);
+  for (int64_t i = 0; i < integers.size(); ++i) {
+    const int64_t steps = integers.integer(i) - zero_point_of(weights);
+    int64_t& sum = (steps > 0 ? positive : negative)[i / run % channels];
+    sum += std::abs(steps);
+    if (sum > most_steps) return true;
+  }
+  return false;
+}
+
 /// Symmetric int8 weights for ones that may have zero points.
 struct SymmetricWeights {
   Value integers;
