@@ -24599,12 +24599,12 @@ enum class Reach : uint8_t {
 
 class Finder {
  public:
-  Finder(Graph& graph, QuantizationPlan& plan, Reach reach)
+  Finder(Graph& graph, QuantizationPlan& plan, Span<const Value> outputs, Reach reach)
       : graph_(graph), plan_(plan), reach_(reach), parts_(graph) {
     TensorMap<bool> is_wanted(graph);
     const auto wants = [&](Value y) { return is_wanted[y]; };
     TensorMap<double> pieces(graph, HUGE_VAL);
-    is_wanted.set(graph.main.outputs, true);
+    is_wanted.set(outputs, true);
     for (int i = graph.main.nodes.size(); i-- > 0;) {
       const Node& node = *graph.main.nodes[i];
       if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
@@ -24815,16 +24815,20 @@ inline void keep_mixed_outputs_float(Graph& graph, QuantizationPlan& plan) {
     const Type* asked = setting_for(graph.options().output_types, graph.output_ports[i].name);
     return asked && is_integer(*asked);
   };
+  const Span<Value> outputs = graph.arena.copy(graph.main.outputs);
   Vector<Value> float_outputs(graph.arena);
-  for (int i = 0; !graph.options().integer_only && i < graph.main.outputs.size(); ++i) {
-    if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
+  for (int i = 0; i < outputs.size(); ++i) {
+    // After a float node, an integer output has a rounding of its own, which hides its parts.
+    const Value integers = is_integer_output(i) ? before_dequantize(outputs[i]) : Value();
+    if (integers && integers.made_by(Builtin::Quantize)) outputs[i] = integers->producer->data();
+    if (!is_integer_output(i) && !graph.options().integer_only) float_outputs.push_back(outputs[i]);
   }
-  const mixed_outputs::Finder nearby(graph, plan, mixed_outputs::Reach::Near);
+  const mixed_outputs::Finder nearby(graph, plan, outputs, mixed_outputs::Reach::Near);
   nearby.keep_float(float_outputs);
-  const mixed_outputs::Finder distant(graph, plan, mixed_outputs::Reach::Far);
+  const mixed_outputs::Finder distant(graph, plan, outputs, mixed_outputs::Reach::Far);
   distant.keep_float(float_outputs);
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = graph.main.outputs[i];
+  for (int i = 0; i < outputs.size(); ++i) {
+    const Value y = outputs[i];
     const bool has_one_scale = is_integer_output(i) || graph.options().integer_only;
     if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
     warn(graph, WarningCode::MixedRanges,
@@ -44271,7 +44275,8 @@ inline void grow_float_islands(Graph& graph) {
   };
   for_each_node(graph.main, [&](Node& node) {
     const bool is_cheap = is_arithmetic(node) || is_channel_gain(node);
-    if (is_cheap && any_of(node.inputs, [](Value x) { return x && is_made_as_floats(x); }) && all_of(node.inputs, is_at_hand))
+    if (is_cheap && any_of(node.inputs, [](Value x) { return x && is_made_as_floats(x); }) &&
+        all_of(node.inputs, is_at_hand))
       mark_sensitive(node);
   });
   keep_hidden_activations_float(graph);
@@ -47186,16 +47191,21 @@ inline Value rounded(Value x, QParams qparams, Value like, QuantizationPlan& pla
 /// A float layer gives an integer port no scale, and a 16-bit one too fine a scale. So the port
 /// gets a rounding of its own, whose error the trials then measure too.
 inline void round_integer_ports(Graph& graph, const Recipe& recipe, QuantizationPlan& plan) {
+  // The larger float regions are as little the user's choice as the raised layers.
+  const auto is_wide = [&](const Node& node) {
+    return is_raised(&node, recipe) ||
+           (node.precision == Precision::Sensitive && stays_float(node));
+  };
   TensorMap<bool> has_raised_reader(graph);
   for_each_node_backwards(graph.main, [&](const Node& node) {
-    if (is_raised(&node, recipe) || (only_selects(node) && has_raised_reader[node.output()]))
+    if (is_wide(node) || (only_selects(node) && has_raised_reader[node.output()]))
       has_raised_reader.set(node.inputs, true);
   });
   TensorMap<bool> has_raised_producer(graph);
   for_each_node(graph.main, [&](const Node& node) {
     const bool hands_on = only_selects(node) &&
                           any_of(node.inputs, [&](Value x) { return has_raised_producer.get(x); });
-    has_raised_producer.set(node.outputs, is_raised(&node, recipe) || hands_on);
+    has_raised_producer.set(node.outputs, is_wide(node) || hands_on);
   });
   graph.builder.work_for_no_node();
   bool has_changed = false;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import model, rand
+from harness import model, rand, run_litert
 from harness.calibrated import measured
 
 SCALINGS = {
@@ -29,3 +29,34 @@ def test_an_rms_normalization_does_not_round_a_stream_with_huge_tokens(scaling, 
     file = quantize(case, {"x": rand(12, 24, 32) * sizes})
     assert "higher precision" not in file.stdout and "FULLY_CONNECTED" not in file.float_ops
     assert measured(file, case, {"x": rand(12, 24, 32, seed=1) * sizes}) > 30
+
+
+def normalization(gain=1):
+    text = """(float[24,32] x) => (y) { square = Mul(x, x)  mean = ReduceMean(square, last)
+        root = Sqrt(mean)  r = Reciprocal(root)  n = Mul(x, r)  y = Mul(n, gain) }"""
+    samples = {"x": rand(12, 24, 32) * np.geomspace(0.2, 1, 24, dtype="f4")[:, None]}
+    return model(text, opset=20, last=[1], gain=np.float32(gain)), samples
+
+
+def run_on_reals(file, feed):
+    """Converts at the ports x and y, if those are int8."""
+    x, given, made = feed["x"], file.inputs["x"].quantization, file.outputs["y"].quantization
+    if file.dtype("x") == np.int8:
+        x = np.int8(np.clip(np.round(x / given.scale[0]) + given.zeroPoint[0], -128, 127))
+    y = run_litert(file, {"x": x})["y"]
+    return {"y": (np.float32(y) - made.zeroPoint[0]) * made.scale[0] if y.dtype == np.int8 else y}
+
+
+@pytest.mark.parametrize("flag", ["--input-type", "--output-type"])
+def test_a_float_region_leaves_a_port_its_integer_type(flag, quantize):
+    case, samples = normalization()
+    file = quantize(case, samples, flag, "int8")
+    assert file.dtype("x" if flag == "--input-type" else "y") == np.int8
+    assert measured(file, case, samples, run_on_reals) > 35
+
+
+def test_an_integer_output_of_a_float_region_warns_of_mixed_ranges(quantize):
+    case, samples = normalization(gain=[500] * 16 + [1] * 16)
+    file = quantize(case, samples, "--output-type", "int8")
+    assert "MUL" in file.float_ops and "very different ranges" in file.warnings[0]
+    assert measured(file, case, samples, run_on_reals) > 35

@@ -136,7 +136,8 @@ inline void grow_float_islands(Graph& graph) {
   };
   for_each_node(graph.main, [&](Node& node) {
     const bool is_cheap = is_arithmetic(node) || is_channel_gain(node);
-    if (is_cheap && any_of(node.inputs, [](Value x) { return x && is_made_as_floats(x); }) && all_of(node.inputs, is_at_hand))
+    if (is_cheap && any_of(node.inputs, [](Value x) { return x && is_made_as_floats(x); }) &&
+        all_of(node.inputs, is_at_hand))
       mark_sensitive(node);
   });
   keep_hidden_activations_float(graph);

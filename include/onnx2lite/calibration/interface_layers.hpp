@@ -37,16 +37,21 @@ inline Value rounded(Value x, QParams qparams, Value like, QuantizationPlan& pla
 /// A float layer gives an integer port no scale, and a 16-bit one too fine a scale. So the port
 /// gets a rounding of its own, whose error the trials then measure too.
 inline void round_integer_ports(Graph& graph, const Recipe& recipe, QuantizationPlan& plan) {
+  // The larger float regions are as little the user's choice as the raised layers.
+  const auto is_wide = [&](const Node& node) {
+    return is_raised(&node, recipe) ||
+           (node.precision == Precision::Sensitive && stays_float(node));
+  };
   TensorMap<bool> has_raised_reader(graph);
   for_each_node_backwards(graph.main, [&](const Node& node) {
-    if (is_raised(&node, recipe) || (only_selects(node) && has_raised_reader[node.output()]))
+    if (is_wide(node) || (only_selects(node) && has_raised_reader[node.output()]))
       has_raised_reader.set(node.inputs, true);
   });
   TensorMap<bool> has_raised_producer(graph);
   for_each_node(graph.main, [&](const Node& node) {
     const bool hands_on = only_selects(node) &&
                           any_of(node.inputs, [&](Value x) { return has_raised_producer.get(x); });
-    has_raised_producer.set(node.outputs, is_raised(&node, recipe) || hands_on);
+    has_raised_producer.set(node.outputs, is_wide(node) || hands_on);
   });
   graph.builder.work_for_no_node();
   bool has_changed = false;

@@ -70,12 +70,12 @@ enum class Reach : uint8_t {
 
 class Finder {
  public:
-  Finder(Graph& graph, QuantizationPlan& plan, Reach reach)
+  Finder(Graph& graph, QuantizationPlan& plan, Span<const Value> outputs, Reach reach)
       : graph_(graph), plan_(plan), reach_(reach), parts_(graph) {
     TensorMap<bool> is_wanted(graph);
     const auto wants = [&](Value y) { return is_wanted[y]; };
     TensorMap<double> pieces(graph, HUGE_VAL);
-    is_wanted.set(graph.main.outputs, true);
+    is_wanted.set(outputs, true);
     for (int i = graph.main.nodes.size(); i-- > 0;) {
       const Node& node = *graph.main.nodes[i];
       if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
@@ -286,16 +286,20 @@ inline void keep_mixed_outputs_float(Graph& graph, QuantizationPlan& plan) {
     const Type* asked = setting_for(graph.options().output_types, graph.output_ports[i].name);
     return asked && is_integer(*asked);
   };
+  const Span<Value> outputs = graph.arena.copy(graph.main.outputs);
   Vector<Value> float_outputs(graph.arena);
-  for (int i = 0; !graph.options().integer_only && i < graph.main.outputs.size(); ++i) {
-    if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
+  for (int i = 0; i < outputs.size(); ++i) {
+    // After a float node, an integer output has a rounding of its own, which hides its parts.
+    const Value integers = is_integer_output(i) ? before_dequantize(outputs[i]) : Value();
+    if (integers && integers.made_by(Builtin::Quantize)) outputs[i] = integers->producer->data();
+    if (!is_integer_output(i) && !graph.options().integer_only) float_outputs.push_back(outputs[i]);
   }
-  const mixed_outputs::Finder nearby(graph, plan, mixed_outputs::Reach::Near);
+  const mixed_outputs::Finder nearby(graph, plan, outputs, mixed_outputs::Reach::Near);
   nearby.keep_float(float_outputs);
-  const mixed_outputs::Finder distant(graph, plan, mixed_outputs::Reach::Far);
+  const mixed_outputs::Finder distant(graph, plan, outputs, mixed_outputs::Reach::Far);
   distant.keep_float(float_outputs);
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = graph.main.outputs[i];
+  for (int i = 0; i < outputs.size(); ++i) {
+    const Value y = outputs[i];
     const bool has_one_scale = is_integer_output(i) || graph.options().integer_only;
     if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
     warn(graph, WarningCode::MixedRanges,
