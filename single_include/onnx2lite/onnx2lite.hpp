@@ -47165,6 +47165,18 @@ inline bool is_raised(const Node* node, const Recipe& recipe) {
   return node && node->origin && recipe.raised.count(node->origin->name) > 0;
 }
 
+/// Whether the samples have put the node in higher precision, or a result of one of its bodies.
+inline bool is_wide(const Node& node, const Recipe& recipe) {
+  const auto is_made_wide = [&](Value y) {
+    const Node* maker = before_rearrangements(y)->producer;
+    return maker && is_wide(*maker, recipe);
+  };
+  return is_raised(&node, recipe) ||
+         (node.precision == Precision::Sensitive && stays_float(node)) ||
+         any_of(node.bodies,
+                [&](const Block* body) { return any_of(body->outputs, is_made_wide); });
+}
+
 /// The nodes that --fold-normalization adds have no name to be chosen by, so they join their
 /// reader.
 inline void adopt_unnamed_nodes(Graph& graph, const Recipe& recipe) {
@@ -47191,21 +47203,16 @@ inline Value rounded(Value x, QParams qparams, Value like, QuantizationPlan& pla
 /// A float layer gives an integer port no scale, and a 16-bit one too fine a scale. So the port
 /// gets a rounding of its own, whose error the trials then measure too.
 inline void round_integer_ports(Graph& graph, const Recipe& recipe, QuantizationPlan& plan) {
-  // The larger float regions are as little the user's choice as the raised layers.
-  const auto is_wide = [&](const Node& node) {
-    return is_raised(&node, recipe) ||
-           (node.precision == Precision::Sensitive && stays_float(node));
-  };
   TensorMap<bool> has_raised_reader(graph);
   for_each_node_backwards(graph.main, [&](const Node& node) {
-    if (is_wide(node) || (only_selects(node) && has_raised_reader[node.output()]))
+    if (is_wide(node, recipe) || (only_selects(node) && has_raised_reader[node.output()]))
       has_raised_reader.set(node.inputs, true);
   });
   TensorMap<bool> has_raised_producer(graph);
   for_each_node(graph.main, [&](const Node& node) {
     const bool hands_on = only_selects(node) &&
                           any_of(node.inputs, [&](Value x) { return has_raised_producer.get(x); });
-    has_raised_producer.set(node.outputs, is_wide(node) || hands_on);
+    has_raised_producer.set(node.outputs, is_wide(node, recipe) || hands_on);
   });
   graph.builder.work_for_no_node();
   bool has_changed = false;

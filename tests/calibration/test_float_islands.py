@@ -43,7 +43,7 @@ def run_on_reals(file, feed):
     x, given, made = feed["x"], file.inputs["x"].quantization, file.outputs["y"].quantization
     if file.dtype("x") == np.int8:
         x = np.int8(np.clip(np.round(x / given.scale[0]) + given.zeroPoint[0], -128, 127))
-    y = run_litert(file, {"x": x})["y"]
+    y = run_litert(file, {**feed, "x": x})["y"]
     return {"y": (np.float32(y) - made.zeroPoint[0]) * made.scale[0] if y.dtype == np.int8 else y}
 
 
@@ -59,4 +59,17 @@ def test_an_integer_output_of_a_float_region_warns_of_mixed_ranges(quantize):
     case, samples = normalization(gain=[500] * 16 + [1] * 16)
     file = quantize(case, samples, "--output-type", "int8")
     assert "MUL" in file.float_ops and "very different ranges" in file.warnings[0]
+    assert measured(file, case, samples, run_on_reals) > 35
+
+
+@pytest.mark.parametrize("flag", ["--input-type", "--output-type"])
+def test_a_float_region_in_a_loop_leaves_a_port_its_integer_type(flag, quantize):
+    text = """(float[24,32] x, int64[1] n) => (y) { y = Loop(n, , x) <body = step
+        (int64 i, bool c, float[24,32] h) => (bool d, float[24,32] g) { d = Identity(c)
+            square = Mul(h, h)  mean = ReduceMean(square, last)  root = Sqrt(mean)
+            r = Reciprocal(root)  g = Mul(h, r) }> }"""
+    case = model(text, opset=20, last=[1])
+    samples = {**normalization()[1], "n": np.int64([[1], [2]] * 6)}
+    file = quantize(case, samples, flag, "int8")
+    assert file.dtype("x" if flag == "--input-type" else "y") == np.int8
     assert measured(file, case, samples, run_on_reals) > 35
