@@ -73,3 +73,12 @@ def test_a_float_region_in_a_loop_leaves_a_port_its_integer_type(flag, quantize)
     file = quantize(case, samples, flag, "int8")
     assert file.dtype("x" if flag == "--input-type" else "y") == np.int8
     assert measured(file, case, samples, run_on_reals) > 35
+
+
+def test_a_float_sum_keeps_the_depth_of_its_mask(quantize):
+    text = """(float[4,4] x) => (y) { a = MatMul(x, w)  s = Add(x, mask)  p = Softmax(s)
+        y = Mul(p, a) }"""
+    case = model(text, w=rand(4, 4), mask=np.float32([0, -1e9, 0, 0]))
+    file = quantize(case, {"x": rand(8, 4, 4)}, "--keep-float", "Add,Softmax")
+    y = run_litert(file, {"x": np.float32([[1, 100, -1, 0]] * 4)})["y"]
+    assert y.any() and not y[:, 1].any()

@@ -135,7 +135,8 @@ class MaskBounds {
       Value& x = node.inputs[i];
       const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
       if (is_computed(x)) floors_[x] = std::min(floors_[x], needed);
-      if (node.is(Builtin::Add) && x.is_constant() && needed > -HUGE_VAL &&
+      // A float sum clips no score, so a large one would outweigh a mask that is cut off.
+      if (node.is(Builtin::Add) && !stays_float(node) && x.is_constant() && needed > -HUGE_VAL &&
           range_of_constant(x).low < needed)
         x = maximum(x, needed);
     }
