@@ -4060,7 +4060,7 @@ class SharedNodes {
   static bool are_twins(const Node& a, const Node& b) {
     const auto are_alike = [](Value x, Value y) { return same_info(*x, *y); };
     return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
-           same_elements(a.options, b.options) &&
+           same_elements(a.options, b.options) && a.is_saturating == b.is_saturating &&
            std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
                       are_alike);
   }
@@ -4129,6 +4129,7 @@ struct Builder {
   Block* block;
   Origin* origin = nullptr;
   Precision precision = Precision::Any;
+  bool is_saturating = false;
   int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   SharedNodes shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
@@ -5153,6 +5154,7 @@ ONNX2LITE_NOINLINE inline Node& new_node(Graph& graph, const Primitive& primitiv
     node.outputs[i]->producer = &node;
   }
   node.precision = graph.builder.precision;
+  node.is_saturating = graph.builder.is_saturating;
   node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
   for (int slot = 0; slot < node.options.size(); ++slot)
     node.options[slot].key = primitive.options->keys[slot];
@@ -10212,10 +10214,9 @@ inline void saturate_before_quantizing(Node& node) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
-  const Vector<Node*>& nodes = node.graph().builder.block->nodes;
-  const int known = nodes.size();
+  node.graph().builder.is_saturating = true;
   const Value clamped = clamp(list, bounds.low, bounds.high);
-  for (Node* added : Span<Node*>(nodes).from(known)) added->is_saturating = true;
+  node.graph().builder.is_saturating = false;
   replace(node, emit_like(node, {reshape(clamped, x.shape())}, *y));
 }
 

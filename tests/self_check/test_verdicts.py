@@ -242,3 +242,12 @@ def test_a_relu_that_a_measured_range_replaces_raises_no_alarm(lowest, last, ver
     np.save(tmp_path / "samples.npy", rand(8, 4, 3, low=lowest))
     flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npy"]
     assert verdict_of(model(text, w=rand(3, 3, low=0)), *flags)["verdict"] == "passed"
+
+
+def test_a_clip_like_the_one_before_micros_quantize_raises_no_alarm(verdict_of, tmp_path):
+    text = """(float[1,8,5,5] x) => (y) {
+        a = Clip(x, zero, six)  b = Sin(a)  c = Conv(b, w)  y = Mul(c, x) }"""
+    case = model(text, zero=0.0, six=6.0, w=rand(8, 8, 1, 1))
+    np.savez(tmp_path / "samples.npz", x=rand(8, 1, 8, 5, 5, low=0.1))
+    flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npz", "--target", "micro"]
+    assert verdict_of(case, *flags)["verdict"] == "passed"

@@ -104,6 +104,7 @@ ONNX2LITE_NOINLINE inline Node& new_node(Graph& graph, const Primitive& primitiv
     node.outputs[i]->producer = &node;
   }
   node.precision = graph.builder.precision;
+  node.is_saturating = graph.builder.is_saturating;
   node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
   for (int slot = 0; slot < node.options.size(); ++slot)
     node.options[slot].key = primitive.options->keys[slot];

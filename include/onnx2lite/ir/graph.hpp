@@ -58,6 +58,7 @@ struct Builder {
   Block* block;
   Origin* origin = nullptr;
   Precision precision = Precision::Any;
+  bool is_saturating = false;
   int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   SharedNodes shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};

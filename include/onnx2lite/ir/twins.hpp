@@ -57,7 +57,7 @@ class SharedNodes {
   static bool are_twins(const Node& a, const Node& b) {
     const auto are_alike = [](Value x, Value y) { return same_info(*x, *y); };
     return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
-           same_elements(a.options, b.options) &&
+           same_elements(a.options, b.options) && a.is_saturating == b.is_saturating &&
            std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
                       are_alike);
   }

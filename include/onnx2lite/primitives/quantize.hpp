@@ -93,10 +93,9 @@ inline void saturate_before_quantizing(Node& node) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
-  const Vector<Node*>& nodes = node.graph().builder.block->nodes;
-  const int known = nodes.size();
+  node.graph().builder.is_saturating = true;
   const Value clamped = clamp(list, bounds.low, bounds.high);
-  for (Node* added : Span<Node*>(nodes).from(known)) added->is_saturating = true;
+  node.graph().builder.is_saturating = false;
   replace(node, emit_like(node, {reshape(clamped, x.shape())}, *y));
 }
 
