@@ -154,11 +154,11 @@ struct ConvertInterface : Pass {
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(),
               " but its output is ", y.type()});
-    const std::string_view name = graph.output_ports[state.output].name;
+    const std::string_view port = graph.output_ports[state.output].name;
     for (const Named<Type>& setting : graph.options().output_types) {
-      if (setting.name == name && setting.value != y.type())
+      if (setting.name == port && setting.value != y.type())
         warn(graph, WarningCode::OptionIgnored,
-             {"the output ", Quoted{name}, " has the type of its state, which --input-type sets"});
+             {"the output ", Quoted{port}, " has the type of its state, which --input-type sets"});
     }
   }
 
