@@ -24,6 +24,20 @@ Syntax<Target> target() {
   return choice("TARGET", targets);
 }
 
+Syntax<Cpu> core_name() {
+  return choice<Cpu>("CORE", {{"cortex-m0", Cpu::CortexM0},
+                              {"cortex-m0plus", Cpu::CortexM0Plus},
+                              {"cortex-m3", Cpu::CortexM3},
+                              {"cortex-m4", Cpu::CortexM4},
+                              {"cortex-m7", Cpu::CortexM7},
+                              {"cortex-m23", Cpu::CortexM23},
+                              {"cortex-m33", Cpu::CortexM33},
+                              {"cortex-m35p", Cpu::CortexM35P},
+                              {"cortex-m52", Cpu::CortexM52},
+                              {"cortex-m55", Cpu::CortexM55},
+                              {"cortex-m85", Cpu::CortexM85}});
+}
+
 Syntax<Quantize> quantization_mode() {
   return choice<Quantize>("MODE", {{"float16", Quantize::Float16},
                                    {"dynamic", Quantize::Dynamic},
@@ -154,6 +168,13 @@ FlagGroup microcontroller_flags(Settings& settings) {
                    "Also write the model as C++ source with a header, for firmware; MODEL may be a "
                    ".tflite file")
                   .only_if([&] { return !settings.writes_litert_lm; }, "takes no .litertlm file"),
+              Flag("--self-test", settings.adds_self_test,
+                   "Add an input, its expected output and a function that compares them")
+                  .only_if([&] { return !settings.c_source.empty(); }, "needs --emit-c"),
+              Flag("--layers", settings.lists_layers,
+                   "Print the flash, RAM and multiply-accumulates of each layer")
+                  .not_in_python(),
+              Flag("--cpu", core_name(), options.cpu, "Size the arena for this core alone"),
               Flag("--max-arena", syntax::size("BYTES"), options.max_arena,
                    "Make the model fit an arena of this size in TFLite Micro, or refuse"),
               Flag("--strip", options.strip,
@@ -245,6 +266,9 @@ FlagGroup information_flags(Settings& settings) {
           Flag("--list-rules", settings.lists_rules, "Print the rewrite rules").not_in_python(),
           Flag("--emit-opset", settings.emits_opset,
                "Print the operators and passes that the models need, for a small converter")
+              .not_in_python(),
+          Flag("--emit-header", "FILE", settings.cut_header,
+               "Write the library as one header that holds only what the models need")
               .not_in_python(),
           Flag("-q,--quiet", settings.is_quiet, "Print only warnings and errors"),
       }};

@@ -20,6 +20,7 @@ struct Settings {
   std::string report;
   std::string c_source;
   std::string saved_statistics;
+  bool adds_self_test = false;
   bool writes_litert_lm = false;
   bool is_dry_run = false;
 
@@ -34,6 +35,7 @@ struct Settings {
 
   // What is printed and checked.
   bool is_quiet = false;
+  bool lists_layers = false;
   bool dumps_ir = false;
   bool verifies = false;
 
@@ -42,6 +44,7 @@ struct Settings {
   bool lists_rules = false;
   bool lists_keywords = false;
   bool emits_opset = false;
+  std::string cut_header;
 
   bool has_normalization() const {
     return !normalization.mean.empty() || !normalization.deviation.empty();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "onnx2lite/api/allocator.hpp"
+#include "onnx2lite/api/cpu.hpp"
 #include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/api/target.hpp"
 #include "onnx2lite/api/view.hpp"
@@ -118,6 +119,7 @@ struct Options {
   bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
 
   // Microcontrollers.
+  Cpu cpu = Cpu::Any;  ///< The arena is sized for this core alone, or for the worst of all.
   std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
   /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
   bool strip = false;
