@@ -5,6 +5,7 @@
 #include <map>
 #include <sstream>
 
+#include "arena_text.hpp"
 #include "listings.hpp"
 #include "onnx2lite/ir/builtins.hpp"
 #include "onnx2lite/support/span.hpp"
@@ -79,15 +80,6 @@ void declare_ports(std::ostream& out, const char* side, View<TensorDescription> 
   }
 }
 
-void print_arena(std::ostream& out, const Model& model) {
-  out << "// A lower bound for the arena: the tensors that are alive at once.\n"
-      << "constexpr std::size_t kLeastArenaSize = " << model.peak_tensor_bytes << ";\n";
-  if (!model.arena) return;
-  out << "// An arena that is enough for the reference kernels. Vendors' kernels may need more.\n"
-      << "constexpr std::size_t kArenaSize = sizeof(void*) > 4 ? " << model.arena->on_64_bits
-      << " : " << model.arena->on_32_bits << ";\n";
-}
-
 }  // namespace
 
 FirmwareSources firmware_sources(const Model& model, Bytes file, const std::string& stem) {
@@ -97,7 +89,7 @@ FirmwareSources firmware_sources(const Model& model, Bytes file, const std::stri
          << " {\n\n"
          << "constexpr std::size_t kSize = " << file.size()
          << ";\nalignas(16) extern const unsigned char kData[kSize];\n\n";
-  print_arena(header, model);
+  declare_arena(header, model);
   if (detail::any_of(model.operators, [](OperatorCount kind) {
         return kind.name == detail::name_of(detail::Builtin::SequenceLstm);
       }))

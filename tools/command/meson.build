@@ -21,6 +21,7 @@ command_lib = static_library(
   'all_ops.cpp',
   'all_passes.cpp',
   'archive.cpp',
+  'arena_text.cpp',
   'array_stream.cpp',
   'chat_folder.cpp',
   'external_locations.cpp',

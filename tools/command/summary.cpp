@@ -3,6 +3,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "arena_text.hpp"
 #include "listings.hpp"
 
 namespace onnx2lite::command {
@@ -73,9 +74,7 @@ std::string summary(const Model& model, std::uint64_t file_size) {
   for (const OperatorCount& kind : kinds)
     out << (&kind == kinds.data() ? ": " : ", ") << kind.count << " " << kind.name;
   out << "\n  " << file_size << " bytes\n";
-  if (model.arena)
-    out << "  an arena of " << model.arena->on_32_bits << " bytes, or " << model.arena->on_64_bits
-        << " with 64-bit pointers\n";
+  print_arena(out, model);
   print_self_check(out, model.self_check);
   if (!model.advice.empty()) out << "  note: " << model.advice << "\n";
   return out.str();

@@ -18,4 +18,13 @@ enum class Cpu {
   CortexM85,
 };
 
+constexpr bool may_have_helium(Cpu cpu) {
+  return cpu == Cpu::Any || cpu == Cpu::CortexM52 || cpu == Cpu::CortexM55 || cpu == Cpu::CortexM85;
+}
+
+constexpr bool may_have_dsp(Cpu cpu) {
+  return cpu != Cpu::CortexM0 && cpu != Cpu::CortexM0Plus && cpu != Cpu::CortexM3 &&
+         cpu != Cpu::CortexM23;
+}
+
 }  // namespace onnx2lite

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "onnx2lite/api/arena_size.hpp"
 #include "onnx2lite/api/diagnostic.hpp"
 #include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/api/pool.hpp"
@@ -31,12 +32,6 @@ struct TensorDescription {
 struct OperatorCount {
   std::string_view name;  ///< The builtin's, such as "CONV_2D".
   int count = 0;
-};
-
-/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
-struct ArenaSize {
-  std::uint64_t on_32_bits = 0;
-  std::uint64_t on_64_bits = 0;
 };
 
 /// What passes::SelfCheck has established. A file that fails it is refused.

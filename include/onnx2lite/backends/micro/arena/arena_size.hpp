@@ -105,7 +105,9 @@ inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   const auto size_on = [&](const Machine& machine) {
     return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
   };
-  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
+  ArenaSize size{size_on(k32Bits), size_on(k64Bits)};
+  size.cpu = graph.options().cpu;
+  return {offsets, lifetimes.peak(), size};
 }
 
 ONNX2LITE_DETAIL_END

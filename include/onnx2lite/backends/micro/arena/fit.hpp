@@ -29,8 +29,8 @@ class ArenaFitter {
         if (chosen_.empty() || same_elements(chosen_, before)) continue;
         const Span<Node* const> order = build();
         const ArenaPlan plan = plan_for(graph_, order);
-        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
-        if (plan.size.on_64_bits > most) continue;
+        if (plan.size.needed() < least.size.needed()) least = plan;
+        if (plan.size.needed() > most) continue;
         adopt(order);
         return plan;
       }

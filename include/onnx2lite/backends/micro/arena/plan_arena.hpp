@@ -40,14 +40,14 @@ struct FitArena : Pass {
     auto& plan = graph.conversion.arena_plan;
     if (!plan) refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
     const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (plan->size.on_64_bits <= most) return;
+    if (plan->size.needed() <= most) return;
     plan = graph.arena.make(ArenaFitter(graph).fit(most, *plan));
     constexpr const char* kHint =
         ". It may take less in int8, with --input-type int8 and --io-layout channels-last";
-    if (plan->size.on_64_bits > most)
+    if (plan->size.needed() > most)
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
-              plan->size.on_64_bits, options.input_types.empty() ? kHint : ""});
+              plan->size.needed(), options.input_types.empty() ? kHint : ""});
     PlanVerifier(graph, plan->offsets).run();
   }
 };
