@@ -23,7 +23,7 @@ inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
     {"hybrid_layers", &Recipe::uses_hybrid_layers}};
 
 inline Json json_of(const Histogram& histogram) {
-  if (!histogram.range.is_known()) return Json::object();
+  if (!histogram.range.is_finite()) return Json::object();
   return {{"min", histogram.range.low},
           {"max", histogram.range.high},
           {"exponent", histogram.exponent},
@@ -42,7 +42,7 @@ inline Json json_of(const TensorStatistics& tensor) {
   Json entry = json_of(tensor.histogram);
   if (tensor.terms > 0) entry["terms"] = tensor.terms;
   if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
-  if (tensor.equalized.range.is_known()) entry["equalized"] = json_of(tensor.equalized);
+  if (tensor.equalized.range.is_finite()) entry["equalized"] = json_of(tensor.equalized);
   if (!tensor.equalization.scales.empty())
     entry.update({{"scales", tensor.equalization.scales}, {"shifts", tensor.equalization.shifts}});
   if (!tensor.rounding.steps.empty()) entry["rounding"] = json_of(tensor.rounding);
@@ -91,7 +91,7 @@ struct Reader {
     if (!histogram.counts.empty())
       histogram.exponent =
           static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_valid &= histogram.range.is_known() &&
+    is_valid &= histogram.range.is_finite() &&
                 (histogram.counts.empty() || histogram.counts.size() == Histogram::kBins);
   }
 

@@ -118,10 +118,10 @@ inline Range positions_in(Value x, const Assumptions& assumed) {
 inline Range before_activation(const Node& node, Value y, RangeOf range_of,
                                const Assumptions& assumed) {
   const Primitive& primitive = *node.primitive;
-  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  if (primitive.ranges && primitive.ranges->results.is_finite()) return primitive.ranges->results;
   if (node.has(Trait::kScales)) {
     const Range normalized = of_normalized(node, range_of);
-    if (normalized.is_known()) return normalized;
+    if (normalized.is_finite()) return normalized;
   }
   if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
   if (sums_products(node)) return of_products(node, range_of);

@@ -156,7 +156,7 @@ class RangeAnalysis {
           y->producer && !only_selects(*y->producer) && !only_copies(*y->producer);
       return (computes ? loose : range).lies_within(all) ? loose.clamped(all) : all;
     }
-    if (premise_.is_finite && !range.is_known()) return unknown(type);
+    if (premise_.is_finite && !range.is_finite()) return unknown(type);
     uint8_t bytes[16];
     const Array ends(type, 2, bytes);
     ends.set_real(0, range.low);

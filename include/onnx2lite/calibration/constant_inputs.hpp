@@ -171,7 +171,7 @@ inline void guard_constant_inputs(Graph& graph, const Extremes& extremes) {
   for (int i = 0; i < graph.main.inputs.size(); ++i) {
     const Range seen = extremes.get(graph.main.inputs[i]);
     const bool is_state = setting_for(graph.options().states, graph.input_ports[i].name) != nullptr;
-    if (seen.is_known() && seen.low == seen.high && !is_state)
+    if (seen.is_finite() && seen.low == seen.high && !is_state)
       ConstantInput(graph, i, extremes).keep_float_or_refuse();
   }
 }

@@ -21,7 +21,7 @@ class EmbeddingTables {
       if (!looks_up_embeddings(node) || !may_round(node)) return;
       const Value table = node.data();
       const int axis = node.option(option::kAxis).integer();
-      if (is_encoded(table) || table.size() == 0 || !range_of_constant(table).is_known()) return;
+      if (is_encoded(table) || table.size() == 0 || !range_of_constant(table).is_finite()) return;
       if (has_floats_ && (is_needed_as_floats[table] || !shrinks(table, axis))) return;
       if (!integers_[table])
         integers_[table] =

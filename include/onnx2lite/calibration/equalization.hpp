@@ -24,7 +24,7 @@ class NoiseModel {
       for (int c = 0; c < count_ && !regions::precedes_shift(x); ++c)
         whole[c] = whole[c].with(ranges_of(x, c));
     }
-    if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
+    if (!all_of(whole, [](Range range) { return range.is_finite() && range.magnitude() < 1e30; }))
       return {};
     const double least_reach = has_dense_layer() ? reach_of_rare_values() : 0;
     const Span<double> plain = noises(candidate(whole, least_reach, 0, false));

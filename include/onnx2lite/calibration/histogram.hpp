@@ -23,7 +23,7 @@ struct Histogram {
     const auto [low, high, has_nan] = simd::extremes_of(values.data(), values.size());
     const bool is_finite = !has_nan && std::max(-low, high) < kAsGoodAsInfinite;
     if (!values.empty()) range = range.with(is_finite ? Range{low, high} : kAllValues);
-    if (!range.is_known()) return;
+    if (!range.is_finite()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
     count_in_bins(values);
   }
@@ -36,7 +36,7 @@ struct Histogram {
   }
 
   Range choose(RangeMethod method, int steps) const {
-    if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
+    if (!range.is_finite() || counts.empty() || method == RangeMethod::MinMax) return range;
     Range chosen = range.with(0);
     if (method == RangeMethod::Percentile)
       return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),

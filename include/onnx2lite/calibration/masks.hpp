@@ -17,12 +17,12 @@ inline bool is_all_zeros(Value x, Range seen) {
   const Node* node = x->producer;
   const bool is_dead =
       node && (weighted(*node) || is_activation(*node) || node->activation() != Activation::None);
-  return !is_dead && seen.is_known() && seen.magnitude() == 0;
+  return !is_dead && seen.is_finite() && seen.magnitude() == 0;
 }
 
 /// Whether it is a choice of a constant that lies far outside of what was `seen` of the result.
 inline bool has_unseen_filler(const Node& node, Range seen) {
-  if (!node.is(Builtin::SelectV2) || !seen.is_known()) return false;
+  if (!node.is(Builtin::SelectV2) || !seen.is_finite()) return false;
   // The statistics of scores end where those get no weight, so these may have met it. MaskBounds
   // makes room for it in their range.
   const Node* reader = node.output()->reader;
@@ -78,8 +78,8 @@ inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
   if (node.is(Builtin::Softmax)) return 4 * widest_scores(plan);
   constexpr double kHarmfulRatio = 64;
   const Range maxima = node.is(Builtin::ReduceMax) ? plan.range_of(node.output()) : Range();
-  return maxima.is_known() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
-                                                     : HUGE_VAL;
+  return maxima.is_finite() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
+                                                      : HUGE_VAL;
 }
 
 /// The limit before a product whose result keeps to `limit`.
@@ -96,7 +96,7 @@ inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
   const auto exceeds = [&](Value x, double limit) {
     if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
     const Range range = plan.range_of(x);
-    return !range.is_known() || range.magnitude() > limit;
+    return !range.is_finite() || range.magnitude() > limit;
   };
   for_each_node_backwards(graph.main, [&](Node& node) {
     const Value y = node.output();
@@ -146,7 +146,7 @@ class MaskBounds {
     if (!is_computed(x)) return;
     const double floor = floors_[x];
     const Range whole = extremes_.get(x);
-    if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
+    if (whole.is_finite() && floor > plan_.range_of(x).low && floor < whole.high)
       plan_.set_range(x, {floor, whole.high});
   }
 
@@ -168,12 +168,12 @@ class MaskBounds {
   void begin_at(Node& softmax) {
     const Value x = softmax.data();
     Range range = plan_.range_of(x);
-    if (range.is_known() && may_hide_unseen(x, range)) {
+    if (range.is_finite() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;
       plan_.set_range(x, range);
     }
     // Lanes that are wholly masked make the range too wide.
-    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
+    const bool is_fine = range.is_finite() && range.high - range.low <= widest_scores(plan_);
     if (is_computed(x)) floors_[x] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || !may_keep_floats(softmax.graph())) return;
     mark_sensitive(softmax);

@@ -45,7 +45,7 @@ class Preparation {
       found_[x] = &found->second;
       // Saved statistics leave an infinite range out.
       const Range seen = found->second.histogram.range;
-      extremes_[x] = seen.is_known() ? seen : kAllValues;
+      extremes_[x] = seen.is_finite() ? seen : kAllValues;
     }
   }
 
@@ -177,7 +177,7 @@ class Preparation {
     const bool is_hybrid = is_hybrid_.get(node.output());
     // A model's own integers may have blocks, zero points or -128, which no hybrid kernel takes.
     if (!affine::has_constant_weights(node) || (is_encoded(node.weights()) && !is_hybrid)) return;
-    if (!range_of_constant(node.weights()).is_known()) return;
+    if (!range_of_constant(node.weights()).is_finite()) return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);

@@ -15,7 +15,7 @@ inline constexpr const char* kUseRealSamples =
 class Variation {
  public:
   void add(const Array& values, const Shape& shape) {
-    if (!range_.is_known()) find_channel_axes(shape);
+    if (!range_.is_finite()) find_channel_axes(shape);
     for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
     for (Channels& channels : axes_) channels.add(values, shape);
   }
@@ -23,8 +23,8 @@ class Variation {
   /// Unknown before the first sample.
   Range range() const { return range_; }
 
-  bool is_one_value() const { return range_.is_known() && range_.low == range_.high; }
-  bool has_several_values() const { return range_.is_known() && range_.low != range_.high; }
+  bool is_one_value() const { return range_.is_finite() && range_.low == range_.high; }
+  bool has_several_values() const { return range_.is_finite() && range_.low != range_.high; }
 
   /// The number of channels if each is one value, as in a black image once it is normalized.
   /// Else 0.

@@ -14,7 +14,7 @@ struct Range {
   double high = -HUGE_VAL;
 
   bool is_empty() const { return !(low <= high); }
-  bool is_known() const { return low <= high && std::isfinite(high - low); }
+  bool is_finite() const { return low <= high && std::isfinite(high - low); }
   bool includes(double x) const { return low <= x && x <= high; }
   bool lies_within(const Range& outer) const { return low >= outer.low && high <= outer.high; }
   bool may_be_below(double x) const { return low < x; }

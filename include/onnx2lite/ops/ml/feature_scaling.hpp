@@ -52,7 +52,7 @@ class FeatureScaling {
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
     const Range range = range_of_constant(list);
-    const bool keeps_order = range.is_known() && (node.has(Trait::kAdds) || range.low > 0);
+    const bool keeps_order = range.is_finite() && (node.has(Trait::kAdds) || range.low > 0);
     return goes_by_feature && keeps_order && node.lhs().shape() == y.shape();
   }
 

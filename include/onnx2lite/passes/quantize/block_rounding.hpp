@@ -99,7 +99,7 @@ inline Span<const Importance> importance_of(Value weights, Value gain) {
   const Span<Importance> importance =
       weights.graph().arena.array<Importance>(weights.dim(1).number(), 1);
   const Range range = gain ? range_of_constant(gain) : Range();
-  if (!range.is_known() || range.magnitude() == 0) return importance;
+  if (!range.is_finite() || range.magnitude() == 0) return importance;
   const Array gains = elements(gain);
   for (int i = 0; i < importance.size(); ++i) {
     const double share = gains.real(i) / range.magnitude();
@@ -119,7 +119,7 @@ inline Value column_sizes(Value x, Value gain) {
   const Span<double> squares = x.graph().arena.array<double>(x.dim(1).number());
   for_each_weight(
       x, 1, [&](int64_t, int64_t column, double weight) { squares[column] += weight * weight; });
-  if (gain && range_of_constant(gain).is_known()) {
+  if (gain && range_of_constant(gain).is_finite()) {
     const Array gains = elements(abs(gain));
     const double least =
         std::max(elements(reduce_mean(flatten(abs(gain)), {0})).real(0) / 4, double{FLT_MIN});

@@ -72,7 +72,7 @@ inline void pin_interface(Graph& graph, QuantizationPlan& plan) {
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
     const Range range = plan.range_of(x).with(plan.range_of(y));
-    if (x.type() != Type::Float32 || !range.is_known()) continue;
+    if (x.type() != Type::Float32 || !range.is_finite()) continue;
     for (const Value end : {x, y})
       plan.pin(end, QParams::covering(graph.arena, range, plan.type()));
   }

@@ -161,7 +161,7 @@ class Lowering {
     if (const QParams demanded = model_.demanded(y)) widen_exactly(y, demanded);
     if (const Value result = replacement(node)) {
       replace(node, result);
-    } else if (data_of(node).type() == Type::Float32 && !plan_.range_of(y).is_known()) {
+    } else if (data_of(node).type() == Type::Float32 && !plan_.range_of(y).is_finite()) {
       plan_.set_range(y, range_from_operands(node, [&](Value x) { return plan_.range_of(x); }));
     }
   }
@@ -198,7 +198,7 @@ class Lowering {
   }
 
   QParams covering(Range range) const {
-    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    const bool is_finite = range.is_finite() && range.magnitude() < kAsGoodAsInfinite;
     return is_finite ? QParams::covering(graph_.arena, range, Type::Int16) : QParams();
   }
 
@@ -214,7 +214,7 @@ class Lowering {
   /// As much of `range` as the next QUANTIZE does not saturate on and the samples have shown.
   Range needed(const Node& node, Range range) {
     for (const Range limit : {model_.range_of(node.output()), plan_.range_of(node.output())}) {
-      if (limit.is_known()) range = range.clamped(limit);
+      if (limit.is_finite()) range = range.clamped(limit);
     }
     return range;
   }
@@ -263,7 +263,7 @@ class Lowering {
 
   Range bounded(const Node& node) const {
     const Range range = range_from_operands(node, [&](Value x) { return plan_.range_of(x); });
-    return range.is_known() ? range : kAllValues;
+    return range.is_finite() ? range : kAllValues;
   }
 
   Value finely_looked_up(Node& node) {

@@ -106,7 +106,7 @@ class IntegerKernels : NodeQuantizer {
         node.is(Builtin::PadV2) && y->uses == 1 && y->reader && y->reader->is(Builtin::MaxPool2D);
     QParams shared;
     // A clamp at both ends makes room for a finer scale.
-    bool is_shared = !bounds_of(node.primitive->as_activation).is_known();
+    bool is_shared = !bounds_of(node.primitive->as_activation).is_finite();
     for_each_data(node, [&](Value x) {
       // The lowest integer serves a pool as well as -inf does.
       if (pads_for_pool && is_all(x, -HUGE_VAL)) return;
@@ -155,7 +155,7 @@ class IntegerKernels : NodeQuantizer {
         integers && integers.type() == wanted.type)
       return integers;
     const Range range = range_of_constant(constant);
-    if (!range.is_known()) return stay_float("a constant is infinite");
+    if (!range.is_finite()) return stay_float("a constant is infinite");
     const QParams qparams = QParams::covering(graph.arena, range, wanted.type);
     double gain = node.has(Trait::kAdds) ? 1 : QParams::of(x).range().magnitude();
     if (node.is(Builtin::Prelu)) gain = -QParams::of(x).range().low;

@@ -18,7 +18,7 @@ inline void pin_loop_variables(Graph& graph, QuantizationPlan& plan) {
       // The kernel's own scale spares a conversion in each round.
       if (maker->kernel().scale == ResultScale::Signed && range.magnitude() <= 1)
         range = {-1, 127.0 / 128};
-      if (!range.is_known()) continue;
+      if (!range.is_finite()) continue;
       const QParams qparams = QParams::covering(graph.arena, range, plan.type_for(*maker));
       for (const Value end : {x, y, loop.outputs[i]}) plan.pin(end, qparams);
     }
@@ -37,7 +37,7 @@ inline bool carry_integers_through_loops(Graph& graph) {
       // A first value outside that range would be clipped.
       Range start = loop.inputs[i].is_constant() ? range_of_constant(loop.inputs[i]) : Range();
       if (const Value first = before_dequantize(loop.inputs[i])) start = QParams::of(first).range();
-      const bool fits = start.is_known() && start.low >= qparams.range().low - qparams.scale() &&
+      const bool fits = start.is_finite() && start.low >= qparams.range().low - qparams.scale() &&
                         start.high <= qparams.range().high + qparams.scale();
       if (!fits && !needs_calibration(graph.options().quantize)) continue;
       for (const Value x :

@@ -86,7 +86,7 @@ class Finder {
       if (!any_of(node->outputs, wants)) continue;
       const Parts parts = parts_from(*node);
       for (const Value y : node->outputs) {
-        if (!plan.range_of(y).is_known() && !is_float_cast(*node)) continue;
+        if (!plan.range_of(y).is_finite() && !is_float_cast(*node)) continue;
         const double size = magnitude_of(y);
         const double finest = std::min({parts.finest, pieces[y], size});
         parts_[y] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
@@ -173,7 +173,7 @@ class Finder {
 
   double magnitude_of(Value x) const {
     const Range range = plan_.range_of(x);
-    return range.is_known() ? range.magnitude() : HUGE_VAL;
+    return range.is_finite() ? range.magnitude() : HUGE_VAL;
   }
 
   Parts parts_of(Value x, bool is_divisor = false) const {
@@ -204,11 +204,11 @@ class Finder {
   /// How large a function's results get on a part of this size.
   double size_after(const Node& function, double size) const {
     const Range all = plan_.range_of(function.data());
-    if (!all.is_known()) return HUGE_VAL;
+    if (!all.is_finite()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
     const Range results = range_from_operands(
         function, [&](Value x) { return x->constant ? plan_.range_of(x) : part; });
-    return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
+    return results.is_finite() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 
   /// A factor for each channel may have been folded into a layer.

@@ -79,7 +79,7 @@ class NoiseForecast {
 
   /// About normal, with 0 in the middle and the ends of the range three deviations from it.
   Draws drawn(Range range) {
-    if (!range.is_known()) return {};
+    if (!range.is_finite()) return {};
     const double middle = std::clamp(0.0, range.low, range.high);
     const Numbers numbers = graph_.arena.array<double>(kCount);
     for (double& x : numbers) {
@@ -270,7 +270,7 @@ class NoiseForecast {
       noise += error * error;
     }
     // The model's range was measured, and may show that the draws are too small.
-    const double least = limit.is_known() ? limit.magnitude() / 16 : 0;
+    const double least = limit.is_finite() ? limit.magnitude() / 16 : 0;
     signal = std::max(signal, least * least * kCount);
     if (!(noise * margin * margin * kLeastRatio > signal)) return;
     graph_.builder.work_for(*draws.producer);

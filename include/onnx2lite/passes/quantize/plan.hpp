@@ -15,7 +15,7 @@ inline constexpr float kSwishFloor = -8;
 inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
   const Value weights = node.inputs[at.weights];
   const Value bias = node.input(at.bias);
-  if (!input.is_known() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
+  if (!input.is_finite() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
   const Range x = input.with(0);  // The padding.
   const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
   if (bias) {
@@ -29,7 +29,7 @@ inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range 
   });
   Range result;
   for (const Range& sum : sums) result = result.with(sum);
-  return result.is_known() ? result.clamped(bounds_of(node.activation())) : result;
+  return result.is_finite() ? result.clamped(bounds_of(node.activation())) : result;
 }
 
 /// The range of a result that the samples did not show. It has none if its data has none.
@@ -38,10 +38,10 @@ inline Range range_from_operands(const Node& node, RangeOf range_of) {
   if (const std::optional<Weighted> at = weighted(node))
     return range_of_weighted_sums(node, *at, data);
   const RangeRule* rule = node.primitive->ranges;
-  if (!data.is_known() && !(rule && rule->results.is_known())) return {};
+  if (!data.is_finite() && !(rule && rule->results.is_finite())) return {};
   return node_range(node, node.output(), [&](Value x) {
     const Range range = range_of(x);
-    return range.is_known() ? range : kAllValues;
+    return range.is_finite() ? range : kAllValues;
   });
 }
 
@@ -105,9 +105,9 @@ class QuantizationPlan {
   /// For the range of `x`, whatever the model demands.
   QParams covering(Value x, Type type) {
     Range range = type == Type::Int16 ? entries_[x].int16_range : Range();
-    if (!range.is_known())
-      range = has_int16_nodes && entries_[x].range.is_known() ? entries_[x].range : range_of(x);
-    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    if (!range.is_finite())
+      range = has_int16_nodes && entries_[x].range.is_finite() ? entries_[x].range : range_of(x);
+    const bool is_finite = range.is_finite() && range.magnitude() < kAsGoodAsInfinite;
     return is_finite ? QParams::covering(graph_.arena, range, type) : QParams();
   }
 
@@ -116,7 +116,7 @@ class QuantizationPlan {
     for_each_node(graph_.main, [&](const Node& node) {
       const Value y = node.output();
       const bool is_on_floats = y.type() == Type::Float32 && data_of(node).type() == Type::Float32;
-      if (is_on_floats && !entries_[y].range.is_known())
+      if (is_on_floats && !entries_[y].range.is_finite())
         set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
     });
   }
@@ -180,12 +180,12 @@ class QuantizationPlan {
     const QParams next = demanded(node.output());
     const Range limit = next ? next.range() : entries_[node.output()].limit;
     const Value x = node.input(0);
-    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
+    if (!limit.is_finite() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
     const Range needed = preimage(node, limit);
-    if (!needed.is_known()) return;
+    if (!needed.is_finite()) return;
     const Range known = entries_[x].range;
     entries_[x].limit = needed;
-    set_range(x, known.is_known() ? known.clamped(needed) : needed);
+    set_range(x, known.is_finite() ? known.clamped(needed) : needed);
   }
 
   /// Where an activation has levelled off, its input needs no room in the range either.
@@ -193,7 +193,8 @@ class QuantizationPlan {
     const Value x = node.input(0);
     const Node* gate = node.is(Builtin::Mul) ? only_from(node.rhs(), Builtin::Logistic) : nullptr;
     const bool is_swish = gate && gate->data() == x;
-    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_known()) return;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_finite())
+      return;
     constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
     if (!rule) return;

@@ -13,7 +13,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   constexpr int64_t kLeastWeights = 256;
   return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
-         x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+         x.size().number() >= kLeastWeights && range_of_constant(x).is_finite();
 }
 
 namespace passes {

@@ -13,7 +13,7 @@ inline constexpr double kMaskedScore = -60000;
 /// The largest magnitude of a constant that is finite throughout, or else 0.
 inline double finite_magnitude(Value x) {
   const Range range = x.is_constant() ? range_of_constant(x) : Range();
-  return range.is_known() ? range.magnitude() : 0;
+  return range.is_finite() ? range.magnitude() : 0;
 }
 
 /// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
