@@ -174,7 +174,7 @@ FlagGroup microcontroller_flags(Settings& settings) {
               Flag("--layers", settings.lists_layers,
                    "Print the flash, RAM and multiply-accumulates of each layer")
                   .not_in_python(),
-              Flag("--cpu", core_name(), options.cpu, "Size the arena for this core alone"),
+              Flag("--cpu", syntax::core_name(), options.cpu, "Size the arena for this core alone"),
               Flag("--max-arena", syntax::size("BYTES"), options.max_arena,
                    "Make the model fit an arena of this size in TFLite Micro, or refuse"),
               Flag("--strip", options.strip,
