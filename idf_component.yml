@@ -8,4 +8,6 @@ dependencies:
     version: "*"
     require: public
 files:
-  include: [CMakeLists.txt, LICENSE, "single_include/**/*"]
+  # The component manager starts from all files, and `include` only brings back excluded ones.
+  exclude: ["**/*"]
+  include: [CMakeLists.txt, LICENSE, README.md, idf_component.yml, "single_include/**/*"]

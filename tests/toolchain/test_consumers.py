@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -104,6 +105,21 @@ def test_the_manifests_have_the_version_of_the_command():
     assert manifest["version"] == version
     assert f'version: "{version}"' in (ROOT / "idf_component.yml").read_text()
     assert f"version: '{version}'" in (ROOT / "meson.build").read_text()
+
+
+def test_the_manifests_ship_the_single_header_and_name_what_it_needs():
+    """ESP-IDF's component manager starts from all files, so the rest must be excluded."""
+    component = (ROOT / "idf_component.yml").read_text()
+    assert 'exclude: ["**/*"]' in component
+    patterns = re.search(r"include: \[(.*)\]", component)[1].replace('"', "").split(", ")
+    shipped = {path for pattern in patterns for path in ROOT.glob(pattern) if path.is_file()}
+    assert {ROOT / "CMakeLists.txt", ROOT / "single_include/onnx2lite/onnx2lite.hpp"} <= shipped
+    assert all(path.parent == ROOT or "single_include" in path.parts for path in shipped)
+
+    manifest = json.loads((ROOT / "library.json").read_text())
+    (dependency,) = manifest["dependencies"]
+    assert manifest["build"]["flags"].startswith(f"-I../{dependency['name']}/")
+    assert "!STD_CPP98 && !STD_CPP11 && !STD_CPP14" in (ROOT / "zephyr" / "Kconfig").read_text()
 
 
 def test_the_command_compiles_for_windows(tmp_path):
