@@ -8,6 +8,7 @@
 #include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/backends/xnnpack/coverage.hpp"
+#include "onnx2lite/driver/layer_costs.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/version.hpp"
 
@@ -127,6 +128,18 @@ inline Json describe_step(const Node& node) {
   return step;
 }
 
+inline Json describe_layer(const LayerCost& cost) {
+  Json layer = describe(*cost.node, "");
+  layer.erase("reason");
+  layer.update({{"depth", cost.depth},
+                {"runs", cost.runs ? Json(*cost.runs) : Json()},
+                {"flash_bytes", cost.flash_bytes},
+                {"ram_bytes", cost.ram_bytes},
+                {"is_peak", cost.is_peak},
+                {"multiply_accumulates", cost.multiply_accumulates}});
+  return layer;
+}
+
 inline Json describe(const xnnpack::Coverage& coverage) {
   Json outside = Json::array();
   for (const auto& [node, objection] : coverage.outside)
@@ -134,7 +147,13 @@ inline Json describe(const xnnpack::Coverage& coverage) {
   return {{"partitions", coverage.partitions}, {"outside", outside}};
 }
 
-inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Coverage& coverage) {
+/// Working these out may refuse, so it is done before there is any JSON to destroy.
+struct Analyses {
+  xnnpack::Coverage coverage;
+  Span<const LayerCost> layers;
+};
+
+inline Json result_of(const Graph& graph, const Model& model, const Analyses& analyses) {
   Json counts = Json::object();
   Json floats = Json::array();
   Json transposes = Json::array();
@@ -149,6 +168,8 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
     work = saturating_add(work, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
+  Json layers = Json::array();
+  for (const LayerCost& cost : analyses.layers) layers.push_back(describe_layer(cost));
   Json outputs = describe_all(model.outputs);
   for (std::size_t i = 0; i < outputs.size(); ++i)
     outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
@@ -163,13 +184,14 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
           {"multiply_accumulates", work},
           {"operators", counts},
           {"self_check", describe(model.self_check)},
-          {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
+          {"xnnpack", xnnpack::is_used(graph) ? describe(analyses.coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
-          {"steps", steps}};
+          {"steps", steps},
+          {"layers", layers}};
 }
 
-inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
+inline Json report_of(const Graph& graph, const Model& model, const Analyses& analyses) {
   const Conversion& conversion = graph.conversion;
   const int total = conversion.origins.size();
   const auto refused = std::count_if(conversion.origins.begin(), conversion.origins.end(),
@@ -193,7 +215,7 @@ inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Cov
             {"coverage_ratio", coverage}}},
           {"nodes", nodes_of(graph)},
           {"passes", passes},
-          {"result", conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
+          {"result", conversion.errors.empty() ? result_of(graph, model, analyses) : Json()}};
 }
 
 }  // namespace json_report
@@ -214,9 +236,10 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    const auto coverage = graph.conversion.errors.empty() ? detail::xnnpack::coverage_of(graph)
-                                                          : detail::xnnpack::Coverage();
-    json_ = detail::json_report::report_of(graph, model, coverage);
+    detail::json_report::Analyses analyses{};
+    if (graph.conversion.errors.empty())
+      analyses = {detail::xnnpack::coverage_of(graph), detail::costs_of_layers(graph)};
+    json_ = detail::json_report::report_of(graph, model, analyses);
   }
 
   nlohmann::ordered_json json_;
