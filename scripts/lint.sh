@@ -16,11 +16,12 @@ python_includes=-isystem$(python -c 'import sysconfig; print(sysconfig.get_path(
 joined=$(mktemp -d)
 trap 'rm -r "$joined"' EXIT
 as_includes() { git ls-files "$@" | sed 's|.*|#include "&"  // NOLINT(*-suspicious-include)|'; }
-# stb_image.cpp holds no code of ours, and the firmware example is for Arm alone.
+# stb_image.cpp holds no code of ours. Of the examples, one is for Arm and one needs TFLite Micro.
 as_includes 'tools/command/*.cpp' ':!tools/command/stb_image.cpp' > "$joined/command.cpp"
 as_includes 'tests/*_test.cpp' > "$joined/unit.cpp"
 # shellcheck disable=SC2046,SC2086
-(ls "$joined"/* && git ls-files '*.cpp' ':!tools/command' ':!tests/*_test.cpp' ':!examples/cortex_m') |
+(ls "$joined"/* && git ls-files '*.cpp' ':!tools/command' ':!tests/*_test.cpp' ':!examples/cortex_m' \
+  ':!examples/classify') |
   xargs -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy {} -- -std=c++17 -I. \
     -Iinclude -Itools/command -Itests/harness -Wcomma -DDIGITS='""' \
     $(pkg-config --cflags-only-I stb minizip | sed 's/-I/-isystem/g') $python_includes

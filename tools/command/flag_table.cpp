@@ -165,8 +165,8 @@ FlagGroup microcontroller_flags(Settings& settings) {
   return {"Microcontrollers",
           {
               Flag("--emit-c", "FILE.cc", settings.c_source,
-                   "Also write the model as C++ source with a header, for firmware; MODEL may be a "
-                   ".tflite file")
+                   "Also write the model as C++ source with a header, or as C if FILE ends in .c; "
+                   "MODEL may be a .tflite file")
                   .only_if([&] { return !settings.writes_litert_lm; }, "takes no .litertlm file"),
               Flag("--self-test", settings.adds_self_test,
                    "Add an input, its expected output and a function that compares them")

@@ -3,6 +3,7 @@
 #include "chat_folder.hpp"
 #include "external_locations.hpp"
 #include "failure.hpp"
+#include "layer_table.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
 #include "onnx2lite/analysis/verify.hpp"
@@ -10,6 +11,7 @@
 #include "onnx2lite/calibration_json.hpp"
 #include "onnx2lite/language/litert_lm_sink.hpp"
 #include "onnx2lite/report.hpp"
+#include "self_test.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
@@ -82,9 +84,20 @@ struct Job::Parts final : detail::Observer {
     if (graph.conversion.errors.empty() && !folded.empty() &&
         is_meant_for_unit_pixels(folded[0].value))
       warn(graph, WarningCode::PrecisionLost, {kUnitPixels});
+    if (graph.conversion.errors.empty() && settings.adds_self_test) add_self_test(graph);
     if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
-    if (graph.conversion.errors.empty() && detail::xnnpack::is_used(graph))
-      partitions = partition_summary(graph);
+    if (!graph.conversion.errors.empty()) return;
+    if (detail::xnnpack::is_used(graph)) partitions = partition_summary(graph);
+    if (settings.lists_layers) layers = layer_table(graph);
+  }
+
+  void add_self_test(detail::Graph& graph) {
+    try {
+      self_test = make_self_test(graph);
+    } catch (const Failure& failure) {
+      self_test_error = failure.what();
+      add_error(graph, {ErrorCode::Unsupported, self_test_error});
+    }
   }
 
   Settings settings;
@@ -98,6 +111,9 @@ struct Job::Parts final : detail::Observer {
   Report report;
   bool has_report = false;
   std::string partitions;
+  std::string layers;
+  std::optional<SelfTest> self_test;
+  std::string self_test_error;
 };
 
 Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
@@ -167,7 +183,8 @@ Result<Model> Job::run(Sink* sink) {
 
 std::vector<std::string> Job::errors(const Result<Model>& result) const {
   std::vector<std::string> lines = lines_of(result.errors());
-  const bool may_advise = !result && lines.back().find("--integer-only") == std::string::npos;
+  const bool may_advise = !result && parts_->self_test_error.empty() &&
+                          lines.back().find("--integer-only") == std::string::npos;
   if (may_advise && is_cured_by_integer_only(result.error().code))
     lines.back().insert(lines.back().rfind(" ["), "; --integer-only avoids this");
   return lines;
@@ -215,13 +232,19 @@ std::vector<Path> Job::inputs() const {
 }
 
 std::uint64_t Job::sample_count() const { return parts_->samples.tally->expected; }
+const SelfTest* Job::self_test() const { return parts_->self_test ? &*parts_->self_test : nullptr; }
+
 std::string Job::findings() const {
-  if (!parts_->settings.options.calibration) return parts_->partitions;
+  const std::string test = self_test() ? "  self-test: " + describe(*self_test()) + "\n" : "";
+  return parts_->partitions + calibration_findings() + test + parts_->layers;
+}
+
+std::string Job::calibration_findings() const {
+  if (!parts_->settings.options.calibration) return "";
   const std::uint64_t count = detail::CalibrationAccess::results(parts_->calibration).samples;
-  std::string text = parts_->partitions;
-  text += count == 0
-              ? "  the SQNR was not measured: that takes samples\n"
-              : "  used " + std::to_string(count) + (count == 1 ? " sample\n" : " samples\n");
+  std::string text =
+      count == 0 ? "  the SQNR was not measured: that takes samples\n"
+                 : "  used " + std::to_string(count) + (count == 1 ? " sample\n" : " samples\n");
   std::string names;
   const auto& raised = detail::CalibrationAccess::data(parts_->calibration).recipe.raised;
   for (const auto& [name, precision] : raised)

@@ -12,6 +12,8 @@
 
 namespace onnx2lite::command {
 
+struct SelfTest;
+
 class Job {
  public:
   /// `path` is the model's file, unless `bytes` are given. External data lies beside it.
@@ -41,14 +43,18 @@ class Job {
   std::vector<Path> inputs() const;
   std::uint64_t sample_count() const;
 
-  /// Lines on XNNPACK's partitions, the samples used and the nodes kept in higher precision.
+  /// Lines on XNNPACK's partitions, the samples used and the nodes kept in higher precision, and
+  /// those that the settings ask for on the self-test and the layers.
   std::string findings() const;
+  /// Null unless the settings ask for one.
+  const SelfTest* self_test() const;
   std::string report() const;
   std::string statistics() const;
 
  private:
   struct Parts;
 
+  std::string calibration_findings() const;
   bool is_cured_by_integer_only(ErrorCode code) const;
 
   std::unique_ptr<Parts> parts_;

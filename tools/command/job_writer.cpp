@@ -1,6 +1,7 @@
 #include "job_writer.hpp"
 
 #include "failure.hpp"
+#include "firmware.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
 #include "onnx2lite/driver/backends.hpp"
@@ -63,6 +64,7 @@ JobWriter::JobWriter(Job& job) : job_(job), settings_(job.settings()) {
   add(settings_.saved_statistics);
   if (!paths_.empty()) check_outputs(paths_, job.inputs());
   if (emits_c()) {
+    check_source_name(source);
     check_is_ours(source);
     check_is_ours(header_of(source));
   }
@@ -77,6 +79,10 @@ bool JobWriter::wraps_tflite() const {
 }
 
 std::string JobWriter::wrap_tflite() {
+  if (settings_.adds_self_test || settings_.lists_layers)
+    throw Failure(std::string(settings_.adds_self_test ? "--self-test" : "--layers") +
+                      " needs the ONNX model: a TFLite file is only wrapped, and not analyzed",
+                  Failure::kWrongUsage);
   const TfliteFile file(job_.model());
   if (emits_c()) write_firmware(file.model);
   outputs_.commit();
@@ -115,7 +121,7 @@ void JobWriter::commit(const Result<Model>& result) {
 
 void JobWriter::write_firmware(const Model& model) {
   const Path source = u8path(settings_.c_source);
-  const FirmwareSources sources = firmware_sources(model, model.bytes, source.stem().u8string());
+  const FirmwareSources sources = firmware_sources(model, source, job_.self_test());
   outputs_.open(source).write(sources.source);
   outputs_.open(header_of(source)).write(sources.header);
 }

@@ -16,7 +16,7 @@ class JobWriter {
 
   bool writes_to_standard_output() const;
 
-  /// Whether the model is a TFLite file already, which only gets its C++ source.
+  /// Whether the model is a TFLite file already, which only gets its source.
   bool wraps_tflite() const;
   /// Writes that source, and gives the file's summary.
   std::string wrap_tflite();

@@ -32,15 +32,4 @@ std::string rule_table();
 /// The smallest OpSet and Passes that give the same files for all of the models, as C++.
 std::string smallest_selection(const Settings& settings);
 
-/// The firmware's header and source both begin with it.
-inline constexpr std::string_view kFirmwareMark = "// Written by onnx2lite.";
-
-struct FirmwareSources {
-  std::string header;
-  std::string source;
-};
-
-/// `stem` is the name of both files, without their extensions.
-FirmwareSources firmware_sources(const Model& model, Bytes file, const std::string& stem);
-
 }  // namespace onnx2lite::command

@@ -109,17 +109,27 @@ std::string_view operator_name(const Table& code) {
   return kBuiltinNames[number];
 }
 
+ElementType type_of(const Table& tensor) {
+  const auto number = tensor.number<std::int8_t>(schema::Tensor::kType);
+  const bool is_known = number >= 0 && number < static_cast<int>(std::size(schema::kTensorTypes));
+  return is_known ? schema::kTensorTypes[number] : ElementType::Undefined;
+}
+
+KernelTypes types_of(const Table& one, const std::vector<Table>& tensors) {
+  const auto type_at = [&](int slot, std::size_t position) {
+    const std::vector<std::int32_t> list = one.numbers<std::int32_t>(slot);
+    const bool is_given = position < list.size() && list[position] >= 0;
+    return is_given ? type_of(element(tensors, list[position])) : ElementType::Undefined;
+  };
+  using Slots = schema::Operator;
+  return {type_at(Slots::kInputs, 0), type_at(Slots::kInputs, 1), type_at(Slots::kOutputs, 0)};
+}
+
 /// The shape goes into `shapes`.
 TensorDescription describe(const Table& tensor, std::list<std::vector<std::int32_t>>& shapes) {
   using Slots = schema::Tensor;
   const auto& shape = shapes.emplace_back(tensor.numbers<std::int32_t>(Slots::kShape));
-  TensorDescription port{
-      tensor.text(Slots::kName), ElementType::Undefined, {shape.data(), shape.size()}};
-  for (int type = static_cast<int>(ElementType::Bfloat16); type > 0; --type) {
-    if (schema::tensor_type(static_cast<ElementType>(type)) ==
-        tensor.number<std::int8_t>(Slots::kType))
-      port.type = static_cast<ElementType>(type);
-  }
+  TensorDescription port{tensor.text(Slots::kName), type_of(tensor), {shape.data(), shape.size()}};
   const Table quantization = tensor.table(Slots::kQuantization);
   const auto scales = quantization.numbers<float>(schema::QuantizationParameters::kScale);
   const auto zero_points =
@@ -166,12 +176,14 @@ TfliteFile::TfliteFile(Bytes file) {
 
   const std::vector<Table> codes = root.tables(schema::Model::kOperatorCodes);
   for (const Table& subgraph : subgraphs) {
+    const std::vector<Table> own_tensors = subgraph.tables(schema::SubGraph::kTensors);
     for (const Table& one : subgraph.tables(schema::SubGraph::kOperators)) {
       const std::string_view name =
           operator_name(element(codes, one.number<std::uint32_t>(schema::Operator::kOpcodeIndex)));
       const auto known = std::find_if(operators_.begin(), operators_.end(),
                                       [&](OperatorCount kind) { return kind.name == name; });
       ++(known == operators_.end() ? operators_.emplace_back(OperatorCount{name}) : *known).count;
+      kernel_types[name].push_back(types_of(one, own_tensors));
     }
   }
   model.bytes = file;
