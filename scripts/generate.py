@@ -15,7 +15,7 @@ BACKENDS = ROOT / "include" / "onnx2lite" / "backends"
 OWN_INCLUDE = re.compile(r'#include "(onnx2lite/[^"]+)"')
 BANNER = """\
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
-// Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
+// Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs a heap, and ONNX2LITE_WITH_JSON
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
 // adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
 #pragma once

@@ -1,6 +1,6 @@
 // Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
-// measure what any quantization costs. Optional: it uses threads and the standard allocator. See
-// docs/calibration.md.
+// measure what any quantization costs. Optional: it uses the standard allocator, and threads if
+// there are any. See docs/calibration.md.
 #pragma once
 
 #include "onnx2lite/calibration/study.hpp"

@@ -63,7 +63,7 @@ struct Histogram {
 
  private:
   void count_in_bins(Span<const float> values) {
-    using Int4 = int32_t __attribute__((vector_size(16)));
+    using Int4 = decltype(simd::Float4{} < simd::Float4{});
     // A power of two, so that the products are exact.
     const auto scale = static_cast<float>(std::ldexp(kBins, -1 - exponent));
     const auto bins_of = [scale](simd::Float4 x) {

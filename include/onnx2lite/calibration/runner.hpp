@@ -3,28 +3,14 @@
 
 #include <map>
 #include <memory>
-#include <thread>
-
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 #include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/calibration/progress_meter.hpp"
 #include "onnx2lite/calibration/samples.hpp"
+#include "onnx2lite/calibration/threads.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-/// The cores that this process may run on.
-inline unsigned usable_cores() {
-#if defined(__linux__) && defined(CPU_COUNT)
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-    return static_cast<unsigned>(CPU_COUNT(&cores));
-#endif
-  return std::thread::hardware_concurrency();
-}
 
 /// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
 class RecyclingAllocator final : public Allocator {
@@ -159,7 +145,7 @@ class Runner {
       if (failure_ || count == 0) return;
       Threads others;
       for (std::size_t i = 1; i < count; ++i)
-        others.list.emplace_back([&, i] { work(workers_[i], watchers[i]); });
+        others.start([&, i] { work(workers_[i], watchers[i]); });
       work(workers_[0], watchers[0]);
       others.join();
       for (std::size_t i = 0; i < count; ++i) conclude(workers_[i], watchers[i]);
@@ -167,7 +153,6 @@ class Runner {
   }
 
  private:
-  static constexpr unsigned kMostThreads = 256;
   /// No further run starts beside those that take so much.
   static constexpr double kSharedBytes = 512 << 20;
   /// About a tenth of a second.
@@ -179,17 +164,6 @@ class Runner {
     RecyclingAllocator memory;
     FirstFailure failure;
     double cost = 0;  ///< Of its last run.
-  };
-
-  /// They are joined too if the caller's progress callback throws.
-  struct Threads {
-    ~Threads() { join(); }
-
-    void join() {
-      for (; !list.empty(); list.pop_back()) list.back().join();
-    }
-
-    std::vector<std::thread> list;
   };
 
   void work(Worker& worker, Watcher& watcher) const {
