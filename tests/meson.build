@@ -2,6 +2,7 @@ unit_sources = files(
   'harness/main_test.cpp',  # First, since it defines a macro for doctest's header.
   'analysis/ranges_test.cpp',
   'api/library_test.cpp',
+  'api/memory_test.cpp',
   'backends/micro/arena_test.cpp',
   'calibration/calibration_test.cpp',
   'evaluate/interpreter_test.cpp',

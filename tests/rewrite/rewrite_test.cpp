@@ -79,11 +79,11 @@ TEST_CASE_FIXTURE(Fixture, "the verifier finds each kind of fault") {
     CHECK(finds("read before it is made"));
   }
   SUBCASE("transposed shape") {
-    moved->shape = {2, 3};
+    set_shape(moved, {2, 3});
     CHECK(finds("another shape"));
   }
   SUBCASE("broadcast") {
-    graph.main.inputs[1]->shape = {3, 5};
+    set_shape(graph.main.inputs[1], {3, 5});
     CHECK(finds("another shape"));
   }
   SUBCASE("type") {

@@ -24,9 +24,9 @@ class Liveness {
 
   /// `order` stands for the nodes of the main block.
   Liveness(Graph& graph, Span<Node* const> order)
-      : steps(graph.arena),
-        tensors(graph.arena),
-        ranges_(graph.arena.array<LiveRange>(graph.tensor_count)) {
+      : steps(graph.scratch),
+        tensors(graph.scratch),
+        ranges_(graph.scratch.array<LiveRange>(graph.tensor_count)) {
     steps.reserve(order.size());
     walk(graph.main, order);
   }

@@ -39,7 +39,7 @@ inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}
 class RangeAnalysis {
  public:
   RangeAnalysis(Graph& graph, const Assumptions& premise)
-      : premise_(premise), ranges_(graph), pending_(graph.arena) {}
+      : premise_(premise), ranges_(graph, {}, &graph.arena), pending_(graph.arena) {}
 
   /// The one that all questions under `premise` share until the graph is pruned.
   static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {

@@ -21,8 +21,9 @@ class Driver {
   /// `verifier`, if there is one, sees the graph after each pass.
   explicit Driver(const Options& options, Verify verifier = kDefaultVerifier)
       : arena_(options.allocator),
+        scratch_(options.allocator, &arena_),
         kept_(options.allocator, &arena_),
-        conversion_{arena_, options, Backends::of(options.target)},
+        conversion_{arena_, options, Backends::of(options.target), scratch_},
         verifier_(verifier) {
     conversion_.module.signatures = {&signature_, 1};
   }
@@ -75,7 +76,7 @@ class Driver {
     explicit ArenaSink(Arena& arena) : arena_(arena) {}
 
     bool begin(uint64_t size) override {
-      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 64)));
+      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 128)));
       if (!start) arena_.fail({ErrorCode::OutOfMemory, "out of memory"});
       return true;
     }
@@ -106,6 +107,7 @@ class Driver {
       if (verifier_)
         verifier_(*signature.graph, ends_phase ? std::optional(pass.phase) : std::nullopt);
     }
+    scratch_.pool().clear();
     return true;
   }
 
@@ -126,26 +128,30 @@ class Driver {
 
   bool start(Phase last) {
     validate_options(graph_);
+    conversion_.passes.reserve(conversion_.source->passes.size());
     arena_.element_budget =
         conversion_.options.limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     return run_passes(last);
   }
 
-  Model write(Sink* sink) {
+  /// Inlined, its stack would be taken while the passes run.
+  ONNX2LITE_NOINLINE Model write(Sink* sink) {
     Graph& graph = conversion_.module.first_graph();
     const SampleSizes sizes(graph);
     const ArenaPlan* plan = conversion_.arena_plan;
     if (graph.backend().is_short_of_ram && !plan) order_for_memory(graph, sizes);
     Model model;
-    model.inputs = describe(graph.main.inputs, graph.input_ports);
-    model.outputs = describe(graph.main.outputs, graph.output_ports);
-    model.operators = count_operators(graph);
     model.peak_tensor_bytes = static_cast<uint64_t>(
         plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
     if (plan) model.arena = plan->size;
     if (conversion_.self_check) model.self_check = *conversion_.self_check;
+    scratch_.pool().clear();
     ArenaSink own(kept_);
     model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
+    scratch_.pool().clear();
+    model.inputs = describe(graph.main.inputs, graph.input_ports);
+    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.operators = count_operators(graph);
     model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
@@ -198,6 +204,7 @@ class Driver {
   }
 
   Arena arena_;
+  Arena scratch_;
   Arena kept_;  ///< Goes to the result.
   Conversion conversion_;
   Graph graph_{conversion_};

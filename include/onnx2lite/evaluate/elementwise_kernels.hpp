@@ -25,7 +25,7 @@ inline void for_each_run(const KernelCall& e, FunctionRef<void(const BroadcastRu
     int64_t steps[2] = {};
     int64_t position = 0;
   };
-  const Shape& to = e.result().shape;
+  const Shape& to = e.result().shape();
   const int last = e.operands.size() - 1;
   const Shape from[] = {padded_to(e.shape(0), to.size()), padded_to(e.shape(last), to.size())};
   Vector<Loop> loops(e.arena);  // Innermost first. Axes that broadcast alike share one.

@@ -32,7 +32,7 @@ inline void multiply_rows(const KernelCall& e) {
 }
 
 inline void multiply_batches(const KernelCall& e) {
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   const int batch = shape.size() - 2;
   const int64_t rows = shape[batch].number();
   const int64_t columns = shape.back().number();
@@ -50,7 +50,7 @@ inline void multiply_batches(const KernelCall& e) {
 
 inline void resize(const KernelCall& e) {
   const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
+  const Shape& to = e.result().shape();
   const int64_t channels = to[3].number();
   const int64_t less = e.node.option(option::kAlignCorners).integer();
   const double half = e.node.option(option::kHalfPixelCenters).integer() / 2.0;
@@ -81,7 +81,7 @@ inline void resize(const KernelCall& e) {
 /// A row reaches from the last axis that is padded to the end.
 inline void pad_rows(const KernelCall& e) {
   const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
+  const Shape& to = e.result().shape();
   const Array widths = e.input(1);
   const auto before = [&](int axis) { return widths.integer(int64_t{2} * axis); };
   int last = from.size() - 1;

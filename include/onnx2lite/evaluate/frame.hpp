@@ -115,6 +115,7 @@ class Frame {
   /// A value in a block of the workspace. Its elements follow it.
   struct alignas(16) Held {
     Tensor tensor;
+    Shape shape;
     Constant constant;
     Stride walk;
     uint64_t bytes;
@@ -131,7 +132,7 @@ class Frame {
     const int64_t count = value.size().number();
     const uint64_t bytes =
         sizeof(Held) + static_cast<uint64_t>(saturating_multiply(count, size_of(value.type())));
-    Held* held = new (workspace_.take(bytes)) Held{*value, {}, {count, 1, 0}, bytes};
+    Held* held = new (workspace_.take(bytes)) Held{*value, value.shape(), {}, {count, 1, 0}, bytes};
     const Array elements(value.type(), count, reinterpret_cast<uint8_t*>(held + 1));
     if (value->constant->lies_as(value.type())) {
       elements.copy_from(0, dense(scratch(), *value->constant, value.type()), 0, count);
@@ -139,6 +140,7 @@ class Frame {
       read(*value->constant, 0, elements);
     }
     held->constant = {Storage{value.type()}, elements.bytes(), {&held->walk, count == 1 ? 0 : 1}};
+    held->tensor.shape = &held->shape;
     held->tensor.constant = &held->constant;
     return held;
   }

@@ -27,7 +27,7 @@ struct KernelCall : Evaluation {
   const float* broadcast(int operand, const Shape& to) const {
     return floats_in(arena, *broadcast_walk(arena, *operands[operand], shape(operand), to)).data();
   }
-  int64_t channels() const { return result().shape.back().number(); }
+  int64_t channels() const { return result().shape().back().number(); }
 };
 
 }  // namespace interpreter

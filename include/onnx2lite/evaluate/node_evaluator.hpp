@@ -12,7 +12,7 @@ inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constan
   Tensor tensor = *like;
   if (std::exchange(tensor.quantization, nullptr)) tensor.type = Type::Float32;
   tensor.packing = nullptr;
-  tensor.shape = shape;
+  tensor.shape = arena.make(shape);
   tensor.constant = elements;
   return Value(arena.make(tensor));
 }
@@ -89,7 +89,7 @@ class NodeEvaluator {
       const Dim block = node.option(option::kBlockSize).integer();
       ConstantView view(
           e.arena, *e.operands[0],
-          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
+          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape()[3] * block});
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }

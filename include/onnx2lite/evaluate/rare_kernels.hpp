@@ -93,7 +93,7 @@ inline const Constant* strided_slice(const Evaluation& e) {
 
 inline const Constant* split(const Evaluation& e) {
   const auto axis = static_cast<int>(e.input(0).integer(0));
-  const int64_t length = e.result().shape[axis].number();
+  const int64_t length = e.result().shape()[axis].number();
   ConstantView view(e.arena, *e.operands[1], e.shape(1), {axis});
   view.slice(axis, e.output * length, length, 1);
   return view.finish();
@@ -126,7 +126,7 @@ inline const Constant* scatter_nd(const Evaluation& e) {
   const Array updates = e.input(1);
   const Array result = e.allocate();
   std::fill(result.at(0), result.at(result.size()), 0);
-  const int64_t rows = e.result().shape[0].number();
+  const int64_t rows = e.result().shape()[0].number();
   const int64_t width = result.size() / rows;
   if (updates.size() != positions.size() * width) return nullptr;
   for (int64_t i = 0; i < updates.size(); ++i) {
@@ -268,13 +268,13 @@ inline const Constant* reduce_nothing(const Evaluation& e) {
 
 /// ONNX does not say what a power of integers is that does not fit.
 inline bool overflows(const Evaluation& e) {
-  if (!is_integer(e.result().type)) return false;
+  if (!is_integer(e.result().type())) return false;
   const pointwise::Operand base(e, 0);
   const pointwise::Operand exponent(e, 1);
-  for (int64_t i = 0; i < product(e.result().shape).number(); ++i) {
+  for (int64_t i = 0; i < product(e.result().shape()).number(); ++i) {
     const double power =
         std::pow(base.array.real(i * base.step), exponent.array.real(i * exponent.step));
-    if (std::fabs(power) > to_double(highest_integer(e.result().type))) return true;
+    if (std::fabs(power) > to_double(highest_integer(e.result().type()))) return true;
   }
   return false;
 }
@@ -307,7 +307,7 @@ inline const Constant* of_large_unsigned(const Evaluation& e) {
 
 /// For the kernels that are only here in float32, such as a pool of a model's plain integers.
 inline const Constant* in_float32(const Evaluation& e) {
-  if (e.result().type == Type::Float32) return nullptr;
+  if (e.result().type() == Type::Float32) return nullptr;
   Node node = e.node;
   node.outputs = e.arena.array(1, Value(e.arena.make(*node.output())));
   node.output()->type = Type::Float32;

@@ -24,7 +24,7 @@ inline void add_up(const KernelCall& e) {
   const Shape& from = e.shape(0);
   const int64_t length = product(from).number() / e.out.size();
   int64_t inner = 1;
-  for (int axis = from.size() - 1; from[axis] == e.result().shape[axis]; --axis)
+  for (int axis = from.size() - 1; from[axis] == e.result().shape()[axis]; --axis)
     inner *= from[axis].number();
   const double divisor = e.node.is(Builtin::Mean) ? to_double(length) : 1;
   const Span<double> sums = e.arena.array<double>(inner);

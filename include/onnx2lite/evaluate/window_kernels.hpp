@@ -61,12 +61,12 @@ struct SlidingWindow {
 inline void convolve(const KernelCall& e) {
   const Span<const Panels> groups = e.packed;
   constexpr int64_t kRows = 64;
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape());
   const float* x = e.floats(0);
   const int64_t width = e.shape(1)[3].number();
   const int64_t channels = e.channels();
   const bool is_pointwise = window.taps() == 1 && groups.size() == 1 &&
-                            e.shape(0).first(3) == e.result().shape.first(3) &&
+                            e.shape(0).first(3) == e.result().shape().first(3) &&
                             window.slides[0].stride * window.slides[1].stride == 1;
   if (is_pointwise) return multiply(x, window.pixels(), groups[0], e.out.data(), channels);
   float* const patches = new_floats(e.arena, kRows * groups[0].depth).data();
@@ -87,7 +87,7 @@ inline void convolve(const KernelCall& e) {
 }
 
 inline void convolve_depthwise(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape());
   const float* x = e.floats(0);
   const float* weights = e.floats(1);
   const int64_t inputs = e.shape(0)[3].number();
@@ -106,7 +106,7 @@ inline void convolve_depthwise(const KernelCall& e) {
 }
 
 inline void convolve_transposed(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.result().shape, e.shape(2));
+  const SlidingWindow window(e.node, e.result().shape(), e.shape(2));
   const Panels& weights = e.packed[0];
   const int64_t channels = e.channels();
   std::fill(e.out.begin(), e.out.end(), 0.0F);
@@ -121,7 +121,7 @@ inline void convolve_transposed(const KernelCall& e) {
 }
 
 inline void pool(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape());
   const float* x = e.floats(0);
   const int64_t channels = e.shape(0)[3].number();
   const bool is_max = e.node.is(Builtin::MaxPool2D);

@@ -179,7 +179,7 @@ class Call {
   }
 
   Span<const int64_t> integers(std::string_view name) const {
-    return has(name) ? onnx::repeated_integers(graph.arena, message(name, Kind::Ints), 8)
+    return has(name) ? onnx::repeated_integers(graph.scratch, message(name, Kind::Ints), 8)
                      : Span<int64_t>();
   }
 

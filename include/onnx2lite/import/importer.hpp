@@ -13,9 +13,7 @@ inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo>
 }
 
 inline void set_label(Value x, std::string_view name) {
-  if (!x->label)
-    x->label =
-        x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}, nullptr, x->id});
+  if (!x->label) x->label = x.graph().arena.make(Label{name, x.shape(), {}, {}, nullptr, x->id});
 }
 
 /// Brings 16-bit floats to float32, and remembers what they were.
@@ -109,7 +107,7 @@ class Importer {
 
  private:
   Span<Operand> look_up_all(const Scope& scope, Span<const std::string_view> names) {
-    return graph_.arena.map(names, [&](std::string_view name) { return look_up(scope, name); });
+    return graph_.scratch.map(names, [&](std::string_view name) { return look_up(scope, name); });
   }
 
   bool is_kept_float(const onnx::Node& node) const {
@@ -152,7 +150,7 @@ class Importer {
 
   /// The node's attributes, with those that refer to a function's arguments filled in.
   Vector<onnx::Attribute*> attributes_of(const Scope& scope, const onnx::Node& node) const {
-    Vector<onnx::Attribute*> attributes(graph_.arena);
+    Vector<onnx::Attribute*> attributes(graph_.scratch);
     for (onnx::Attribute& attribute : node.attributes) {
       if (attribute.reference.empty()) attributes.push_back(&attribute);
       for (const onnx::Attribute* argument : scope.arguments) {

@@ -213,7 +213,7 @@ inline onnx::Model open_model(Graph& graph) {
   if (const char* what = kExplains ? onnx::describe_other_format(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.conversion.model_bytes = bytes.size();
-  onnx::Model model = onnx::read_model(graph.arena, bytes);
+  onnx::Model model = onnx::read_model(graph.scratch, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
     if (!graph.options().allow_newer_opset) {

@@ -19,7 +19,7 @@ class Scope {
  public:
   /// `outer` is null for the model's graph and for a function.
   Scope(Graph& target, onnx::Graph& source, Scope* outer)
-      : graph(source), target_(target), outer_(outer), names_(target.arena) {
+      : graph(source), target_(target), outer_(outer), names_(target.scratch) {
     if (outer) {
       opsets = outer->opsets;
       arguments = outer->arguments;
@@ -51,7 +51,7 @@ class Scope {
   /// The nodes that `targets` need and that have not run, in the file's order as far as it is
   /// valid.
   Vector<onnx::Node*> schedule(Span<const std::string_view> targets) const {
-    Arena& arena = target_.arena;
+    Arena& arena = target_.scratch;
     const Span<Span<int>> needs = arena.array<Span<int>>(graph.nodes.size());
     const Span<State> states = arena.array(graph.nodes.size(), State::Unneeded);
     Vector<int> stack(arena);

@@ -122,7 +122,7 @@ inline Bytes bytes_of(Graph& graph, Bytes message, Type type, uint64_t size) {
 
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
-  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
+  for (const int64_t size : onnx::repeated_integers(graph.scratch, message, field))
     shape.push_back(size);
   return shape;
 }

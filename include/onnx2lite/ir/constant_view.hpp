@@ -75,10 +75,14 @@ class ConstantView {
   }
 
   const Constant* finish() const {
-    Vector<Stride> walk(*arena_);
-    for (const Span<const Stride> loops : axes_) walk.append(loops);
+    int count = 0;
+    for (const Span<const Stride> loops : axes_) count += loops.size();
+    const Span<Stride> walk = arena_->array<Stride>(count);
+    Stride* next = walk.begin();
+    for (const Span<const Stride> loops : axes_) next = std::copy(loops.begin(), loops.end(), next);
     Constant result = constant_;
     result.walk = shortened(*arena_, walk);
+    arena_->give_back(walk);
     return arena_->make(result);
   }
 

@@ -54,6 +54,7 @@ struct Conversion {
   Arena& arena;
   const Options& options;
   const Backend& backend;
+  Arena& scratch = arena;        ///< For what only the running pass needs. The next has it again.
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.

@@ -127,7 +127,15 @@ inline Span<Value> emit(Node& node) {
 /// Emits a node with one output. Options that are left out are 0.
 ONNX2LITE_NOINLINE inline Value emit(const Primitive& primitive, Span<const Value> inputs,
                                      const TensorInfo& output, OptionList options = {}) {
-  return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
+  Graph& graph = inputs[0].graph();
+  Node& node = new_node(graph, primitive, inputs, {&output, 1}, options);
+  const Value result = emit(node)[0];
+  // Nothing knows of a node that was folded or had a twin.
+  if (!node.block && result->recipe != &node) {
+    graph.arena.give_back(Span<Tensor>(&*node.output(), 1));
+    graph.arena.give_back(Span<Node>(&node, 1));
+  }
+  return result;
 }
 
 /// Emits a node that must run although it could be folded or shared.

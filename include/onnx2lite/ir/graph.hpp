@@ -62,6 +62,7 @@ struct Builder {
   int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   SharedNodes shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
+  HashSet<Shape> shared_shapes{arena};
   Vector<void (*)(Graph&)> deferred{arena};
   SizeTracer* size_tracer = nullptr;
 };
@@ -78,6 +79,7 @@ struct Graph {
 
   Conversion& conversion;
   Arena& arena;
+  Arena& scratch = conversion.scratch;
   Block main{arena};
   Vector<Port> input_ports{arena};
   Vector<Port> output_ports{arena};
@@ -95,8 +97,9 @@ struct Graph {
 template <class T>
 class TensorMap {
  public:
-  explicit TensorMap(const Graph& graph, const T& initial = T{})
-      : entries_(graph.arena), initial_(initial) {
+  /// Unless it is given an arena, it lasts until the pass ends.
+  explicit TensorMap(const Graph& graph, const T& initial = T{}, Arena* arena = nullptr)
+      : entries_(arena ? *arena : graph.scratch), initial_(initial) {
     entries_.reserve(graph.tensor_count);
   }
 

@@ -55,7 +55,9 @@ class GraphCopier {
     own->id = copy_.tensor_count++;
     own->producer = own->recipe = own->reader = nullptr;
     own->uses = 0;
-    for (Dim& dim : own->shape) dim = copy(dim);
+    Shape shape = x.shape();
+    for (Dim& dim : shape) dim = copy(dim);
+    set_shape(own, shape);
     if (x->packing) own->packing = copy(*x->packing);
     if (x.is_symbolic()) own->constant = copy_formulas(*x->constant);
     return own;

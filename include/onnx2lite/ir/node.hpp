@@ -80,9 +80,18 @@ inline bool same_info(const TensorInfo& a, const TensorInfo& b) {
          same_quantization(a.quantization, b.quantization);
 }
 
-struct Tensor : TensorInfo {
+struct Tensor {
+  ONNX2LITE_NOINLINE operator TensorInfo() const { return {type, *shape, quantization}; }
+
+  Type type = Type::Undefined;
+  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
+  bool defines_symbols = false;   ///< Some Atom is one of its elements.
+  bool decides_jump = false;      ///< See before_jump().
+  bool hides_open_sizes = false;  ///< The file gives it no shape signature.
+  bool declares_bounds = false;   ///< Its shape in the file is the largest that it can have.
+  const Shape* shape = nullptr;   ///< Shared with other tensors; see set_shape().
+  const Quantization* quantization = nullptr;
   Graph* graph = nullptr;
-  int id = 0;                          ///< Below Graph::tensor_count, for side tables.
   Node* producer = nullptr;            ///< Null for constants and the inputs of a block.
   const Constant* constant = nullptr;  ///< Holds Dims if it is stored as kSymbols.
   /// For a folded constant that is larger than what it came from: the node, in no block, that
@@ -92,13 +101,9 @@ struct Tensor : TensorInfo {
   const Packing* packing = nullptr;
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
-  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
-  bool defines_symbols = false;   ///< Some Atom is one of its elements.
-  bool decides_jump = false;      ///< See before_jump().
-  bool hides_open_sizes = false;  ///< The file gives it no shape signature.
-  bool declares_bounds = false;   ///< Its shape in the file is the largest that it can have.
-  int uses = 0;                   ///< Exact after prune(), and never too low during a rewrite().
-  Node* reader = nullptr;         ///< The first one, as of the last prune().
+  Node* reader = nullptr;  ///< The first one, as of the last prune().
+  int id = 0;              ///< Below Graph::tensor_count, for side tables.
+  int uses = 0;            ///< Exact after prune(), and never too low during a rewrite().
 };
 
 /// A handle on a tensor; null stands for an operand that is left out.
@@ -116,7 +121,7 @@ class Value {
 
   Graph& graph() const { return *tensor_->graph; }
   Type type() const { return tensor_->type; }
-  const Shape& shape() const { return tensor_->shape; }
+  const Shape& shape() const { return *tensor_->shape; }
   int rank() const { return shape().size(); }
   /// A negative axis counts from the end.
   Dim dim(int axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }

@@ -116,8 +116,8 @@ inline void replace(Node& node, Value result) { replace(node, Span<const Value>(
 
 /// Sweeps one block. Its bodies are swept before the node that has them.
 inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) {
-  const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
-  block.nodes.reserve(nodes.size());
+  const Span<Node*> nodes = graph.scratch.copy(block.nodes);
+  block.nodes.clear();
   emit_into(graph, block, [&] {
     for (int i = 0; i < nodes.size(); ++i) {
       Node* node = read_ahead(nodes, i);

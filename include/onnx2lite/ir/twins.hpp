@@ -25,13 +25,13 @@ class SharedNodes {
     const auto is_twin = [&](const Node& other) {
       return is_in_reach(other) && are_twins(node, other);
     };
-    if (lists_.size() <= newest) lists_.resize(newest + 1, -1);
+    while (lists_.size() <= newest) lists_.push_back_unshared(-1);
     int listed = 0;
     for (int i = lists_[newest]; i >= 0; i = readers_[i].next, ++listed) {
       if (readers_[i].hash == hash && is_twin(*readers_[i].node)) return readers_[i].node;
     }
     if (listed < kMostListed) {
-      readers_.push_back({&node, hash, std::exchange(lists_[newest], readers_.size())});
+      readers_.push_back_unshared({&node, hash, std::exchange(lists_[newest], readers_.size())});
       return nullptr;
     }
     const Node* twin = others_.find(hash, is_twin);

@@ -8,6 +8,15 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// A Shape has room for every axis, and a graph has few different ones, so each is stored once.
+inline void set_shape(Value x, const Shape& shape) {
+  Hasher hasher;
+  for (const Dim dim : shape) hash_into(hasher, dim);
+  HashSet<Shape>& known = x.graph().builder.shared_shapes;
+  x->shape = known.find(hasher.finish(), [&](const Shape& other) { return other == shape; });
+  if (!x->shape) x->shape = known.insert(hasher.finish(), known.arena().make(shape));
+}
+
 inline Value new_tensor(Graph& graph, const TensorInfo& info) {
   const int most = std::min(graph.options().limits.rank, kMaxRank);
   if (info.shape.overflowed() || info.shape.size() > most) {
@@ -20,11 +29,12 @@ inline Value new_tensor(Graph& graph, const TensorInfo& info) {
   }
   // TFLite's kernels count elements in an int: RuntimeShape::FlatSize.
   if (size > INT32_MAX) unsupported(graph, {"the shape ", info.shape, " is too large for TFLite"});
-  Tensor tensor;
-  static_cast<TensorInfo&>(tensor) = info;
-  tensor.graph = &graph;
-  tensor.id = graph.tensor_count++;
-  return Value(graph.arena.make(tensor));
+  const Value x(graph.arena.make(Tensor{info.type}));
+  x->quantization = info.quantization;
+  x->graph = &graph;
+  x->id = graph.tensor_count++;
+  set_shape(x, info.shape);
+  return x;
 }
 
 inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
@@ -34,7 +44,8 @@ inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
 
 /// Makes one axis of a new tensor a size that only the runtime will know.
 inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
-  x->shape[axis] = new_symbol(x.graph().symbols, {Atom::Kind::Size, bounds, {}, {}, &*x, axis});
+  const Dim size = new_symbol(x.graph().symbols, {Atom::Kind::Size, bounds, {}, {}, &*x, axis});
+  set_shape(x, x.shape().with(axis, size));
   return *as_atom(x.dim(axis));
 }
 
@@ -97,7 +108,11 @@ inline Array table_for(Graph& graph, Type type, const Shape& shape, bool holds_d
 
 ONNX2LITE_NOINLINE inline Value constant(Graph& graph, Type type, const Shape& shape,
                                          const Array& table) {
-  return constant(graph, {type, shape}, *constant_of(graph.arena, table));
+  // Most are small and there already, and then leave nothing in the arena.
+  const Stride walk{table.size(), 1, 0};
+  const Constant small{Storage{table.type()}, table.bytes(), {&walk, 1}};
+  return constant(graph, {type, shape},
+                  table.size() <= kSmallConstant ? small : *constant_of(graph.arena, table));
 }
 
 /// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.

@@ -61,7 +61,8 @@ inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
   return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
 }
 
-inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
+ONNX2LITE_NOINLINE inline Value planar(Value x, Value weights, Value bias, Window window,
+                                       int64_t groups) {
   const Dim channels = weights.dim(0);
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
   for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
@@ -120,10 +121,11 @@ inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim
 
 }  // namespace convolutions
 
-/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
-inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
-  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups);
+
+/// For a window of another rank than 2. Inlined, it would take its stack from every convolution.
+ONNX2LITE_NOINLINE inline Value by_planar_convolutions(Value x, Value weights, Value bias,
+                                                       const Window& window, int64_t groups) {
   if (window.size() == 1) {
     return squeeze(
         convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
@@ -143,6 +145,13 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
     sum = sum ? sum + term : term;
   }
   return sum;
+}
+
+/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  return window.size() == 2 ? convolutions::planar(x, weights, bias, window, groups)
+                            : by_planar_convolutions(x, weights, bias, window, groups);
 }
 
 /// The weights are [C, O / groups, ...].

@@ -73,7 +73,8 @@ struct Operand {
     const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
     step = constant.size() == 1 ? 0 : 1;
     const Constant* repeated =
-        step == 0 ? &constant : broadcast_walk(e.arena, constant, e.shape(index), e.result().shape);
+        step == 0 ? &constant
+                  : broadcast_walk(e.arena, constant, e.shape(index), e.result().shape());
     array = dense(e.arena, *repeated, type);
   }
 
@@ -207,7 +208,7 @@ inline bool cast_keeps(Arena& arena, Dim dim, Type to) {
 
 inline const Constant* evaluate_cast(const Evaluation& e) {
   const Constant* x = e.operands[0];
-  const Type to = e.result().type;
+  const Type to = e.result().type();
   if (kHasOpenSizes && x->stored == kSymbols) {
     const Array dims = e.input(0, kSymbols);
     if (to == Type::Bool) {
@@ -233,7 +234,7 @@ inline constexpr Primitive kCast = describe(Builtin::Cast)
                                        .with_values(ValueRule::Converts);
 
 inline const Constant* evaluate_bitcast(const Evaluation& e) {
-  return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});
+  return e.finish({e.result().type(), product(e.result().shape()).number(), e.input(0).bytes()});
 }
 
 /// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.

@@ -9,7 +9,7 @@ namespace gathering {
 inline const Constant* evaluate_concat(const Evaluation& e) {
   const Array result = e.allocate(e.data_type());
   const int axis = e.node.option(option::kAxis).integer();
-  const int64_t row = product(e.result().shape.from(axis)).number();
+  const int64_t row = product(e.result().shape().from(axis)).number();
   int64_t offset = 0;
   for (int i = 0; i < e.operands.size(); ++i) {
     const Array part = e.input(i, result.type());

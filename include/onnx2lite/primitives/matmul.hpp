@@ -16,7 +16,7 @@ inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
 /// Small products only, and in double. See calibration/ for the fast ones.
 inline const Constant* evaluate_matmul(const Evaluation& e) {
   const bool is_dense = e.node.is(Builtin::FullyConnected);
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   const int64_t depth = e.shape(0).back().number();
   const int64_t columns = shape.back().number();
   if (saturating_multiply(product(shape).number(), depth) > kFoldedProducts) return nullptr;
@@ -24,7 +24,7 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
     if (is_dense) return e.input(i);
     const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
     return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
-                 e.result().type);
+                 e.result().type());
   };
   const Array a = operand(0);
   const Array b = operand(1);

@@ -12,8 +12,8 @@ inline const Constant* evaluate(const Evaluation& e) {
   const Array result = e.allocate(x.type());
   const Array filler = e.operands.size() > 2 ? e.input(2, x.type()) : Array();
   const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
-  if (e.result().quantization) return nullptr;
+  const Shape& to = e.result().shape();
+  if (e.result()->quantization) return nullptr;
   for (int64_t i = 0; i < result.size(); ++i) {
     int64_t source = 0;
     int64_t step = 1;

@@ -90,7 +90,8 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
 inline const Constant* evaluate_reduction(const Evaluation& e) {
   const Array x = e.input(0);
   if (x.size() == 0) return nullptr;
-  const Array total = reduced(e.arena, step_of(e.node.builtin()), x, e.shape(0), e.result().shape);
+  const Array total =
+      reduced(e.arena, step_of(e.node.builtin()), x, e.shape(0), e.result().shape());
   const int64_t count = e.node.is(Builtin::Mean) ? x.size() / total.size() : 1;
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) {

@@ -39,7 +39,7 @@ inline const Constant* evaluate(const Evaluation& e) {
   const Builtin kind = e.node.builtin();
   const Array updates = e.input(0);
   const Array positions = e.input(1);
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   const int64_t part = product(shape.from(1)).number();
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);

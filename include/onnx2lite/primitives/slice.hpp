@@ -7,7 +7,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace slicing {
 
 inline const Constant* evaluate_slice(const Evaluation& e) {
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   Axes cut;
   const bool has_steps = e.node.is(Builtin::StridedSlice);
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -32,7 +32,7 @@ inline const Constant* evaluate_reverse(const Evaluation& e) {
 inline const Constant* evaluate_repeat(const Evaluation& e) {
   ConstantView view(e.arena, *e.operands[0], e.shape(0));
   for (int axis = 0; axis < e.shape(0).size(); ++axis) {
-    view.repeat(axis, e.result().shape[axis].number() / e.shape(0)[axis].number());
+    view.repeat(axis, e.result().shape()[axis].number() / e.shape(0)[axis].number());
   }
   return view.finish();
 }

@@ -9,7 +9,7 @@ inline const Constant* evaluate_top_k(const Evaluation& e) {
   const Array data = e.input(0);
   const Array result = e.allocate();
   const int64_t length = e.shape(0).back().number();
-  const int64_t count = e.result().shape.back().number();
+  const int64_t count = e.result().shape().back().number();
   const auto is_larger = [&](int64_t a, int64_t b) { return reducing::is_below(data, b, data, a); };
   const Span<int64_t> order = e.arena.array<int64_t>(length);
   for (int64_t row = 0; row * count < result.size(); ++row) {

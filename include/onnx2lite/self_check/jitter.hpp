@@ -73,6 +73,7 @@ class Jitter {
       result[i] = std::isfinite(moved) ? moved : numbers[i];
     }
     Tensor tensor = *x;
+    tensor.shape = arena_.make(x.shape());
     tensor.constant = constant_of(arena_, array_of(result));
     return Value(arena_.make(tensor));
   }

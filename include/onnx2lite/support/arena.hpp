@@ -45,6 +45,13 @@ class Arena {
     return allocate(size * static_cast<uint64_t>(count));
   }
 
+  /// For a list that nothing points into any more.
+  template <class T>
+  void give_back(Span<T> list) {
+    pool_.deallocate(list.data(),
+                     sizeof(T) * static_cast<std::size_t>(list.size()));  // NOLINT(*-sizeof-*)
+  }
+
   /// For the elements of folded tensors, which count against Limits::folded_bytes.
   uint8_t* allocate_elements(uint64_t bytes) {
     if (bytes > element_budget) {

@@ -46,12 +46,14 @@ class PointerTable {
   }
 
   void insert(uint32_t hash, void* item) {
-    if (++count_ > slots_.size() / 2) {
+    // A small table may be fuller: no search in it is long.
+    if (++count_ > slots_.size() / 4 * (slots_.size() <= 256 ? 3 : 2)) {
       const Span<Slot> old = slots_;
       slots_ = arena_->array<Slot>(old.empty() ? 8 : int64_t{old.size()} * 2);
       for (const Slot& entry : old) {
         if (entry.item) place(entry);
       }
+      arena_->give_back(old);
     }
     place({item, hash});
   }

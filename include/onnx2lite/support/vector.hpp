@@ -40,8 +40,15 @@ class Vector : VectorStorage {
 
   void push_back(const T& value) {
     static_assert(std::is_trivially_copyable_v<T>);
-    // `value` stays valid: the arena frees nothing.
+    // `value` stays valid: the old elements are not given back.
     new (add_item(sizeof(T))) T(value);  // NOLINT(bugprone-sizeof-expression)
+  }
+
+  /// For a list that nothing points into. It gives back the memory that it outgrows.
+  void push_back_unshared(T value) {
+    const Span<T> old(data(), size_);
+    push_back(value);
+    if (data() != old.data()) arena_->give_back(old);
   }
 
   void append(Span<const T> values) {

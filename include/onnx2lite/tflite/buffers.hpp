@@ -17,14 +17,14 @@ class Buffers {
     uint64_t offset = 0;  ///< In the file.
   };
 
-  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.scratch), known_(graph.scratch) {}
 
   /// Counts from 1: buffer 0 stays empty.
   int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
     if (packing && packing->original) packing = packing->original;
     // A float16 table is gathered as int16, and may be the weights of a layer as well.
     if (type == Type::Float16 && constant.stored == type && !constant.scales) {
-      Constant& bits = *graph_.arena.make(constant);
+      Constant& bits = *graph_.scratch.make(constant);
       bits.stored = Type::Int16;
       return add(bits, Type::Int16);
     }
@@ -37,14 +37,14 @@ class Buffers {
     });
     if (twin) return twin->index;
     list_.push_back(known_.insert(
-        hash, graph_.arena.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
+        hash, graph_.scratch.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
     return list_.size();
   }
 
   int add(std::string_view bytes) {
     const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()),
                       reinterpret_cast<const uint8_t*>(bytes.data()));
-    return add(*constant_of(graph_.arena, array), Type::Uint8);
+    return add(*constant_of(graph_.scratch, array), Type::Uint8);
   }
 
   Span<Buffer* const> list() const { return list_; }
@@ -63,7 +63,7 @@ class Buffers {
     for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
     const uint64_t capacity =
         std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
-    auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
+    auto* const chunk = static_cast<uint8_t*>(graph_.scratch.allocate(capacity));
     uint64_t position = 0;
     const auto put = [&](Bytes bytes) {
       check(sink.write(bytes));
@@ -104,7 +104,7 @@ class Buffers {
   static constexpr uint64_t kLargestChunk = 1 << 20;
 
   void check(bool is_written) const {
-    if (!is_written) graph_.arena.fail({ErrorCode::WriteFailed, "the file could not be written"});
+    if (!is_written) graph_.scratch.fail({ErrorCode::WriteFailed, "the file could not be written"});
   }
 
   static Bytes stored_range(const Constant& constant) {

@@ -19,12 +19,36 @@ struct OperatorCode {
   }
 };
 
+/// About the bytes of a graph's tables. While they grow, they take more than twice their size.
+inline std::size_t expected_table_bytes(const Graph& graph) {
+  constexpr std::size_t kOperator = 64;
+  constexpr std::size_t kTensor = 72;
+  constexpr std::size_t kScale = 12;
+  constexpr std::size_t kMost = std::size_t{1} << 20;
+  std::size_t bytes = 512;
+  const auto add = [&](Value x) {
+    if (bytes > kMost) return;
+    bytes += kTensor + (x->label ? x->label->name.size() : 0);
+    if (x->quantization)
+      bytes += kScale * static_cast<std::size_t>(x->quantization->scales.size() + 2);
+  };
+  for_each_node(graph.main, [&](const Node& node) {
+    bytes += kOperator;
+    for (const Value x : node.inputs) {
+      if (x && !x->producer && x->reader == &node) add(x);
+    }
+    for (const Value y : node.outputs) add(y);
+  });
+  return std::min(bytes, kMost);
+}
+
 /// What the graphs of a module add to together.
 struct FileParts {
-  explicit FileParts(Graph& first) : arena(first.arena), buffers(first) {}
+  explicit FileParts(Graph& first)
+      : arena(first.scratch), tables(arena, expected_table_bytes(first)), buffers(first) {}
 
   Arena& arena;
-  Tables tables{arena};
+  Tables tables;
   Buffers buffers;
   Vector<OperatorCode> codes{arena};
   Vector<Tables::Ref> subgraphs{arena};
@@ -249,7 +273,7 @@ class GraphWriter {
   }
 
   Graph& graph_;
-  Arena& arena_ = graph_.arena;
+  Arena& arena_ = graph_.scratch;
   FileParts& parts_;
   Tables& tables_ = parts_.tables;
   const SampleSizes sizes_{graph_};

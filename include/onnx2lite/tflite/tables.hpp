@@ -14,10 +14,10 @@ class Tables {
   using Ref = uint32_t;
 
   // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
-  explicit Tables(Arena& arena) {
+  Tables(Arena& arena, std::size_t expected_bytes) {
     auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
     builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder)))
-        flatbuffers::FlatBufferBuilder(1024, allocator);
+        flatbuffers::FlatBufferBuilder(expected_bytes, allocator);
   }
 
   ONNX2LITE_NOINLINE Ref string(std::string_view text) {
@@ -78,7 +78,9 @@ class Tables {
         arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
       return static_cast<uint8_t*>(arena_->allocate(size));
     }
-    void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
+    void deallocate(uint8_t* block, std::size_t size) override {
+      arena_->pool().deallocate(block, size);
+    }
 
    private:
     Arena* arena_;

@@ -151,7 +151,7 @@ class Writer {
 
   const Module& module_;
   Graph& graph_ = module_.first_graph();
-  Arena& arena_ = graph_.arena;
+  Arena& arena_ = graph_.scratch;
   FileParts parts_{graph_};
   Tables& tables_ = parts_.tables;
   Buffers& buffers_ = parts_.buffers;

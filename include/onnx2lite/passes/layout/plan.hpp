@@ -93,9 +93,9 @@ class Plan {
   };
 
   Graph& graph;
-  Orders orders{graph.arena};
-  Vector<Root*> roots{graph.arena};
-  Vector<Site*> sites{graph.arena};
+  Orders orders{graph.scratch};
+  Vector<Root*> roots{graph.scratch};
+  Vector<Site*> sites{graph.scratch};
   Span<PortPlan> inputs;
   Span<PortPlan> outputs;
 
@@ -220,11 +220,11 @@ class Plan {
 
   Terminal* add_terminal(Value x, Site* site, bool is_result, Order order = nullptr) {
     if (is_result) {
-      entries_[x->id].root = graph.arena.make(Root{});
+      entries_[x->id].root = graph.scratch.make(Root{});
       roots.push_back(root_of(x));
     }
     Root& root = *root_of(x);
-    Terminal* terminal = graph.arena.make(
+    Terminal* terminal = graph.scratch.make(
         Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
     if (is_result) {
       root.maker = terminal;
@@ -242,7 +242,8 @@ class Plan {
 
   Site* add_site(const Node* node, const Shape& frame) {
     const Pieces* pieces = orders.kept(*cut(nullptr, frame));
-    sites.push_back(graph.arena.make(Site{Vector<Terminal*>(graph.arena), node, nullptr, pieces}));
+    sites.push_back(
+        graph.scratch.make(Site{Vector<Terminal*>(graph.scratch), node, nullptr, pieces}));
     return sites.back();
   }
 
@@ -257,7 +258,7 @@ class Plan {
   }
 
   Span<PortPlan> plan_ports(Span<const Value> values, Span<const Port> ports) {
-    const Span<PortPlan> plans = graph.arena.array<PortPlan>(ports.size());
+    const Span<PortPlan> plans = graph.scratch.array<PortPlan>(ports.size());
     for (int i = 0; i < plans.size(); ++i) {
       const Value x = values[i];
       if (x.rank() < 3 || x.size() == 0) continue;
@@ -346,7 +347,7 @@ class Plan {
     }
   }
 
-  Span<Entry> entries_ = graph.arena.array<Entry>(graph.tensor_count);  ///< By tensor id.
+  Span<Entry> entries_ = graph.scratch.array<Entry>(graph.tensor_count);  ///< By tensor id.
 };
 
 }  // namespace layout

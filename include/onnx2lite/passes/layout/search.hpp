@@ -150,10 +150,10 @@ class Search {
   }
 
   Plan& plan_;
-  MinCut cut_{plan_.graph.arena};
-  Vector<Site*> proposed_{plan_.graph.arena};
-  Vector<Wave> queue_{plan_.graph.arena};
-  Vector<Order> orders_{plan_.graph.arena};
+  MinCut cut_{plan_.graph.scratch};
+  Vector<Site*> proposed_{plan_.graph.scratch};
+  Vector<Wave> queue_{plan_.graph.scratch};
+  Vector<Order> orders_{plan_.graph.scratch};
   int flood_ = 0;
   int first_flood_ = 1;
 };

@@ -246,7 +246,7 @@ inline Value exact_rows(const Node& node) {
   if (!source) return {};
   const Decoding parts = decoding_of(table, *source, source->is_sub_byte());
   const Shape blocks = parts.integers.shape().with(0, node.output().dim(0));
-  parts.integers->shape = table.shape();
+  set_shape(parts.integers, table.shape());
   if (source->is_sub_byte()) parts.integers->quantization = per_tensor(node.graph().arena, 1, 0);
   const auto of_rows = [&](Value per_block) {
     if (is_all(per_block, 0)) return scalar_like(per_block, 0);

@@ -107,7 +107,7 @@ inline void share_equal_weights(Graph& graph) {
     const Value weights = node.weights();
     const uint32_t hash = sampled_hash(*weights->constant, weights.type());
     Tensor* twin = known.find(hash, [&](const Tensor& other) {
-      return other.constant->bytes == weights->constant->bytes && other.shape == weights.shape() &&
+      return other.constant->bytes == weights->constant->bytes && *other.shape == weights.shape() &&
              have_same_elements(*other.constant, *weights->constant, weights.type());
     });
     node.weights() = Value(twin ? twin : known.insert(hash, &*weights));

@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
 /// evaluate a builder's arguments, and so emit its nodes.
 inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
-  Vector<Node*> stack(graph.arena);
+  Vector<Node*> stack(graph.scratch);
   const auto visit = [&](Value x) {
     if (!x || !x->producer || x->producer->block != &block) return;
     int& next = next_operand[x->producer->output()->id];
@@ -38,7 +38,7 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
 
 /// For blocks that read only their own inputs.
 inline void order_depth_first(Graph& graph) {
-  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
+  const Span<int> next_operand = graph.scratch.array<int>(graph.tensor_count);
   order_depth_first(graph, graph.main, next_operand);
   for_each_node(graph.main, [&](const Node& node) {
     for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
@@ -49,7 +49,7 @@ inline void order_depth_first(Graph& graph) {
 /// none.
 inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
   const Liveness liveness(graph, order);
-  MemoryLoad load(graph.arena, liveness);
+  MemoryLoad load(graph.scratch, liveness);
   for (const Value x : graph.main.inputs) {
     if (liveness.of(x).last > 0) load.add(liveness.of(x), sizes.bytes(x));
   }
@@ -64,9 +64,9 @@ inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSiz
 /// order, so this counts the reads that are left instead.
 inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
   constexpr int kLookahead = 256;  // Bounds the work on large graphs.
-  const Span<Node*> order = graph.arena.copy(graph.main.nodes);
-  const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
-  const Span<bool> is_made = graph.arena.array<bool>(graph.tensor_count);
+  const Span<Node*> order = graph.scratch.copy(graph.main.nodes);
+  const Span<int> readers = graph.scratch.array<int>(graph.tensor_count);
+  const Span<bool> is_made = graph.scratch.array<bool>(graph.tensor_count);
   const auto count_reads = [&](Span<const Value> values, int change) {
     for (const Value x : values) {
       if (x) readers[x->id] += change;

@@ -116,7 +116,7 @@ class SubgraphCloser {
 
   Graph& graph_;
   TensorMap<Entry> entries_{graph_};
-  Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
+  Span<int> next_operand_ = graph_.scratch.array<int>(graph_.tensor_count);
   EarlyTensors early_{graph_, EarlyTensors::possibly};
 };
 

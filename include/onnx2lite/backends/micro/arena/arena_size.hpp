@@ -93,7 +93,7 @@ inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& l
 inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   using namespace arena_size;
   const Lifetimes lifetimes(graph, order);
-  const int64_t end = Placement(graph.arena, lifetimes).run();
+  const int64_t end = Placement(graph.scratch, lifetimes).run();
   if (end > INT32_MAX)
     unsupported(graph,
                 {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
@@ -101,7 +101,7 @@ inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   for (int id = 0; id < offsets.size(); ++id)
     offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
   Counts counts;
-  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
+  count(graph.main, order, graph.scratch.array<const Block*>(graph.tensor_count), counts);
   const auto size_on = [&](const Machine& machine) {
     return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
   };

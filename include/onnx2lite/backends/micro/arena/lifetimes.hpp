@@ -22,9 +22,9 @@ class Lifetimes {
   /// `order` stands for the nodes of the main block.
   Lifetimes(Graph& graph, Span<Node* const> order)
       : liveness(graph, order),
-        all(graph.arena),
-        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
-    Arena& arena = graph.arena;
+        all(graph.scratch),
+        by_id_(graph.scratch.array<Lifetime*>(graph.tensor_count)) {
+    Arena& arena = graph.scratch;
     Vector<Lifetime*> buffers(arena);
     for (const Value x : liveness.tensors)
       buffers.push_back(by_id_[x->id] =

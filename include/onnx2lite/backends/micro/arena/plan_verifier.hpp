@@ -136,8 +136,8 @@ class PlanVerifier {
 
   Graph& graph_;
   Span<const int32_t> offsets_;
-  Vector<Region> held_{graph_.arena};  ///< Those of the intact tensors.
-  Span<bool> is_intact_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
+  Vector<Region> held_{graph_.scratch};  ///< Those of the intact tensors.
+  Span<bool> is_intact_ = graph_.scratch.array<bool>(graph_.tensor_count);  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END
