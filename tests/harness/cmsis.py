@@ -3,6 +3,8 @@
 The Python package has only today's reference kernels, so these follow the sources of the others.
 """
 
+from ai_edge_litert import schema_py_generated as schema
+
 from .tflite import dtype_of
 
 
@@ -34,6 +36,31 @@ def _is_wrong_convolution(name, options, x, weights, y):
     return takes_one_row and not helium_reads_the_right_columns(*map(int, sizes))
 
 
+def transposed_rows(length, kernel, stride, padding, result):
+    """Plays arm_transpose_conv_s8 through: which row of the sums each row that it writes holds."""
+    rows, next_row = [], padding
+    for start in range(0, length * stride, stride):
+        if start >= padding:
+            rows += range(next_row, next_row + stride) if start == next_row else [None] * stride
+            next_row += stride
+    for row in range(length * stride, (length - 1) * stride + kernel):
+        if padding <= row < padding + result:
+            rows.append(next_row if row == next_row else None)
+        next_row += 1
+    return rows
+
+
+def _is_wrong_transposed(options, weights, x, y):
+    strides = options.strideH, options.strideW
+    if x.shape[3] > 16 and max(strides) <= 2:
+        return False
+    overlaps = [max(int(weights.shape[k + 1]) - strides[k], 0) for k in (0, 1)]
+    top, left = (n // 2 if options.padding == schema.Padding.SAME else 0 for n in overlaps)
+    rows = transposed_rows(x.shape[1], weights.shape[1], strides[0], top, y.shape[1])
+    is_too_wide = left + y.shape[2] > x.shape[2] * strides[1] + overlaps[1]
+    return is_too_wide or rows != list(range(top, top + y.shape[1]))
+
+
 def _is_wrong(name, options, inputs, y):
     x, rank = inputs[0], len(y.shape)
     is_int8, is_integer = dtype_of(y) == "int8", dtype_of(y).kind == "i"
@@ -43,6 +70,8 @@ def _is_wrong(name, options, inputs, y):
             return not 2 <= rank <= most or (is_integer and len(inputs[1].quantization.scale) > 1)
         case "CONV_2D" | "DEPTHWISE_CONV_2D":
             return is_integer and _is_wrong_convolution(name, options, x, inputs[1], y)
+        case "TRANSPOSE_CONV":
+            return is_int8 and _is_wrong_transposed(options, *inputs[1:3], y)
         case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
             return is_integer and x.shape[0] > 1
         case "BATCH_MATMUL":

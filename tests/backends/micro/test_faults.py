@@ -275,3 +275,35 @@ def test_a_branch_in_a_loop_whose_variables_swap():
                          else_branch = no () => (e, f) { e = Identity(b)  f = Add(w, e) }>
         q = Mul(u, v) }> }"""
     assert {"WHILE", "IF"} <= check(model(text, rounds=11, half=0.5), *MICRO).ops.keys()
+
+
+def transposed(shape, kernel, stride, **attributes):
+    def layer(g, x):
+        filters = weights(g, shape[1], 3, kernel, kernel, axis=1)
+        return g.ConvTranspose(x, filters, rand(3) / 4, strides=[stride] * 2, **attributes)
+
+    return quantized(shape, layer)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "attributes"),
+    [
+        ([1, 3, 4, 5], 4, 2, {"pads": [1] * 4}),
+        ([2, 16, 4, 5], 5, 2, {"pads": [1, 1, 2, 2]}),
+        ([1, 20, 4, 5], 5, 3, {"pads": [1] * 4}),
+        ([1, 3, 1, 5], 5, 1, {"pads": [2] * 4}),
+        ([1, 3, 4, 5], 3, 2, {"output_padding": [1, 0]}),
+        ([1, 3, 4, 5], 3, 2, {"output_padding": [0, 1]}),
+        ([1, 3, 4, 5], 2, 3, {}),
+    ],
+)
+def test_a_transposed_convolution_is_computed_whole(shape, kernel, stride, attributes):
+    assert check_replaced(transposed(shape, kernel, stride, **attributes)).ops["SLICE"] == 1
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel", "stride", "padding"), [(17, 4, 2, 1), (3, 6, 2, 2), (3, 3, 2, 0)]
+)
+def test_other_transposed_convolutions_stay(channels, kernel, stride, padding):
+    case = transposed([1, channels, 4, 5], kernel, stride, pads=[padding] * 4)
+    assert not {"SLICE", "PAD"} & set(check(case, *MICRO, atol=1.01 * STEP).ops)

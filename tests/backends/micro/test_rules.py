@@ -15,6 +15,9 @@ RULES = {
     ),
     "micro_groups": on_int8("1,4,4,4", "b = Conv<group=2>(a, k)", (6, 2, 3, 3)),
     "micro_one_row": on_int8("1,2,20", "b = Conv<strides=[2]>(a, k)", (4, 2, 3)),
+    "micro_transposed_rows": on_int8(
+        "1,2,3,3", "b = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(a, k)", (2, 3, 4, 4)
+    ),
     "micro_pool_of_batch": on_int8("2,3,4,4", "b = MaxPool<kernel_shape=[2,2]>(a)"),
     "micro_transpose_axes": on_int8("2,3,2,3,2", "b = Transpose<perm=[4,3,2,1,0]>(a)"),
     "micro_long_transpose": on_int8("8,10000", "b = Transpose(a)"),

@@ -7,6 +7,7 @@
 #include "onnx2lite/backends/micro/axes.hpp"
 #include "onnx2lite/backends/micro/dense.hpp"
 #include "onnx2lite/backends/micro/recent_builtins.hpp"
+#include "onnx2lite/backends/micro/transposed.hpp"
 #include "onnx2lite/passes/legalize/split_groups.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25,6 +26,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, has_integer_groups, split_groups},
     {"micro_one_row", "A strided int8 convolution of one row loses padding, or runs down a column",
      Fault::kWrong, misplaces_last_windows, with_windows_in_place},
+    {"micro_transposed_rows", "An int8 transposed convolution is computed whole, and then cropped",
+     Fault::kWrong, misplaces_spread_rows, spread_whole},
     {"micro_pool_of_batch", "A quantized pool of several images pools one",
      Fault::kWrong, pools_batch_of_integers, pool_of_one_image},
     {"micro_transpose_axes", "An int8 transpose of 5 axes goes in steps",
