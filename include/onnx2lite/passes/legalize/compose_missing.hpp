@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/versions.hpp"
+#include "onnx2lite/passes/legalize/constant_segments.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
@@ -43,6 +44,11 @@ inline Value composed(Node& node) {
       return tile_by_broadcasts(x, y.shape());
     case Builtin::DynamicUpdateSlice:
       return selected_in(x, node.if_true(), node.if_false());
+    case Builtin::UnsortedSegmentSum:
+    case Builtin::UnsortedSegmentProd:
+    case Builtin::UnsortedSegmentMax:
+    case Builtin::UnsortedSegmentMin:
+      return constant_segments::composed(node);
     case Builtin::ReduceAny:
       return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::ReduceAll:
