@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from harness import ROOT, convert, model, rand, refused, single
+from harness.micro import int8_flags, recurrent
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 INT8 = ("--quantize", "int8", "--calibration")
@@ -117,3 +118,15 @@ def test_statistics_that_do_not_say_how_they_were_made_never_come_to(tmp_path):
     old = ROOT / "tests" / "released" / "digits_statistics.json"
     assert not convert(DIGITS, *INT8, old, "--save-calibration", tmp_path / "s.json").warnings
     assert "made_under" not in json.loads((tmp_path / "s.json").read_text())
+
+
+@pytest.mark.parametrize(("steps", "size"), [(2, 200), (8, 16), (9, 16)])
+@pytest.mark.parametrize(("saved", "used"), [("litert", "micro"), ("micro", "litert")])
+def test_a_loop_never_takes_the_ranges_of_unrolled_steps(steps, size, saved, used, tmp_path):
+    case, path = recurrent("GRU", steps, size), tmp_path / "s.json"
+    file = convert(case, "--target", saved, *int8_flags(case, tmp_path), "--save-calibration", path)
+    assert convert(case, "--target", saved, *INT8, path).data == file.data
+    if steps > 8:
+        assert "WHILE" in convert(case, "--target", used, *INT8, path).ops
+    else:
+        refused(case, "--target", used, *INT8, path, match="unrolled steps|another model")

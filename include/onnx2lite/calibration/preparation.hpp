@@ -118,11 +118,26 @@ class Preparation {
         refuse(graph_.arena, ErrorCode::InvalidOption,
                {"the statistics have nothing on ", Quoted{key},
                 ", the result of a layer with weights; calibrate again"});
+      const bool is_inner_layer = node && weighted(*node) && node->origin && !x->label;
+      if (is_inner_layer && of(x) && differs_in_looping(node->origin->name))
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the statistics are of a conversion that chose otherwise between a loop and "
+                "unrolled steps for ",
+                Quoted{node->origin->name}, "; calibrate again with these flags"});
     }
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
            {"the statistics have nothing on ", missing, " of ", total,
             " tensors, whose ranges are estimated; calibrate again"});
+  }
+
+  /// The tensors inside a node are named by their order, so those of a loop would pass for those of
+  /// unrolled steps.
+  bool differs_in_looping(std::string_view node) const {
+    const std::string state = std::string(node).append("/WHILE");
+    const bool loops = std::any_of(data_.keys.begin(), data_.keys.end(),
+                                   [&](const auto& entry) { return entry.second == state; });
+    return loops != (data_.statistics.count(state) != 0);
   }
 
   std::optional<HigherPrecision> precision_of(const Node& node) const {

@@ -74,6 +74,8 @@ struct Backend {
   int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
   bool computes_in_int64 = true;
   bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
+  /// About the bytes of records that an operator and its result take, if a loop should spare them.
+  int ram_of_operator = 0;
 };
 
 ONNX2LITE_DETAIL_END

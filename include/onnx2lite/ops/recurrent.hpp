@@ -173,6 +173,34 @@ class Network {
     return call_.optional_input(input) ? part_at(call_.input(input), 0, d) : Value();
   }
 
+  /// Whether a network that is short enough to unroll takes less RAM as a loop. Unrolled, each step
+  /// has its own records. A loop holds several copies of what it carries (micro/kernels/while.cc).
+  bool is_smaller_as_loop(Dim size, int states) const {
+    constexpr int kOperatorsOfGate = 5;
+    constexpr int kOperatorsOfLoop = 22;
+    constexpr int kCopiesOfState = 4;
+    const Options& options = graph_.options();
+    const int record = graph_.backend().ram_of_operator;
+    const bool is_int8 = options.quantize == Quantize::Int8;
+    // Only calibration finds the range of a loop's state, and a loop cannot gather int16 rows.
+    const bool keeps_floats = options.quantize == Quantize::None && !options.integer_only;
+    if (record == 0 || !(is_int8 || keeps_floats)) return false;
+    // Constants fold, and masks for constant lengths too, only in steps that are unrolled.
+    if (x_.is_constant() || lengths_ || !all_known(x_.shape()) || x_.size() == 0) return false;
+    const int bytes = is_int8 ? 1 : 4;
+    const Dim steps = x_.dim(0);
+    const Dim state = x_.dim(1) * size * bytes;
+    // An integer layer has a multiplier and a shift for each channel.
+    const Dim step = (size * (is_int8 ? 8 : 0) + kOperatorsOfGate * record) * gates_;
+    // The projection of all steps lives beside its rows.
+    const Dim unrolled = steps * (step + state * gates_ * 2);
+    // A sequence is held twice. That of the results counts half, since it goes if only its last
+    // step is read.
+    const Dim sequences = x_.size() * bytes * 2 + state * (call_.wants_output(0) ? steps : 0);
+    const Dim loop = step + kOperatorsOfLoop * record + state * states * kCopiesOfState + sequences;
+    return steps != 1 && surely_less(loop, unrolled);
+  }
+
   /// The final states, then the hidden state of every step.
   Values run(int d, int states, bool is_backward) const {
     const int count = functions_.size() / directions_;
@@ -188,9 +216,10 @@ class Network {
     const auto project = [&](Value x) {
       return plus_optional(matmul(x, transpose_matrices(part_at(weights_, 0, d))), bias);
     };
+    const bool must_loop = is_smaller_as_loop(cell.size, states);
     // One product for all steps is faster, but its result is as long as the sequence.
-    const bool spares_memory =
-        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledIterations, x_.dim(0));
+    const bool spares_memory = must_loop || (graph_.backend().is_short_of_ram &&
+                                             surely_less(flow::kUnrolledIterations, x_.dim(0)));
     const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
@@ -201,8 +230,9 @@ class Network {
     }
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
+    const auto iterate = must_loop ? emit_while : repeat;
     const Span<Value> results =
-        graph_.arena.copy(repeat(steps, {}, initial, [&](Value iteration, Values state) {
+        graph_.arena.copy(iterate(steps, {}, initial, [&](Value iteration, Values state) {
           const Value time = is_backward ? steps - 1 - iteration : iteration;
           const Span<Value> next = graph_.arena.copy(state);
           step_(cell, projected ? row_at(projected, time) : project(row_at(x_, time)), next);

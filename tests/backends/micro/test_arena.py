@@ -63,7 +63,7 @@ def attention():
         (bottlenecks(), ()),
         (attention(), ()),
         (recurrent(), ()),
-        (recurrent("GRU", steps=8), ()),
+        (recurrent("GRU", steps=2), ()),
         (recurrent(), ("--fused-lstm",)),
         (recurrent(steps=3, size=300), ("--strip",)),
     ],

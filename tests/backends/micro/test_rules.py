@@ -1,9 +1,16 @@
 """Each cure of TFLite Micro has a name, and a fault that is left without its cure is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harness import model, refused
 from harness.cures import Cure, cure_test, on_int8
+
+
+def tuned(cure):
+    return replace(cure, is_needed=False)
+
 
 RULES = {
     "micro_dense_scales": on_int8(
@@ -23,6 +30,19 @@ RULES = {
     "micro_long_transpose": on_int8("8,10000", "b = Transpose(a)"),
     "micro_few_axes": on_int8("3,4", "b = Pad(a, widths)", widths=[0, 1, 0, 1]),
     "micro_recent_builtins": Cure("(float[3,4] x) => (y) { y = ReduceMin(x, one) }", {"one": [1]}),
+    # test_tuning.py and test_activation_tables.py have the near misses of these.
+    "micro_reduce_by_window": tuned(on_int8("1,4,5,3", "b = GlobalAveragePool(a)")),
+    "micro_pool_scratch": tuned(
+        on_int8(
+            "1,4,6,6",
+            """p = AveragePool<kernel_shape=[4,4]>(a)
+            u = QuantizeLinear(p, fine, z)  b = DequantizeLinear(u, fine, z)""",
+            fine=np.float32(1 / 256),
+        )
+    ),
+    "micro_repeat_constant": tuned(on_int8("3,4", "b = Mul(a, half)", half=0.5)),
+    "micro_subtract_by_adding": tuned(on_int8("4,4", "t = Transpose(a)  b = Sub(a, t)")),
+    "micro_activation_table": tuned(on_int8("4,16", "b = Tanh(a)")),
 }
 
 test_cure = cure_test(RULES, "micro")

@@ -3,9 +3,11 @@
 
 #include "onnx2lite/backends/accelerator.hpp"
 #include "onnx2lite/backends/litert/runtime.hpp"
+#include "onnx2lite/backends/micro/activation_tables.hpp"
 #include "onnx2lite/backends/micro/arena/plan_arena.hpp"
 #include "onnx2lite/backends/micro/faults.hpp"
 #include "onnx2lite/backends/micro/kernels.hpp"
+#include "onnx2lite/backends/micro/tuning.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace micro {
@@ -38,11 +40,13 @@ struct Definition {
   static constexpr Backend kBackend = [] {
     Backend backend = runtime(Target::Micro, "micro");
     backend.preferred_rank = 5;
+    backend.ram_of_operator = 160;
     backend.add(Flaw::Overflows, Builtin::Softmax, When::Int8);
     return backend;
   }();
   static constexpr const Accelerator* kAccelerator = nullptr;
-  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::FitArena, passes::PlanArena>;
+  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::TuneForMicro, passes::FitArena,
+                           passes::TabulateActivations, passes::PlanArena>;
 };
 
 }  // namespace micro

@@ -28,11 +28,12 @@ inline Value reversed_by_slice(Value x, int axis) {
       emit(kBackwardSlice, {reshape(x, shape), begins, ends, steps}, shaped_like(x, shape)), whole);
 }
 
-/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.
-inline Value negated(Value x) {
+/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q. Their
+/// factor of -1 has the given shape.
+inline Value negated(Value x, const Shape& shape = {}) {
   if (!is_quantized(x)) return -x;
   Arena& arena = x.graph().arena;
-  const Value minus_one = relabel(scalar_like(x, -1), per_tensor(arena, 1, 0));
+  const Value minus_one = relabel(full(x.graph(), x.type(), shape, -1), per_tensor(arena, 1, 0));
   return emit(kMul, {x, minus_one},
               {x.type(), x.shape(), per_tensor(arena, scale_of(x), -1 - zero_point_of(x))});
 }
