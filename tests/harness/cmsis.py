@@ -58,7 +58,8 @@ def _is_wrong_transposed(options, weights, x, y):
     top, left = (n // 2 if options.padding == schema.Padding.SAME else 0 for n in overlaps)
     rows = transposed_rows(x.shape[1], weights.shape[1], strides[0], top, y.shape[1])
     is_too_wide = left + y.shape[2] > x.shape[2] * strides[1] + overlaps[1]
-    return is_too_wide or rows != list(range(top, top + y.shape[1]))
+    overruns_scratch = strides[1] > max(weights.shape[2], strides[0])
+    return is_too_wide or overruns_scratch or rows != list(range(top, top + y.shape[1]))
 
 
 def _is_wrong(name, options, inputs, y):

@@ -7,6 +7,27 @@ import numpy as np
 from .models import Builder, rand
 from .reference import reference
 
+STEP = 1 / 64
+
+
+def rounded(g, x, dtype=np.int8, zero=0):
+    scale = np.float32(STEP if dtype == np.int8 else STEP / 256)
+    return g.DequantizeLinear(g.QuantizeLinear(x, scale, dtype(zero)), scale, dtype(zero))
+
+
+def weights(g, *shape, axis=0):
+    """With a scale for each position of `axis`, or one for all if that is None."""
+    integers = rand(*shape, dtype=np.int8, low=-127)
+    if axis is None:
+        return g.DequantizeLinear(integers, np.float32(2e-3))
+    return g.DequantizeLinear(integers, np.linspace(5e-4, 3e-3, shape[axis], dtype="f4"), axis=axis)
+
+
+def quantized(shape, layer, dtype=np.int8):
+    g = Builder()
+    zero = 5 if dtype == np.int8 else 0
+    return g.model(rounded(g, layer(g, rounded(g, g.input("x", shape), dtype, zero)), dtype, zero))
+
 
 def arena_of(file):
     return int(re.search(r"or (\d+) with 64-bit", file.stdout)[1])

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from harness import (
-    Builder,
     check,
     convert,
     live,
@@ -19,29 +18,10 @@ from harness import (
     single,
 )
 from harness.cmsis import wrong_forms
+from harness.micro import STEP, quantized, rounded, weights
 
 MICRO = ("--target", "micro")
 RECENT = {"REVERSE_V2", "REDUCE_MIN", "REDUCE_ALL", "DYNAMIC_UPDATE_SLICE"}
-STEP = 1 / 64
-
-
-def rounded(g, x, dtype=np.int8, zero=0):
-    scale = np.float32(STEP if dtype == np.int8 else STEP / 256)
-    return g.DequantizeLinear(g.QuantizeLinear(x, scale, dtype(zero)), scale, dtype(zero))
-
-
-def weights(g, *shape, axis=0):
-    """With a scale for each position of `axis`, or one for all if that is None."""
-    integers = rand(*shape, dtype=np.int8, low=-127)
-    if axis is None:
-        return g.DequantizeLinear(integers, np.float32(2e-3))
-    return g.DequantizeLinear(integers, np.linspace(5e-4, 3e-3, shape[axis], dtype="f4"), axis=axis)
-
-
-def quantized(shape, layer, dtype=np.int8):
-    g = Builder()
-    zero = 5 if dtype == np.int8 else 0
-    return g.model(rounded(g, layer(g, rounded(g, g.input("x", shape), dtype, zero)), dtype, zero))
 
 
 def check_replaced(case, *flags, steps=1):
@@ -105,6 +85,16 @@ def test_a_row_keeps_the_fast_path_where_that_is_right(length, kernel, stride, p
     file = check(conv_1d(8, length, kernel, stride, pads), *MICRO, atol=1.01 * STEP)
     ((op, graph),) = [(op, graph) for name, op, graph in file.operators if name == "CONV_2D"]
     assert graph.tensors[op.inputs[0]].shape[1] == 1
+
+
+@pytest.mark.parametrize("axis", [1, None])
+@pytest.mark.parametrize(("kernel", "strides"), [([1, 2], [1, 3]), ([2, 1], [2, 4])])
+def test_a_filter_is_widened_where_the_sums_would_overrun_their_scratch(kernel, strides, axis):
+    def layer(g, x):
+        return g.ConvTranspose(x, weights(g, 3, 5, *kernel, axis=axis), strides=strides)
+
+    file = check_replaced(quantized([1, 3, 4, 5], layer))
+    assert file.ops["TRANSPOSE_CONV"] == 1 and "PAD" not in file.ops
 
 
 def test_a_strip_of_one_row():

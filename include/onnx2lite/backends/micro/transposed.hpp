@@ -24,17 +24,42 @@ struct Spread {
   int64_t end;
 };
 
+/// Deep inputs at small strides become a convolution (arm_transpose_conv_wrapper_s8.c).
+inline bool spreads_by_convolution(const Node& node, int64_t down, int64_t across) {
+  return data_of(node).dim(3).number() > 16 && std::max(down, across) <= 2;
+}
+
+/// arm_transpose_conv_get_buffer_sizes_s8.c takes the vertical stride for the width of the sums.
+inline bool overruns_scratch(const Node& node, int64_t down, int64_t across) {
+  return across > std::max(node.weights().dim(2).number(), down);
+}
+
 /// arm_transpose_conv_s8.c writes a stride of rows for each row of its input, even past the result,
-/// and knows no position beyond its sums. Before 2026-07 it could only skip whole strides. Deep
-/// inputs at small strides take another kernel (arm_transpose_conv_wrapper_s8.c).
+/// and knows no position beyond its sums. Before 2026-07 it could only skip whole strides.
 inline bool misplaces_spread_rows(const Node& node) {
   if (!node.is(Builtin::TransposeConv) || data_of(node).type() != Type::Int8) return false;
   const Spread down(node, 1);
   const Spread across(node, 2);
-  if (data_of(node).dim(3).number() > 16 && std::max(down.stride, across.stride) <= 2) return false;
+  if (spreads_by_convolution(node, down.stride, across.stride)) return false;
+  if (overruns_scratch(node, down.stride, across.stride)) return true;
   const int64_t written = down.input * down.stride;
   const bool starts_right = down.first % down.stride == 0 && down.first <= written;
   return !starts_right || down.end < written || down.end > down.whole || across.end > across.whole;
+}
+
+/// The filters, with columns of zeros up to the stride if the scratch would be too small without.
+inline Value safe_filters(const Node& node) {
+  const Value filters = node.weights();
+  const int64_t across = Spread(node, 2).stride;
+  if (!overruns_scratch(node, Spread(node, 1).stride, across)) return filters;
+  // Only a pad of plain integers is folded.
+  Graph& graph = node.graph();
+  const Value plain = filters->constant
+                          ? constant(graph, {filters.type(), filters.shape()}, *filters->constant)
+                          : filters;
+  const Value wider = with_length(plain, 2, across);
+  return wider->constant ? constant(graph, shaped_like(filters, wider.shape()), *wider->constant)
+                         : with_length(filters, 2, across);
 }
 
 /// Positions beyond the sums hold only the bias, as do those of an input of zeros.
@@ -53,7 +78,7 @@ inline Value spread_whole(Node& node) {
   }
   const Value x = pad(data_of(node), Shape::filled(4, 0), zeros);
   const Value bias = node.input(3);
-  const Value sums = emit_like(node, {dim_list(node.graph(), whole), node.weights(), x, bias},
+  const Value sums = emit_like(node, {dim_list(node.graph(), whole), safe_filters(node), x, bias},
                                shaped_like(y, whole), {{option::kPadding, Padding::Valid}});
   return slice(sums, first, y.shape());
 }
