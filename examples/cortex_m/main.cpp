@@ -15,6 +15,15 @@ using Pipeline = onnx2lite::Passes<passes::ChooseLayout, passes::FuseLayers, pas
 extern "C" const unsigned char onnx_begin[], onnx_end[];
 asm(".section .rodata\nonnx_begin: .incbin \"digits.onnx\"\nonnx_end:\n.text");
 
+// Nothing calls these. They keep the C library's heap out of the flash.
+extern "C" void* malloc(std::size_t /*size*/) { board::stop(3); }
+extern "C" void free(void* /*block*/) {}
+void* operator new[](std::size_t /*size*/) { board::stop(3); }
+void operator delete[](void* /*block*/) noexcept {}
+void operator delete[](void* /*block*/, std::size_t /*size*/) noexcept {}
+void operator delete(void* /*block*/) noexcept {}
+void operator delete(void* /*block*/, std::size_t /*size*/) noexcept {}
+
 static unsigned char workspace[128 << 10];
 
 int run() {

@@ -19,6 +19,10 @@ struct OptionKey {
     kUnused,    ///< A slot that stays empty.
   };
 
+  /// Only dumps show the name.
+  constexpr OptionKey(const char* dumped_as, Kind stored_as)
+      : name(kExplains ? dumped_as : ""), kind(stored_as) {}
+
   const char* name;
   Kind kind;
 };

@@ -54,6 +54,7 @@ class Rebuilder {
   }
 
   const char* why_transposed(const Root& root) const {
+    if (!kExplains) return "layout";
     if (!root.tensor->producer)
       return "the input has another layout than its readers; see --io-layout";
     return graph_.builder.origin
