@@ -93,6 +93,17 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
+inline Json describe(const ArenaSize& size) {
+  return {{"needed", size.needed()},
+          {"on_32_bits", size.on_32_bits},
+          {"on_64_bits", size.on_64_bits},
+          {"cmsis_nn", size.with(Kernels::CmsisNn)},
+          {"dsp", size.with(Kernels::Dsp)},
+          {"dsp_armclang", size.with(Kernels::DspArmclang)},
+          {"helium", size.with(Kernels::Helium)},
+          {"helium_for_size", size.with(Kernels::HeliumForSize)}};
+}
+
 inline Json describe(const SelfCheckResult& check) {
   return {{"verdict", name_of(check.verdict)},
           {"checked_operators", check.checked_operators},
@@ -178,9 +189,7 @@ inline Json result_of(const Graph& graph, const Model& model, const Analyses& an
           {"onnx_bytes", graph.conversion.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
-          {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
-                                             {"on_64_bits", model.arena->on_64_bits}}
-                                      : Json()},
+          {"arena_bytes", model.arena ? describe(*model.arena) : Json()},
           {"multiply_accumulates", work},
           {"operators", counts},
           {"self_check", describe(model.self_check)},

@@ -7,27 +7,41 @@
 
 namespace onnx2lite {
 
-/// The bytes of arena that TFLite Micro needs, by the kernels that it is built with.
+/// The builds of TFLite Micro whose arenas differ. A core that can run one can run those before it.
+enum class Kernels {
+  Reference,
+  CmsisNn,  ///< Without extensions.
+  Dsp,
+  DspArmclang,    ///< CMSIS-NN takes other paths with Arm Compiler 6.
+  HeliumForSize,  ///< Without KERNELS_OPTIMIZED_FOR_SPEED.
+  Helium,
+  ReferenceOn64Bits,
+};
+
+inline constexpr int kKernelSets = static_cast<int>(Kernels::ReferenceOn64Bits) + 1;
+
+/// How many of those, from the first, firmware for a core may be built with.
+constexpr int kernel_sets_of(Cpu cpu) {
+  if (cpu == Cpu::Any) return kKernelSets;
+  if (may_have_helium(cpu)) return static_cast<int>(Kernels::Helium) + 1;
+  return static_cast<int>(may_have_dsp(cpu) ? Kernels::DspArmclang : Kernels::CmsisNn) + 1;
+}
+
+/// The bytes of arena that TFLite Micro needs.
 struct ArenaSize {
-  // The reference kernels, by the width of a pointer.
+  /// Those of CMSIS-NN are 0 in a converter without passes::PlanForCmsisNn.
+  std::uint64_t by_kernels[kKernelSets] = {};
+  Cpu cpu = Cpu::Any;  ///< Options::cpu
+
+  // With the reference kernels, by the width of a pointer.
   std::uint64_t on_32_bits = 0;
   std::uint64_t on_64_bits = 0;
 
-  // CMSIS-NN, by the extensions that it is compiled for.
-  std::uint64_t cmsis_nn = 0;  ///< With none.
-  std::uint64_t dsp = 0;
-  std::uint64_t dsp_armclang = 0;  ///< Arm Compiler 6 takes other paths.
-  std::uint64_t helium = 0;
-  std::uint64_t helium_for_size = 0;  ///< Without KERNELS_OPTIMIZED_FOR_SPEED.
-
-  Cpu cpu = Cpu::Any;  ///< Options::cpu
+  std::uint64_t with(Kernels kernels) const { return by_kernels[static_cast<int>(kernels)]; }
 
   /// The most that any build for `cpu` needs. Options::max_arena bounds this.
   std::uint64_t needed() const {
-    std::uint64_t most = std::max(on_32_bits, cmsis_nn);
-    if (may_have_dsp(cpu)) most = std::max({most, dsp, dsp_armclang});
-    if (may_have_helium(cpu)) most = std::max({most, helium, helium_for_size});
-    return cpu == Cpu::Any ? std::max(most, on_64_bits) : most;
+    return *std::max_element(by_kernels, by_kernels + kernel_sets_of(cpu));
   }
 };
 

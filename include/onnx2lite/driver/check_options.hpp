@@ -47,6 +47,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.quantize == Quantize::Int4, "PackWeights");
   expect(options.kv_cache.has_value(), "KvCache");
   expect(options.max_arena.has_value(), "FitArena");
+  expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
   expect(options.allow_float16, "AllowFloat16");
   const bool quantizes = has_pass(graph, "FuseQuantized") || has_pass(graph, "PackWeights");
   expect(!options.keep_float.empty() && !quantizes, "QuantizeWeights");
@@ -85,6 +86,8 @@ inline void validate_options(Graph& graph) {
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
   if (options.max_arena && !runs_for<passes::FitArena>(graph))
     refuse_option(graph, {"--max-arena needs --target micro"});
+  if (options.cpu != Cpu::Any && !runs_for<passes::FitArena>(graph))
+    refuse_option(graph, {"--cpu needs --target micro"});
   if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
     refuse_option(graph, {"--allow-float16 needs --target litert"});
   const bool narrows_weights =

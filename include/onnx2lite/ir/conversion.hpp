@@ -50,6 +50,8 @@ struct ArenaPlan {
   ArenaSize size;
 };
 
+struct FasterKernels;
+
 struct Conversion {
   Arena& arena;
   const Options& options;
@@ -63,6 +65,7 @@ struct Conversion {
 
   bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
+  const FasterKernels* faster_kernels = nullptr;  ///< The arena's plan allows for them.
 
   // Diagnostics.
   Vector<Error> errors{arena};

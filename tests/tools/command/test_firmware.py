@@ -46,7 +46,7 @@ def test_the_header_and_the_report_have_the_arena(tmp_path):
     file = convert(DIGITS, *MICRO, "--emit-c", tmp_path / "m.cc", "--report", tmp_path / "r.json")
     sizes = json.loads((tmp_path / "r.json").read_text())["result"]["arena_bytes"]
     assert sizes["on_32_bits"] < sizes["on_64_bits"] == arena_of(file)
-    line = "kArenaSize = sizeof(void*) > 4 ? {on_64_bits} : {on_32_bits};".format(**sizes)
+    line = "kReferenceArenaSize = sizeof(void*) > 4 ? {on_64_bits} : {on_32_bits};".format(**sizes)
     assert line in (tmp_path / "m.h").read_text()
 
 

@@ -45,8 +45,8 @@ struct Definition {
     return backend;
   }();
   static constexpr const Accelerator* kAccelerator = nullptr;
-  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::TuneForMicro, passes::FitArena,
-                           passes::TabulateActivations, passes::PlanArena>;
+  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::TuneForMicro, passes::PlanForCmsisNn,
+                           passes::FitArena, passes::TabulateActivations, passes::PlanArena>;
 };
 
 }  // namespace micro

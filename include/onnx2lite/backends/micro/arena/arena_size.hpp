@@ -29,7 +29,6 @@ struct Counts {
   int64_t blocks = 0;
   int64_t tensors = 0;  ///< A constant counts in each block that reads it.
   int64_t computed = 0;
-  int64_t scratch = 0;
 };
 
 inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
@@ -47,7 +46,6 @@ inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*
   for (const Node* node : nodes) {
     add(node->inputs);
     add(node->outputs);
-    counts.scratch += micro_kernels::scratch_bytes(*node).size();
   }
   for (const Node* node : nodes) {
     for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
@@ -67,24 +65,29 @@ inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
   return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
 }
 
-inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
-                  const Counts& counts, int64_t tensor_bytes) {
+inline Overhead overhead_with(Kernels kernels, const Graph& graph, const Lifetimes& lifetimes,
+                              const Counts& counts) {
+  const Machine& machine = kernels == Kernels::ReferenceOn64Bits ? k64Bits : k32Bits;
+  int64_t scratch = 0;
+  for (const Lifetime* buffer : lifetimes.all) {
+    if (buffer->scratch) scratch += buffer->scratch[static_cast<int>(kernels)].count;
+  }
   int64_t lasting =
       machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
-      counts.scratch * machine.pointer +
+      scratch * machine.pointer +
       int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
   int64_t preparing = 0;
   for (const Liveness::Step& step : lifetimes.liveness.steps) {
     lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
+    if (const FasterKernels* faster = graph.conversion.faster_kernels)
+      lasting += faster->more_lasting_bytes(*step.node, kernels);
     preparing = std::max(preparing, preparing_bytes(*step.node, machine));
   }
-  // These lie where the tensors will.
   const int64_t planning = counts.blocks * machine.pointer +
-                           (counts.tensors + counts.scratch) * machine.allocation +
-                           (counts.computed + counts.scratch) * kPlannerBytes;
-  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
-  return micro_kernels::aligned(lasting +
-                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
+                           (counts.tensors + scratch) * machine.allocation +
+                           (counts.computed + scratch) * kPlannerBytes;
+  const int64_t requests = (scratch + kSpareRequests) * machine.request;
+  return {lasting, requests + std::max(preparing, planning)};
 }
 
 }  // namespace arena_size
@@ -93,21 +96,23 @@ inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& l
 inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   using namespace arena_size;
   const Lifetimes lifetimes(graph, order);
-  const int64_t end = Placement(graph.scratch, lifetimes).run();
-  if (end > INT32_MAX)
-    unsupported(graph,
-                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
+  Counts counts;
+  count(graph.main, order, graph.scratch.array<const Block*>(graph.tensor_count), counts);
+  Overhead overheads[kKernelSets];
+  for (int i = 0; i < kKernelSets; ++i)
+    overheads[i] = overhead_with(static_cast<Kernels>(i), graph, lifetimes, counts);
+  ArenaSize size = Placement(graph.scratch, lifetimes, overheads, graph.options().cpu).run();
+  if (!graph.conversion.faster_kernels)
+    std::fill(size.by_kernels + 1, size.by_kernels + kKernelSets - 1, 0);
+  size.on_32_bits = size.with(Kernels::Reference);
+  size.on_64_bits = size.with(Kernels::ReferenceOn64Bits);
+  if (size.needed() > INT32_MAX)
+    unsupported(graph, {"its arena takes ", size.needed(),
+                        " bytes, and TFLite Micro counts them in an int"});
   const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
   for (int id = 0; id < offsets.size(); ++id)
     offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
-  Counts counts;
-  count(graph.main, order, graph.scratch.array<const Block*>(graph.tensor_count), counts);
-  const auto size_on = [&](const Machine& machine) {
-    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
-  };
-  ArenaSize size{size_on(k32Bits), size_on(k64Bits)};
-  size.cpu = graph.options().cpu;
-  return {offsets, lifetimes.peak(), size};
+  return {offsets, lifetimes.peak_of_tensors, size};
 }
 
 ONNX2LITE_DETAIL_END

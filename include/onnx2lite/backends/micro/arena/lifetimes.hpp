@@ -10,7 +10,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
 struct Lifetime : LiveRange {
   int64_t bytes = 0;
-  bool is_scratch = false;
+  /// For a kernel: its buffers, by Kernels. `bytes` is then the most that the core may need.
+  const micro_kernels::Scratch* scratch = nullptr;
   bool is_state = false;
   int64_t offset = 0;
 
@@ -37,15 +38,14 @@ class Lifetimes {
     }
     for (const auto& [node, time] : liveness.steps) {
       share(*node, time);
-      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
-        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
+      if (Lifetime* room = room_for_scratch(*node, time)) buffers.push_back(room);
     }
-    MemoryLoad load(arena, liveness);
     for (Lifetime* buffer : buffers) {
-      if (buffer->bytes > 0) all.push_back(buffer);
-      load.add(*buffer, buffer->bytes);
+      if (buffer->bytes > 0 || buffer->scratch) all.push_back(buffer);
     }
-    loads = load.finish();
+    loads = loads_of(arena, false);
+    peak_of_tensors = peak();
+    loads = loads_of(arena, true);
     sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
   }
 
@@ -62,9 +62,36 @@ class Lifetimes {
 
   const Liveness liveness;    ///< Of the tensors, before any share memory.
   Vector<Lifetime*> all;      ///< In the order of their first times.
-  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
+  Span<const int64_t> loads;  ///< The bytes that are alive at each time, with scratch.
+  int64_t peak_of_tensors = 0;
 
  private:
+  /// Null if no kernel has any.
+  static Lifetime* room_for_scratch(const Node& node, int time) {
+    Graph& graph = node.graph();
+    const FasterKernels* faster = graph.conversion.faster_kernels;
+    micro_kernels::Scratch scratch[kKernelSets];
+    int64_t most = 0;
+    int count = 0;
+    for (int i = 0; i < kKernelSets; ++i) {
+      scratch[i] = faster ? faster->scratch_of(node, static_cast<Kernels>(i))
+                          : micro_kernels::scratch_of(node);
+      count += scratch[i].count;
+      if (i < kernel_sets_of(graph.options().cpu)) most = std::max(most, scratch[i].total());
+    }
+    if (count == 0) return nullptr;
+    const auto kept = graph.scratch.copy(Span<const micro_kernels::Scratch>(scratch, kKernelSets));
+    return graph.scratch.make(Lifetime{{time, time}, most, kept.begin()});
+  }
+
+  Span<const int64_t> loads_of(Arena& arena, bool with_scratch) const {
+    MemoryLoad load(arena, liveness);
+    for (const Lifetime* buffer : all) {
+      if (with_scratch || !buffer->scratch) load.add(*buffer, buffer->bytes);
+    }
+    return load.finish();
+  }
+
   /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
   void share(const Node& node, int time) {
     const Value y = node.output();

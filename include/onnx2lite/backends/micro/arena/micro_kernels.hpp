@@ -1,6 +1,7 @@
 // What TFLite Micro's reference kernels take from the arena, beside their tensors.
 #pragma once
 
+#include "onnx2lite/api/arena_size.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -45,7 +46,7 @@ inline constexpr Structs kStructs[] = {
     {8, 52, 52, {Builtin::Sub}},
     {8, 56, 72, {Builtin::Concatenation}},
     {8, 60, 60, {Builtin::Add}},
-    {16, 80, 96, {Builtin::FullyConnected}},
+    {16, 48, 96, {Builtin::FullyConnected}},
     {16, 720, 720, {Builtin::SequenceLstm}},
     {20, 72, 80, {Builtin::TransposeConv}},
     {24, 84, 84, {Builtin::StridedSlice}},
@@ -55,10 +56,15 @@ inline constexpr Structs kStructs[] = {
 };
 // clang-format on
 
+inline int64_t length(Value x, int axis) { return x.dim(axis).number(); }
+
 /// The bytes of a TfLiteIntArray with the sizes of `x`.
 inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
 
 inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
+
+/// A multiplier and a shift for each channel.
+inline int64_t multipliers_bytes(Value y) { return 2 * aligned(4 * length(y, -1)); }
 
 /// What a node keeps for as long as the interpreter lives.
 inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
@@ -68,11 +74,10 @@ inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
       bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
   }
   const Value y = node.output();
-  // A multiplier and a shift for each channel.
   const bool has_multipliers =
       weighted(node) && (!node.is(Builtin::FullyConnected) ||
                          (is_quantized(y) && node.weights()->quantization->is_per_axis()));
-  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
+  if (has_multipliers) bytes += multipliers_bytes(y);
   if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
     bytes += shape_bytes(y);
   constexpr int64_t kSoftmaxTable = 1026;
@@ -86,29 +91,54 @@ inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
   return bytes + (is_quantized(y) ? 32 : 0);
 }
 
-/// The buffers that a node needs while it runs, with the largest first.
-inline PerAxis<int64_t> scratch_bytes(const Node& node) {
+/// The buffers that a node needs while it runs. All but the first have one size.
+struct Scratch {
+  static constexpr int kMost = 4;
+
+  int count = 0;
+  int64_t first = 0;
+  int64_t others = 0;
+
+  /// With the largest first.
+  int64_t bytes(int i) const {
+    const int place_of_first = first >= others ? 0 : count - 1;
+    return aligned(i == place_of_first ? first : others);
+  }
+
+  int64_t total() const { return count > 0 ? aligned(first) + (count - 1) * aligned(others) : 0; }
+};
+
+inline Scratch scratch_of(const Node& node) {
   const Value y = node.output();
-  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
-  const int64_t sums = aligned(4 * y.size().number());
+  const bool is_integer = is_quantized(y);
+  const int64_t axes = int64_t{4} * data_of(node).rank();
+  const int64_t sums = 4 * y.size().number();
   switch (node.builtin()) {
     case Builtin::Mean:
     case Builtin::Sum:
-      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
+      if (is_integer) return {3, sums, axes};
+      [[fallthrough]];
     case Builtin::ReduceMax:
     case Builtin::ReduceMin:
     case Builtin::MirrorPad:
-      return {axes, axes};
+      return {2, axes, axes};
     case Builtin::TransposeConv:
-      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
-    case Builtin::SequenceLstm:
-      return PerAxis<int64_t>::filled(
-          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
+      return {is_integer ? 1 : 0, sums * size_of(y.type()), 0};
+    case Builtin::SequenceLstm: {
+      const int64_t cell = length(y, 1) * length(y, 2) * (is_integer ? 2 : 4);
+      return {4, cell, cell};
+    }
     default:
       return {};
   }
 }
 
 }  // namespace micro_kernels
+
+/// The needs of a library that firmware may have in place of the reference kernels.
+struct FasterKernels {
+  micro_kernels::Scratch (*scratch_of)(const Node&, Kernels);
+  int64_t (*more_lasting_bytes)(const Node&, Kernels);
+};
 
 ONNX2LITE_DETAIL_END

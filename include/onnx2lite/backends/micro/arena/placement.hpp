@@ -1,22 +1,35 @@
-// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
+// Gives each lifetime an offset, so that those that meet do not overlap and the arena is small.
 #pragma once
 
 #include "onnx2lite/backends/micro/arena/lifetimes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// What the interpreter needs beside the tensors and their scratch.
+struct Overhead {
+  int64_t lasting = 0;    ///< At the arena's end.
+  int64_t temporary = 0;  ///< Where the tensors will lie, until they do.
+};
+
 class Placement {
  public:
-  Placement(Arena& arena, const Lifetimes& lifetimes)
-      : arena_(arena), all_(lifetimes.all), bound_(lifetimes.peak()) {}
+  /// `overheads` are by kernels. The placement is chosen for those of `cpu`.
+  Placement(Arena& arena, const Lifetimes& lifetimes, const Overhead* overheads, Cpu cpu)
+      : arena_(arena), lifetimes_(lifetimes), overheads_(overheads) {
+    least_.cpu = cpu;
+  }
 
-  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
-  int64_t run() {
+  /// Tries several orders, and leaves the best.
+  ArenaSize run() {
     // The orders by size, the largest first, compare each lifetime with all others.
     constexpr int kMostSorted = 4096;
-    attempt(all_, Strategy::FromBothEnds);
-    attempt(all_, Strategy::InTime);
-    if (all_.size() <= kMostSorted) {
+    // Scratch first takes what gaps there are. Then room is left for it.
+    for (const bool leaves_room : {false, true}) {
+      leaves_room_ = leaves_room;
+      bound_ = leaves_room ? lifetimes_.peak() : lifetimes_.peak_of_tensors;
+      attempt(all_, Strategy::FromBothEnds);
+      attempt(all_, Strategy::InTime);
+      if (all_.size() > kMostSorted) continue;
       attempt_by([](const Lifetime& one) { return -one.bytes; });
       attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
     }
@@ -28,38 +41,69 @@ class Placement {
   enum class Strategy { FromBothEnds, InTime, Sorted };
 
   void attempt_by(int64_t (*key)(const Lifetime&)) {
+    if (is_perfect_) return;
     const Span<Lifetime*> order = arena_.copy(all_);
     Lifetimes::sort_by(arena_, order, key);
     attempt(order, Strategy::Sorted);
   }
 
   void attempt(Span<Lifetime* const> order, Strategy strategy) {
-    if (least_ == bound_) return;
+    if (is_perfect_) return;
     placed_.clear();
     const Lifetime* previous = nullptr;
     for (Lifetime* next : order) {
-      if (next->is_scratch) continue;
+      if (next->scratch && !leaves_room_) continue;
       // Along a chain, each result goes to the end that its operand does not lie at.
-      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
+      const bool goes_high = strategy == Strategy::FromBothEnds && !next->scratch && previous &&
                              previous->offset + previous->end() < bound_;
       if (strategy != Strategy::Sorted) forget_before(next->first);
       place(*next, goes_high);
-      previous = next;
+      if (!next->scratch) previous = next;
     }
-    const int64_t end = place_scratch();
-    if (end >= least_) return;
-    least_ = end;
+    keep_if_better();
+  }
+
+  /// The worst case decides, and then the sum of all.
+  void keep_if_better() {
+    ArenaSize size = least_;
+    int64_t sum = 0;
+    int64_t last_end = 0;
+    for (int i = 0; i < kKernelSets; ++i) {
+      const int64_t end = end_with(i);
+      size.by_kernels[i] = static_cast<uint64_t>(
+          micro_kernels::aligned(overheads_[i].lasting + std::max(end, overheads_[i].temporary)));
+      if (i >= kernel_sets_of(size.cpu)) continue;
+      sum += end;
+      last_end = std::max(last_end, end);
+    }
+    const bool is_first = least_sum_ < 0;
+    if (!is_first && std::pair(size.needed(), sum) >= std::pair(least_.needed(), least_sum_))
+      return;
+    least_ = size;
+    least_sum_ = sum;
+    is_perfect_ = last_end == lifetimes_.peak() && end_with(0) == lifetimes_.peak_of_tensors;
     for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
   }
 
-  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
-  int64_t place_scratch() {
+  /// TFLite Micro places scratch itself: the largest first, and each as low as it fits
+  /// (greedy_memory_planner.cc). Returns where the last buffer ends.
+  int64_t end_with(int kernels) {
     int64_t end = 0;
+    Lifetime buffers[micro_kernels::Scratch::kMost];
     placed_.clear();
     for (Lifetime* next : all_) {
       forget_before(next->first);
-      next->is_scratch ? place(*next, false) : remember(*next);
-      end = std::max(end, next->end());
+      if (!next->scratch) {
+        remember(*next);
+        end = std::max(end, next->end());
+        continue;
+      }
+      const micro_kernels::Scratch& scratch = next->scratch[kernels];
+      for (int i = 0; i < scratch.count; ++i) {
+        buffers[i] = {*next, scratch.bytes(i)};
+        place(buffers[i], false);
+        end = std::max(end, buffers[i].end());
+      }
     }
     return end;
   }
@@ -98,11 +142,16 @@ class Placement {
   }
 
   Arena& arena_;
-  Span<Lifetime* const> all_;
-  int64_t bound_;  ///< No placement ends before this.
+  const Lifetimes& lifetimes_;
+  const Overhead* overheads_;
+  Span<Lifetime* const> all_ = lifetimes_.all;
+  bool leaves_room_ = false;
+  int64_t bound_ = 0;  ///< No placement ends before this.
   Vector<Lifetime*> placed_{arena_};
   Span<int64_t> best_ = arena_.array<int64_t>(all_.size());
-  int64_t least_ = INT64_MAX;
+  ArenaSize least_;
+  int64_t least_sum_ = -1;
+  bool is_perfect_ = false;  ///< Neither the worst case nor the reference kernels can do with less.
 };
 
 ONNX2LITE_DETAIL_END

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/backends/last_check.hpp"
+#include "onnx2lite/backends/micro/arena/cmsis_kernels.hpp"
 #include "onnx2lite/backends/micro/arena/fit.hpp"
 #include "onnx2lite/backends/micro/arena/plan_verifier.hpp"
 #include "onnx2lite/passes/pass.hpp"
@@ -26,9 +27,19 @@ struct PlanArena : Pass {
   }
 };
 
+/// Without it, plans and sizes are those of the reference kernels.
+struct PlanForCmsisNn : Pass {
+  static constexpr std::string_view name = "PlanForCmsisNn";
+  static constexpr Slot slot = Slot::Restructuring;  // Before any pass weighs memory.
+  using Needs = Passes<PlanArena>;
+
+  static void run(Graph& graph) { graph.conversion.faster_kernels = &cmsis_kernels::kNeeds; }
+};
+
 struct FitArena : Pass {
   static constexpr std::string_view name = "FitArena";
   static constexpr Slot slot = Slot::Memory;
+  using Needs = Passes<PlanForCmsisNn>;
 
   static void run(Graph& graph) {
     const Options& options = graph.options();
