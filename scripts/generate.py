@@ -4,24 +4,23 @@ import argparse
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from itertools import groupby
-from pathlib import Path
 
 from ai_edge_litert.schema_py_generated import BuiltinOperator
+from library.headers import OWN_INCLUDE, ROOT, THIN, frame, heading, text_of, with_includes
+from library.produced_builtins import produced_builtins
 
-ROOT = Path(__file__).resolve().parent.parent
 PYTHON_MODULE = "tools/python/onnx2lite/_convert.py"
 BACKENDS = ROOT / "include" / "onnx2lite" / "backends"
-OWN_INCLUDE = re.compile(r'#include "(onnx2lite/[^"]+)"')
 BANNER = """\
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
 // Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs a heap, and ONNX2LITE_WITH_JSON
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
 // adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
+// ONNX2LITE_WITH_MICRO_RESOLVER adds MicroBuiltins.
+// ONNX2LITE_THIN only declares convert(), for a program that compiles it once.
 #pragma once
-#if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
-#error "onnx2lite needs C++17; add -std=c++17"
-#else
 """
 BUILTIN_NAMES = """\
 // Generated from LiteRT's schema by scripts/generate.py.
@@ -37,38 +36,11 @@ inline constexpr std::string_view kBuiltinNames[] = {
 
 }  // namespace onnx2lite::command
 """
-FOREIGN_MACROS = {
-    "Arduino": "F abs bit constrain degrees max min radians round sq word",
-    "windows.h": "far near small",
-    "X11": "Always Bool Complex False None Status Success True",
-}
-
-
-def without_foreign_macros(text: str) -> str:
-    before = after = ""
-    for owner, names in FOREIGN_MACROS.items():
-        before += f"\n// The macros of {owner} come back at the end.\n"
-        for name in names.split():
-            before += f'#pragma push_macro("{name}")\n#undef {name}\n'
-            after += f'#pragma pop_macro("{name}")\n'
-    return f"{before}{text}\n{after}"
-
-
-def text_of(header: str) -> str:
-    return (ROOT / "include" / header).read_text(encoding="utf-8")
-
-
-def add_with_includes(header: str, order: list[str]) -> None:
-    if header in order:
-        return
-    for included in OWN_INCLUDE.findall(text_of(header)):
-        add_with_includes(included, order)
-    order.append(header)
 
 
 def inlined(header: str) -> str:
     own = OWN_INCLUDE.sub("", text_of(header)).replace("#pragma once\n", "")
-    return f"\n// ---- {header}\n" + re.sub(r"\n{3,}", "\n\n", own)
+    return heading(header) + re.sub(r"\n{3,}", "\n\n", own)
 
 
 def backend_list() -> str:
@@ -86,6 +58,7 @@ def backend_list() -> str:
 def single_header() -> str:
     parts = {
         "": ["onnx2lite", "extend"],
+        "defined(ONNX2LITE_WITH_MICRO_RESOLVER)": ["micro_resolver"],
         "defined(ONNX2LITE_WITH_LANGUAGE)": ["language"],
         "defined(ONNX2LITE_WITH_SELF_CHECK)": ["self_check"],
         "defined(ONNX2LITE_WITH_CALIBRATION)": ["calibration"],
@@ -94,18 +67,19 @@ def single_header() -> str:
     }
     # A header is there under any of the conditions whose parts include it.
     conditions: dict[str, list[str]] = {}
+    interface = with_includes(THIN)[:-1]
     for condition, headers in parts.items():
-        order: list[str] = []
-        for header in headers:
-            add_with_includes(f"onnx2lite/{header}.hpp", order)
-        for header in order:
-            conditions.setdefault(header, []).append(condition)
+        for header in with_includes(*(f"onnx2lite/{name}.hpp" for name in headers)):
+            if header not in interface:
+                conditions.setdefault(header, []).append(condition)
     text = ""
     for anyone, group in groupby(conditions, lambda h: conditions[h] if conditions[h][0] else []):
         part = "".join(map(inlined, group))
         either = " || ".join(f"({one})" if "&&" in one else one for one in anyone)
         text += f"\n#if {either}\n{part}#endif\n" if anyone else part
-    return f"{BANNER}{without_foreign_macros(text)}#endif\n"
+    before, after = frame()
+    thin = f"{''.join(map(inlined, interface))}\n#ifdef ONNX2LITE_THIN{inlined(THIN)}"
+    return f"{BANNER}{before}{thin}#else\n{text}#endif  // ONNX2LITE_THIN\n{after}"
 
 
 def output_of(*command: str, given: str | None = None) -> str:
@@ -143,22 +117,29 @@ def main() -> int:
     parser.add_argument("--check", action="store_true")
     parser.add_argument("--command", default=str(ROOT / "build" / "onnx2lite"))
     arguments = parser.parse_args()
-    files = {
-        "include/onnx2lite/driver/backends.hpp": backend_list(),
-        "single_include/onnx2lite/onnx2lite.hpp": single_header(),
-        "docs/operators.md": with_listing("docs/operators.md", arguments.command, "--list-ops"),
-        "docs/rules.md": with_listing("docs/rules.md", arguments.command, "--list-rules"),
-        "docs/command.md": with_listing("docs/command.md", arguments.command, "--help", "text"),
-        PYTHON_MODULE: with_keywords(PYTHON_MODULE, arguments.command),
-        "tools/command/builtin_names.hpp": builtin_names(),
+    command = arguments.command
+    # In this order, since the single header holds the first two.
+    writers: dict[str, Callable[[], str]] = {
+        "include/onnx2lite/driver/backends.hpp": backend_list,
+        "include/onnx2lite/driver/produced_builtins.hpp": produced_builtins,
+        "single_include/onnx2lite/onnx2lite.hpp": single_header,
+        "docs/operators.md": lambda: with_listing("docs/operators.md", command, "--list-ops"),
+        "docs/rules.md": lambda: with_listing("docs/rules.md", command, "--list-rules"),
+        "docs/command.md": lambda: with_listing("docs/command.md", command, "--help", "text"),
+        PYTHON_MODULE: lambda: with_keywords(PYTHON_MODULE, command),
+        "tools/command/builtin_names.hpp": builtin_names,
     }
-    stale = [name for name, text in files.items() if (ROOT / name).read_text("utf-8") != text]
-    for name in stale:
+    is_fresh = True
+    for name, writer in writers.items():
+        text = writer()
+        if (ROOT / name).read_text("utf-8") == text:
+            continue
+        is_fresh = False
         if arguments.check:
             print(f"{name} is stale; run scripts/generate.py")
         else:
-            (ROOT / name).write_text(files[name], encoding="utf-8")
-    return 1 if stale and arguments.check else 0
+            (ROOT / name).write_text(text, encoding="utf-8")
+    return 1 if arguments.check and not is_fresh else 0
 
 
 if __name__ == "__main__":

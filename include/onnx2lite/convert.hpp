@@ -48,15 +48,27 @@ using AllPasses = detail::pipeline::All;
 /// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
 /// only live until this returns.
 template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
-Result<Model> convert(Bytes model, const Options& options = {}) {
+Result<Model> convert(Bytes model, const Options& options = default_options()) {
   return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
-Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
+Result<Model> convert(Bytes model, Sink& sink, const Options& options = default_options()) {
   return detail::convert_with<Ops, Pipeline>(model, &sink, options);
 }
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
+
+/// Compiles the convert() of thin.hpp, outside any namespace: `ONNX2LITE_IMPLEMENT(Ops, Pipeline);`
+/// Both lists may be left out, as for convert().
+#define ONNX2LITE_IMPLEMENT(...)                                                                   \
+  onnx2lite::Result<onnx2lite::Model> onnx2lite_implementation(onnx2lite::Bytes, onnx2lite::Sink*, \
+                                                               const onnx2lite::Options&);         \
+  onnx2lite::Result<onnx2lite::Model> onnx2lite_implementation(                                    \
+      onnx2lite::Bytes model, onnx2lite::Sink* sink, const onnx2lite::Options& options) {          \
+    return sink ? onnx2lite::convert<__VA_ARGS__>(model, *sink, options)                           \
+                : onnx2lite::convert<__VA_ARGS__>(model, options);                                 \
+  }                                                                                                \
+  static_assert(true, "It takes a semicolon")

@@ -212,10 +212,8 @@ def test_the_lists_of_emit_opset_write_the_same_file(tmp_path):
     source = run(path, "--kv-cache", 48, "--emit-opset").stdout
     source += """#include "files.hpp"
         int main(int argc, char** argv) {
-          onnx2lite::Options options;
-          options.kv_cache.emplace().places = 48;
           return convert_file(argc, argv, [&](const std::string& onnx) {
-            return onnx2lite::convert<Ops, Pipeline>(onnx, options);
+            return onnx2lite::convert<Ops, Pipeline>(onnx, make_options());
           });
         }"""
     compiler = ["clang++", "-std=c++17", f"-I{ROOT}/include", f"-I{ROOT}/examples", "-xc++", "-"]

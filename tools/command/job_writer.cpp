@@ -14,18 +14,6 @@ using std::filesystem::u8path;
 
 Path header_of(Path source) { return source.replace_extension(".h"); }
 
-/// A source file may be somebody's work, and the user has not even named the header.
-void check_is_ours(const Path& path) {
-  std::error_code error;
-  if (is_standard_output(path) || !std::filesystem::is_regular_file(path, error)) return;
-  const InputFile file(path);
-  const std::string_view text = file.text();
-  if (!text.empty() &&
-      text.substr(0, text.find('\n')).find(kFirmwareMark) == std::string_view::npos)
-    throw Failure("cannot write " + path.u8string() +
-                  ": onnx2lite did not write it; remove it, or give --emit-c another name");
-}
-
 }  // namespace
 
 class JobWriter::ModelSink final : public Sink {
@@ -62,6 +50,7 @@ JobWriter::JobWriter(Job& job) : job_(job), settings_(job.settings()) {
   if (emits_c()) paths_.insert(paths_.end(), {source, header_of(source)});
   add(settings_.report);
   add(settings_.saved_statistics);
+  add(settings_.cut_header);
   if (!paths_.empty()) check_outputs(paths_, job.inputs());
   if (emits_c()) {
     check_source_name(source);

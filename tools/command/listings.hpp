@@ -29,7 +29,4 @@ std::vector<RuleEntry> all_rules();
 /// A Markdown table of those.
 std::string rule_table();
 
-/// The smallest OpSet and Passes that give the same files for all of the models, as C++.
-std::string smallest_selection(const Settings& settings);
-
 }  // namespace onnx2lite::command

@@ -16,14 +16,23 @@ images_lib = static_library(
   dependencies: command_deps,
 )
 
+# The library's own source, from which --emit-header cuts.
+library_index = custom_target(
+  output: 'library_index.cpp',
+  depfile: 'library_index.d',
+  command: [find_program('python3'), '-B', files('../../scripts/index_library.py'), '@OUTPUT@', '@DEPFILE@'],
+)
+
 command_lib = static_library(
   'command',
+  library_index,
   'all_ops.cpp',
   'all_passes.cpp',
   'archive.cpp',
   'arena_text.cpp',
   'array_stream.cpp',
   'chat_folder.cpp',
+  'cut_header.cpp',
   'external_locations.cpp',
   'files.cpp',
   'firmware.cpp',
@@ -34,6 +43,8 @@ command_lib = static_library(
   'job_writer.cpp',
   'layer_table.cpp',
   'onnx2tf_flags.cpp',
+  'operator_table.cpp',
+  'option_statements.cpp',
   'orientation.cpp',
   'outputs.cpp',
   'progress_line.cpp',

@@ -1,6 +1,7 @@
 #include "outputs.hpp"
 
 #include "failure.hpp"
+#include "firmware.hpp"
 #include "onnx2lite/onnx/model.hpp"
 #include "onnx2lite/onnx/other_formats.hpp"
 
@@ -47,6 +48,17 @@ void check_outputs(const std::vector<Path>& outputs, const std::vector<Path>& in
     }
     check_writable(*output);
   }
+}
+
+void check_is_ours(const Path& path) {
+  std::error_code error;
+  if (is_standard_output(path) || !std::filesystem::is_regular_file(path, error)) return;
+  const InputFile file(path);
+  const std::string_view text = file.text();
+  if (!text.empty() &&
+      text.substr(0, text.find('\n')).find(kFirmwareMark) == std::string_view::npos)
+    throw Failure("cannot write " + path.u8string() +
+                  ": onnx2lite did not write it; remove it, or give another name");
 }
 
 }  // namespace onnx2lite::command

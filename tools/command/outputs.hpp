@@ -11,6 +11,9 @@ namespace onnx2lite::command {
 /// as another one.
 void check_outputs(const std::vector<Path>& outputs, const std::vector<Path>& inputs);
 
+/// Fails if a source file is there that onnx2lite did not write. It may be somebody's work.
+void check_is_ours(const Path& path);
+
 /// None appears before all are written.
 class Outputs {
  public:

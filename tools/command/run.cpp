@@ -5,7 +5,9 @@
 #include "job_writer.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
+#include "outputs.hpp"
 #include "progress_line.hpp"
+#include "selection.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -75,13 +77,54 @@ int convert_model(Settings settings) {
 
 /// What is printed in the place of a conversion, if the flags ask for that.
 std::optional<std::string> listing_of(const Settings& settings) {
-  if (settings.emits_opset && settings.models.empty())
-    throw Failure("--emit-opset needs one model or more", Failure::kWrongUsage);
   if (settings.lists_ops) return operator_table();
   if (settings.lists_rules) return rule_table();
   if (settings.lists_keywords) return python_parameters();
-  if (settings.emits_opset) return smallest_selection(settings);
   return {};
+}
+
+/// The header is shared with others, whom the folders of this machine do not concern.
+std::vector<std::string> without_folders(std::vector<std::string> arguments,
+                                         const Settings& settings) {
+  std::vector<std::string> paths = settings.models;
+  paths.insert(paths.end(), {settings.samples, settings.cut_header, settings.output,
+                             settings.c_source, settings.report, settings.saved_statistics});
+  for (std::string& argument : arguments) {
+    for (const std::string& text : paths) {
+      const Path path = std::filesystem::u8path(text);
+      const std::size_t at = path.is_absolute() ? argument.find(text) : std::string::npos;
+      if (at != std::string::npos) argument.replace(at, text.size(), path.filename().u8string());
+    }
+  }
+  return arguments;
+}
+
+int emit_opset(const Settings& settings) {
+  OutputFile output("-");
+  output.write(selection_source(smallest_selection(settings)));
+  output.commit();
+  return 0;
+}
+
+/// It takes the place of the conversion, unless a flag names a file of that.
+int emit_header(const Settings& settings, const std::vector<std::string>& arguments) {
+  const Path path = std::filesystem::u8path(settings.cut_header);
+  check_outputs({path}, {});
+  check_is_ours(path);  // And so it is no input.
+  const bool converts = !settings.output.empty() || !settings.c_source.empty() ||
+                        !settings.report.empty() || !settings.saved_statistics.empty();
+  if (converts && convert_model(settings) != 0) return Failure::kRefused;
+  const std::string header = cut_header(smallest_selection(settings), settings.options.target,
+                                        without_folders(arguments, settings));
+  if (!settings.is_dry_run) {
+    OutputFile output(path);
+    output.write(header);
+    output.commit();
+  }
+  if (!settings.is_quiet)
+    print(stderr, (settings.is_dry_run ? "would write " : "wrote ") + settings.cut_header + ", " +
+                      std::to_string(header.size()) + " bytes\n");
+  return settings.emits_opset ? emit_opset(settings) : 0;
 }
 
 }  // namespace
@@ -90,6 +133,8 @@ int run(const std::vector<std::string>& arguments) {
   try {
     const std::optional<Settings> settings = parse_flags(arguments);
     if (!settings) return 0;
+    if (!settings->cut_header.empty()) return emit_header(*settings, arguments);
+    if (settings->emits_opset) return emit_opset(*settings);
     const std::optional<std::string> listing = listing_of(*settings);
     if (!listing) return convert_model(*settings);
     OutputFile output("-");

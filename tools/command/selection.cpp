@@ -1,134 +1,213 @@
+// Finds the selection by converting the models again and again, each time with less.
+#include "selection.hpp"
+
 #include <list>
-#include <sstream>
 
 #include "failure.hpp"
 #include "job.hpp"
 #include "listings.hpp"
 #include "onnx2lite/driver/pass_table.hpp"
-#include "onnx2lite/passes/fuse/fuse.hpp"
+#include "selection_text.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
 namespace {
 
 using detail::OpEntry;
-using detail::OpInfo;
 using detail::PassEntry;
 
-std::string type_name(const OpInfo& info) {
-  return std::string("ops::")
-      .append(detail::namespace_of(info.domain))
-      .append(info.op_type == detail::kAnyOperator ? "Custom" : info.op_type);
-}
+/// A converter to try.
+struct Candidate {
+  std::vector<OpEntry> ops;
+  std::vector<PassEntry> passes;  ///< With those that every converter has.
+  std::vector<std::string> rules;
+};
 
-/// Drops each entry without which `is_same` still holds.
-template <class Entry, class Predicate>
-void drop_unneeded(std::vector<Entry>& entries, Predicate is_same) {
-  for (auto i = static_cast<std::ptrdiff_t>(entries.size()); i-- > 0;) {
-    const Entry entry = entries.data()[i];
-    entries.erase(entries.begin() + i);
-    if (!is_same()) entries.insert(entries.begin() + i, entry);
-  }
-}
-
-struct SizeObserver final : detail::Observer {
-  void observe(detail::Graph& graph, const Model& /*model*/) override {
+/// What it makes of the models.
+struct Outcome final : detail::Observer {
+  void observe(detail::Graph& graph, const Model& model) override {
+    files.push_back(std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(model.bytes.data()), model.bytes.size()}));
+    warnings += graph.conversion.warnings.size();
+    rewrites += graph.conversion.rewrite_count;
     // The number of tokens in a cache is open too, though no signature may be left with it.
     has_open_sizes |= graph.symbols.count > 0 || graph.conversion.has_own_cache;
   }
 
+  bool has_files_of(const Outcome& other) const { return refusal.empty() && files == other.files; }
+
+  std::string refusal;
+  std::vector<std::size_t> files;  ///< Their hashes.
+  int warnings = 0;
+  std::int64_t rewrites = 0;
   bool has_open_sizes = false;
 };
 
-}  // namespace
-
-std::string operator_table() {
-  std::vector<OpEntry> entries(all_ops().begin(), all_ops().end());
-  std::sort(entries.begin(), entries.end(), [](const OpEntry& a, const OpEntry& b) {
-    return type_name(*a.info) < type_name(*b.info);
-  });
-  std::ostringstream out;
-  out << "| Operator | Opsets | Main builtins | Limits |\n|---|---|---|---|\n";
-  for (const OpEntry& entry : entries) {
-    const OpInfo& info = *entry.info;
-    if (info.op_type == detail::kAnyOperator) continue;
-    out << "| " << info.op_type << " | ";
-    if (*info.domain != '\0') {
-      out << info.domain;
-    } else {
-      out << info.since << "-" << detail::kNewestOpset;
-    }
-    out << " | " << (*info.builtins != '\0' ? info.builtins : "none") << " | " << info.limits
-        << " |\n";
+class Trials {
+ public:
+  explicit Trials(const Settings& settings) {
+    for (const std::string& path : settings.models)
+      jobs_.emplace_back(settings, std::filesystem::u8path(path));
   }
-  return out.str();
+
+  /// Only the first one runs the samples, and warns of what they show.
+  Outcome run(const Candidate& candidate) {
+    Outcome outcome;
+    for (Job& job : jobs_) {
+      Options options = job.options();
+      options.self_check = false;
+      options.observer = &outcome;
+      for (const RuleEntry& rule : rules_) {
+        if (std::count(candidate.rules.begin(), candidate.rules.end(), rule.name) == 0)
+          options.debugging.disabled_rules.emplace_back(rule.name);
+      }
+      const Result<Model> result =
+          detail::Driver(options).run(job.model(), nullptr, candidate.ops, candidate.passes);
+      if (result) continue;
+      outcome.refusal = result.error().message;
+      break;
+    }
+    return outcome;
+  }
+
+  /// All that could matter to these models and their target.
+  Candidate everything() {
+    Candidate all;
+    for (const OpEntry& op : all_ops()) {
+      if (op.info->op_type == detail::kAnyOperator || mentions(op.info->op_type))
+        all.ops.push_back(op);
+    }
+    for (const PassEntry& pass : all_passes()) {
+      const bool checks = pass.name == "SelfCheck" || pass.name == "KeepImportedGraph";
+      if ((pass.targets & detail::Backends::bit_of(options().target)) != 0 && !checks)
+        all.passes.push_back(pass);
+    }
+    for (const RuleEntry& rule : rules_) all.rules.emplace_back(rule.name);
+    return all;
+  }
+
+  const Options& options() { return jobs_.front().options(); }
+
+ private:
+  bool mentions(std::string_view text) const {
+    return detail::any_of(jobs_, [&](const Job& job) {
+      const std::string_view model(reinterpret_cast<const char*>(job.model().data()),
+                                   job.model().size());
+      return model.find(text) != std::string_view::npos;
+    });
+  }
+
+  std::list<Job> jobs_;
+  std::vector<RuleEntry> rules_ = all_rules();
+};
+
+/// Drops each of the entries from `first` to `last` without which `is_same` still holds. Most are
+/// not needed, so it tries many at once.
+template <class Entry, class Predicate>
+void drop_unneeded(std::vector<Entry>& entries, std::ptrdiff_t first, std::ptrdiff_t last,
+                   const Predicate& is_same) {
+  const std::vector<Entry> before = entries;
+  entries.erase(entries.begin() + first, entries.begin() + last);
+  if (is_same()) return;
+  entries = before;
+  if (last - first < 2) return;
+  drop_unneeded(entries, (first + last) / 2, last, is_same);
+  drop_unneeded(entries, first, (first + last) / 2, is_same);
 }
 
-std::string smallest_selection(const Settings& settings) {
-  std::list<Job> jobs;
-  for (const std::string& path : settings.models)
-    jobs.emplace_back(settings, std::filesystem::u8path(path)).options().self_check = false;
-  std::vector<OpEntry> ops(all_ops().begin(), all_ops().end());
-  std::vector<PassEntry> passes(all_passes().begin(), all_passes().end());
-  // Of the files and the warnings. Nothing, and the reason, if a model is refused.
-  std::string refusal;
-  const auto fingerprint = [&]() -> std::optional<std::vector<std::size_t>> {
-    std::vector<std::size_t> hashes;
-    for (Job& job : jobs) {
-      const Result<Model> result =
-          detail::Driver(job.options()).run(job.model(), nullptr, ops, passes);
-      if (!result) {
-        refusal = result.error().message;
-        return std::nullopt;
-      }
-      hashes.push_back(std::hash<std::string_view>()(
-          {reinterpret_cast<const char*>(result->bytes.data()), result->bytes.size()}));
-      hashes.push_back(result.warnings().size());
-    }
-    return hashes;
+template <class Entry, class Predicate>
+void drop_unneeded(std::vector<Entry>& entries, const Predicate& is_same) {
+  drop_unneeded(entries, 0, static_cast<std::ptrdiff_t>(entries.size()), is_same);
+}
+
+bool is_core(const PassEntry& pass) { return pass.kind == PassEntry::Kind::Core; }
+
+Candidate least_of(Candidate candidate, Trials& trials, const Outcome& wanted) {
+  const auto core_count = [&] {
+    return std::count_if(candidate.passes.begin(), candidate.passes.end(), is_core);
   };
-  // Only the first conversion runs the samples, and warns of what they show.
-  if (!settings.samples.empty()) fingerprint();
-  const auto wanted = fingerprint();
-  if (!wanted) throw Failure(refusal);
-  const auto is_unmentioned = [&](const OpEntry& op) {
-    return op.info->op_type != detail::kAnyOperator && detail::all_of(jobs, [&](const Job& job) {
-             return std::string_view(reinterpret_cast<const char*>(job.model().data()),
-                                     job.model().size())
-                        .find(op.info->op_type) == std::string_view::npos;
-           });
+  const auto is_same = [&, all = core_count()] {
+    if (core_count() != all) return false;
+    const Outcome outcome = trials.run(candidate);
+    return outcome.has_files_of(wanted) && outcome.warnings == wanted.warnings;
   };
-  ops.erase(std::remove_if(ops.begin(), ops.end(), is_unmentioned), ops.end());
-  drop_unneeded(ops, [&] { return fingerprint() == wanted; });
-  const auto is_core = [](const PassEntry& pass) { return pass.kind == PassEntry::Kind::Core; };
-  const auto core_count = [&] { return std::count_if(passes.begin(), passes.end(), is_core); };
-  drop_unneeded(passes,
-                [&, all = core_count()] { return core_count() == all && fingerprint() == wanted; });
-  for (PassEntry& pass : passes) {
+  drop_unneeded(candidate.ops, is_same);
+  drop_unneeded(candidate.passes, is_same);
+  for (PassEntry& pass : candidate.passes) {
     if (pass.name != detail::passes::Fuse::name) continue;
     const PassEntry whole =
         std::exchange(pass, detail::pipeline::entry_of<detail::passes::FuseLayers>());
-    if (fingerprint() != wanted) pass = whole;
+    if (!is_same()) pass = whole;
   }
-  SizeObserver sizes;
-  for (Job& job : jobs) job.options().observer = &sizes;
-  fingerprint();
-  passes.erase(std::remove_if(passes.begin(), passes.end(), is_core), passes.end());
+  // A cut cannot leave out every rule, so only those go that never apply.
+  drop_unneeded(candidate.rules, [&, rewrites = trials.run(candidate).rewrites] {
+    const Outcome outcome = trials.run(candidate);
+    return outcome.has_files_of(wanted) && outcome.rewrites == rewrites;
+  });
+  return candidate;
+}
 
-  std::ostringstream out;
-  out << (sizes.has_open_sizes ? "" : "#define ONNX2LITE_FIXED_SIZES\n")
-      << "#define ONNX2LITE_TERSE  // Messages then give only the node and the error's "
-         "code.\n"
-      << (settings.options.kv_cache ? "#include <onnx2lite/language.hpp>\n" : "")
-      << "#include <onnx2lite/onnx2lite.hpp>\n\n";
-  out << "namespace ops = onnx2lite::ops;\nnamespace passes = onnx2lite::passes;\nusing Ops = "
-         "onnx2lite::OpSet<";
-  for (const OpEntry& op : ops) out << (&op == ops.data() ? "" : ", ") << type_name(*op.info);
-  out << ">;\nusing Pipeline = onnx2lite::Passes<";
-  for (const PassEntry& pass : passes)
-    out << (&pass == passes.data() ? "" : ", ") << "passes::" << pass.name;
-  out << ">;\n";
-  return out.str();
+std::vector<std::string> optional_headers(const Settings& settings) {
+  std::vector<std::string> headers;
+  if (settings.options.kv_cache) headers.emplace_back("language");
+  if (settings.samples.empty()) return headers;
+  const bool is_saved = lower_case_extension(std::filesystem::u8path(settings.samples)) == ".json";
+  headers.emplace_back(is_saved ? "calibration_json" : "calibration");
+  return headers;
+}
+
+/// What stands for an optional header in the single one.
+std::string macro_of(const std::string& header) {
+  return header == "language"      ? "ONNX2LITE_WITH_LANGUAGE"
+         : header == "calibration" ? "ONNX2LITE_WITH_CALIBRATION"
+                                   : "ONNX2LITE_WITH_JSON";
+}
+
+}  // namespace
+
+Selection smallest_selection(const Settings& settings) {
+  if (settings.models.empty()) throw Failure("give one model or more", Failure::kWrongUsage);
+  Trials trials(settings);
+  const Candidate everything = trials.everything();
+  Outcome wanted = trials.run(everything);
+  if (!wanted.refusal.empty()) throw Failure(wanted.refusal);
+  if (!settings.samples.empty()) wanted = trials.run(everything);
+  Candidate least = least_of(everything, trials, wanted);
+  // The samples may have run on a graph that it takes other passes to make.
+  if (!settings.samples.empty() && !Trials(settings).run(least).has_files_of(wanted))
+    least = {least.ops, everything.passes, everything.rules};
+
+  Selection selection;
+  for (const OpEntry& op : least.ops) selection.ops.push_back(type_name(*op.info));
+  for (const PassEntry& pass : least.passes) {
+    if (!is_core(pass)) selection.passes.emplace_back(pass.name);
+  }
+  selection.rules = least.rules;
+  selection.headers = optional_headers(settings);
+  Settings completed = settings;
+  completed.options = trials.options();
+  selection.statements = option_statements(completed);
+  selection.has_open_sizes = trials.run(least).has_open_sizes;
+  return selection;
+}
+
+std::string selection_source(const Selection& selection) {
+  std::string macros = selection.has_open_sizes ? "" : "#define ONNX2LITE_FIXED_SIZES\n";
+  macros += "#define ONNX2LITE_TERSE  // Messages then give only the node and the error's code.\n";
+  std::string includes = "#include <onnx2lite/onnx2lite.hpp>\n";
+  for (const std::string& header : selection.headers) {
+    const std::string path = "<onnx2lite/" + header + ".hpp>";
+    macros.append("#define ").append(macro_of(header)).append("  // For the single header.\n");
+    includes.append("#if __has_include(").append(path).append(")\n#include ").append(path);
+    includes.append("\n#endif\n");
+  }
+  const std::string options =
+      "\ninline onnx2lite::Options make_options() " + options_body(selection);
+  return macros + includes +
+         "\nnamespace ops = onnx2lite::ops;\nnamespace passes = onnx2lite::passes;\nusing Ops = " +
+         type_list("onnx2lite::OpSet", "", selection.ops) +
+         ";\nusing Pipeline = " + type_list("onnx2lite::Passes", "passes::", selection.passes) +
+         ";\n" + (selection.statements.empty() ? "" : options);
 }
 
 }  // namespace onnx2lite::command

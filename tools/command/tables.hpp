@@ -8,4 +8,7 @@ namespace onnx2lite::command {
 detail::OpTable all_ops();
 detail::Span<const detail::PassEntry> all_passes();
 
+/// As a program spells it, such as "ops::ml::Scaler".
+std::string type_name(const detail::OpInfo& info);
+
 }  // namespace onnx2lite::command

@@ -1,26 +1,35 @@
 // How the library adapts to the compiler's settings.
 #pragma once
 
-// A refusal leaves by an exception, or by longjmp where there are none. Each mode has a namespace
-// of its own, so that one program can link files compiled either way.
+// A refusal leaves by an exception, or by longjmp where there are none.
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
 #define ONNX2LITE_EXCEPTIONS 1
-#define ONNX2LITE_MODE_WITH(suffix) throwing##suffix
+#define ONNX2LITE_UNWINDING throwing
 #else
 #define ONNX2LITE_EXCEPTIONS 0
-#define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
+#define ONNX2LITE_UNWINDING jumping
 #endif
 
 // Two macros leave code out of a small converter; see docs/small-converters.md.
 #if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
+#define ONNX2LITE_OMISSIONS _fixed_terse
 #elif defined(ONNX2LITE_FIXED_SIZES)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed)
+#define ONNX2LITE_OMISSIONS _fixed
 #elif defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_terse)
+#define ONNX2LITE_OMISSIONS _terse
 #else
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH()
+#define ONNX2LITE_OMISSIONS
 #endif
+
+// A header of --emit-header has a mark of its own.
+#ifndef ONNX2LITE_CUT
+#define ONNX2LITE_CUT
+#endif
+
+// Each mode has a namespace of its own, so that one program can link files of several.
+#define ONNX2LITE_MODE ONNX2LITE_JOIN(ONNX2LITE_UNWINDING, ONNX2LITE_OMISSIONS, ONNX2LITE_CUT)
+#define ONNX2LITE_JOIN(a, b, c) ONNX2LITE_PASTE(a, b, c)
+#define ONNX2LITE_PASTE(a, b, c) a##b##c
 
 // Scales and constants are worked out in double on purpose, once, while converting.
 #ifdef __GNUC__

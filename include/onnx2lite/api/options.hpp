@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -157,6 +158,10 @@ struct Options {
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
 };
+
+/// What convert() uses if it is given none. In a header of --emit-header, these are its flags. It
+/// is static since one program may have several such headers.
+static inline Options default_options() { return {}; }
 
 }  // namespace onnx2lite
 

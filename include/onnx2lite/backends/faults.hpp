@@ -23,7 +23,7 @@ struct Fault {
   bool (*is_in)(const Node&);
   /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
   /// the node's operands.
-  Value (*cure)(Node&);
+  Value (*cure)(Node&) = nullptr;
   /// In its place, for a cure that follows tensors through the graph.
   void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
 };

@@ -14,9 +14,9 @@ struct Registry {
 
   /// Where the target is a constant, a compiler folds this and links no other back end.
   static const Backend& of(Target target) {
-    const Backend* found = nullptr;
+    const Backend* found = kAll[0];  // For a target that is not here, which is then refused.
     ((found = target == Definitions::kBackend.target ? &Definitions::kBackend : found), ...);
-    return found ? *found : of(Target{});
+    return *found;
   }
 
   /// Null for a CPU. It is no part of the Backend, so that only code that asks links its tables.

@@ -77,6 +77,8 @@ inline void validate_options(Graph& graph) {
   const Options& options = graph.options();
   if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
     refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
+  if (options.target != graph.backend().target)
+    refuse_option(graph, {"this converter lacks the target; start from default_options()"});
   if (!options.runtime_version.empty())
     graph.conversion.oldest_release = minor_version(options.runtime_version);
   if (graph.conversion.oldest_release < kFirstKnownRelease.minor)

@@ -129,7 +129,7 @@ inline Dim dim_of(Symbols& symbols, Atom* atom) {
 }
 
 inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
-  if (bounds.low == bounds.high) return bounds.low;
+  if (!kHasOpenSizes || bounds.low == bounds.high) return bounds.low;
   Symbols& symbols = symbols_of(a, b);
   Hasher hasher;
   const uint32_t hash = hash_into(hash_into(hasher, a), b).finish();
@@ -165,14 +165,13 @@ inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term&
 
 }  // namespace algebra
 
-inline void require_open_sizes(Arena& arena) {
-  if (kHasOpenSizes) return;
+[[noreturn]] inline Dim refuse_open_size(Arena& arena) {
   refuse(arena, ErrorCode::OpenDimension, {"under ONNX2LITE_FIXED_SIZES every size must be known"});
 }
 
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
-  require_open_sizes(*symbols.arena);
+  if (!kHasOpenSizes) return refuse_open_size(*symbols.arena);
   leaf.id = leaf.newest_leaf = symbols.count++;
   leaf.last_walk = 0;
   leaf.formulas = nullptr;
@@ -287,6 +286,7 @@ inline Dim floor_mod(Dim a, Dim b) { return a - floor_div(a, b) * b; }
 
 /// True only if a <= b at every size.
 inline bool surely_at_most(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() <= b.number();
   const auto plainly = [](Dim x, Dim y) {
     return bounds_of(x).high <= bounds_of(y).low || bounds_of(y - x).low >= 0;
   };
@@ -315,6 +315,7 @@ inline Dim positive_part(Dim x) {
 
 ONNX2LITE_NOINLINE inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
   const bool is_minimum = kind == Atom::Kind::Minimum;
+  if (a.is_known() && b.is_known()) return (a.number() <= b.number()) == is_minimum ? a : b;
   if (surely_at_most(a, b)) return is_minimum ? a : b;
   if (surely_at_most(b, a)) return is_minimum ? b : a;
   if (comes_first(b, a)) std::swap(a, b);

@@ -303,7 +303,7 @@ inline std::optional<Dim> chosen_at(Element element) {
 inline Dim element_of(Element element) {
   if (kHasOpenSizes) element = origin_of(element);
   if (element.is_constant()) return constant_at(element);
-  require_open_sizes(element.tensor.graph().arena);
+  if (!kHasOpenSizes) return refuse_open_size(element.tensor.graph().arena);
   if (const std::optional<Dim> traced = formula_at(element)) return *traced;
   if (const std::optional<Dim> chosen = chosen_at(element)) return *chosen;
   const Value x = element.tensor;

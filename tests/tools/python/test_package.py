@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from harness import ROOT, convert
+from harness import ROOT, convert, run
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
@@ -26,6 +26,8 @@ def test_it_installs_alone_into_a_new_environment(source, wheel, tmp_path):
         f"import onnx2lite; open('b', 'wb').write(onnx2lite.convert({str(DIGITS)!r}).model)",
     )
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() == convert(DIGITS).data
+    header = call("env/bin/onnx2lite", DIGITS, "--emit-header", "-")
+    assert header == run(DIGITS, "--emit-header", "-").stdout
     done = subprocess.run(
         ["env/bin/onnx2lite-check", DIGITS], cwd=tmp_path, capture_output=True, text=True
     )
@@ -70,7 +72,7 @@ SCRIPTS = {
         flags = set(re.findall(r"^  (?:-.,)?--([a-z0-9-]+)", usage, re.M))
         keywords = [p for p in inspect.signature(onnx2lite.convert).parameters.values() if p.kind == p.KEYWORD_ONLY]
         typed = {"no-" * (p.default is True) + p.name.replace("_", "-") for p in keywords}
-        assert typed == flags - {"help", "version", "list-ops", "list-rules", "emit-opset"}
+        assert typed == flags - {"help", "version", "list-ops", "list-rules", "emit-opset", "emit-header", "layers"}
         for name in ("no_group_conv", "list_ops", "help", "unknown"):
             with pytest.raises(ValueError, match=f"no option {name}"):
                 onnx2lite.convert(path, **{name: True})""",
