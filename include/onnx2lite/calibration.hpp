@@ -34,6 +34,10 @@ class Calibration final : public detail::Calibrator {
  private:
   friend struct detail::CalibrationAccess;
 
+  bool has_measured_unrolled(std::string_view node) const override {
+    return !data_.statistics.empty() && data_.statistics.count(detail::key_of_loop(node)) == 0;
+  }
+
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
     data_.method = method;

@@ -23,7 +23,15 @@ struct ExceptionModeTag {
   bool uses_exceptions;
 };
 struct AnyObserver : ExceptionModeTag {};
-struct AnyCalibrator : ExceptionModeTag {};
+struct AnyCalibrator : ExceptionModeTag {
+  explicit AnyCalibrator(ExceptionModeTag mode) : ExceptionModeTag(mode) {}
+
+  /// Whether it has ranges for this node's unrolled steps, which are of no use to a loop.
+  virtual bool has_measured_unrolled(std::string_view /*node*/) const { return false; }
+
+ protected:
+  ~AnyCalibrator() = default;
+};
 
 }  // namespace onnx2lite::detail
 

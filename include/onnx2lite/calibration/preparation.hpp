@@ -134,7 +134,7 @@ class Preparation {
   /// The tensors inside a node are named by their order, so those of a loop would pass for those of
   /// unrolled steps.
   bool differs_in_looping(std::string_view node) const {
-    const std::string state = std::string(node).append("/WHILE");
+    const std::string state = key_of_loop(node);
     const bool loops = std::any_of(data_.keys.begin(), data_.keys.end(),
                                    [&](const auto& entry) { return entry.second == state; });
     return loops != (data_.statistics.count(state) != 0);

@@ -76,4 +76,7 @@ inline TensorKeys statistics_keys(const Graph& graph) {
   return keys;
 }
 
+/// Of the first variable, if the node became a loop.
+inline std::string key_of_loop(std::string_view node) { return std::string(node).append("/WHILE"); }
+
 ONNX2LITE_DETAIL_END

@@ -185,6 +185,9 @@ class Network {
     // Only calibration finds the range of a loop's state, and a loop cannot gather int16 rows.
     const bool keeps_floats = options.quantize == Quantize::None && !options.integer_only;
     if (record == 0 || !(is_int8 || keeps_floats)) return false;
+    if (is_int8 && options.calibration &&
+        options.calibration->has_measured_unrolled(graph_.builder.origin->name))
+      return false;
     // Constants fold, and masks for constant lengths too, only in steps that are unrolled.
     if (x_.is_constant() || lengths_ || !all_known(x_.shape()) || x_.size() == 0) return false;
     const int bytes = is_int8 ? 1 : 4;

@@ -239,7 +239,7 @@ class QuantizationPlan {
 /// Has run the model on samples. See calibration.hpp.
 class Calibrator : public AnyCalibrator {
  public:
-  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
+  Calibrator() : AnyCalibrator(ExceptionModeTag{ONNX2LITE_EXCEPTIONS != 0}) {}
 
   /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
   /// in higher precision. If the mode needs ranges, it gives them to `plan`.
