@@ -1,7 +1,9 @@
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
-// Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
+// Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs a heap, and ONNX2LITE_WITH_JSON
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
 // adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
+// ONNX2LITE_WITH_MICRO_RESOLVER adds MicroBuiltins.
+// ONNX2LITE_THIN only declares convert(), for a program that compiles it once.
 #pragma once
 #if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
 #error "onnx2lite needs C++17; add -std=c++17"
@@ -57,100 +59,13 @@
 #pragma push_macro("True")
 #undef True
 
-// ---- onnx2lite/api/selection.hpp
-// Lists of operators and passes. What a list does not name is not compiled.
-
-#include <type_traits>
-#include <utility>
-
-namespace onnx2lite {
-namespace detail {
-
-template <class T>
-struct Tag {};
-
-template <std::size_t kPosition, class T>
-struct Listed : Tag<T> {};
-
-template <class Positions, class... List>
-struct Members;
-template <std::size_t... kPositions, class... List>
-struct Members<std::index_sequence<kPositions...>, List...> : Listed<kPositions, List>... {};
-
-// Clang takes no fold expression over more than 256 types.
-template <class T, class... List>
-inline constexpr bool kIsAmong =
-    std::is_base_of_v<Tag<T>, Members<std::index_sequence_for<List...>, List...>>;
-
-template <class... List>
-constexpr bool are_distinct() {
-  using All = Members<std::index_sequence_for<List...>, List...>;
-  // A base that is there twice is ambiguous.
-  const bool is_once[] = {std::is_convertible_v<All*, Tag<List>*>..., true};
-  bool all = true;
-  for (const bool once : is_once) all = all && once;
-  return all;
-}
-
-template <class... Lists>
-struct Joined;
-
-template <class List>
-struct Joined<List> {
-  using Type = List;
-};
-
-template <template <class...> class List, class... A, class... B, class... Rest>
-struct Joined<List<A...>, List<B...>, Rest...> : Joined<List<A..., B...>, Rest...> {};
-
-template <class List, class Removed>
-struct Difference;
-
-template <template <class...> class List, class... A, class... B>
-struct Difference<List<A...>, List<B...>>
-    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
-
-template <class First, class... Rest>
-struct Union {
-  using Type = First;
-};
-
-template <class A, class B, class... Rest>
-struct Union<A, B, Rest...>
-    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
-
-}  // namespace detail
-
-/// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
-template <class... Ops>
-struct OpSet {
-  static_assert(detail::are_distinct<Ops...>(),
-                "onnx2lite: an operator is listed twice; Join<> drops repeats");
-};
-
-/// The passes that a converter runs, in order.
-template <class... List>
-struct Passes {
-  static_assert(detail::are_distinct<List...>(),
-                "onnx2lite: a pass is listed twice; Join<> drops repeats");
-};
-
-/// Several OpSets, or several Passes, as one. Of repeats the first stays.
-template <class... Lists>
-using Join = typename detail::Union<Lists...>::Type;
-
-/// The first list less the members of the second.
-template <class List, class Removed>
-using Without = typename detail::Difference<List, Removed>::Type;
-
-}  // namespace onnx2lite
-
 // ---- onnx2lite/api/allocator.hpp
 // Where a conversion gets its memory.
 
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 
 namespace onnx2lite {
 
@@ -165,37 +80,124 @@ class Allocator {
   ~Allocator() = default;
 };
 
-/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
-/// again once every block has been given back. It serves one thread.
+/// Hands out a fixed buffer, for programs without a heap. Each block goes into the first gap that
+/// it fits. It serves one thread.
 class BufferAllocator final : public Allocator {
  public:
   BufferAllocator(void* buffer, std::size_t capacity)
       : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
 
-  void* allocate(std::size_t size) noexcept override {
+  void* allocate(std::size_t wanted) noexcept override {
+    if (wanted > capacity_) return nullptr;
+    const std::size_t size = rounded(wanted);
+    for (std::size_t before = kNone, at = first_gap_; at != kNone;) {
+      const Gap gap = gap_at(at);
+      if (gap.size >= size) {
+        if (gap.size > size) put_gap(at + size, {gap.size - size, gap.next});
+        link(before, gap.size > size ? at + size : gap.next);
+        return buffer_ + at;
+      }
+      before = at;
+      at = gap.next;
+    }
     if (size > capacity_ - used_) return nullptr;
-    void* block = buffer_ + used_;
     used_ += size;
-    ++blocks_;
     if (used_ > peak_) peak_ = used_;
-    return block;
+    return buffer_ + used_ - size;
   }
 
   void deallocate(void* block, std::size_t size) noexcept override {
-    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
-    if (--blocks_ == 0) used_ = 0;
+    auto begin = static_cast<std::size_t>(static_cast<std::uint8_t*>(block) - buffer_);
+    std::size_t end = begin + rounded(size);
+    // It takes in the gaps on both sides.
+    std::size_t before = kNone;
+    std::size_t at = first_gap_;
+    while (at <= end) {
+      const Gap gap = gap_at(at);
+      if (at == end) {
+        end += gap.size;
+      } else if (at + gap.size == begin) {
+        begin = at;
+      } else {
+        before = at;
+      }
+      at = gap.next;
+    }
+    if (end == used_) {
+      used_ = begin;
+    } else {
+      put_gap(begin, {end - begin, at});
+    }
+    link(before, end > used_ ? kNone : begin);
   }
 
-  /// The most bytes that were in use at once.
+  /// How much of the buffer has been in use. A buffer of that size would have been enough.
   std::size_t peak() const { return peak_; }
 
  private:
+  /// Stands at the start of the free bytes that it describes.
+  struct Gap {
+    std::size_t size;
+    std::size_t next;  ///< The offset of the one above it.
+  };
+  static constexpr std::size_t kNone = SIZE_MAX;
+
+  /// Whatever is left over can then hold a Gap.
+  static std::size_t rounded(std::size_t size) { return (size / sizeof(Gap) + 1) * sizeof(Gap); }
+
+  // The buffer may have any alignment.
+  Gap gap_at(std::size_t at) const {
+    Gap gap{};
+    std::memcpy(&gap, buffer_ + at, sizeof(gap));
+    return gap;
+  }
+  void put_gap(std::size_t at, Gap gap) { std::memcpy(buffer_ + at, &gap, sizeof(gap)); }
+
+  void link(std::size_t before, std::size_t next) {
+    if (before == kNone) {
+      first_gap_ = next;
+    } else {
+      put_gap(before, {gap_at(before).size, next});
+    }
+  }
+
   std::uint8_t* buffer_;
   std::size_t capacity_;
-  std::size_t used_ = 0;
+  std::size_t used_ = 0;  ///< Everything above is free.
   std::size_t peak_ = 0;
-  std::size_t blocks_ = 0;
+  std::size_t first_gap_ = kNone;
 };
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/cpu.hpp
+
+namespace onnx2lite {
+
+/// The core that TFLite Micro runs on. It decides which kernels the firmware can have.
+enum class Cpu {
+  Any,
+  CortexM0,
+  CortexM0Plus,
+  CortexM3,
+  CortexM4,
+  CortexM7,
+  CortexM23,
+  CortexM33,
+  CortexM35P,
+  CortexM52,
+  CortexM55,
+  CortexM85,
+};
+
+constexpr bool may_have_helium(Cpu cpu) {
+  return cpu == Cpu::Any || cpu == Cpu::CortexM52 || cpu == Cpu::CortexM55 || cpu == Cpu::CortexM85;
+}
+
+constexpr bool may_have_dsp(Cpu cpu) {
+  return cpu != Cpu::CortexM0 && cpu != Cpu::CortexM0Plus && cpu != Cpu::CortexM3 &&
+         cpu != Cpu::CortexM23;
+}
 
 }  // namespace onnx2lite
 
@@ -298,6 +300,7 @@ class Bytes : public View<std::uint8_t> {
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -311,7 +314,15 @@ struct ExceptionModeTag {
   bool uses_exceptions;
 };
 struct AnyObserver : ExceptionModeTag {};
-struct AnyCalibrator : ExceptionModeTag {};
+struct AnyCalibrator : ExceptionModeTag {
+  explicit AnyCalibrator(ExceptionModeTag mode) : ExceptionModeTag(mode) {}
+
+  /// Whether it has ranges for this node's unrolled steps, which are of no use to a loop.
+  virtual bool has_measured_unrolled(std::string_view /*node*/) const { return false; }
+
+ protected:
+  ~AnyCalibrator() = default;
+};
 
 }  // namespace onnx2lite::detail
 
@@ -408,6 +419,7 @@ struct Options {
   bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
 
   // Microcontrollers.
+  Cpu cpu = Cpu::Any;  ///< The arena is sized for this core alone, or for the worst of all.
   std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
   /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
   bool strip = false;
@@ -446,6 +458,10 @@ struct Options {
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
 };
 
+/// What convert() uses if it is given none. In a header of --emit-header, these are its flags. It
+/// is static since one program may have several such headers.
+static inline Options default_options() { return {}; }
+
 }  // namespace onnx2lite
 
 namespace onnx2lite::detail {
@@ -466,6 +482,53 @@ constexpr bool rounds_inputs(Quantize mode) {
 }
 
 }  // namespace onnx2lite::detail
+
+// ---- onnx2lite/api/arena_size.hpp
+
+#include <algorithm>
+#include <cstdint>
+
+namespace onnx2lite {
+
+/// The builds of TFLite Micro whose arenas differ. A core that can run one can run those before it.
+enum class Kernels {
+  Reference,
+  CmsisNn,  ///< Without extensions.
+  Dsp,
+  DspArmclang,    ///< CMSIS-NN takes other paths with Arm Compiler 6.
+  HeliumForSize,  ///< Without KERNELS_OPTIMIZED_FOR_SPEED.
+  Helium,
+  ReferenceOn64Bits,
+};
+
+inline constexpr int kKernelSets = static_cast<int>(Kernels::ReferenceOn64Bits) + 1;
+
+/// How many of those, from the first, firmware for a core may be built with.
+constexpr int kernel_sets_of(Cpu cpu) {
+  if (cpu == Cpu::Any) return kKernelSets;
+  if (may_have_helium(cpu)) return static_cast<int>(Kernels::Helium) + 1;
+  return static_cast<int>(may_have_dsp(cpu) ? Kernels::DspArmclang : Kernels::CmsisNn) + 1;
+}
+
+/// The bytes of arena that TFLite Micro needs.
+struct ArenaSize {
+  /// Those of CMSIS-NN are 0 in a converter without passes::PlanForCmsisNn.
+  std::uint64_t by_kernels[kKernelSets] = {};
+  Cpu cpu = Cpu::Any;  ///< Options::cpu
+
+  // With the reference kernels, by the width of a pointer.
+  std::uint64_t on_32_bits = 0;
+  std::uint64_t on_64_bits = 0;
+
+  std::uint64_t with(Kernels kernels) const { return by_kernels[static_cast<int>(kernels)]; }
+
+  /// The most that any build for `cpu` needs. Options::max_arena bounds this.
+  std::uint64_t needed() const {
+    return *std::max_element(by_kernels, by_kernels + kernel_sets_of(cpu));
+  }
+};
+
+}  // namespace onnx2lite
 
 // ---- onnx2lite/api/diagnostic.hpp
 // Errors and warnings as data.
@@ -566,20 +629,28 @@ class Pool {
   }
   ~Pool() { clear(); }
 
-  /// Null when memory has run out. Aligned to 8, and from 64 bytes on to 16, as TFLite wants.
+  /// Null when memory has run out. Aligned to 8, and from 128 bytes on to 16, as TFLite wants.
   void* allocate(std::uint64_t wanted) noexcept {
     if (wanted > SIZE_MAX / 2) return nullptr;
-    const auto size = (static_cast<std::size_t>(wanted) + 7) & ~std::size_t{7};
-    if (size > chunk_size_ / 4) return new_chunk(size);
+    const std::size_t size = rounded(static_cast<std::size_t>(wanted));
+    if (size < kLeastAligned && spares_ && size <= spares_->size) {
+      Spare* const spare = spares_;
+      spare->size -= size;
+      if (spare->size < sizeof(Spare)) return std::exchange(spares_, spare->next);
+      return reinterpret_cast<std::uint8_t*>(spare) + spare->size;
+    }
     if (free_ < size + 8) {
+      if (size > chunk_size_ / 8) return new_chunk(size);
       std::uint8_t* chunk = new_chunk(chunk_size_);
       if (!chunk) return nullptr;
+      add_spare(next_, free_);
       next_ = chunk;
       free_ = chunk_size_;
-      // Growing by a quarter wastes little on a microcontroller and needs few chunks on a host.
-      if (chunk_size_ < kLargestChunk) chunk_size_ += chunk_size_ / 4;
+      // On a microcontroller all chunks have one size, so each fits where another was. On a host
+      // they soon grow.
+      if (++chunk_count_ % 32 == 0 && chunk_size_ < kLargestChunk) chunk_size_ *= 4;
     }
-    const std::size_t padding = size >= 64 ? padding_for(next_) : 0;
+    const std::size_t padding = size >= kLeastAligned ? padding_for(next_) : 0;
     std::uint8_t* piece = next_ + padding;
     next_ = piece + size;
     free_ -= padding + size;
@@ -587,15 +658,18 @@ class Pool {
   }
 
   void clear() noexcept {
-    while (Chunk* chunk = chunks_) {
-      chunks_ = chunk->previous;
-      if (allocator_) {
-        allocator_->deallocate(chunk->block, chunk->size);
-      } else {
-        std::free(chunk->block);
-      }
+    while (chunks_) release(chunks_);
+    spares_ = nullptr;
+    free_ = chunk_count_ = 0;
+  }
+
+  /// Takes a piece back early. Small ones are cut from it, unless it is a chunk of its own.
+  void deallocate(void* piece, std::size_t size) noexcept {
+    for (Chunk** link = &chunks_; size > chunk_size_ / 8 && *link; link = &(*link)->previous) {
+      if (*link + 1 == piece && (*link)->size == rounded(size) + kChunkOverhead)
+        return release(*link);
     }
-    free_ = 0;
+    add_spare(piece, size);
   }
 
  private:
@@ -604,14 +678,23 @@ class Pool {
     void* block;
     std::size_t size;
   };
+  /// Stands at the start of `size` free bytes.
+  struct alignas(8) Spare {
+    Spare* next;
+    std::size_t size;
+  };
+  static constexpr std::size_t kLeastAligned = 128;
   static constexpr std::size_t kLargestChunk = std::size_t{1} << 20;
+  static constexpr std::size_t kChunkOverhead = sizeof(Chunk) + 15;
+
+  static std::size_t rounded(std::size_t size) { return (size + 7) & ~std::size_t{7}; }
 
   static std::size_t padding_for(const void* address) {
     return (0 - reinterpret_cast<std::uintptr_t>(address)) & 15;
   }
 
   std::uint8_t* new_chunk(std::size_t payload) noexcept {
-    const std::size_t size = payload + sizeof(Chunk) + 15;
+    const std::size_t size = payload + kChunkOverhead;
     void* block = allocator_ ? allocator_->allocate(size) : std::malloc(size);
     if (!block) return nullptr;
     void* aligned = static_cast<std::uint8_t*>(block) + padding_for(block);
@@ -619,19 +702,33 @@ class Pool {
     return reinterpret_cast<std::uint8_t*>(chunks_ + 1);
   }
 
+  void add_spare(void* piece, std::size_t size) noexcept {
+    if (size >= sizeof(Spare)) spares_ = new (piece) Spare{spares_, rounded(size)};
+  }
+
+  void release(Chunk*& link) noexcept {
+    const Chunk chunk = *link;
+    link = chunk.previous;
+    allocator_ ? allocator_->deallocate(chunk.block, chunk.size) : std::free(chunk.block);
+  }
+
   void swap(Pool& other) noexcept {
     std::swap(allocator_, other.allocator_);
     std::swap(chunks_, other.chunks_);
+    std::swap(spares_, other.spares_);
     std::swap(next_, other.next_);
     std::swap(free_, other.free_);
     std::swap(chunk_size_, other.chunk_size_);
+    std::swap(chunk_count_, other.chunk_count_);
   }
 
   Allocator* allocator_ = nullptr;
   Chunk* chunks_ = nullptr;
+  Spare* spares_ = nullptr;
   std::uint8_t* next_ = nullptr;
   std::size_t free_ = 0;
   std::size_t chunk_size_ = 2048;
+  std::size_t chunk_count_ = 0;
 };
 
 }  // namespace onnx2lite::detail
@@ -664,12 +761,6 @@ struct TensorDescription {
 struct OperatorCount {
   std::string_view name;  ///< The builtin's, such as "CONV_2D".
   int count = 0;
-};
-
-/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
-struct ArenaSize {
-  std::uint64_t on_32_bits = 0;
-  std::uint64_t on_64_bits = 0;
 };
 
 /// What passes::SelfCheck has established. A file that fails it is refused.
@@ -731,29 +822,210 @@ class [[nodiscard]] Result {
 
 }  // namespace onnx2lite
 
+// ---- onnx2lite/api/sink.hpp
+// Where the converted file goes.
+
+#include <cstdint>
+#include <cstdio>
+#include <vector>
+
+namespace onnx2lite {
+
+/// Receives the file from front to back. Nothing arrives before the model has passed every check.
+/// Returning false ends the conversion with ErrorCode::WriteFailed.
+class Sink {
+ public:
+  /// Announces the size of the whole file, once, before the first write.
+  virtual bool begin(std::uint64_t /*size*/) { return true; }
+  /// The next bytes. They live until the call returns.
+  virtual bool write(Bytes bytes) = 0;
+  /// These weights have been written, so their pages may leave memory if they lie in a mapped
+  /// file. They must stay readable.
+  virtual void done_with(Bytes /*weights*/) {}
+
+ protected:
+  ~Sink() = default;
+};
+
+/// Appends to a vector, which grows by its own allocator.
+class VectorSink final : public Sink {
+ public:
+  explicit VectorSink(std::vector<std::uint8_t>& bytes) : bytes_(&bytes) {}
+
+  bool begin(std::uint64_t size) override {
+    if (size > bytes_->max_size() - bytes_->size()) return false;
+    bytes_->reserve(bytes_->size() + static_cast<std::size_t>(size));
+    return true;
+  }
+
+  bool write(Bytes bytes) override {
+    bytes_->insert(bytes_->end(), bytes.begin(), bytes.end());
+    return true;
+  }
+
+ private:
+  std::vector<std::uint8_t>* bytes_;
+};
+
+/// Writes to a file that the caller has opened in binary mode, and closes.
+class FileSink final : public Sink {
+ public:
+  explicit FileSink(std::FILE* file) : file_(file) {}
+
+  bool write(Bytes bytes) override {
+    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
+  }
+
+ private:
+  std::FILE* file_;
+};
+
+}  // namespace onnx2lite
+
+#ifdef ONNX2LITE_THIN
+// ---- onnx2lite/thin.hpp
+// convert() without its code, for a program that compiles that once: in the one file that has
+// ONNX2LITE_IMPLEMENT. See docs/cpp.md.
+
+/// If the linker misses it, no file has ONNX2LITE_IMPLEMENT.
+onnx2lite::Result<onnx2lite::Model> onnx2lite_implementation(onnx2lite::Bytes model,
+                                                             onnx2lite::Sink* sink,
+                                                             const onnx2lite::Options& options);
+
+namespace onnx2lite {
+
+/// As in convert.hpp, with the operators and passes that ONNX2LITE_IMPLEMENT names.
+inline Result<Model> convert(Bytes model, const Options& options = default_options()) {
+  return onnx2lite_implementation(model, nullptr, options);
+}
+
+inline Result<Model> convert(Bytes model, Sink& sink, const Options& options = default_options()) {
+  return onnx2lite_implementation(model, &sink, options);
+}
+
+}  // namespace onnx2lite
+#else
+
+// ---- onnx2lite/api/selection.hpp
+// Lists of operators and passes. What a list does not name is not compiled.
+
+#include <type_traits>
+#include <utility>
+
+namespace onnx2lite {
+namespace detail {
+
+template <class T>
+struct Tag {};
+
+template <std::size_t kPosition, class T>
+struct Listed : Tag<T> {};
+
+template <class Positions, class... List>
+struct Members;
+template <std::size_t... kPositions, class... List>
+struct Members<std::index_sequence<kPositions...>, List...> : Listed<kPositions, List>... {};
+
+// Clang takes no fold expression over more than 256 types.
+template <class T, class... List>
+inline constexpr bool kIsAmong =
+    std::is_base_of_v<Tag<T>, Members<std::index_sequence_for<List...>, List...>>;
+
+template <class... List>
+constexpr bool are_distinct() {
+  using All = Members<std::index_sequence_for<List...>, List...>;
+  // A base that is there twice is ambiguous.
+  const bool is_once[] = {std::is_convertible_v<All*, Tag<List>*>..., true};
+  bool all = true;
+  for (const bool once : is_once) all = all && once;
+  return all;
+}
+
+template <class... Lists>
+struct Joined;
+
+template <class List>
+struct Joined<List> {
+  using Type = List;
+};
+
+template <template <class...> class List, class... A, class... B, class... Rest>
+struct Joined<List<A...>, List<B...>, Rest...> : Joined<List<A..., B...>, Rest...> {};
+
+template <class List, class Removed>
+struct Difference;
+
+template <template <class...> class List, class... A, class... B>
+struct Difference<List<A...>, List<B...>>
+    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
+
+template <class First, class... Rest>
+struct Union {
+  using Type = First;
+};
+
+template <class A, class B, class... Rest>
+struct Union<A, B, Rest...>
+    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
+
+}  // namespace detail
+
+/// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
+template <class... Ops>
+struct OpSet {
+  static_assert(detail::are_distinct<Ops...>(),
+                "onnx2lite: an operator is listed twice; Join<> drops repeats");
+};
+
+/// The passes that a converter runs, in order.
+template <class... List>
+struct Passes {
+  static_assert(detail::are_distinct<List...>(),
+                "onnx2lite: a pass is listed twice; Join<> drops repeats");
+};
+
+/// Several OpSets, or several Passes, as one. Of repeats the first stays.
+template <class... Lists>
+using Join = typename detail::Union<Lists...>::Type;
+
+/// The first list less the members of the second.
+template <class List, class Removed>
+using Without = typename detail::Difference<List, Removed>::Type;
+
+}  // namespace onnx2lite
+
 // ---- onnx2lite/api/config.hpp
 // How the library adapts to the compiler's settings.
 
-// A refusal leaves by an exception, or by longjmp where there are none. Each mode has a namespace
-// of its own, so that one program can link files compiled either way.
+// A refusal leaves by an exception, or by longjmp where there are none.
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
 #define ONNX2LITE_EXCEPTIONS 1
-#define ONNX2LITE_MODE_WITH(suffix) throwing##suffix
+#define ONNX2LITE_UNWINDING throwing
 #else
 #define ONNX2LITE_EXCEPTIONS 0
-#define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
+#define ONNX2LITE_UNWINDING jumping
 #endif
 
 // Two macros leave code out of a small converter; see docs/small-converters.md.
 #if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
+#define ONNX2LITE_OMISSIONS _fixed_terse
 #elif defined(ONNX2LITE_FIXED_SIZES)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed)
+#define ONNX2LITE_OMISSIONS _fixed
 #elif defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_terse)
+#define ONNX2LITE_OMISSIONS _terse
 #else
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH()
+#define ONNX2LITE_OMISSIONS
 #endif
+
+// A header of --emit-header has a mark of its own.
+#ifndef ONNX2LITE_CUT
+#define ONNX2LITE_CUT
+#endif
+
+// Each mode has a namespace of its own, so that one program can link files of several.
+#define ONNX2LITE_MODE ONNX2LITE_JOIN(ONNX2LITE_UNWINDING, ONNX2LITE_OMISSIONS, ONNX2LITE_CUT)
+#define ONNX2LITE_JOIN(a, b, c) ONNX2LITE_PASTE(a, b, c)
+#define ONNX2LITE_PASTE(a, b, c) a##b##c
 
 // Scales and constants are worked out in double on purpose, once, while converting.
 #ifdef __GNUC__
@@ -1548,6 +1820,8 @@ struct Backend {
   int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
   bool computes_in_int64 = true;
   bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
+  /// About the bytes of records that an operator and its result take, if a loop should spare them.
+  int ram_of_operator = 0;
 };
 
 ONNX2LITE_DETAIL_END
@@ -1593,6 +1867,13 @@ class Arena {
   ONNX2LITE_NOINLINE void* allocate_list(int64_t count, std::size_t size) {
     if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
     return allocate(size * static_cast<uint64_t>(count));
+  }
+
+  /// For a list that nothing points into any more.
+  template <class T>
+  void give_back(Span<T> list) {
+    pool_.deallocate(list.data(),
+                     sizeof(T) * static_cast<std::size_t>(list.size()));  // NOLINT(*-sizeof-*)
   }
 
   /// For the elements of folded tensors, which count against Limits::folded_bytes.
@@ -1738,12 +2019,14 @@ class PointerTable {
   }
 
   void insert(uint32_t hash, void* item) {
-    if (++count_ > slots_.size() / 2) {
+    // A small table may be fuller: no search in it is long.
+    if (++count_ > slots_.size() / 4 * (slots_.size() <= 256 ? 3 : 2)) {
       const Span<Slot> old = slots_;
       slots_ = arena_->array<Slot>(old.empty() ? 8 : int64_t{old.size()} * 2);
       for (const Slot& entry : old) {
         if (entry.item) place(entry);
       }
+      arena_->give_back(old);
     }
     place({item, hash});
   }
@@ -1962,8 +2245,15 @@ class Vector : VectorStorage {
 
   void push_back(const T& value) {
     static_assert(std::is_trivially_copyable_v<T>);
-    // `value` stays valid: the arena frees nothing.
+    // `value` stays valid: the old elements are not given back.
     new (add_item(sizeof(T))) T(value);  // NOLINT(bugprone-sizeof-expression)
+  }
+
+  /// For a list that nothing points into. It gives back the memory that it outgrows.
+  void push_back_unshared(T value) {
+    const Span<T> old(data(), size_);
+    push_back(value);
+    if (data() != old.data()) arena_->give_back(old);
   }
 
   void append(Span<const T> values) {
@@ -2898,7 +3188,7 @@ struct Range {
   double high = -HUGE_VAL;
 
   bool is_empty() const { return !(low <= high); }
-  bool is_known() const { return low <= high && std::isfinite(high - low); }
+  bool is_finite() const { return low <= high && std::isfinite(high - low); }
   bool includes(double x) const { return low <= x && x <= high; }
   bool lies_within(const Range& outer) const { return low >= outer.low && high <= outer.high; }
   bool may_be_below(double x) const { return low < x; }
@@ -2937,6 +3227,10 @@ struct OptionKey {
     kSubgraph,  ///< The index of the node's next body.
     kUnused,    ///< A slot that stays empty.
   };
+
+  /// Only dumps show the name.
+  constexpr OptionKey(const char* dumped_as, Kind stored_as)
+      : name(kExplains ? dumped_as : ""), kind(stored_as) {}
 
   const char* name;
   Kind kind;
@@ -3346,7 +3640,7 @@ inline Dim dim_of(Symbols& symbols, Atom* atom) {
 }
 
 inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
-  if (bounds.low == bounds.high) return bounds.low;
+  if (!kHasOpenSizes || bounds.low == bounds.high) return bounds.low;
   Symbols& symbols = symbols_of(a, b);
   Hasher hasher;
   const uint32_t hash = hash_into(hash_into(hasher, a), b).finish();
@@ -3382,14 +3676,13 @@ inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term&
 
 }  // namespace algebra
 
-inline void require_open_sizes(Arena& arena) {
-  if (kHasOpenSizes) return;
+[[noreturn]] inline Dim refuse_open_size(Arena& arena) {
   refuse(arena, ErrorCode::OpenDimension, {"under ONNX2LITE_FIXED_SIZES every size must be known"});
 }
 
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
-  require_open_sizes(*symbols.arena);
+  if (!kHasOpenSizes) return refuse_open_size(*symbols.arena);
   leaf.id = leaf.newest_leaf = symbols.count++;
   leaf.last_walk = 0;
   leaf.formulas = nullptr;
@@ -3504,6 +3797,7 @@ inline Dim floor_mod(Dim a, Dim b) { return a - floor_div(a, b) * b; }
 
 /// True only if a <= b at every size.
 inline bool surely_at_most(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() <= b.number();
   const auto plainly = [](Dim x, Dim y) {
     return bounds_of(x).high <= bounds_of(y).low || bounds_of(y - x).low >= 0;
   };
@@ -3532,6 +3826,7 @@ inline Dim positive_part(Dim x) {
 
 ONNX2LITE_NOINLINE inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
   const bool is_minimum = kind == Atom::Kind::Minimum;
+  if (a.is_known() && b.is_known()) return (a.number() <= b.number()) == is_minimum ? a : b;
   if (surely_at_most(a, b)) return is_minimum ? a : b;
   if (surely_at_most(b, a)) return is_minimum ? b : a;
   if (comes_first(b, a)) std::swap(a, b);
@@ -3762,9 +4057,18 @@ inline bool same_info(const TensorInfo& a, const TensorInfo& b) {
          same_quantization(a.quantization, b.quantization);
 }
 
-struct Tensor : TensorInfo {
+struct Tensor {
+  ONNX2LITE_NOINLINE operator TensorInfo() const { return {type, *shape, quantization}; }
+
+  Type type = Type::Undefined;
+  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
+  bool defines_symbols = false;   ///< Some Atom is one of its elements.
+  bool decides_jump = false;      ///< See before_jump().
+  bool hides_open_sizes = false;  ///< The file gives it no shape signature.
+  bool declares_bounds = false;   ///< Its shape in the file is the largest that it can have.
+  const Shape* shape = nullptr;   ///< Shared with other tensors; see set_shape().
+  const Quantization* quantization = nullptr;
   Graph* graph = nullptr;
-  int id = 0;                          ///< Below Graph::tensor_count, for side tables.
   Node* producer = nullptr;            ///< Null for constants and the inputs of a block.
   const Constant* constant = nullptr;  ///< Holds Dims if it is stored as kSymbols.
   /// For a folded constant that is larger than what it came from: the node, in no block, that
@@ -3774,13 +4078,9 @@ struct Tensor : TensorInfo {
   const Packing* packing = nullptr;
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
-  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
-  bool defines_symbols = false;   ///< Some Atom is one of its elements.
-  bool decides_jump = false;      ///< See before_jump().
-  bool hides_open_sizes = false;  ///< The file gives it no shape signature.
-  bool declares_bounds = false;   ///< Its shape in the file is the largest that it can have.
-  int uses = 0;                   ///< Exact after prune(), and never too low during a rewrite().
-  Node* reader = nullptr;         ///< The first one, as of the last prune().
+  Node* reader = nullptr;  ///< The first one, as of the last prune().
+  int id = 0;              ///< Below Graph::tensor_count, for side tables.
+  int uses = 0;            ///< Exact after prune(), and never too low during a rewrite().
 };
 
 /// A handle on a tensor; null stands for an operand that is left out.
@@ -3798,7 +4098,7 @@ class Value {
 
   Graph& graph() const { return *tensor_->graph; }
   Type type() const { return tensor_->type; }
-  const Shape& shape() const { return tensor_->shape; }
+  const Shape& shape() const { return *tensor_->shape; }
   int rank() const { return shape().size(); }
   /// A negative axis counts from the end.
   Dim dim(int axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
@@ -3965,10 +4265,13 @@ struct ArenaPlan {
   ArenaSize size;
 };
 
+struct FasterKernels;
+
 struct Conversion {
   Arena& arena;
   const Options& options;
   const Backend& backend;
+  Arena& scratch = arena;        ///< For what only the running pass needs. The next has it again.
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
@@ -3977,6 +4280,7 @@ struct Conversion {
 
   bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
+  const FasterKernels* faster_kernels = nullptr;  ///< The arena's plan allows for them.
 
   // Diagnostics.
   Vector<Error> errors{arena};
@@ -4028,13 +4332,13 @@ class SharedNodes {
     const auto is_twin = [&](const Node& other) {
       return is_in_reach(other) && are_twins(node, other);
     };
-    if (lists_.size() <= newest) lists_.resize(newest + 1, -1);
+    while (lists_.size() <= newest) lists_.push_back_unshared(-1);
     int listed = 0;
     for (int i = lists_[newest]; i >= 0; i = readers_[i].next, ++listed) {
       if (readers_[i].hash == hash && is_twin(*readers_[i].node)) return readers_[i].node;
     }
     if (listed < kMostListed) {
-      readers_.push_back({&node, hash, std::exchange(lists_[newest], readers_.size())});
+      readers_.push_back_unshared({&node, hash, std::exchange(lists_[newest], readers_.size())});
       return nullptr;
     }
     const Node* twin = others_.find(hash, is_twin);
@@ -4133,6 +4437,7 @@ struct Builder {
   int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   SharedNodes shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
+  HashSet<Shape> shared_shapes{arena};
   Vector<void (*)(Graph&)> deferred{arena};
   SizeTracer* size_tracer = nullptr;
 };
@@ -4149,6 +4454,7 @@ struct Graph {
 
   Conversion& conversion;
   Arena& arena;
+  Arena& scratch = conversion.scratch;
   Block main{arena};
   Vector<Port> input_ports{arena};
   Vector<Port> output_ports{arena};
@@ -4166,8 +4472,9 @@ struct Graph {
 template <class T>
 class TensorMap {
  public:
-  explicit TensorMap(const Graph& graph, const T& initial = T{})
-      : entries_(graph.arena), initial_(initial) {
+  /// Unless it is given an arena, it lasts until the pass ends.
+  explicit TensorMap(const Graph& graph, const T& initial = T{}, Arena* arena = nullptr)
+      : entries_(arena ? *arena : graph.scratch), initial_(initial) {
     entries_.reserve(graph.tensor_count);
   }
 
@@ -4496,20 +4803,20 @@ struct Evaluation {
   int output = 0;
 
   const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
-  const TensorInfo& result() const { return *node.outputs[output]; }
+  Value result() const { return node.outputs[output]; }
 
   bool has_symbols() const {
     return any_of(operands, [](const Constant* c) { return c && c->stored == kSymbols; });
   }
   /// The type in which to copy data: the result's, unless there are symbols among it.
-  Type data_type() const { return has_symbols() ? kSymbols : result().type; }
+  Type data_type() const { return has_symbols() ? kSymbols : result().type(); }
 
   Array input(int operand, Type type) const { return dense(arena, *operands[operand], type); }
   Array input(int operand) const { return input(operand, node.inputs[operand].type()); }
   Array allocate(Type type) const {
-    return Array::allocate(arena, type, product(result().shape).number());
+    return Array::allocate(arena, type, product(result().shape()).number());
   }
-  Array allocate() const { return allocate(result().type); }
+  Array allocate() const { return allocate(result().type()); }
   const Constant* finish(const Array& array) const { return constant_of(arena, array); }
 
   void require_position(int64_t position, int64_t length) const {
@@ -4729,6 +5036,15 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// A Shape has room for every axis, and a graph has few different ones, so each is stored once.
+inline void set_shape(Value x, const Shape& shape) {
+  Hasher hasher;
+  for (const Dim dim : shape) hash_into(hasher, dim);
+  HashSet<Shape>& known = x.graph().builder.shared_shapes;
+  x->shape = known.find(hasher.finish(), [&](const Shape& other) { return other == shape; });
+  if (!x->shape) x->shape = known.insert(hasher.finish(), known.arena().make(shape));
+}
+
 inline Value new_tensor(Graph& graph, const TensorInfo& info) {
   const int most = std::min(graph.options().limits.rank, kMaxRank);
   if (info.shape.overflowed() || info.shape.size() > most) {
@@ -4741,11 +5057,12 @@ inline Value new_tensor(Graph& graph, const TensorInfo& info) {
   }
   // TFLite's kernels count elements in an int: RuntimeShape::FlatSize.
   if (size > INT32_MAX) unsupported(graph, {"the shape ", info.shape, " is too large for TFLite"});
-  Tensor tensor;
-  static_cast<TensorInfo&>(tensor) = info;
-  tensor.graph = &graph;
-  tensor.id = graph.tensor_count++;
-  return Value(graph.arena.make(tensor));
+  const Value x(graph.arena.make(Tensor{info.type}));
+  x->quantization = info.quantization;
+  x->graph = &graph;
+  x->id = graph.tensor_count++;
+  set_shape(x, info.shape);
+  return x;
 }
 
 inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
@@ -4755,7 +5072,8 @@ inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
 
 /// Makes one axis of a new tensor a size that only the runtime will know.
 inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
-  x->shape[axis] = new_symbol(x.graph().symbols, {Atom::Kind::Size, bounds, {}, {}, &*x, axis});
+  const Dim size = new_symbol(x.graph().symbols, {Atom::Kind::Size, bounds, {}, {}, &*x, axis});
+  set_shape(x, x.shape().with(axis, size));
   return *as_atom(x.dim(axis));
 }
 
@@ -4818,7 +5136,11 @@ inline Array table_for(Graph& graph, Type type, const Shape& shape, bool holds_d
 
 ONNX2LITE_NOINLINE inline Value constant(Graph& graph, Type type, const Shape& shape,
                                          const Array& table) {
-  return constant(graph, {type, shape}, *constant_of(graph.arena, table));
+  // Most are small and there already, and then leave nothing in the arena.
+  const Stride walk{table.size(), 1, 0};
+  const Constant small{Storage{table.type()}, table.bytes(), {&walk, 1}};
+  return constant(graph, {type, shape},
+                  table.size() <= kSmallConstant ? small : *constant_of(graph.arena, table));
 }
 
 /// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.
@@ -5009,7 +5331,7 @@ inline std::optional<Dim> chosen_at(Element element) {
 inline Dim element_of(Element element) {
   if (kHasOpenSizes) element = origin_of(element);
   if (element.is_constant()) return constant_at(element);
-  require_open_sizes(element.tensor.graph().arena);
+  if (!kHasOpenSizes) return refuse_open_size(element.tensor.graph().arena);
   if (const std::optional<Dim> traced = formula_at(element)) return *traced;
   if (const std::optional<Dim> chosen = chosen_at(element)) return *chosen;
   const Value x = element.tensor;
@@ -5177,7 +5499,15 @@ inline Span<Value> emit(Node& node) {
 /// Emits a node with one output. Options that are left out are 0.
 ONNX2LITE_NOINLINE inline Value emit(const Primitive& primitive, Span<const Value> inputs,
                                      const TensorInfo& output, OptionList options = {}) {
-  return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
+  Graph& graph = inputs[0].graph();
+  Node& node = new_node(graph, primitive, inputs, {&output, 1}, options);
+  const Value result = emit(node)[0];
+  // Nothing knows of a node that was folded or had a twin.
+  if (!node.block && result->recipe != &node) {
+    graph.arena.give_back(Span<Tensor>(&*node.output(), 1));
+    graph.arena.give_back(Span<Node>(&node, 1));
+  }
+  return result;
 }
 
 /// Emits a node that must run although it could be folded or shared.
@@ -5352,8 +5682,8 @@ inline void replace(Node& node, Value result) { replace(node, Span<const Value>(
 
 /// Sweeps one block. Its bodies are swept before the node that has them.
 inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) {
-  const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
-  block.nodes.reserve(nodes.size());
+  const Span<Node*> nodes = graph.scratch.copy(block.nodes);
+  block.nodes.clear();
   emit_into(graph, block, [&] {
     for (int i = 0; i < nodes.size(); ++i) {
       Node* node = read_ahead(nodes, i);
@@ -6141,10 +6471,14 @@ class ConstantView {
   }
 
   const Constant* finish() const {
-    Vector<Stride> walk(*arena_);
-    for (const Span<const Stride> loops : axes_) walk.append(loops);
+    int count = 0;
+    for (const Span<const Stride> loops : axes_) count += loops.size();
+    const Span<Stride> walk = arena_->array<Stride>(count);
+    Stride* next = walk.begin();
+    for (const Span<const Stride> loops : axes_) next = std::copy(loops.begin(), loops.end(), next);
     Constant result = constant_;
     result.walk = shortened(*arena_, walk);
+    arena_->give_back(walk);
     return arena_->make(result);
   }
 
@@ -6423,7 +6757,8 @@ struct Operand {
     const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
     step = constant.size() == 1 ? 0 : 1;
     const Constant* repeated =
-        step == 0 ? &constant : broadcast_walk(e.arena, constant, e.shape(index), e.result().shape);
+        step == 0 ? &constant
+                  : broadcast_walk(e.arena, constant, e.shape(index), e.result().shape());
     array = dense(e.arena, *repeated, type);
   }
 
@@ -6557,7 +6892,7 @@ inline bool cast_keeps(Arena& arena, Dim dim, Type to) {
 
 inline const Constant* evaluate_cast(const Evaluation& e) {
   const Constant* x = e.operands[0];
-  const Type to = e.result().type;
+  const Type to = e.result().type();
   if (kHasOpenSizes && x->stored == kSymbols) {
     const Array dims = e.input(0, kSymbols);
     if (to == Type::Bool) {
@@ -6583,7 +6918,7 @@ inline constexpr Primitive kCast = describe(Builtin::Cast)
                                        .with_values(ValueRule::Converts);
 
 inline const Constant* evaluate_bitcast(const Evaluation& e) {
-  return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});
+  return e.finish({e.result().type(), product(e.result().shape()).number(), e.input(0).bytes()});
 }
 
 /// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.
@@ -6984,7 +7319,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace slicing {
 
 inline const Constant* evaluate_slice(const Evaluation& e) {
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   Axes cut;
   const bool has_steps = e.node.is(Builtin::StridedSlice);
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -7009,7 +7344,7 @@ inline const Constant* evaluate_reverse(const Evaluation& e) {
 inline const Constant* evaluate_repeat(const Evaluation& e) {
   ConstantView view(e.arena, *e.operands[0], e.shape(0));
   for (int axis = 0; axis < e.shape(0).size(); ++axis) {
-    view.repeat(axis, e.result().shape[axis].number() / e.shape(0)[axis].number());
+    view.repeat(axis, e.result().shape()[axis].number() / e.shape(0)[axis].number());
   }
   return view.finish();
 }
@@ -7180,7 +7515,7 @@ namespace gathering {
 inline const Constant* evaluate_concat(const Evaluation& e) {
   const Array result = e.allocate(e.data_type());
   const int axis = e.node.option(option::kAxis).integer();
-  const int64_t row = product(e.result().shape.from(axis)).number();
+  const int64_t row = product(e.result().shape().from(axis)).number();
   int64_t offset = 0;
   for (int i = 0; i < e.operands.size(); ++i) {
     const Array part = e.input(i, result.type());
@@ -7340,8 +7675,8 @@ inline const Constant* evaluate(const Evaluation& e) {
   const Array result = e.allocate(x.type());
   const Array filler = e.operands.size() > 2 ? e.input(2, x.type()) : Array();
   const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
-  if (e.result().quantization) return nullptr;
+  const Shape& to = e.result().shape();
+  if (e.result()->quantization) return nullptr;
   for (int64_t i = 0; i < result.size(); ++i) {
     int64_t source = 0;
     int64_t step = 1;
@@ -7545,7 +7880,8 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
 inline const Constant* evaluate_reduction(const Evaluation& e) {
   const Array x = e.input(0);
   if (x.size() == 0) return nullptr;
-  const Array total = reduced(e.arena, step_of(e.node.builtin()), x, e.shape(0), e.result().shape);
+  const Array total =
+      reduced(e.arena, step_of(e.node.builtin()), x, e.shape(0), e.result().shape());
   const int64_t count = e.node.is(Builtin::Mean) ? x.size() / total.size() : 1;
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) {
@@ -7754,7 +8090,7 @@ inline const Constant* evaluate_top_k(const Evaluation& e) {
   const Array data = e.input(0);
   const Array result = e.allocate();
   const int64_t length = e.shape(0).back().number();
-  const int64_t count = e.result().shape.back().number();
+  const int64_t count = e.result().shape().back().number();
   const auto is_larger = [&](int64_t a, int64_t b) { return reducing::is_below(data, b, data, a); };
   const Span<int64_t> order = e.arena.array<int64_t>(length);
   for (int64_t row = 0; row * count < result.size(); ++row) {
@@ -8648,7 +8984,7 @@ struct Fault {
   bool (*is_in)(const Node&);
   /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
   /// the node's operands.
-  Value (*cure)(Node&);
+  Value (*cure)(Node&) = nullptr;
   /// In its place, for a cure that follows tensors through the graph.
   void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
 };
@@ -9338,7 +9674,8 @@ inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
   return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
 }
 
-inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
+ONNX2LITE_NOINLINE inline Value planar(Value x, Value weights, Value bias, Window window,
+                                       int64_t groups) {
   const Dim channels = weights.dim(0);
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
   for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
@@ -9397,10 +9734,11 @@ inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim
 
 }  // namespace convolutions
 
-/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
-inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
-  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups);
+
+/// For a window of another rank than 2. Inlined, it would take its stack from every convolution.
+ONNX2LITE_NOINLINE inline Value by_planar_convolutions(Value x, Value weights, Value bias,
+                                                       const Window& window, int64_t groups) {
   if (window.size() == 1) {
     return squeeze(
         convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
@@ -9420,6 +9758,13 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
     sum = sum ? sum + term : term;
   }
   return sum;
+}
+
+/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  return window.size() == 2 ? convolutions::planar(x, weights, bias, window, groups)
+                            : by_planar_convolutions(x, weights, bias, window, groups);
 }
 
 /// The weights are [C, O / groups, ...].
@@ -9584,10 +9929,10 @@ inline Range positions_in(Value x, const Assumptions& assumed) {
 inline Range before_activation(const Node& node, Value y, RangeOf range_of,
                                const Assumptions& assumed) {
   const Primitive& primitive = *node.primitive;
-  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  if (primitive.ranges && primitive.ranges->results.is_finite()) return primitive.ranges->results;
   if (node.has(Trait::kScales)) {
     const Range normalized = of_normalized(node, range_of);
-    if (normalized.is_known()) return normalized;
+    if (normalized.is_finite()) return normalized;
   }
   if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
   if (sums_products(node)) return of_products(node, range_of);
@@ -9678,7 +10023,7 @@ inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}
 class RangeAnalysis {
  public:
   RangeAnalysis(Graph& graph, const Assumptions& premise)
-      : premise_(premise), ranges_(graph), pending_(graph.arena) {}
+      : premise_(premise), ranges_(graph, {}, &graph.arena), pending_(graph.arena) {}
 
   /// The one that all questions under `premise` share until the graph is pruned.
   static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {
@@ -9795,7 +10140,7 @@ class RangeAnalysis {
           y->producer && !only_selects(*y->producer) && !only_copies(*y->producer);
       return (computes ? loose : range).lies_within(all) ? loose.clamped(all) : all;
     }
-    if (premise_.is_finite && !range.is_known()) return unknown(type);
+    if (premise_.is_finite && !range.is_finite()) return unknown(type);
     uint8_t bytes[16];
     const Array ends(type, 2, bytes);
     ends.set_real(0, range.low);
@@ -10711,9 +11056,9 @@ class Liveness {
 
   /// `order` stands for the nodes of the main block.
   Liveness(Graph& graph, Span<Node* const> order)
-      : steps(graph.arena),
-        tensors(graph.arena),
-        ranges_(graph.arena.array<LiveRange>(graph.tensor_count)) {
+      : steps(graph.scratch),
+        tensors(graph.scratch),
+        ranges_(graph.scratch.array<LiveRange>(graph.tensor_count)) {
     steps.reserve(order.size());
     walk(graph.main, order);
   }
@@ -11155,7 +11500,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Orders the nodes of one block by the graph alone: compilers differ in the order in which they
 /// evaluate a builder's arguments, and so emit its nodes.
 inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
-  Vector<Node*> stack(graph.arena);
+  Vector<Node*> stack(graph.scratch);
   const auto visit = [&](Value x) {
     if (!x || !x->producer || x->producer->block != &block) return;
     int& next = next_operand[x->producer->output()->id];
@@ -11184,7 +11529,7 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
 
 /// For blocks that read only their own inputs.
 inline void order_depth_first(Graph& graph) {
-  const Span<int> next_operand = graph.arena.array<int>(graph.tensor_count);
+  const Span<int> next_operand = graph.scratch.array<int>(graph.tensor_count);
   order_depth_first(graph, graph.main, next_operand);
   for_each_node(graph.main, [&](const Node& node) {
     for (Block* body : node.bodies) order_depth_first(graph, *body, next_operand);
@@ -11195,7 +11540,7 @@ inline void order_depth_first(Graph& graph) {
 /// none.
 inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
   const Liveness liveness(graph, order);
-  MemoryLoad load(graph.arena, liveness);
+  MemoryLoad load(graph.scratch, liveness);
   for (const Value x : graph.main.inputs) {
     if (liveness.of(x).last > 0) load.add(liveness.of(x), sizes.bytes(x));
   }
@@ -11210,9 +11555,9 @@ inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSiz
 /// order, so this counts the reads that are left instead.
 inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
   constexpr int kLookahead = 256;  // Bounds the work on large graphs.
-  const Span<Node*> order = graph.arena.copy(graph.main.nodes);
-  const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
-  const Span<bool> is_made = graph.arena.array<bool>(graph.tensor_count);
+  const Span<Node*> order = graph.scratch.copy(graph.main.nodes);
+  const Span<int> readers = graph.scratch.array<int>(graph.tensor_count);
+  const Span<bool> is_made = graph.scratch.array<bool>(graph.tensor_count);
   const auto count_reads = [&](Span<const Value> values, int change) {
     for (const Value x : values) {
       if (x) readers[x->id] += change;
@@ -11365,7 +11710,7 @@ class SubgraphCloser {
 
   Graph& graph_;
   TensorMap<Entry> entries_{graph_};
-  Span<int> next_operand_ = graph_.arena.array<int>(graph_.tensor_count);
+  Span<int> next_operand_ = graph_.scratch.array<int>(graph_.tensor_count);
   EarlyTensors early_{graph_, EarlyTensors::possibly};
 };
 
@@ -11931,7 +12276,7 @@ inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
 /// Small products only, and in double. See calibration/ for the fast ones.
 inline const Constant* evaluate_matmul(const Evaluation& e) {
   const bool is_dense = e.node.is(Builtin::FullyConnected);
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   const int64_t depth = e.shape(0).back().number();
   const int64_t columns = shape.back().number();
   if (saturating_multiply(product(shape).number(), depth) > kFoldedProducts) return nullptr;
@@ -11939,7 +12284,7 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
     if (is_dense) return e.input(i);
     const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
     return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
-                 e.result().type);
+                 e.result().type());
   };
   const Array a = operand(0);
   const Array b = operand(1);
@@ -12058,7 +12403,7 @@ inline constexpr Structs kStructs[] = {
     {8, 52, 52, {Builtin::Sub}},
     {8, 56, 72, {Builtin::Concatenation}},
     {8, 60, 60, {Builtin::Add}},
-    {16, 80, 96, {Builtin::FullyConnected}},
+    {16, 48, 96, {Builtin::FullyConnected}},
     {16, 720, 720, {Builtin::SequenceLstm}},
     {20, 72, 80, {Builtin::TransposeConv}},
     {24, 84, 84, {Builtin::StridedSlice}},
@@ -12068,10 +12413,15 @@ inline constexpr Structs kStructs[] = {
 };
 // clang-format on
 
+inline int64_t length(Value x, int axis) { return x.dim(axis).number(); }
+
 /// The bytes of a TfLiteIntArray with the sizes of `x`.
 inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
 
 inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
+
+/// A multiplier and a shift for each channel.
+inline int64_t multipliers_bytes(Value y) { return 2 * aligned(4 * length(y, -1)); }
 
 /// What a node keeps for as long as the interpreter lives.
 inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
@@ -12081,11 +12431,10 @@ inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
       bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
   }
   const Value y = node.output();
-  // A multiplier and a shift for each channel.
   const bool has_multipliers =
       weighted(node) && (!node.is(Builtin::FullyConnected) ||
                          (is_quantized(y) && node.weights()->quantization->is_per_axis()));
-  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
+  if (has_multipliers) bytes += multipliers_bytes(y);
   if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
     bytes += shape_bytes(y);
   constexpr int64_t kSoftmaxTable = 1026;
@@ -12099,30 +12448,307 @@ inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
   return bytes + (is_quantized(y) ? 32 : 0);
 }
 
-/// The buffers that a node needs while it runs, with the largest first.
-inline PerAxis<int64_t> scratch_bytes(const Node& node) {
+/// The buffers that a node needs while it runs. All but the first have one size.
+struct Scratch {
+  static constexpr int kMost = 4;
+
+  int count = 0;
+  int64_t first = 0;
+  int64_t others = 0;
+
+  /// With the largest first.
+  int64_t bytes(int i) const {
+    const int place_of_first = first >= others ? 0 : count - 1;
+    return aligned(i == place_of_first ? first : others);
+  }
+
+  int64_t total() const { return count > 0 ? aligned(first) + (count - 1) * aligned(others) : 0; }
+};
+
+inline Scratch scratch_of(const Node& node) {
   const Value y = node.output();
-  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
-  const int64_t sums = aligned(4 * y.size().number());
+  const bool is_integer = is_quantized(y);
+  const int64_t axes = int64_t{4} * data_of(node).rank();
+  const int64_t sums = 4 * y.size().number();
   switch (node.builtin()) {
     case Builtin::Mean:
     case Builtin::Sum:
-      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
+      if (is_integer) return {3, sums, axes};
+      [[fallthrough]];
     case Builtin::ReduceMax:
     case Builtin::ReduceMin:
     case Builtin::MirrorPad:
-      return {axes, axes};
+      return {2, axes, axes};
     case Builtin::TransposeConv:
-      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
-    case Builtin::SequenceLstm:
-      return PerAxis<int64_t>::filled(
-          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
+      return {is_integer ? 1 : 0, sums * size_of(y.type()), 0};
+    case Builtin::SequenceLstm: {
+      const int64_t cell = length(y, 1) * length(y, 2) * (is_integer ? 2 : 4);
+      return {4, cell, cell};
+    }
     default:
       return {};
   }
 }
 
 }  // namespace micro_kernels
+
+/// The needs of a library that firmware may have in place of the reference kernels.
+struct FasterKernels {
+  micro_kernels::Scratch (*scratch_of)(const Node&, Kernels);
+  int64_t (*more_lasting_bytes)(const Node&, Kernels);
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/transposed.hpp
+// Transposed convolutions in the form that CMSIS-NN gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// One axis of a transposed convolution.
+struct Spread {
+  Spread(const Node& node, int axis)
+      : input(data_of(node).dim(axis).number()),
+        stride(node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer()) {
+    const int64_t overlap = std::max<int64_t>(node.weights().dim(axis).number() - stride, 0);
+    whole = input * stride + overlap;
+    first = node.option(option::kPadding) == Padding::Same ? overlap / 2 : 0;
+    end = first + node.output().dim(axis).number();
+  }
+
+  int64_t input;
+  int64_t stride;
+  int64_t whole;  ///< The positions that CMSIS-NN sums.
+  int64_t first;  ///< Of those that the result has.
+  int64_t end;
+};
+
+/// Deep inputs at small strides become a convolution (arm_transpose_conv_wrapper_s8.c).
+inline bool spreads_by_convolution(const Node& node, int64_t down, int64_t across) {
+  return data_of(node).dim(3).number() > 16 && std::max(down, across) <= 2;
+}
+
+/// arm_transpose_conv_get_buffer_sizes_s8.c takes the vertical stride for the width of the sums.
+inline bool overruns_scratch(const Node& node, int64_t down, int64_t across) {
+  return across > std::max(node.weights().dim(2).number(), down);
+}
+
+/// arm_transpose_conv_s8.c writes a stride of rows for each row of its input, even past the result,
+/// and knows no position beyond its sums. Before 2026-07 it could only skip whole strides.
+inline bool misplaces_spread_rows(const Node& node) {
+  if (!node.is(Builtin::TransposeConv) || data_of(node).type() != Type::Int8) return false;
+  const Spread down(node, 1);
+  const Spread across(node, 2);
+  if (spreads_by_convolution(node, down.stride, across.stride)) return false;
+  if (overruns_scratch(node, down.stride, across.stride)) return true;
+  const int64_t written = down.input * down.stride;
+  const bool starts_right = down.first % down.stride == 0 && down.first <= written;
+  return !starts_right || down.end < written || down.end > down.whole || across.end > across.whole;
+}
+
+/// The filters, with columns of zeros up to the stride if the scratch would be too small without.
+inline Value safe_filters(const Node& node) {
+  const Value filters = node.weights();
+  const int64_t across = Spread(node, 2).stride;
+  if (!overruns_scratch(node, Spread(node, 1).stride, across)) return filters;
+  // Only a pad of plain integers is folded.
+  Graph& graph = node.graph();
+  const Value plain = filters->constant
+                          ? constant(graph, {filters.type(), filters.shape()}, *filters->constant)
+                          : filters;
+  const Value wider = with_length(plain, 2, across);
+  return wider->constant ? constant(graph, shaped_like(filters, wider.shape()), *wider->constant)
+                         : with_length(filters, 2, across);
+}
+
+/// Positions beyond the sums hold only the bias, as do those of an input of zeros.
+inline Value spread_whole(Node& node) {
+  const Value y = node.output();
+  Shape first = Shape::filled(4, 0);
+  Shape zeros = first;
+  Shape whole = y.shape();
+  for (const int axis : {1, 2}) {
+    const Spread spread(node, axis);
+    const int64_t more =
+        (std::max<int64_t>(spread.end - spread.whole, 0) + spread.stride - 1) / spread.stride;
+    first[axis] = spread.first;
+    zeros[axis] = more;
+    whole[axis] = spread.whole + more * spread.stride;
+  }
+  const Value x = pad(data_of(node), Shape::filled(4, 0), zeros);
+  const Value bias = node.input(3);
+  const Value sums = emit_like(node, {dim_list(node.graph(), whole), safe_filters(node), x, bias},
+                               shaped_like(y, whole), {{option::kPadding, Padding::Valid}});
+  return slice(sums, first, y.shape());
+}
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/cmsis_kernels.hpp
+// What CMSIS-NN takes from the arena, where that differs from the reference kernels. It follows
+// Prepare in micro/kernels/cmsis_nn/ and CMSIS-NN's *_get_buffer_sizes_*.c, for the forms that
+// faults.hpp lets through.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace cmsis_kernels {
+
+using micro_kernels::aligned;
+using micro_kernels::length;
+using micro_kernels::Scratch;
+
+constexpr bool is_cmsis_nn(Kernels kernels) {
+  return kernels != Kernels::Reference && kernels != Kernels::ReferenceOn64Bits;
+}
+
+constexpr bool has_helium(Kernels kernels) { return kernels >= Kernels::HeliumForSize; }
+
+constexpr bool has_only_dsp(Kernels kernels) {
+  return kernels == Kernels::Dsp || kernels == Kernels::DspArmclang;
+}
+
+/// The cells of a convolution's window.
+inline int64_t cells_of(const Node& node) {
+  return length(node.weights(), 1) * length(node.weights(), 2);
+}
+
+inline int stride_along(const Node& node, int axis) {
+  return node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
+}
+
+inline bool is_dilated(const Node& node) {
+  return node.option(option::kDilationH).integer() > 1 ||
+         node.option(option::kDilationW).integer() > 1;
+}
+
+/// The general convolution copies windows side by side: four with Helium, and else two in int16.
+inline int64_t im2col_bytes(const Node& node, Kernels kernels) {
+  const Value x = data_of(node);
+  const int64_t elements = cells_of(node) * length(x, 3);
+  return 4 * (has_helium(kernels) ? aligned(elements * size_of(x.type())) : elements);
+}
+
+/// arm_convolve_wrapper_s8_get_buffer_size
+inline int64_t convolution_bytes(const Node& node, Kernels kernels) {
+  const Value x = node.data();
+  const int64_t channels = length(x, 3);
+  const int stride = stride_along(node, 2);
+  if (cells_of(node) == 1 && !is_dilated(node)) {
+    const bool is_dense = stride == 1 && stride_along(node, 1) == 1;
+    return is_dense && kernels == Kernels::DspArmclang ? 4 * channels : 0;
+  }
+  // On one row, Helium copies only the ends, unless their windows are all there are.
+  const Slide slide = slide_of(node, 2);
+  const bool is_one_row = length(x, 1) == 1 && length(node.weights(), 1) == 1;
+  if (has_helium(kernels) && is_one_row && slide.dilation == 1 && stride * channels % 4 == 0) {
+    const int before = static_cast<int>(slide.before.number());
+    const int after = static_cast<int>(slide.after.number());
+    const int at_ends = (before + stride - 1) / stride + (after + stride - 1) / stride;
+    if (at_ends <= length(node.output(), 2)) return (slide.kernel + before) * channels;
+  }
+  return im2col_bytes(node, kernels);
+}
+
+/// arm_depthwise_conv_wrapper_s8_get_buffer_size
+inline int64_t depthwise_bytes(const Node& node, Kernels kernels) {
+  constexpr int64_t kHeliumChannels = 124;  // CH_IN_BLOCK_MVE
+  const int64_t cells = cells_of(node);
+  const int64_t channels = length(node.data(), 3);
+  const int64_t filters = length(node.output(), 3);
+  // Helium turns the filters of one channel into those of a convolution.
+  if (has_helium(kernels) && channels == 1 && filters > 1)
+    return im2col_bytes(node, kernels) + cells * filters;
+  if (channels != filters || length(node.data(), 0) != 1 || is_dilated(node)) return 0;
+  if (has_helium(kernels)) return 4 * kHeliumChannels * cells;
+  const bool is_3_by_3 = cells == 9 && length(node.weights(), 1) == 3;
+  return has_only_dsp(kernels) && !is_3_by_3 ? 2 * cells * channels : 0;
+}
+
+/// arm_transpose_conv_s8_get_buffer_size, and the reversed filter.
+inline Scratch transposed_scratch(const Node& node, Kernels kernels) {
+  const Value weights = node.weights();
+  const int64_t down = stride_along(node, 1);
+  const int64_t across = stride_along(node, 2);
+  if (micro::spreads_by_convolution(node, down, across))
+    return {2, im2col_bytes(node, kernels), weights.size().number()};
+  // Rolling rows of sums. The source too has the vertical stride in their width.
+  const int64_t width =
+      (length(data_of(node), 2) - 1) * across + std::max(length(weights, 2), down);
+  return {2, 4 * length(weights, 0) * width * std::max(length(weights, 1), down), 0};
+}
+
+/// Helium's int8 product of matrices starts from a sum of weights for each result.
+inline int64_t weight_sums_bytes(const Node& node, Kernels kernels) {
+  const Value y = node.output();
+  return has_helium(kernels) && y.type() == Type::Int8 ? 4 * length(y, -1) : 0;
+}
+
+/// Built for speed, FULLY_CONNECTED adds up constant weights once.
+inline bool keeps_weight_sums(const Node& node, Kernels kernels) {
+  return node.is(Builtin::FullyConnected) && kernels == Kernels::Helium &&
+         node.weights()->constant && (!node.bias() || node.bias()->constant);
+}
+
+inline Scratch scratch_of(const Node& node, Kernels kernels) {
+  Scratch scratch = micro_kernels::scratch_of(node);
+  const Value y = node.output();
+  if (!is_cmsis_nn(kernels) || !is_quantized(y)) return scratch;
+  const bool is_int8 = y.type() == Type::Int8;
+  int64_t bytes = 0;
+  switch (node.builtin()) {
+    case Builtin::Conv2D:
+      bytes = is_int8 ? convolution_bytes(node, kernels) : im2col_bytes(node, kernels);
+      break;
+    case Builtin::DepthwiseConv2D:
+      if (is_int8) bytes = depthwise_bytes(node, kernels);
+      break;
+    case Builtin::AveragePool2D:
+      if (has_only_dsp(kernels)) bytes = 4 * length(y, 3);
+      break;
+    case Builtin::FullyConnected:
+    case Builtin::BatchMatMul:
+      if (!keeps_weight_sums(node, kernels)) bytes = weight_sums_bytes(node, kernels);
+      break;
+    case Builtin::TransposeConv:
+      return is_int8 ? transposed_scratch(node, kernels) : scratch;
+    case Builtin::SequenceLstm:
+      scratch.count = 3;
+      return scratch;
+    default:
+      return scratch;
+  }
+  return {bytes > 0 ? 1 : 0, bytes, 0};
+}
+
+/// How much more a node keeps than with the reference kernels. It may be less.
+inline int64_t more_lasting_bytes(const Node& node, Kernels kernels) {
+  if (!is_cmsis_nn(kernels)) return 0;
+  const Value y = node.output();
+  // The constants are what its OpData has more.
+  switch (node.builtin()) {
+    case Builtin::AveragePool2D:
+    case Builtin::MaxPool2D:
+      return 16;
+    case Builtin::BatchMatMul:
+      return 32;
+    case Builtin::FullyConnected:
+      return 32 +
+             (keeps_weight_sums(node, kernels) ? aligned(weight_sums_bytes(node, kernels)) : 0);
+    case Builtin::SequenceLstm:
+      // Two lists of sums for each gate.
+      return 192 + (is_quantized(y) ? 8 * aligned(4 * length(y, 2) * size_of(y.type())) : 0);
+    case Builtin::Conv2D:
+    case Builtin::DepthwiseConv2D:
+      return is_quantized(y) ? 0 : -micro_kernels::multipliers_bytes(y);
+    default:
+      return 0;
+  }
+}
+
+inline constexpr FasterKernels kNeeds{scratch_of, more_lasting_bytes};
+
+}  // namespace cmsis_kernels
 
 ONNX2LITE_DETAIL_END
 
@@ -12260,7 +12886,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
 struct Lifetime : LiveRange {
   int64_t bytes = 0;
-  bool is_scratch = false;
+  /// For a kernel: its buffers, by Kernels. `bytes` is then the most that the core may need.
+  const micro_kernels::Scratch* scratch = nullptr;
   bool is_state = false;
   int64_t offset = 0;
 
@@ -12272,9 +12899,9 @@ class Lifetimes {
   /// `order` stands for the nodes of the main block.
   Lifetimes(Graph& graph, Span<Node* const> order)
       : liveness(graph, order),
-        all(graph.arena),
-        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
-    Arena& arena = graph.arena;
+        all(graph.scratch),
+        by_id_(graph.scratch.array<Lifetime*>(graph.tensor_count)) {
+    Arena& arena = graph.scratch;
     Vector<Lifetime*> buffers(arena);
     for (const Value x : liveness.tensors)
       buffers.push_back(by_id_[x->id] =
@@ -12287,15 +12914,14 @@ class Lifetimes {
     }
     for (const auto& [node, time] : liveness.steps) {
       share(*node, time);
-      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
-        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
+      if (Lifetime* room = room_for_scratch(*node, time)) buffers.push_back(room);
     }
-    MemoryLoad load(arena, liveness);
     for (Lifetime* buffer : buffers) {
-      if (buffer->bytes > 0) all.push_back(buffer);
-      load.add(*buffer, buffer->bytes);
+      if (buffer->bytes > 0 || buffer->scratch) all.push_back(buffer);
     }
-    loads = load.finish();
+    loads = loads_of(arena, false);
+    peak_of_tensors = peak();
+    loads = loads_of(arena, true);
     sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
   }
 
@@ -12312,9 +12938,36 @@ class Lifetimes {
 
   const Liveness liveness;    ///< Of the tensors, before any share memory.
   Vector<Lifetime*> all;      ///< In the order of their first times.
-  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
+  Span<const int64_t> loads;  ///< The bytes that are alive at each time, with scratch.
+  int64_t peak_of_tensors = 0;
 
  private:
+  /// Null if no kernel has any.
+  static Lifetime* room_for_scratch(const Node& node, int time) {
+    Graph& graph = node.graph();
+    const FasterKernels* faster = graph.conversion.faster_kernels;
+    micro_kernels::Scratch scratch[kKernelSets];
+    int64_t most = 0;
+    int count = 0;
+    for (int i = 0; i < kKernelSets; ++i) {
+      scratch[i] = faster ? faster->scratch_of(node, static_cast<Kernels>(i))
+                          : micro_kernels::scratch_of(node);
+      count += scratch[i].count;
+      if (i < kernel_sets_of(graph.options().cpu)) most = std::max(most, scratch[i].total());
+    }
+    if (count == 0) return nullptr;
+    const auto kept = graph.scratch.copy(Span<const micro_kernels::Scratch>(scratch, kKernelSets));
+    return graph.scratch.make(Lifetime{{time, time}, most, kept.begin()});
+  }
+
+  Span<const int64_t> loads_of(Arena& arena, bool with_scratch) const {
+    MemoryLoad load(arena, liveness);
+    for (const Lifetime* buffer : all) {
+      if (with_scratch || !buffer->scratch) load.add(*buffer, buffer->bytes);
+    }
+    return load.finish();
+  }
+
   /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
   void share(const Node& node, int time) {
     const Value y = node.output();
@@ -12339,22 +12992,35 @@ class Lifetimes {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/micro/arena/placement.hpp
-// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
+// Gives each lifetime an offset, so that those that meet do not overlap and the arena is small.
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// What the interpreter needs beside the tensors and their scratch.
+struct Overhead {
+  int64_t lasting = 0;    ///< At the arena's end.
+  int64_t temporary = 0;  ///< Where the tensors will lie, until they do.
+};
+
 class Placement {
  public:
-  Placement(Arena& arena, const Lifetimes& lifetimes)
-      : arena_(arena), all_(lifetimes.all), bound_(lifetimes.peak()) {}
+  /// `overheads` are by kernels. The placement is chosen for those of `cpu`.
+  Placement(Arena& arena, const Lifetimes& lifetimes, const Overhead* overheads, Cpu cpu)
+      : arena_(arena), lifetimes_(lifetimes), overheads_(overheads) {
+    least_.cpu = cpu;
+  }
 
-  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
-  int64_t run() {
+  /// Tries several orders, and leaves the best.
+  ArenaSize run() {
     // The orders by size, the largest first, compare each lifetime with all others.
     constexpr int kMostSorted = 4096;
-    attempt(all_, Strategy::FromBothEnds);
-    attempt(all_, Strategy::InTime);
-    if (all_.size() <= kMostSorted) {
+    // Scratch first takes what gaps there are. Then room is left for it.
+    for (const bool leaves_room : {false, true}) {
+      leaves_room_ = leaves_room;
+      bound_ = leaves_room ? lifetimes_.peak() : lifetimes_.peak_of_tensors;
+      attempt(all_, Strategy::FromBothEnds);
+      attempt(all_, Strategy::InTime);
+      if (all_.size() > kMostSorted) continue;
       attempt_by([](const Lifetime& one) { return -one.bytes; });
       attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
     }
@@ -12366,38 +13032,69 @@ class Placement {
   enum class Strategy { FromBothEnds, InTime, Sorted };
 
   void attempt_by(int64_t (*key)(const Lifetime&)) {
+    if (is_perfect_) return;
     const Span<Lifetime*> order = arena_.copy(all_);
     Lifetimes::sort_by(arena_, order, key);
     attempt(order, Strategy::Sorted);
   }
 
   void attempt(Span<Lifetime* const> order, Strategy strategy) {
-    if (least_ == bound_) return;
+    if (is_perfect_) return;
     placed_.clear();
     const Lifetime* previous = nullptr;
     for (Lifetime* next : order) {
-      if (next->is_scratch) continue;
+      if (next->scratch && !leaves_room_) continue;
       // Along a chain, each result goes to the end that its operand does not lie at.
-      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
+      const bool goes_high = strategy == Strategy::FromBothEnds && !next->scratch && previous &&
                              previous->offset + previous->end() < bound_;
       if (strategy != Strategy::Sorted) forget_before(next->first);
       place(*next, goes_high);
-      previous = next;
+      if (!next->scratch) previous = next;
     }
-    const int64_t end = place_scratch();
-    if (end >= least_) return;
-    least_ = end;
+    keep_if_better();
+  }
+
+  /// The worst case decides, and then the sum of all.
+  void keep_if_better() {
+    ArenaSize size = least_;
+    int64_t sum = 0;
+    int64_t last_end = 0;
+    for (int i = 0; i < kKernelSets; ++i) {
+      const int64_t end = end_with(i);
+      size.by_kernels[i] = static_cast<uint64_t>(
+          micro_kernels::aligned(overheads_[i].lasting + std::max(end, overheads_[i].temporary)));
+      if (i >= kernel_sets_of(size.cpu)) continue;
+      sum += end;
+      last_end = std::max(last_end, end);
+    }
+    const bool is_first = least_sum_ < 0;
+    if (!is_first && std::pair(size.needed(), sum) >= std::pair(least_.needed(), least_sum_))
+      return;
+    least_ = size;
+    least_sum_ = sum;
+    is_perfect_ = last_end == lifetimes_.peak() && end_with(0) == lifetimes_.peak_of_tensors;
     for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
   }
 
-  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
-  int64_t place_scratch() {
+  /// TFLite Micro places scratch itself: the largest first, and each as low as it fits
+  /// (greedy_memory_planner.cc). Returns where the last buffer ends.
+  int64_t end_with(int kernels) {
     int64_t end = 0;
+    Lifetime buffers[micro_kernels::Scratch::kMost];
     placed_.clear();
     for (Lifetime* next : all_) {
       forget_before(next->first);
-      next->is_scratch ? place(*next, false) : remember(*next);
-      end = std::max(end, next->end());
+      if (!next->scratch) {
+        remember(*next);
+        end = std::max(end, next->end());
+        continue;
+      }
+      const micro_kernels::Scratch& scratch = next->scratch[kernels];
+      for (int i = 0; i < scratch.count; ++i) {
+        buffers[i] = {*next, scratch.bytes(i)};
+        place(buffers[i], false);
+        end = std::max(end, buffers[i].end());
+      }
     }
     return end;
   }
@@ -12436,11 +13133,16 @@ class Placement {
   }
 
   Arena& arena_;
-  Span<Lifetime* const> all_;
-  int64_t bound_;  ///< No placement ends before this.
+  const Lifetimes& lifetimes_;
+  const Overhead* overheads_;
+  Span<Lifetime* const> all_ = lifetimes_.all;
+  bool leaves_room_ = false;
+  int64_t bound_ = 0;  ///< No placement ends before this.
   Vector<Lifetime*> placed_{arena_};
   Span<int64_t> best_ = arena_.array<int64_t>(all_.size());
-  int64_t least_ = INT64_MAX;
+  ArenaSize least_;
+  int64_t least_sum_ = -1;
+  bool is_perfect_ = false;  ///< Neither the worst case nor the reference kernels can do with less.
 };
 
 ONNX2LITE_DETAIL_END
@@ -12474,7 +13176,6 @@ struct Counts {
   int64_t blocks = 0;
   int64_t tensors = 0;  ///< A constant counts in each block that reads it.
   int64_t computed = 0;
-  int64_t scratch = 0;
 };
 
 inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
@@ -12492,7 +13193,6 @@ inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*
   for (const Node* node : nodes) {
     add(node->inputs);
     add(node->outputs);
-    counts.scratch += micro_kernels::scratch_bytes(*node).size();
   }
   for (const Node* node : nodes) {
     for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
@@ -12512,24 +13212,29 @@ inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
   return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
 }
 
-inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
-                  const Counts& counts, int64_t tensor_bytes) {
+inline Overhead overhead_with(Kernels kernels, const Graph& graph, const Lifetimes& lifetimes,
+                              const Counts& counts) {
+  const Machine& machine = kernels == Kernels::ReferenceOn64Bits ? k64Bits : k32Bits;
+  int64_t scratch = 0;
+  for (const Lifetime* buffer : lifetimes.all) {
+    if (buffer->scratch) scratch += buffer->scratch[static_cast<int>(kernels)].count;
+  }
   int64_t lasting =
       machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
-      counts.scratch * machine.pointer +
+      scratch * machine.pointer +
       int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
   int64_t preparing = 0;
   for (const Liveness::Step& step : lifetimes.liveness.steps) {
     lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
+    if (const FasterKernels* faster = graph.conversion.faster_kernels)
+      lasting += faster->more_lasting_bytes(*step.node, kernels);
     preparing = std::max(preparing, preparing_bytes(*step.node, machine));
   }
-  // These lie where the tensors will.
   const int64_t planning = counts.blocks * machine.pointer +
-                           (counts.tensors + counts.scratch) * machine.allocation +
-                           (counts.computed + counts.scratch) * kPlannerBytes;
-  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
-  return micro_kernels::aligned(lasting +
-                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
+                           (counts.tensors + scratch) * machine.allocation +
+                           (counts.computed + scratch) * kPlannerBytes;
+  const int64_t requests = (scratch + kSpareRequests) * machine.request;
+  return {lasting, requests + std::max(preparing, planning)};
 }
 
 }  // namespace arena_size
@@ -12538,19 +13243,23 @@ inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& l
 inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   using namespace arena_size;
   const Lifetimes lifetimes(graph, order);
-  const int64_t end = Placement(graph.arena, lifetimes).run();
-  if (end > INT32_MAX)
-    unsupported(graph,
-                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
+  Counts counts;
+  count(graph.main, order, graph.scratch.array<const Block*>(graph.tensor_count), counts);
+  Overhead overheads[kKernelSets];
+  for (int i = 0; i < kKernelSets; ++i)
+    overheads[i] = overhead_with(static_cast<Kernels>(i), graph, lifetimes, counts);
+  ArenaSize size = Placement(graph.scratch, lifetimes, overheads, graph.options().cpu).run();
+  if (!graph.conversion.faster_kernels)
+    std::fill(size.by_kernels + 1, size.by_kernels + kKernelSets - 1, 0);
+  size.on_32_bits = size.with(Kernels::Reference);
+  size.on_64_bits = size.with(Kernels::ReferenceOn64Bits);
+  if (size.needed() > INT32_MAX)
+    unsupported(graph, {"its arena takes ", size.needed(),
+                        " bytes, and TFLite Micro counts them in an int"});
   const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
   for (int id = 0; id < offsets.size(); ++id)
     offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
-  Counts counts;
-  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
-  const auto size_on = [&](const Machine& machine) {
-    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
-  };
-  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
+  return {offsets, lifetimes.peak_of_tensors, size};
 }
 
 ONNX2LITE_DETAIL_END
@@ -12928,8 +13637,8 @@ class ArenaFitter {
         if (chosen_.empty() || same_elements(chosen_, before)) continue;
         const Span<Node* const> order = build();
         const ArenaPlan plan = plan_for(graph_, order);
-        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
-        if (plan.size.on_64_bits > most) continue;
+        if (plan.size.needed() < least.size.needed()) least = plan;
+        if (plan.size.needed() > most) continue;
         adopt(order);
         return plan;
       }
@@ -13180,8 +13889,8 @@ class PlanVerifier {
 
   Graph& graph_;
   Span<const int32_t> offsets_;
-  Vector<Region> held_{graph_.arena};  ///< Those of the intact tensors.
-  Span<bool> is_intact_ = graph_.arena.array<bool>(graph_.tensor_count);  ///< By tensor id.
+  Vector<Region> held_{graph_.scratch};  ///< Those of the intact tensors.
+  Span<bool> is_intact_ = graph_.scratch.array<bool>(graph_.tensor_count);  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END
@@ -13208,9 +13917,19 @@ struct PlanArena : Pass {
   }
 };
 
+/// Without it, plans and sizes are those of the reference kernels.
+struct PlanForCmsisNn : Pass {
+  static constexpr std::string_view name = "PlanForCmsisNn";
+  static constexpr Slot slot = Slot::Restructuring;  // Before any pass weighs memory.
+  using Needs = Passes<PlanArena>;
+
+  static void run(Graph& graph) { graph.conversion.faster_kernels = &cmsis_kernels::kNeeds; }
+};
+
 struct FitArena : Pass {
   static constexpr std::string_view name = "FitArena";
   static constexpr Slot slot = Slot::Memory;
+  using Needs = Passes<PlanForCmsisNn>;
 
   static void run(Graph& graph) {
     const Options& options = graph.options();
@@ -13222,15 +13941,382 @@ struct FitArena : Pass {
     auto& plan = graph.conversion.arena_plan;
     if (!plan) refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
     const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (plan->size.on_64_bits <= most) return;
+    if (plan->size.needed() <= most) return;
     plan = graph.arena.make(ArenaFitter(graph).fit(most, *plan));
     constexpr const char* kHint =
         ". It may take less in int8, with --input-type int8 and --io-layout channels-last";
-    if (plan->size.on_64_bits > most)
+    if (plan->size.needed() > most)
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
-              plan->size.on_64_bits, options.input_types.empty() ? kHint : ""});
+              plan->size.needed(), options.input_types.empty() ? kHint : ""});
     PlanVerifier(graph, plan->offsets).run();
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/int8_arithmetic.hpp
+// What TFLite Micro's elementwise int8 kernels give, to the bit. They compute in fixed point, so
+// now and then they round the other way than real numbers would.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace fixed_point {
+
+// Numbers have 31 bits after the point, unless a comment says otherwise.
+inline constexpr int64_t kUnit = int64_t{1} << 31;
+inline constexpr int64_t kAlmostOne = kUnit - 1;
+
+inline int64_t from_real(double x) { return std::llround(x * 0x1p31); }
+
+/// Halves round upwards.
+inline int64_t times(int64_t a, int64_t b) {
+  return (a * b + (a * b >= 0 ? kUnit / 2 : 1 - kUnit / 2)) / kUnit;
+}
+
+/// Halves round away from zero.
+inline int64_t shifted_right(int64_t x, int bits) {
+  const int64_t divisor = int64_t{1} << bits;
+  return (x + (x < 0 ? -divisor : divisor) / 2) / divisor;
+}
+
+/// Rounds twice, as MultiplyByQuantizedMultiplier does (internal/common.cc).
+inline int64_t scaled(int64_t x, double factor) {
+  int exponent = 0;
+  int64_t mantissa = from_real(std::frexp(factor, &exponent));
+  if (mantissa == kUnit) {
+    mantissa /= 2;
+    ++exponent;
+  }
+  if (exponent < -31) return 0;
+  if (exponent <= 0) return shifted_right(times(x, mantissa), -exponent);
+  const int64_t raised = x * (int64_t{1} << std::min(exponent, 31));
+  return times(std::clamp(raised, -kAlmostOne, kAlmostOne), mantissa);
+}
+
+/// exp(-x) for a positive x with `bits` bits after the point. A series around -1/8 gives the last
+/// quarter, and each higher bit a factor (gemmlowp's fixedpoint.h).
+inline int64_t exp_of_minus(int64_t x, int bits) {
+  const int64_t quarter = int64_t{1} << (bits - 2);
+  const int64_t quarters = (x - 1) / quarter;
+  const int64_t d = kUnit / 8 - (x - quarters * quarter) * (kUnit >> bits);
+  const int64_t d2 = times(d, d);
+  const int64_t highest = shifted_right(times(d2, d2), 2) + times(d2, d);
+  const int64_t series = d + shifted_right(times(highest, from_real(1.0 / 3)) + d2, 1);
+  const int64_t centre = from_real(std::exp(-0.125));
+  int64_t result = centre + times(centre, series);
+  for (int bit = 0; quarters >> bit != 0; ++bit) {
+    if ((quarters >> bit) % 2 != 0)
+      result = times(result, from_real(std::exp(-std::ldexp(0.25, bit))));
+  }
+  return result;
+}
+
+/// 2 / (1 + x) with 29 bits after the point, by three of Newton's steps.
+inline int64_t two_over_one_plus(int64_t x) {
+  const int64_t half = (x + kUnit) / 2;
+  int64_t y = from_real(12.0 / 17) + times(half, from_real(-8.0 / 17));
+  for (int step = 0; step < 3; ++step) y += 4 * times(y, kUnit / 4 - times(half, y));
+  return y;
+}
+
+/// These take 27 bits after the point.
+inline int64_t logistic(int64_t x) {
+  if (x == 0) return kUnit / 2;
+  const int64_t y = std::min(2 * two_over_one_plus(exp_of_minus(std::abs(x), 27)), kAlmostOne);
+  return x > 0 ? y : kAlmostOne - y;
+}
+
+inline int64_t tanh(int64_t x) {
+  if (x == 0) return 0;
+  const int64_t y =
+      std::min(4 * two_over_one_plus(exp_of_minus(std::abs(x), 26)) - kUnit, kAlmostOne);
+  return x > 0 ? y : -y;
+}
+
+}  // namespace fixed_point
+
+namespace micro {
+
+inline bool is_int8(Value x) { return is_quantized(x) && x.type() == Type::Int8; }
+
+inline bool is_int8_sigmoid(const Node& node) {
+  return is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) && is_int8(node.data());
+}
+
+/// Whether int8_result() knows the node.
+inline bool has_int8_formula(const Node& node) {
+  // Outside these scales, the kernel's own shifts are undefined.
+  if (is_int8_sigmoid(node)) return scale_of(node.data()) >= 0x1p-27F && scale_of(node.data()) < 4;
+  return is_any_of(node, {Builtin::Add, Builtin::Mul, Builtin::Quantize}) &&
+         is_int8(node.output()) && all_of(node.inputs, is_int8);
+}
+
+/// In steps from the result's zero point, before it saturates (reference/integer_ops/).
+inline int64_t steps_of_result(const Node& node, int64_t a, int64_t b) {
+  using namespace fixed_point;
+  const double first = scale_of(node.lhs());
+  const double result = scale_of(node.output());
+  if (node.is(Builtin::Quantize)) return scaled(a, first / result);
+  if (is_int8_sigmoid(node)) {
+    const double radius = std::floor(std::ldexp(7.5, -std::ilogb(first)));
+    if (static_cast<double>(std::abs(a)) >= radius) return a * 256;
+    const int64_t x = scaled(a, first * 0x1p27);
+    return node.is(Builtin::Tanh) ? shifted_right(tanh(x), 24) : shifted_right(logistic(x), 23);
+  }
+  const double second = scale_of(node.rhs());
+  if (node.is(Builtin::Mul)) return scaled(a * b, first * second / result);
+  constexpr int64_t kHeadroom = 1 << 20;
+  const double common = 2 * std::max(first, second);
+  return scaled(scaled(a * kHeadroom, first / common) + scaled(b * kHeadroom, second / common),
+                common / (kHeadroom * result));
+}
+
+/// The node's result for one element of each operand. `integer_of` gives those.
+inline int64_t int8_result(const Node& node, FunctionRef<int64_t(Value)> integer_of) {
+  const auto steps = [&](Value x) { return x ? integer_of(x) - zero_point_of(x) : 0; };
+  const Value y = node.output();
+  const auto integer_at = [&](double bound) {
+    const float integer =
+        std::round(static_cast<float>(bound) / scale_of(y)) + static_cast<float>(zero_point_of(y));
+    return static_cast<int64_t>(std::clamp<float>(integer, INT8_MIN, INT8_MAX));
+  };
+  const Range bounds = bounds_of(node.activation());
+  return std::clamp(
+      steps_of_result(node, steps(node.lhs()), steps(node.input(1))) + zero_point_of(y),
+      integer_at(bounds.low), integer_at(bounds.high));
+}
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/activation_tables.hpp
+// The int8 LOGISTIC and TANH of TFLite Micro work out a series for each element
+// (reference/integer_ops/logistic.h), and CMSIS-NN replaces neither. A table of their 256 results
+// is several times as quick. Its positions are int32, so it is used where the arena has room.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace activation_tables {
+
+/// Below this, the three operators of a lookup cost more than they save.
+inline constexpr int64_t kFewestElements = 8;
+/// How far a lookup may raise the peak of the tensors, unless Options::max_arena leaves more.
+inline constexpr int64_t kSpareBytes = 2048;
+inline constexpr int kLongestChain = 12;
+
+/// A GATHER from a list. The result has the shape of the positions, which spares two reshapes.
+inline constexpr Primitive kLookup = kGather.with_axes(AxisRule::Fixed);
+
+/// Nodes in a row that compute an elementwise function of one tensor, such as x * sigmoid(x).
+struct Chain {
+  Value source() const {
+    const Node& first = *nodes[0];
+    return first.lhs()->constant ? first.inputs.back() : first.lhs();
+  }
+  Value result() const { return nodes.back()->output(); }
+
+  /// The position of the node that makes `x`, or -1.
+  int maker_of(Value x) const {
+    for (int i = 0; i < nodes.size(); ++i) {
+      if (nodes[i]->output() == x) return i;
+    }
+    return -1;
+  }
+
+  /// Whether the last node keeps it such a function.
+  bool takes_last_node() const {
+    const Node& node = *nodes.back();
+    if (!micro::has_int8_formula(node)) return false;
+    const auto is_known = [&](Value x) {
+      return x->constant ? uniform_number(x).has_value() : x == source() || maker_of(x) >= 0;
+    };
+    return node.output().shape() == source().shape() && all_of(node.inputs, is_known);
+  }
+
+  /// To the bit as the kernels, so that no result depends on the room that the arena has.
+  int64_t result_for(int64_t integer) const {
+    int64_t results[kLongestChain] = {};
+    const auto integer_of = [&](Value x) {
+      if (x->constant) return truncate(*uniform_number(x));
+      return x == source() ? integer : results[maker_of(x)];
+    };
+    for (int i = 0; i < nodes.size(); ++i) results[i] = micro::int8_result(*nodes[i], integer_of);
+    return results[nodes.size() - 1];
+  }
+
+  Span<Node* const> nodes;
+};
+
+/// A tensor is looked up in so many equal parts of an axis, one after the other.
+struct Parts {
+  int count = 1;
+  int axis = 0;
+};
+
+/// The fewest parts whose tensors take at most `room` bytes.
+inline std::optional<Parts> parts_within(Value x, int64_t room) {
+  const int64_t bytes = micro_kernels::bytes_of(x);
+  if (5 * bytes <= room) return Parts{};
+  for (int count = 2; count <= x.graph().backend().most_joined_tensors; ++count) {
+    // The positions of one part live beside all parts, and so does the whole at both ends.
+    if (bytes + std::max(bytes, 4 * bytes / count) > room) continue;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (x.dim(axis).number() % count == 0) return Parts{count, axis};
+    }
+  }
+  return {};
+}
+
+/// Replaces chains in a finished graph, and can put them back.
+class Replacer {
+ public:
+  /// No lookup takes the tensors beyond their peak by more than `spare_bytes`.
+  Replacer(Graph& graph, int64_t spare_bytes)
+      : graph_(graph), ceiling_(lifetimes_.peak() + spare_bytes) {}
+
+  /// Whether it changed anything.
+  bool run() {
+    visit(graph_.main);
+    graph_.builder.work_for_no_node();
+    return !originals_.empty();
+  }
+
+  void undo() const {
+    for (const Original& original : originals_) {
+      original.block->nodes = original.nodes;
+      for (Node* node : original.nodes) {
+        for (const Value y : node->outputs) y->producer = node;
+      }
+    }
+  }
+
+ private:
+  struct Original {
+    Block* block;
+    Vector<Node*> nodes;
+  };
+
+  int time_of(const Node& node) const { return lifetimes_.liveness.of(node.output()).first; }
+
+  /// The longest chain at the start of `nodes` with a LOGISTIC or TANH, and one result. It may be
+  /// empty.
+  Chain chain_at(Span<Node* const> nodes) const {
+    Chain longest;
+    int last_read = 0;
+    for (int count = 1; count <= std::min(nodes.size(), kLongestChain); ++count) {
+      const Chain chain{nodes.first(count)};
+      if (!chain.takes_last_node()) break;
+      const bool has_one_result = last_read <= time_of(*nodes[count - 1]);
+      if (has_one_result &&
+          any_of(chain.nodes, [](const Node* node) { return micro::is_int8_sigmoid(*node); }))
+        longest = chain;
+      last_read = std::max(last_read, lifetimes_.liveness.of(chain.result()).last);
+    }
+    return longest;
+  }
+
+  /// The bytes that the tensors of a lookup may take in place of the chain's.
+  int64_t room_for(const Chain& chain) const {
+    const Lifetime* source = lifetimes_.of(chain.source());
+    const Lifetime* first = lifetimes_.of(chain.nodes[0]->output());
+    const bool frees_source =
+        lifetimes_.of(chain.result()) == source || source->last <= time_of(*chain.nodes.back());
+    const int64_t own = (frees_source ? source->bytes : 0) + (first == source ? 0 : first->bytes);
+    return ceiling_ - (lifetimes_.loads[time_of(*chain.nodes[0])] - own);
+  }
+
+  void visit(Block& block) {
+    const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph_.arena));
+    bool is_changed = false;
+    for (int i = 0; i < nodes.size();) {
+      for (Block* body : nodes[i]->bodies) visit(*body);
+      const Chain chain = chain_at(Span<Node* const>(nodes).from(i));
+      const bool pays = !chain.nodes.empty() && !chain.source()->constant &&
+                        chain.source().size().number() >= kFewestElements;
+      const std::optional<Parts> parts =
+          pays ? parts_within(chain.source(), room_for(chain)) : std::nullopt;
+      if (!parts) {
+        block.nodes.push_back(nodes[i++]);
+        continue;
+      }
+      emit_into(graph_, block, [&] { emit_lookup(chain, *parts); });
+      is_changed = true;
+      i += chain.nodes.size();
+    }
+    if (is_changed) originals_.push_back({&block, nodes});
+  }
+
+  void emit_lookup(const Chain& chain, Parts parts) {
+    graph_.builder.shared_nodes.clear();
+    graph_.builder.work_for(*chain.nodes.back());
+    const Value x = chain.source();
+    const Value y = chain.result();
+    const Value integers =
+        tabulate(graph_, Type::Int8, {256}, [&](int64_t i) { return chain.result_for(i - 128); });
+    const Value table = constant(graph_, shaped_like(y, {256}), *integers->constant);
+    const auto looked_up = [&](Value part) {
+      const Value positions = emit(kCast, {part}, {Type::Int32, part.shape()}) + offset_;
+      return emit(kLookup, {table, positions}, shaped_like(y, part.shape()));
+    };
+    Node& last = *(parts.count == 1 ? looked_up(x) : in_parts(x, parts, looked_up))->producer;
+    last.outputs[0] = y;
+    y->producer = &last;
+  }
+
+  Value in_parts(Value x, Parts parts, FunctionRef<Value(Value)> function) const {
+    const Shape shape = x.shape().with(parts.axis, x.dim(parts.axis).number() / parts.count);
+    Node& split = new_node(graph_, kSplit, {dim_scalar(graph_, parts.axis), x},
+                           graph_.arena.array(parts.count, shaped_like(x, shape)),
+                           {{option::kNumSplits, parts.count}});
+    return concat(graph_.arena.map(emit(split), function), parts.axis);
+  }
+
+  Graph& graph_;
+  Lifetimes lifetimes_{graph_, graph_.main.nodes};
+  int64_t ceiling_;
+  Value offset_ = dim_scalar(graph_, 128);
+  Vector<Original> originals_{graph_.arena};
+};
+
+}  // namespace activation_tables
+
+namespace passes {
+
+/// It follows FitArena, which has the first claim on the memory.
+struct TabulateActivations : Pass {
+  static constexpr std::string_view name = "TabulateActivations";
+  static constexpr Slot slot = Slot::Memory;
+  static constexpr Rule kRule{"micro_activation_table",
+                              "Looks up an int8 LOGISTIC or TANH, and the arithmetic around it"};
+  static constexpr Rules rules[] = {kRule};
+
+  static void run(Graph& graph) {
+    using namespace activation_tables;
+    if (!has_node(graph, &micro::is_int8_sigmoid) || !may_apply(graph, kRule.name)) return;
+    // A plan needs known shapes.
+    if (graph.conversion.errors.empty()) check_against_target(graph);
+    if (!graph.conversion.errors.empty()) return;
+    PlanArena::run(graph);
+    auto& plan = graph.conversion.arena_plan;
+    if (!plan) return;
+    const auto original = plan;
+    const int64_t most = graph.options().max_arena.value_or(INT64_MAX);
+    const auto size = [&] { return static_cast<int64_t>(plan->size.needed()); };
+    // The other half is for the records of the new operators, and for gaps.
+    const int64_t left = graph.options().max_arena ? (most - size()) / 2 : 0;
+    for (const int64_t spare_bytes : {std::max(left, kSpareBytes), kSpareBytes, int64_t{0}}) {
+      Replacer replacer(graph, spare_bytes);
+      if (!replacer.run()) break;
+      plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+      if (size() <= most) {
+        PlanVerifier(graph, plan->offsets).run();
+        count_pattern(graph);
+        return note_applied(graph, kRule.name);
+      }
+      replacer.undo();
+      plan = original;
+    }
   }
 };
 
@@ -13764,11 +14850,12 @@ inline Value reversed_by_slice(Value x, int axis) {
       emit(kBackwardSlice, {reshape(x, shape), begins, ends, steps}, shaped_like(x, shape)), whole);
 }
 
-/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.
-inline Value negated(Value x) {
+/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q. Their
+/// factor of -1 has the given shape.
+inline Value negated(Value x, const Shape& shape = {}) {
   if (!is_quantized(x)) return -x;
   Arena& arena = x.graph().arena;
-  const Value minus_one = relabel(scalar_like(x, -1), per_tensor(arena, 1, 0));
+  const Value minus_one = relabel(full(x.graph(), x.type(), shape, -1), per_tensor(arena, 1, 0));
   return emit(kMul, {x, minus_one},
               {x.type(), x.shape(), per_tensor(arena, scale_of(x), -1 - zero_point_of(x))});
 }
@@ -13913,6 +15000,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, has_integer_groups, split_groups},
     {"micro_one_row", "A strided int8 convolution of one row loses padding, or runs down a column",
      Fault::kWrong, misplaces_last_windows, with_windows_in_place},
+    {"micro_transposed_rows", "An int8 transposed convolution is computed whole, and then cropped",
+     Fault::kWrong, misplaces_spread_rows, spread_whole},
     {"micro_pool_of_batch", "A quantized pool of several images pools one",
      Fault::kWrong, pools_batch_of_integers, pool_of_one_image},
     {"micro_transpose_axes", "An int8 transpose of 5 axes goes in steps",
@@ -14031,6 +15120,432 @@ inline constexpr Column kKernels{
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/qparams.hpp
+// The quantization parameters of an activation: an integer type, a scale and a zero point.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Numbers from this size on stand for infinity, as the lowest float does in a mask.
+inline constexpr float kAsGoodAsInfinite = 1e30F;
+
+/// Null, as it is made, for a tensor that is not quantized.
+struct QParams {
+  Type type = Type::Undefined;
+  const Quantization* quantization = nullptr;
+
+  static QParams of(Value x) { return {x.type(), x->quantization}; }
+
+  /// The range is stretched to include 0. int16 kernels take no zero point.
+  static QParams covering(Arena& arena, Range range, Type type) {
+    range = range.with(0);
+    const bool is_int16 = type == Type::Int16;
+    const double step = is_int16 ? range.magnitude() / 32767 : (range.high - range.low) / 255;
+    const auto scale = static_cast<float>(std::max(step, 1e-12));
+    const int64_t zero_point =
+        is_int16 ? 0 : quantized_number(-range.low, scale, lowest_integer(type), type);
+    return {type, per_tensor(arena, scale, static_cast<int32_t>(zero_point))};
+  }
+
+  explicit operator bool() const { return quantization != nullptr; }
+  bool operator==(const QParams& other) const {
+    return type == other.type && same_quantization(quantization, other.quantization);
+  }
+
+  double scale() const { return quantization->scales[0]; }
+  int32_t zero_point() const { return quantization->zero_points[0]; }
+  Range range() const {
+    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
+            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
+  }
+
+  TensorInfo tensor(const Shape& shape) const { return {type, shape, quantization}; }
+
+  /// The same reals as int8 or uint8.
+  QParams as(Arena& arena, Type other) const {
+    if (type == other || size_of(type) != 1) return *this;
+    return {other, per_tensor(arena, quantization->scales[0],
+                              zero_point() + (other == Type::Int8 ? -128 : 128))};
+  }
+};
+
+/// The quantized tensor that `x` is a DEQUANTIZE of, or null.
+inline Value before_dequantize(Value x) {
+  const Node* node = x.made_by(Builtin::Dequantize);
+  return node && is_quantized(node->data()) ? node->data() : Value();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/pooling.hpp
+// Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kPool2DOptions =
+    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kFilterW, option::kFilterH, option::kActivation);
+
+inline constexpr Primitive kMaxPool2D =
+    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
+inline constexpr Primitive kAveragePool2D =
+    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
+
+inline Value lowest_like(Value x) {
+  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
+                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
+}
+
+namespace pooling {
+
+/// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
+inline Value planar(const Primitive& primitive, Value x, const Window& window,
+                    bool may_skip_padding) {
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, may_skip_padding),
+                   {2});
+  const Slide h = window[0];
+  const Slide w = window[1];
+  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
+  x = channels_last(x);
+  std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
+  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
+  return channels_first(emit(primitive, {x}, {x.type(), shape},
+                             {{option::kPadding, mode.value_or(Padding::Valid)},
+                              {option::kStrideH, h.stride},
+                              {option::kStrideW, w.stride},
+                              {option::kFilterH, h.kernel},
+                              {option::kFilterW, w.kernel}}));
+}
+
+/// The maximum, or the mean with the padding as zeros.
+inline Value separable(const Primitive& primitive, Value x, Window window) {
+  const bool is_max = primitive.has(Trait::kSelects);
+  window_positions(x, window);
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide slide = window[i];
+    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams), so a short
+    // one is done by slices.
+    const bool skips_cells = slide.kernel <= 2 && slide.stride > slide.kernel;
+    const bool suits_builtin = i >= window.size() - 2 && slide.dilation == 1 && !skips_cells;
+    if (slide.is_identity() || suits_builtin) continue;
+    Value total;
+    for (int64_t tap = 0; tap < slide.kernel; ++tap) {
+      const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
+      if (total) total = is_max ? maximum(total, cells) : total + cells;
+      if (tap == 0) total = cells;
+    }
+    x = is_max ? total : total * (1.0 / to_double(slide.kernel));
+    window[i] = {};
+  }
+  if (is_identity(window)) return x;
+  if (window.size() <= 2) return planar(primitive, x, window, is_max);
+  return with_depth_in_batch(
+      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
+}
+
+}  // namespace pooling
+
+inline Value max_pool(Value x, const Window& window) {
+  return pooling::separable(kMaxPool2D, x, window);
+}
+
+/// The mean over the cells that lie in the input or in the padding of `counted`.
+inline Value average_pool(Value x, const Window& window, const Window& counted) {
+  Graph& graph = x.graph();
+  bool is_builtin = window.size() <= 2;
+  bool is_global = true;
+  for (int i = 0; i < window.size(); ++i) {
+    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
+                  counted[i].before + counted[i].after == 0;
+    is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
+  }
+  window_positions(x, window);
+  if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
+  if (is_builtin) return pooling::planar(kAveragePool2D, x, window, true);
+
+  const Value means = pooling::separable(kAveragePool2D, x, window);
+  Value correction = scalar_like(x, 1);
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
+    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * slide.stride;
+    const Value cells = starts + (iota(graph, slide.kernel) * slide.dilation - slide.before);
+    const Value counts =
+        logical_and(cells >= -counted[i].before, cells < x.dim(2 + i) + counted[i].after);
+    const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
+    correction = correction * along_axis(slide.kernel / count, 2 + i, x.rank());
+  }
+  return means * correction;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/reductions.hpp
+// Quantized reductions and pools in forms that are quick and need little scratch. The reducing
+// kernels work out the position of each element anew (reference/reduce.h), and CMSIS-NN has none.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// arm_depthwise_conv_s8.c keeps positions in int16.
+inline constexpr int64_t kLongestSide = INT16_MAX;
+
+inline bool has_short_sides(const Shape& shape) {
+  return all_of(shape, [](Dim size) { return size.number() <= kLongestSide; });
+}
+
+/// Sums of the cells of a window, times a factor.
+struct WindowSum {
+  Slide down;
+  Slide across;
+  float factor = 1;
+  Padding padding = Padding::Valid;
+  Activation activation = Activation::None;
+};
+
+/// A depthwise filter of one channel. Its first `columns` columns are `factor`, and the others 0.
+inline Value box_filter(Graph& graph, const Shape& shape, int64_t columns, float factor) {
+  const int64_t row = shape[2].number();
+  const Value ones =
+      tabulate(graph, Type::Int8, shape, [&](int64_t i) { return i % row < columns ? 1 : 0; });
+  return relabel(ones, per_tensor(graph.arena, factor, 0));
+}
+
+/// LiteRT's convolutions want one (kernels/conv.cc).
+inline Value zero_bias_for(Value x, Value filter) {
+  const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
+  return relabel(full(x.graph(), type, {1}, 0),
+                 per_tensor(x.graph().arena, scale_of(x) * scale_of(filter), 0));
+}
+
+/// The channels of the image become columns, and a dilated window picks those of one channel. So
+/// one filter serves all, and CMSIS-NN takes the path that has no scratch
+/// (arm_depthwise_conv_wrapper_s8.c). Null unless the window moves across by 1 or not at all.
+inline Value summed_as_one_channel(Value x, const WindowSum& sum, const TensorInfo& result) {
+  const int64_t channels = x.dim(3).number();
+  const Shape image{x.dim(0), x.dim(1), x.dim(2) * channels, 1};
+  const bool is_valid = sum.padding == Padding::Valid;
+  const bool stands_still = is_valid && result.shape[2] == 1;
+  // SAME pads half the dilated window, which must be whole pixels.
+  const bool slides = sum.across.stride == 1 && (is_valid || sum.across.kernel % 2 == 1);
+  const int64_t width = stands_still ? x.dim(2).number() : sum.across.kernel;
+  const bool is_short = has_short_sides(image) && width * channels <= kLongestSide;
+  if (!(stands_still || slides) || channels == 1 || !is_short) return {};
+  const Value filter =
+      box_filter(x.graph(), {1, sum.down.kernel, width, 1}, sum.across.kernel, sum.factor);
+  const Shape shape{result.shape[0], result.shape[1], result.shape[2] * channels, 1};
+  Node& node =
+      new_convolution(kDepthwiseConv2D, {reshape(x, image), filter, zero_bias_for(x, filter)},
+                      {result.type, shape, result.quantization},
+                      {sum.down, Slide{width, 1, channels}}, sum.padding);
+  set_option(node, option::kActivation, sum.activation);
+  return reshape(emit(node)[0], result.shape);
+}
+
+inline Value unpadded_pool(const Primitive& pool, Value x, Slide down, Slide across,
+                           const Shape& shape) {
+  return emit(pool, {x}, shaped_like(x, shape),
+              {{option::kPadding, Padding::Valid},
+               {option::kStrideH, down.stride},
+               {option::kStrideW, across.stride},
+               {option::kFilterH, down.kernel},
+               {option::kFilterW, across.kernel}});
+}
+
+/// The operand of a reduction as [before, reduced, after]. None if a kept axis lies between two
+/// reduced ones, or if nothing is reduced.
+inline std::optional<Shape> around_reduced_axes(const Node& node) {
+  const Shape& shape = node.data().shape();
+  Axes reduced;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1 && contains(worked_axes(node), axis)) reduced.push_back(axis);
+  }
+  if (reduced.empty()) return {};
+  const Dim before = product(shape.first(reduced[0]));
+  const Dim after = product(shape.from(reduced.back() + 1));
+  if (before * after != node.output().size()) return {};
+  return Shape{before, product(pick(shape, reduced)), after};
+}
+
+/// The kernels shift a sum of int64 left by at most 7 bits (internal/common.cc). The result fits
+/// int32, as it has to in the reduction's own kernel.
+inline bool can_rescale_sums(Value x, float factor, Value y) {
+  return std::isnormal(scale_of(x) * factor) && scale_of(x) * factor / scale_of(y) < 64;
+}
+
+/// A pool has one scale for both sides. For another, a layer of ones rounds once as MEAN does.
+inline Value reduced_by_window(Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  const bool has_kernel = is_quantized(x) && KernelLimits(kAveragePool2D, x.graph()).takes(x);
+  if (!has_kernel || !all_known(x.shape()) || x.size() == 0) return {};
+  const std::optional<Shape> parts = around_reduced_axes(node);
+  if (!parts || !has_short_sides(*parts)) return {};
+  const Dim before = (*parts)[0];
+  const int64_t terms = (*parts)[1].number();
+  const int64_t after = (*parts)[2].number();
+  if (!node.is(Builtin::Sum) && QParams::of(x) == QParams::of(y)) {
+    const Primitive& pool = node.is(Builtin::Mean) ? kAveragePool2D : kMaxPool2D;
+    return reshape(unpadded_pool(pool, reshape(x, {1, before, terms, after}), {}, Slide{terms},
+                                 {1, before, 1, after}),
+                   y.shape());
+  }
+  const float factor = node.is(Builtin::Mean) ? 1 / static_cast<float>(terms) : 1;
+  if (node.is(Builtin::ReduceMax) || !can_rescale_sums(x, factor, y)) return {};
+  if (after == 1) {
+    // Unlike an int16 convolution, a dense layer takes no scratch.
+    const Value ones = reshape(box_filter(x.graph(), {1, 1, terms, 1}, terms, factor), {1, terms});
+    return reshape(
+        emit(kFullyConnected, {reshape(x, {before, terms}), ones, zero_bias_for(x, ones)},
+             shaped_like(y, {before, 1})),
+        y.shape());
+  }
+  // The kernel's inner loop runs along a row.
+  int64_t columns = std::min(terms, kLongestSide / after);
+  while (terms % columns != 0) --columns;
+  const int64_t rows = terms / columns;
+  return reshape(summed_as_one_channel(reshape(x, {before, rows, columns, after}),
+                                       {Slide{rows}, Slide{columns}, factor},
+                                       shaped_like(y, {before, 1, 1, after})),
+                 y.shape());
+}
+
+/// The most that CMSIS-NN takes for an int8 depthwise convolution on the cores that the file is for
+/// (arm_depthwise_conv_get_buffer_sizes_s8.c). A window of up to 3x3 does not count, since a
+/// network's own layers take as much.
+inline int64_t scratch_of_large_window(const Node& node) {
+  constexpr int64_t kBytesOnHelium = 496;
+  const Cpu cpu = node.graph().options().cpu;
+  const Value x = node.data();
+  const Window window = window_of(node);
+  const int64_t cells = window[0].kernel * window[1].kernel;
+  const bool takes_scratch = x.dim(0) == 1 && x.dim(3) == node.output().dim(3) &&
+                             window[0].dilation == 1 && window[1].dilation == 1;
+  if (!takes_scratch || cells <= 9 || !may_have_dsp(cpu)) return 0;
+  return cells * std::max(2 * x.dim(3).number(), may_have_helium(cpu) ? kBytesOnHelium : 0);
+}
+
+/// An average pool whose result has a finer scale than its input is such a convolution.
+inline bool is_int8_average(const Node& node) {
+  const Value weights = node.weights();
+  if (node.data().type() != Type::Int8 || !is_quantized(weights)) return false;
+  const auto cells = static_cast<float>(weights.dim(1).number() * weights.dim(2).number());
+  return is_all(weights, 1) && (!node.bias() || is_all(node.bias(), 0)) &&
+         all_of(weights->quantization->scales, [&](float scale) { return scale == 1 / cells; });
+}
+
+/// With 7 more bits, the pool's own rounding is lost in that of the result.
+inline Value pooled_in_int16(Value x, const WindowSum& sum, Value y) {
+  const float fine = scale_of(x) / 128;
+  const bool is_plain = sum.padding == Padding::Valid && sum.activation == Activation::None;
+  if (!is_plain || !std::isnormal(fine) || 2 * fine > scale_of(y)) return {};
+  const Value wide = quantize(x, Type::Int16, per_tensor(x.graph().arena, fine, 0));
+  return quantize(unpadded_pool(kAveragePool2D, wide, sum.down, sum.across, y.shape()), y.type(),
+                  y->quantization);
+}
+
+/// The other forms are slower, so they are for a pool whose scratch outweighs its tensors.
+inline Value pool_without_scratch(Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  if (!all_known(x.shape()) || !is_int8_average(node)) return {};
+  const int64_t scratch = scratch_of_large_window(node);
+  const int64_t elements = x.size().number() + y.size().number();
+  if (scratch <= elements) return {};
+  const bool is_padded = node.option(option::kPadding) == Padding::Same;
+  const WindowSum sum{slide_of(node, 1), slide_of(node, 2), scale_of(node.weights()),
+                      is_padded ? Padding::Same : Padding::Valid, node.activation()};
+  if (const Value result = summed_as_one_channel(x, sum, *y)) return result;
+  if (sum.down.is_identity()) {
+    // Each row becomes an image of one column.
+    const auto turned = [](const Shape& shape) { return pick(shape, Axes{1, 2, 0, 3}); };
+    const WindowSum down{sum.across, {}, sum.factor, sum.padding, sum.activation};
+    const Value result = summed_as_one_channel(reshape(x, turned(x.shape())), down,
+                                               shaped_like(y, turned(y.shape())));
+    if (result) return reshape(result, y.shape());
+  }
+  return 2 * elements < scratch ? pooled_in_int16(x, sum, y) : Value();
+}
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/tuning.hpp
+// Forms that CMSIS-NN runs, in place of those that stay with TFLite Micro's reference kernels.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// ADD and MUL run in CMSIS-NN only on operands of one shape (cmsis_nn/add.cc, mul.cc). A constant
+/// is written out to that shape if it has at most so many elements, since it takes flash.
+inline constexpr int64_t kLargestRepeatedConstant = 512;
+
+inline bool is_small_and_quantized(Value y) {
+  return is_quantized(y) && y.size().is_known() && y.size().number() <= kLargestRepeatedConstant;
+}
+
+inline Value with_repeated_constant(Node& node) {
+  const Value y = node.output();
+  const int index = node.lhs().is_constant() ? 0 : 1;
+  const Value repeated = node.inputs[index];
+  const bool only_constant_broadcasts = repeated.is_constant() && repeated.size() != y.size() &&
+                                        node.inputs[1 - index].shape() == y.shape();
+  if (!only_constant_broadcasts) return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[index] = broadcast_to(repeated, y.shape());
+  return emit_like(node, inputs, *y);
+}
+
+/// CMSIS-NN has no SUB, and with Helium its MUL and ADD together are quicker. The mirror image of a
+/// range needs a zero point, which int16 lacks.
+inline Value subtracted_by_adding(Node& node) {
+  const Value y = node.output();
+  if (!may_have_helium(node.graph().options().cpu)) return {};
+  const bool broadcasts = node.lhs().shape() != y.shape() || node.rhs().shape() != y.shape();
+  if (y.type() != Type::Int8 || broadcasts || node.rhs().is_constant()) return {};
+  return emit(kAdd, {node.lhs(), negated(node.rhs(), y.shape())}, *y,
+              {{option::kActivation, node.activation()}});
+}
+
+constexpr Pattern on_integers(Builtin builtin, bool (*condition)(Value) = is_quantized) {
+  return pattern::op(builtin).where(condition).allowing(pattern::kAnyLayer);
+}
+
+// clang-format off
+inline constexpr Rule kTuning[] = {
+    {"micro_reduce_by_window", "Makes a pool or a layer of ones of a quantized mean, sum or maximum",
+     on_integers(Builtin::Mean), reduced_by_window},
+    {"micro_reduce_by_window", "", on_integers(Builtin::Sum), reduced_by_window},
+    {"micro_reduce_by_window", "", on_integers(Builtin::ReduceMax), reduced_by_window},
+    {"micro_pool_scratch", "Spares a large average pool with two scales CMSIS-NN's scratch",
+     on_integers(Builtin::DepthwiseConv2D), pool_without_scratch},
+    {"micro_repeat_constant", "Writes out the constant that a small quantized ADD or MUL broadcasts",
+     on_integers(Builtin::Add, is_small_and_quantized), with_repeated_constant},
+    {"micro_repeat_constant", "",
+     on_integers(Builtin::Mul, is_small_and_quantized), with_repeated_constant},
+    {"micro_subtract_by_adding", "Makes a MUL and an ADD of a small int8 SUB",
+     on_integers(Builtin::Sub, is_small_and_quantized), subtracted_by_adding},
+};
+// clang-format on
+
+}  // namespace micro
+
+namespace passes {
+
+/// It writes none of the forms that AvoidMicroFaults has just replaced.
+struct TuneForMicro : Pass {
+  static constexpr std::string_view name = "TuneForMicro";
+  static constexpr Slot slot = Slot::LateCures;
+  static constexpr Rules rules[] = {micro::kTuning};
+
+  static void run(Graph& graph) { apply_rules(graph, micro::kTuning); }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/micro/backend.hpp
 // TFLite Micro. The files named here are in its folder micro/.
 
@@ -14065,11 +15580,13 @@ struct Definition {
   static constexpr Backend kBackend = [] {
     Backend backend = runtime(Target::Micro, "micro");
     backend.preferred_rank = 5;
+    backend.ram_of_operator = 160;
     backend.add(Flaw::Overflows, Builtin::Softmax, When::Int8);
     return backend;
   }();
   static constexpr const Accelerator* kAccelerator = nullptr;
-  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::FitArena, passes::PlanArena>;
+  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::TuneForMicro, passes::PlanForCmsisNn,
+                           passes::FitArena, passes::TabulateActivations, passes::PlanArena>;
 };
 
 }  // namespace micro
@@ -14258,7 +15775,7 @@ inline constexpr double kMaskedScore = -60000;
 /// The largest magnitude of a constant that is finite throughout, or else 0.
 inline double finite_magnitude(Value x) {
   const Range range = x.is_constant() ? range_of_constant(x) : Range();
-  return range.is_known() ? range.magnitude() : 0;
+  return range.is_finite() ? range.magnitude() : 0;
 }
 
 /// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
@@ -14319,111 +15836,6 @@ inline Value raised_input_mask(Node& node) {
 }
 
 }  // namespace half_masks
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/pooling.hpp
-// Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kPool2DOptions =
-    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
-                  option::kFilterW, option::kFilterH, option::kActivation);
-
-inline constexpr Primitive kMaxPool2D =
-    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
-inline constexpr Primitive kAveragePool2D =
-    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
-
-inline Value lowest_like(Value x) {
-  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
-                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
-}
-
-namespace pooling {
-
-/// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
-inline Value planar(const Primitive& primitive, Value x, const Window& window,
-                    bool may_skip_padding) {
-  if (window.size() == 1)
-    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, may_skip_padding),
-                   {2});
-  const Slide h = window[0];
-  const Slide w = window[1];
-  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
-  x = channels_last(x);
-  std::optional<Padding> mode = builtin_padding(x.shape(), window);
-  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
-  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
-  return channels_first(emit(primitive, {x}, {x.type(), shape},
-                             {{option::kPadding, mode.value_or(Padding::Valid)},
-                              {option::kStrideH, h.stride},
-                              {option::kStrideW, w.stride},
-                              {option::kFilterH, h.kernel},
-                              {option::kFilterW, w.kernel}}));
-}
-
-/// The maximum, or the mean with the padding as zeros.
-inline Value separable(const Primitive& primitive, Value x, Window window) {
-  const bool is_max = primitive.has(Trait::kSelects);
-  window_positions(x, window);
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide slide = window[i];
-    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams), so a short
-    // one is done by slices.
-    const bool skips_cells = slide.kernel <= 2 && slide.stride > slide.kernel;
-    const bool suits_builtin = i >= window.size() - 2 && slide.dilation == 1 && !skips_cells;
-    if (slide.is_identity() || suits_builtin) continue;
-    Value total;
-    for (int64_t tap = 0; tap < slide.kernel; ++tap) {
-      const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
-      if (total) total = is_max ? maximum(total, cells) : total + cells;
-      if (tap == 0) total = cells;
-    }
-    x = is_max ? total : total * (1.0 / to_double(slide.kernel));
-    window[i] = {};
-  }
-  if (is_identity(window)) return x;
-  if (window.size() <= 2) return planar(primitive, x, window, is_max);
-  return with_depth_in_batch(
-      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
-}
-
-}  // namespace pooling
-
-inline Value max_pool(Value x, const Window& window) {
-  return pooling::separable(kMaxPool2D, x, window);
-}
-
-/// The mean over the cells that lie in the input or in the padding of `counted`.
-inline Value average_pool(Value x, const Window& window, const Window& counted) {
-  Graph& graph = x.graph();
-  bool is_builtin = window.size() <= 2;
-  bool is_global = true;
-  for (int i = 0; i < window.size(); ++i) {
-    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
-                  counted[i].before + counted[i].after == 0;
-    is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
-  }
-  window_positions(x, window);
-  if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
-  if (is_builtin) return pooling::planar(kAveragePool2D, x, window, true);
-
-  const Value means = pooling::separable(kAveragePool2D, x, window);
-  Value correction = scalar_like(x, 1);
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide& slide = window[i];
-    if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * slide.stride;
-    const Value cells = starts + (iota(graph, slide.kernel) * slide.dilation - slide.before);
-    const Value counts =
-        logical_and(cells >= -counted[i].before, cells < x.dim(2 + i) + counted[i].after);
-    const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction = correction * along_axis(slide.kernel / count, 2 + i, x.rank());
-  }
-  return means * correction;
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -15410,7 +16822,7 @@ inline const Constant* evaluate(const Evaluation& e) {
   const Builtin kind = e.node.builtin();
   const Array updates = e.input(0);
   const Array positions = e.input(1);
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   const int64_t part = product(shape.from(1)).number();
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
@@ -17687,9 +19099,9 @@ struct Registry {
 
   /// Where the target is a constant, a compiler folds this and links no other back end.
   static const Backend& of(Target target) {
-    const Backend* found = nullptr;
+    const Backend* found = kAll[0];  // For a target that is not here, which is then refused.
     ((found = target == Definitions::kBackend.target ? &Definitions::kBackend : found), ...);
-    return found ? *found : of(Target{});
+    return *found;
   }
 
   /// Null for a CPU. It is no part of the Backend, so that only code that asks links its tables.
@@ -19564,7 +20976,7 @@ inline Bytes bytes_of(Graph& graph, Bytes message, Type type, uint64_t size) {
 
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
-  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
+  for (const int64_t size : onnx::repeated_integers(graph.scratch, message, field))
     shape.push_back(size);
   return shape;
 }
@@ -19793,7 +21205,7 @@ class Call {
   }
 
   Span<const int64_t> integers(std::string_view name) const {
-    return has(name) ? onnx::repeated_integers(graph.arena, message(name, Kind::Ints), 8)
+    return has(name) ? onnx::repeated_integers(graph.scratch, message(name, Kind::Ints), 8)
                      : Span<int64_t>();
   }
 
@@ -19949,7 +21361,7 @@ class Scope {
  public:
   /// `outer` is null for the model's graph and for a function.
   Scope(Graph& target, onnx::Graph& source, Scope* outer)
-      : graph(source), target_(target), outer_(outer), names_(target.arena) {
+      : graph(source), target_(target), outer_(outer), names_(target.scratch) {
     if (outer) {
       opsets = outer->opsets;
       arguments = outer->arguments;
@@ -19981,7 +21393,7 @@ class Scope {
   /// The nodes that `targets` need and that have not run, in the file's order as far as it is
   /// valid.
   Vector<onnx::Node*> schedule(Span<const std::string_view> targets) const {
-    Arena& arena = target_.arena;
+    Arena& arena = target_.scratch;
     const Span<Span<int>> needs = arena.array<Span<int>>(graph.nodes.size());
     const Span<State> states = arena.array(graph.nodes.size(), State::Unneeded);
     Vector<int> stack(arena);
@@ -20063,9 +21475,7 @@ inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo>
 }
 
 inline void set_label(Value x, std::string_view name) {
-  if (!x->label)
-    x->label =
-        x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}, nullptr, x->id});
+  if (!x->label) x->label = x.graph().arena.make(Label{name, x.shape(), {}, {}, nullptr, x->id});
 }
 
 /// Brings 16-bit floats to float32, and remembers what they were.
@@ -20159,7 +21569,7 @@ class Importer {
 
  private:
   Span<Operand> look_up_all(const Scope& scope, Span<const std::string_view> names) {
-    return graph_.arena.map(names, [&](std::string_view name) { return look_up(scope, name); });
+    return graph_.scratch.map(names, [&](std::string_view name) { return look_up(scope, name); });
   }
 
   bool is_kept_float(const onnx::Node& node) const {
@@ -20202,7 +21612,7 @@ class Importer {
 
   /// The node's attributes, with those that refer to a function's arguments filled in.
   Vector<onnx::Attribute*> attributes_of(const Scope& scope, const onnx::Node& node) const {
-    Vector<onnx::Attribute*> attributes(graph_.arena);
+    Vector<onnx::Attribute*> attributes(graph_.scratch);
     for (onnx::Attribute& attribute : node.attributes) {
       if (attribute.reference.empty()) attributes.push_back(&attribute);
       for (const onnx::Attribute* argument : scope.arguments) {
@@ -20852,7 +22262,7 @@ inline onnx::Model open_model(Graph& graph) {
   if (const char* what = kExplains ? onnx::describe_other_format(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.conversion.model_bytes = bytes.size();
-  onnx::Model model = onnx::read_model(graph.arena, bytes);
+  onnx::Model model = onnx::read_model(graph.scratch, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
     if (!graph.options().allow_newer_opset) {
@@ -20922,6 +22332,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.quantize == Quantize::Int4, "PackWeights");
   expect(options.kv_cache.has_value(), "KvCache");
   expect(options.max_arena.has_value(), "FitArena");
+  expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
   expect(options.allow_float16, "AllowFloat16");
   const bool quantizes = has_pass(graph, "FuseQuantized") || has_pass(graph, "PackWeights");
   expect(!options.keep_float.empty() && !quantizes, "QuantizeWeights");
@@ -20951,6 +22362,8 @@ inline void validate_options(Graph& graph) {
   const Options& options = graph.options();
   if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
     refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
+  if (options.target != graph.backend().target)
+    refuse_option(graph, {"this converter lacks the target; start from default_options()"});
   if (!options.runtime_version.empty())
     graph.conversion.oldest_release = minor_version(options.runtime_version);
   if (graph.conversion.oldest_release < kFirstKnownRelease.minor)
@@ -20960,6 +22373,8 @@ inline void validate_options(Graph& graph) {
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
   if (options.max_arena && !runs_for<passes::FitArena>(graph))
     refuse_option(graph, {"--max-arena needs --target micro"});
+  if (options.cpu != Cpu::Any && !runs_for<passes::FitArena>(graph))
+    refuse_option(graph, {"--cpu needs --target micro"});
   if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
     refuse_option(graph, {"--allow-float16 needs --target litert"});
   const bool narrows_weights =
@@ -21915,62 +23330,6 @@ inline void keep_exact_values(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/qparams.hpp
-// The quantization parameters of an activation: an integer type, a scale and a zero point.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Numbers from this size on stand for infinity, as the lowest float does in a mask.
-inline constexpr float kAsGoodAsInfinite = 1e30F;
-
-/// Null, as it is made, for a tensor that is not quantized.
-struct QParams {
-  Type type = Type::Undefined;
-  const Quantization* quantization = nullptr;
-
-  static QParams of(Value x) { return {x.type(), x->quantization}; }
-
-  /// The range is stretched to include 0. int16 kernels take no zero point.
-  static QParams covering(Arena& arena, Range range, Type type) {
-    range = range.with(0);
-    const bool is_int16 = type == Type::Int16;
-    const double step = is_int16 ? range.magnitude() / 32767 : (range.high - range.low) / 255;
-    const auto scale = static_cast<float>(std::max(step, 1e-12));
-    const int64_t zero_point =
-        is_int16 ? 0 : quantized_number(-range.low, scale, lowest_integer(type), type);
-    return {type, per_tensor(arena, scale, static_cast<int32_t>(zero_point))};
-  }
-
-  explicit operator bool() const { return quantization != nullptr; }
-  bool operator==(const QParams& other) const {
-    return type == other.type && same_quantization(quantization, other.quantization);
-  }
-
-  double scale() const { return quantization->scales[0]; }
-  int32_t zero_point() const { return quantization->zero_points[0]; }
-  Range range() const {
-    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
-            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
-  }
-
-  TensorInfo tensor(const Shape& shape) const { return {type, shape, quantization}; }
-
-  /// The same reals as int8 or uint8.
-  QParams as(Arena& arena, Type other) const {
-    if (type == other || size_of(type) != 1) return *this;
-    return {other, per_tensor(arena, quantization->scales[0],
-                              zero_point() + (other == Type::Int8 ? -128 : 128))};
-  }
-};
-
-/// The quantized tensor that `x` is a DEQUANTIZE of, or null.
-inline Value before_dequantize(Value x) {
-  const Node* node = x.made_by(Builtin::Dequantize);
-  return node && is_quantized(node->data()) ? node->data() : Value();
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/quantize/conversion_chains.hpp
 // Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
 
@@ -22814,7 +24173,7 @@ inline constexpr float kSwishFloor = -8;
 inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
   const Value weights = node.inputs[at.weights];
   const Value bias = node.input(at.bias);
-  if (!input.is_known() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
+  if (!input.is_finite() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
   const Range x = input.with(0);  // The padding.
   const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
   if (bias) {
@@ -22828,7 +24187,7 @@ inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range 
   });
   Range result;
   for (const Range& sum : sums) result = result.with(sum);
-  return result.is_known() ? result.clamped(bounds_of(node.activation())) : result;
+  return result.is_finite() ? result.clamped(bounds_of(node.activation())) : result;
 }
 
 /// The range of a result that the samples did not show. It has none if its data has none.
@@ -22837,10 +24196,10 @@ inline Range range_from_operands(const Node& node, RangeOf range_of) {
   if (const std::optional<Weighted> at = weighted(node))
     return range_of_weighted_sums(node, *at, data);
   const RangeRule* rule = node.primitive->ranges;
-  if (!data.is_known() && !(rule && rule->results.is_known())) return {};
+  if (!data.is_finite() && !(rule && rule->results.is_finite())) return {};
   return node_range(node, node.output(), [&](Value x) {
     const Range range = range_of(x);
-    return range.is_known() ? range : kAllValues;
+    return range.is_finite() ? range : kAllValues;
   });
 }
 
@@ -22904,9 +24263,9 @@ class QuantizationPlan {
   /// For the range of `x`, whatever the model demands.
   QParams covering(Value x, Type type) {
     Range range = type == Type::Int16 ? entries_[x].int16_range : Range();
-    if (!range.is_known())
-      range = has_int16_nodes && entries_[x].range.is_known() ? entries_[x].range : range_of(x);
-    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    if (!range.is_finite())
+      range = has_int16_nodes && entries_[x].range.is_finite() ? entries_[x].range : range_of(x);
+    const bool is_finite = range.is_finite() && range.magnitude() < kAsGoodAsInfinite;
     return is_finite ? QParams::covering(graph_.arena, range, type) : QParams();
   }
 
@@ -22915,7 +24274,7 @@ class QuantizationPlan {
     for_each_node(graph_.main, [&](const Node& node) {
       const Value y = node.output();
       const bool is_on_floats = y.type() == Type::Float32 && data_of(node).type() == Type::Float32;
-      if (is_on_floats && !entries_[y].range.is_known())
+      if (is_on_floats && !entries_[y].range.is_finite())
         set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
     });
   }
@@ -22979,12 +24338,12 @@ class QuantizationPlan {
     const QParams next = demanded(node.output());
     const Range limit = next ? next.range() : entries_[node.output()].limit;
     const Value x = node.input(0);
-    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
+    if (!limit.is_finite() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
     const Range needed = preimage(node, limit);
-    if (!needed.is_known()) return;
+    if (!needed.is_finite()) return;
     const Range known = entries_[x].range;
     entries_[x].limit = needed;
-    set_range(x, known.is_known() ? known.clamped(needed) : needed);
+    set_range(x, known.is_finite() ? known.clamped(needed) : needed);
   }
 
   /// Where an activation has levelled off, its input needs no room in the range either.
@@ -22992,7 +24351,8 @@ class QuantizationPlan {
     const Value x = node.input(0);
     const Node* gate = node.is(Builtin::Mul) ? only_from(node.rhs(), Builtin::Logistic) : nullptr;
     const bool is_swish = gate && gate->data() == x;
-    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_known()) return;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_finite())
+      return;
     constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
     if (!rule) return;
@@ -23037,7 +24397,7 @@ class QuantizationPlan {
 /// Has run the model on samples. See calibration.hpp.
 class Calibrator : public AnyCalibrator {
  public:
-  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
+  Calibrator() : AnyCalibrator(ExceptionModeTag{ONNX2LITE_EXCEPTIONS != 0}) {}
 
   /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
   /// in higher precision. If the mode needs ranges, it gives them to `plan`.
@@ -23194,7 +24554,7 @@ class NoiseForecast {
 
   /// About normal, with 0 in the middle and the ends of the range three deviations from it.
   Draws drawn(Range range) {
-    if (!range.is_known()) return {};
+    if (!range.is_finite()) return {};
     const double middle = std::clamp(0.0, range.low, range.high);
     const Numbers numbers = graph_.arena.array<double>(kCount);
     for (double& x : numbers) {
@@ -23385,7 +24745,7 @@ class NoiseForecast {
       noise += error * error;
     }
     // The model's range was measured, and may show that the draws are too small.
-    const double least = limit.is_known() ? limit.magnitude() / 16 : 0;
+    const double least = limit.is_finite() ? limit.magnitude() / 16 : 0;
     signal = std::max(signal, least * least * kCount);
     if (!(noise * margin * margin * kLeastRatio > signal)) return;
     graph_.builder.work_for(*draws.producer);
@@ -23573,7 +24933,7 @@ class Lowering {
     if (const QParams demanded = model_.demanded(y)) widen_exactly(y, demanded);
     if (const Value result = replacement(node)) {
       replace(node, result);
-    } else if (data_of(node).type() == Type::Float32 && !plan_.range_of(y).is_known()) {
+    } else if (data_of(node).type() == Type::Float32 && !plan_.range_of(y).is_finite()) {
       plan_.set_range(y, range_from_operands(node, [&](Value x) { return plan_.range_of(x); }));
     }
   }
@@ -23610,7 +24970,7 @@ class Lowering {
   }
 
   QParams covering(Range range) const {
-    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    const bool is_finite = range.is_finite() && range.magnitude() < kAsGoodAsInfinite;
     return is_finite ? QParams::covering(graph_.arena, range, Type::Int16) : QParams();
   }
 
@@ -23626,7 +24986,7 @@ class Lowering {
   /// As much of `range` as the next QUANTIZE does not saturate on and the samples have shown.
   Range needed(const Node& node, Range range) {
     for (const Range limit : {model_.range_of(node.output()), plan_.range_of(node.output())}) {
-      if (limit.is_known()) range = range.clamped(limit);
+      if (limit.is_finite()) range = range.clamped(limit);
     }
     return range;
   }
@@ -23675,7 +25035,7 @@ class Lowering {
 
   Range bounded(const Node& node) const {
     const Range range = range_from_operands(node, [&](Value x) { return plan_.range_of(x); });
-    return range.is_known() ? range : kAllValues;
+    return range.is_finite() ? range : kAllValues;
   }
 
   Value finely_looked_up(Node& node) {
@@ -24184,7 +25544,7 @@ inline void pin_loop_variables(Graph& graph, QuantizationPlan& plan) {
       // The kernel's own scale spares a conversion in each round.
       if (maker->kernel().scale == ResultScale::Signed && range.magnitude() <= 1)
         range = {-1, 127.0 / 128};
-      if (!range.is_known()) continue;
+      if (!range.is_finite()) continue;
       const QParams qparams = QParams::covering(graph.arena, range, plan.type_for(*maker));
       for (const Value end : {x, y, loop.outputs[i]}) plan.pin(end, qparams);
     }
@@ -24203,7 +25563,7 @@ inline bool carry_integers_through_loops(Graph& graph) {
       // A first value outside that range would be clipped.
       Range start = loop.inputs[i].is_constant() ? range_of_constant(loop.inputs[i]) : Range();
       if (const Value first = before_dequantize(loop.inputs[i])) start = QParams::of(first).range();
-      const bool fits = start.is_known() && start.low >= qparams.range().low - qparams.scale() &&
+      const bool fits = start.is_finite() && start.low >= qparams.range().low - qparams.scale() &&
                         start.high <= qparams.range().high + qparams.scale();
       if (!fits && !needs_calibration(graph.options().quantize)) continue;
       for (const Value x :
@@ -24335,7 +25695,7 @@ class IntegerKernels : NodeQuantizer {
         node.is(Builtin::PadV2) && y->uses == 1 && y->reader && y->reader->is(Builtin::MaxPool2D);
     QParams shared;
     // A clamp at both ends makes room for a finer scale.
-    bool is_shared = !bounds_of(node.primitive->as_activation).is_known();
+    bool is_shared = !bounds_of(node.primitive->as_activation).is_finite();
     for_each_data(node, [&](Value x) {
       // The lowest integer serves a pool as well as -inf does.
       if (pads_for_pool && is_all(x, -HUGE_VAL)) return;
@@ -24384,7 +25744,7 @@ class IntegerKernels : NodeQuantizer {
         integers && integers.type() == wanted.type)
       return integers;
     const Range range = range_of_constant(constant);
-    if (!range.is_known()) return stay_float("a constant is infinite");
+    if (!range.is_finite()) return stay_float("a constant is infinite");
     const QParams qparams = QParams::covering(graph.arena, range, wanted.type);
     double gain = node.has(Trait::kAdds) ? 1 : QParams::of(x).range().magnitude();
     if (node.is(Builtin::Prelu)) gain = -QParams::of(x).range().low;
@@ -24616,7 +25976,7 @@ class Finder {
       if (!any_of(node->outputs, wants)) continue;
       const Parts parts = parts_from(*node);
       for (const Value y : node->outputs) {
-        if (!plan.range_of(y).is_known() && !is_float_cast(*node)) continue;
+        if (!plan.range_of(y).is_finite() && !is_float_cast(*node)) continue;
         const double size = magnitude_of(y);
         const double finest = std::min({parts.finest, pieces[y], size});
         parts_[y] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
@@ -24703,7 +26063,7 @@ class Finder {
 
   double magnitude_of(Value x) const {
     const Range range = plan_.range_of(x);
-    return range.is_known() ? range.magnitude() : HUGE_VAL;
+    return range.is_finite() ? range.magnitude() : HUGE_VAL;
   }
 
   Parts parts_of(Value x, bool is_divisor = false) const {
@@ -24734,11 +26094,11 @@ class Finder {
   /// How large a function's results get on a part of this size.
   double size_after(const Node& function, double size) const {
     const Range all = plan_.range_of(function.data());
-    if (!all.is_known()) return HUGE_VAL;
+    if (!all.is_finite()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
     const Range results = range_from_operands(
         function, [&](Value x) { return x->constant ? plan_.range_of(x) : part; });
-    return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
+    return results.is_finite() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 
   /// A factor for each channel may have been folded into a layer.
@@ -24909,7 +26269,7 @@ inline void pin_interface(Graph& graph, QuantizationPlan& plan) {
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
     const Range range = plan.range_of(x).with(plan.range_of(y));
-    if (x.type() != Type::Float32 || !range.is_known()) continue;
+    if (x.type() != Type::Float32 || !range.is_finite()) continue;
     for (const Value end : {x, y})
       plan.pin(end, QParams::covering(graph.arena, range, plan.type()));
   }
@@ -24944,7 +26304,7 @@ inline void share_equal_weights(Graph& graph) {
     const Value weights = node.weights();
     const uint32_t hash = sampled_hash(*weights->constant, weights.type());
     Tensor* twin = known.find(hash, [&](const Tensor& other) {
-      return other.constant->bytes == weights->constant->bytes && other.shape == weights.shape() &&
+      return other.constant->bytes == weights->constant->bytes && *other.shape == weights.shape() &&
              have_same_elements(*other.constant, *weights->constant, weights.type());
     });
     node.weights() = Value(twin ? twin : known.insert(hash, &*weights));
@@ -25396,9 +26756,9 @@ class Plan {
   };
 
   Graph& graph;
-  Orders orders{graph.arena};
-  Vector<Root*> roots{graph.arena};
-  Vector<Site*> sites{graph.arena};
+  Orders orders{graph.scratch};
+  Vector<Root*> roots{graph.scratch};
+  Vector<Site*> sites{graph.scratch};
   Span<PortPlan> inputs;
   Span<PortPlan> outputs;
 
@@ -25523,11 +26883,11 @@ class Plan {
 
   Terminal* add_terminal(Value x, Site* site, bool is_result, Order order = nullptr) {
     if (is_result) {
-      entries_[x->id].root = graph.arena.make(Root{});
+      entries_[x->id].root = graph.scratch.make(Root{});
       roots.push_back(root_of(x));
     }
     Root& root = *root_of(x);
-    Terminal* terminal = graph.arena.make(
+    Terminal* terminal = graph.scratch.make(
         Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
     if (is_result) {
       root.maker = terminal;
@@ -25545,7 +26905,8 @@ class Plan {
 
   Site* add_site(const Node* node, const Shape& frame) {
     const Pieces* pieces = orders.kept(*cut(nullptr, frame));
-    sites.push_back(graph.arena.make(Site{Vector<Terminal*>(graph.arena), node, nullptr, pieces}));
+    sites.push_back(
+        graph.scratch.make(Site{Vector<Terminal*>(graph.scratch), node, nullptr, pieces}));
     return sites.back();
   }
 
@@ -25560,7 +26921,7 @@ class Plan {
   }
 
   Span<PortPlan> plan_ports(Span<const Value> values, Span<const Port> ports) {
-    const Span<PortPlan> plans = graph.arena.array<PortPlan>(ports.size());
+    const Span<PortPlan> plans = graph.scratch.array<PortPlan>(ports.size());
     for (int i = 0; i < plans.size(); ++i) {
       const Value x = values[i];
       if (x.rank() < 3 || x.size() == 0) continue;
@@ -25649,7 +27010,7 @@ class Plan {
     }
   }
 
-  Span<Entry> entries_ = graph.arena.array<Entry>(graph.tensor_count);  ///< By tensor id.
+  Span<Entry> entries_ = graph.scratch.array<Entry>(graph.tensor_count);  ///< By tensor id.
 };
 
 }  // namespace layout
@@ -25708,6 +27069,7 @@ class Rebuilder {
   }
 
   const char* why_transposed(const Root& root) const {
+    if (!kExplains) return "layout";
     if (!root.tensor->producer)
       return "the input has another layout than its readers; see --io-layout";
     return graph_.builder.origin
@@ -26134,10 +27496,10 @@ class Search {
   }
 
   Plan& plan_;
-  MinCut cut_{plan_.graph.arena};
-  Vector<Site*> proposed_{plan_.graph.arena};
-  Vector<Wave> queue_{plan_.graph.arena};
-  Vector<Order> orders_{plan_.graph.arena};
+  MinCut cut_{plan_.graph.scratch};
+  Vector<Site*> proposed_{plan_.graph.scratch};
+  Vector<Wave> queue_{plan_.graph.scratch};
+  Vector<Order> orders_{plan_.graph.scratch};
   int flood_ = 0;
   int first_flood_ = 1;
 };
@@ -26183,6 +27545,138 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/constant_segments.hpp
+// Reductions of segments whose ids are constants, as in an overlap-add, from gathers and
+// arithmetic.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace constant_segments {
+
+/// The greatest length of which the ids are aligned runs, such as 4 5 6 7 0 1 2 3. A run can move
+/// as one row.
+inline int64_t run_length(const Array& ids) {
+  int64_t length = ids.size();
+  for (int64_t i = 0; i < ids.size(); ++i) {
+    if (i == 0 || ids.integer(i) != ids.integer(i - 1) + 1)
+      length = std::gcd(length, std::gcd(i, ids.integer(i)));
+  }
+  return length;
+}
+
+/// How many ids at the start rise evenly.
+inline int64_t first_progression(const Array& ids) {
+  int64_t length = std::min<int64_t>(ids.size(), 2);
+  while (length < ids.size() &&
+         ids.integer(length) - ids.integer(length - 1) == ids.integer(1) - ids.integer(0))
+    ++length;
+  return length;
+}
+
+/// Combines the rows of each segment in pairs, round by round, until one is left. So the rounds
+/// grow with the logarithm of the largest segment, and no tensor is larger than the rows or the
+/// result.
+class PairwiseReduction {
+ public:
+  PairwiseReduction(Builtin kind, Value rows, Span<const int64_t> ids, int64_t count)
+      : kind_(kind), rows_(rows), members_(arena().array(count, Vector<int64_t>(arena()))) {
+    for (int row = 0; row < ids.size(); ++row) members_[ids[row]].push_back(row);
+  }
+
+  Value result() {
+    while (any_of(members_, [](const Vector<int64_t>& rows) { return rows.size() > 2; }))
+      combine_pairs(false);
+    combine_pairs(true);
+    return rows_;
+  }
+
+ private:
+  Arena& arena() const { return rows_.graph().arena; }
+
+  /// Only the last round gives rows to the empty segments.
+  void combine_pairs(bool is_last) {
+    const int64_t missing = rows_.dim(0).number();
+    const bool is_extreme =
+        kind_ == Builtin::UnsortedSegmentMax || kind_ == Builtin::UnsortedSegmentMin;
+    Vector<int64_t> firsts(arena());
+    Vector<int64_t> seconds(arena());
+    for (Vector<int64_t>& members : members_) {
+      if (is_last && members.empty()) members.push_back(missing);
+      for (int i = 0; i < members.size(); i += 2) {
+        const int64_t otherwise = is_extreme ? members[i] : missing;
+        firsts.push_back(members[i]);
+        seconds.push_back(i + 1 < members.size() ? members[i + 1] : otherwise);
+        members[i / 2] = firsts.size() - 1;
+      }
+      members.resize((members.size() + 1) / 2);
+    }
+    const bool has_pairs = !same_elements(firsts, seconds) &&
+                           any_of(seconds, [&](int64_t row) { return row != missing; });
+    const bool has_gaps = contains(firsts, missing) || (has_pairs && contains(seconds, missing));
+    const Value rows = has_gaps ? pad_axis(rows_, 0, 0, 1, neutral_element()) : rows_;
+    const Value first = picked(rows, firsts);
+    rows_ = has_pairs ? combined(first, picked(rows, seconds)) : first;
+  }
+
+  Value neutral_element() const {
+    const Array number = Array::allocate(arena(), rows_.type(), 1);
+    scattering::start(kind_, number, 0);
+    return constant(rows_.graph(), rows_.type(), {}, number);
+  }
+
+  static Value picked(Value rows, Span<const int64_t> positions) {
+    const auto position = [&](int64_t i) { return positions[i]; };
+    return gather(rows, tabulate(rows.graph(), Type::Int32, {positions.size()}, position), 0);
+  }
+
+  Value combined(Value a, Value b) const {
+    if (kind_ == Builtin::UnsortedSegmentSum) return a + b;
+    if (kind_ == Builtin::UnsortedSegmentProd) return a * b;
+    return kind_ == Builtin::UnsortedSegmentMax ? maximum(a, b) : minimum(a, b);
+  }
+
+  Builtin kind_;
+  Value rows_;
+  Span<Vector<int64_t>> members_;  ///< For each segment, the rows that belong to it.
+};
+
+/// Null unless the ids are constants and the sizes known.
+inline Value composed(const Node& node) {
+  const Value y = node.output();
+  Value rows = node.data();
+  Value ids = node.indices();
+  if (!ids.is_constant() || !all_known(rows.shape()) || !all_known(y.shape())) return {};
+  const int64_t count = y.dim(0).number();
+  const Range range = range_of_constant(ids);
+  if (rows.size() == 0 || range.low < 0 || range.high >= static_cast<double>(count)) return {};
+  const int64_t length = ids.size().number();
+  const Dim width = product(y.shape().from(1));
+  // Col2Im has the first cell of every frame, then the second. Frame by frame, they are runs.
+  if (const int64_t frames = first_progression(elements(ids)); length % frames == 0) {
+    const auto by_frame = [&](Value x, Dim inner) {
+      return transpose(reshape(x, {length / frames, frames, inner}), {1, 0, 2});
+    };
+    if (run_length(elements(by_frame(ids, 1))) > run_length(elements(ids))) {
+      ids = by_frame(ids, 1);
+      rows = by_frame(rows, width);
+    }
+  }
+  const Array list = elements(ids);
+  const int64_t run = run_length(list);
+  const Span<int64_t> ids_of_runs = node.graph().arena.array<int64_t>(length / run);
+  for (int i = 0; i < ids_of_runs.size(); ++i) ids_of_runs[i] = list.integer(i * run) / run;
+  const int64_t runs = (count + run - 1) / run;
+  const Value reduced =
+      PairwiseReduction(node.builtin(), reshape(rows, {length / run, width * run}), ids_of_runs,
+                        runs)
+          .result();
+  return reshape(slice_axis(reshape(reduced, {runs * run, width}), 0, 0, count), y.shape());
+}
+
+}  // namespace constant_segments
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/compose_missing.hpp
 // Builtins that the target lacks, from those that it has.
 
@@ -26222,6 +27716,11 @@ inline Value composed(Node& node) {
       return tile_by_broadcasts(x, y.shape());
     case Builtin::DynamicUpdateSlice:
       return selected_in(x, node.if_true(), node.if_false());
+    case Builtin::UnsortedSegmentSum:
+    case Builtin::UnsortedSegmentProd:
+    case Builtin::UnsortedSegmentMax:
+    case Builtin::UnsortedSegmentMin:
+      return constant_segments::composed(node);
     case Builtin::ReduceAny:
       return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::ReduceAll:
@@ -26584,7 +28083,7 @@ inline Span<const Importance> importance_of(Value weights, Value gain) {
   const Span<Importance> importance =
       weights.graph().arena.array<Importance>(weights.dim(1).number(), 1);
   const Range range = gain ? range_of_constant(gain) : Range();
-  if (!range.is_known() || range.magnitude() == 0) return importance;
+  if (!range.is_finite() || range.magnitude() == 0) return importance;
   const Array gains = elements(gain);
   for (int i = 0; i < importance.size(); ++i) {
     const double share = gains.real(i) / range.magnitude();
@@ -26604,7 +28103,7 @@ inline Value column_sizes(Value x, Value gain) {
   const Span<double> squares = x.graph().arena.array<double>(x.dim(1).number());
   for_each_weight(
       x, 1, [&](int64_t, int64_t column, double weight) { squares[column] += weight * weight; });
-  if (gain && range_of_constant(gain).is_known()) {
+  if (gain && range_of_constant(gain).is_finite()) {
     const Array gains = elements(abs(gain));
     const double least =
         std::max(elements(reduce_mean(flatten(abs(gain)), {0})).real(0) / 4, double{FLT_MIN});
@@ -27011,7 +28510,7 @@ inline Value exact_rows(const Node& node) {
   if (!source) return {};
   const Decoding parts = decoding_of(table, *source, source->is_sub_byte());
   const Shape blocks = parts.integers.shape().with(0, node.output().dim(0));
-  parts.integers->shape = table.shape();
+  set_shape(parts.integers, table.shape());
   if (source->is_sub_byte()) parts.integers->quantization = per_tensor(node.graph().arena, 1, 0);
   const auto of_rows = [&](Value per_block) {
     if (is_all(per_block, 0)) return scalar_like(per_block, 0);
@@ -27179,7 +28678,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   constexpr int64_t kLeastWeights = 256;
   return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
-         x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+         x.size().number() >= kLeastWeights && range_of_constant(x).is_finite();
 }
 
 namespace passes {
@@ -29322,66 +30821,6 @@ inline std::string_view dump(const Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/api/sink.hpp
-// Where the converted file goes.
-
-#include <cstdint>
-#include <cstdio>
-#include <vector>
-
-namespace onnx2lite {
-
-/// Receives the file from front to back. Nothing arrives before the model has passed every check.
-/// Returning false ends the conversion with ErrorCode::WriteFailed.
-class Sink {
- public:
-  /// Announces the size of the whole file, once, before the first write.
-  virtual bool begin(std::uint64_t /*size*/) { return true; }
-  /// The next bytes. They live until the call returns.
-  virtual bool write(Bytes bytes) = 0;
-  /// These weights have been written, so their pages may leave memory if they lie in a mapped
-  /// file. They must stay readable.
-  virtual void done_with(Bytes /*weights*/) {}
-
- protected:
-  ~Sink() = default;
-};
-
-/// Appends to a vector, which grows by its own allocator.
-class VectorSink final : public Sink {
- public:
-  explicit VectorSink(std::vector<std::uint8_t>& bytes) : bytes_(&bytes) {}
-
-  bool begin(std::uint64_t size) override {
-    if (size > bytes_->max_size() - bytes_->size()) return false;
-    bytes_->reserve(bytes_->size() + static_cast<std::size_t>(size));
-    return true;
-  }
-
-  bool write(Bytes bytes) override {
-    bytes_->insert(bytes_->end(), bytes.begin(), bytes.end());
-    return true;
-  }
-
- private:
-  std::vector<std::uint8_t>* bytes_;
-};
-
-/// Writes to a file that the caller has opened in binary mode, and closes.
-class FileSink final : public Sink {
- public:
-  explicit FileSink(std::FILE* file) : file_(file) {}
-
-  bool write(Bytes bytes) override {
-    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
-  }
-
- private:
-  std::FILE* file_;
-};
-
-}  // namespace onnx2lite
-
 // ---- onnx2lite/tflite/buffers.hpp
 // The file's constants. They are kept once each, and stream to the sink after the tables.
 
@@ -29398,14 +30837,14 @@ class Buffers {
     uint64_t offset = 0;  ///< In the file.
   };
 
-  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.scratch), known_(graph.scratch) {}
 
   /// Counts from 1: buffer 0 stays empty.
   int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
     if (packing && packing->original) packing = packing->original;
     // A float16 table is gathered as int16, and may be the weights of a layer as well.
     if (type == Type::Float16 && constant.stored == type && !constant.scales) {
-      Constant& bits = *graph_.arena.make(constant);
+      Constant& bits = *graph_.scratch.make(constant);
       bits.stored = Type::Int16;
       return add(bits, Type::Int16);
     }
@@ -29418,14 +30857,14 @@ class Buffers {
     });
     if (twin) return twin->index;
     list_.push_back(known_.insert(
-        hash, graph_.arena.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
+        hash, graph_.scratch.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
     return list_.size();
   }
 
   int add(std::string_view bytes) {
     const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()),
                       reinterpret_cast<const uint8_t*>(bytes.data()));
-    return add(*constant_of(graph_.arena, array), Type::Uint8);
+    return add(*constant_of(graph_.scratch, array), Type::Uint8);
   }
 
   Span<Buffer* const> list() const { return list_; }
@@ -29444,7 +30883,7 @@ class Buffers {
     for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
     const uint64_t capacity =
         std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
-    auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
+    auto* const chunk = static_cast<uint8_t*>(graph_.scratch.allocate(capacity));
     uint64_t position = 0;
     const auto put = [&](Bytes bytes) {
       check(sink.write(bytes));
@@ -29485,7 +30924,7 @@ class Buffers {
   static constexpr uint64_t kLargestChunk = 1 << 20;
 
   void check(bool is_written) const {
-    if (!is_written) graph_.arena.fail({ErrorCode::WriteFailed, "the file could not be written"});
+    if (!is_written) graph_.scratch.fail({ErrorCode::WriteFailed, "the file could not be written"});
   }
 
   static Bytes stored_range(const Constant& constant) {
@@ -29619,10 +31058,10 @@ class Tables {
   using Ref = uint32_t;
 
   // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
-  explicit Tables(Arena& arena) {
+  Tables(Arena& arena, std::size_t expected_bytes) {
     auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
     builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder)))
-        flatbuffers::FlatBufferBuilder(1024, allocator);
+        flatbuffers::FlatBufferBuilder(expected_bytes, allocator);
   }
 
   ONNX2LITE_NOINLINE Ref string(std::string_view text) {
@@ -29683,7 +31122,9 @@ class Tables {
         arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
       return static_cast<uint8_t*>(arena_->allocate(size));
     }
-    void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
+    void deallocate(uint8_t* block, std::size_t size) override {
+      arena_->pool().deallocate(block, size);
+    }
 
    private:
     Arena* arena_;
@@ -29715,12 +31156,36 @@ struct OperatorCode {
   }
 };
 
+/// About the bytes of a graph's tables. While they grow, they take more than twice their size.
+inline std::size_t expected_table_bytes(const Graph& graph) {
+  constexpr std::size_t kOperator = 64;
+  constexpr std::size_t kTensor = 72;
+  constexpr std::size_t kScale = 12;
+  constexpr std::size_t kMost = std::size_t{1} << 20;
+  std::size_t bytes = 512;
+  const auto add = [&](Value x) {
+    if (bytes > kMost) return;
+    bytes += kTensor + (x->label ? x->label->name.size() : 0);
+    if (x->quantization)
+      bytes += kScale * static_cast<std::size_t>(x->quantization->scales.size() + 2);
+  };
+  for_each_node(graph.main, [&](const Node& node) {
+    bytes += kOperator;
+    for (const Value x : node.inputs) {
+      if (x && !x->producer && x->reader == &node) add(x);
+    }
+    for (const Value y : node.outputs) add(y);
+  });
+  return std::min(bytes, kMost);
+}
+
 /// What the graphs of a module add to together.
 struct FileParts {
-  explicit FileParts(Graph& first) : arena(first.arena), buffers(first) {}
+  explicit FileParts(Graph& first)
+      : arena(first.scratch), tables(arena, expected_table_bytes(first)), buffers(first) {}
 
   Arena& arena;
-  Tables tables{arena};
+  Tables tables;
   Buffers buffers;
   Vector<OperatorCode> codes{arena};
   Vector<Tables::Ref> subgraphs{arena};
@@ -29945,7 +31410,7 @@ class GraphWriter {
   }
 
   Graph& graph_;
-  Arena& arena_ = graph_.arena;
+  Arena& arena_ = graph_.scratch;
   FileParts& parts_;
   Tables& tables_ = parts_.tables;
   const SampleSizes sizes_{graph_};
@@ -30117,7 +31582,7 @@ class Writer {
 
   const Module& module_;
   Graph& graph_ = module_.first_graph();
-  Arena& arena_ = graph_.arena;
+  Arena& arena_ = graph_.scratch;
   FileParts parts_{graph_};
   Tables& tables_ = parts_.tables;
   Buffers& buffers_ = parts_.buffers;
@@ -30143,8 +31608,9 @@ class Driver {
   /// `verifier`, if there is one, sees the graph after each pass.
   explicit Driver(const Options& options, Verify verifier = kDefaultVerifier)
       : arena_(options.allocator),
+        scratch_(options.allocator, &arena_),
         kept_(options.allocator, &arena_),
-        conversion_{arena_, options, Backends::of(options.target)},
+        conversion_{arena_, options, Backends::of(options.target), scratch_},
         verifier_(verifier) {
     conversion_.module.signatures = {&signature_, 1};
   }
@@ -30197,7 +31663,7 @@ class Driver {
     explicit ArenaSink(Arena& arena) : arena_(arena) {}
 
     bool begin(uint64_t size) override {
-      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 64)));
+      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 128)));
       if (!start) arena_.fail({ErrorCode::OutOfMemory, "out of memory"});
       return true;
     }
@@ -30228,6 +31694,7 @@ class Driver {
       if (verifier_)
         verifier_(*signature.graph, ends_phase ? std::optional(pass.phase) : std::nullopt);
     }
+    scratch_.pool().clear();
     return true;
   }
 
@@ -30248,26 +31715,30 @@ class Driver {
 
   bool start(Phase last) {
     validate_options(graph_);
+    conversion_.passes.reserve(conversion_.source->passes.size());
     arena_.element_budget =
         conversion_.options.limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     return run_passes(last);
   }
 
-  Model write(Sink* sink) {
+  /// Inlined, its stack would be taken while the passes run.
+  ONNX2LITE_NOINLINE Model write(Sink* sink) {
     Graph& graph = conversion_.module.first_graph();
     const SampleSizes sizes(graph);
     const ArenaPlan* plan = conversion_.arena_plan;
     if (graph.backend().is_short_of_ram && !plan) order_for_memory(graph, sizes);
     Model model;
-    model.inputs = describe(graph.main.inputs, graph.input_ports);
-    model.outputs = describe(graph.main.outputs, graph.output_ports);
-    model.operators = count_operators(graph);
     model.peak_tensor_bytes = static_cast<uint64_t>(
         plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
     if (plan) model.arena = plan->size;
     if (conversion_.self_check) model.self_check = *conversion_.self_check;
+    scratch_.pool().clear();
     ArenaSink own(kept_);
     model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
+    scratch_.pool().clear();
+    model.inputs = describe(graph.main.inputs, graph.input_ports);
+    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.operators = count_operators(graph);
     model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
@@ -30320,6 +31791,7 @@ class Driver {
   }
 
   Arena arena_;
+  Arena scratch_;
   Arena kept_;  ///< Goes to the result.
   Conversion conversion_;
   Graph graph_{conversion_};
@@ -30378,18 +31850,30 @@ using AllPasses = detail::pipeline::All;
 /// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
 /// only live until this returns.
 template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
-Result<Model> convert(Bytes model, const Options& options = {}) {
+Result<Model> convert(Bytes model, const Options& options = default_options()) {
   return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
-Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
+Result<Model> convert(Bytes model, Sink& sink, const Options& options = default_options()) {
   return detail::convert_with<Ops, Pipeline>(model, &sink, options);
 }
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
+
+/// Compiles the convert() of thin.hpp, outside any namespace: `ONNX2LITE_IMPLEMENT(Ops, Pipeline);`
+/// Both lists may be left out, as for convert().
+#define ONNX2LITE_IMPLEMENT(...)                                                                   \
+  onnx2lite::Result<onnx2lite::Model> onnx2lite_implementation(onnx2lite::Bytes, onnx2lite::Sink*, \
+                                                               const onnx2lite::Options&);         \
+  onnx2lite::Result<onnx2lite::Model> onnx2lite_implementation(                                    \
+      onnx2lite::Bytes model, onnx2lite::Sink* sink, const onnx2lite::Options& options) {          \
+    return sink ? onnx2lite::convert<__VA_ARGS__>(model, *sink, options)                           \
+                : onnx2lite::convert<__VA_ARGS__>(model, options);                                 \
+  }                                                                                                \
+  static_assert(true, "It takes a semicolon")
 
 // ---- onnx2lite/ir/dim_rounding.hpp
 // Formulas for the whole number next to a fraction or a root, and for what float32 makes of that
@@ -35198,6 +36682,37 @@ class Network {
     return call_.optional_input(input) ? part_at(call_.input(input), 0, d) : Value();
   }
 
+  /// Whether a network that is short enough to unroll takes less RAM as a loop. Unrolled, each step
+  /// has its own records. A loop holds several copies of what it carries (micro/kernels/while.cc).
+  bool is_smaller_as_loop(Dim size, int states) const {
+    constexpr int kOperatorsOfGate = 5;
+    constexpr int kOperatorsOfLoop = 22;
+    constexpr int kCopiesOfState = 4;
+    const Options& options = graph_.options();
+    const int record = graph_.backend().ram_of_operator;
+    const bool is_int8 = options.quantize == Quantize::Int8;
+    // Only calibration finds the range of a loop's state, and a loop cannot gather int16 rows.
+    const bool keeps_floats = options.quantize == Quantize::None && !options.integer_only;
+    if (record == 0 || !(is_int8 || keeps_floats)) return false;
+    if (is_int8 && options.calibration &&
+        options.calibration->has_measured_unrolled(graph_.builder.origin->name))
+      return false;
+    // Constants fold, and masks for constant lengths too, only in steps that are unrolled.
+    if (x_.is_constant() || lengths_ || !all_known(x_.shape()) || x_.size() == 0) return false;
+    const int bytes = is_int8 ? 1 : 4;
+    const Dim steps = x_.dim(0);
+    const Dim state = x_.dim(1) * size * bytes;
+    // An integer layer has a multiplier and a shift for each channel.
+    const Dim step = (size * (is_int8 ? 8 : 0) + kOperatorsOfGate * record) * gates_;
+    // The projection of all steps lives beside its rows.
+    const Dim unrolled = steps * (step + state * gates_ * 2);
+    // A sequence is held twice. That of the results counts half, since it goes if only its last
+    // step is read.
+    const Dim sequences = x_.size() * bytes * 2 + state * (call_.wants_output(0) ? steps : 0);
+    const Dim loop = step + kOperatorsOfLoop * record + state * states * kCopiesOfState + sequences;
+    return steps != 1 && surely_less(loop, unrolled);
+  }
+
   /// The final states, then the hidden state of every step.
   Values run(int d, int states, bool is_backward) const {
     const int count = functions_.size() / directions_;
@@ -35213,9 +36728,10 @@ class Network {
     const auto project = [&](Value x) {
       return plus_optional(matmul(x, transpose_matrices(part_at(weights_, 0, d))), bias);
     };
+    const bool must_loop = is_smaller_as_loop(cell.size, states);
     // One product for all steps is faster, but its result is as long as the sequence.
-    const bool spares_memory =
-        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledIterations, x_.dim(0));
+    const bool spares_memory = must_loop || (graph_.backend().is_short_of_ram &&
+                                             surely_less(flow::kUnrolledIterations, x_.dim(0)));
     const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
@@ -35226,8 +36742,9 @@ class Network {
     }
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
+    const auto iterate = must_loop ? emit_while : repeat;
     const Span<Value> results =
-        graph_.arena.copy(repeat(steps, {}, initial, [&](Value iteration, Values state) {
+        graph_.arena.copy(iterate(steps, {}, initial, [&](Value iteration, Values state) {
           const Value time = is_backward ? steps - 1 - iteration : iteration;
           const Span<Value> next = graph_.arena.copy(state);
           step_(cell, projected ? row_at(projected, time) : project(row_at(x_, time)), next);
@@ -36840,7 +38357,7 @@ class FeatureScaling {
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
     const Range range = range_of_constant(list);
-    const bool keeps_order = range.is_known() && (node.has(Trait::kAdds) || range.low > 0);
+    const bool keeps_order = range.is_finite() && (node.has(Trait::kAdds) || range.low > 0);
     return goes_by_feature && keeps_order && node.lhs().shape() == y.shape();
   }
 
@@ -39319,6 +40836,695 @@ using detail::Value;
 
 }  // namespace onnx2lite::extend
 
+#if defined(ONNX2LITE_WITH_MICRO_RESOLVER)
+
+// ---- onnx2lite/driver/produced_builtins.hpp
+// Which of TFLite Micro's builtins the code of each operator and pass can emit, beside those that
+// every converter can. Generated from the library's source by scripts/generate.py.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace produced {
+
+using B = Builtin;
+namespace ops = onnx2lite::ops;
+struct EveryConverter;
+
+template <class Source, Builtin... kBuiltins>
+struct Produces {};
+
+template <class... Rows>
+struct TableOf : Rows... {};
+
+// clang-format off
+using Table = TableOf<
+    Produces<EveryConverter, B::Add, B::Cast, B::Concatenation, B::Div, B::FloorDiv, B::Gather,
+        B::Less, B::LessEqual, B::Maximum, B::Mul, B::Neg, B::Reshape, B::Slice, B::Sub,
+        B::Transpose>,
+    Produces<ops::Abs, B::Abs>,
+    Produces<ops::Acos, B::Sqrt>,
+    Produces<ops::Acosh, B::Abs, B::Log, B::SelectV2, B::Sqrt, B::Square>,
+    Produces<ops::Add>,
+    Produces<ops::AffineGrid, B::StridedSlice>,
+    Produces<ops::And, B::LogicalAnd, B::Minimum>,
+    Produces<ops::ArgMax, B::ArgMax, B::ArgMin, B::ReverseV2>,
+    Produces<ops::ArgMin, B::ArgMax, B::ArgMin, B::ReverseV2>,
+    Produces<ops::Asin, B::Sqrt>,
+    Produces<ops::Asinh, B::Abs, B::Log, B::Minimum, B::SelectV2, B::Sqrt, B::Square>,
+    Produces<ops::Atan, B::BroadcastTo>,
+    Produces<ops::Atanh, B::Abs, B::Log, B::SelectV2, B::Square>,
+    Produces<ops::Attention, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Equal, B::FullyConnected,
+        B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
+        B::Rsqrt, B::SelectV2, B::Softmax, B::Sum, B::Tanh>,
+    Produces<ops::AveragePool, B::AveragePool2D, B::BroadcastTo, B::LogicalAnd, B::Mean,
+        B::Minimum, B::Pad, B::PadV2, B::StridedSlice, B::Sum>,
+    Produces<ops::BatchNormalization, B::Sqrt>,
+    Produces<ops::Bernoulli>,
+    Produces<ops::BitCast>,
+    Produces<ops::BitShift, B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::SelectV2,
+        B::StridedSlice>,
+    Produces<ops::BitwiseAnd, B::Minimum>,
+    Produces<ops::BitwiseNot>,
+    Produces<ops::BitwiseOr, B::Minimum>,
+    Produces<ops::BitwiseXor>,
+    Produces<ops::BlackmanWindow, B::Abs, B::Cos, B::FloorMod, B::Minimum, B::SelectV2, B::Sin>,
+    Produces<ops::Cast, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal, B::Floor,
+        B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::Round,
+        B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::CastLike, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::CausalConvWithState, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Logistic,
+        B::Pad, B::PadV2, B::StridedSlice>,
+    Produces<ops::Ceil, B::Abs, B::BroadcastTo, B::Ceil, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Celu, B::Elu, B::Exp, B::Minimum, B::Relu>,
+    Produces<ops::CenterCropPad, B::BroadcastTo, B::FloorMod, B::Pad, B::PadV2>,
+    Produces<ops::Clip, B::Minimum, B::Relu, B::Relu6>,
+    Produces<ops::Col2Im, B::Minimum>,
+    Produces<ops::Compress, B::Minimum, B::StridedSlice>,
+    Produces<ops::Concat>,
+    Produces<ops::ConcatFromSequence, B::StridedSlice>,
+    Produces<ops::Constant>,
+    Produces<ops::ConstantOfShape, B::BroadcastTo>,
+    Produces<ops::Conv, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Pad, B::PadV2,
+        B::StridedSlice>,
+    Produces<ops::ConvInteger, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Dequantize,
+        B::Floor, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::StridedSlice>,
+    Produces<ops::ConvTranspose, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Pad, B::PadV2,
+        B::ReverseV2, B::StridedSlice, B::TransposeConv>,
+    Produces<ops::Cos, B::Abs, B::Cos, B::FloorMod, B::Minimum, B::SelectV2, B::Sin>,
+    Produces<ops::Cosh, B::Abs, B::Exp>,
+    Produces<ops::Crop, B::StridedSlice>,
+    Produces<ops::CumProd, B::BroadcastTo, B::DynamicUpdateSlice, B::Equal, B::FloorMod,
+        B::LogicalAnd, B::Minimum, B::ReverseV2, B::SelectV2, B::StridedSlice, B::While>,
+    Produces<ops::CumSum, B::CumSum, B::Equal, B::FloorMod, B::Minimum, B::SelectV2>,
+    Produces<ops::Custom>,
+    Produces<ops::DFT, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Cos, B::Equal, B::FloorMod,
+        B::FullyConnected, B::Minimum, B::Pad, B::PadV2, B::SelectV2, B::Sin, B::StridedSlice,
+        B::Sum>,
+    Produces<ops::DeformConv, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Floor, B::FullyConnected,
+        B::Minimum, B::Relu, B::Round, B::SelectV2, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::DepthToSpace>,
+    Produces<ops::DequantizeLinear, B::BroadcastTo, B::Dequantize, B::Minimum, B::Relu, B::Relu6,
+        B::StridedSlice>,
+    Produces<ops::DequantizePacked, B::BroadcastTo, B::Floor, B::StridedSlice>,
+    Produces<ops::Det, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal, B::FloorMod,
+        B::Minimum, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<ops::Div, B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::SelectV2>,
+    Produces<ops::Dropout, B::BroadcastTo>,
+    Produces<ops::DynamicQuantizeLinear, B::BroadcastTo, B::Equal, B::Minimum, B::Quantize,
+        B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::Einsum, B::BatchMatMul, B::BroadcastTo, B::FullyConnected, B::Minimum,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::Elu, B::Elu, B::LeakyRelu, B::Relu>,
+    Produces<ops::Equal, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Mean, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Erf, B::Minimum, B::Relu, B::Relu6, B::Square, B::Tanh>,
+    Produces<ops::Exp, B::Exp>,
+    Produces<ops::Expand, B::BroadcastTo>,
+    Produces<ops::Expm1, B::Abs, B::Exp, B::SelectV2>,
+    Produces<ops::EyeLike, B::Equal>,
+    Produces<ops::Flatten>,
+    Produces<ops::FlexAttention, B::BatchMatMul, B::BroadcastTo, B::FullyConnected, B::Minimum,
+        B::Rsqrt, B::Softmax, B::Sum>,
+    Produces<ops::Floor, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::GRU, B::Abs, B::BatchMatMul, B::BroadcastTo, B::DynamicUpdateSlice, B::Elu,
+        B::Exp, B::FullyConnected, B::LeakyRelu, B::Log, B::LogicalAnd, B::Logistic, B::Minimum,
+        B::Relu, B::Relu6, B::ReverseV2, B::SelectV2, B::SequenceLstm, B::Square, B::StridedSlice,
+        B::Sum, B::Tanh, B::While>,
+    Produces<ops::Gather, B::Minimum, B::StridedSlice>,
+    Produces<ops::GatherElements, B::Minimum, B::StridedSlice>,
+    Produces<ops::GatherND, B::BroadcastTo, B::Minimum, B::StridedSlice>,
+    Produces<ops::GeGLU>,
+    Produces<ops::Gelu>,
+    Produces<ops::Gemm, B::BatchMatMul, B::BroadcastTo, B::FullyConnected, B::Minimum, B::Sum>,
+    Produces<ops::GlobalAveragePool, B::BroadcastTo, B::Mean, B::Minimum>,
+    Produces<ops::GlobalLpPool, B::Abs, B::BroadcastTo, B::Minimum, B::Rsqrt, B::Sqrt, B::Square,
+        B::Sum>,
+    Produces<ops::GlobalMaxPool, B::BroadcastTo, B::Minimum, B::ReduceMax>,
+    Produces<ops::Greater, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Mean, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::GreaterOrEqual, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Mean, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::GridSample, B::Abs, B::Floor, B::FloorMod, B::Minimum, B::Relu, B::Round,
+        B::SelectV2, B::Square, B::StridedSlice>,
+    Produces<ops::GroupNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Rsqrt, B::Square>,
+    Produces<ops::GroupedMatMul, B::BatchMatMul, B::BroadcastTo, B::FullyConnected, B::Minimum,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::HammingWindow, B::Abs, B::Cos, B::FloorMod, B::Minimum, B::SelectV2, B::Sin>,
+    Produces<ops::HannWindow, B::Abs, B::Cos, B::FloorMod, B::Minimum, B::SelectV2, B::Sin>,
+    Produces<ops::HardSigmoid, B::Minimum, B::Relu, B::Relu6>,
+    Produces<ops::HardSwish, B::HardSwish>,
+    Produces<ops::Hardmax, B::ArgMax, B::ArgMin, B::Equal>,
+    Produces<ops::Identity>,
+    Produces<ops::If, B::If, B::Minimum>,
+    Produces<ops::ImageScaler>,
+    Produces<ops::InstanceNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Rsqrt, B::Square>,
+    Produces<ops::IsInf, B::Abs, B::BroadcastTo, B::Equal, B::LogicalAnd, B::LogicalNot,
+        B::LogicalOr, B::Minimum, B::NotEqual, B::SelectV2>,
+    Produces<ops::IsNaN, B::Abs, B::BroadcastTo, B::Equal, B::LogicalAnd, B::LogicalNot,
+        B::LogicalOr, B::Minimum, B::NotEqual, B::ReduceMax, B::SelectV2>,
+    Produces<ops::LRN, B::BroadcastTo, B::Pad, B::PadV2, B::Rsqrt, B::Sqrt, B::Square,
+        B::StridedSlice>,
+    Produces<ops::LSTM, B::Abs, B::BatchMatMul, B::BroadcastTo, B::DynamicUpdateSlice, B::Elu,
+        B::Exp, B::FullyConnected, B::LeakyRelu, B::Log, B::LogicalAnd, B::Logistic, B::Minimum,
+        B::Relu, B::Relu6, B::ReverseV2, B::SelectV2, B::SequenceLstm, B::Square, B::StridedSlice,
+        B::Sum, B::Tanh, B::While>,
+    Produces<ops::LayerNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Rsqrt, B::Square>,
+    Produces<ops::LeakyRelu, B::LeakyRelu, B::Relu>,
+    Produces<ops::Less, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal, B::Floor,
+        B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Mean, B::Minimum, B::NotEqual, B::Pad,
+        B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::LessOrEqual, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Mean, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::LinearAttention, B::BatchMatMul, B::BroadcastTo, B::DynamicUpdateSlice, B::Exp,
+        B::FullyConnected, B::LogicalAnd, B::Minimum, B::Rsqrt, B::StridedSlice, B::Sum, B::While>,
+    Produces<ops::Log, B::Log>,
+    Produces<ops::Log1p, B::Abs, B::Log, B::SelectV2, B::Square>,
+    Produces<ops::LogCumSumExp, B::Abs, B::BroadcastTo, B::CumSum, B::DynamicUpdateSlice, B::Exp,
+        B::LogicalAnd, B::Minimum, B::NotEqual, B::SelectV2, B::Square, B::StridedSlice, B::While>,
+    Produces<ops::LogSoftmax, B::LogSoftmax>,
+    Produces<ops::Loop, B::BroadcastTo, B::DynamicUpdateSlice, B::LogicalAnd, B::Minimum,
+        B::StridedSlice, B::While>,
+    Produces<ops::LpNormalization, B::Abs, B::BroadcastTo, B::Minimum, B::ReduceMax, B::Sqrt,
+        B::Square, B::Sum>,
+    Produces<ops::LpPool, B::Abs, B::AveragePool2D, B::BroadcastTo, B::LogicalAnd, B::Mean,
+        B::Minimum, B::Pad, B::PadV2, B::Rsqrt, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::MatMul, B::BatchMatMul, B::BroadcastTo, B::FullyConnected, B::Minimum, B::Sum>,
+    Produces<ops::MatMulInteger, B::BatchMatMul, B::BroadcastTo, B::Dequantize, B::Floor,
+        B::FullyConnected, B::Minimum, B::Relu, B::Relu6, B::StridedSlice, B::Sum>,
+    Produces<ops::Max>,
+    Produces<ops::MaxPool, B::BroadcastTo, B::LogicalOr, B::MaxPool2D, B::Minimum, B::Pad,
+        B::PadV2, B::SelectV2, B::StridedSlice>,
+    Produces<ops::MaxUnpool, B::BroadcastTo, B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual,
+        B::SelectV2, B::StridedSlice>,
+    Produces<ops::Mean>,
+    Produces<ops::MeanVarianceNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Sqrt,
+        B::Square>,
+    Produces<ops::MelWeightMatrix, B::Abs, B::Exp, B::Floor, B::Log, B::Relu, B::SelectV2,
+        B::StridedSlice>,
+    Produces<ops::Min, B::Minimum>,
+    Produces<ops::Mish, B::Exp, B::Minimum>,
+    Produces<ops::Mod, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal, B::Floor,
+        B::FloorMod, B::LogicalAnd, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu,
+        B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Mul>,
+    Produces<ops::Multinomial, B::BroadcastTo, B::CumSum, B::Minimum, B::Softmax, B::StridedSlice,
+        B::Sum>,
+    Produces<ops::Neg>,
+    Produces<ops::NegativeLogLikelihoodLoss, B::BroadcastTo, B::Minimum, B::NotEqual, B::SelectV2,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::NonMaxSuppression, B::Abs, B::BroadcastTo, B::DynamicUpdateSlice, B::FloorMod,
+        B::LogicalAnd, B::Minimum, B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::SelectV2,
+        B::StridedSlice, B::While>,
+    Produces<ops::NonZero, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Not, B::LogicalNot>,
+    Produces<ops::OneHot, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Optional>,
+    Produces<ops::OptionalGetElement>,
+    Produces<ops::OptionalHasElement>,
+    Produces<ops::Or, B::LogicalOr>,
+    Produces<ops::PRelu, B::BroadcastTo, B::Minimum, B::Prelu>,
+    Produces<ops::Pack, B::BroadcastTo, B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::SelectV2, B::Sum>,
+    Produces<ops::Pad, B::Abs, B::BroadcastTo, B::FloorMod, B::Minimum, B::MirrorPad, B::Pad,
+        B::PadV2, B::StridedSlice>,
+    Produces<ops::Pow, B::Abs, B::Equal, B::FloorMod, B::LogicalAnd, B::LogicalOr, B::Minimum,
+        B::NotEqual, B::Rsqrt, B::SelectV2, B::Sqrt, B::Square>,
+    Produces<ops::QLinearConv, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Dequantize,
+        B::Minimum, B::Pad, B::PadV2, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2,
+        B::StridedSlice>,
+    Produces<ops::QLinearMatMul, B::BatchMatMul, B::BroadcastTo, B::Dequantize, B::FullyConnected,
+        B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice,
+        B::Sum>,
+    Produces<ops::QuantizeLinear, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round,
+        B::SelectV2, B::StridedSlice>,
+    Produces<ops::RMSNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Rsqrt, B::Square>,
+    Produces<ops::RNN, B::Abs, B::BatchMatMul, B::BroadcastTo, B::DynamicUpdateSlice, B::Elu,
+        B::Exp, B::FullyConnected, B::LeakyRelu, B::Log, B::LogicalAnd, B::Logistic, B::Minimum,
+        B::Relu, B::Relu6, B::ReverseV2, B::SelectV2, B::SequenceLstm, B::Square, B::StridedSlice,
+        B::Sum, B::Tanh, B::While>,
+    Produces<ops::RandomNormal>,
+    Produces<ops::RandomNormalLike>,
+    Produces<ops::RandomUniform>,
+    Produces<ops::RandomUniformLike>,
+    Produces<ops::Range, B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Round,
+        B::SelectV2>,
+    Produces<ops::Reciprocal>,
+    Produces<ops::ReduceL1, B::Abs, B::BroadcastTo, B::FloorMod, B::Minimum, B::Sum>,
+    Produces<ops::ReduceL2, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::FloorMod, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu,
+        B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ReduceLogSum, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::FloorMod, B::Log, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2,
+        B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ReduceLogSumExp, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Equal, B::Exp, B::Floor, B::FloorMod, B::Log, B::LogicalAnd, B::Mean, B::Minimum,
+        B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ReduceMax, B::BroadcastTo, B::FloorMod, B::Minimum, B::ReduceMax>,
+    Produces<ops::ReduceMean, B::BroadcastTo, B::FloorMod, B::Mean, B::Minimum>,
+    Produces<ops::ReduceMin, B::BroadcastTo, B::FloorMod, B::Minimum, B::ReduceMin>,
+    Produces<ops::ReduceProd, B::BroadcastTo, B::FloorMod, B::Minimum>,
+    Produces<ops::ReduceSum, B::BroadcastTo, B::FloorMod, B::Minimum, B::Sum>,
+    Produces<ops::ReduceSumSquare, B::BroadcastTo, B::FloorMod, B::Minimum, B::Square, B::Sum>,
+    Produces<ops::Relu, B::Relu>,
+    Produces<ops::Reshape>,
+    Produces<ops::Resize, B::Abs, B::BroadcastTo, B::Ceil, B::Floor, B::LogicalAnd, B::Minimum,
+        B::Relu, B::Relu6, B::ResizeBilinear, B::ResizeNearestNeighbor, B::Round, B::SelectV2,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ReverseSequence, B::Minimum, B::SelectV2, B::StridedSlice>,
+    Produces<ops::RoiAlign, B::Abs, B::BroadcastTo, B::Ceil, B::DynamicUpdateSlice, B::Equal,
+        B::Floor, B::FloorMod, B::LogicalAnd, B::Minimum, B::ReduceMax, B::Round, B::SelectV2,
+        B::Square, B::StridedSlice, B::Sum, B::While>,
+    Produces<ops::RotaryEmbedding, B::StridedSlice>,
+    Produces<ops::Round, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::STFT, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Cos, B::Equal, B::FloorMod,
+        B::FullyConnected, B::Minimum, B::SelectV2, B::Sin, B::StridedSlice, B::Sum>,
+    Produces<ops::Scan, B::BroadcastTo, B::DynamicUpdateSlice, B::LogicalAnd, B::Minimum,
+        B::ReverseV2, B::StridedSlice, B::While>,
+    Produces<ops::Scatter, B::BroadcastTo, B::DynamicUpdateSlice, B::FloorMod, B::LogicalAnd,
+        B::Minimum, B::NotEqual, B::SelectV2, B::StridedSlice>,
+    Produces<ops::ScatterElements, B::BroadcastTo, B::DynamicUpdateSlice, B::FloorMod,
+        B::LogicalAnd, B::Minimum, B::NotEqual, B::SelectV2, B::StridedSlice>,
+    Produces<ops::ScatterND, B::BroadcastTo, B::DynamicUpdateSlice, B::FloorMod, B::LogicalAnd,
+        B::Minimum, B::NotEqual, B::SelectV2, B::StridedSlice>,
+    Produces<ops::Selu, B::Elu, B::LeakyRelu, B::Relu>,
+    Produces<ops::SequenceAt, B::Minimum, B::StridedSlice>,
+    Produces<ops::SequenceConstruct>,
+    Produces<ops::SequenceEmpty>,
+    Produces<ops::SequenceErase, B::StridedSlice>,
+    Produces<ops::SequenceInsert, B::StridedSlice>,
+    Produces<ops::SequenceLength>,
+    Produces<ops::SequenceMap, B::StridedSlice>,
+    Produces<ops::Shape>,
+    Produces<ops::Shrink, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Sigmoid, B::Logistic>,
+    Produces<ops::Sign, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal, B::Floor,
+        B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::Round,
+        B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::SimplifiedLayerNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Rsqrt,
+        B::Square>,
+    Produces<ops::Sin, B::Abs, B::Cos, B::FloorMod, B::Minimum, B::SelectV2, B::Sin>,
+    Produces<ops::Sinh, B::Abs, B::Exp, B::Tanh>,
+    Produces<ops::Size>,
+    Produces<ops::Slice, B::FloorMod, B::Minimum, B::ReverseV2, B::StridedSlice>,
+    Produces<ops::Softmax, B::Softmax>,
+    Produces<ops::SoftmaxCrossEntropyLoss, B::BroadcastTo, B::LogSoftmax, B::Minimum, B::NotEqual,
+        B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<ops::Softplus, B::Abs, B::Exp, B::Log, B::Relu, B::Square>,
+    Produces<ops::Softsign, B::Abs>,
+    Produces<ops::SpaceToDepth>,
+    Produces<ops::Split, B::StridedSlice>,
+    Produces<ops::SplitToSequence, B::Minimum, B::StridedSlice>,
+    Produces<ops::Sqrt, B::Sqrt>,
+    Produces<ops::Squeeze, B::FloorMod, B::Minimum>,
+    Produces<ops::Sub>,
+    Produces<ops::Sum>,
+    Produces<ops::SwiGLU, B::Logistic>,
+    Produces<ops::Swish, B::Logistic>,
+    Produces<ops::Tan, B::Abs, B::Cos, B::FloorMod, B::Minimum, B::SelectV2, B::Sin>,
+    Produces<ops::Tanh, B::Tanh>,
+    Produces<ops::TensorScatter, B::BroadcastTo, B::DynamicUpdateSlice, B::FloorMod,
+        B::LogicalAnd, B::Minimum, B::NotEqual, B::SelectV2, B::StridedSlice>,
+    Produces<ops::ThresholdedRelu, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Equal, B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu,
+        B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Tile>,
+    Produces<ops::TopK>,
+    Produces<ops::Transpose>,
+    Produces<ops::Trilu, B::SelectV2>,
+    Produces<ops::Unique, B::Abs, B::BroadcastTo, B::Conv2D, B::CumSum, B::DepthwiseConv2D,
+        B::Equal, B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
+        B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Unpack, B::BroadcastTo, B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<ops::Unsqueeze, B::FloorMod>,
+    Produces<ops::Upsample, B::Abs, B::BroadcastTo, B::Ceil, B::Floor, B::LogicalAnd, B::Minimum,
+        B::Relu, B::Relu6, B::ResizeBilinear, B::ResizeNearestNeighbor, B::Round, B::SelectV2,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::Where, B::SelectV2>,
+    Produces<ops::Xor, B::Minimum, B::NotEqual>,
+    Produces<ops::microsoft::Attention, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Equal,
+        B::FullyConnected, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::Rsqrt, B::SelectV2, B::Softmax, B::StridedSlice, B::Sum, B::Tanh>,
+    Produces<ops::microsoft::BiasGelu>,
+    Produces<ops::microsoft::BiasSplitGelu, B::StridedSlice>,
+    Produces<ops::microsoft::DequantizeLinear, B::BroadcastTo, B::Dequantize, B::Minimum, B::Relu,
+        B::Relu6, B::StridedSlice>,
+    Produces<ops::microsoft::DynamicQuantizeLSTM, B::Abs, B::BatchMatMul, B::BroadcastTo,
+        B::Dequantize, B::DynamicUpdateSlice, B::Elu, B::Exp, B::FullyConnected, B::LeakyRelu,
+        B::Log, B::LogicalAnd, B::Logistic, B::Minimum, B::Relu, B::Relu6, B::ReverseV2,
+        B::SelectV2, B::SequenceLstm, B::Square, B::StridedSlice, B::Sum, B::Tanh, B::While>,
+    Produces<ops::microsoft::DynamicQuantizeMatMul, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
+        B::FullyConnected, B::Minimum, B::Relu, B::Relu6, B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::EmbedLayerNormalization, B::BroadcastTo, B::Mean, B::Minimum,
+        B::Rsqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::FastGelu>,
+    Produces<ops::microsoft::FusedConv, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Elu, B::Exp, B::HardSwish, B::LeakyRelu, B::Log, B::Logistic, B::Minimum, B::Pad,
+        B::PadV2, B::Relu, B::Relu6, B::Square, B::StridedSlice, B::Tanh>,
+    Produces<ops::microsoft::FusedGemm, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Elu, B::Exp,
+        B::FullyConnected, B::HardSwish, B::LeakyRelu, B::Log, B::Logistic, B::Minimum, B::Relu,
+        B::Relu6, B::Square, B::Sum, B::Tanh>,
+    Produces<ops::microsoft::FusedMatMul, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
+        B::Minimum, B::Sum>,
+    Produces<ops::microsoft::GatherBlockQuantized, B::BroadcastTo, B::Dequantize, B::LogicalAnd,
+        B::Minimum, B::Relu, B::Relu6, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::Gelu>,
+    Produces<ops::microsoft::GroupNorm, B::BroadcastTo, B::Logistic, B::Mean, B::Minimum,
+        B::Rsqrt, B::Square>,
+    Produces<ops::microsoft::GroupQueryAttention, B::BatchMatMul, B::BroadcastTo, B::Equal,
+        B::FullyConnected, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Rsqrt,
+        B::SelectV2, B::Softmax, B::Square, B::StridedSlice, B::Sum, B::Tanh>,
+    Produces<ops::microsoft::MatMulBnb4, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
+        B::Minimum, B::Sum>,
+    Produces<ops::microsoft::MatMulIntegerToFloat, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
+        B::FullyConnected, B::Minimum, B::Relu, B::Relu6, B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::MatMulNBits, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
+        B::FullyConnected, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::StridedSlice,
+        B::Sum>,
+    Produces<ops::microsoft::MultiHeadAttention, B::BatchMatMul, B::BroadcastTo,
+        B::FullyConnected, B::Minimum, B::Rsqrt, B::SelectV2, B::Softmax, B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::NhwcConv, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Pad,
+        B::PadV2, B::StridedSlice>,
+    Produces<ops::microsoft::QAttention, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
+        B::Equal, B::FullyConnected, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Minimum,
+        B::NotEqual, B::Pad, B::PadV2, B::Relu, B::Relu6, B::Rsqrt, B::SelectV2, B::Softmax,
+        B::StridedSlice, B::Sum, B::Tanh>,
+    Produces<ops::microsoft::QEmbedLayerNormalization, B::BroadcastTo, B::Dequantize, B::Mean,
+        B::Minimum, B::Relu, B::Relu6, B::Rsqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::QGemm, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
+        B::FullyConnected, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::QLinearAdd, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
+        B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearAveragePool, B::AveragePool2D, B::BroadcastTo, B::Dequantize,
+        B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Quantize, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<ops::microsoft::QLinearConcat, B::BroadcastTo, B::Dequantize, B::Minimum,
+        B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearConvTranspose, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Dequantize, B::Minimum, B::Pad, B::PadV2, B::Quantize, B::Relu, B::Relu6, B::ReverseV2,
+        B::Round, B::SelectV2, B::StridedSlice, B::TransposeConv>,
+    Produces<ops::microsoft::QLinearGlobalAveragePool, B::BroadcastTo, B::Dequantize, B::Mean,
+        B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearLeakyRelu, B::BroadcastTo, B::Dequantize, B::LeakyRelu,
+        B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearMul, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
+        B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearReduceMean, B::BroadcastTo, B::Dequantize, B::Mean,
+        B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearSigmoid, B::BroadcastTo, B::Dequantize, B::Logistic,
+        B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearSoftmax, B::BroadcastTo, B::Dequantize, B::Minimum,
+        B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::StridedSlice>,
+    Produces<ops::microsoft::QLinearWhere, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
+        B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QuantizeLinear, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round,
+        B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QuickGelu, B::Logistic>,
+    Produces<ops::microsoft::RotaryEmbedding, B::StridedSlice>,
+    Produces<ops::microsoft::SkipGroupNorm, B::BroadcastTo, B::Logistic, B::Mean, B::Minimum,
+        B::Rsqrt, B::Square>,
+    Produces<ops::microsoft::SkipLayerNormalization, B::BroadcastTo, B::Mean, B::Minimum,
+        B::Rsqrt, B::Square>,
+    Produces<ops::microsoft::SkipSimplifiedLayerNormalization, B::BroadcastTo, B::Mean,
+        B::Minimum, B::Rsqrt, B::Square>,
+    Produces<ops::ml::ArrayFeatureExtractor, B::StridedSlice>,
+    Produces<ops::ml::Binarizer, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Equal,
+        B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ml::FeatureVectorizer, B::BroadcastTo, B::Pad, B::PadV2>,
+    Produces<ops::ml::Imputer, B::Abs, B::BroadcastTo, B::Equal, B::LogicalAnd, B::LogicalNot,
+        B::LogicalOr, B::Minimum, B::NotEqual, B::ReduceMax, B::SelectV2>,
+    Produces<ops::ml::LabelEncoder, B::BroadcastTo, B::Equal, B::LogicalAnd, B::LogicalOr,
+        B::Minimum, B::NotEqual, B::ReduceMax, B::StridedSlice>,
+    Produces<ops::ml::LinearClassifier, B::Abs, B::ArgMax, B::ArgMin, B::BatchMatMul,
+        B::BroadcastTo, B::FullyConnected, B::Logistic, B::Minimum, B::SelectV2, B::Softmax,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::ml::LinearRegressor, B::Abs, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
+        B::Logistic, B::Minimum, B::SelectV2, B::Softmax, B::Sum>,
+    Produces<ops::ml::Normalizer, B::Abs, B::BroadcastTo, B::Equal, B::Minimum, B::ReduceMax,
+        B::SelectV2, B::Sqrt, B::Square, B::Sum>,
+    Produces<ops::ml::OneHotEncoder, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Equal, B::Floor, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu,
+        B::Relu6, B::Round, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ml::SVMClassifier, B::Abs, B::ArgMax, B::ArgMin, B::BatchMatMul, B::BroadcastTo,
+        B::DynamicUpdateSlice, B::Equal, B::Exp, B::FullyConnected, B::LogicalAnd, B::Logistic,
+        B::Minimum, B::ReduceMax, B::Relu, B::Relu6, B::Rsqrt, B::SelectV2, B::Sqrt, B::Square,
+        B::StridedSlice, B::Sum, B::Tanh, B::While>,
+    Produces<ops::ml::SVMRegressor, B::BatchMatMul, B::BroadcastTo, B::Exp, B::FullyConnected,
+        B::Minimum, B::Rsqrt, B::SelectV2, B::Sqrt, B::Square, B::Sum, B::Tanh>,
+    Produces<ops::ml::Scaler>,
+    Produces<ops::ml::TreeEnsemble, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Logistic, B::Mean,
+        B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6,
+        B::Round, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ml::TreeEnsembleClassifier, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo,
+        B::Conv2D, B::DepthwiseConv2D, B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot,
+        B::LogicalOr, B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
+        B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<ops::ml::TreeEnsembleRegressor, B::Abs, B::BroadcastTo, B::Conv2D,
+        B::DepthwiseConv2D, B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr,
+        B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
+        B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::Sqrt, B::Square,
+        B::StridedSlice, B::Sum>,
+    Produces<ops::ml::ZipMap>,
+    Produces<passes::AllowFloat16, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
+        B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
+        B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::Square, B::StridedSlice, B::Sum>,
+    Produces<passes::AvoidGpuFaults, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::CumSum,
+        B::Dequantize, B::DynamicUpdateSlice, B::Equal, B::Exp, B::Floor, B::FloorMod, B::Log,
+        B::LogicalAnd, B::LogicalNot, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Quantize,
+        B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::ReverseV2, B::Rsqrt, B::SelectV2,
+        B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
+    Produces<passes::AvoidLateGpuFaults>,
+    Produces<passes::AvoidMicroFaults, B::BroadcastTo, B::Conv2D, B::Equal, B::Minimum, B::Pad,
+        B::PadV2, B::ReduceMax, B::SelectV2, B::StridedSlice>,
+    Produces<passes::CheckPortNames>,
+    Produces<passes::ChooseLayout>,
+    Produces<passes::ComposeMissing, B::BroadcastTo, B::Dequantize, B::Equal, B::Exp, B::Log,
+        B::LogicalAnd, B::Logistic, B::Minimum, B::Pad, B::PadV2, B::ReduceMax, B::ReduceMin,
+        B::Relu, B::Relu6, B::SelectV2, B::Square, B::StridedSlice, B::Tanh>,
+    Produces<passes::ComposeWideTypes, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
+        B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
+        B::ReduceMin, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<passes::ComputeSizes, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Equal,
+        B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::SelectV2,
+        B::StridedSlice>,
+    Produces<passes::ConvertInterface, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Dequantize, B::Minimum, B::Pad, B::Quantize, B::Relu, B::Relu6, B::SelectV2,
+        B::SequenceLstm, B::StridedSlice>,
+    Produces<passes::CorePass>,
+    Produces<passes::EarlySegments, B::BroadcastTo, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
+        B::StridedSlice>,
+    Produces<passes::EditInterface>,
+    Produces<passes::Finish>,
+    Produces<passes::FitArena, B::BroadcastTo, B::Pad, B::PadV2, B::StridedSlice>,
+    Produces<passes::Fuse, B::BroadcastTo, B::DepthToSpace, B::DepthwiseConv2D, B::Minimum,
+        B::Pad, B::PadV2, B::Sum>,
+    Produces<passes::FuseLayers, B::BroadcastTo>,
+    Produces<passes::FuseQuantized, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Dequantize, B::MaxPool2D, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Quantize,
+        B::ReduceMax, B::Relu, B::Relu6, B::Rsqrt, B::SelectV2, B::SequenceLstm, B::StridedSlice,
+        B::Sum>,
+    Produces<passes::GuardEmptyTensors, B::BroadcastTo, B::Minimum, B::Pad, B::PadV2,
+        B::StridedSlice>,
+    Produces<passes::GuardLateBroadcasts, B::BroadcastTo, B::Pad, B::PadV2, B::StridedSlice>,
+    Produces<passes::ImportModel>,
+    Produces<passes::KeepImportedGraph>,
+    Produces<passes::KeepIndicesExact, B::Abs, B::Equal, B::FloorMod, B::LogicalAnd, B::Minimum,
+        B::Relu, B::Relu6, B::SelectV2, B::Square>,
+    Produces<passes::KeepMasksAndFloors, B::Abs, B::Equal, B::Minimum, B::Relu, B::SelectV2>,
+    Produces<passes::KvCache, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::DepthwiseConv2D,
+        B::DynamicUpdateSlice, B::Equal, B::Exp, B::FloorMod, B::HardSwish, B::L2Normalization,
+        B::LogicalAnd, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
+    Produces<passes::LastCheck>,
+    Produces<passes::LegalizeRanks, B::BroadcastTo, B::Minimum>,
+    Produces<passes::LegalizeTypes, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
+        B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Quantize,
+        B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<passes::LowerForSpeed, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::FullyConnected, B::Pad, B::PadV2, B::StridedSlice>,
+    Produces<passes::MergeSlices, B::Split>,
+    Produces<passes::NarrowIntegers, B::BroadcastTo>,
+    Produces<passes::PackWeights, B::Abs, B::BroadcastTo, B::Floor, B::FullyConnected, B::Mean,
+        B::Minimum, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::StridedSlice, B::Sum>,
+    Produces<passes::PlanArena>,
+    Produces<passes::PlanForCmsisNn>,
+    Produces<passes::QuantizeWeights, B::Dequantize, B::FullyConnected, B::Minimum, B::Relu,
+        B::Relu6, B::StridedSlice>,
+    Produces<passes::SelfCheck, B::Minimum, B::StridedSlice>,
+    Produces<passes::Simplify, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Exp,
+        B::HardSwish, B::L2Normalization, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu,
+        B::Relu6, B::Sqrt, B::Square, B::StridedSlice, B::While>,
+    Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
+        B::Minimum, B::StridedSlice, B::Sum>,
+    Produces<passes::SpareWork, B::BroadcastTo, B::Pad, B::PadV2, B::Relu, B::StridedSlice>,
+    Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
+    Produces<passes::SplitSignatures>,
+    Produces<passes::StoreWeights, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
+        B::Relu, B::Relu6, B::SelectV2>,
+    Produces<passes::SubpixelConvolutions, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Pad,
+        B::PadV2, B::StridedSlice>,
+    Produces<passes::TabulateActivations, B::Split, B::Tanh>,
+    Produces<passes::TuneForGpu, B::BroadcastTo>,
+    Produces<passes::TuneForMicro, B::AveragePool2D, B::BroadcastTo, B::DepthwiseConv2D,
+        B::FullyConnected, B::MaxPool2D, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::SelectV2>,
+    Produces<passes::WarnOfFallbacks>,
+    Produces<passes::WatchGrowth>>;
+// clang-format on
+
+}  // namespace produced
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/micro_resolver.hpp
+// For a device that converts a model and then runs it: the kernels that TFLite Micro may need.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace produced {
+
+struct Set {
+  bool has[kFirstInternalCode] = {};
+
+  constexpr bool contains(Builtin builtin) const { return has[static_cast<int>(builtin)]; }
+
+  constexpr unsigned size() const {
+    unsigned count = 0;
+    for (const bool is_in : has) count += is_in ? 1 : 0;
+    return count;
+  }
+};
+
+template <class Source, Builtin... kBuiltins>
+constexpr void insert_those_of(const Produces<Source, kBuiltins...>* /*row*/, Set& set) {
+  ((set.has[static_cast<int>(kBuiltins)] = true), ...);
+}
+
+/// An operator or a pass of the user's may emit anything.
+template <class Source>
+constexpr void insert_those_of(const void* /*no row*/, Set& set) {
+  for (int code = 0; code < kFirstInternalCode; ++code) {
+    const auto builtin = static_cast<Builtin>(code);
+    set.has[code] = builtin != Builtin::Custom && micro::kKernels.types(builtin) != 0;
+  }
+}
+
+template <class Source>
+constexpr bool insert_those_of(Set& set) {
+  constexpr int kMicro = Backends::bit_of(micro::Definition::kBackend.target);
+  if constexpr ((Backends::targets_of<Source>() & kMicro) != 0)
+    insert_those_of<Source>(static_cast<const Table*>(nullptr), set);
+  return true;
+}
+
+template <class... Ops, class... List>
+constexpr Set set_of(const OpSet<Ops...>& /*ops*/, const Passes<List...>& /*passes*/) {
+  Set set;
+  [[maybe_unused]] const bool each[] = {insert_those_of<EveryConverter>(set),
+                                        insert_those_of<Ops>(set)...,
+                                        insert_those_of<List>(set)...};
+  return set;
+}
+
+/// An older resolver lacks some methods. It then names the builtin if a file has it.
+template <bool kIsWanted, class Resolver, class Method>
+bool add_if(Resolver& resolver, const Method& add) {
+  if constexpr (kIsWanted && std::is_invocable_v<Method, Resolver&>) return add(resolver) == 0;
+  return true;
+}
+
+/// The methods are those of micro_mutable_op_resolver.h.
+template <const Set& kSet, class Resolver>
+bool add_all(Resolver& resolver) {
+#define ONNX2LITE_ADD(name) ONNX2LITE_ADD_BY(name, Add##name)
+#define ONNX2LITE_ADD_BY(name, method)           \
+  add_if<kSet.contains(Builtin::name)>(resolver, \
+                                       [](auto& r) -> decltype(r.method()) { return r.method(); })
+  return ONNX2LITE_ADD(Abs) && ONNX2LITE_ADD(Add) && ONNX2LITE_ADD(ArgMax) &&
+         ONNX2LITE_ADD(ArgMin) && ONNX2LITE_ADD(AveragePool2D) && ONNX2LITE_ADD(BatchMatMul) &&
+         ONNX2LITE_ADD(BroadcastTo) && ONNX2LITE_ADD(Cast) && ONNX2LITE_ADD(Ceil) &&
+         ONNX2LITE_ADD(Concatenation) && ONNX2LITE_ADD(Conv2D) && ONNX2LITE_ADD(Cos) &&
+         ONNX2LITE_ADD(CumSum) && ONNX2LITE_ADD(DepthToSpace) && ONNX2LITE_ADD(DepthwiseConv2D) &&
+         ONNX2LITE_ADD(Dequantize) && ONNX2LITE_ADD(Div) && ONNX2LITE_ADD(DynamicUpdateSlice) &&
+         ONNX2LITE_ADD(Elu) && ONNX2LITE_ADD(Equal) && ONNX2LITE_ADD(Exp) && ONNX2LITE_ADD(Floor) &&
+         ONNX2LITE_ADD(FloorDiv) && ONNX2LITE_ADD(FloorMod) && ONNX2LITE_ADD(FullyConnected) &&
+         ONNX2LITE_ADD(Gather) && ONNX2LITE_ADD(HardSwish) && ONNX2LITE_ADD(If) &&
+         ONNX2LITE_ADD(L2Normalization) && ONNX2LITE_ADD(LeakyRelu) && ONNX2LITE_ADD(Less) &&
+         ONNX2LITE_ADD(LessEqual) && ONNX2LITE_ADD(Log) && ONNX2LITE_ADD(LogSoftmax) &&
+         ONNX2LITE_ADD(LogicalAnd) && ONNX2LITE_ADD(LogicalNot) && ONNX2LITE_ADD(LogicalOr) &&
+         ONNX2LITE_ADD(Logistic) && ONNX2LITE_ADD(MaxPool2D) && ONNX2LITE_ADD(Maximum) &&
+         ONNX2LITE_ADD(Mean) && ONNX2LITE_ADD(Minimum) && ONNX2LITE_ADD(MirrorPad) &&
+         ONNX2LITE_ADD(Mul) && ONNX2LITE_ADD(Neg) && ONNX2LITE_ADD(NotEqual) &&
+         ONNX2LITE_ADD(Pad) && ONNX2LITE_ADD(PadV2) && ONNX2LITE_ADD(Prelu) &&
+         ONNX2LITE_ADD(Quantize) && ONNX2LITE_ADD(ReduceMax) && ONNX2LITE_ADD(ReduceMin) &&
+         ONNX2LITE_ADD(Relu) && ONNX2LITE_ADD(Relu6) && ONNX2LITE_ADD(Reshape) &&
+         ONNX2LITE_ADD(ResizeBilinear) && ONNX2LITE_ADD(ResizeNearestNeighbor) &&
+         ONNX2LITE_ADD(ReverseV2) && ONNX2LITE_ADD(Round) && ONNX2LITE_ADD(Rsqrt) &&
+         ONNX2LITE_ADD(SelectV2) && ONNX2LITE_ADD_BY(SequenceLstm, AddUnidirectionalSequenceLSTM) &&
+         ONNX2LITE_ADD(Sin) && ONNX2LITE_ADD(Slice) && ONNX2LITE_ADD(Softmax) &&
+         ONNX2LITE_ADD(Split) && ONNX2LITE_ADD(Sqrt) && ONNX2LITE_ADD(Square) &&
+         ONNX2LITE_ADD(StridedSlice) && ONNX2LITE_ADD(Sub) && ONNX2LITE_ADD(Sum) &&
+         ONNX2LITE_ADD(Tanh) && ONNX2LITE_ADD(Transpose) && ONNX2LITE_ADD(TransposeConv) &&
+         ONNX2LITE_ADD(While);
+#undef ONNX2LITE_ADD_BY
+#undef ONNX2LITE_ADD
+}
+
+}  // namespace produced
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+/// The builtins that `convert<Ops, Pipeline>` can write for TFLite Micro, whatever the model.
+template <class Ops = detail::EveryOp<>, class Pipeline = detail::EveryPass>
+class MicroBuiltins {
+  static constexpr detail::produced::Set kSet = detail::produced::set_of(Ops{}, Pipeline{});
+
+ public:
+  /// For `tflite::MicroMutableOpResolver<kCount>`.
+  static constexpr unsigned kCount = kSet.size();
+
+  /// Takes a `tflite::BuiltinOperator`.
+  static constexpr bool contains(int code) {
+    return code >= 0 && code < detail::kFirstInternalCode && kSet.has[code];
+  }
+
+  /// Links and registers their kernels. False if the resolver has no room, or has one already.
+  template <class Resolver>
+  static bool add_to(Resolver& resolver) {
+    return detail::produced::add_all<kSet>(resolver);
+  }
+};
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
+#endif
+
 #if defined(ONNX2LITE_WITH_LANGUAGE)
 
 // ---- onnx2lite/language/cache_plan.hpp
@@ -40053,7 +42259,9 @@ class GraphCopier {
     own->id = copy_.tensor_count++;
     own->producer = own->recipe = own->reader = nullptr;
     own->uses = 0;
-    for (Dim& dim : own->shape) dim = copy(dim);
+    Shape shape = x.shape();
+    for (Dim& dim : shape) dim = copy(dim);
+    set_shape(own, shape);
     if (x->packing) own->packing = copy(*x->packing);
     if (x.is_symbolic()) own->constant = copy_formulas(*x->constant);
     return own;
@@ -40802,7 +43010,7 @@ struct KernelCall : Evaluation {
   const float* broadcast(int operand, const Shape& to) const {
     return floats_in(arena, *broadcast_walk(arena, *operands[operand], shape(operand), to)).data();
   }
-  int64_t channels() const { return result().shape.back().number(); }
+  int64_t channels() const { return result().shape().back().number(); }
 };
 
 }  // namespace interpreter
@@ -40833,7 +43041,7 @@ inline void for_each_run(const KernelCall& e, FunctionRef<void(const BroadcastRu
     int64_t steps[2] = {};
     int64_t position = 0;
   };
-  const Shape& to = e.result().shape;
+  const Shape& to = e.result().shape();
   const int last = e.operands.size() - 1;
   const Shape from[] = {padded_to(e.shape(0), to.size()), padded_to(e.shape(last), to.size())};
   Vector<Loop> loops(e.arena);  // Innermost first. Axes that broadcast alike share one.
@@ -40936,7 +43144,7 @@ inline void add_up(const KernelCall& e) {
   const Shape& from = e.shape(0);
   const int64_t length = product(from).number() / e.out.size();
   int64_t inner = 1;
-  for (int axis = from.size() - 1; from[axis] == e.result().shape[axis]; --axis)
+  for (int axis = from.size() - 1; from[axis] == e.result().shape()[axis]; --axis)
     inner *= from[axis].number();
   const double divisor = e.node.is(Builtin::Mean) ? to_double(length) : 1;
   const Span<double> sums = e.arena.array<double>(inner);
@@ -41042,12 +43250,12 @@ struct SlidingWindow {
 inline void convolve(const KernelCall& e) {
   const Span<const Panels> groups = e.packed;
   constexpr int64_t kRows = 64;
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape());
   const float* x = e.floats(0);
   const int64_t width = e.shape(1)[3].number();
   const int64_t channels = e.channels();
   const bool is_pointwise = window.taps() == 1 && groups.size() == 1 &&
-                            e.shape(0).first(3) == e.result().shape.first(3) &&
+                            e.shape(0).first(3) == e.result().shape().first(3) &&
                             window.slides[0].stride * window.slides[1].stride == 1;
   if (is_pointwise) return multiply(x, window.pixels(), groups[0], e.out.data(), channels);
   float* const patches = new_floats(e.arena, kRows * groups[0].depth).data();
@@ -41068,7 +43276,7 @@ inline void convolve(const KernelCall& e) {
 }
 
 inline void convolve_depthwise(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape());
   const float* x = e.floats(0);
   const float* weights = e.floats(1);
   const int64_t inputs = e.shape(0)[3].number();
@@ -41087,7 +43295,7 @@ inline void convolve_depthwise(const KernelCall& e) {
 }
 
 inline void convolve_transposed(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.result().shape, e.shape(2));
+  const SlidingWindow window(e.node, e.result().shape(), e.shape(2));
   const Panels& weights = e.packed[0];
   const int64_t channels = e.channels();
   std::fill(e.out.begin(), e.out.end(), 0.0F);
@@ -41102,7 +43310,7 @@ inline void convolve_transposed(const KernelCall& e) {
 }
 
 inline void pool(const KernelCall& e) {
-  const SlidingWindow window(e.node, e.shape(0), e.result().shape);
+  const SlidingWindow window(e.node, e.shape(0), e.result().shape());
   const float* x = e.floats(0);
   const int64_t channels = e.shape(0)[3].number();
   const bool is_max = e.node.is(Builtin::MaxPool2D);
@@ -41158,7 +43366,7 @@ inline void multiply_rows(const KernelCall& e) {
 }
 
 inline void multiply_batches(const KernelCall& e) {
-  const Shape& shape = e.result().shape;
+  const Shape& shape = e.result().shape();
   const int batch = shape.size() - 2;
   const int64_t rows = shape[batch].number();
   const int64_t columns = shape.back().number();
@@ -41176,7 +43384,7 @@ inline void multiply_batches(const KernelCall& e) {
 
 inline void resize(const KernelCall& e) {
   const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
+  const Shape& to = e.result().shape();
   const int64_t channels = to[3].number();
   const int64_t less = e.node.option(option::kAlignCorners).integer();
   const double half = e.node.option(option::kHalfPixelCenters).integer() / 2.0;
@@ -41207,7 +43415,7 @@ inline void resize(const KernelCall& e) {
 /// A row reaches from the last axis that is padded to the end.
 inline void pad_rows(const KernelCall& e) {
   const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
+  const Shape& to = e.result().shape();
   const Array widths = e.input(1);
   const auto before = [&](int axis) { return widths.integer(int64_t{2} * axis); };
   int last = from.size() - 1;
@@ -41410,7 +43618,7 @@ inline Value held_as(Arena& arena, Value like, const Shape& shape, const Constan
   Tensor tensor = *like;
   if (std::exchange(tensor.quantization, nullptr)) tensor.type = Type::Float32;
   tensor.packing = nullptr;
-  tensor.shape = shape;
+  tensor.shape = arena.make(shape);
   tensor.constant = elements;
   return Value(arena.make(tensor));
 }
@@ -41487,7 +43695,7 @@ class NodeEvaluator {
       const Dim block = node.option(option::kBlockSize).integer();
       ConstantView view(
           e.arena, *e.operands[0],
-          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
+          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape()[3] * block});
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
@@ -41642,7 +43850,7 @@ inline const Constant* strided_slice(const Evaluation& e) {
 
 inline const Constant* split(const Evaluation& e) {
   const auto axis = static_cast<int>(e.input(0).integer(0));
-  const int64_t length = e.result().shape[axis].number();
+  const int64_t length = e.result().shape()[axis].number();
   ConstantView view(e.arena, *e.operands[1], e.shape(1), {axis});
   view.slice(axis, e.output * length, length, 1);
   return view.finish();
@@ -41675,7 +43883,7 @@ inline const Constant* scatter_nd(const Evaluation& e) {
   const Array updates = e.input(1);
   const Array result = e.allocate();
   std::fill(result.at(0), result.at(result.size()), 0);
-  const int64_t rows = e.result().shape[0].number();
+  const int64_t rows = e.result().shape()[0].number();
   const int64_t width = result.size() / rows;
   if (updates.size() != positions.size() * width) return nullptr;
   for (int64_t i = 0; i < updates.size(); ++i) {
@@ -41817,13 +44025,13 @@ inline const Constant* reduce_nothing(const Evaluation& e) {
 
 /// ONNX does not say what a power of integers is that does not fit.
 inline bool overflows(const Evaluation& e) {
-  if (!is_integer(e.result().type)) return false;
+  if (!is_integer(e.result().type())) return false;
   const pointwise::Operand base(e, 0);
   const pointwise::Operand exponent(e, 1);
-  for (int64_t i = 0; i < product(e.result().shape).number(); ++i) {
+  for (int64_t i = 0; i < product(e.result().shape()).number(); ++i) {
     const double power =
         std::pow(base.array.real(i * base.step), exponent.array.real(i * exponent.step));
-    if (std::fabs(power) > to_double(highest_integer(e.result().type))) return true;
+    if (std::fabs(power) > to_double(highest_integer(e.result().type()))) return true;
   }
   return false;
 }
@@ -41856,7 +44064,7 @@ inline const Constant* of_large_unsigned(const Evaluation& e) {
 
 /// For the kernels that are only here in float32, such as a pool of a model's plain integers.
 inline const Constant* in_float32(const Evaluation& e) {
-  if (e.result().type == Type::Float32) return nullptr;
+  if (e.result().type() == Type::Float32) return nullptr;
   Node node = e.node;
   node.outputs = e.arena.array(1, Value(e.arena.make(*node.output())));
   node.output()->type = Type::Float32;
@@ -42193,6 +44401,7 @@ class Frame {
   /// A value in a block of the workspace. Its elements follow it.
   struct alignas(16) Held {
     Tensor tensor;
+    Shape shape;
     Constant constant;
     Stride walk;
     uint64_t bytes;
@@ -42209,7 +44418,7 @@ class Frame {
     const int64_t count = value.size().number();
     const uint64_t bytes =
         sizeof(Held) + static_cast<uint64_t>(saturating_multiply(count, size_of(value.type())));
-    Held* held = new (workspace_.take(bytes)) Held{*value, {}, {count, 1, 0}, bytes};
+    Held* held = new (workspace_.take(bytes)) Held{*value, value.shape(), {}, {count, 1, 0}, bytes};
     const Array elements(value.type(), count, reinterpret_cast<uint8_t*>(held + 1));
     if (value->constant->lies_as(value.type())) {
       elements.copy_from(0, dense(scratch(), *value->constant, value.type()), 0, count);
@@ -42217,6 +44426,7 @@ class Frame {
       read(*value->constant, 0, elements);
     }
     held->constant = {Storage{value.type()}, elements.bytes(), {&held->walk, count == 1 ? 0 : 1}};
+    held->tensor.shape = &held->shape;
     held->tensor.constant = &held->constant;
     return held;
   }
@@ -42611,6 +44821,7 @@ class Jitter {
       result[i] = std::isfinite(moved) ? moved : numbers[i];
     }
     Tensor tensor = *x;
+    tensor.shape = arena_.make(x.shape());
     tensor.constant = constant_of(arena_, array_of(result));
     return Value(arena_.make(tensor));
   }
@@ -44301,12 +46512,12 @@ inline bool is_all_zeros(Value x, Range seen) {
   const Node* node = x->producer;
   const bool is_dead =
       node && (weighted(*node) || is_activation(*node) || node->activation() != Activation::None);
-  return !is_dead && seen.is_known() && seen.magnitude() == 0;
+  return !is_dead && seen.is_finite() && seen.magnitude() == 0;
 }
 
 /// Whether it is a choice of a constant that lies far outside of what was `seen` of the result.
 inline bool has_unseen_filler(const Node& node, Range seen) {
-  if (!node.is(Builtin::SelectV2) || !seen.is_known()) return false;
+  if (!node.is(Builtin::SelectV2) || !seen.is_finite()) return false;
   // The statistics of scores end where those get no weight, so these may have met it. MaskBounds
   // makes room for it in their range.
   const Node* reader = node.output()->reader;
@@ -44362,8 +46573,8 @@ inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
   if (node.is(Builtin::Softmax)) return 4 * widest_scores(plan);
   constexpr double kHarmfulRatio = 64;
   const Range maxima = node.is(Builtin::ReduceMax) ? plan.range_of(node.output()) : Range();
-  return maxima.is_known() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
-                                                     : HUGE_VAL;
+  return maxima.is_finite() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
+                                                      : HUGE_VAL;
 }
 
 /// The limit before a product whose result keeps to `limit`.
@@ -44380,7 +46591,7 @@ inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
   const auto exceeds = [&](Value x, double limit) {
     if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
     const Range range = plan.range_of(x);
-    return !range.is_known() || range.magnitude() > limit;
+    return !range.is_finite() || range.magnitude() > limit;
   };
   for_each_node_backwards(graph.main, [&](Node& node) {
     const Value y = node.output();
@@ -44430,7 +46641,7 @@ class MaskBounds {
     if (!is_computed(x)) return;
     const double floor = floors_[x];
     const Range whole = extremes_.get(x);
-    if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
+    if (whole.is_finite() && floor > plan_.range_of(x).low && floor < whole.high)
       plan_.set_range(x, {floor, whole.high});
   }
 
@@ -44452,12 +46663,12 @@ class MaskBounds {
   void begin_at(Node& softmax) {
     const Value x = softmax.data();
     Range range = plan_.range_of(x);
-    if (range.is_known() && may_hide_unseen(x, range)) {
+    if (range.is_finite() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;
       plan_.set_range(x, range);
     }
     // Lanes that are wholly masked make the range too wide.
-    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
+    const bool is_fine = range.is_finite() && range.high - range.low <= widest_scores(plan_);
     if (is_computed(x)) floors_[x] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || !may_keep_floats(softmax.graph())) return;
     mark_sensitive(softmax);
@@ -44590,7 +46801,7 @@ inline constexpr const char* kUseRealSamples =
 class Variation {
  public:
   void add(const Array& values, const Shape& shape) {
-    if (!range_.is_known()) find_channel_axes(shape);
+    if (!range_.is_finite()) find_channel_axes(shape);
     for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
     for (Channels& channels : axes_) channels.add(values, shape);
   }
@@ -44598,8 +46809,8 @@ class Variation {
   /// Unknown before the first sample.
   Range range() const { return range_; }
 
-  bool is_one_value() const { return range_.is_known() && range_.low == range_.high; }
-  bool has_several_values() const { return range_.is_known() && range_.low != range_.high; }
+  bool is_one_value() const { return range_.is_finite() && range_.low == range_.high; }
+  bool has_several_values() const { return range_.is_finite() && range_.low != range_.high; }
 
   /// The number of channels if each is one value, as in a black image once it is normalized.
   /// Else 0.
@@ -44980,6 +47191,82 @@ class SampleReader {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/threads.hpp
+// Threads, where the standard library has them. Without any, the samples run one after another.
+
+#include <vector>
+
+// <vector> has brought the library's own macros. Emscripten's threads need -pthread.
+#ifndef ONNX2LITE_THREADS
+#if !__has_include(<thread>) || (defined(__GLIBCXX__) && !defined(_GLIBCXX_HAS_GTHREADS)) || \
+    defined(_LIBCPP_HAS_NO_THREADS) || (defined(_LIBCPP_HAS_THREADS) && !_LIBCPP_HAS_THREADS) || \
+    (defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__))
+#define ONNX2LITE_THREADS 0
+#else
+#define ONNX2LITE_THREADS 1
+#endif
+#endif
+
+#if ONNX2LITE_THREADS
+#include <thread>
+#ifdef __linux__
+#include <sched.h>
+#endif
+#endif
+
+ONNX2LITE_DETAIL_BEGIN
+
+#if ONNX2LITE_THREADS
+
+inline constexpr unsigned kMostThreads = 256;
+
+/// The cores that this process may run on.
+inline unsigned usable_cores() {
+#if defined(__linux__) && defined(CPU_COUNT)
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return static_cast<unsigned>(CPU_COUNT(&cores));
+#endif
+  return std::thread::hardware_concurrency();
+}
+
+/// They are joined too if the caller's progress callback throws.
+class Threads {
+ public:
+  ~Threads() { join(); }
+
+  template <class Work>
+  void start(Work work) {
+    list_.emplace_back(work);
+  }
+
+  void join() {
+    for (; !list_.empty(); list_.pop_back()) list_.back().join();
+  }
+
+ private:
+  std::vector<std::thread> list_;
+};
+
+#else
+
+inline constexpr unsigned kMostThreads = 1;
+
+inline unsigned usable_cores() { return 1; }
+
+struct Threads {
+  template <class Work>
+  void start(Work work) {
+    work();
+  }
+
+  void join() {}
+};
+
+#endif
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/evaluate/interpreter.hpp
 // Runs a whole graph on constants, with the sizes that its formulas give.
 
@@ -45088,23 +47375,8 @@ ONNX2LITE_DETAIL_END
 
 #include <map>
 #include <memory>
-#include <thread>
-
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 ONNX2LITE_DETAIL_BEGIN
-
-/// The cores that this process may run on.
-inline unsigned usable_cores() {
-#if defined(__linux__) && defined(CPU_COUNT)
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-    return static_cast<unsigned>(CPU_COUNT(&cores));
-#endif
-  return std::thread::hardware_concurrency();
-}
 
 /// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
 class RecyclingAllocator final : public Allocator {
@@ -45239,7 +47511,7 @@ class Runner {
       if (failure_ || count == 0) return;
       Threads others;
       for (std::size_t i = 1; i < count; ++i)
-        others.list.emplace_back([&, i] { work(workers_[i], watchers[i]); });
+        others.start([&, i] { work(workers_[i], watchers[i]); });
       work(workers_[0], watchers[0]);
       others.join();
       for (std::size_t i = 0; i < count; ++i) conclude(workers_[i], watchers[i]);
@@ -45247,7 +47519,6 @@ class Runner {
   }
 
  private:
-  static constexpr unsigned kMostThreads = 256;
   /// No further run starts beside those that take so much.
   static constexpr double kSharedBytes = 512 << 20;
   /// About a tenth of a second.
@@ -45259,17 +47530,6 @@ class Runner {
     RecyclingAllocator memory;
     FirstFailure failure;
     double cost = 0;  ///< Of its last run.
-  };
-
-  /// They are joined too if the caller's progress callback throws.
-  struct Threads {
-    ~Threads() { join(); }
-
-    void join() {
-      for (; !list.empty(); list.pop_back()) list.back().join();
-    }
-
-    std::vector<std::thread> list;
   };
 
   void work(Worker& worker, Watcher& watcher) const {
@@ -45380,7 +47640,7 @@ struct Histogram {
     const auto [low, high, has_nan] = simd::extremes_of(values.data(), values.size());
     const bool is_finite = !has_nan && std::max(-low, high) < kAsGoodAsInfinite;
     if (!values.empty()) range = range.with(is_finite ? Range{low, high} : kAllValues);
-    if (!range.is_known()) return;
+    if (!range.is_finite()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
     count_in_bins(values);
   }
@@ -45393,7 +47653,7 @@ struct Histogram {
   }
 
   Range choose(RangeMethod method, int steps) const {
-    if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
+    if (!range.is_finite() || counts.empty() || method == RangeMethod::MinMax) return range;
     Range chosen = range.with(0);
     if (method == RangeMethod::Percentile)
       return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
@@ -45420,7 +47680,7 @@ struct Histogram {
 
  private:
   void count_in_bins(Span<const float> values) {
-    using Int4 = int32_t __attribute__((vector_size(16)));
+    using Int4 = decltype(simd::Float4{} < simd::Float4{});
     // A power of two, so that the products are exact.
     const auto scale = static_cast<float>(std::ldexp(kBins, -1 - exponent));
     const auto bins_of = [scale](simd::Float4 x) {
@@ -45578,6 +47838,9 @@ inline TensorKeys statistics_keys(const Graph& graph) {
   });
   return keys;
 }
+
+/// Of the first variable, if the node became a loop.
+inline std::string key_of_loop(std::string_view node) { return std::string(node).append("/WHILE"); }
 
 ONNX2LITE_DETAIL_END
 
@@ -45947,7 +48210,7 @@ class NoiseModel {
       for (int c = 0; c < count_ && !regions::precedes_shift(x); ++c)
         whole[c] = whole[c].with(ranges_of(x, c));
     }
-    if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
+    if (!all_of(whole, [](Range range) { return range.is_finite() && range.magnitude() < 1e30; }))
       return {};
     const double least_reach = has_dense_layer() ? reach_of_rare_values() : 0;
     const Span<double> plain = noises(candidate(whole, least_reach, 0, false));
@@ -46789,7 +49052,7 @@ inline void guard_constant_inputs(Graph& graph, const Extremes& extremes) {
   for (int i = 0; i < graph.main.inputs.size(); ++i) {
     const Range seen = extremes.get(graph.main.inputs[i]);
     const bool is_state = setting_for(graph.options().states, graph.input_ports[i].name) != nullptr;
-    if (seen.is_known() && seen.low == seen.high && !is_state)
+    if (seen.is_finite() && seen.low == seen.high && !is_state)
       ConstantInput(graph, i, extremes).keep_float_or_refuse();
   }
 }
@@ -46815,7 +49078,7 @@ class EmbeddingTables {
       if (!looks_up_embeddings(node) || !may_round(node)) return;
       const Value table = node.data();
       const int axis = node.option(option::kAxis).integer();
-      if (is_encoded(table) || table.size() == 0 || !range_of_constant(table).is_known()) return;
+      if (is_encoded(table) || table.size() == 0 || !range_of_constant(table).is_finite()) return;
       if (has_floats_ && (is_needed_as_floats[table] || !shrinks(table, axis))) return;
       if (!integers_[table])
         integers_[table] =
@@ -46965,7 +49228,7 @@ class Preparation {
       found_[x] = &found->second;
       // Saved statistics leave an infinite range out.
       const Range seen = found->second.histogram.range;
-      extremes_[x] = seen.is_known() ? seen : kAllValues;
+      extremes_[x] = seen.is_finite() ? seen : kAllValues;
     }
   }
 
@@ -46985,6 +49248,7 @@ class Preparation {
   void run(QuantizationPlan& plan) {
     if (!needs_calibration(graph_.options().quantize)) return raise_chosen_nodes(plan);
     if (data_.made_under) require_same_conditions(graph_, *data_.made_under, data_.conditions);
+    require_same_loops();
     check_coverage();
     for_each_node(graph_.main, [&](const Node& node) {
       if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
@@ -47045,6 +49309,27 @@ class Preparation {
             " tensors, whose ranges are estimated; calibrate again"});
   }
 
+  /// The tensors inside a node are named by their order, so those of a loop would pass for those of
+  /// unrolled steps.
+  void require_same_loops() const {
+    for (const auto& [x, key] : data_.keys) {
+      const Node* node = x->producer;
+      const bool is_inner_layer = node && weighted(*node) && node->origin && !x->label;
+      if (is_inner_layer && of(x) && differs_in_looping(node->origin->name))
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the statistics are of a conversion that chose otherwise between a loop and "
+                "unrolled steps for ",
+                Quoted{node->origin->name}, "; calibrate again with these flags"});
+    }
+  }
+
+  bool differs_in_looping(std::string_view node) const {
+    const std::string state = key_of_loop(node);
+    const bool loops = std::any_of(data_.keys.begin(), data_.keys.end(),
+                                   [&](const auto& entry) { return entry.second == state; });
+    return loops != (data_.statistics.count(state) != 0);
+  }
+
   std::optional<HigherPrecision> precision_of(const Node& node) const {
     const auto& raised = data_.recipe.raised;
     const auto found = node.origin ? raised.find(node.origin->name) : raised.end();
@@ -47097,7 +49382,7 @@ class Preparation {
     const bool is_hybrid = is_hybrid_.get(node.output());
     // A model's own integers may have blocks, zero points or -128, which no hybrid kernel takes.
     if (!affine::has_constant_weights(node) || (is_encoded(node.weights()) && !is_hybrid)) return;
-    if (!range_of_constant(node.weights()).is_known()) return;
+    if (!range_of_constant(node.weights()).is_finite()) return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
@@ -48372,8 +50657,8 @@ ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration.hpp
 // Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
-// measure what any quantization costs. Optional: it uses threads and the standard allocator. See
-// docs/calibration.md.
+// measure what any quantization costs. Optional: it uses the standard allocator, and threads if
+// there are any. See docs/calibration.md.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -48403,6 +50688,10 @@ class Calibration final : public detail::Calibrator {
  private:
   friend struct detail::CalibrationAccess;
 
+  bool has_measured_unrolled(std::string_view node) const override {
+    return !data_.statistics.empty() && data_.statistics.count(detail::key_of_loop(node)) == 0;
+  }
+
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
     data_.method = method;
@@ -48431,7 +50720,8 @@ class Calibration final : public detail::Calibrator {
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     apply_calibration(graph, data_, plan);
     report_results(graph);
-    if (graph.conversion.imported) graph.conversion.samples = values_of(graph, data_.examples);
+    if (graph.conversion.imported || graph.options().observer)
+      graph.conversion.samples = values_of(graph, data_.examples);
   }
 
   /// Without a range, only floats give the right results.
@@ -48530,7 +50820,7 @@ inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
     {"hybrid_layers", &Recipe::uses_hybrid_layers}};
 
 inline Json json_of(const Histogram& histogram) {
-  if (!histogram.range.is_known()) return Json::object();
+  if (!histogram.range.is_finite()) return Json::object();
   return {{"min", histogram.range.low},
           {"max", histogram.range.high},
           {"exponent", histogram.exponent},
@@ -48549,7 +50839,7 @@ inline Json json_of(const TensorStatistics& tensor) {
   Json entry = json_of(tensor.histogram);
   if (tensor.terms > 0) entry["terms"] = tensor.terms;
   if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
-  if (tensor.equalized.range.is_known()) entry["equalized"] = json_of(tensor.equalized);
+  if (tensor.equalized.range.is_finite()) entry["equalized"] = json_of(tensor.equalized);
   if (!tensor.equalization.scales.empty())
     entry.update({{"scales", tensor.equalization.scales}, {"shifts", tensor.equalization.shifts}});
   if (!tensor.rounding.steps.empty()) entry["rounding"] = json_of(tensor.rounding);
@@ -48598,7 +50888,7 @@ struct Reader {
     if (!histogram.counts.empty())
       histogram.exponent =
           static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_valid &= histogram.range.is_known() &&
+    is_valid &= histogram.range.is_finite() &&
                 (histogram.counts.empty() || histogram.counts.size() == Histogram::kBins);
   }
 
@@ -48711,6 +51001,125 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
+// ---- onnx2lite/driver/layer_costs.hpp
+// What each operator of a written file costs in flash, RAM and work.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct LayerCost {
+  const Node* node = nullptr;
+  int depth = 0;                     ///< How many loops and branches lie around it.
+  std::optional<int64_t> runs;       ///< The most in one call, if that is known.
+  uint64_t flash_bytes = 0;          ///< Of the constants that no layer before it reads.
+  int64_t ram_bytes = 0;             ///< The most that is alive while it runs, or its bodies do.
+  int64_t multiply_accumulates = 0;  ///< In all its runs, or in one if their number is not known.
+  bool is_peak = false;
+};
+
+namespace layer_costs {
+
+inline std::optional<double> integer_in(Value x) {
+  return x.is_constant() && is_integer(x.type()) ? uniform_number(x) : std::nullopt;
+}
+
+/// For a condition that compares a counter with a constant, as WhileBuilder writes it.
+inline std::optional<int64_t> most_rounds(const Node& loop) {
+  const Block& condition = *loop.bodies[0];
+  const Block& body = *loop.bodies[1];
+  Value test = condition.outputs[0];
+  while (test.made_by(Builtin::LogicalAnd) || test.made_by(Builtin::Reshape))
+    test = test->producer->lhs();
+  const Node* less = test.made_by(Builtin::Less);
+  if (!less || !contains(condition.inputs, less->lhs())) return {};
+  const int counter = index_of(condition.inputs, less->lhs());
+  const Node* add = body.outputs[counter].made_by(Builtin::Add);
+  if (!add || add->lhs() != body.inputs[counter] || integer_in(add->rhs()) != 1) return {};
+  const std::optional<double> first = integer_in(loop.inputs[counter]);
+  const std::optional<double> end = integer_in(less->rhs());
+  // A loop without a count has the largest one.
+  if (!first || !end || *end >= INT32_MAX) return {};
+  return truncate(std::max(*end - *first, 0.0));
+}
+
+/// The fused LSTM has its weights in eight operands.
+inline int64_t work_of(const Node& node) {
+  if (!node.is(Builtin::SequenceLstm)) return multiply_accumulates(node);
+  const Shape& y = node.output().shape();
+  return known_size(y + Shape{node.data().dim(-1) + y.back(), lstm::kGates});
+}
+
+/// By time. With a plan, results may take the place of operands, and kernels have scratch.
+inline Span<const int64_t> memory_loads(Graph& graph, const Liveness& liveness) {
+  if (graph.conversion.arena_plan) return Lifetimes(graph, graph.main.nodes).loads;
+  const SampleSizes sizes(graph);
+  MemoryLoad load(graph.arena, liveness);
+  for (const Value x : liveness.tensors) load.add(liveness.of(x), sizes.bytes(x));
+  return load.finish();
+}
+
+class Walk {
+ public:
+  explicit Walk(Graph& graph)
+      : costs(graph.arena),
+        buffers_(graph),
+        liveness_(graph, graph.main.nodes),
+        loads_(memory_loads(graph, liveness_)) {}
+
+  /// Liveness has its steps in the same order.
+  void add(const Block& block, int depth, std::optional<int64_t> runs) {
+    for (const Node* node : block.nodes) {
+      const int index = costs.size();
+      costs.push_back(
+          {node, depth, runs, 0, 0, saturating_multiply(work_of(*node), runs.value_or(1))});
+      for (const Value x : node->inputs) costs[index].flash_bytes += new_bytes(x);
+      for (const Block* body : node->bodies) add(*body, depth + 1, runs_of(*node, *body, runs));
+      const int end = costs.size() < liveness_.steps.size() ? liveness_.steps[costs.size()].time
+                                                            : liveness_.end;
+      const int first = liveness_.steps[index].time;
+      costs[index].ram_bytes = *std::max_element(
+          &loads_[first], loads_.begin() + (node->bodies.empty() ? first + 1 : end));
+    }
+  }
+
+  Vector<LayerCost> costs;
+
+ private:
+  static std::optional<int64_t> runs_of(const Node& node, const Block& body,
+                                        std::optional<int64_t> runs) {
+    if (!runs || !node.is(Builtin::While)) return runs;
+    const std::optional<int64_t> rounds = most_rounds(node);
+    if (!rounds) return {};
+    return saturating_multiply(*runs, *rounds + (&body == node.bodies[0] ? 1 : 0));
+  }
+
+  /// The file holds equal constants once.
+  uint64_t new_bytes(Value x) {
+    if (!x || !x->constant || x->is_variable) return 0;
+    const uint64_t scales = x->packing ? new_bytes(Value(x->packing->scales)) : 0;
+    const int known = buffers_.list().size();
+    const int number = buffers_.add(*x->constant, x.type(), x->packing);
+    return scales + (number > known ? buffers_.list()[number - 1]->size : 0);
+  }
+
+  Buffers buffers_;
+  const Liveness liveness_;
+  Span<const int64_t> loads_;
+};
+
+}  // namespace layer_costs
+
+/// For a finished graph: its nodes in running order, each before those of its bodies.
+inline Span<const LayerCost> costs_of_layers(Graph& graph) {
+  layer_costs::Walk walk(graph);
+  walk.add(graph.main, 0, 1);
+  int64_t peak = 0;
+  for (const LayerCost& cost : walk.costs) peak = std::max(peak, cost.ram_bytes);
+  for (LayerCost& cost : walk.costs) cost.is_peak = cost.ram_bytes == peak;
+  return walk.costs;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/report.hpp
 // What became of each node, as JSON. Optional: it needs nlohmann/json. See docs/reports.md.
 
@@ -48799,6 +51208,17 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
+inline Json describe(const ArenaSize& size) {
+  return {{"needed", size.needed()},
+          {"on_32_bits", size.on_32_bits},
+          {"on_64_bits", size.on_64_bits},
+          {"cmsis_nn", size.with(Kernels::CmsisNn)},
+          {"dsp", size.with(Kernels::Dsp)},
+          {"dsp_armclang", size.with(Kernels::DspArmclang)},
+          {"helium", size.with(Kernels::Helium)},
+          {"helium_for_size", size.with(Kernels::HeliumForSize)}};
+}
+
 inline Json describe(const SelfCheckResult& check) {
   return {{"verdict", name_of(check.verdict)},
           {"checked_operators", check.checked_operators},
@@ -48834,6 +51254,18 @@ inline Json describe_step(const Node& node) {
   return step;
 }
 
+inline Json describe_layer(const LayerCost& cost) {
+  Json layer = describe(*cost.node, "");
+  layer.erase("reason");
+  layer.update({{"depth", cost.depth},
+                {"runs", cost.runs ? Json(*cost.runs) : Json()},
+                {"flash_bytes", cost.flash_bytes},
+                {"ram_bytes", cost.ram_bytes},
+                {"is_peak", cost.is_peak},
+                {"multiply_accumulates", cost.multiply_accumulates}});
+  return layer;
+}
+
 inline Json describe(const xnnpack::Coverage& coverage) {
   Json outside = Json::array();
   for (const auto& [node, objection] : coverage.outside)
@@ -48841,7 +51273,13 @@ inline Json describe(const xnnpack::Coverage& coverage) {
   return {{"partitions", coverage.partitions}, {"outside", outside}};
 }
 
-inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Coverage& coverage) {
+/// Working these out may refuse, so it is done before there is any JSON to destroy.
+struct Analyses {
+  xnnpack::Coverage coverage;
+  Span<const LayerCost> layers;
+};
+
+inline Json result_of(const Graph& graph, const Model& model, const Analyses& analyses) {
   Json counts = Json::object();
   Json floats = Json::array();
   Json transposes = Json::array();
@@ -48856,6 +51294,8 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
     work = saturating_add(work, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
+  Json layers = Json::array();
+  for (const LayerCost& cost : analyses.layers) layers.push_back(describe_layer(cost));
   Json outputs = describe_all(model.outputs);
   for (std::size_t i = 0; i < outputs.size(); ++i)
     outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
@@ -48864,19 +51304,18 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
           {"onnx_bytes", graph.conversion.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
-          {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
-                                             {"on_64_bits", model.arena->on_64_bits}}
-                                      : Json()},
+          {"arena_bytes", model.arena ? describe(*model.arena) : Json()},
           {"multiply_accumulates", work},
           {"operators", counts},
           {"self_check", describe(model.self_check)},
-          {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
+          {"xnnpack", xnnpack::is_used(graph) ? describe(analyses.coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
-          {"steps", steps}};
+          {"steps", steps},
+          {"layers", layers}};
 }
 
-inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
+inline Json report_of(const Graph& graph, const Model& model, const Analyses& analyses) {
   const Conversion& conversion = graph.conversion;
   const int total = conversion.origins.size();
   const auto refused = std::count_if(conversion.origins.begin(), conversion.origins.end(),
@@ -48900,7 +51339,7 @@ inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Cov
             {"coverage_ratio", coverage}}},
           {"nodes", nodes_of(graph)},
           {"passes", passes},
-          {"result", conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
+          {"result", conversion.errors.empty() ? result_of(graph, model, analyses) : Json()}};
 }
 
 }  // namespace json_report
@@ -48921,9 +51360,10 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    const auto coverage = graph.conversion.errors.empty() ? detail::xnnpack::coverage_of(graph)
-                                                          : detail::xnnpack::Coverage();
-    json_ = detail::json_report::report_of(graph, model, coverage);
+    detail::json_report::Analyses analyses{};
+    if (graph.conversion.errors.empty())
+      analyses = {detail::xnnpack::coverage_of(graph), detail::costs_of_layers(graph)};
+    json_ = detail::json_report::report_of(graph, model, analyses);
   }
 
   nlohmann::ordered_json json_;
@@ -50817,6 +53257,7 @@ inline std::optional<Chat> read_chat(const std::vector<FileReader>& folders, std
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 #endif
+#endif  // ONNX2LITE_THIN
 
 #pragma pop_macro("F")
 #pragma pop_macro("abs")

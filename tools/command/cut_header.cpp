@@ -106,6 +106,27 @@ std::string tidied(const std::string& source) {
   return text;
 }
 
+/// A tab for each level and two for a continued line, which saves a twentieth of the bytes.
+std::string indented_by_tabs(const std::string& source) {
+  struct Level {
+    std::size_t spaces;
+    std::size_t tabs;
+  };
+  std::vector<Level> levels = {{0, 0}};
+  std::string text;
+  std::istringstream lines(source);
+  for (std::string line; std::getline(lines, line); text += '\n') {
+    const std::size_t spaces = line.find_first_not_of(' ');
+    if (spaces == std::string::npos) continue;
+    while (levels.back().spaces > spaces) levels.pop_back();
+    const Level outer = levels.back();
+    const std::size_t steps = std::min<std::size_t>((spaces - outer.spaces) / 2, 2);
+    if (steps > 0) levels.push_back({spaces, outer.tabs + steps});
+    text.append(levels.back().tabs, '\t').append(line, spaces);
+  }
+  return text;
+}
+
 std::string as_comment(std::string_view text) {
   std::string comment;
   std::istringstream lines{std::string(text)};
@@ -168,7 +189,7 @@ std::string cut_header(const Selection& selection, Target target,
        "\n/// What convert() uses if it is given none.\n"
        "static inline Options default_options() " +
            options_body(selection)}};
-  const std::string source = tidied(Cut(wanted, std::move(replacements)).text());
+  const std::string source = indented_by_tabs(tidied(Cut(wanted, std::move(replacements)).text()));
   return first_comment(arguments) + "#pragma once\n\n#define ONNX2LITE_CUT " + mark_of(source) +
          (selection.has_open_sizes
               ? "\n"

@@ -65,6 +65,7 @@ class Preparation {
   void run(QuantizationPlan& plan) {
     if (!needs_calibration(graph_.options().quantize)) return raise_chosen_nodes(plan);
     if (data_.made_under) require_same_conditions(graph_, *data_.made_under, data_.conditions);
+    require_same_loops();
     check_coverage();
     for_each_node(graph_.main, [&](const Node& node) {
       if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
@@ -118,12 +119,6 @@ class Preparation {
         refuse(graph_.arena, ErrorCode::InvalidOption,
                {"the statistics have nothing on ", Quoted{key},
                 ", the result of a layer with weights; calibrate again"});
-      const bool is_inner_layer = node && weighted(*node) && node->origin && !x->label;
-      if (is_inner_layer && of(x) && differs_in_looping(node->origin->name))
-        refuse(graph_.arena, ErrorCode::InvalidOption,
-               {"the statistics are of a conversion that chose otherwise between a loop and "
-                "unrolled steps for ",
-                Quoted{node->origin->name}, "; calibrate again with these flags"});
     }
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
@@ -133,6 +128,18 @@ class Preparation {
 
   /// The tensors inside a node are named by their order, so those of a loop would pass for those of
   /// unrolled steps.
+  void require_same_loops() const {
+    for (const auto& [x, key] : data_.keys) {
+      const Node* node = x->producer;
+      const bool is_inner_layer = node && weighted(*node) && node->origin && !x->label;
+      if (is_inner_layer && of(x) && differs_in_looping(node->origin->name))
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the statistics are of a conversion that chose otherwise between a loop and "
+                "unrolled steps for ",
+                Quoted{node->origin->name}, "; calibrate again with these flags"});
+    }
+  }
+
   bool differs_in_looping(std::string_view node) const {
     const std::string state = key_of_loop(node);
     const bool loops = std::any_of(data_.keys.begin(), data_.keys.end(),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import Builder, check, convert, rand, run_micro
+from harness import Builder, check, convert, rand, refused, run_micro
 from harness.micro import arena_of, int8_flags, recurrent, sqnr
 
 MICRO = ("--target", "micro")
@@ -218,3 +218,15 @@ def test_a_network_stays_unrolled_if_a_loop_would_copy_more():
 )
 def test_a_short_loop_with_attributes(kind, attributes):
     assert "WHILE" in check(recurrent(kind, 8, size=5, last=False, **attributes), *MICRO).ops
+
+
+def test_saved_statistics_of_unrolled_steps_keep_them_unrolled(tmp_path):
+    case, saved = recurrent("LSTM", 8, size=32), tmp_path / "saved.json"
+    reuse = ("--quantize", "int8", "--calibration", saved)
+    convert(case, *int8_flags(case, tmp_path), "--save-calibration", saved)
+    file, feed = convert(case, *MICRO, *reuse), case.feed()
+    assert "WHILE" not in file.ops and sqnr(run_micro(file, feed), case, feed) > 25
+
+    looping = convert(case, *MICRO, *int8_flags(case, tmp_path), "--save-calibration", saved)
+    assert "WHILE" in looping.ops and convert(case, *MICRO, *reuse).data == looping.data
+    refused(case, *reuse, match="calibrate again")
