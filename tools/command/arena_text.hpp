@@ -4,6 +4,7 @@
 #include <ostream>
 
 #include "onnx2lite/api/result.hpp"
+#include "source_text.hpp"
 
 namespace onnx2lite::command {
 
@@ -11,6 +12,6 @@ namespace onnx2lite::command {
 void print_arena(std::ostream& out, const Model& model);
 
 /// Defines kLeastArenaSize, and kArenaSize if the model has a plan.
-void declare_arena(std::ostream& out, const Model& model);
+void declare_arena(const Constants& constants, const Model& model);
 
 }  // namespace onnx2lite::command

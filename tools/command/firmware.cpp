@@ -35,6 +35,8 @@ void declare_ports(const Constants& constants, const char* side, View<TensorDesc
 void declare_facts(const Constants& constants, const Model& model) {
   constants.define("std::size_t", "Size", std::to_string(model.bytes.size()));
   constants.define("int", "OperatorCount", std::to_string(model.operators.size()));
+  constants.out << "\n";
+  declare_arena(constants, model);
   if (detail::any_of(model.operators, [](OperatorCount kind) {
         return kind.name == detail::name_of(detail::Builtin::SequenceLstm);
       }))
@@ -53,7 +55,6 @@ void print_namespace(std::ostream& out, const Model& model, const SelfTest* test
   declare_kernels(out, file);
   out << "namespace " << name << " {\n\n";
   declare_facts(Constants(out), model);
-  declare_arena(out << "\n", model);
   out << "\n" << data << ";\n";
   define_add_operators(out, file);
   if (test) define_self_test(out, *test, model.bytes);

@@ -84,7 +84,7 @@ def test_a_name_that_ends_in_c_gets_c(tmp_path):
     (tmp_path / "main.c").write_text("""
         #include <stdio.h>
         #include "my net.h"
-        static unsigned char arena[MODEL_MY_NET_SIZE];
+        static unsigned char arena[MODEL_MY_NET_ARENA_SIZE];
         static const int shape[MODEL_MY_NET_INPUT0_RANK] = MODEL_MY_NET_INPUT0_SHAPE;
         int main(void) {
           printf("%s %d %d %.9g %d %d\\n", MODEL_MY_NET_INPUT0_NAME, shape[3], (int)sizeof arena,
@@ -94,7 +94,7 @@ def test_a_name_that_ends_in_c_gets_c(tmp_path):
           return 0;
         }""")
     scale, zero_point = (q := file.inputs["x"].quantization).scale[0], q.zeroPoint[0]
-    facts = f"x 8 {len(file.data)} {scale:.9g} {zero_point} 0\n"
+    facts = f"x 8 {arena_of(file)} {scale:.9g} {zero_point} 0\n"
     for standard in ("c99", "c11"):
         command = ["gcc", f"-std={standard}", *WARNINGS, "main.c", "my net.c"]
         subprocess.run(command, cwd=tmp_path, check=True)
@@ -107,7 +107,7 @@ def test_a_name_that_ends_in_c_gets_c(tmp_path):
         }
         #include "tensorflow/lite/micro/micro_interpreter.h"
         using namespace model_my_net;
-        static_assert(sizeof kData == kSize && kSize == MODEL_MY_NET_SIZE, "");
+        static_assert(sizeof kData == kSize && kArenaSize == MODEL_MY_NET_ARENA_SIZE, "");
         int main() {
           tflite::MicroInterpreter interpreter(tflite::GetModel(kData), 0, nullptr, kArenaSize);
           return interpreter.AllocateTensors() != kTfLiteOk || !SelfTest(interpreter);
