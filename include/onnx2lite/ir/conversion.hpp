@@ -51,6 +51,7 @@ struct ArenaPlan {
 };
 
 struct FasterKernels;
+struct StripLifetimes;
 
 struct Conversion {
   Arena& arena;
@@ -66,6 +67,7 @@ struct Conversion {
   bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
   const FasterKernels* faster_kernels = nullptr;  ///< The arena's plan allows for them.
+  const StripLifetimes* strips = nullptr;         ///< Set once the graph has any.
 
   // Diagnostics.
   Vector<Error> errors{arena};

@@ -11,7 +11,8 @@ namespace self_check {
 /// where, that shows for every input whether each node finds its operands.
 inline const Difference* overwritten_tensor(Graph& graph) {
   const ArenaPlan* plan = graph.conversion.arena_plan;
-  if (!plan || graph.arena.attempt([&] { PlanVerifier(graph, plan->offsets).run(); }))
+  if (!plan ||
+      graph.arena.attempt([&] { PlanVerifier(graph, plan->offsets, bytes_reached).run(); }))
     return nullptr;
   if (graph.arena.failure().is_fatal()) graph.arena.fail(graph.arena.failure());
   return graph.arena.make(Difference{graph.builder.origin, graph.arena.failure().cause});

@@ -4,6 +4,7 @@
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/slice.hpp"
 
 namespace {
 
@@ -15,12 +16,12 @@ struct Plans : Fixture {
   };
 
   /// Whether a plan passes in which every tensor lies apart, but for these.
-  bool accepts(std::initializer_list<Overlap> overlaps) {
+  bool accepts(std::initializer_list<Overlap> overlaps, PlanVerifier::Reach reach = nullptr) {
     const Span<int32_t> offsets = arena.array<int32_t>(graph.tensor_count);
     for (int id = 0; id < offsets.size(); ++id) offsets[id] = 1024 * id;
     for (const Overlap& overlap : overlaps)
       offsets[overlap.moved->id] = offsets[overlap.onto->id] + overlap.shift;
-    return refusal_of([&] { PlanVerifier(graph, offsets).run(); }).empty();
+    return refusal_of([&] { PlanVerifier(graph, offsets, reach).run(); }).empty();
   }
 };
 
@@ -52,6 +53,24 @@ TEST_CASE_FIXTURE(Plans, "a reshape shares memory until either tensor is written
   CHECK(accepts({{y, x}}));
   CHECK(!accepts({{list, x}, {y, x}}));
   CHECK(!accepts({{list, x, 16}}));
+}
+
+TEST_CASE_FIXTURE(Plans, "the end of a tensor is free once no slice reaches it") {
+  const Value x = input({1, 4, 2, 2});
+  const Value lower = slice_axis(x, 1, 1, 3);
+  const Value later = exp(lower);
+  const Value upper = slice_axis(x, 1, 0, 2);
+  output(later);
+  output(upper);
+  CHECK(accepts({{later, x, 32}}, bytes_reached));
+  CHECK(accepts({{upper, x, 32}}, bytes_reached));
+  CHECK(!accepts({{later, x, 31}}, bytes_reached));
+  CHECK(!accepts({{upper, x, 31}}, bytes_reached));
+  CHECK(!accepts({{lower, x, 48}}, bytes_reached));
+  CHECK(!accepts({{later, x, -47}}, bytes_reached));
+  CHECK(!accepts({{later, x, 32}}));
+  output(x);
+  CHECK(!accepts({{later, x, 32}}, bytes_reached));
 }
 
 TEST_CASE_FIXTURE(Plans, "the results of a branch outlive its last node") {

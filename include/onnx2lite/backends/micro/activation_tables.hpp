@@ -221,7 +221,7 @@ struct TabulateActivations : Pass {
       if (!replacer.run()) break;
       plan = graph.arena.make(plan_for(graph, graph.main.nodes));
       if (size() <= most) {
-        PlanVerifier(graph, plan->offsets).run();
+        PlanVerifier(graph, plan->offsets, bytes_reached).run();
         count_pattern(graph);
         return note_applied(graph, kRule.name);
       }

@@ -93,9 +93,8 @@ inline Overhead overhead_with(Kernels kernels, const Graph& graph, const Lifetim
 }  // namespace arena_size
 
 /// Places the tensors for this order of the main block's nodes.
-inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order, const Lifetimes& lifetimes) {
   using namespace arena_size;
-  const Lifetimes lifetimes(graph, order);
   Counts counts;
   count(graph.main, order, graph.scratch.array<const Block*>(graph.tensor_count), counts);
   Overhead overheads[kKernelSets];
@@ -113,6 +112,10 @@ inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   for (int id = 0; id < offsets.size(); ++id)
     offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
   return {offsets, lifetimes.peak_of_tensors, size};
+}
+
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+  return plan_for(graph, order, Lifetimes(graph, order));
 }
 
 ONNX2LITE_DETAIL_END

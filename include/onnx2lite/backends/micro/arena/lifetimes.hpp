@@ -13,9 +13,23 @@ struct Lifetime : LiveRange {
   /// For a kernel: its buffers, by Kernels. `bytes` is then the most that the core may need.
   const micro_kernels::Scratch* scratch = nullptr;
   bool is_state = false;
+  bool prefers_top = false;  ///< In Lifetimes::advised_order.
+  /// If it shrinks: the bytes that it still needs at its last time, the one before, and so on.
+  Span<int64_t> last_sizes = {};
   int64_t offset = 0;
 
   int64_t end() const { return offset + bytes; }
+  int64_t end_at(int time) const {
+    return last - time < last_sizes.size() ? offset + last_sizes[last - time] : end();
+  }
+};
+
+class Lifetimes;
+
+/// Refines the lifetimes of a graph with strips. Only a converter that makes them has its code.
+struct StripLifetimes {
+  void (*refine)(Graph&, Span<Node* const> order, Lifetimes&);
+  int64_t peak;  ///< What the strips were cut for.
 };
 
 class Lifetimes {
@@ -47,6 +61,7 @@ class Lifetimes {
     peak_of_tensors = peak();
     loads = loads_of(arena, true);
     sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
+    if (graph.conversion.strips) graph.conversion.strips->refine(graph, order, *this);
   }
 
   /// Null for a constant.
@@ -64,6 +79,8 @@ class Lifetimes {
   Vector<Lifetime*> all;      ///< In the order of their first times.
   Span<const int64_t> loads;  ///< The bytes that are alive at each time, with scratch.
   int64_t peak_of_tensors = 0;
+  Span<Lifetime* const> advised_order;  ///< One more order in which to place them, if it is set.
+  int64_t advised_top = 0;
 
  private:
   /// Null if no kernel has any.

@@ -32,13 +32,15 @@ class Placement {
       if (all_.size() > kMostSorted) continue;
       attempt_by([](const Lifetime& one) { return -one.bytes; });
       attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
+      bound_ = std::max(bound_, lifetimes_.advised_top);
+      if (!lifetimes_.advised_order.empty()) attempt(lifetimes_.advised_order, Strategy::Advised);
     }
     for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
     return least_;
   }
 
  private:
-  enum class Strategy { FromBothEnds, InTime, Sorted };
+  enum class Strategy { FromBothEnds, InTime, Sorted, Advised };
 
   void attempt_by(int64_t (*key)(const Lifetime&)) {
     if (is_perfect_) return;
@@ -56,8 +58,8 @@ class Placement {
       // Along a chain, each result goes to the end that its operand does not lie at.
       const bool goes_high = strategy == Strategy::FromBothEnds && !next->scratch && previous &&
                              previous->offset + previous->end() < bound_;
-      if (strategy != Strategy::Sorted) forget_before(next->first);
-      place(*next, goes_high);
+      if (strategy < Strategy::Sorted) forget_before(next->first);
+      place(*next, strategy == Strategy::Advised ? next->prefers_top : goes_high);
       if (!next->scratch) previous = next;
     }
     keep_if_better();
@@ -100,7 +102,7 @@ class Placement {
       }
       const micro_kernels::Scratch& scratch = next->scratch[kernels];
       for (int i = 0; i < scratch.count; ++i) {
-        buffers[i] = {*next, scratch.bytes(i)};
+        buffers[i] = {*next, scratch.bytes(i), &scratch};
         place(buffers[i], false);
         end = std::max(end, buffers[i].end());
       }
@@ -134,7 +136,8 @@ class Placement {
     for (const Lifetime* other : placed_) {
       if (!other->meets(next)) continue;
       consider(other->offset);
-      free_from = std::max(free_from, other->end());
+      // TFLite Micro, which places the scratch, takes every tensor to stay whole.
+      free_from = std::max(free_from, next.scratch ? other->end() : other->end_at(next.first));
     }
     consider(bound_);
     if (next.offset < 0) next.offset = free_from;

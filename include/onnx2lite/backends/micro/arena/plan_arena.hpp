@@ -59,7 +59,7 @@ struct FitArena : Pass {
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
               plan->size.needed(), options.input_types.empty() ? kHint : ""});
-    PlanVerifier(graph, plan->offsets).run();
+    PlanVerifier(graph, plan->offsets, bytes_reached).run();
   }
 };
 

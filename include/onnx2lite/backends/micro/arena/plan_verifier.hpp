@@ -1,6 +1,6 @@
 // Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
-// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
-// every read must find it so.
+// of lifetimes: a tensor is intact from its start up to the first byte that a later write has
+// touched, and no read may go further.
 #pragma once
 
 #include "onnx2lite/ir/ports.hpp"
@@ -9,8 +9,12 @@ ONNX2LITE_DETAIL_BEGIN
 
 class PlanVerifier {
  public:
-  /// `offsets` are by tensor id.
-  PlanVerifier(Graph& graph, Span<const int32_t> offsets) : graph_(graph), offsets_(offsets) {}
+  /// How many bytes from the start of an operand a node reads.
+  using Reach = int64_t (*)(const Node&, Value);
+
+  /// `offsets` are by tensor id. With no `reach`, every operand is read whole.
+  PlanVerifier(Graph& graph, Span<const int32_t> offsets, Reach reach = nullptr)
+      : graph_(graph), offsets_(offsets), reach_(reach) {}
 
   /// Refuses if a tensor is overwritten while it is needed.
   void run() {
@@ -24,41 +28,38 @@ class PlanVerifier {
   }
 
  private:
-  struct Region {
-    int id;
-    int64_t begin;
-    int64_t end;
-  };
-
-  Region region_of(Value x) const {
-    const int64_t begin = offsets_[x->id];
-    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
-  }
+  static int64_t bytes_of(Value x) { return x.size().number() * size_of(x.type()); }
 
   bool have_same_bytes(Value a, Value b) const {
-    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
+    return offsets_[a->id] == offsets_[b->id] && bytes_of(a) == bytes_of(b);
   }
 
-  void read(Value x) const {
-    if (x && !x->constant && !is_intact_[x->id])
+  void read(Value x, const Node* reader = nullptr) const {
+    if (x && !x->constant &&
+        intact_bytes_[x->id] < (reader && reach_ ? reach_(*reader, x) : bytes_of(x)))
       unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
   }
 
-  void read_all(Span<const Value> tensors) const {
-    for (const Value x : tensors) read(x);
+  void read_all(Span<const Value> tensors, const Node* reader = nullptr) const {
+    for (const Value x : tensors) read(x, reader);
   }
 
-  /// `x` now names bytes that stay as they are.
+  /// `x` now names bytes that stay as they are. The plan has checked that they fit an int.
   void hold(Value x) {
-    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
+    if (std::exchange(intact_bytes_[x->id], static_cast<int32_t>(bytes_of(x))) < 0)
+      held_.push_back(x->id);
   }
 
   void write(Value y) {
     if (y->constant) return;
-    const Region written = region_of(y);
+    const int64_t begin = offsets_[y->id];
+    const int64_t end = begin + bytes_of(y);
     for (int i = held_.size(); i-- > 0;) {
-      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
-      is_intact_[held_[i].id] = false;
+      const int64_t start = offsets_[held_[i]];
+      int32_t& intact = intact_bytes_[held_[i]];
+      if (std::max(start, begin) >= std::min(start + intact, end)) continue;
+      intact = start < begin ? static_cast<int32_t>(begin - start) : -1;
+      if (intact >= 0) continue;
       held_[i] = held_.back();
       held_.pop_back();
     }
@@ -113,14 +114,14 @@ class PlanVerifier {
     // A kernel reads while it writes. Only one that goes element by element may do so in place.
     const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
     for (const Value x : node.inputs) {
-      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
+      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x, &node);
     }
   }
 
   void run(const Block& block) {
     for (const Node* node : block.nodes) {
       graph_.builder.work_for(*node);
-      read_all(node->inputs);
+      read_all(node->inputs, node);
       if (node->is(Builtin::While)) {
         run_loop(*node);
       } else if (node->is(Builtin::If)) {
@@ -136,8 +137,23 @@ class PlanVerifier {
 
   Graph& graph_;
   Span<const int32_t> offsets_;
-  Vector<Region> held_{graph_.scratch};  ///< Those of the intact tensors.
-  Span<bool> is_intact_ = graph_.scratch.array<bool>(graph_.tensor_count);  ///< By tensor id.
+  Reach reach_;
+  Vector<int> held_{graph_.scratch};  ///< The ids of the tensors of which something is intact.
+  /// By tensor id; -1 for one that is lost, or not yet written.
+  Span<int32_t> intact_bytes_ = graph_.scratch.array<int32_t>(graph_.tensor_count, -1);
 };
+
+/// A Reach that knows that SLICE touches only its box (reference/slice.h).
+inline int64_t bytes_reached(const Node& node, Value x) {
+  const int64_t width = size_of(x.type());
+  if (!node.is(Builtin::Slice) || x != node.data() || !node.starts().is_constant())
+    return x.size().number() * width;
+  const Array starts = elements(node.starts());
+  int64_t last = 0;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    last =
+        last * x.dim(axis).number() + starts.integer(axis) + node.output().dim(axis).number() - 1;
+  return (last + 1) * width;
+}
 
 ONNX2LITE_DETAIL_END
