@@ -58,7 +58,7 @@ def converted_on_device(folder, case, source, *flags):
 
 
 def keyword_spotter():
-    """A DS-CNN of 21 nodes and 94 KB."""
+    """A DS-CNN of 22 nodes and 94 KB."""
     g = Builder()
     x = g.input("x", [1, 1, 49, 10])
     x = g.Relu(g.Conv(x, rand(64, 1, 10, 4) / 6, rand(64), strides=[2, 2], pads=[5, 1, 5, 1]))
