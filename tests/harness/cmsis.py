@@ -62,6 +62,12 @@ def _is_wrong_transposed(options, weights, x, y):
     return is_too_wide or overruns_scratch or rows != list(range(top, top + y.shape[1]))
 
 
+def _is_misread_by_extremes(shape, y):
+    if len(shape) < 3:
+        return len(shape) == 1 and shape[0] > 1
+    return shape[-3] > 1 and shape[-2:] == [1, 1] and y.shape[-2] > 1
+
+
 def _is_wrong(name, options, inputs, y):
     x, rank = inputs[0], len(y.shape)
     is_int8, is_integer = dtype_of(y) == "int8", dtype_of(y).kind == "i"
@@ -84,7 +90,7 @@ def _is_wrong(name, options, inputs, y):
         case "PAD" | "PADV2":
             return is_int8 and rank < 4
         case "MAXIMUM" | "MINIMUM":
-            return is_int8 and any(len(v.shape) == 1 and v.shape[0] > 1 for v in inputs)
+            return is_int8 and any(_is_misread_by_extremes(list(v.shape), y) for v in inputs)
     return False
 
 

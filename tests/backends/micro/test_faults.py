@@ -148,6 +148,23 @@ def test_a_pool_of_several_images(pool, kernel, height):
     assert ("TRANSPOSE" in file.ops) != ((kernel, height) == (2, 6))
 
 
+def extreme(kind, shape, other):
+    return quantized(shape, lambda g, x: g.node(kind, x, rounded(g, g.input("b", other), zero=5)))
+
+
+@pytest.mark.parametrize("kind", ["Max", "Min"])
+@pytest.mark.parametrize(
+    "shapes", [([1, 3, 1, 1], [5, 3, 4, 1]), ([2, 3, 4, 5], [3, 1, 1]), ([2, 3, 1, 1], [4, 5])]
+)
+def test_an_int8_extreme_with_a_value_for_each_row(kind, shapes):
+    check_replaced(extreme(kind, *shapes))
+
+
+@pytest.mark.parametrize("other", [[1, 3, 1, 5], [1, 3, 4, 1], [2, 1, 1, 1]])
+def test_other_broadcasts_of_an_extreme_stay(other):
+    assert "RESHAPE" not in check(extreme("Max", [2, 3, 4, 5], other), *MICRO, atol=1.01 * STEP).ops
+
+
 def test_int8_pads_and_maxima_of_few_axes():
     check_replaced(quantized([3, 5], lambda g, x: g.Pad(x, [1, 0, 2, 3])), steps=0)
     check_replaced(quantized([5], lambda g, x: g.Max(x, rounded(g, g.input("floor", [5]), zero=5))))

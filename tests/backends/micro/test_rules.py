@@ -29,6 +29,11 @@ RULES = {
     "micro_transpose_axes": on_int8("2,3,2,3,2", "b = Transpose<perm=[4,3,2,1,0]>(a)"),
     "micro_long_transpose": on_int8("8,10000", "b = Transpose(a)"),
     "micro_few_axes": on_int8("3,4", "b = Pad(a, widths)", widths=[0, 1, 0, 1]),
+    "micro_row_extremes": on_int8(
+        "3,4,5",
+        "m = ReduceMax(a, axes)  n = QuantizeLinear(m, s, z)  o = DequantizeLinear(n, s, z)  b = Min(a, o)",
+        axes=[1, 2],
+    ),
     "micro_recent_builtins": Cure("(float[3,4] x) => (y) { y = ReduceMin(x, one) }", {"one": [1]}),
     # test_tuning.py and test_activation_tables.py have the near misses of these.
     "micro_reduce_by_window": tuned(on_int8("1,4,5,3", "b = GlobalAveragePool(a)")),

@@ -63,6 +63,29 @@ inline Value on_four_axes(Node& node) {
   return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
 }
 
+/// arm_maximum_s8.c and arm_minimum_s8.c step twice through an operand that has one element for
+/// each row of several columns.
+inline bool skips_broadcast_rows(const Node& node) {
+  if (!is_any_of(node, {Builtin::Maximum, Builtin::Minimum})) return false;
+  const Value y = node.output();
+  const auto has_one_for_each_row = [&](Value x) {
+    return x.rank() > 2 && x.dim(-3) != 1 && x.dim(-2) == 1 && x.dim(-1) == 1 && y.dim(-2) != 1;
+  };
+  return y.type() == Type::Int8 && any_of(node.inputs, has_one_for_each_row);
+}
+
+inline Value on_rows_of_one_column(Node& node) {
+  const auto merged = [](Value x) {
+    return x.shape().first(x.rank() - 2) + Shape{1, x.dim(-2) * x.dim(-1)};
+  };
+  const Value a = node.inputs[0];
+  const Value b = node.inputs[1];
+  const Value y = node.output();
+  return reshape(
+      emit_like(node, {reshape(a, merged(a)), reshape(b, merged(b))}, shaped_like(y, merged(y))),
+      y.shape());
+}
+
 }  // namespace micro
 
 ONNX2LITE_DETAIL_END

@@ -36,6 +36,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, overflows_matrix_transpose, transposed_on_three_axes},
     {"micro_few_axes", "An int8 pad, maximum or minimum gets 4 axes",
      Fault::kWrong, has_too_few_axes, on_four_axes},
+    {"micro_row_extremes", "An int8 maximum or minimum with a value for each row merges its columns",
+     Fault::kWrong, skips_broadcast_rows, on_rows_of_one_column},
     {"micro_recent_builtins", "Builtins that TFLite Micro gained in 2025 are made of older ones",
      Fault::kGuarded, any_node, from_older_builtins},
 };
