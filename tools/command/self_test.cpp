@@ -71,34 +71,6 @@ struct Candidate {
   std::vector<Numbers> inputs;
 };
 
-/// Nothing if the file takes another kind of number than the sample has. Where the inputs are
-/// floats, `other` has half a share in them.
-std::optional<std::vector<Numbers>> from_sample(Arena& arena, Span<const Value> inputs,
-                                                Span<const Value> sample, Span<const Value> other) {
-  std::vector<Numbers> all;
-  for (int i = 0; i < inputs.size(); ++i) {
-    const Value x = inputs[i];
-    const Type type = sample[i].type();
-    const bool suits =
-        is_float(type) ? holds_reals(x) : !is_float(x.type()) && size_of(type) == size_of(x.type());
-    if (!suits || sample[i].size() != x.size() || other[i].size() != x.size()) return {};
-    const Array first = dense(arena, *sample[i]->constant, type);
-    const Array second = dense(arena, *other[i]->constant, type);
-    Numbers& numbers = all.emplace_back();
-    for (std::int64_t k = 0; k < first.size(); ++k) {
-      if (is_float(type)) {
-        append(numbers, x, (first.real(k) + second.real(k)) / 2);
-      } else if (is_quantized(x)) {
-        numbers.reals.push_back(
-            real_of(x, first.integer(k) - lowest_integer(type) + lowest_integer(x.type())));
-      } else {
-        numbers.integers.push_back(first.integer(k));
-      }
-    }
-  }
-  return all;
-}
-
 /// A quantized input knows its range, so the kind only says how much of it to use.
 double seeded_real(Value x, InputKind kind, double unit) {
   const double low = real_of(x, lowest_integer(x.type()));
@@ -130,24 +102,10 @@ std::vector<Numbers> seeded(Span<const Value> inputs, InputKind kind, int seed, 
   return all;
 }
 
-bool is_finite(const std::vector<Numbers>& inputs) {
-  return all_of(inputs, [](const Numbers& numbers) {
-    return all_of(numbers.reals, [](float x) { return std::isfinite(x); });
-  });
-}
-
-/// The likeliest first.
-std::vector<Candidate> candidates_for(const Graph& graph, Arena& arena) {
+/// None is made from a calibration sample, since those may be private and firmware is shipped.
+std::vector<Candidate> candidates_for(const Graph& graph) {
   std::vector<Candidate> list;
   const Span<const Value> inputs = graph.main.inputs;
-  const auto add_sample = [&](const char* source, Span<const Value> a, Span<const Value> b) {
-    std::optional<std::vector<Numbers>> numbers = from_sample(arena, inputs, a, b);
-    if (numbers && is_finite(*numbers)) list.push_back({source, std::move(*numbers)});
-  };
-  const Span<const Span<const Value>> samples = graph.conversion.samples;
-  for (const Span<const Value> sample : samples) add_sample("a calibration sample", sample, sample);
-  // A classifier is sure of a real sample, and its saturated scores then hide much.
-  if (samples.size() > 1) add_sample("the mean of two calibration samples", samples[0], samples[1]);
   int seed = 0;
   for (const InputKind kind :
        {InputKind::Seeded, InputKind::Positive, InputKind::Nonzero, InputKind::Large})
@@ -362,7 +320,7 @@ SelfTest make_self_test(Graph& graph) {
   check_is_predictable(graph);
   Arena arena(nullptr);
   SelfTest test;
-  if (!arena.attempt([&] { test = Maker(graph, arena).best_of(candidates_for(graph, arena)); }))
+  if (!arena.attempt([&] { test = Maker(graph, arena).best_of(candidates_for(graph)); }))
     give_up(std::string(arena.failure().cause));
   return test;
 }

@@ -201,3 +201,13 @@ def test_it_needs_a_source_and_the_onnx_model(tmp_path):
     ]:
         done = run(*arguments, "--self-test", cwd=tmp_path)
         assert done.returncode == 2 and cause in done.stderr
+
+
+def test_no_sample_gets_into_the_firmware(tmp_path):
+    """Saved statistics hold none, and give the same header."""
+    case, saved = recurrent("LSTM", 9, size=8), tmp_path / "saved.json"
+    flags = [*MICRO, *INT8_PORTS, "--emit-c", tmp_path / "m.cc", "--self-test"]
+    convert(case, *flags, *int8_flags(case, tmp_path), "--save-calibration", saved)
+    from_samples = (tmp_path / "m.h").read_text()
+    convert(case, *flags, "--quantize", "int8", "--calibration", saved)
+    assert "SelfTest" in from_samples and (tmp_path / "m.h").read_text() == from_samples
