@@ -47,7 +47,13 @@ constexpr Set set_of(const OpSet<Ops...>& /*ops*/, const Passes<List...>& /*pass
   [[maybe_unused]] const bool each[] = {insert_those_of<EveryConverter>(set),
                                         insert_those_of<Ops>(set)...,
                                         insert_those_of<List>(set)...};
-  return set;
+  // A header of --emit-header has rows only for the builtins that its code can make.
+  Set made;
+  for (const Kernel& row : kKernels) {
+    const int code = static_cast<int>(row.builtin);
+    if (code < kFirstInternalCode) made.has[code] = set.has[code];
+  }
+  return made;
 }
 
 /// An older resolver lacks some methods. It then names the builtin if a file has it.

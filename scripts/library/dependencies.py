@@ -30,12 +30,20 @@ def is_pass(piece: Piece) -> bool:
 
 
 def is_operator(piece: Piece) -> bool:
-    return not piece.is_member and piece.scope[:3] == (*DETAIL, "ops")
+    """Or the alias that gives one its public name."""
+    is_inner = not piece.is_member and piece.scope[:3] == (*DETAIL, "ops")
+    return is_inner or piece.scope == ("onnx2lite", "ops")
 
 
 def builtins_named_in(piece: Piece) -> list[str]:
     words = [token.text for token in piece.tokens]
     return [words[at] for at in range(2, len(words)) if words[at - 2 : at] == ["Builtin", "::"]]
+
+
+def namespaces_opened_in(piece: Piece) -> set[str]:
+    words = [token.text for token in piece.tokens]
+    directives = (at for at, word in enumerate(words[:-1]) if word == "using")
+    return {words[words.index(";", at) - 1] for at in directives if words[at + 1] == "namespace"}
 
 
 def defines_primitive(piece: Piece) -> bool:
@@ -157,8 +165,12 @@ class Dependencies:
         if piece.is_member or not piece.parent:
             return
         if piece.kind is Kind.ENTRY:
-            for subject in self.needs[piece]:
-                self.needs[subject] += [piece] if is_pass(subject) or is_operator(subject) else []
+            subjects = [s for s in self.needs[piece] if is_pass(s) or is_operator(s)]
+            assert subjects, f"no cut would keep {piece.header.text[piece.start : piece.end]}"
+            for subject in subjects:
+                # A pass that is only named, and cannot run, needs no entry.
+                runs = [c for c in subject.children if is_pass(subject) and c.names == ["run"]]
+                self.needs[runs[0] if runs else subject].append(piece)
         elif piece.kind is Kind.OPERATOR or piece in self.found_by_argument:
             self.needs[max(self.parameter_types(piece), key=self.pieces.index)].append(piece)
         elif piece.qualifier and piece.kind is Kind.FUNCTION:
@@ -179,11 +191,7 @@ class Dependencies:
             return
         whole = piece.parent if piece.kind in INNER and piece.parent else piece
         local_uses = set() if piece.kind is Kind.CLASS else self.uses_of_locals(whole)
-        opened = {
-            tokens[at + 2].text
-            for at in range(whole.first, whole.last)
-            if tokens[at].text == "using" and tokens[at + 1].text == "namespace"
-        }
+        opened = namespaces_opened_in(whole)
         for at in piece.own_positions():
             if tokens[at].kind == "directive":
                 found_in_macro = self.named_in_macro(tokens[at])
@@ -196,11 +204,23 @@ class Dependencies:
                         yield from self.instantiated_later(whole, found)
                         continue
                     yield found
+                    if tokens[at - 1].text in (".", "->"):
+                        yield from self.class_behind_pointer(found)
                     if piece.names == ["faults"]:
                         yield from found.children
                     # A pass that is needed or built on is whole.
                     if is_pass(found) and (piece.names in (["Needs"], ["Core"]) or is_pass(piece)):
                         yield from found.children
+
+    def class_behind_pointer(self, member: Piece) -> Iterator[Piece]:
+        """Code may reach into a class that it never names, by a pointer that an earlier header
+        has to it."""
+        owner = member.parent
+        if owner and any(
+            other.scope == owner.scope and other.header is not owner.header
+            for other in self.declared.get(owner.names[0], [])
+        ):
+            yield owner
 
     def named_in_macro(self, directive: Token) -> Iterator[Piece]:
         for name in re.findall(r"\w+", directive.text):

@@ -14,7 +14,7 @@ FIXED_FACTS = {
     (".", "is_symbolic", "("): False,
     ("all_known", "("): True,
 }
-LISTS_OF_ALL = [("pipeline", "Order"), ("produced", "Table")]
+LISTS_OF_ALL = [("pipeline", "Order"), ("produced", "Table"), ("Definition", "OwnPasses")]
 POSTFIX = {".", "->", "(", "["}
 
 
@@ -130,7 +130,8 @@ def entries_in(alias: Piece) -> Iterator[Piece]:
     header, at = alias.header, alias.first
     while at < alias.last:
         is_row = header.word(at + 1) == "Produces"
-        last = after_angles(header.tokens, at + 2) if is_row else at + 2
+        after_name = at + (4 if header.word(at + 1) == "passes" else 2)
+        last = after_angles(header.tokens, at + 2) if is_row else after_name
         if header.word(at) == "," and header.word(last) in (",", ">"):
             start, end = header.tokens[at].start, header.tokens[last - 1].end
             yield Piece(Kind.ENTRY, header, alias, alias.scope, at, last, start, end)

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 from harness import ROOT, Builder, convert, live, model, rand, run, single
 from harness.decoders import Decoder
@@ -54,7 +55,14 @@ def test_a_small_model_gets_a_small_header_that_builds_for_a_cortex_m(source, tm
     path = path_of(source, tmp_path)
     assert cut(path, tmp_path, "--target", "micro").stat().st_size <= MOST_BYTES
     arm = "arm-none-eabi-g++ -mcpu=cortex-m4 -fno-exceptions -fno-rtti -Wno-psabi -fsyntax-only"
-    build(arm, tmp_path, "-idirafter/usr/include", MINIMAL)
+    (tmp_path / "main.cpp").write_text(f"""
+        #include "{MINIMAL}"
+        using Builtins = onnx2lite::MicroBuiltins<>;
+        static_assert(Builtins::contains({BuiltinOperator.FULLY_CONNECTED}));
+        static_assert(!Builtins::contains({BuiltinOperator.SIN}));
+        // Only a rule that these models do not need makes it.
+        static_assert(!Builtins::contains({BuiltinOperator.HARD_SWISH}));""")
+    build(arm, tmp_path, "-idirafter/usr/include", "main.cpp")
     build("clang++", tmp_path, MINIMAL)
     assert output_of(tmp_path, path) == convert(path, "--target", "micro").data
 
@@ -120,6 +128,17 @@ def test_the_program_gives_the_samples(tmp_path):
         }""")
     build("clang++", tmp_path, f"-I{MINIMAL.parent}", "main.cpp")
     assert output_of(tmp_path, DIGITS) == convert(DIGITS, *flags).data
+
+
+def test_a_header_for_saved_statistics_compiles(tmp_path):
+    np.save(tmp_path / "samples.npy", rand(4, 1, 8, 8))
+    flags = ["--quantize", "int8", "--calibration"]
+    convert(DIGITS, *flags, tmp_path / "samples.npy", "--save-calibration", tmp_path / "saved.json")
+    assert (
+        "calibration_from_json"
+        in cut(DIGITS, tmp_path, *flags, tmp_path / "saved.json").read_text()
+    )
+    build("clang++", tmp_path, "-fsyntax-only", MINIMAL)
 
 
 def test_two_cuts_and_a_thin_caller_share_a_program(tmp_path):

@@ -90,7 +90,9 @@ def test_it_names_every_primitive_that_the_compiler_finds_in_use(program, shown)
     codes = dict(re.findall(r"^  (\w+) = (\d+),", source, re.MULTILINE))
     kinds = dict(re.findall(r"constexpr Primitive (k\w+) =[^;]*?Builtin::(\w+)", source))
     symbols = subprocess.check_output(["nm", "-C", program], text=True)
-    linked = {kinds[name] for name in re.findall(r"(?<!option)::(k\w+)$", symbols, re.M) if name in kinds}
+    linked = {
+        kinds[name] for name in re.findall(r"(?<!option)::(k\w+)$", symbols, re.M) if name in kinds
+    }
     of_micro = {NAMES[int(codes[kind])] for kind in linked if kind in codes} & shown["own"].builtins
     assert {"CONV_2D", "PADV2"} < of_micro <= shown["digits"].builtins
 

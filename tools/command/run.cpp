@@ -99,9 +99,9 @@ std::vector<std::string> without_folders(std::vector<std::string> arguments,
   return arguments;
 }
 
-int emit_opset(const Settings& settings) {
+int emit_opset(const Selection& selection) {
   OutputFile output("-");
-  output.write(selection_source(smallest_selection(settings)));
+  output.write(selection_source(selection));
   output.commit();
   return 0;
 }
@@ -113,9 +113,13 @@ int emit_header(const Settings& settings, const std::vector<std::string>& argume
   check_is_ours(path);  // And so it is no input.
   const bool converts = !settings.output.empty() || !settings.c_source.empty() ||
                         !settings.report.empty() || !settings.saved_statistics.empty();
+  if (converts && std::count(settings.models.begin(), settings.models.end(), "-") != 0)
+    throw Failure("a model from the standard input gives --emit-header or other files, not both",
+                  Failure::kWrongUsage);
   if (converts && convert_model(settings) != 0) return Failure::kRefused;
-  const std::string header = cut_header(smallest_selection(settings), settings.options.target,
-                                        without_folders(arguments, settings));
+  const Selection selection = smallest_selection(settings);
+  const std::string header =
+      cut_header(selection, settings.options.target, without_folders(arguments, settings));
   if (!settings.is_dry_run) {
     OutputFile output(path);
     output.write(header);
@@ -124,7 +128,7 @@ int emit_header(const Settings& settings, const std::vector<std::string>& argume
   if (!settings.is_quiet)
     print(stderr, (settings.is_dry_run ? "would write " : "wrote ") + settings.cut_header + ", " +
                       std::to_string(header.size()) + " bytes\n");
-  return settings.emits_opset ? emit_opset(settings) : 0;
+  return settings.emits_opset ? emit_opset(selection) : 0;
 }
 
 }  // namespace
@@ -134,7 +138,7 @@ int run(const std::vector<std::string>& arguments) {
     const std::optional<Settings> settings = parse_flags(arguments);
     if (!settings) return 0;
     if (!settings->cut_header.empty()) return emit_header(*settings, arguments);
-    if (settings->emits_opset) return emit_opset(*settings);
+    if (settings->emits_opset) return emit_opset(smallest_selection(*settings));
     const std::optional<std::string> listing = listing_of(*settings);
     if (!listing) return convert_model(*settings);
     OutputFile output("-");

@@ -23,22 +23,31 @@ struct Candidate {
   std::vector<std::string> rules;
 };
 
+std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+std::size_t hash_of(const Model& model) {
+  return std::hash<std::string_view>()(as_text(model.bytes));
+}
+
 /// What it makes of the models.
 struct Outcome final : detail::Observer {
   void observe(detail::Graph& graph, const Model& model) override {
-    files.push_back(std::hash<std::string_view>()(
-        {reinterpret_cast<const char*>(model.bytes.data()), model.bytes.size()}));
-    warnings += graph.conversion.warnings.size();
+    files.push_back(hash_of(model));
+    sized_arenas += model.arena ? 1 : 0;
+    for (const Warning& warning : graph.conversion.warnings) warnings.push_back(warning.code);
     rewrites += graph.conversion.rewrite_count;
     // The number of tokens in a cache is open too, though no signature may be left with it.
     has_open_sizes |= graph.symbols.count > 0 || graph.conversion.has_own_cache;
   }
 
-  bool has_files_of(const Outcome& other) const { return refusal.empty() && files == other.files; }
+  bool has_files_of(const Outcome& other) const { return !is_refused && files == other.files; }
 
-  std::string refusal;
+  bool is_refused = false;
   std::vector<std::size_t> files;  ///< Their hashes.
-  int warnings = 0;
+  int sized_arenas = 0;            ///< A program that runs the file asks for that size.
+  std::vector<WarningCode> warnings;
   std::int64_t rewrites = 0;
   bool has_open_sizes = false;
 };
@@ -50,7 +59,27 @@ class Trials {
       jobs_.emplace_back(settings, std::filesystem::u8path(path));
   }
 
-  /// Only the first one runs the samples, and warns of what they show.
+  /// With the models that `other` has read, and with samples that are yet to run.
+  Trials(const Settings& settings, const Trials& other) {
+    auto path = settings.models.begin();
+    for (const Job& job : other.jobs_)
+      jobs_.emplace_back(settings, std::filesystem::u8path(*path++), job.model());
+  }
+
+  /// As the command converts them, with its self-check. A Failure if one is refused.
+  Outcome run_command() {
+    Outcome outcome;
+    auto path = jobs_.front().settings().models.begin();
+    for (Job& job : jobs_) {
+      const std::string which = jobs_.size() > 1 ? printable(*path++) + ": " : "";
+      const Result<Model> result = job.run(nullptr);
+      if (!result) throw Failure(which + job.errors(result).front());
+      outcome.files.push_back(hash_of(*result));
+    }
+    return outcome;
+  }
+
+  /// Only the first conversion of a model runs the samples, and warns of what they show.
   Outcome run(const Candidate& candidate) {
     Outcome outcome;
     for (Job& job : jobs_) {
@@ -61,11 +90,9 @@ class Trials {
         if (std::count(candidate.rules.begin(), candidate.rules.end(), rule.name) == 0)
           options.debugging.disabled_rules.emplace_back(rule.name);
       }
-      const Result<Model> result =
-          detail::Driver(options).run(job.model(), nullptr, candidate.ops, candidate.passes);
-      if (result) continue;
-      outcome.refusal = result.error().message;
-      break;
+      outcome.is_refused =
+          !detail::Driver(options).run(job.model(), nullptr, candidate.ops, candidate.passes);
+      if (outcome.is_refused) break;
     }
     return outcome;
   }
@@ -79,8 +106,9 @@ class Trials {
     }
     for (const PassEntry& pass : all_passes()) {
       const bool checks = pass.name == "SelfCheck" || pass.name == "KeepImportedGraph";
-      if ((pass.targets & detail::Backends::bit_of(options().target)) != 0 && !checks)
-        all.passes.push_back(pass);
+      const bool is_for_cache = pass.name == "KvCache" || pass.name == "SplitSignatures";
+      const bool runs = (pass.targets & detail::Backends::bit_of(options().target)) != 0;
+      if (runs && !checks && (options().kv_cache || !is_for_cache)) all.passes.push_back(pass);
     }
     for (const RuleEntry& rule : rules_) all.rules.emplace_back(rule.name);
     return all;
@@ -91,9 +119,7 @@ class Trials {
  private:
   bool mentions(std::string_view text) const {
     return detail::any_of(jobs_, [&](const Job& job) {
-      const std::string_view model(reinterpret_cast<const char*>(job.model().data()),
-                                   job.model().size());
-      return model.find(text) != std::string_view::npos;
+      return as_text(job.model()).find(text) != std::string_view::npos;
     });
   }
 
@@ -129,7 +155,8 @@ Candidate least_of(Candidate candidate, Trials& trials, const Outcome& wanted) {
   const auto is_same = [&, all = core_count()] {
     if (core_count() != all) return false;
     const Outcome outcome = trials.run(candidate);
-    return outcome.has_files_of(wanted) && outcome.warnings == wanted.warnings;
+    return outcome.has_files_of(wanted) && outcome.sized_arenas == wanted.sized_arenas &&
+           outcome.warnings == wanted.warnings;
   };
   drop_unneeded(candidate.ops, is_same);
   drop_unneeded(candidate.passes, is_same);
@@ -169,13 +196,16 @@ Selection smallest_selection(const Settings& settings) {
   if (settings.models.empty()) throw Failure("give one model or more", Failure::kWrongUsage);
   Trials trials(settings);
   const Candidate everything = trials.everything();
-  Outcome wanted = trials.run(everything);
-  if (!wanted.refusal.empty()) throw Failure(wanted.refusal);
-  if (!settings.samples.empty()) wanted = trials.run(everything);
-  Candidate least = least_of(everything, trials, wanted);
+  const Outcome of_command = trials.run_command();
+  Candidate least = least_of(everything, trials, trials.run(everything));
   // The samples may have run on a graph that it takes other passes to make.
-  if (!settings.samples.empty() && !Trials(settings).run(least).has_files_of(wanted))
-    least = {least.ops, everything.passes, everything.rules};
+  Outcome outcome = Trials(settings, trials).run(least);
+  if (!outcome.has_files_of(of_command)) {
+    least = everything;
+    outcome = Trials(settings, trials).run(least);
+  }
+  if (!outcome.has_files_of(of_command))
+    throw Failure("only the whole converter writes this file; please report that");
 
   Selection selection;
   for (const OpEntry& op : least.ops) selection.ops.push_back(type_name(*op.info));
@@ -187,7 +217,7 @@ Selection smallest_selection(const Settings& settings) {
   Settings completed = settings;
   completed.options = trials.options();
   selection.statements = option_statements(completed);
-  selection.has_open_sizes = trials.run(least).has_open_sizes;
+  selection.has_open_sizes = outcome.has_open_sizes;
   return selection;
 }
 

@@ -3,9 +3,10 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
-from harness import ROOT, convert, live, rand, run, single
+from harness import ROOT, convert, live, model, rand, run, single
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 
@@ -64,9 +65,40 @@ def test_a_named_output_is_written_too(tmp_path):
 def test_a_refusal_or_a_dry_run_leaves_no_header(tmp_path):
     path = saved(single("Unknown", rand(2)), tmp_path / "model.onnx")
     done = run(DIGITS, path, "--emit-header", tmp_path / "cut.hpp")
-    assert done.returncode == 1 and "Unknown" in done.stderr
+    assert done.returncode == 1 and "Unknown" in done.stderr and "model.onnx: " in done.stderr
     assert run(DIGITS, "--dry-run", "--emit-header", tmp_path / "cut.hpp").returncode == 0
     assert not (tmp_path / "cut.hpp").exists()
+
+
+def test_what_the_self_check_refuses_gets_no_converter(tmp_path):
+    case = model(
+        "(float[8,8] x) => (y) { s = Mul(x, k)  t = Sub(s, low)  m = Add(t, mask)  y = Softmax(m) }",
+        k=1e5,
+        low=3e5,
+        mask=np.triu(np.full((8, 8), -1e9, np.float32), 1),
+    )
+    np.save(tmp_path / "samples.npy", rand(4, 8, 8))
+    flags = ["--target", "gpu", "--quantize", "float16", "--calibration", tmp_path / "samples.npy"]
+    done = run(saved(case, tmp_path / "model.onnx"), *flags, "--emit-opset")
+    assert done.returncode == 1 and "too large for half precision" in done.stderr
+
+
+def test_the_standard_input_is_read_once(tmp_path):
+    done = run("-", "-o", tmp_path / "m.tflite", "--emit-header", tmp_path / "cut.hpp")
+    assert done.returncode == 2 and "not both" in done.stderr
+
+
+def test_the_resolver_knows_operators_that_have_an_alias(tmp_path):
+    case = model("(float[2,3] x) => (y) { s = Shape(x)  r = Relu(x)  y = Reshape(r, s) }")
+    assert "Produces<ops::Shape>" in header_for(saved(case, tmp_path / "m"), "--target", "micro")
+
+
+def test_the_arena_is_sized_even_if_the_file_holds_no_plan(tmp_path):
+    case = model("""(float[2] x, bool c) => (float[2] y) { y = If(c) <
+        then_branch = t () => (float[2] a) { a = Sin(x) },
+        else_branch = e () => (float[2] b) { b = Cos(x) }> }""")
+    path = saved(case, tmp_path / "model.onnx")
+    assert "PlanArena" in run(path, "--target", "micro", "--emit-opset").stdout
 
 
 @pytest.mark.parametrize("flag", [["--emit-opset"], ["--emit-header", "-"]])
