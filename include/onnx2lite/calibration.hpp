@@ -34,8 +34,11 @@ class Calibration final : public detail::Calibrator {
  private:
   friend struct detail::CalibrationAccess;
 
-  bool has_measured_unrolled(std::string_view node) const override {
-    return !data_.statistics.empty() && data_.statistics.count(detail::key_of_loop(node)) == 0;
+  /// A loop reads its input in 8 bits, which may miss a target. Ranges of unrolled steps are of no
+  /// use to it.
+  bool wants_unrolled(std::string_view node) const override {
+    if (data_.statistics.empty()) return target_sqnr > 0.0;
+    return data_.statistics.count(detail::key_of_loop(node)) == 0;
   }
 
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {

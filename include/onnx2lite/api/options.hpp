@@ -26,8 +26,8 @@ struct AnyObserver : ExceptionModeTag {};
 struct AnyCalibrator : ExceptionModeTag {
   explicit AnyCalibrator(ExceptionModeTag mode) : ExceptionModeTag(mode) {}
 
-  /// Whether it has ranges for this node's unrolled steps, which are of no use to a loop.
-  virtual bool has_measured_unrolled(std::string_view /*node*/) const { return false; }
+  /// Whether the steps of this recurrent node are to stay unrolled, if they are few.
+  virtual bool wants_unrolled(std::string_view /*node*/) const { return false; }
 
  protected:
   ~AnyCalibrator() = default;

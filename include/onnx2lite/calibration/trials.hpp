@@ -116,6 +116,10 @@ class Trials final : private Calibrator {
   void expect(uint64_t runs) { progress_.expect(runs); }
 
  private:
+  bool wants_unrolled(std::string_view node) const override {
+    return graph_.options().calibration->wants_unrolled(node);
+  }
+
   void prepare(Graph& graph, QuantizationPlan& plan) override {
     apply_calibration(graph, data_, plan);
   }

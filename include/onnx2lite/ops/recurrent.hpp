@@ -186,7 +186,7 @@ class Network {
     const bool keeps_floats = options.quantize == Quantize::None && !options.integer_only;
     if (record == 0 || !(is_int8 || keeps_floats)) return false;
     if (is_int8 && options.calibration &&
-        options.calibration->has_measured_unrolled(graph_.builder.origin->name))
+        options.calibration->wants_unrolled(graph_.builder.origin->name))
       return false;
     // Constants fold, and masks for constant lengths too, only in steps that are unrolled.
     if (x_.is_constant() || lengths_ || !all_known(x_.shape()) || x_.size() == 0) return false;
@@ -201,7 +201,8 @@ class Network {
     // step is read.
     const Dim sequences = x_.size() * bytes * 2 + state * (call_.wants_output(0) ? steps : 0);
     const Dim loop = step + kOperatorsOfLoop * record + state * states * kCopiesOfState + sequences;
-    return steps != 1 && surely_less(loop, unrolled);
+    // The estimate flatters a loop whose results are all read, and a loop is slower.
+    return surely_less(2, steps) && surely_less(loop * 5, unrolled * 4);
   }
 
   /// The final states, then the hidden state of every step.

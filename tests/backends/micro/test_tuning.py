@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import Builder, check, convert, rand, refused, run_micro
+from harness import Builder, check, convert, model, rand, refused, run_micro
 from harness.micro import arena_of, int8_flags, recurrent, sqnr
 
 MICRO = ("--target", "micro")
@@ -136,6 +136,15 @@ def test_a_pool_keeps_scratch_that_is_the_lesser_cost(shape, kernel, strides):
     assert takes_scratch(pool(shape, kernel, strides))
 
 
+@pytest.mark.parametrize(("side", "is_pooled"), [(256, True), (260, False)])
+def test_a_pool_in_int16_has_sums_that_fit_int32(side, is_pooled):
+    g, lowest = Builder(), np.int8(-128)
+    x = g.DequantizeLinear(g.input("x", [1, 1, 262, 262], np.int8), np.float32(SCALE), lowest)
+    y = g.AveragePool(x, kernel_shape=[side, side], strides=[2, 2])
+    case = g.model(g.QuantizeLinear(y, np.float32(SCALE / 3), lowest))
+    assert ("AVERAGE_POOL_2D" in within_a_step(case).ops) == is_pooled
+
+
 def test_a_core_without_helium_keeps_the_forms_that_are_quick_there():
     assert takes_scratch(pool([1, 4, 20, 20], [5, 5], [5, 5], "--cpu", "cortex-m7"))
     assert not takes_scratch(pool([1, 64, 25, 5], [24, 5], [24, 5], "--cpu", "cortex-m7"))
@@ -203,8 +212,11 @@ def test_other_targets_unroll_a_short_network(flags):
     assert "WHILE" not in convert(recurrent("GRU", 8, size=32), *flags).ops
 
 
-def test_a_network_stays_unrolled_if_a_loop_would_copy_more():
-    assert "WHILE" not in check(recurrent("RNN", 3, size=32, batch=16, last=False), *MICRO).ops
+@pytest.mark.parametrize(
+    ("kind", "steps", "size", "batch"), [("RNN", 3, 32, 16), ("RNN", 5, 128, 4), ("GRU", 2, 128, 4)]
+)
+def test_a_network_stays_unrolled_if_a_loop_would_copy_more(kind, steps, size, batch):
+    assert "WHILE" not in check(recurrent(kind, steps, size, batch, last=False), *MICRO).ops
 
 
 @pytest.mark.parametrize(
@@ -230,3 +242,20 @@ def test_saved_statistics_of_unrolled_steps_keep_them_unrolled(tmp_path):
     looping = convert(case, *MICRO, *int8_flags(case, tmp_path), "--save-calibration", saved)
     assert "WHILE" in looping.ops and convert(case, *MICRO, *reuse).data == looping.data
     refused(case, *reuse, match="calibrate again")
+
+
+def test_a_target_that_needs_16_bits_keeps_the_steps_unrolled(tmp_path):
+    case = recurrent("LSTM", 8, size=16)
+    flags = *int8_flags(case, tmp_path), "--integer-only", "--target-sqnr", 46
+    file, feed = convert(case, *MICRO, *flags), case.feed()
+    assert "WHILE" not in file.ops and sqnr(run_micro(file, feed), case, feed) > 44
+
+
+def test_a_sequence_that_nothing_reads_is_not_stored():
+    def converted(sequence):
+        text = f"(float[12,4,10] x) => (h) {{ {sequence}, h = RNN<hidden_size=64>(x, w, r) }}"
+        return check(model(text, w=rand(1, 64, 10) / 3, r=rand(1, 64, 64) / 8), *MICRO)
+
+    named, absent = converted("y"), converted('""')
+    assert "WHILE" in named.ops and "SELECT_V2" not in named.ops
+    assert arena_of(named) < arena_of(absent) + 4 * 4 * 64 * 4

@@ -2,9 +2,10 @@
 
 import re
 
+import numpy as np
 import pytest
 
-from harness import check, convert, live, rand, run_litert, run_micro, single
+from harness import Builder, check, convert, live, rand, run_litert, run_micro, single
 from harness.micro import int8_flags, recurrent, sqnr
 
 MICRO = ("--target", "micro")
@@ -23,6 +24,20 @@ def test_recurrent_networks_are_integer_throughout(kind, steps, last, tmp_path):
         (id(graph), op.inputs[1]) for name, op, graph in file.operators if name == "CONV_2D"
     }
     assert 1 <= len(matrices) <= 3
+
+
+@pytest.mark.parametrize("steps", [8, 12])
+@pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_first_state_beyond_all_later_ones_is_not_clipped(kind, gates, steps, tmp_path):
+    g = Builder()
+    weights = rand(1, gates * 16, 10) / 3, rand(1, gates * 16, 16) / 8
+    x, h = g.input("x", [steps, 1, 10]), g.input("h", [1, 1, 16])
+    case = g.model(g.node(kind, x, *weights, None, None, h, hidden_size=16))
+    samples = {"x": rand(40, steps, 1, 10), "h": rand(40, 1, 1, 16) * 2}
+    np.savez(tmp_path / "samples.npz", **samples)
+    flags = "--quantize", "int8", "--calibration", tmp_path / "samples.npz", "--integer-only"
+    file, feed = convert(case, *MICRO, *flags), {name: x[0] for name, x in samples.items()}
+    assert "WHILE" in file.ops and sqnr(run_micro(file, feed), case, feed) > 26
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

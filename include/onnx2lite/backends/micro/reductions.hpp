@@ -2,6 +2,8 @@
 // kernels work out the position of each element anew (reference/reduce.h), and CMSIS-NN has none.
 #pragma once
 
+#include "onnx2lite/backends/micro/arena/cmsis_kernels.hpp"
+#include "onnx2lite/passes/quantize/integer_limits.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
@@ -134,26 +136,22 @@ inline Value reduced_by_window(Node& node) {
                  y.shape());
 }
 
-/// The most that CMSIS-NN takes for an int8 depthwise convolution on the cores that the file is for
-/// (arm_depthwise_conv_get_buffer_sizes_s8.c). A window of up to 3x3 does not count, since a
-/// network's own layers take as much.
+/// The most that CMSIS-NN takes for an int8 depthwise convolution on the cores that the file is
+/// for. A window of up to 3x3 does not count, since a network's own layers take as much.
 inline int64_t scratch_of_large_window(const Node& node) {
-  constexpr int64_t kBytesOnHelium = 496;
-  const Cpu cpu = node.graph().options().cpu;
-  const Value x = node.data();
-  const Window window = window_of(node);
-  const int64_t cells = window[0].kernel * window[1].kernel;
-  const bool takes_scratch = x.dim(0) == 1 && x.dim(3) == node.output().dim(3) &&
-                             window[0].dilation == 1 && window[1].dilation == 1;
-  if (!takes_scratch || cells <= 9 || !may_have_dsp(cpu)) return 0;
-  return cells * std::max(2 * x.dim(3).number(), may_have_helium(cpu) ? kBytesOnHelium : 0);
+  if (cmsis_kernels::cells_of(node) <= 9) return 0;
+  int64_t most = 0;
+  for (int i = 0; i < kernel_sets_of(node.graph().options().cpu); ++i)
+    most = std::max(most, cmsis_kernels::depthwise_bytes(node, static_cast<Kernels>(i)));
+  return most;
 }
 
 /// An average pool whose result has a finer scale than its input is such a convolution.
 inline bool is_int8_average(const Node& node) {
   const Value weights = node.weights();
   if (node.data().type() != Type::Int8 || !is_quantized(weights)) return false;
-  const auto cells = static_cast<float>(weights.dim(1).number() * weights.dim(2).number());
+  if (node.data().dim(3) != node.output().dim(3) || cmsis_kernels::is_dilated(node)) return false;
+  const auto cells = static_cast<float>(cmsis_kernels::cells_of(node));
   return is_all(weights, 1) && (!node.bias() || is_all(node.bias(), 0)) &&
          all_of(weights->quantization->scales, [&](float scale) { return scale == 1 / cells; });
 }
@@ -163,6 +161,7 @@ inline Value pooled_in_int16(Value x, const WindowSum& sum, Value y) {
   const float fine = scale_of(x) / 128;
   const bool is_plain = sum.padding == Padding::Valid && sum.activation == Activation::None;
   if (!is_plain || !std::isnormal(fine) || 2 * fine > scale_of(y)) return {};
+  if (sum.down.kernel * sum.across.kernel > kMostInt16Terms) return {};
   const Value wide = quantize(x, Type::Int16, per_tensor(x.graph().arena, fine, 0));
   return quantize(unpadded_pool(kAveragePool2D, wide, sum.down, sum.across, y.shape()), y.type(),
                   y->quantization);

@@ -293,7 +293,7 @@ inline void use_integer_kernels(Graph& graph, QuantizationPlan& plan) {
       const IntegerKernels kernels({node, plan}, layers);
       try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(); });
     });
-  } while (plan.may_choose() && carry_integers_through_loops(graph));
+  } while (plan.may_choose() && carry_integers_through_loops(graph, plan));
   rewrite(graph, [](Node& node) {
     if (!is_quantized(node.output()) || size_of(node.output().type()) > 2) return;
     limit_ratio_of_scales(node);

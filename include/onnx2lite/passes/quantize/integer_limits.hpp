@@ -168,13 +168,15 @@ inline bool is_too_deep_a_product(const Node& node, Span<const Value> inputs) {
 inline constexpr const char* kSumsTooMany =
     "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
 
-/// These kernels sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
+/// MEAN and AVERAGE_POOL_2D sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
+inline constexpr int64_t kMostInt16Terms = 65536;
+
 inline bool may_sum_too_many(const Node& node, QParams qparams) {
   if (qparams.type != Type::Int16) return false;
-  if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), 65536);
+  if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), kMostInt16Terms);
   const int64_t height = node.option(option::kFilterH).integer();
   return node.is(Builtin::AveragePool2D) &&
-         height * node.option(option::kFilterW).integer() > 65536;
+         height * node.option(option::kFilterW).integer() > kMostInt16Terms;
 }
 
 /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they

@@ -26,20 +26,23 @@ inline void pin_loop_variables(Graph& graph, QuantizationPlan& plan) {
 }
 
 /// A variable that each round leaves as integers stays so. False if there is none.
-inline bool carry_integers_through_loops(Graph& graph) {
+inline bool carry_integers_through_loops(Graph& graph, QuantizationPlan& plan) {
   TensorMap<bool> is_retyped(graph);
   bool has_any = false;
   for_each_node(graph.main, [&](const Node& loop) {
     for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
       const Value integers = before_dequantize(loop.bodies[1]->outputs[i]);
       if (!integers || is_quantized(loop.outputs[i])) continue;
-      const QParams qparams = QParams::of(integers);
+      QParams qparams = QParams::of(integers);
       // A first value outside that range would be clipped.
       Range start = loop.inputs[i].is_constant() ? range_of_constant(loop.inputs[i]) : Range();
       if (const Value first = before_dequantize(loop.inputs[i])) start = QParams::of(first).range();
       const bool fits = start.is_finite() && start.low >= qparams.range().low - qparams.scale() &&
                         start.high <= qparams.range().high + qparams.scale();
       if (!fits && !needs_calibration(graph.options().quantize)) continue;
+      // The measured range of the variable has the first values too.
+      const QParams measured = plan.pinned(loop.bodies[1]->inputs[i]);
+      if (!fits && measured) qparams = measured;
       for (const Value x :
            {loop.bodies[0]->inputs[i], loop.bodies[1]->inputs[i], loop.outputs[i]}) {
         // In place, since symbols may refer to it.

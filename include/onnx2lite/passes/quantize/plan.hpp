@@ -76,6 +76,8 @@ class QuantizationPlan {
     entries_[x].is_pinned = true;
   }
 
+  QParams pinned(Value x) { return entries_[x].is_pinned ? entries_[x].qparams : QParams(); }
+
   Range range_of(Value x) {
     if (x.is_constant()) return range_of_constant(x);
     const Value integers = before_dequantize(x);

@@ -67,13 +67,13 @@ inline Value keep_last_part(Node& join) {
   return broadcast_to(last, join.output().shape());
 }
 
-/// Makes such a variable one row long.
+/// Makes such a variable one row long, and also one that nothing reads.
 inline Value shorten_variable(Node& loop) {
   Graph& graph = loop.graph();
   for (int i = 0; i < loop.outputs.size(); ++i) {
     const Value row = row_of(loop, i);
     Node* part = row ? reader_of_tail(loop.outputs[i], row.size()) : nullptr;
-    if (!part) continue;
+    if (!row || (!part && loop.outputs[i]->uses > 0)) continue;
     const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(loop.outputs.size());
     for (int k = 0; k < infos.size(); ++k) infos[k] = k == i ? *row : *loop.outputs[k];
     if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) break;
@@ -83,7 +83,7 @@ inline Value shorten_variable(Node& loop) {
     for (Block* body : loop.bodies) body->inputs[i] = new_tensor(graph, *row);
     loop.bodies[1]->outputs[i] = row;
     const Span<Value> results = graph.arena.copy(emit(fresh));
-    take_tail_from(*part, results[i]);
+    if (part) take_tail_from(*part, results[i]);
     results[i] = broadcast_to(results[i], loop.outputs[i].shape());
     replace(loop, results);
     break;
