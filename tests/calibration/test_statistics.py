@@ -120,7 +120,7 @@ def test_statistics_that_do_not_say_how_they_were_made_never_come_to(tmp_path):
     assert "made_under" not in json.loads((tmp_path / "s.json").read_text())
 
 
-@pytest.mark.parametrize(("steps", "size"), [(2, 200), (8, 16), (9, 16)])
+@pytest.mark.parametrize(("steps", "size"), [(4, 200), (8, 16), (9, 16)])
 @pytest.mark.parametrize(("saved", "used"), [("litert", "micro"), ("micro", "litert")])
 def test_a_loop_never_takes_the_ranges_of_unrolled_steps(steps, size, saved, used, tmp_path):
     case, path = recurrent("GRU", steps, size), tmp_path / "s.json"
@@ -128,5 +128,7 @@ def test_a_loop_never_takes_the_ranges_of_unrolled_steps(steps, size, saved, use
     assert convert(case, "--target", saved, *INT8, path).data == file.data
     if steps > 8:
         assert "WHILE" in convert(case, "--target", used, *INT8, path).ops
+    elif saved == "litert":
+        assert "WHILE" not in convert(case, "--target", used, *INT8, path).ops
     else:
         refused(case, "--target", used, *INT8, path, match="unrolled steps|another model")
