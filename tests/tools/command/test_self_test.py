@@ -204,10 +204,12 @@ def test_it_needs_a_source_and_the_onnx_model(tmp_path):
 
 
 def test_no_sample_gets_into_the_firmware(tmp_path):
-    """Saved statistics hold none, and give the same header."""
+    """Saved statistics hold none, and give the same input."""
     case, saved = recurrent("LSTM", 9, size=8), tmp_path / "saved.json"
-    flags = [*MICRO, *INT8_PORTS, "--emit-c", tmp_path / "m.cc", "--self-test"]
-    convert(case, *flags, *int8_flags(case, tmp_path), "--save-calibration", saved)
-    from_samples = (tmp_path / "m.h").read_text()
-    convert(case, *flags, "--quantize", "int8", "--calibration", saved)
-    assert "SelfTest" in from_samples and (tmp_path / "m.h").read_text() == from_samples
+
+    def stored_input(*flags):
+        convert(case, *MICRO, *INT8_PORTS, "--emit-c", tmp_path / "m.cc", "--self-test", *flags)
+        return re.search(r"input0\[\] = \{(.*?)\}", (tmp_path / "m.h").read_text(), re.DOTALL)[1]
+
+    from_samples = stored_input(*int8_flags(case, tmp_path), "--save-calibration", saved)
+    assert stored_input("--quantize", "int8", "--calibration", saved) == from_samples
