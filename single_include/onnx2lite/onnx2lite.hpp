@@ -317,8 +317,8 @@ struct AnyObserver : ExceptionModeTag {};
 struct AnyCalibrator : ExceptionModeTag {
   explicit AnyCalibrator(ExceptionModeTag mode) : ExceptionModeTag(mode) {}
 
-  /// Whether it has ranges for this node's unrolled steps, which are of no use to a loop.
-  virtual bool has_measured_unrolled(std::string_view /*node*/) const { return false; }
+  /// Whether the steps of this recurrent node are to stay unrolled, if they are few.
+  virtual bool wants_unrolled(std::string_view /*node*/) const { return false; }
 
  protected:
   ~AnyCalibrator() = default;
@@ -4266,6 +4266,7 @@ struct ArenaPlan {
 };
 
 struct FasterKernels;
+struct StripLifetimes;
 
 struct Conversion {
   Arena& arena;
@@ -4281,6 +4282,7 @@ struct Conversion {
   bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
   const FasterKernels* faster_kernels = nullptr;  ///< The arena's plan allows for them.
+  const StripLifetimes* strips = nullptr;         ///< Set once the graph has any.
 
   // Diagnostics.
   Vector<Error> errors{arena};
@@ -12889,9 +12891,23 @@ struct Lifetime : LiveRange {
   /// For a kernel: its buffers, by Kernels. `bytes` is then the most that the core may need.
   const micro_kernels::Scratch* scratch = nullptr;
   bool is_state = false;
+  bool prefers_top = false;  ///< In Lifetimes::advised_order.
+  /// If it shrinks: the bytes that it still needs at its last time, the one before, and so on.
+  Span<int64_t> last_sizes = {};
   int64_t offset = 0;
 
   int64_t end() const { return offset + bytes; }
+  int64_t end_at(int time) const {
+    return last - time < last_sizes.size() ? offset + last_sizes[last - time] : end();
+  }
+};
+
+class Lifetimes;
+
+/// Refines the lifetimes of a graph with strips. Only a converter that makes them has its code.
+struct StripLifetimes {
+  void (*refine)(Graph&, Span<Node* const> order, Lifetimes&);
+  int64_t peak;  ///< What the strips were cut for.
 };
 
 class Lifetimes {
@@ -12923,6 +12939,7 @@ class Lifetimes {
     peak_of_tensors = peak();
     loads = loads_of(arena, true);
     sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
+    if (graph.conversion.strips) graph.conversion.strips->refine(graph, order, *this);
   }
 
   /// Null for a constant.
@@ -12940,6 +12957,8 @@ class Lifetimes {
   Vector<Lifetime*> all;      ///< In the order of their first times.
   Span<const int64_t> loads;  ///< The bytes that are alive at each time, with scratch.
   int64_t peak_of_tensors = 0;
+  Span<Lifetime* const> advised_order;  ///< One more order in which to place them, if it is set.
+  int64_t advised_top = 0;
 
  private:
   /// Null if no kernel has any.
@@ -13023,13 +13042,15 @@ class Placement {
       if (all_.size() > kMostSorted) continue;
       attempt_by([](const Lifetime& one) { return -one.bytes; });
       attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
+      bound_ = std::max(bound_, lifetimes_.advised_top);
+      if (!lifetimes_.advised_order.empty()) attempt(lifetimes_.advised_order, Strategy::Advised);
     }
     for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
     return least_;
   }
 
  private:
-  enum class Strategy { FromBothEnds, InTime, Sorted };
+  enum class Strategy { FromBothEnds, InTime, Sorted, Advised };
 
   void attempt_by(int64_t (*key)(const Lifetime&)) {
     if (is_perfect_) return;
@@ -13047,8 +13068,8 @@ class Placement {
       // Along a chain, each result goes to the end that its operand does not lie at.
       const bool goes_high = strategy == Strategy::FromBothEnds && !next->scratch && previous &&
                              previous->offset + previous->end() < bound_;
-      if (strategy != Strategy::Sorted) forget_before(next->first);
-      place(*next, goes_high);
+      if (strategy < Strategy::Sorted) forget_before(next->first);
+      place(*next, strategy == Strategy::Advised ? next->prefers_top : goes_high);
       if (!next->scratch) previous = next;
     }
     keep_if_better();
@@ -13091,7 +13112,7 @@ class Placement {
       }
       const micro_kernels::Scratch& scratch = next->scratch[kernels];
       for (int i = 0; i < scratch.count; ++i) {
-        buffers[i] = {*next, scratch.bytes(i)};
+        buffers[i] = {*next, scratch.bytes(i), &scratch};
         place(buffers[i], false);
         end = std::max(end, buffers[i].end());
       }
@@ -13125,7 +13146,8 @@ class Placement {
     for (const Lifetime* other : placed_) {
       if (!other->meets(next)) continue;
       consider(other->offset);
-      free_from = std::max(free_from, other->end());
+      // TFLite Micro, which places the scratch, takes every tensor to stay whole.
+      free_from = std::max(free_from, next.scratch ? other->end() : other->end_at(next.first));
     }
     consider(bound_);
     if (next.offset < 0) next.offset = free_from;
@@ -13240,9 +13262,8 @@ inline Overhead overhead_with(Kernels kernels, const Graph& graph, const Lifetim
 }  // namespace arena_size
 
 /// Places the tensors for this order of the main block's nodes.
-inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order, const Lifetimes& lifetimes) {
   using namespace arena_size;
-  const Lifetimes lifetimes(graph, order);
   Counts counts;
   count(graph.main, order, graph.scratch.array<const Block*>(graph.tensor_count), counts);
   Overhead overheads[kKernelSets];
@@ -13260,6 +13281,93 @@ inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
   for (int id = 0; id < offsets.size(); ++id)
     offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
   return {offsets, lifetimes.peak_of_tensors, size};
+}
+
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+  return plan_for(graph, order, Lifetimes(graph, order));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/strip_lifetimes.hpp
+// The memory of a graph with strips: a tensor gives back its end once only slices of its start are
+// left to read it, and the placement gets advice.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The bytes of an operand up to the last row that a node reads.
+inline int64_t bytes_to_last_row(const Node& node, Value x) {
+  const bool cuts_rows = node.is(Builtin::Slice) && x == node.data() && x.rank() == 4 &&
+                         x.dim(0) == 1 && x.size() != 0 && node.starts().is_constant();
+  if (!cuts_rows) return micro_kernels::bytes_of(x);
+  const int64_t rows = elements(node.starts()).integer(1) + node.output().dim(1).number();
+  return micro_kernels::aligned(rows * product(x.shape().from(2)).number() * size_of(x.type()));
+}
+
+/// Shrinks each buffer to what the later nodes of the main block read, which run in `order`.
+inline void release_unread_ends(Graph& graph, Span<Node* const> order, Lifetimes& lifetimes) {
+  const Span<int64_t> loads = graph.scratch.copy(lifetimes.loads);
+  // A node reads until the next one begins, since it may have bodies.
+  int time = lifetimes.liveness.end - 1;
+  for (int i = order.size(); i-- > 0; time = lifetimes.liveness.of(order[i]->output()).first - 1) {
+    for (const Value x : order[i]->inputs) {
+      Lifetime* buffer = lifetimes.of(x);
+      if (!buffer) continue;
+      const int64_t bytes = bytes_to_last_row(*order[i], x);
+      // What outlives its last reader is an output or a state, which the caller needs whole.
+      if (buffer->last == time && bytes < buffer->bytes && buffer->last_sizes.empty())
+        buffer->last_sizes = graph.scratch.array<int64_t>(buffer->last - buffer->first + 1);
+      if (buffer->last_sizes.empty()) continue;
+      int64_t& size = buffer->last_sizes[buffer->last - time];
+      size = std::max(size, bytes);
+    }
+  }
+  for (const Lifetime* buffer : lifetimes.all) {
+    const Span<int64_t> sizes = buffer->last_sizes;
+    for (int i = 0; i < sizes.size(); ++i) {
+      // It is written whole, and keeps whatever is still to be read.
+      if (i > 0) sizes[i] = std::max(sizes[i], sizes[i - 1]);
+      if (i + 1 == sizes.size()) sizes[i] = buffer->bytes;
+      loads[buffer->last - i] -= buffer->bytes - sizes[i];
+    }
+  }
+  lifetimes.loads = graph.scratch.copy(loads);
+  for (const Lifetime* buffer : lifetimes.all) {
+    if (buffer->scratch) loads[buffer->first] -= buffer->bytes;
+  }
+  lifetimes.peak_of_tensors = *std::max_element(loads.begin(), loads.end());
+}
+
+/// Keeps the free memory in one piece: an image shrinks at the bottom, finished strips pile up
+/// from the top, and between them each result goes to the side that its operand is not on.
+inline void advise_placement(Graph& graph, Span<Node* const> order, Lifetimes& lifetimes) {
+  const Span<bool> joins_at = graph.scratch.array<bool>(lifetimes.liveness.end + 1);
+  for (const Node* node : order) {
+    if (node->is(Builtin::Concatenation) && node->option(option::kAxis) == 1)
+      joins_at[lifetimes.liveness.of(node->output()).first] = true;
+  }
+  const auto rank_of = [&](const Lifetime* buffer) {
+    if (!buffer->last_sizes.empty()) return 0;
+    return joins_at[buffer->last] ? 1 : 2;
+  };
+  for (int i = order.size(); i-- > 0;) {
+    const Lifetime* result = lifetimes.of(order[i]->output());
+    for (const Value x : order[i]->inputs) {
+      Lifetime* operand = lifetimes.of(x);
+      if (!operand || operand == result || !operand->last_sizes.empty()) continue;
+      operand->prefers_top = joins_at[operand->last] || !result->prefers_top;
+    }
+  }
+  const Span<Lifetime*> advised = graph.scratch.copy(lifetimes.all);
+  stable_sort(graph.scratch, advised,
+              [&](const Lifetime* a, const Lifetime* b) { return rank_of(a) < rank_of(b); });
+  lifetimes.advised_order = advised;
+}
+
+inline void refine_for_strips(Graph& graph, Span<Node* const> order, Lifetimes& lifetimes) {
+  release_unread_ends(graph, order, lifetimes);
+  advise_placement(graph, order, lifetimes);
+  lifetimes.advised_top = graph.conversion.strips->peak;
 }
 
 ONNX2LITE_DETAIL_END
@@ -13407,7 +13515,9 @@ inline Value pool_of_one_image(Node& node) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/micro/arena/strips.hpp
-// Runs a stretch of nodes on a few rows of an image at a time, with the same results.
+// Runs a stretch of nodes on a few rows of an image at a time, with the same results. The strips go
+// from the last rows to the first, so that the image can give back its end; see
+// strip_lifetimes.hpp.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace strips {
@@ -13419,8 +13529,8 @@ struct Rows {
 
   int64_t count() const { return last > first ? last - first : 0; }
   Rows with(Rows other) const { return {std::min(first, other.first), std::max(last, other.last)}; }
-  Rows within(Value x) const {
-    return {std::max<int64_t>(first, 0), std::min(last, x.dim(1).number())};
+  Rows within(int64_t height) const {
+    return {std::max<int64_t>(first, 0), std::min(last, height)};
   }
 };
 
@@ -13430,6 +13540,7 @@ inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Bui
 /// Whether each row of the result needs only rows nearby.
 inline bool is_local(const Node& node) {
   if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
+  if (node.output().size() == 0 || node.data().size() == 0) return false;
   if (is_pad(node)) return node.paddings().is_constant();
   if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
   if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
@@ -13457,64 +13568,103 @@ inline Rows rows_read(const Slide& slide, Rows result) {
           (result.last - 1) * slide.stride + slide.extent() - slide.before.number()};
 }
 
+/// An operand or the result of a local node.
+struct Image {
+  Image() = default;
+  explicit Image(Value x)
+      : height(x.dim(1).number()),
+        row_bytes(x->constant ? 0 : product(x.shape().without(1)).number() * size_of(x.type())) {}
+
+  int64_t height = 0;  ///< 0 for an operand that is not cut.
+  int64_t row_bytes = 0;
+  int maker = -1;             ///< The position of its node in the block, if it has one.
+  bool is_last_read = false;  ///< Nothing needs the operand after this.
+  bool can_shrink = false;    ///< Its last rows are its last bytes.
+};
+
+/// What the search asks about a local node, worked out once.
+struct Layer {
+  const Node* node = nullptr;  ///< Null for one that is not local.
+  Slide slide;                 ///< Along the rows.
+  Span<Image> operands;
+  Image result;
+  int64_t padded_row_bytes = 0;  ///< Of the rows that its window slides over, if it has one.
+  int64_t work_per_row = 0;
+  int64_t records = 0;
+};
+
+/// About what the interpreter keeps for any operator and its result, and for a SLICE or a PAD.
+inline constexpr int64_t kRecordBytes = 88;
+inline constexpr int64_t kCopyRecordBytes = 152;
+
+inline Layer layer_of(const Node& node) {
+  Layer layer{&node, row_slide_of(node), node.graph().scratch.array<Image>(node.inputs.size()),
+              Image(node.output())};
+  for (int k = 0; k < node.inputs.size(); ++k) {
+    if (!is_cut(node, k)) continue;
+    const Value x = node.inputs[k];
+    layer.operands[k] = Image(x);
+    layer.operands[k].can_shrink = x.dim(0) == 1;
+  }
+  if (has_window(node)) {
+    const Slide across = slide_of(node, 2);
+    const int64_t width = node.data().dim(2).number();
+    layer.padded_row_bytes =
+        layer.operands[0].row_bytes / width * (across.before + width + across.after).number();
+  }
+  layer.work_per_row = multiply_accumulates(node) / layer.result.height;
+  layer.records = kRecordBytes + micro_kernels::lasting_bytes(node, true);
+  return layer;
+}
+
 /// What running in strips takes.
-struct Estimate {
-  bool is_possible = true;
-  int64_t bytes = 0;    ///< Of one strip's tensors at their peak.
-  int64_t work = 0;     ///< Multiply-accumulates and copies beyond those of the whole.
-  int64_t records = 0;  ///< Bytes that the interpreter keeps for the further operators.
+struct Cost {
+  int64_t work = 0;     ///< Multiply-accumulates, and bytes that are copied.
+  int64_t records = 0;  ///< Bytes that the interpreter keeps for the operators.
+
+  int64_t weighed(int64_t work_per_byte) const { return work + work_per_byte * records; }
+  friend Cost operator+(Cost a, Cost b) { return {a.work + b.work, a.records + b.records}; }
 };
 
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
-  /// `slides` are theirs along the rows.
-  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
-      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
+  /// `start` is the position of the first in its block.
+  Stretch(Span<const Layer> layers, int start) : layers_(layers), start_(start) {}
 
-  Value result() const { return nodes_.back()->output(); }
+  Value result() const { return layers_.back().node->output(); }
 
-  Estimate estimate(int64_t height) const {
-    const int64_t rows = result().dim(1).number();
-    const int64_t count = (rows + height - 1) / height;
-    const int64_t middle = (count - 1) / 2 * height;
-    Estimate estimate;
-    // Beside the border, a strip must not lie wholly in the padding.
-    for (const int64_t first : {int64_t{0}, (count - 1) * height})
-      estimate.is_possible &= trace({first, std::min(first + height, rows)}).has_value();
-    const std::optional<PerAxis<Rows>> made = trace({middle, middle + height});
-    if (!made) return {false};
-    PerAxis<int64_t> alive = PerAxis<int64_t>::filled(nodes_.size(), 0);
-    for (int i = 0; i < nodes_.size(); ++i) {
-      const Node& node = *nodes_[i];
-      const int64_t whole = node.output().dim(1).number();
-      int64_t copies = 0;
-      for (int k = 0; k < node.inputs.size(); ++k) {
-        const Value x = node.inputs[k];
-        if (is_cut(node, k) &&
-            (maker_of(x) < 0 || slides_[i].extent() > 1 || slides_[i].before != 0))
-          copies += row_bytes(x) * rows_read(slides_[i], (*made)[i]).count();
-      }
-      for (int j = i; j <= last_reader(i); ++j)
-        alive[j] += row_bytes(node.output()) * (*made)[i].count();
-      estimate.bytes = std::max(
-          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.data()) >= 0 ? 0 : copies));
-      estimate.work +=
-          count * copies + multiply_accumulates(node) / whole *
-                               std::max<int64_t>(count * (*made)[i].count() - whole, 0);
-      constexpr int64_t kRecordBytes = 160;
-      estimate.records += (count - 1) * (micro_kernels::lasting_bytes(node, true) +
-                                         kRecordBytes * (copies > 0 ? 2 : 1));
+  /// Cuts the result into strips, each as tall as `room` allows: the bytes beyond those that are
+  /// alive before the stretch. Returns the cost beyond that of the whole, or nothing if no strip
+  /// fits, or once `take` returns false for a strip and the cost so far.
+  std::optional<Cost> cut(int64_t room, FunctionRef<bool(Rows, Cost)> take) const {
+    Cost cost;
+    for (const Layer& layer : layers_)
+      cost = cost + Cost{-layer.work_per_row * layer.result.height, -layer.records};
+    const Image& image = layers_.back().result;
+    int64_t guess = 1;
+    for (int64_t last = image.height; last > 0; last -= guess) {
+      const int64_t left = room - (image.height - last) * image.row_bytes;
+      guess = tallest(guess, std::min(last, image.height - 1), [&](int64_t height) {
+        const std::optional<Estimate> strip = estimate({last - height, last});
+        return !strip || strip->bytes <= left;
+      });
+      const Rows rows{last - guess, last};
+      const std::optional<Estimate> strip = guess > 0 ? estimate(rows) : std::nullopt;
+      if (!strip || !take(rows, cost = cost + strip->cost)) return {};
     }
-    return estimate;
+    return cost;
   }
 
-  /// Emits the strips, and gives the node that joins them.
-  Node& emit_strips(int64_t height) const {
+  /// Emits the strips that cut() finds, and gives the node that joins them.
+  Node& emit_strips(int64_t room) const {
     Graph& graph = result().graph();
-    Vector<Value> parts(graph.arena);
-    for (int64_t first = 0; first < result().dim(1).number(); first += height)
-      parts.push_back(emit_strip(*trace(Rows{first, first + height}.within(result()))));
+    Vector<Value> parts(graph.scratch);
+    cut(room, [&](Rows rows, Cost) {
+      parts.push_back(emit_strip(*trace(rows)));
+      return true;
+    });
+    std::reverse(parts.begin(), parts.end());
     const int most = graph.backend().most_joined_tensors;
     Span<Value> left = parts;
     for (; left.size() > most; left = left.from(most - 1))
@@ -13525,34 +13675,94 @@ class Stretch {
   static constexpr int kLongest = kMaxRank;
 
  private:
-  static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
+  struct Estimate {
+    int64_t bytes = 0;  ///< The most by which a strip raises the memory in use.
+    Cost cost;
+  };
+
+  /// The greatest height up to `most` that fits, or 0. It is mostly near `guess`.
+  static int64_t tallest(int64_t guess, int64_t most, FunctionRef<bool(int64_t)> fits) {
+    int64_t low = 0;
+    int64_t next = std::min(guess, most);
+    for (int64_t step = 1; low < most; step *= 2) {
+      const bool is_fitting = fits(next);
+      (is_fitting ? low : most) = is_fitting ? next : next - 1;
+      step = std::min(step, (most - low + 1) / 2);
+      next = is_fitting ? low + step : most + 1 - step;
+    }
+    return low;
+  }
 
   /// Negative for a tensor from outside.
-  int maker_of(Value x) const {
-    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
-  }
+  int maker_of(const Image& operand) const { return operand.maker - start_; }
 
-  int last_reader(int maker) const {
-    int last = nodes_.size() - 1;
-    while (last > maker && !contains(nodes_[last]->inputs, nodes_[maker]->output())) --last;
-    return last;
-  }
-
-  /// The rows that each node has to make for these of the result.
+  /// The rows that each node has to make for these of the result. Nothing if they cannot be cut
+  /// out, as where they lie wholly in the padding.
   std::optional<PerAxis<Rows>> trace(Rows wanted) const {
-    PerAxis<Rows> made = PerAxis<Rows>::filled(nodes_.size(), {}).with(nodes_.size() - 1, wanted);
-    for (int i = nodes_.size(); i-- > 0;) {
-      const Node& node = *nodes_[i];
-      for (int k = 0; k < node.inputs.size(); ++k) {
-        const Value x = node.inputs[k];
-        if (!is_cut(node, k) && maker_of(x) >= 0) return {};
-        if (!is_cut(node, k)) continue;
-        const Rows read = rows_read(slides_[i], made[i]).within(x);
+    PerAxis<Rows> made;
+    for (int i = 0; i < layers_.size(); ++i)
+      made.push_back(i + 1 < layers_.size() ? Rows() : wanted);
+    for (int i = layers_.size(); i-- > 0;) {
+      for (const Image& x : layers_[i].operands) {
+        if (x.height == 0 && maker_of(x) >= 0) return {};
+        if (x.height == 0) continue;
+        const Rows read = rows_read(layers_[i].slide, made[i]).within(x.height);
         if (read.count() == 0) return {};
         if (maker_of(x) >= 0) made[maker_of(x)] = made[maker_of(x)].with(read);
       }
     }
     return made;
+  }
+
+  /// Plays emit_strip() through.
+  std::optional<Estimate> estimate(Rows rows) const {
+    const std::optional<PerAxis<Rows>> made = trace(rows);
+    if (!made) return {};
+    const std::optional<PerAxis<Rows>> next =
+        rows.first > 0 ? trace({0, rows.first}) : std::nullopt;
+    Cost cost;
+    int64_t alive = 0;
+    int64_t peak = INT64_MIN;
+    int64_t given_back = 0;  // By the strips before this one.
+    // The rows that a slice frees may lie beneath it, and then serve only once it has gone.
+    int64_t freed_late = 0;
+    const auto allocate = [&](int64_t bytes, int64_t freed) {
+      peak = std::max(peak, alive + bytes);
+      alive += bytes - freed - std::exchange(freed_late, 0);
+    };
+    for (int i = 0; i < layers_.size(); ++i) {
+      const Layer& layer = layers_[i];
+      const Rows wanted = rows_read(layer.slide, (*made)[i]);
+      int64_t dying = 0;
+      for (const Image& x : layer.operands) {
+        if (x.height == 0) continue;
+        const Rows read = wanted.within(x.height);
+        const bool is_inner = maker_of(x) >= 0;
+        const int64_t at_hand = is_inner ? (*made)[maker_of(x)].count() : x.height;
+        int64_t own = is_inner && x.is_last_read ? at_hand * x.row_bytes : 0;
+        int64_t spent = 0;
+        if (!is_inner && x.is_last_read && x.can_shrink) {
+          const int64_t kept = next ? rows_read(layer.slide, (*next)[i]).within(x.height).last : 0;
+          given_back += (x.height - read.last) * x.row_bytes;
+          spent = (read.last - kept) * x.row_bytes;
+        }
+        const auto copy = [&](int64_t bytes) {
+          allocate(bytes, std::exchange(own, bytes));
+          cost = cost + Cost{bytes, kCopyRecordBytes};
+        };
+        if (read.count() < at_hand) copy(read.count() * x.row_bytes);
+        freed_late += spent;
+        if (wanted.count() * layer.padded_row_bytes > read.count() * x.row_bytes)
+          copy(wanted.count() * layer.padded_row_bytes);
+        dying += own;
+      }
+      const int64_t bytes = (*made)[i].count() * layer.result.row_bytes;
+      const bool is_in_place =
+          layer.node->primitive->axes == AxisRule::Elementwise && dying >= bytes;
+      is_in_place ? allocate(0, dying - bytes) : allocate(bytes, dying);
+      cost = cost + Cost{(*made)[i].count() * layer.work_per_row, layer.records};
+    }
+    return Estimate{peak - given_back, cost};
   }
 
   static Value padded(const Node& node, Value x, Dim above, Dim below) {
@@ -13571,15 +13781,15 @@ class Stretch {
 
   Value emit_strip(const PerAxis<Rows>& made) const {
     PerAxis<Value> results;
-    for (int i = 0; i < nodes_.size(); ++i) {
-      const Node& node = *nodes_[i];
+    for (int i = 0; i < layers_.size(); ++i) {
+      const Node& node = *layers_[i].node;
       node.graph().builder.work_for(node);
       const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-      const Rows wanted = rows_read(slides_[i], made[i]);
+      const Rows wanted = rows_read(layers_[i].slide, made[i]);
       for (int k = 0; k < inputs.size(); ++k) {
         if (!is_cut(node, k)) continue;
-        const Rows read = wanted.within(inputs[k]);
-        const int maker = maker_of(inputs[k]);
+        const Rows read = wanted.within(layers_[i].operands[k].height);
+        const int maker = maker_of(layers_[i].operands[k]);
         inputs[k] =
             maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
                       : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
@@ -13600,9 +13810,8 @@ class Stretch {
     return results.back();
   }
 
-  Span<Node* const> nodes_;
-  Span<const Slide> slides_;
-  const Liveness& liveness_;
+  Span<const Layer> layers_;
+  int start_;
 };
 
 }  // namespace strips
@@ -13622,108 +13831,210 @@ class ArenaFitter {
     }
     times_.push_back(loads_.size() - 1);
     for (int i = 0; i < nodes_.size(); ++i) {
-      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
+      if (strips::is_local(*nodes_[i])) add_layer(i);
     }
-    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
   }
 
-  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
-  ArenaPlan fit(uint64_t most, ArenaPlan least) {
-    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
-    // spares records rather than work.
-    for (const int64_t work_per_byte : {16, 4096}) {
-      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
-        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
-        if (chosen_.empty() || same_elements(chosen_, before)) continue;
-        const Span<Node* const> order = build();
-        const ArenaPlan plan = plan_for(graph_, order);
-        if (plan.size.needed() < least.size.needed()) least = plan;
-        if (plan.size.needed() > most) continue;
-        adopt(order);
-        return plan;
-      }
+  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest. `whole`
+  /// is the plan without strips.
+  ArenaPlan fit(uint64_t most, const ArenaPlan& whole) {
+    least_ = whole;
+    const auto wanted = static_cast<int64_t>(most);
+    const int64_t room = wanted - (size_of(whole) - whole.tensor_bytes);
+    for (const int64_t work_per_byte : kWorkPerByte) {
+      // Estimates leave out gaps and scratch, so after each miss the next must be lower.
+      int64_t bound = room;
+      int tries = 0;
+      for_each_choice(room, work_per_byte, [&](const Choice& choice) {
+        if (choice.bytes() > bound) return true;
+        const int64_t excess = attempt(choice, wanted) - wanted;
+        bound = choice.bytes() - excess / 2 - 1;
+        return excess > 0 && ++tries < kMostTries;
+      });
+      if (size_of(least_) <= wanted) return least_;
     }
-    return least;
+    // These do not depend on `most`, so the size that a refusal names is reached when asked for.
+    Vector<Choice> choices(graph_.scratch);
+    for_each_choice(INT64_MAX, kWorkPerByte[1], [&](const Choice& choice) {
+      choices.push_back(choice);
+      return true;
+    });
+    stable_sort(graph_.scratch, choices,
+                [](const Choice& a, const Choice& b) { return a.bytes() < b.bytes(); });
+    for (int i = 0; i < std::min(choices.size(), kMostTries) && size_of(least_) > wanted; ++i)
+      attempt(choices[i], wanted);
+    return least_;
   }
 
  private:
-  /// The nodes from `first` to `last`, in strips of one height.
-  struct Tiling {
-    int first;
-    int last;
-    int64_t height;  ///< Of a strip of the result.
+  /// What a byte of records weighs. The second round spares records rather than work.
+  static constexpr int64_t kWorkPerByte[] = {16, 4096};
+  /// A plan takes time and memory, so each round makes only a few.
+  static constexpr int kMostTries = 8;
+
+  /// The cheapest stretches that keep the tensors within a peak.
+  struct Choice {
     int64_t peak;
-    strips::Estimate estimate;
+    int64_t work_per_byte;
+    int64_t records;
+
+    int64_t bytes() const { return peak + records; }
   };
 
+  /// The cheapest way to run the nodes before a position.
+  struct Route {
+    bool is_possible = false;
+    int first = -1;  ///< Of the stretch that it ends in, if it does.
+    strips::Cost cost;
+  };
+
+  static int64_t size_of(const ArenaPlan& plan) { return static_cast<int64_t>(plan.size.needed()); }
+
+  void add_layer(int position) {
+    const Node& node = *nodes_[position];
+    layers_[position] = strips::layer_of(node);
+    for (int k = 0; k < node.inputs.size(); ++k) {
+      const Value x = node.inputs[k];
+      if (!x || x->constant) continue;
+      const LiveRange range = lifetimes_.liveness.of(x);
+      strips::Image& operand = layers_[position].operands[k];
+      operand.maker = static_cast<int>(std::upper_bound(times_.begin(), times_.end(), range.first) -
+                                       times_.begin() - 1);
+      operand.is_last_read = range.last == times_[position] && index_of(node.inputs, x) == k;
+    }
+  }
+
   strips::Stretch stretch(int first, int last) const {
-    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
-            lifetimes_.liveness};
+    return {layers_.from(first).first(last - first + 1), first};
   }
 
   /// The bytes that are alive between a node and the one before it.
   int64_t load_before(int position) const {
+    if (position == nodes_.size()) return loads_[times_.back() - 1];
     const Lifetime* result = lifetimes_.of(nodes_[position]->output());
     return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
   }
 
-  void add_tilings(int last) {
-    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
-      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
-      const bool is_read_outside = first < last && last_read > times_[last];
-      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
-      const strips::Stretch part = stretch(first, last);
-      const int64_t whole = micro_kernels::bytes_of(part.result());
+  /// Tries ever lower peaks from `highest` down, until `visit` returns false or none can gain.
+  void for_each_choice(int64_t highest, int64_t work_per_byte,
+                       FunctionRef<bool(const Choice&)> visit) {
+    int64_t least = INT64_MAX;
+    bool is_lowest = false;
+    for (int64_t peak = peak_ - 1, above = peak_; peak > 0 && !is_lowest;
+         above = std::exchange(peak, peak - peak / 32 - 1)) {
+      if (peak > highest) continue;
+      is_lowest = !find_routes(peak, work_per_byte);
+      if (is_lowest) peak = lowest_possible(peak, above, work_per_byte);
+      if (is_lowest && (peak == above || !find_routes(peak, work_per_byte))) return;
+      const Choice choice{peak, work_per_byte, routes_.back().cost.records};
+      least = std::min(least, choice.bytes());
+      if (choice.records > least || !visit(choice)) return;
+    }
+  }
+
+  /// About the lowest peak above `low` that has a route, or else `high`.
+  int64_t lowest_possible(int64_t low, int64_t high, int64_t work_per_byte) {
+    constexpr int kHalvings = 8;
+    for (int i = 0; i < kHalvings; ++i) {
+      const int64_t middle = low + (high - low) / 2;
+      (find_routes(middle, work_per_byte) ? high : low) = middle;
+    }
+    return high;
+  }
+
+  /// False if some node cannot be kept within the peak.
+  bool find_routes(int64_t peak, int64_t work_per_byte) {
+    routes_[0].is_possible = true;
+    for (int last = 0; last < nodes_.size(); ++last) {
+      const bool fits = *std::max_element(&loads_[times_[last]], &loads_[times_[last + 1]]) <= peak;
+      routes_[last + 1] = {fits && routes_[last].is_possible, -1, routes_[last].cost};
+      if (!layers_[last].node) continue;
+      // The strips and the whole result are alive together.
       const int64_t joining =
-          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
-      const int64_t rows = part.result().dim(1).number();
-      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
-        const int64_t height = (rows + count - 1) / count;
-        if (std::exchange(previous, height) == height) continue;
-        const strips::Estimate estimate = part.estimate(height);
-        const int64_t peak = std::max(joining, load_before(first) + whole + estimate.bytes);
-        if (estimate.is_possible) tilings_.push_back({first, last, height, peak, estimate});
-      }
+          micro_kernels::bytes_of(nodes_[last]->output()) + load_before(last + 1);
+      for (int first = last; joining <= peak && is_stretch(first, last); --first)
+        consider(first, last, peak, work_per_byte);
     }
+    return routes_.back().is_possible;
   }
 
-  /// The tilings, last to first, that keep every node within a peak. None if there are none.
-  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
-    // By the number of nodes that have run.
-    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
-    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
-    costs[0] = 0;
-    const Tiling* tiling = tilings_.begin();
-    for (int i = 0; i < nodes_.size(); ++i) {
-      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
-        costs[i + 1] = costs[i];
-      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
-        const int64_t cost = saturating_add(
-            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
-        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
-        costs[i + 1] = cost;
-        best[i + 1] = tiling;
-      }
-    }
-    Vector<const Tiling*> list(graph_.arena);
-    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
-         done = best[done] ? best[done]->first : done - 1) {
-      if (best[done]) list.push_back(best[done]);
-    }
-    return list;
+  /// Given that the nodes after `first` are one.
+  bool is_stretch(int first, int last) const {
+    if (first < 0 || last - first >= strips::Stretch::kLongest || !layers_[first].node)
+      return false;
+    return first == last || lifetimes_.liveness.of(nodes_[first]->output()).last <= times_[last];
   }
 
-  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
-  Span<Node* const> build() {
+  void consider(int first, int last, int64_t peak, int64_t work_per_byte) {
+    // A result that is joined beside a tensor that waits, as for a residual ADD, tends to leave a
+    // gap. So a stretch had better end where there is none.
+    const int64_t result = micro_kernels::bytes_of(nodes_[last]->output());
+    Route before = routes_[first];
+    before.cost.work += work_per_byte * std::min(result, load_before(last + 1) - result);
+    Route& best = routes_[last + 1];
+    const auto beats_best = [&](strips::Cost cost) {
+      return !best.is_possible ||
+             (before.cost + cost).weighed(work_per_byte) < best.cost.weighed(work_per_byte);
+    };
+    if (!before.is_possible || !beats_best({})) return;
+    const std::optional<strips::Cost> cost =
+        stretch(first, last).cut(peak - load_before(first), [&](strips::Rows, strips::Cost so_far) {
+          return so_far.records < peak_ && beats_best(so_far);
+        });
+    if (cost) best = {true, first, before.cost + *cost};
+  }
+
+  /// Returns the least size of the choice's arena, and adopts it if that is at most `most`.
+  int64_t attempt(const Choice& choice, int64_t most) {
+    find_routes(choice.peak, choice.work_per_byte);
+    ends_.clear();
+    for (int done = nodes_.size(); done > 0;) {
+      if (routes_[done].first >= 0) ends_.push_back(done);
+      done = routes_[done].first >= 0 ? routes_[done].first : done - 1;
+    }
+    // Strips that fill the peak to the brim may not pack into it. Thinner ones leave some slack.
+    int64_t least = INT64_MAX;
+    for (const int64_t slack : {int64_t{0}, choice.peak / 8, choice.peak / 3}) {
+      const Span<Node* const> order = build(choice.peak, slack);
+      const auto [plan, gaps] = plan_with_strips(order, choice.peak);
+      if (size_of(plan) < size_of(least_)) least_ = plan;
+      least = std::min(least, size_of(plan));
+      if (least <= most) adopt(order);
+      if (least <= most || gaps <= choice.peak / 256) break;
+    }
+    return least;
+  }
+
+  /// Also gives the bytes by which the tensors reach beyond the peak.
+  std::pair<ArenaPlan, int64_t> plan_with_strips(Span<Node* const> order, int64_t peak) const {
+    graph_.conversion.strips = graph_.arena.make(StripLifetimes{refine_for_strips, peak});
+    const Lifetimes lifetimes(graph_, order);
+    const ArenaPlan plan = plan_for(graph_, order, lifetimes);
+    int64_t end = 0;
+    for (const Lifetime* buffer : lifetimes.all)
+      end = std::max(end, buffer->scratch ? 0 : buffer->end());
+    return {plan, end - peak};
+  }
+
+  /// The nodes with the chosen stretches in strips, which stay up to `slack` below the peak. The
+  /// graph itself stays as it is.
+  Span<Node* const> build(int64_t peak, int64_t slack) {
     Block& block = *graph_.arena.make(Block(graph_.arena));
     graph_.node_count = nodes_.size();
     int done = 0;
     emit_into(graph_, block, [&] {
-      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
-        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
+      for (int i = ends_.size(); i-- > 0; done = ends_[i]) {
+        const int first = routes_[ends_[i]].first;
+        block.nodes.append(nodes_.first(first).from(done));
         graph_.builder.shared_nodes.clear();
-        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
-        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
+        const strips::Stretch part = stretch(first, ends_[i] - 1);
+        const int64_t room = peak - load_before(first);
+        const auto is_affordable = [&](strips::Rows, strips::Cost so_far) {
+          return so_far.records < peak_;
+        };
+        int64_t spared = slack;
+        while (spared > 0 && !part.cut(room - spared, is_affordable)) spared /= 2;
+        part.emit_strips(room - spared).outputs[0] = part.result();
       }
     });
     block.nodes.append(nodes_.from(done));
@@ -13738,32 +14049,38 @@ class ArenaFitter {
       node->block = &graph_.main;
       for (const Value y : node->outputs) y->producer = node;
     }
-    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
+    for (int i = 0; i < ends_.size(); ++i) count_pattern(graph_);
   }
 
   Graph& graph_;
-  Span<Node* const> nodes_ = graph_.arena.copy(graph_.main.nodes);
+  Span<Node* const> nodes_ = graph_.scratch.copy(graph_.main.nodes);
   Lifetimes lifetimes_{graph_, nodes_};
   Span<const int64_t> loads_ = lifetimes_.loads;
-  Vector<int> times_{graph_.arena};  ///< Of each node, and of the end.
-  Span<Slide> slides_ = graph_.arena.array<Slide>(nodes_.size());
-  Vector<Tiling> tilings_{graph_.arena};  ///< In the order of their last nodes.
-  Vector<const Tiling*> chosen_{graph_.arena};
+  Vector<int> times_{graph_.scratch};  ///< Of each node, and of the end.
+  int64_t peak_ = lifetimes_.peak();
+  Span<strips::Layer> layers_ = graph_.scratch.array<strips::Layer>(nodes_.size());
+  Span<Route> routes_ = graph_.scratch.array<Route>(nodes_.size() + 1);  ///< By position.
+  Vector<int> ends_{graph_.scratch};  ///< The position after each chosen stretch, the last first.
+  ArenaPlan least_;
 };
 
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/micro/arena/plan_verifier.hpp
 // Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
-// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
-// every read must find it so.
+// of lifetimes: a tensor is intact from its start up to the first byte that a later write has
+// touched, and no read may go further.
 
 ONNX2LITE_DETAIL_BEGIN
 
 class PlanVerifier {
  public:
-  /// `offsets` are by tensor id.
-  PlanVerifier(Graph& graph, Span<const int32_t> offsets) : graph_(graph), offsets_(offsets) {}
+  /// How many bytes from the start of an operand a node reads.
+  using Reach = int64_t (*)(const Node&, Value);
+
+  /// `offsets` are by tensor id. With no `reach`, every operand is read whole.
+  PlanVerifier(Graph& graph, Span<const int32_t> offsets, Reach reach = nullptr)
+      : graph_(graph), offsets_(offsets), reach_(reach) {}
 
   /// Refuses if a tensor is overwritten while it is needed.
   void run() {
@@ -13777,41 +14094,38 @@ class PlanVerifier {
   }
 
  private:
-  struct Region {
-    int id;
-    int64_t begin;
-    int64_t end;
-  };
-
-  Region region_of(Value x) const {
-    const int64_t begin = offsets_[x->id];
-    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
-  }
+  static int64_t bytes_of(Value x) { return x.size().number() * size_of(x.type()); }
 
   bool have_same_bytes(Value a, Value b) const {
-    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
+    return offsets_[a->id] == offsets_[b->id] && bytes_of(a) == bytes_of(b);
   }
 
-  void read(Value x) const {
-    if (x && !x->constant && !is_intact_[x->id])
+  void read(Value x, const Node* reader = nullptr) const {
+    if (x && !x->constant &&
+        intact_bytes_[x->id] < (reader && reach_ ? reach_(*reader, x) : bytes_of(x)))
       unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
   }
 
-  void read_all(Span<const Value> tensors) const {
-    for (const Value x : tensors) read(x);
+  void read_all(Span<const Value> tensors, const Node* reader = nullptr) const {
+    for (const Value x : tensors) read(x, reader);
   }
 
-  /// `x` now names bytes that stay as they are.
+  /// `x` now names bytes that stay as they are. The plan has checked that they fit an int.
   void hold(Value x) {
-    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
+    if (std::exchange(intact_bytes_[x->id], static_cast<int32_t>(bytes_of(x))) < 0)
+      held_.push_back(x->id);
   }
 
   void write(Value y) {
     if (y->constant) return;
-    const Region written = region_of(y);
+    const int64_t begin = offsets_[y->id];
+    const int64_t end = begin + bytes_of(y);
     for (int i = held_.size(); i-- > 0;) {
-      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
-      is_intact_[held_[i].id] = false;
+      const int64_t start = offsets_[held_[i]];
+      int32_t& intact = intact_bytes_[held_[i]];
+      if (std::max(start, begin) >= std::min(start + intact, end)) continue;
+      intact = start < begin ? static_cast<int32_t>(begin - start) : -1;
+      if (intact >= 0) continue;
       held_[i] = held_.back();
       held_.pop_back();
     }
@@ -13866,14 +14180,14 @@ class PlanVerifier {
     // A kernel reads while it writes. Only one that goes element by element may do so in place.
     const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
     for (const Value x : node.inputs) {
-      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
+      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x, &node);
     }
   }
 
   void run(const Block& block) {
     for (const Node* node : block.nodes) {
       graph_.builder.work_for(*node);
-      read_all(node->inputs);
+      read_all(node->inputs, node);
       if (node->is(Builtin::While)) {
         run_loop(*node);
       } else if (node->is(Builtin::If)) {
@@ -13889,9 +14203,24 @@ class PlanVerifier {
 
   Graph& graph_;
   Span<const int32_t> offsets_;
-  Vector<Region> held_{graph_.scratch};  ///< Those of the intact tensors.
-  Span<bool> is_intact_ = graph_.scratch.array<bool>(graph_.tensor_count);  ///< By tensor id.
+  Reach reach_;
+  Vector<int> held_{graph_.scratch};  ///< The ids of the tensors of which something is intact.
+  /// By tensor id; -1 for one that is lost, or not yet written.
+  Span<int32_t> intact_bytes_ = graph_.scratch.array<int32_t>(graph_.tensor_count, -1);
 };
+
+/// A Reach that knows that SLICE touches only its box (reference/slice.h).
+inline int64_t bytes_reached(const Node& node, Value x) {
+  const int64_t width = size_of(x.type());
+  if (!node.is(Builtin::Slice) || x != node.data() || !node.starts().is_constant())
+    return x.size().number() * width;
+  const Array starts = elements(node.starts());
+  int64_t last = 0;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    last =
+        last * x.dim(axis).number() + starts.integer(axis) + node.output().dim(axis).number() - 1;
+  return (last + 1) * width;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -13949,7 +14278,7 @@ struct FitArena : Pass {
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
               plan->size.needed(), options.input_types.empty() ? kHint : ""});
-    PlanVerifier(graph, plan->offsets).run();
+    PlanVerifier(graph, plan->offsets, bytes_reached).run();
   }
 };
 
@@ -14310,7 +14639,7 @@ struct TabulateActivations : Pass {
       if (!replacer.run()) break;
       plan = graph.arena.make(plan_for(graph, graph.main.nodes));
       if (size() <= most) {
-        PlanVerifier(graph, plan->offsets).run();
+        PlanVerifier(graph, plan->offsets, bytes_reached).run();
         count_pattern(graph);
         return note_applied(graph, kRule.name);
       }
@@ -14555,6 +14884,29 @@ inline Value on_four_axes(Node& node) {
   }
   const Axes sources = Axes::filled(4 - y.rank(), -1) + all_axes(y.rank());
   return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
+}
+
+/// arm_maximum_s8.c and arm_minimum_s8.c step twice through an operand that has one element for
+/// each row of several columns.
+inline bool skips_broadcast_rows(const Node& node) {
+  if (!is_any_of(node, {Builtin::Maximum, Builtin::Minimum})) return false;
+  const Value y = node.output();
+  const auto has_one_for_each_row = [&](Value x) {
+    return x.rank() > 2 && x.dim(-3) != 1 && x.dim(-2) == 1 && x.dim(-1) == 1 && y.dim(-2) != 1;
+  };
+  return y.type() == Type::Int8 && any_of(node.inputs, has_one_for_each_row);
+}
+
+inline Value on_rows_of_one_column(Node& node) {
+  const auto merged = [](Value x) {
+    return x.shape().first(x.rank() - 2) + Shape{1, x.dim(-2) * x.dim(-1)};
+  };
+  const Value a = node.inputs[0];
+  const Value b = node.inputs[1];
+  const Value y = node.output();
+  return reshape(
+      emit_like(node, {reshape(a, merged(a)), reshape(b, merged(b))}, shaped_like(y, merged(y))),
+      y.shape());
 }
 
 }  // namespace micro
@@ -15010,6 +15362,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kWrong, overflows_matrix_transpose, transposed_on_three_axes},
     {"micro_few_axes", "An int8 pad, maximum or minimum gets 4 axes",
      Fault::kWrong, has_too_few_axes, on_four_axes},
+    {"micro_row_extremes", "An int8 maximum or minimum with a value for each row merges its columns",
+     Fault::kWrong, skips_broadcast_rows, on_rows_of_one_column},
     {"micro_recent_builtins", "Builtins that TFLite Micro gained in 2025 are made of older ones",
      Fault::kGuarded, any_node, from_older_builtins},
 };
@@ -15172,6 +15526,206 @@ struct QParams {
 inline Value before_dequantize(Value x) {
   const Node* node = x.made_by(Builtin::Dequantize);
   return node && is_quantized(node->data()) ? node->data() : Value();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/integer_limits.hpp
+// What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a kernel gives where `wanted` is asked for. That is then requantized to the model's.
+inline QParams qparams_of_kernel(Arena& arena, ResultScale scale, QParams input, QParams wanted) {
+  const auto spanning = [&](float step, int32_t zero_point) {
+    if (wanted.type == Type::Int16) return QParams{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
+    return QParams{wanted.type, per_tensor(arena, step, zero_point)};
+  };
+  switch (scale) {
+    case ResultScale::Same:
+      return input;
+    case ResultScale::Unit:
+      return spanning(0x1p-8F, -128);
+    case ResultScale::Signed:
+      return spanning(0x1p-7F, 0);
+    case ResultScale::Logs:
+      return spanning(0x1p-4F, 127);
+    case ResultScale::Free:
+      break;
+  }
+  return wanted;
+}
+
+/// The true results that a kernel turns into this many steps of `made`. Its range ends short of 1,
+/// and for logarithms at -16.
+inline Range results_rounded_to(double steps, ResultScale scale, QParams made) {
+  Range results{(steps - 0.5) * made.scale(), (steps + 0.5) * made.scale()};
+  const double integer = steps + made.zero_point();
+  if (integer == INT8_MIN && scale == ResultScale::Logs) results.low = -HUGE_VAL;
+  if (integer == INT8_MAX && (scale == ResultScale::Unit || scale == ResultScale::Signed))
+    results.high = 1;
+  return results;
+}
+
+/// Whether every int8 result on `made`, once requantized, is within a step of the true one on
+/// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
+inline bool requantizes_within_a_step(ResultScale scale, QParams made, QParams wanted,
+                                      bool rounds_ratio) {
+  const auto rounded = [&](double steps) {
+    return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
+  };
+  const double ratio = made.scale() / wanted.scale();
+  const double rough_ratio = rounds_ratio ? std::nearbyint(ratio * 256) / 256 : ratio;
+  for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
+    const double steps = integer - made.zero_point();
+    const Range results = results_rounded_to(steps, scale, made);
+    for (const double given : {rounded(steps * ratio), rounded(steps * rough_ratio)}) {
+      if (given - rounded(results.low / wanted.scale()) > 1 ||
+          rounded(results.high / wanted.scale()) - given > 1)
+        return false;
+    }
+  }
+  return true;
+}
+
+inline bool has_int8_flaw(const Node& node, QParams qparams, Flaw flaw) {
+  return qparams.type == Type::Int8 && node.graph().backend().has(flaw, node.builtin(), When::Int8);
+}
+
+/// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
+/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc). The int16 kernels hold
+/// 12,288 times the scale in 15 bits.
+inline bool saturates_early(const Node& node, QParams input) {
+  if (!is_any_of(node, {Builtin::Logistic, Builtin::Tanh})) return false;
+  if (input.type == Type::Int16) return input.scale() * 12288 > INT16_MAX;
+  return has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
+}
+
+/// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
+/// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
+inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
+  const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
+  const double least = std::max(made.range().low, wanted.range().low);
+  return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
+}
+
+/// In steps of the sum. ADD aborts from twice that on (add.cc).
+inline constexpr double kLargestScaleOfAddend = 0x1p13;
+
+/// The kernels rescale the differences of scores in int32 (reference/softmax.h).
+inline bool suits_softmax(double scale, Type type) {
+  return scale > 0x1p-24 && (type != Type::Int16 || scale < 4);
+}
+
+/// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
+/// the checks of each xnn_create_*_qs8).
+inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
+  const double ratio = scale_of(inputs[0]) / qparams.scale();
+  const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
+  switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
+    case ScaleBound::Sum:
+      return std::max(ratio, other / qparams.scale()) < kLargestScaleOfAddend;
+    case ScaleBound::Product:
+      // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
+      return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
+    case ScaleBound::Exponent:
+      return suits_softmax(scale_of(inputs[0]), qparams.type);
+    case ScaleBound::Slope:
+      return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
+    case ScaleBound::Growth:
+      return ratio < 128;
+    case ScaleBound::Ratio:
+      // XNNPACK takes no int16, and the builtin kernel rescales in int32 (reference/reduce.h).
+      if (qparams.type == Type::Int16) return ratio < 0x1p13 && ratio >= 0x1p-14;
+      return ratio < 128 && ratio >= 0x1p-8;
+    case ScaleBound::None:
+      break;
+  }
+  return true;
+}
+
+/// The integer kernel steps through the image in 1024ths of a pixel
+/// (reference/resize_bilinear.h).
+inline bool resizes_in_whole_steps(const Node& node) {
+  const int less = node.option(option::kAlignCorners).integer();
+  const auto has_whole_steps = [&](int axis) {
+    const Dim steps = maximum(node.output().dim(axis) - less, 1);
+    return exact_quotient((node.data().dim(axis) - less) * 512, steps).has_value();
+  };
+  return has_whole_steps(1) && has_whole_steps(2);
+}
+
+/// Whether the kernel, which gives `made`, may be more than a step off.
+inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams wanted) {
+  if (node.kernel().has(Quirk::kRoughOnIntegers)) return true;
+  if (node.is(Builtin::ResizeBilinear))
+    return wanted.type != Type::Int8 || !resizes_in_whole_steps(node);
+  if (node.is(Builtin::LogSoftmax) && has_int8_flaw(node, wanted, Flaw::Saturates))
+    return cuts_logs_early(input, made, wanted);
+  const ResultScale scale = node.kernel().scale;
+  return wanted.type == Type::Int16 && scale != ResultScale::Free && scale != ResultScale::Same;
+}
+
+/// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
+/// (reference/softmax.h, integer_ops/log_softmax.h).
+inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
+  if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
+  if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
+  return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
+}
+
+/// The int16 SOFTMAX gives the least of scores 1/16384 of the best one's weight, which adds up
+/// along a lane (reference/softmax.h). These lengths take up to 0.8% and 11% from the best.
+inline constexpr int64_t kLongestFineSoftmax = 128;
+inline constexpr int64_t kLongestRoughSoftmax = 2048;
+
+inline bool may_have_lanes_over(int64_t length, const Node& node, QParams qparams) {
+  return node.is(Builtin::Softmax) && qparams.type == Type::Int16 &&
+         !surely_at_most(node.output().dim(-1), length);
+}
+
+inline constexpr const char* kSumsBeyondInt32 = "the sums of its integer kernel could pass int32";
+
+/// The kernel sums products of steps from the zero points (reference/batch_matmul.h).
+inline bool is_too_deep_a_product(const Node& node, Span<const Value> inputs) {
+  if (!node.is(Builtin::BatchMatMul) || inputs[0].type() != Type::Int8) return false;
+  const auto reach = [](Value x) {
+    return std::max(128 + zero_point_of(x), 127 - zero_point_of(x));
+  };
+  return surely_less(INT32_MAX / reach(inputs[0]) / reach(inputs[1]), node.lhs().dim(-1));
+}
+
+inline constexpr const char* kSumsTooMany =
+    "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
+
+/// MEAN and AVERAGE_POOL_2D sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
+inline constexpr int64_t kMostInt16Terms = 65536;
+
+inline bool may_sum_too_many(const Node& node, QParams qparams) {
+  if (qparams.type != Type::Int16) return false;
+  if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), kMostInt16Terms);
+  const int64_t height = node.option(option::kFilterH).integer();
+  return node.is(Builtin::AveragePool2D) &&
+         height * node.option(option::kFilterW).integer() > kMostInt16Terms;
+}
+
+/// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
+/// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
+inline bool may_wrap_its_row(const Node& node, QParams qparams) {
+  constexpr int64_t kLongestRow = 4096;
+  if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
+      !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
+    return false;
+  const Value x = node.data();
+  const Axes summed = worked_axes(node);
+  Dim row = 1;
+  for (int axis = x.rank(); axis-- > 0;) {
+    if (contains(summed, axis))
+      row = row * x.dim(axis);
+    else if (surely_less(1, x.dim(axis)))
+      break;
+  }
+  return !surely_at_most(row, kLongestRow);
 }
 
 ONNX2LITE_DETAIL_END
@@ -15411,26 +15965,22 @@ inline Value reduced_by_window(Node& node) {
                  y.shape());
 }
 
-/// The most that CMSIS-NN takes for an int8 depthwise convolution on the cores that the file is for
-/// (arm_depthwise_conv_get_buffer_sizes_s8.c). A window of up to 3x3 does not count, since a
-/// network's own layers take as much.
+/// The most that CMSIS-NN takes for an int8 depthwise convolution on the cores that the file is
+/// for. A window of up to 3x3 does not count, since a network's own layers take as much.
 inline int64_t scratch_of_large_window(const Node& node) {
-  constexpr int64_t kBytesOnHelium = 496;
-  const Cpu cpu = node.graph().options().cpu;
-  const Value x = node.data();
-  const Window window = window_of(node);
-  const int64_t cells = window[0].kernel * window[1].kernel;
-  const bool takes_scratch = x.dim(0) == 1 && x.dim(3) == node.output().dim(3) &&
-                             window[0].dilation == 1 && window[1].dilation == 1;
-  if (!takes_scratch || cells <= 9 || !may_have_dsp(cpu)) return 0;
-  return cells * std::max(2 * x.dim(3).number(), may_have_helium(cpu) ? kBytesOnHelium : 0);
+  if (cmsis_kernels::cells_of(node) <= 9) return 0;
+  int64_t most = 0;
+  for (int i = 0; i < kernel_sets_of(node.graph().options().cpu); ++i)
+    most = std::max(most, cmsis_kernels::depthwise_bytes(node, static_cast<Kernels>(i)));
+  return most;
 }
 
 /// An average pool whose result has a finer scale than its input is such a convolution.
 inline bool is_int8_average(const Node& node) {
   const Value weights = node.weights();
   if (node.data().type() != Type::Int8 || !is_quantized(weights)) return false;
-  const auto cells = static_cast<float>(weights.dim(1).number() * weights.dim(2).number());
+  if (node.data().dim(3) != node.output().dim(3) || cmsis_kernels::is_dilated(node)) return false;
+  const auto cells = static_cast<float>(cmsis_kernels::cells_of(node));
   return is_all(weights, 1) && (!node.bias() || is_all(node.bias(), 0)) &&
          all_of(weights->quantization->scales, [&](float scale) { return scale == 1 / cells; });
 }
@@ -15440,6 +15990,7 @@ inline Value pooled_in_int16(Value x, const WindowSum& sum, Value y) {
   const float fine = scale_of(x) / 128;
   const bool is_plain = sum.padding == Padding::Valid && sum.activation == Activation::None;
   if (!is_plain || !std::isnormal(fine) || 2 * fine > scale_of(y)) return {};
+  if (sum.down.kernel * sum.across.kernel > kMostInt16Terms) return {};
   const Value wide = quantize(x, Type::Int16, per_tensor(x.graph().arena, fine, 0));
   return quantize(unpadded_pool(kAveragePool2D, wide, sum.down, sum.across, y.shape()), y.type(),
                   y->quantization);
@@ -23882,204 +24433,6 @@ struct Lanes {
 }  // namespace int16
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_limits.hpp
-// What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What a kernel gives where `wanted` is asked for. That is then requantized to the model's.
-inline QParams qparams_of_kernel(Arena& arena, ResultScale scale, QParams input, QParams wanted) {
-  const auto spanning = [&](float step, int32_t zero_point) {
-    if (wanted.type == Type::Int16) return QParams{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
-    return QParams{wanted.type, per_tensor(arena, step, zero_point)};
-  };
-  switch (scale) {
-    case ResultScale::Same:
-      return input;
-    case ResultScale::Unit:
-      return spanning(0x1p-8F, -128);
-    case ResultScale::Signed:
-      return spanning(0x1p-7F, 0);
-    case ResultScale::Logs:
-      return spanning(0x1p-4F, 127);
-    case ResultScale::Free:
-      break;
-  }
-  return wanted;
-}
-
-/// The true results that a kernel turns into this many steps of `made`. Its range ends short of 1,
-/// and for logarithms at -16.
-inline Range results_rounded_to(double steps, ResultScale scale, QParams made) {
-  Range results{(steps - 0.5) * made.scale(), (steps + 0.5) * made.scale()};
-  const double integer = steps + made.zero_point();
-  if (integer == INT8_MIN && scale == ResultScale::Logs) results.low = -HUGE_VAL;
-  if (integer == INT8_MAX && (scale == ResultScale::Unit || scale == ResultScale::Signed))
-    results.high = 1;
-  return results;
-}
-
-/// Whether every int8 result on `made`, once requantized, is within a step of the true one on
-/// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
-inline bool requantizes_within_a_step(ResultScale scale, QParams made, QParams wanted,
-                                      bool rounds_ratio) {
-  const auto rounded = [&](double steps) {
-    return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
-  };
-  const double ratio = made.scale() / wanted.scale();
-  const double rough_ratio = rounds_ratio ? std::nearbyint(ratio * 256) / 256 : ratio;
-  for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
-    const double steps = integer - made.zero_point();
-    const Range results = results_rounded_to(steps, scale, made);
-    for (const double given : {rounded(steps * ratio), rounded(steps * rough_ratio)}) {
-      if (given - rounded(results.low / wanted.scale()) > 1 ||
-          rounded(results.high / wanted.scale()) - given > 1)
-        return false;
-    }
-  }
-  return true;
-}
-
-inline bool has_int8_flaw(const Node& node, QParams qparams, Flaw flaw) {
-  return qparams.type == Type::Int8 && node.graph().backend().has(flaw, node.builtin(), When::Int8);
-}
-
-/// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
-/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc). The int16 kernels hold
-/// 12,288 times the scale in 15 bits.
-inline bool saturates_early(const Node& node, QParams input) {
-  if (!is_any_of(node, {Builtin::Logistic, Builtin::Tanh})) return false;
-  if (input.type == Type::Int16) return input.scale() * 12288 > INT16_MAX;
-  return has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
-}
-
-/// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
-/// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
-inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
-  const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
-  const double least = std::max(made.range().low, wanted.range().low);
-  return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
-}
-
-/// In steps of the sum. ADD aborts from twice that on (add.cc).
-inline constexpr double kLargestScaleOfAddend = 0x1p13;
-
-/// The kernels rescale the differences of scores in int32 (reference/softmax.h).
-inline bool suits_softmax(double scale, Type type) {
-  return scale > 0x1p-24 && (type != Type::Int16 || scale < 4);
-}
-
-/// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
-/// the checks of each xnn_create_*_qs8).
-inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
-  const double ratio = scale_of(inputs[0]) / qparams.scale();
-  const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-  switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
-    case ScaleBound::Sum:
-      return std::max(ratio, other / qparams.scale()) < kLargestScaleOfAddend;
-    case ScaleBound::Product:
-      // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
-      return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
-    case ScaleBound::Exponent:
-      return suits_softmax(scale_of(inputs[0]), qparams.type);
-    case ScaleBound::Slope:
-      return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
-    case ScaleBound::Growth:
-      return ratio < 128;
-    case ScaleBound::Ratio:
-      // XNNPACK takes no int16, and the builtin kernel rescales in int32 (reference/reduce.h).
-      if (qparams.type == Type::Int16) return ratio < 0x1p13 && ratio >= 0x1p-14;
-      return ratio < 128 && ratio >= 0x1p-8;
-    case ScaleBound::None:
-      break;
-  }
-  return true;
-}
-
-/// The integer kernel steps through the image in 1024ths of a pixel
-/// (reference/resize_bilinear.h).
-inline bool resizes_in_whole_steps(const Node& node) {
-  const int less = node.option(option::kAlignCorners).integer();
-  const auto has_whole_steps = [&](int axis) {
-    const Dim steps = maximum(node.output().dim(axis) - less, 1);
-    return exact_quotient((node.data().dim(axis) - less) * 512, steps).has_value();
-  };
-  return has_whole_steps(1) && has_whole_steps(2);
-}
-
-/// Whether the kernel, which gives `made`, may be more than a step off.
-inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams wanted) {
-  if (node.kernel().has(Quirk::kRoughOnIntegers)) return true;
-  if (node.is(Builtin::ResizeBilinear))
-    return wanted.type != Type::Int8 || !resizes_in_whole_steps(node);
-  if (node.is(Builtin::LogSoftmax) && has_int8_flaw(node, wanted, Flaw::Saturates))
-    return cuts_logs_early(input, made, wanted);
-  const ResultScale scale = node.kernel().scale;
-  return wanted.type == Type::Int16 && scale != ResultScale::Free && scale != ResultScale::Same;
-}
-
-/// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-/// (reference/softmax.h, integer_ops/log_softmax.h).
-inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
-  if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
-  if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
-  return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
-}
-
-/// The int16 SOFTMAX gives the least of scores 1/16384 of the best one's weight, which adds up
-/// along a lane (reference/softmax.h). These lengths take up to 0.8% and 11% from the best.
-inline constexpr int64_t kLongestFineSoftmax = 128;
-inline constexpr int64_t kLongestRoughSoftmax = 2048;
-
-inline bool may_have_lanes_over(int64_t length, const Node& node, QParams qparams) {
-  return node.is(Builtin::Softmax) && qparams.type == Type::Int16 &&
-         !surely_at_most(node.output().dim(-1), length);
-}
-
-inline constexpr const char* kSumsBeyondInt32 = "the sums of its integer kernel could pass int32";
-
-/// The kernel sums products of steps from the zero points (reference/batch_matmul.h).
-inline bool is_too_deep_a_product(const Node& node, Span<const Value> inputs) {
-  if (!node.is(Builtin::BatchMatMul) || inputs[0].type() != Type::Int8) return false;
-  const auto reach = [](Value x) {
-    return std::max(128 + zero_point_of(x), 127 - zero_point_of(x));
-  };
-  return surely_less(INT32_MAX / reach(inputs[0]) / reach(inputs[1]), node.lhs().dim(-1));
-}
-
-inline constexpr const char* kSumsTooMany =
-    "its int16 kernel overflows on more than 65,536 terms; pin an open size with --dim";
-
-/// These kernels sum int16 in int32 (reference/reduce.h, integer_ops/pooling.h).
-inline bool may_sum_too_many(const Node& node, QParams qparams) {
-  if (qparams.type != Type::Int16) return false;
-  if (node.is(Builtin::Mean)) return !surely_at_most(count_of_terms(node), 65536);
-  const int64_t height = node.option(option::kFilterH).integer();
-  return node.is(Builtin::AveragePool2D) &&
-         height * node.option(option::kFilterW).integer() > 65536;
-}
-
-/// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
-/// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
-inline bool may_wrap_its_row(const Node& node, QParams qparams) {
-  constexpr int64_t kLongestRow = 4096;
-  if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
-      !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
-    return false;
-  const Value x = node.data();
-  const Axes summed = worked_axes(node);
-  Dim row = 1;
-  for (int axis = x.rank(); axis-- > 0;) {
-    if (contains(summed, axis))
-      row = row * x.dim(axis);
-    else if (surely_less(1, x.dim(axis)))
-      break;
-  }
-  return !surely_at_most(row, kLongestRow);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/quantize/lookup_table.hpp
 // Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
 
@@ -24233,6 +24586,8 @@ class QuantizationPlan {
     entries_[x].qparams = qparams;
     entries_[x].is_pinned = true;
   }
+
+  QParams pinned(Value x) { return entries_[x].is_pinned ? entries_[x].qparams : QParams(); }
 
   Range range_of(Value x) {
     if (x.is_constant()) return range_of_constant(x);
@@ -25552,20 +25907,23 @@ inline void pin_loop_variables(Graph& graph, QuantizationPlan& plan) {
 }
 
 /// A variable that each round leaves as integers stays so. False if there is none.
-inline bool carry_integers_through_loops(Graph& graph) {
+inline bool carry_integers_through_loops(Graph& graph, QuantizationPlan& plan) {
   TensorMap<bool> is_retyped(graph);
   bool has_any = false;
   for_each_node(graph.main, [&](const Node& loop) {
     for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
       const Value integers = before_dequantize(loop.bodies[1]->outputs[i]);
       if (!integers || is_quantized(loop.outputs[i])) continue;
-      const QParams qparams = QParams::of(integers);
+      QParams qparams = QParams::of(integers);
       // A first value outside that range would be clipped.
       Range start = loop.inputs[i].is_constant() ? range_of_constant(loop.inputs[i]) : Range();
       if (const Value first = before_dequantize(loop.inputs[i])) start = QParams::of(first).range();
       const bool fits = start.is_finite() && start.low >= qparams.range().low - qparams.scale() &&
                         start.high <= qparams.range().high + qparams.scale();
       if (!fits && !needs_calibration(graph.options().quantize)) continue;
+      // The measured range of the variable has the first values too.
+      const QParams measured = plan.pinned(loop.bodies[1]->inputs[i]);
+      if (!fits && measured) qparams = measured;
       for (const Value x :
            {loop.bodies[0]->inputs[i], loop.bodies[1]->inputs[i], loop.outputs[i]}) {
         // In place, since symbols may refer to it.
@@ -25882,7 +26240,7 @@ inline void use_integer_kernels(Graph& graph, QuantizationPlan& plan) {
       const IntegerKernels kernels({node, plan}, layers);
       try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(); });
     });
-  } while (plan.may_choose() && carry_integers_through_loops(graph));
+  } while (plan.may_choose() && carry_integers_through_loops(graph, plan));
   rewrite(graph, [](Node& node) {
     if (!is_quantized(node.output()) || size_of(node.output().type()) > 2) return;
     limit_ratio_of_scales(node);
@@ -29599,13 +29957,13 @@ inline Value keep_last_part(Node& join) {
   return broadcast_to(last, join.output().shape());
 }
 
-/// Makes such a variable one row long.
+/// Makes such a variable one row long, and also one that nothing reads.
 inline Value shorten_variable(Node& loop) {
   Graph& graph = loop.graph();
   for (int i = 0; i < loop.outputs.size(); ++i) {
     const Value row = row_of(loop, i);
     Node* part = row ? reader_of_tail(loop.outputs[i], row.size()) : nullptr;
-    if (!part) continue;
+    if (!row || (!part && loop.outputs[i]->uses > 0)) continue;
     const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(loop.outputs.size());
     for (int k = 0; k < infos.size(); ++k) infos[k] = k == i ? *row : *loop.outputs[k];
     if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) break;
@@ -29615,7 +29973,7 @@ inline Value shorten_variable(Node& loop) {
     for (Block* body : loop.bodies) body->inputs[i] = new_tensor(graph, *row);
     loop.bodies[1]->outputs[i] = row;
     const Span<Value> results = graph.arena.copy(emit(fresh));
-    take_tail_from(*part, results[i]);
+    if (part) take_tail_from(*part, results[i]);
     results[i] = broadcast_to(results[i], loop.outputs[i].shape());
     replace(loop, results);
     break;
@@ -36695,7 +37053,7 @@ class Network {
     const bool keeps_floats = options.quantize == Quantize::None && !options.integer_only;
     if (record == 0 || !(is_int8 || keeps_floats)) return false;
     if (is_int8 && options.calibration &&
-        options.calibration->has_measured_unrolled(graph_.builder.origin->name))
+        options.calibration->wants_unrolled(graph_.builder.origin->name))
       return false;
     // Constants fold, and masks for constant lengths too, only in steps that are unrolled.
     if (x_.is_constant() || lengths_ || !all_known(x_.shape()) || x_.size() == 0) return false;
@@ -36710,7 +37068,8 @@ class Network {
     // step is read.
     const Dim sequences = x_.size() * bytes * 2 + state * (call_.wants_output(0) ? steps : 0);
     const Dim loop = step + kOperatorsOfLoop * record + state * states * kCopiesOfState + sequences;
-    return steps != 1 && surely_less(loop, unrolled);
+    // The estimate flatters a loop whose results are all read, and a loop is slower.
+    return surely_less(2, steps) && surely_less(loop * 5, unrolled * 4);
   }
 
   /// The final states, then the hidden state of every step.
@@ -41447,7 +41806,13 @@ constexpr Set set_of(const OpSet<Ops...>& /*ops*/, const Passes<List...>& /*pass
   [[maybe_unused]] const bool each[] = {insert_those_of<EveryConverter>(set),
                                         insert_those_of<Ops>(set)...,
                                         insert_those_of<List>(set)...};
-  return set;
+  // A header of --emit-header has rows only for the builtins that its code can make.
+  Set made;
+  for (const Kernel& row : kKernels) {
+    const int code = static_cast<int>(row.builtin);
+    if (code < kFirstInternalCode) made.has[code] = set.has[code];
+  }
+  return made;
 }
 
 /// An older resolver lacks some methods. It then names the builtin if a file has it.
@@ -46188,7 +46553,8 @@ namespace self_check {
 /// where, that shows for every input whether each node finds its operands.
 inline const Difference* overwritten_tensor(Graph& graph) {
   const ArenaPlan* plan = graph.conversion.arena_plan;
-  if (!plan || graph.arena.attempt([&] { PlanVerifier(graph, plan->offsets).run(); }))
+  if (!plan ||
+      graph.arena.attempt([&] { PlanVerifier(graph, plan->offsets, bytes_reached).run(); }))
     return nullptr;
   if (graph.arena.failure().is_fatal()) graph.arena.fail(graph.arena.failure());
   return graph.arena.make(Difference{graph.builder.origin, graph.arena.failure().cause});
@@ -49990,6 +50356,10 @@ class Trials final : private Calibrator {
   void expect(uint64_t runs) { progress_.expect(runs); }
 
  private:
+  bool wants_unrolled(std::string_view node) const override {
+    return graph_.options().calibration->wants_unrolled(node);
+  }
+
   void prepare(Graph& graph, QuantizationPlan& plan) override {
     apply_calibration(graph, data_, plan);
   }
@@ -50688,8 +51058,11 @@ class Calibration final : public detail::Calibrator {
  private:
   friend struct detail::CalibrationAccess;
 
-  bool has_measured_unrolled(std::string_view node) const override {
-    return !data_.statistics.empty() && data_.statistics.count(detail::key_of_loop(node)) == 0;
+  /// A loop reads its input in 8 bits, which may miss a target. Ranges of unrolled steps are of no
+  /// use to it.
+  bool wants_unrolled(std::string_view node) const override {
+    if (data_.statistics.empty()) return target_sqnr > 0.0;
+    return data_.statistics.count(detail::key_of_loop(node)) == 0;
   }
 
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
