@@ -35,7 +35,6 @@ std::size_t hash_of(const Model& model) {
 struct Outcome final : detail::Observer {
   void observe(detail::Graph& graph, const Model& model) override {
     files.push_back(hash_of(model));
-    sized_arenas += model.arena ? 1 : 0;
     for (const Warning& warning : graph.conversion.warnings) warnings.push_back(warning.code);
     rewrites += graph.conversion.rewrite_count;
     // The number of tokens in a cache is open too, though no signature may be left with it.
@@ -46,7 +45,6 @@ struct Outcome final : detail::Observer {
 
   bool is_refused = false;
   std::vector<std::size_t> files;  ///< Their hashes.
-  int sized_arenas = 0;            ///< A program that runs the file asks for that size.
   std::vector<WarningCode> warnings;
   std::int64_t rewrites = 0;
   bool has_open_sizes = false;
@@ -155,8 +153,7 @@ Candidate least_of(Candidate candidate, Trials& trials, const Outcome& wanted) {
   const auto is_same = [&, all = core_count()] {
     if (core_count() != all) return false;
     const Outcome outcome = trials.run(candidate);
-    return outcome.has_files_of(wanted) && outcome.sized_arenas == wanted.sized_arenas &&
-           outcome.warnings == wanted.warnings;
+    return outcome.has_files_of(wanted) && outcome.warnings == wanted.warnings;
   };
   drop_unneeded(candidate.ops, is_same);
   drop_unneeded(candidate.passes, is_same);

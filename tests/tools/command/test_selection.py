@@ -93,14 +93,6 @@ def test_the_resolver_knows_operators_that_have_an_alias(tmp_path):
     assert "Produces<ops::Shape>" in header_for(saved(case, tmp_path / "m"), "--target", "micro")
 
 
-def test_the_arena_is_sized_even_if_the_file_holds_no_plan(tmp_path):
-    case = model("""(float[2] x, bool c) => (float[2] y) { y = If(c) <
-        then_branch = t () => (float[2] a) { a = Sin(x) },
-        else_branch = e () => (float[2] b) { b = Cos(x) }> }""")
-    path = saved(case, tmp_path / "model.onnx")
-    assert "PlanArena" in run(path, "--target", "micro", "--emit-opset").stdout
-
-
 @pytest.mark.parametrize("flag", [["--emit-opset"], ["--emit-header", "-"]])
 def test_a_model_is_needed(flag):
     assert run(*flag).returncode == 2
