@@ -2,6 +2,7 @@
 
 The structs are those of tools/command/library_index.hpp."""
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from library.dependencies import DETAIL, Dependencies, gate_of, is_public
 from library.headers import ROOT, THIN, frame, heading
 from library.names import groups_of, name_of, read_library
-from library.pieces import Header, Piece
+from library.pieces import Header, Kind, Piece
 from library.tokens import without_comments
 
 ENTRIES = ["thin", "onnx2lite", "micro_resolver", "language", "calibration", "calibration_json"]
@@ -49,9 +50,15 @@ const LibraryIndex kLibrary{{
 """
 
 
+def first_sentence(comment: str) -> str:
+    return re.sub(r"(?s)\.\s.*", ".\n", comment)
+
+
 def segments_of(piece: Piece) -> Iterator[tuple[Piece, str]]:
     """The comments of inner code stay behind, since they speak of much that a cut leaves out."""
     shown = without_comments if piece.scope[:2] == DETAIL else str
+    if piece.kind is Kind.FILE and not any(map(is_public, piece.walk())):
+        shown = first_sentence
     text, at = piece.header.text, piece.start
     for child in piece.children:
         yield piece, shown(text[at : child.start])

@@ -33,7 +33,7 @@ def with_includes(*headers: str) -> list[str]:
 
 
 def heading(header: str) -> str:
-    return f"\n// ---- {header}\n"
+    return f"\n// ---- {header.removeprefix('onnx2lite/')}\n"
 
 
 def frame() -> tuple[str, str]:

@@ -11,7 +11,6 @@ TOKEN = re.compile(
       | (?P<symbol>::|->|&&|\|\||[<>=!]=|\S)""",
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
-REMARK = re.compile(r"//(?! namespace)")
 OPENING = ("(", "[", "{")
 CLOSING = (")", "]", "}")
 
@@ -43,8 +42,10 @@ def tokenize(text: str) -> list[Token]:
 
 
 def without_comments(text: str) -> str:
-    """Those that name an argument or the namespace that ends stay."""
-    marked = TOKEN.sub(lambda match: "\0" if REMARK.match(match.group()) else match.group(), text)
+    """Those that name an argument stay."""
+    marked = TOKEN.sub(
+        lambda match: "\0" if match.group().startswith("//") else match.group(), text
+    )
     return re.sub(r"^ *\0\n| *\0", "", marked, flags=re.MULTILINE)
 
 

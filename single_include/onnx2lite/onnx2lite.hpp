@@ -59,7 +59,7 @@
 #pragma push_macro("True")
 #undef True
 
-// ---- onnx2lite/api/allocator.hpp
+// ---- api/allocator.hpp
 // Where a conversion gets its memory.
 
 #include <cstddef>
@@ -170,7 +170,7 @@ class BufferAllocator final : public Allocator {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/cpu.hpp
+// ---- api/cpu.hpp
 
 namespace onnx2lite {
 
@@ -201,7 +201,7 @@ constexpr bool may_have_dsp(Cpu cpu) {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/element_type.hpp
+// ---- api/element_type.hpp
 // The types of a tensor's elements.
 
 #include <cstdint>
@@ -241,7 +241,7 @@ constexpr std::string_view name_of(ElementType type) {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/target.hpp
+// ---- api/target.hpp
 
 namespace onnx2lite {
 
@@ -250,7 +250,7 @@ enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/view.hpp
+// ---- api/view.hpp
 // Views of memory that someone else owns.
 
 #include <cstddef>
@@ -295,7 +295,7 @@ class Bytes : public View<std::uint8_t> {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/options.hpp
+// ---- api/options.hpp
 // What the caller can ask of a conversion.
 
 #include <cstdint>
@@ -483,7 +483,7 @@ constexpr bool rounds_inputs(Quantize mode) {
 
 }  // namespace onnx2lite::detail
 
-// ---- onnx2lite/api/arena_size.hpp
+// ---- api/arena_size.hpp
 
 #include <algorithm>
 #include <cstdint>
@@ -530,7 +530,7 @@ struct ArenaSize {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/diagnostic.hpp
+// ---- api/diagnostic.hpp
 // Errors and warnings as data.
 
 #include <iterator>
@@ -605,7 +605,7 @@ using Warning = Diagnostic<WarningCode>;
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/pool.hpp
+// ---- api/pool.hpp
 // Raw memory that is given back all at once.
 
 #include <cstddef>
@@ -733,7 +733,7 @@ class Pool {
 
 }  // namespace onnx2lite::detail
 
-// ---- onnx2lite/api/result.hpp
+// ---- api/result.hpp
 // What a conversion gives back.
 
 #include <cstdint>
@@ -822,7 +822,7 @@ class [[nodiscard]] Result {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/sink.hpp
+// ---- api/sink.hpp
 // Where the converted file goes.
 
 #include <cstdint>
@@ -883,7 +883,7 @@ class FileSink final : public Sink {
 }  // namespace onnx2lite
 
 #ifdef ONNX2LITE_THIN
-// ---- onnx2lite/thin.hpp
+// ---- thin.hpp
 // convert() without its code, for a program that compiles that once: in the one file that has
 // ONNX2LITE_IMPLEMENT. See docs/cpp.md.
 
@@ -906,7 +906,7 @@ inline Result<Model> convert(Bytes model, Sink& sink, const Options& options = d
 }  // namespace onnx2lite
 #else
 
-// ---- onnx2lite/api/selection.hpp
+// ---- api/selection.hpp
 // Lists of operators and passes. What a list does not name is not compiled.
 
 #include <type_traits>
@@ -994,7 +994,7 @@ using Without = typename detail::Difference<List, Removed>::Type;
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/config.hpp
+// ---- api/config.hpp
 // How the library adapts to the compiler's settings.
 
 // A refusal leaves by an exception, or by longjmp where there are none.
@@ -1077,7 +1077,7 @@ ONNX2LITE_DETAIL_END
 #error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
 #endif
 
-// ---- onnx2lite/ir/kernel.hpp
+// ---- ir/kernel.hpp
 // The terms in which builtins.hpp says what is true of a builtin.
 
 #include <cstdint>
@@ -1241,7 +1241,7 @@ constexpr Kernel kernel(Builtin builtin, const char* name) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/builtins.hpp
+// ---- ir/builtins.hpp
 // Every builtin: its code in the file, its versions, and how its kernels behave. Each back end adds
 // a Column with the types and ranks that its runtime takes.
 
@@ -1549,7 +1549,7 @@ constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/column.hpp
+// ---- ir/column.hpp
 // The types and ranks that one runtime takes of each builtin: its column of the table in
 // builtins.hpp.
 
@@ -1637,7 +1637,7 @@ class Column {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/span.hpp
+// ---- support/span.hpp
 // Views of short lists, and of callables.
 
 #include <cstddef>
@@ -1748,7 +1748,7 @@ class FunctionRef<Return(Arguments...)> {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/backend.hpp
+// ---- ir/backend.hpp
 // What the general code asks of the runtime that a file is for. The folders of backends/ answer.
 
 #include <climits>
@@ -1826,7 +1826,7 @@ struct Backend {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/arena.hpp
+// ---- support/arena.hpp
 // The memory of one conversion, and the one way out of it when something goes wrong.
 
 #include <climits>
@@ -1973,7 +1973,7 @@ class Arena {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/hash_table.hpp
+// ---- support/hash_table.hpp
 // Hash tables in the arena. They cannot be iterated, so no order ever depends on a hash.
 
 #include <cstring>
@@ -2107,7 +2107,7 @@ class NameMap {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/numbers.hpp
+// ---- support/numbers.hpp
 // Arithmetic that cannot overflow, unaligned loads, and the 16-bit float formats.
 
 #include <algorithm>
@@ -2205,7 +2205,7 @@ inline std::uint16_t bfloat_from_float(float value) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/vector.hpp
+// ---- support/vector.hpp
 // Lists that grow: in the arena, or inline for the few axes of a tensor.
 
 #include <algorithm>
@@ -2383,7 +2383,7 @@ void stable_sort(Arena& arena, Range&& range, Less less) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/text.hpp
+// ---- support/text.hpp
 // Messages, without iostream or printf: both are large or incomplete in embedded C libraries.
 
 #include <cmath>
@@ -2564,7 +2564,7 @@ constexpr bool has_word(std::string_view words, std::string_view word) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim.hpp
+// ---- ir/dim.hpp
 // A size or index: a number, or a formula over sizes that only the runtime knows.
 
 #include <string_view>
@@ -2766,7 +2766,7 @@ inline void print(Text& text, const Dim& dim) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/type.hpp
+// ---- ir/type.hpp
 // What the IR needs to know of element types.
 
 #include <cfloat>
@@ -2817,7 +2817,7 @@ constexpr int64_t lowest_integer(Type type) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/array.hpp
+// ---- ir/array.hpp
 // Dense elements of any type, read and written as doubles, integers or Dims.
 
 #include <cmath>
@@ -2954,7 +2954,7 @@ class Array {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/constant.hpp
+// ---- ir/constant.hpp
 // A constant is a lazy view of stored bytes. Transposing, slicing, broadcasting, widening,
 // dequantizing and scaling only change the view, so weights are first touched when written.
 
@@ -3174,7 +3174,7 @@ ONNX2LITE_NOINLINE inline Array dense(Arena& arena, const Constant& constant, Ty
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/range.hpp
+// ---- support/range.hpp
 // An interval of reals.
 
 #include <algorithm>
@@ -3210,7 +3210,7 @@ inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/option.hpp
+// ---- ir/option.hpp
 // The options of a builtin: the fields of its table in TFLite's schema, and their values.
 
 #include <type_traits>
@@ -3346,7 +3346,7 @@ inline constexpr int kInt32InSchema = 2;
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/primitive.hpp
+// ---- ir/primitive.hpp
 // The description of one kind of node. Nothing lists the primitives, so unused ones are not linked.
 
 #include <optional>
@@ -3511,7 +3511,7 @@ constexpr Primitive describe(Builtin builtin) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim_algebra.hpp
+// ---- ir/dim_algebra.hpp
 // Arithmetic on Dims: polynomials with integer coefficients, bounded by interval arithmetic.
 
 #include <algorithm>
@@ -3883,7 +3883,7 @@ inline Dim one_if_less(Dim a, Dim b) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/shape.hpp
+// ---- ir/shape.hpp
 // Shapes, and lists of axes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -3979,7 +3979,7 @@ inline bool keeps_order(const Shape& shape, const Axes& permutation) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/node.hpp
+// ---- ir/node.hpp
 // Tensors, and the nodes that compute them. All of it lives in the arena.
 
 #include <string_view>
@@ -4218,7 +4218,7 @@ inline Node* Value::made_by(Trait::Bit trait) const {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/conversion.hpp
+// ---- ir/conversion.hpp
 // What the graphs of one conversion share: what was asked for, and what has come of it.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -4309,7 +4309,7 @@ struct Conversion {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/twins.hpp
+// ---- ir/twins.hpp
 // Finds a node that computes what a new one would.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -4378,7 +4378,7 @@ class SharedNodes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/graph.hpp
+// ---- ir/graph.hpp
 // A graph: blocks of nodes in running order, and the builder that adds to them.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -4535,7 +4535,7 @@ inline void for_each_node(const Block& block, FunctionRef<void(Node&)> visit) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/roles.hpp
+// ---- ir/roles.hpp
 // What each operand of a node is for.
 
 #include <optional>
@@ -4608,7 +4608,7 @@ inline std::optional<Weighted> weighted(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/kinds.hpp
+// ---- ir/kinds.hpp
 // Questions that patterns ask of tensors and nodes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -4684,7 +4684,7 @@ inline bool commutes_with_rounding(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/kernel_limits.hpp
+// ---- ir/kernel_limits.hpp
 // What the target accepts of one primitive.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -4792,7 +4792,7 @@ inline int highest_rank(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/evaluation.hpp
+// ---- ir/evaluation.hpp
 // The view that a primitive's evaluator has of a node and its constant operands.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -4830,7 +4830,7 @@ struct Evaluation {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/element_origins.hpp
+// ---- ir/element_origins.hpp
 // Follows one element of a short list back through the nodes that only move it.
 
 #include <optional>
@@ -4905,7 +4905,7 @@ inline Element origin_of(Element element) {
 }  // namespace tracing
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/refusal.hpp
+// ---- ir/refusal.hpp
 // Errors and warnings, put down to the ONNX node at hand.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -5031,7 +5031,7 @@ inline void report_progress(Graph& graph, std::string_view stage, uint64_t done,
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/values.hpp
+// ---- ir/values.hpp
 // Makes tensors and constants, and reads what is known of their elements.
 
 #include <optional>
@@ -5374,7 +5374,7 @@ inline Axes axes_in(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/emit.hpp
+// ---- ir/emit.hpp
 // Adds a node to the graph, unless its result is known or already there.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -5568,7 +5568,7 @@ inline Value empty_list_like(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/sweep.hpp
+// ---- ir/sweep.hpp
 // The one way in which passes change a graph: a sweep in running order that keeps or replaces each
 // node. A sweep takes linear time, and merges twins and folds constants on its way.
 
@@ -5728,7 +5728,7 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/rewrite/pattern.hpp
+// ---- rewrite/pattern.hpp
 // Patterns: small trees of nodes, written like the expressions that build them, and their matcher.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -5931,7 +5931,7 @@ using pattern::Pattern;
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/rewrite/rules.hpp
+// ---- rewrite/rules.hpp
 // A rule is a rewrite that a graph can do without. It has a name, by which Options::debugging
 // switches it off, and holds for all inputs or checks the condition under which it does.
 
@@ -6052,7 +6052,7 @@ inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/pass.hpp
+// ---- passes/pass.hpp
 // What a pass promises, and what it needs.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -6087,7 +6087,7 @@ struct PassEntry {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim_bounds.hpp
+// ---- ir/dim_bounds.hpp
 // Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -6268,7 +6268,7 @@ inline bool try_exclude_empty(Graph& graph, Dim size) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim_limit.hpp
+// ---- ir/dim_limit.hpp
 // A limit on the inputs' sizes, for formulas that are what floats give only up to some size.
 // SizeChecks makes a call beyond it fail.
 
@@ -6399,7 +6399,7 @@ class SizeLimit {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/constant_view.hpp
+// ---- ir/constant_view.hpp
 // Rearranges a constant by changing its walk, axis by axis.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -6526,7 +6526,7 @@ class ConstantView {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/reshape.hpp
+// ---- primitives/reshape.hpp
 // Views that keep every element once: reshapes and transposes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -6688,7 +6688,7 @@ inline Value redeclared(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/elementwise.hpp
+// ---- primitives/elementwise.hpp
 // Primitives that compute each element from those at the same position of their operands.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -6952,7 +6952,7 @@ inline Value cast(Value x, Type type) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/arithmetic.hpp
+// ---- primitives/arithmetic.hpp
 // Arithmetic with broadcasting. Integers wrap. A number or a size beside a Value takes its type.
 
 #include <cmath>
@@ -7167,7 +7167,7 @@ inline Value sign(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/logic.hpp
+// ---- primitives/logic.hpp
 // Comparisons, logic on bools and bits, and the choice between two tensors.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -7314,7 +7314,7 @@ inline Value select(Value condition, double yes, Value no) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/slice.hpp
+// ---- primitives/slice.hpp
 // Parts of a tensor, repeats of it, and its mirror image.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -7508,7 +7508,7 @@ inline Value positions_along(Graph& graph, const Shape& shape, int axis, Type ty
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/gather.hpp
+// ---- primitives/gather.hpp
 // Joining tensors along an axis, and looking up positions along one.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -7665,7 +7665,7 @@ inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/pad.hpp
+// ---- primitives/pad.hpp
 // Borders around a tensor. The widths are not negative.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -7792,7 +7792,7 @@ inline PadWidths widths_of(const Node& padding) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/reduce.hpp
+// ---- primitives/reduce.hpp
 // Reductions and running sums. A reduced axis stays, with length 1; squeeze() drops it.
 
 #include <cmath>
@@ -8083,7 +8083,7 @@ inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_revers
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/top_k.hpp
+// ---- primitives/top_k.hpp
 // The largest or smallest elements along the last axis.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -8144,7 +8144,7 @@ inline Ranking bottom_k(Value x, Dim count) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/early_segments.hpp
+// ---- backends/litert/early_segments.hpp
 // Reductions over segments from SCATTER_ND, which sizes its result before the call whatever the
 // positions are (kernels/scatter_nd.cc).
 
@@ -8208,7 +8208,7 @@ struct EarlySegments : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/plausible_sizes.hpp
+// ---- backends/litert/plausible_sizes.hpp
 // Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
 // is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
 
@@ -8284,7 +8284,7 @@ inline bool adds_up_in_int32(Dim sum) {
 }  // namespace plausible
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/rulers.hpp
+// ---- backends/litert/rulers.hpp
 // Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
 // MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
 // shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
@@ -8393,7 +8393,7 @@ inline Length part(Dim dim, const Length& whole, const Length& first, const Leng
 }  // namespace rulers
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/early_sizes.hpp
+// ---- backends/litert/early_sizes.hpp
 // Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
 // else computed with rulers.
 
@@ -8678,7 +8678,7 @@ class EarlySizes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/check_early_sizes.hpp
+// ---- backends/litert/check_early_sizes.hpp
 // Rulers and strided slices are exact up to a limit each. A call that passes one fails.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -8761,7 +8761,7 @@ inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/early_tensors.hpp
+// ---- analysis/early_tensors.hpp
 // The tensors whose elements LiteRT computes while it prepares a graph, before the call.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -8792,7 +8792,7 @@ class EarlyTensors {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/late_nodes.hpp
+// ---- backends/litert/late_nodes.hpp
 // What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
 // result it cannot size, so every shape after that one is late too (core/subgraph.cc,
 // PrepareOpsStartingAt).
@@ -8848,7 +8848,7 @@ class LateNodes : public EarlyTensors {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/early_shapes.hpp
+// ---- backends/litert/early_shapes.hpp
 // Gives each node the form in which LiteRT knows the shape of its result while it prepares.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -8964,7 +8964,7 @@ class EarlyShapes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/faults.hpp
+// ---- backends/faults.hpp
 // A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
 // once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
 // a converter without that pass links no cure and writes no wrong file.
@@ -9066,7 +9066,7 @@ class Cures {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/kernels.hpp
+// ---- backends/litert/kernels.hpp
 // What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
 // (tflite/kernels/<builtin>.cc).
 
@@ -9144,7 +9144,7 @@ inline constexpr Column kKernels{
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/node_axes.hpp
+// ---- ir/node_axes.hpp
 // Which axes a node works on, and how to emit it again with those arranged otherwise.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -9222,7 +9222,7 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/slopes.hpp
+// ---- passes/legalize/slopes.hpp
 // The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -9251,7 +9251,7 @@ inline Value slopes_by_channel(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/runtime.hpp
+// ---- backends/litert/runtime.hpp
 // LiteRT's interpreter, which runs what a delegate or an accelerator leaves, and the empty tensors
 // that its kernels cannot take.
 
@@ -9323,7 +9323,7 @@ constexpr Backend runtime(Target target, const char* name) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/guard_empty.hpp
+// ---- backends/litert/guard_empty.hpp
 // Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
 // instead, which is cut off their result again.
 
@@ -9471,7 +9471,7 @@ struct GuardLateBroadcasts : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/window.hpp
+// ---- primitives/window.hpp
 // The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -9615,7 +9615,7 @@ inline std::pair<Value, Window> image_and_window(const Node& node, const Node* p
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/convolution.hpp
+// ---- primitives/convolution.hpp
 // Convolutions of any rank, from TFLite's 2-D ones, which alone are fast, quantized and portable.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -9814,7 +9814,7 @@ inline bool needs_bias_like_weights(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/node_range.hpp
+// ---- analysis/node_range.hpp
 // Interval arithmetic: what a node can give, from what its operands can be. NaN is left aside.
 
 #include <cfloat>
@@ -9986,7 +9986,7 @@ inline Range node_range(const Node& node, Value y, RangeOf range_of,
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/ranges.hpp
+// ---- analysis/ranges.hpp
 // What a tensor can hold, under a premise about the values that nothing in the graph bounds.
 
 #include <cfloat>
@@ -10186,7 +10186,7 @@ inline bool is_never_negative(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/functions.hpp
+// ---- primitives/functions.hpp
 // Functions of floats: roots, exponentials and activations.
 
 #include <cmath>
@@ -10447,7 +10447,7 @@ inline Value tanh_of_softplus(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/half.hpp
+// ---- primitives/half.hpp
 // The range of float16, and which runtimes compute in it.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -10470,7 +10470,7 @@ inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/quantize.hpp
+// ---- primitives/quantize.hpp
 // Between reals and the integers that stand for them.
 
 #include <cmath>
@@ -10670,7 +10670,7 @@ inline Value with_scales_of(Value model, int axis, const Shape& shape, const Con
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/resize.hpp
+// ---- primitives/resize.hpp
 // TFLite's ways to resize an image, and the weights of interpolation.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -10728,7 +10728,7 @@ inline Value cubic_weight(Value distance, double a) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/subpixel.hpp
+// ---- backends/litert/subpixel.hpp
 // A transposed convolution as ordinary ones. With a stride of s, every s-th position of the result
 // is made by the same taps of the kernel. Each of these s phases is a convolution with a stride of
 // 1, whose results lie side by side in the channels until they are interleaved.
@@ -10985,7 +10985,7 @@ struct SubpixelConvolutions : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/in_place.hpp
+// ---- passes/schedule/in_place.hpp
 // Keeps LiteRT from overwriting a tensor that is still needed.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11034,7 +11034,7 @@ inline void protect_operands(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/liveness.hpp
+// ---- analysis/liveness.hpp
 // When each computed tensor of a finished graph needs memory.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11128,7 +11128,7 @@ class MemoryLoad {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/shape_check.hpp
+// ---- analysis/shape_check.hpp
 // Whether the shapes of a node's operands and result are what its kernel demands.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11240,7 +11240,7 @@ class ShapeCheck {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/sample_sizes.hpp
+// ---- analysis/sample_sizes.hpp
 // A file states a size for every open dimension, and must be able to allocate with those.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11494,7 +11494,7 @@ class SampleSizes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/order.hpp
+// ---- passes/schedule/order.hpp
 // The order in which the nodes are written: depth first, or one that takes less memory.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11598,7 +11598,7 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/subgraphs.hpp
+// ---- passes/schedule/subgraphs.hpp
 // Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11718,7 +11718,7 @@ class SubgraphCloser {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/schedule/finish.hpp
+// ---- passes/schedule/finish.hpp
 // The last steps before the check, which every converter needs.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11748,7 +11748,7 @@ inline void finish(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/wide_division.hpp
+// ---- primitives/wide_division.hpp
 // Division of int64, for which TFLite has a remainder but no quotient.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11805,7 +11805,7 @@ inline bool fits_int32(Value x, int steps = 6) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/compute_sizes.hpp
+// ---- backends/litert/compute_sizes.hpp
 // Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
 // ready before the call. The call computes the others, in int32 where that is enough.
 
@@ -11954,7 +11954,7 @@ struct ComputeSizes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/versions.hpp
+// ---- ir/versions.hpp
 // The operator version that a node needs, and the first release that loads it. A version that is
 // too high keeps a file from loading.
 
@@ -12074,7 +12074,7 @@ inline bool runtime_has(const Graph& graph, const Primitive& primitive, When for
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/accelerator.hpp
+// ---- backends/accelerator.hpp
 // What a device takes over from the CPU, and where a file changes between the two.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12120,7 +12120,7 @@ struct Accelerator {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/edgetpu/backend.hpp
+// ---- backends/edgetpu/backend.hpp
 // The Edge TPU, after Coral's "TensorFlow models on the Edge TPU".
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12166,7 +12166,7 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/last_check.hpp
+// ---- backends/last_check.hpp
 // The last word before a file is written. It knows every limit and every fault of the runtime, so a
 // slip or a missing pass gives a refusal and not a bad file.
 
@@ -12262,7 +12262,7 @@ inline void check_against_target(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/matmul.hpp
+// ---- primitives/matmul.hpp
 // Matrix products.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12360,7 +12360,7 @@ inline Value matmul(Value a, Value b) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/micro_kernels.hpp
+// ---- backends/micro/arena/micro_kernels.hpp
 // What TFLite Micro's reference kernels take from the arena, beside their tensors.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12502,7 +12502,7 @@ struct FasterKernels {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/transposed.hpp
+// ---- backends/micro/transposed.hpp
 // Transposed convolutions in the form that CMSIS-NN gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12588,7 +12588,7 @@ inline Value spread_whole(Node& node) {
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/cmsis_kernels.hpp
+// ---- backends/micro/arena/cmsis_kernels.hpp
 // What CMSIS-NN takes from the arena, where that differs from the reference kernels. It follows
 // Prepare in micro/kernels/cmsis_nn/ and CMSIS-NN's *_get_buffer_sizes_*.c, for the forms that
 // faults.hpp lets through.
@@ -12754,7 +12754,7 @@ inline constexpr FasterKernels kNeeds{scratch_of, more_lasting_bytes};
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/spelling.hpp
+// ---- support/spelling.hpp
 // Suggestions for a name that may be misspelled.
 
 #include <numeric>
@@ -12795,7 +12795,7 @@ inline std::string_view nearest_names(Arena& arena, std::string_view name,
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/ports.hpp
+// ---- ir/ports.hpp
 // The inputs and outputs of the main block: replacing them, and the options that name them.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12880,7 +12880,7 @@ inline Span<State> states_of(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/lifetimes.hpp
+// ---- backends/micro/arena/lifetimes.hpp
 // The buffers that TFLite Micro needs for a graph, and when.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -13010,7 +13010,7 @@ class Lifetimes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/placement.hpp
+// ---- backends/micro/arena/placement.hpp
 // Gives each lifetime an offset, so that those that meet do not overlap and the arena is small.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -13169,7 +13169,7 @@ class Placement {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/arena_size.hpp
+// ---- backends/micro/arena/arena_size.hpp
 // The arena that TFLite Micro needs: the tensors, and the interpreter's own records
 // (micro/micro_allocator.cc).
 
@@ -13289,7 +13289,7 @@ inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/strip_lifetimes.hpp
+// ---- backends/micro/arena/strip_lifetimes.hpp
 // The memory of a graph with strips: a tensor gives back its end once only slices of its start are
 // left to read it, and the placement gets advice.
 
@@ -13372,7 +13372,7 @@ inline void refine_for_strips(Graph& graph, Span<Node* const> order, Lifetimes& 
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/layers.hpp
+// ---- analysis/layers.hpp
 // Which nodes are layers that a network has learned, and how much work they are.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -13410,7 +13410,7 @@ inline int64_t multiply_accumulates(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/windows.hpp
+// ---- backends/micro/windows.hpp
 // Convolutions and pools in the forms that CMSIS-NN gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -13514,7 +13514,7 @@ inline Value pool_of_one_image(Node& node) {
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/strips.hpp
+// ---- backends/micro/arena/strips.hpp
 // Runs a stretch of nodes on a few rows of an image at a time, with the same results. The strips go
 // from the last rows to the first, so that the image can give back its end; see
 // strip_lifetimes.hpp.
@@ -13818,7 +13818,7 @@ class Stretch {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/fit.hpp
+// ---- backends/micro/arena/fit.hpp
 // Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -14066,7 +14066,7 @@ class ArenaFitter {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/plan_verifier.hpp
+// ---- backends/micro/arena/plan_verifier.hpp
 // Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
 // of lifetimes: a tensor is intact from its start up to the first byte that a later write has
 // touched, and no read may go further.
@@ -14224,7 +14224,7 @@ inline int64_t bytes_reached(const Node& node, Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/plan_arena.hpp
+// ---- backends/micro/arena/plan_arena.hpp
 // Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -14286,7 +14286,7 @@ struct FitArena : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/int8_arithmetic.hpp
+// ---- backends/micro/int8_arithmetic.hpp
 // What TFLite Micro's elementwise int8 kernels give, to the bit. They compute in fixed point, so
 // now and then they round the other way than real numbers would.
 
@@ -14420,7 +14420,7 @@ inline int64_t int8_result(const Node& node, FunctionRef<int64_t(Value)> integer
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/activation_tables.hpp
+// ---- backends/micro/activation_tables.hpp
 // The int8 LOGISTIC and TANH of TFLite Micro work out a series for each element
 // (reference/integer_ops/logistic.h), and CMSIS-NN replaces neither. A table of their 256 results
 // is several times as quick. Its positions are int32, so it is used where the arena has room.
@@ -14653,7 +14653,7 @@ struct TabulateActivations : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/ranks.hpp
+// ---- passes/legalize/ranks.hpp
 // Brings each node within its kernel's rank, by merging axes or working on one at a time.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -14824,7 +14824,7 @@ struct LegalizeRanks : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/axes.hpp
+// ---- backends/micro/axes.hpp
 // Transposes, products, pads and extremes with the numbers of axes that CMSIS-NN gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -14913,7 +14913,7 @@ inline Value on_rows_of_one_column(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/weights.hpp
+// ---- passes/quantize/weights.hpp
 // Constants as the integers that kernels take.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15105,7 +15105,7 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, fl
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/dense.hpp
+// ---- backends/micro/dense.hpp
 // FULLY_CONNECTED in the forms that every TFLite Micro gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15176,7 +15176,7 @@ class DenseAsConvolution {
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/recent_builtins.hpp
+// ---- backends/micro/recent_builtins.hpp
 // What TFLite Micro gained in 2025, from builtins that it has had for years. Board packages and
 // Zephyr carry a Micro that is a year old or more.
 
@@ -15264,7 +15264,7 @@ inline Value from_older_builtins(Node& node) {
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/split_groups.hpp
+// ---- passes/legalize/split_groups.hpp
 // A grouped convolution becomes several plain ones, as does a depthwise one with too many channels.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15331,7 +15331,7 @@ struct SplitGroups : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/faults.hpp
+// ---- backends/micro/faults.hpp
 // The forms that TFLite Micro gets wrong as firmware has it: with CMSIS-NN, or some years old. The
 // kernels that this folder names are in micro/kernels/cmsis_nn/ and in CMSIS-NN's Source/. Most
 // cures add only reshapes, which take no memory in the arena's plan.
@@ -15418,7 +15418,7 @@ struct AvoidMicroFaults : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/kernels.hpp
+// ---- backends/micro/kernels.hpp
 // What TFLite Micro's kernels take (micro/kernels/<builtin>.cc).
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15474,7 +15474,7 @@ inline constexpr Column kKernels{
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/qparams.hpp
+// ---- passes/quantize/qparams.hpp
 // The quantization parameters of an activation: an integer type, a scale and a zero point.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15530,7 +15530,7 @@ inline Value before_dequantize(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_limits.hpp
+// ---- passes/quantize/integer_limits.hpp
 // What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15730,7 +15730,7 @@ inline bool may_wrap_its_row(const Node& node, QParams qparams) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/pooling.hpp
+// ---- primitives/pooling.hpp
 // Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15835,7 +15835,7 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/reductions.hpp
+// ---- backends/micro/reductions.hpp
 // Quantized reductions and pools in forms that are quick and need little scratch. The reducing
 // kernels work out the position of each element anew (reference/reduce.h), and CMSIS-NN has none.
 
@@ -16022,7 +16022,7 @@ inline Value pool_without_scratch(Node& node) {
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/tuning.hpp
+// ---- backends/micro/tuning.hpp
 // Forms that CMSIS-NN runs, in place of those that stay with TFLite Micro's reference kernels.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16097,7 +16097,7 @@ struct TuneForMicro : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/backend.hpp
+// ---- backends/micro/backend.hpp
 // TFLite Micro. The files named here are in its folder micro/.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16144,7 +16144,7 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/ethos/backend.hpp
+// ---- backends/ethos/backend.hpp
 // Arm's Ethos-U55 and U65. What Vela compiles for them is after its SUPPORTED_OPS.md. TFLite Micro
 // runs the rest, and Vela plans the arena.
 
@@ -16257,7 +16257,7 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/lanes.hpp
+// ---- backends/gpu/lanes.hpp
 // The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
 // and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
 
@@ -16314,7 +16314,7 @@ inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fau
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/half/masks.hpp
+// ---- passes/legalize/half/masks.hpp
 // Masks that are made of huge numbers, which are infinite in float16.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16390,7 +16390,7 @@ inline Value raised_input_mask(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/softmax.hpp
+// ---- primitives/softmax.hpp
 // Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16435,7 +16435,7 @@ inline Value l2_normalization(Value x, int axis) { return on_last_axis(kL2Normal
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/along_axes.hpp
+// ---- backends/gpu/along_axes.hpp
 // Sums, normalizations and searches along an axis, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16521,7 +16521,7 @@ inline Value first_of_largest(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/partitions.hpp
+// ---- analysis/partitions.hpp
 // Where a file changes between a delegate and the builtin kernels. The runtime takes turns: all
 // that is ready of one kind, then of the other (graph_info.cc).
 
@@ -16560,7 +16560,7 @@ class Partitions {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/coverage.hpp
+// ---- backends/gpu/coverage.hpp
 // What LiteRT's GPU accelerator takes (ml_drift_delegate/tflite/model_builder.cc), what the
 // older GPU delegate does (gpu_compatibility.cc, gpu/common/model_builder.cc), and what can cross
 // from the GPU to the CPU.
@@ -16692,7 +16692,7 @@ inline void refuse_large_masks_that_leave(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/four_axes.hpp
+// ---- backends/gpu/four_axes.hpp
 // The GPU accelerator holds every tensor as batch, height, width and channels. Its operators
 // disagree on where fewer axes go: PAD and CUMSUM count from the end, and tensors begin with the
 // batch.
@@ -16756,7 +16756,7 @@ inline Value lift_to_four_axes(Node& node) {
 }  // namespace gpu
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/half/floors.hpp
+// ---- passes/legalize/half/floors.hpp
 // Tiny constants that keep a divisor or the operand of a logarithm from 0, but are 0 in float16.
 // These forms keep their meaning there, and change no result in float32.
 
@@ -16866,7 +16866,7 @@ inline Value with_floor_kept(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/half_range.hpp
+// ---- backends/gpu/half_range.hpp
 // Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16938,7 +16938,7 @@ inline Value with_floor_kept(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/merges.hpp
+// ---- backends/gpu/merges.hpp
 // The GPU accelerator merges neighbours into one kernel: a pad or a factor and the layer beside it,
 // the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
 
@@ -17013,7 +17013,7 @@ inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Faul
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/arithmetic.hpp
+// ---- backends/gpu/arithmetic.hpp
 // Elementwise operators and products, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17218,7 +17218,7 @@ inline Value broadcast_first(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/moves.hpp
+// ---- backends/gpu/moves.hpp
 // Slices, pads and other moves of data, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17334,7 +17334,7 @@ inline Value as_tile(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/scatter.hpp
+// ---- primitives/scatter.hpp
 // The builtins that write to computed positions. Positions are int32 and never negative.
 
 #include <cfloat>
@@ -17460,7 +17460,7 @@ inline Value segment_last(Value data, Value ids, Dim count) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/scatter.hpp
+// ---- backends/gpu/scatter.hpp
 // Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17523,7 +17523,7 @@ inline Value without_scatter(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/fuse/pads.hpp
+// ---- passes/fuse/pads.hpp
 // Rules that merge a pad with its neighbour.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17585,7 +17585,7 @@ inline constexpr Rule kZerosForMaxPool{
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/windows.hpp
+// ---- backends/gpu/windows.hpp
 // Convolutions and pools, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17681,7 +17681,7 @@ inline Value cropped_transposed_convolution(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/column_folding.hpp
+// ---- backends/xnnpack/column_folding.hpp
 // XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17790,7 +17790,7 @@ inline Value fold_columns(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/channel_moves.hpp
+// ---- backends/xnnpack/channel_moves.hpp
 // Sees the operators that move elements within each pixel as maps of its channels.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17898,7 +17898,7 @@ inline Value flipped(Value matrix, const char* reason) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/depthwise_shapes.hpp
+// ---- backends/xnnpack/depthwise_shapes.hpp
 // Float convolutions in the shapes that XNNPACK's depthwise kernels take.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17994,7 +17994,7 @@ inline Value split_depth_multiplier(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/fuse/merge_slices.hpp
+// ---- passes/fuse/merge_slices.hpp
 // Equal slices of one tensor become one SPLIT.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18063,7 +18063,7 @@ struct MergeSlices : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/mirror_slices.hpp
+// ---- primitives/mirror_slices.hpp
 // MIRROR_PAD from slices, for where its kernel is slow or lacks a type.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18085,7 +18085,7 @@ inline Value mirrored_by_slices(const Node& mirror_pad) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/lower_for_speed.hpp
+// ---- backends/xnnpack/lower_for_speed.hpp
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18258,7 +18258,7 @@ struct LowerForSpeed : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/sources.hpp
+// ---- analysis/sources.hpp
 // Follows tensors back to those that they are computed from, through branches and loops too.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18305,7 +18305,7 @@ inline void mark_sources(Graph& graph, Span<bool> marks, Follows follows) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/carriers.hpp
+// ---- passes/legalize/carriers.hpp
 // A carrier is the type in which a node runs because its kernel lacks the node's own.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18392,7 +18392,7 @@ inline void require_to_fit(Value x, Type carrier) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/half/angles.hpp
+// ---- passes/legalize/half/angles.hpp
 // Rotary and sinusoidal embeddings take the sine of a position times a frequency. In half precision
 // that angle is off by up to a radian from position 1,000 on. An int32 that counts 2^32 to the turn
 // drops the whole turns as it wraps, and so keeps what matters of it.
@@ -18476,7 +18476,7 @@ inline Value wave_of_positions(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/graph_ranges.hpp
+// ---- analysis/graph_ranges.hpp
 // The range analysis for a pass over a whole graph, which also sees how loops and tables use
 // values.
 
@@ -18578,7 +18578,7 @@ class GraphRanges {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/wide/signed.hpp
+// ---- passes/legalize/wide/signed.hpp
 // Signed integers whose kernel has only a narrower type: int64 in LiteRT, and int32 in TFLite
 // Micro.
 
@@ -18731,7 +18731,7 @@ inline Value of_signed(const Node& node, GraphRanges<ProvedRange>& bounds) {
 }  // namespace wide
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/wide/keys.hpp
+// ---- passes/legalize/wide/keys.hpp
 // No kernel orders uint32, uint64 or float64. Each has a key in int64 with the same order.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -18803,7 +18803,7 @@ inline Span<Value> on_keys(const Node& node) {
 }  // namespace wide
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/wide/unsigned.hpp
+// ---- passes/legalize/wide/unsigned.hpp
 // Division and casts of unsigned integers, from those of signed ones. The upper half of the numbers
 // look negative there, so they are halved first.
 
@@ -18871,7 +18871,7 @@ inline Value of_uint64(const Node& node) {
 }  // namespace wide
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/wide/compose.hpp
+// ---- passes/legalize/wide/compose.hpp
 // Builds what a kernel lacks for a wide type from other kernels, with every bit. A form may itself
 // need another: a quotient of uint64 becomes one of int64, and that a few remainders and products.
 
@@ -18984,7 +18984,7 @@ struct ComposeWideTypes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/integers_as_floats.hpp
+// ---- primitives/integers_as_floats.hpp
 // For operators that mix integers with fractions. They compute in float32, whose whole numbers have
 // gaps from 2^24 on.
 
@@ -19013,7 +19013,7 @@ inline Value as_floats(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/half/indices.hpp
+// ---- passes/legalize/half/indices.hpp
 // A phone's GPU, and XNNPACK when it is allowed to, hold every float32 tensor in half precision.
 // That has whole numbers only up to 2,048. So floats that end as an index, or meet a threshold that
 // would move, go round it: whole numbers as integers, and the others as float64, which no
@@ -19390,7 +19390,7 @@ struct KeepIndicesExact : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/faults.hpp
+// ---- backends/gpu/faults.hpp
 // What LiteRT's GPU accelerator takes but gets wrong. The parsers that the comments in this folder
 // name are those of ml_drift_delegate/tflite/model_builder.cc.
 
@@ -19540,7 +19540,7 @@ struct AvoidGpuFaults : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/backend.hpp
+// ---- backends/gpu/backend.hpp
 // LiteRT's GPU accelerator, and the last check of its limits and its faults.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -19637,7 +19637,7 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/registry.hpp
+// ---- backends/registry.hpp
 // Looks up the back ends. Each folder here that is a target has a `Definition` in its backend.hpp:
 // the Backend, its Accelerator if it has one, and the passes that run for it alone.
 
@@ -19685,7 +19685,7 @@ struct Registry {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/coverage.hpp
+// ---- backends/xnnpack/coverage.hpp
 // What XNNPACK leaves to the builtin kernels (delegates/xnnpack/xnnpack_delegate.cc).
 
 ONNX2LITE_DETAIL_BEGIN
@@ -19770,7 +19770,7 @@ inline Coverage coverage_of(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/allow_float16.hpp
+// ---- backends/xnnpack/allow_float16.hpp
 // Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -19836,7 +19836,7 @@ struct AllowFloat16 : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/parallel_layers.hpp
+// ---- backends/xnnpack/parallel_layers.hpp
 // Float layers that read one tensor side by side: summed, too thin, or only split again.
 
 #include <tuple>
@@ -20055,7 +20055,7 @@ class SplitLayers {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/pool_padding.hpp
+// ---- backends/xnnpack/pool_padding.hpp
 // XNNPACK merges a PAD into a convolution, but not into a pool, where it copies the largest image
 // of a network.
 
@@ -20133,7 +20133,7 @@ inline constexpr Rule kPoolWithoutPad{
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/shuffles.hpp
+// ---- backends/xnnpack/shuffles.hpp
 // A layer can read its channels in any order, so a shuffle before it need not run. Each layer joins
 // the pieces that it needs straight from where they were made, and its weights take up the order.
 
@@ -20403,7 +20403,7 @@ inline void fold_shuffles(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/spare_work.hpp
+// ---- backends/xnnpack/spare_work.hpp
 // Gives the kernels less to do: fewer layers, fewer copies between them, and no idle guards.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20452,7 +20452,7 @@ struct SpareWork : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/xnnpack/backend.hpp
+// ---- backends/xnnpack/backend.hpp
 // The default target: LiteRT on a CPU, where XNNPACK takes most operators.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20477,7 +20477,7 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/backends.hpp
+// ---- driver/backends.hpp
 // Every back end. Generated from backends/ by scripts/generate.py.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20493,7 +20493,7 @@ using Backends = Registry<
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/check_sizes.hpp
+// ---- backends/litert/check_sizes.hpp
 // A file of open sizes takes two things for granted: that sizes of one name are equal, and that a
 // batch is not 0 nor a length shorter than a window. Its first operators make a call fail where
 // that is not so.
@@ -20661,7 +20661,7 @@ class SizeChecks {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/search.hpp
+// ---- primitives/search.hpp
 // Results whose size depends on the data.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20727,7 +20727,7 @@ inline Distinct unique(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/deferred_bodies.hpp
+// ---- backends/litert/deferred_bodies.hpp
 // LiteRT prepares both branches of an IF, and the body of a loop that never runs (kernels/if.cc,
 // kernels/while.cc). At sizes that such a body is not meant for, that would fail a valid call.
 
@@ -20811,7 +20811,7 @@ inline void defer_fragile_bodies(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/late_outputs.hpp
+// ---- backends/litert/late_outputs.hpp
 // CompiledModel makes an output's buffer before the call. Where LiteRT has no shape for it by then,
 // the conversion says so, and the file declares the most that the output can be.
 
@@ -20946,7 +20946,7 @@ class LateOutputs {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/open_sizes.hpp
+// ---- backends/litert/open_sizes.hpp
 // The last steps for a graph with open sizes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20999,7 +20999,7 @@ inline void finish_open_sizes(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/onnx/wire.hpp
+// ---- onnx/wire.hpp
 // The protobuf wire format, read in place.
 
 #include <string_view>
@@ -21190,7 +21190,7 @@ inline int64_t integer_field(Arena& arena, Bytes message, int field, int64_t abs
 }  // namespace onnx
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/onnx/model.hpp
+// ---- onnx/model.hpp
 // ONNX's messages as views into the file. The numbers are the field numbers of onnx.proto.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -21406,7 +21406,7 @@ inline Model read_model(Arena& arena, Bytes message) {
 }  // namespace onnx
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/import/tensors.hpp
+// ---- import/tensors.hpp
 // From ONNX's TensorProto to a constant. Raw and external data stay where they are.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -21578,7 +21578,7 @@ inline Value load_sparse_tensor(Graph& graph, Bytes message) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/import/call.hpp
+// ---- import/call.hpp
 // What an operator is, and one ONNX node as its builder sees it.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -21893,7 +21893,7 @@ using Constant = ConstantOp;
 
 }  // namespace onnx2lite::ops
 
-// ---- onnx2lite/import/scope.hpp
+// ---- import/scope.hpp
 // The names of one ONNX graph, and the order in which its nodes can run.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22013,7 +22013,7 @@ class Scope {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/import/importer.hpp
+// ---- import/importer.hpp
 // Runs the builders over an ONNX graph, its subgraphs and the functions that it calls.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22284,7 +22284,7 @@ class Importer {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/import/inputs.hpp
+// ---- import/inputs.hpp
 // The shapes of the model's inputs, from what it declares and what the options pin.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22557,7 +22557,7 @@ inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double num
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/onnx/other_formats.hpp
+// ---- onnx/other_formats.hpp
 // Files that people mistake for ONNX models.
 
 #include <string_view>
@@ -22602,7 +22602,7 @@ inline const char* describe_other_format(Bytes file) {
 }  // namespace onnx
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/import/model.hpp
+// ---- import/model.hpp
 // From the bytes of a model to a graph with its interface.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22837,7 +22837,7 @@ inline void import_model(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/check_options.hpp
+// ---- driver/check_options.hpp
 // Validates the options: by themselves at the start, and their names once the model is read.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22964,7 +22964,7 @@ inline void validate_port_names(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/core_passes.hpp
+// ---- driver/core_passes.hpp
 // The passes that every converter has.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -23013,7 +23013,7 @@ struct LastCheck : CorePass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/fallbacks.hpp
+// ---- driver/fallbacks.hpp
 // Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -23115,7 +23115,7 @@ struct WarnOfFallbacks : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/fuse/affine.hpp
+// ---- passes/fuse/affine.hpp
 // Constant factors and addends go into the weights beside them. Channels are last by now.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -23292,7 +23292,7 @@ inline constexpr Rule kAsDepthwise{
 }  // namespace affine
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/layout/order.hpp
+// ---- passes/layout/order.hpp
 // The order in which a value's elements lie in memory. It is told in factors of the flat index, so
 // it knows nothing of the value's shape, and a reshape leaves it as it is.
 
@@ -23455,7 +23455,7 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/fuse/fuse.hpp
+// ---- passes/fuse/fuse.hpp
 // Merges neighbours into one operator, once the layout is settled.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -23564,7 +23564,7 @@ struct FuseLayers : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/equal_constants.hpp
+// ---- ir/equal_constants.hpp
 // Whether two constants hold the same elements, touching as few of them as may be.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -23650,7 +23650,7 @@ class EqualWeights {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/exact_values.hpp
+// ---- passes/quantize/exact_values.hpp
 // Keeps the nodes float that an index, a size, a threshold or an angle depends on, in every mode.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -23881,7 +23881,7 @@ inline void keep_exact_values(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/conversion_chains.hpp
+// ---- passes/quantize/conversion_chains.hpp
 // Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24004,7 +24004,7 @@ inline constexpr Rule kCarryLabels[] = {
 }  // namespace chains
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/int16_compositions.hpp
+// ---- passes/quantize/int16_compositions.hpp
 // Builtins that have no int16 kernel, from those that have one.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24082,7 +24082,7 @@ inline Value resized_along(const Node& resize, Value x, int axis) {
 }  // namespace int16
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/int16_in_int32.hpp
+// ---- passes/quantize/int16_in_int32.hpp
 // What the int16 kernels lack or do badly, in plain int32 arithmetic.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24142,7 +24142,7 @@ inline Value quotient(Value a, Value b, QParams qparams) {
 }  // namespace int16
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/int16_tables.hpp
+// ---- passes/quantize/int16_tables.hpp
 // Any function of one int16 tensor is a table. Interpolating in int32 keeps that short.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24357,7 +24357,7 @@ class Int16Table {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/int16_softmax.hpp
+// ---- passes/quantize/int16_softmax.hpp
 // The parts of an int16 Softmax or LogSoftmax, from tables and int32 arithmetic.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24433,7 +24433,7 @@ struct Lanes {
 }  // namespace int16
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/lookup_table.hpp
+// ---- passes/quantize/lookup_table.hpp
 // Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24467,7 +24467,7 @@ inline Value lookup_table(const Node& node, Value x, QParams qparams) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/precision.hpp
+// ---- passes/quantize/precision.hpp
 // Which nodes stay float, and why.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24513,7 +24513,7 @@ inline const char* why_float(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/plan.hpp
+// ---- passes/quantize/plan.hpp
 // Which scale and zero point each float tensor is to get: those that the model rounds it to, else
 // those that cover its range.
 
@@ -24764,7 +24764,7 @@ class Calibrator : public AnyCalibrator {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/node_quantizer.hpp
+// ---- passes/quantize/node_quantizer.hpp
 // Finds the integers for the operands and the result of one float node.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24830,7 +24830,7 @@ struct NodeQuantizer {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/noise_forecast.hpp
+// ---- passes/quantize/noise_forecast.hpp
 // Without samples, Options::integer_only takes the scales that a model lacks from interval
 // arithmetic. Those can be so coarse that nothing is left of the usual values, which this foresees.
 
@@ -25130,7 +25130,7 @@ class NoiseForecast {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/int16_regions.hpp
+// ---- passes/quantize/int16_regions.hpp
 // The parts of a quantized model that Options::integer_only computes in 16 bits.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25520,7 +25520,7 @@ inline void prepare(Graph& graph, QuantizationPlan& plan) {
 }  // namespace int16
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/lstm.hpp
+// ---- primitives/lstm.hpp
 // TFLite's own LSTM. It starts at zero, and keeps its state from one call to the next.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25623,7 +25623,7 @@ inline Value sequence_lstm(Value x, Span<const Value> weights, Span<const Value>
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_layers.hpp
+// ---- passes/quantize/integer_layers.hpp
 // The integer forms of the nodes with weights: convolutions, dense layers and the LSTM.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25882,7 +25882,7 @@ class IntegerLayers {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_loops.hpp
+// ---- passes/quantize/integer_loops.hpp
 // A loop's variables as integers, so that no round converts them to floats and back.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -25950,7 +25950,7 @@ inline bool carry_integers_through_loops(Graph& graph, QuantizationPlan& plan) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_kernels.hpp
+// ---- passes/quantize/integer_kernels.hpp
 // Turns float nodes between quantized tensors into integer ones, where the kernels compute them
 // rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
 
@@ -26250,7 +26250,7 @@ inline void use_integer_kernels(Graph& graph, QuantizationPlan& plan) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/mixed_outputs.hpp
+// ---- passes/quantize/mixed_outputs.hpp
 // Outputs that hold values of very different ranges, such as coordinates beside confidences. One
 // scale for all would wipe out the small ones, so the nodes that mix them stay float.
 
@@ -26561,7 +26561,7 @@ inline void keep_mixed_outputs_float(Graph& graph, QuantizationPlan& plan) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/fuse_quantized.hpp
+// ---- passes/quantize/fuse_quantized.hpp
 // Keeps a quantized model on integers, and quantizes a float one from its measured ranges.
 // See docs/quantized-models.md.
 
@@ -26738,7 +26738,7 @@ struct FuseQuantized : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/interface/convert_interface.hpp
+// ---- passes/interface/convert_interface.hpp
 // Options::input_types and the like, and the quantization of integer inputs and outputs.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -26918,7 +26918,7 @@ struct ConvertInterface : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/interface/edit_interface.hpp
+// ---- passes/interface/edit_interface.hpp
 // Options::normalizations and Options::split_outputs, which speak of ONNX's layout.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -27025,7 +27025,7 @@ struct EditInterface : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/layout/plan.hpp
+// ---- passes/layout/plan.hpp
 // The layout problem of a graph. Reshapes and transposes are only views of a *root*, the tensor
 // that some other node made. Each making or reading of a root is a *terminal*, which has it in some
 // order; a root costs one transpose for each order beyond the first. A *site* is a node or a port
@@ -27374,7 +27374,7 @@ class Plan {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/layout/rebuild.hpp
+// ---- passes/layout/rebuild.hpp
 // Emits the graph again in the orders that a plan chose.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -27602,7 +27602,7 @@ class Rebuilder {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/min_cut.hpp
+// ---- support/min_cut.hpp
 // A minimum cut, by Dinic's algorithm.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -27705,7 +27705,7 @@ class MinCut {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/layout/search.hpp
+// ---- passes/layout/search.hpp
 // Lowers the cost of a plan. An order floods from a root through the sites that can take it, and a
 // minimum cut decides which of them do.
 
@@ -27865,7 +27865,7 @@ class Search {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/layout/choose_layout.hpp
+// ---- passes/layout/choose_layout.hpp
 // Chooses the order in memory of every tensor so that the fewest bytes are transposed.
 // See docs/layout.md.
 
@@ -27903,7 +27903,7 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/constant_segments.hpp
+// ---- passes/legalize/constant_segments.hpp
 // Reductions of segments whose ids are constants, as in an overlap-add, from gathers and
 // arithmetic.
 
@@ -28035,7 +28035,7 @@ inline Value composed(const Node& node) {
 }  // namespace constant_segments
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/compose_missing.hpp
+// ---- passes/legalize/compose_missing.hpp
 // Builtins that the target lacks, from those that it has.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28112,7 +28112,7 @@ struct ComposeMissing : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/narrow_integers.hpp
+// ---- passes/legalize/narrow_integers.hpp
 // No device computes in int64, so there it becomes int32, at the interface too.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28247,7 +28247,7 @@ struct NarrowIntegers : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/types.hpp
+// ---- passes/legalize/types.hpp
 // Takes each type that a kernel lacks through one that it has.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28343,7 +28343,7 @@ struct LegalizeTypes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/block_rounding.hpp
+// ---- passes/quantize/block_rounding.hpp
 // Rounds a matrix of floats to 4 bits, with the scale of least error for each block of a row.
 
 #include <numeric>
@@ -28501,7 +28501,7 @@ inline Value rounded_to_four_bits(Value x, int block, Value divisors, Value gain
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/nibbles.hpp
+// ---- passes/quantize/nibbles.hpp
 // Tensors of 4-bit integers, whose bytes are made from a constant as the file is written.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28625,7 +28625,7 @@ inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/blockwise_kernels.hpp
+// ---- passes/quantize/blockwise_kernels.hpp
 // Dense layers and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28886,7 +28886,7 @@ inline Value exact_rows(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/hybrid_kernels.hpp
+// ---- passes/quantize/hybrid_kernels.hpp
 // Layers with float activations and int8 weights, whose kernels round the activations as they go.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28957,7 +28957,7 @@ inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrize
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/table_rows.hpp
+// ---- passes/quantize/table_rows.hpp
 // Looks up the rows of an embedding table that is stored in int8, with a scale for each row.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29028,7 +29028,7 @@ inline Value quantized_rows_times_scales(const Node& lookup, Value integers, Typ
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/quantize_weights.hpp
+// ---- passes/quantize/quantize_weights.hpp
 // Narrow weights under float activations: float16, and int8 with hybrid kernels.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29151,7 +29151,7 @@ struct QuantizeWeights : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/pack_weights.hpp
+// ---- passes/quantize/pack_weights.hpp
 // Chooses the layers that run on weights of 4 bits, and rounds floats to those.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29298,7 +29298,7 @@ struct PackWeights : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/store_weights.hpp
+// ---- passes/quantize/store_weights.hpp
 // Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29476,7 +29476,7 @@ struct StoreWeights : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/watch_growth.hpp
+// ---- passes/quantize/watch_growth.hpp
 // Says why a file is much larger than its model.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29526,7 +29526,7 @@ struct WatchGrowth : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/random.hpp
+// ---- primitives/random.hpp
 // LiteRT's generators of random numbers.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29564,7 +29564,7 @@ inline void emit_iteration(Graph& graph, int64_t iteration, int64_t trip_count,
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/control_flow.hpp
+// ---- primitives/control_flow.hpp
 // Branches and loops. What can be decided while converting leaves no IF or WHILE.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29890,7 +29890,7 @@ inline Value row_at(Value x, Value position) { return gather(x, position, 0); }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/last_iteration.hpp
+// ---- passes/simplify/last_iteration.hpp
 // A loop of whose stacked results only the last is read need not keep the others.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29985,7 +29985,7 @@ inline Value shorten_variable(Node& loop) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/spelt_out.hpp
+// ---- passes/simplify/spelt_out.hpp
 // Finds activations however they are spelt, by what they compute.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -30128,7 +30128,7 @@ inline constexpr Rule kRules[] = {
 }  // namespace spelt_out
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/strided_stem.hpp
+// ---- passes/simplify/strided_stem.hpp
 // Slices that deal an image's pixels out to channels, as YOLO's do, are the stride of the
 // convolution after them.
 
@@ -30207,7 +30207,7 @@ inline constexpr Rule kFold{
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/simplify.hpp
+// ---- passes/simplify/simplify.hpp
 // Local rules that hold in any layout. Dead nodes, twins and constants go in every sweep anyway.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -30395,7 +30395,7 @@ struct Simplify : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/half_roundings.hpp
+// ---- passes/simplify/half_roundings.hpp
 // A model of 16-bit floats is computed in float32. Rounding an operand of that arithmetic to 16
 // bits first makes it no more right, and takes two casts that XNNPACK does not run.
 
@@ -30452,7 +30452,7 @@ inline void skip_roundings(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/needed_rows.hpp
+// ---- passes/simplify/needed_rows.hpp
 // Computes only the rows that a later slice takes, such as the class token of a transformer's last
 // block.
 
@@ -30562,7 +30562,7 @@ inline void compute_only_needed(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/repeated_heads.hpp
+// ---- passes/simplify/repeated_heads.hpp
 // Grouped attention repeats its keys and values for several queries. A product needs them once.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -30708,7 +30708,7 @@ inline constexpr Rule kFold{"fold_repeated_heads",
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify/simplify_products.hpp
+// ---- passes/simplify/simplify_products.hpp
 // What transformers do around their matrix products, done once or not at all.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -30779,7 +30779,7 @@ struct SimplifyProducts : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/pipeline.hpp
+// ---- driver/pipeline.hpp
 // The pipeline: every pass, in the order in which they run. A converter has those that it names.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -30844,7 +30844,7 @@ using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayer
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/pass_table.hpp
+// ---- driver/pass_table.hpp
 // From a list of passes to the table that a conversion runs. All of it happens while compiling.
 
 #include <array>
@@ -30941,7 +30941,7 @@ Span<const PassEntry> table_of(const Passes<List...>& /*list*/) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/verify.hpp
+// ---- analysis/verify.hpp
 // Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
 // found in the pass that made it.
 
@@ -31043,7 +31043,7 @@ inline void verify(Graph& graph) { Verifier(graph).run(); }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/phases.hpp
+// ---- driver/phases.hpp
 // What each phase of the pipeline leaves, whichever of its passes ran.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -31096,7 +31096,7 @@ inline void verify(Graph& graph, std::optional<Phase> ended) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dump.hpp
+// ---- ir/dump.hpp
 // The graph as text, for people.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -31179,7 +31179,7 @@ inline std::string_view dump(const Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/buffers.hpp
+// ---- tflite/buffers.hpp
 // The file's constants. They are kept once each, and stream to the sink after the tables.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -31307,7 +31307,7 @@ class Buffers {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/schema.hpp
+// ---- tflite/schema.hpp
 // The numbers of TFLite's schema.fbs that the writer needs. There is no generated code; a test
 // holds these against the schema. The options of each builtin are with its primitive.
 
@@ -31403,7 +31403,7 @@ inline int tensor_type(ElementType type) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/tables.hpp
+// ---- tflite/tables.hpp
 // FlatBuffers' builder on the arena, with tables written by slot. There is no generated schema.
 
 #include <flatbuffers/flatbuffers.h>
@@ -31498,7 +31498,7 @@ class Tables {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/graph_writer.hpp
+// ---- tflite/graph_writer.hpp
 // Writes the subgraphs and the signature of one finished graph.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -31782,7 +31782,7 @@ class GraphWriter {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/version.hpp
+// ---- version.hpp
 // The library's version, for the preprocessor and for messages.
 
 #define ONNX2LITE_VERSION_MAJOR 0
@@ -31790,7 +31790,7 @@ ONNX2LITE_DETAIL_END
 #define ONNX2LITE_VERSION_PATCH 0
 #define ONNX2LITE_VERSION_STRING "0.2.0"
 
-// ---- onnx2lite/tflite/writer.hpp
+// ---- tflite/writer.hpp
 // Writes a module of finished graphs as one file: the tables, and after them the constants.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -31948,7 +31948,7 @@ class Writer {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/driver.hpp
+// ---- driver/driver.hpp
 // The course of one conversion, the same for every selection of operators and passes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -32161,7 +32161,7 @@ class Driver {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/convert.hpp
+// ---- convert.hpp
 // convert() with the operators and passes that the caller names. For all, see onnx2lite.hpp.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -32233,7 +32233,7 @@ Result<Model> convert(Bytes model, Sink& sink, const Options& options = default_
   }                                                                                                \
   static_assert(true, "It takes a semicolon")
 
-// ---- onnx2lite/ir/dim_rounding.hpp
+// ---- ir/dim_rounding.hpp
 // Formulas for the whole number next to a fraction or a root, and for what float32 makes of that
 // when it rounds first. Their parts fit into int32, and stay below 2^24 for sizes up to 2^18, since
 // STRIDED_SLICE counts in a float up to LiteRT 2.1.
@@ -32428,7 +32428,7 @@ inline Dim of_root(Dim n, RoundingMode rounding, bool is_float32) {
 }  // namespace float_rounding
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/float_fractions.hpp
+// ---- primitives/float_fractions.hpp
 // What a float that follows from sizes is, as a fraction of two formulas.
 
 #include <cmath>
@@ -32683,7 +32683,7 @@ class FractionTracer {
 }  // namespace float_sizes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/float_roundings.hpp
+// ---- primitives/float_roundings.hpp
 // The whole number that rounding, casting or comparing makes of a float that follows from sizes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -32931,7 +32931,7 @@ class Rounder {
 }  // namespace float_sizes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/float_sizes.hpp
+// ---- primitives/float_sizes.hpp
 // Exporters spell sizes in floats: ceil(length / 3), int(height * 0.7), int(sqrt(tokens)). Where
 // such a number decides a shape, a formula that gives the same to the bit takes its place. As data
 // it keeps the model's own nodes, which are fewer and need no limit on the inputs.
@@ -33220,7 +33220,7 @@ inline std::optional<Dim> formula_for_steps(Value span, Value step) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/tested_nans.hpp
+// ---- primitives/tested_nans.hpp
 // Some kernels make a number of NaN. Where the model later tests for NaN, it is put back.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -33301,7 +33301,7 @@ inline void keep_tested_nans(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/infinity.hpp
+// ---- primitives/infinity.hpp
 // LiteRT's builtin arithmetic clamps its result to the largest float, as it would to an
 // activation's bounds (kernels/kernel_util.h, CalculateActivationRange). A test for infinity or NaN
 // therefore reads a copy of the last few nodes in which each infinity is put back.
@@ -33463,7 +33463,7 @@ inline Value is_nan(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/jumps.hpp
+// ---- primitives/jumps.hpp
 // A cast to integers, a rounding and a comparison jump: an error in the last bit of their operand
 // changes the result by a whole step, so that int(sqrt(441)) is 20. The nodes that lead to a jump
 // therefore round as the model does, and avoid the kernels that only approximate.
@@ -33608,7 +33608,7 @@ inline Value before_jump(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/arithmetic.hpp
+// ---- ops/arithmetic.hpp
 // Arithmetic, comparisons and logic.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -33867,7 +33867,7 @@ struct CastLike {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/activation.hpp
+// ---- ops/activation.hpp
 // Activations, and the softmax family.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34051,7 +34051,7 @@ struct SwiGLU {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/attention.hpp
+// ---- ops/attention.hpp
 // Attention and rotary embeddings.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34319,7 +34319,7 @@ struct LinearAttention {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/bitwise.hpp
+// ---- ops/bitwise.hpp
 // Operators on bits. TFLite has only XOR and a right shift, on 32 bits at most.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34448,7 +34448,7 @@ struct BitCast {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/sequence.hpp
+// ---- primitives/sequence.hpp
 // Sequences and optionals, which exist only while converting.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34544,7 +34544,7 @@ inline bool is_present(Value optional) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/control_flow.hpp
+// ---- ops/control_flow.hpp
 // If, Loop and Scan.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34780,7 +34780,7 @@ struct Scan {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/window.hpp
+// ---- ops/window.hpp
 // The attributes that convolutions and pools share.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34836,7 +34836,7 @@ inline Window window_of(const Call& call, Value x, const Shape& kernel = {}) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/convolution.hpp
+// ---- ops/convolution.hpp
 // Convolutions.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34921,7 +34921,7 @@ struct CausalConvWithState {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/runtime_axes.hpp
+// ---- ops/runtime_axes.hpp
 // Axes that arrive at run time, as formulas: a flag for each axis, and sizes chosen by the flags.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -34960,7 +34960,7 @@ inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) 
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/cumulative.hpp
+// ---- ops/cumulative.hpp
 // Running sums and products.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35057,7 +35057,7 @@ struct LogCumSumExp {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/support/flex_map.hpp
+// ---- support/flex_map.hpp
 // The options of a custom operator.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35142,7 +35142,7 @@ class FlexMap {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/custom.hpp
+// ---- ops/custom.hpp
 // Unknown operators as TFLite custom operators, for users who bring a kernel.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35211,7 +35211,7 @@ struct Custom {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/search.hpp
+// ---- ops/search.hpp
 // Operators whose result has a size that depends on the data.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35278,7 +35278,7 @@ struct Unique {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/detection.hpp
+// ---- ops/detection.hpp
 // NonMaxSuppression, from a builtin that takes one class of one image.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35392,7 +35392,7 @@ struct NonMaxSuppression {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/quantize_asymmetric.hpp
+// ---- ops/quantize_asymmetric.hpp
 // uint16, and int16 with a zero point, as the symmetric int16 that TFLite's kernels take
 // (kernels/quantize.cc, dequantize.cc, conv.cc and the rest). For Options::integer_only.
 
@@ -35498,7 +35498,7 @@ class SymmetricInt16 {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/quantize.hpp
+// ---- ops/quantize.hpp
 // QuantizeLinear and DequantizeLinear. What the builtins do not take is plain arithmetic.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35678,7 +35678,7 @@ struct DequantizeLinear {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/dynamic_range.hpp
+// ---- ops/dynamic_range.hpp
 // Operators that quantize their input at run time, and the integer products that follow them.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35833,7 +35833,7 @@ struct ConvInteger {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/einsum.hpp
+// ---- ops/einsum.hpp
 // Einsum, as matrix products of pairs of operands, the smallest result first.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36020,7 +36020,7 @@ struct Einsum {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/gguf.hpp
+// ---- ops/gguf.hpp
 // DequantizePacked: the block formats of GGUF files, after ONNX's DequantizePacked.md.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36174,7 +36174,7 @@ struct DequantizePacked {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/slice_assignment.hpp
+// ---- ops/slice_assignment.hpp
 // Finds the scatters that write one box, as `x[:, a:b] = y` does. Those run in place.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36301,7 +36301,7 @@ inline Value by_rows(Value x, Value part, Value starts, int axis) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/indexing.hpp
+// ---- ops/indexing.hpp
 // The Gather and Scatter families. All work on rows of the flattened data.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36518,7 +36518,7 @@ struct ReverseSequence {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/loss.hpp
+// ---- ops/loss.hpp
 // Losses.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36562,7 +36562,7 @@ struct SoftmaxCrossEntropyLoss {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/matrix.hpp
+// ---- ops/matrix.hpp
 // Matrix products and determinants.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36656,7 +36656,7 @@ struct Det {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/pooling.hpp
+// ---- ops/pooling.hpp
 // Pools.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -36817,7 +36817,7 @@ struct Col2Im {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/qlinear.hpp
+// ---- ops/qlinear.hpp
 // Operators on quantized tensors. Each is its float form between a dequantize and a quantize; the
 // pass FuseQuantized then finds the integer kernel.
 
@@ -36870,7 +36870,7 @@ struct QLinearMatMul {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/recurrent.hpp
+// ---- ops/recurrent.hpp
 // RNN, GRU and LSTM. TFLite's own LSTM keeps its state between calls, so they are built as loops
 // unless Options::fused_lstm asks for it.
 
@@ -37224,7 +37224,7 @@ struct LSTM {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/quantized.hpp
+// ---- ops/microsoft/quantized.hpp
 // The operators that ONNX Runtime's static and dynamic quantizers write.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -37398,7 +37398,7 @@ struct DynamicQuantizeLSTM {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/attention.hpp
+// ---- ops/microsoft/attention.hpp
 // ONNX Runtime's attention for encoders.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -37525,7 +37525,7 @@ struct MultiHeadAttention {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/blocked_weights.hpp
+// ---- ops/microsoft/blocked_weights.hpp
 // Layers whose weights are quantized in blocks, to a few bits.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -37653,7 +37653,7 @@ struct MatMulBnb4 {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/normalization.hpp
+// ---- ops/normalization.hpp
 // Normalizations by stored or measured statistics.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -37825,7 +37825,7 @@ struct ImageScaler {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/decoder.hpp
+// ---- ops/microsoft/decoder.hpp
 // The attention that ONNX Runtime's builder for language models writes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -38016,7 +38016,7 @@ struct RotaryEmbedding {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/fused.hpp
+// ---- ops/microsoft/fused.hpp
 // Layers that ONNX Runtime's optimizer fuses with a bias or an activation.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -38126,7 +38126,7 @@ struct NhwcConv {
 }  // namespace ops::microsoft
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/microsoft/normalization.hpp
+// ---- ops/microsoft/normalization.hpp
 // Normalizations that ONNX Runtime's optimizer fuses with sums and embeddings.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -38239,7 +38239,7 @@ struct SkipGroupNorm {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/ml/labels_and_scores.hpp
+// ---- ops/ml/labels_and_scores.hpp
 // What the operators of ai.onnx.ml share: lists in attributes, labels and scores.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -38323,7 +38323,7 @@ using namespace classical;
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/ml/linear.hpp
+// ---- ops/ml/linear.hpp
 // The linear models and support vector machines of ai.onnx.ml.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -38525,7 +38525,7 @@ struct SVMClassifier {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/ml/preprocessing.hpp
+// ---- ops/ml/preprocessing.hpp
 // What ai.onnx.ml does to features before a model, and to its scores after it.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -38665,7 +38665,7 @@ struct ZipMap {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/ml/feature_scaling.hpp
+// ---- ops/ml/feature_scaling.hpp
 // Moves the offsets and factors before a forest into its thresholds. The features then meet those
 // as they were given, so half precision has nothing to round.
 
@@ -38741,7 +38741,7 @@ class FeatureScaling {
 }  // namespace classical
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/ml/forest.hpp
+// ---- ops/ml/forest.hpp
 // Decision trees as tables. All trees go down one level at a time, so the operators that a forest
 // takes grow with its depth alone.
 
@@ -38969,7 +38969,7 @@ class Votes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/ml/trees.hpp
+// ---- ops/ml/trees.hpp
 // The tree ensembles of ai.onnx.ml.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -39228,7 +39228,7 @@ struct TreeEnsemble {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/packing.hpp
+// ---- ops/packing.hpp
 // Pack and Unpack, which are changes of base: from codes to groups, to bits, to words.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -39330,7 +39330,7 @@ struct Unpack {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/random.hpp
+// ---- ops/random.hpp
 // Random numbers, drawn by LiteRT's generators.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -39412,7 +39412,7 @@ struct Multinomial {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/reduction.hpp
+// ---- ops/reduction.hpp
 // Reductions, running sums and the search for extremes.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -39565,7 +39565,7 @@ struct TopK {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/resize.hpp
+// ---- ops/resize.hpp
 // Resize: by a builtin where that is exact, else by tables of positions and weights.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -39832,7 +39832,7 @@ struct Upsample : Resize {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/sampling.hpp
+// ---- ops/sampling.hpp
 // Operators that read an image at computed positions.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -40144,7 +40144,7 @@ struct DeformConv {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/sequence.hpp
+// ---- ops/sequence.hpp
 // Sequences and optionals inside a graph. They exist only while converting.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -40302,7 +40302,7 @@ struct OptionalGetElement {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/shape.hpp
+// ---- ops/shape.hpp
 // Operators that make constants and shapes, or give a tensor another shape.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -40586,7 +40586,7 @@ struct SpaceToDepth {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/signal.hpp
+// ---- ops/signal.hpp
 // Fourier transforms, windows and the mel scale.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -40767,7 +40767,7 @@ struct MelWeightMatrix {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/slicing.hpp
+// ---- ops/slicing.hpp
 // Cutting, joining and padding.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -40961,7 +40961,7 @@ struct Crop {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/transcendental.hpp
+// ---- ops/transcendental.hpp
 // Logarithms, circular and hyperbolic functions, in forms that stay accurate near 0 and do not
 // overflow early.
 
@@ -41071,7 +41071,7 @@ struct Atanh : Unary<trigonometry::atanh> {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/all.hpp
+// ---- ops/all.hpp
 // Every operator, in named sets.
 
 namespace onnx2lite {
@@ -41172,7 +41172,7 @@ using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedO
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/onnx2lite.hpp
+// ---- onnx2lite.hpp
 // onnx2lite converts ONNX models to TFLite. This header brings every operator and pass.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -41181,7 +41181,7 @@ template <class Later>
 struct EveryOp : std::enable_if_t<std::is_void_v<Later>, AllOps> {};
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/extend.hpp
+// ---- extend.hpp
 // What a user's own operator or pass is written with. See docs/extending.md.
 
 namespace onnx2lite::extend {
@@ -41197,7 +41197,7 @@ using detail::Value;
 
 #if defined(ONNX2LITE_WITH_MICRO_RESOLVER)
 
-// ---- onnx2lite/driver/produced_builtins.hpp
+// ---- driver/produced_builtins.hpp
 // Which of TFLite Micro's builtins the code of each operator and pass can emit, beside those that
 // every converter can. Generated from the library's source by scripts/generate.py.
 
@@ -41760,7 +41760,7 @@ using Table = TableOf<
 }  // namespace produced
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/micro_resolver.hpp
+// ---- micro_resolver.hpp
 // For a device that converts a model and then runs it: the kernels that TFLite Micro may need.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -41892,7 +41892,7 @@ class MicroBuiltins {
 
 #if defined(ONNX2LITE_WITH_LANGUAGE)
 
-// ---- onnx2lite/language/cache_plan.hpp
+// ---- language/cache_plan.hpp
 // The sizes of the cache and of a prompt's chunks, from the options.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -41944,7 +41944,7 @@ struct CachePlan {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/decoder_ports.hpp
+// ---- language/decoder_ports.hpp
 // What the inputs and outputs of a decoder are for, by the names that exporters give them.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -42026,7 +42026,7 @@ class DecoderPorts {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/growth.hpp
+// ---- language/growth.hpp
 // The sizes that grow with the number of tokens in a cache, and what they are when it is full.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -42083,7 +42083,7 @@ class Growth {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/padding.hpp
+// ---- language/padding.hpp
 // Gives each tensor that grows with the past the size that it has when the cache is full. The real
 // elements stay at the start of each axis. After them lie spare ones, which no real result may
 // depend on: where elements meet along such an axis, the spare ones are made neutral first.
@@ -42379,7 +42379,7 @@ class Padder {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/signature_builder.hpp
+// ---- language/signature_builder.hpp
 // Builds a decoder into a graph as one signature, with caches in the place of its past and present.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -42569,7 +42569,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_LANGUAGE) || defined(ONNX2LITE_WITH_SELF_CHECK)
 
-// ---- onnx2lite/ir/graph_copier.hpp
+// ---- ir/graph_copier.hpp
 // Copies nodes into a graph of their own, with their sizes. Constants share their elements.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -42677,7 +42677,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_LANGUAGE)
 
-// ---- onnx2lite/language/split_signatures.hpp
+// ---- language/split_signatures.hpp
 // Gives each signature of a decoder a graph of its own, from the finished graph of them all.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -42728,7 +42728,7 @@ struct SplitSignatures : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/kv_cache.hpp
+// ---- language/kv_cache.hpp
 // From a decoder with past and present tensors to the signatures `decode` and `prefill`. All passes
 // see both as one graph, so that they treat the weights once and alike.
 
@@ -42816,7 +42816,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_LANGUAGE) || (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
 
-// ---- onnx2lite/language/chat.hpp
+// ---- language/chat.hpp
 // What LiteRT-LM needs beside a model.
 
 #include <cstdint>
@@ -42840,7 +42840,7 @@ struct Chat {
 
 #if defined(ONNX2LITE_WITH_LANGUAGE)
 
-// ---- onnx2lite/language/litert_lm_sink.hpp
+// ---- language/litert_lm_sink.hpp
 // The container of LiteRT-LM: a header, and sections with the settings, the tokenizer and the
 // model.
 
@@ -42993,7 +42993,7 @@ class LiteRtLmSink final : public Sink {
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
-// ---- onnx2lite/language.hpp
+// ---- language.hpp
 // Language models: passes::KvCache, which carries out Options::kv_cache, and LiteRtLmSink.
 
 namespace onnx2lite {
@@ -43005,7 +43005,7 @@ using LanguagePasses = Join<AllPasses, Passes<passes::KvCache>>;
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK)
 
-// ---- onnx2lite/self_check/blame.hpp
+// ---- self_check/blame.hpp
 // Finds the rule without which the self-check passes, by converting again with fewer rewrites.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -43056,7 +43056,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/evaluate/simd.hpp
+// ---- evaluate/simd.hpp
 // Arithmetic on four floats at a time. Each step rounds as IEEE 754 says, and no multiply is fused
 // with an add, so every machine gets the same bits.
 
@@ -43237,7 +43237,7 @@ ONNX2LITE_UNFUSED_FUNCTION inline Float4 tanh_gelu(Float4 x) {
 }  // namespace simd
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/matmul.hpp
+// ---- evaluate/matmul.hpp
 // A fast matrix multiplication. It adds in one fixed order and never fuses a multiply with an add,
 // so every machine gets the same bits.
 
@@ -43350,7 +43350,7 @@ inline void multiply(const float* a, int64_t count, const Panels& weights, float
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/kernel_call.hpp
+// ---- evaluate/kernel_call.hpp
 // What a fast kernel is given: its operands as floats, and room for its result.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -43381,7 +43381,7 @@ struct KernelCall : Evaluation {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/elementwise_kernels.hpp
+// ---- evaluate/elementwise_kernels.hpp
 // Fast kernels for arithmetic with broadcasts, and for activations.
 
 #include <functional>
@@ -43486,7 +43486,7 @@ inline void apply_gelu(const KernelCall& e) {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/reducing_kernels.hpp
+// ---- evaluate/reducing_kernels.hpp
 // Fast kernels that work along axes: sums, means, softmax and normalization.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -43555,7 +43555,7 @@ inline void apply_softmax(const KernelCall& e) {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/window_kernels.hpp
+// ---- evaluate/window_kernels.hpp
 // Fast kernels that slide a window over an image: convolutions and pools.
 
 #include <functional>
@@ -43701,7 +43701,7 @@ inline void pool(const KernelCall& e) {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/fast_kernels.hpp
+// ---- evaluate/fast_kernels.hpp
 // Float kernels for the primitives that networks spend their time in, and for those that folding
 // leaves alone. Only calibration and the self-check link them.
 
@@ -43882,7 +43882,7 @@ inline const Constant* evaluate_fast(const Evaluation& evaluation, Span<const Pa
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/fake_quantization.hpp
+// ---- evaluate/fake_quantization.hpp
 // Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
 // each kernel's result is rounded to its scale, which is within a step of what the kernel gives.
 
@@ -43972,7 +43972,7 @@ inline const Constant* unpacked(Arena& arena, Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/node_evaluator.hpp
+// ---- evaluate/node_evaluator.hpp
 // Computes one node from the values of its operands.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -44124,7 +44124,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK)
 
-// ---- onnx2lite/evaluate/rare_kernels.hpp
+// ---- evaluate/rare_kernels.hpp
 // The builtins, and the forms of them, that only a finished graph has or that folding never meets.
 
 #include <complex>
@@ -44486,7 +44486,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/evaluate/dataflow.hpp
+// ---- evaluate/dataflow.hpp
 // What each node of a graph's main block needs before it can run.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -44580,7 +44580,7 @@ class Dataflow {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/workspace.hpp
+// ---- evaluate/workspace.hpp
 // The memory of a run. It grows with the tensors that are alive at once, and not with their number.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -44653,7 +44653,7 @@ class Workspace final : private Allocator {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/frame.hpp
+// ---- evaluate/frame.hpp
 // The values that a graph's tensors have in one run, and the course of its branches and loops.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -44875,7 +44875,7 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_SELF_CHECK)
 
-// ---- onnx2lite/self_check/anchors.hpp
+// ---- self_check/anchors.hpp
 // The tensors that hold the same value in both graphs. They cut the graphs into stretches.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -44951,7 +44951,7 @@ inline Span<Vector<Value>> last_uses(const interpreter::Dataflow& flow, Span<con
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/translation.hpp
+// ---- self_check/translation.hpp
 // A value of the imported graph in the layout and the type of the file's tensor.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -45021,7 +45021,7 @@ class Translation {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/inputs.hpp
+// ---- self_check/inputs.hpp
 // The inputs on which the graphs are run.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -45113,7 +45113,7 @@ inline Value input_value(Arena& arena, const InputSet& set, int index, Value x, 
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/jitter.hpp
+// ---- self_check/jitter.hpp
 // Shakes numbers by as much as their rounding could. How far that moves a result is the bound for
 // it, whatever lies between: a long sum, a cancellation or a tie. This is Monte Carlo arithmetic.
 
@@ -45199,7 +45199,7 @@ class Jitter {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/comparison.hpp
+// ---- self_check/comparison.hpp
 // Whether two values of one size differ by more than their roundings explain.
 
 #include <bitset>
@@ -45366,7 +45366,7 @@ class Comparison {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/result_shapes.hpp
+// ---- evaluate/result_shapes.hpp
 // The shapes that a kernel gives its results, from the values of its operands alone. Unlike the
 // graph's formulas, these are what the runtime goes by.
 
@@ -45630,7 +45630,7 @@ class ResultShapes {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/budget.hpp
+// ---- self_check/budget.hpp
 // What a run may cost. It is counted and not timed, so the same part is checked on every machine.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -45722,7 +45722,7 @@ inline int64_t steps_of(const Node& node) {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/roundings.hpp
+// ---- self_check/roundings.hpp
 // Where a node rounds, and by how much it may.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -45883,7 +45883,7 @@ class Roundings {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/replica_machine.hpp
+// ---- self_check/replica_machine.hpp
 // Computes the nodes of either graph in one replica, within the budget.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -46049,7 +46049,7 @@ class ReplicaMachine final : public interpreter::Machine {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/side.hpp
+// ---- self_check/side.hpp
 // One of the two graphs in one run. It computes a tensor in a replica when that is asked for.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -46204,7 +46204,7 @@ class Side {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/judge.hpp
+// ---- self_check/judge.hpp
 // Decides whether both graphs agree at an anchor.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -46370,7 +46370,7 @@ class Judge {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/paired_run.hpp
+// ---- self_check/paired_run.hpp
 // Runs both graphs on one set of inputs, from anchor to anchor. Where they agree, the written graph
 // goes on from the imported one's value, so no error piles up. Where they do not, it goes on from
 // its own, since the difference may be one that nothing reads, as between two kinds of masks.
@@ -46543,7 +46543,7 @@ class PairedRun {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check/checker.hpp
+// ---- self_check/checker.hpp
 // Chooses the sets of inputs, runs both graphs on each, and gives the verdict.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -46666,7 +46666,7 @@ class Checker {
 }  // namespace self_check
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/self_check.hpp
+// ---- self_check.hpp
 // passes::SelfCheck, which runs the graph that is to be written beside the one that was imported,
 // and refuses it if they differ. See docs/self-check.md.
 
@@ -46719,7 +46719,7 @@ using SelfCheckedPasses = Join<AllPasses, Passes<passes::SelfCheck>>;
 
 #if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/calibration/float_islands.hpp
+// ---- calibration/float_islands.hpp
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -46862,7 +46862,7 @@ inline void grow_float_islands(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/masks.hpp
+// ---- calibration/masks.hpp
 // Masks before a softmax or a maximum. Their huge numbers must not take the range of the scores,
 // and one that hides nothing in the samples has shown no range at all.
 
@@ -47092,7 +47092,7 @@ inline void bound_masks(Graph& graph, QuantizationPlan& plan, const Extremes& ex
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/first_failure.hpp
+// ---- calibration/first_failure.hpp
 // A refusal as a value, for code that holds ordinary containers.
 
 #include <string>
@@ -47117,7 +47117,7 @@ struct FirstFailure {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/progress_meter.hpp
+// ---- calibration/progress_meter.hpp
 // Tells the caller how far calibration has come, counted in runs of one sample.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -47152,7 +47152,7 @@ class ProgressMeter {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/sample_checks.hpp
+// ---- calibration/sample_checks.hpp
 // Tells samples that are of no use: those that do not vary, and those that are not the raw pixels
 // that a folded normalization takes.
 
@@ -47283,7 +47283,7 @@ inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Rang
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/samples.hpp
+// ---- calibration/samples.hpp
 // Sample inputs as the caller has them, cut into the inputs of single runs.
 
 #include <functional>
@@ -47557,7 +47557,7 @@ class SampleReader {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/threads.hpp
+// ---- calibration/threads.hpp
 // Threads, where the standard library has them. Without any, the samples run one after another.
 
 #include <vector>
@@ -47633,7 +47633,7 @@ struct Threads {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/interpreter.hpp
+// ---- evaluate/interpreter.hpp
 // Runs a whole graph on constants, with the sizes that its formulas give.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -47736,7 +47736,7 @@ class Interpreter final : private Machine {
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/runner.hpp
+// ---- calibration/runner.hpp
 // Runs samples through a graph, side by side.
 
 #include <map>
@@ -47972,7 +47972,7 @@ class Runner {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/method.hpp
+// ---- calibration/method.hpp
 
 namespace onnx2lite {
 
@@ -47985,7 +47985,7 @@ enum class RangeMethod {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/calibration/histogram.hpp
+// ---- calibration/histogram.hpp
 // The values of one tensor over all samples, and the range that suits them.
 
 #include <vector>
@@ -48129,7 +48129,7 @@ struct Histogram {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/statistics.hpp
+// ---- calibration/statistics.hpp
 // All that calibration learns from the samples. It is enough to make the same file again.
 
 #include <map>
@@ -48210,7 +48210,7 @@ inline std::string key_of_loop(std::string_view node) { return std::string(node)
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/range_watcher.hpp
+// ---- calibration/range_watcher.hpp
 // Gathers the ranges of a graph's tensors as samples run.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -48315,7 +48315,7 @@ class RangeWatcher final : public Watcher {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/regions.hpp
+// ---- calibration/regions.hpp
 // A region is a set of tensors whose channels can be rescaled together without changing the model:
 // the nodes within it commute with a positive factor, and those around it take one into constants.
 
@@ -48552,7 +48552,7 @@ class Finder {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/equalization.hpp
+// ---- calibration/equalization.hpp
 // Evens out the channels of a region, so that a few wide ones do not coarsen the scale of all.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -48848,7 +48848,7 @@ inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* co
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/adaptive_rounding.hpp
+// ---- calibration/adaptive_rounding.hpp
 // Rounds a layer's weights so that their errors cancel on its inputs, as GPTQ (Babai's nearest
 // plane) does: each error goes to the weights not yet rounded, by the Gram matrix of the inputs.
 
@@ -49095,7 +49095,7 @@ inline Value with_rounding(Value nearest, const Rounding& rounding) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/bias_correction.hpp
+// ---- calibration/bias_correction.hpp
 // Takes back, in the weights and biases, what quantization would get wrong on average.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -49156,7 +49156,7 @@ inline void correct_swish_gain(Node& node, const Histogram& values) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/conditions.hpp
+// ---- calibration/conditions.hpp
 // What the ranges in saved statistics depend on: some options, and the lengths of sums.
 
 #include <map>
@@ -49247,7 +49247,7 @@ inline void require_similar_sum(const Node& node, double measured_terms) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/constant_inputs.hpp
+// ---- calibration/constant_inputs.hpp
 // Inputs that are one value in all samples. The ranges after them hold for that value alone.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -49425,7 +49425,7 @@ inline void guard_constant_inputs(Graph& graph, const Extremes& extremes) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/embedding_tables.hpp
+// ---- calibration/embedding_tables.hpp
 // Gives embedding tables 8 bits. A table that is also a layer's weights is rounded once for both.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -49492,7 +49492,7 @@ class EmbeddingTables {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/hybrid_layers.hpp
+// ---- calibration/hybrid_layers.hpp
 // Layers between floats. A hybrid kernel still multiplies in int8, but it finds a scale for each
 // row or image as it runs, clips nothing and leaves its result unrounded.
 
@@ -49556,7 +49556,7 @@ inline void mark(Node& layer) {
 }  // namespace hybrid_layers
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/preparation.hpp
+// ---- calibration/preparation.hpp
 // Applies statistics and a recipe to a graph that is about to be quantized.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -49808,7 +49808,7 @@ class Preparation {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/interface_layers.hpp
+// ---- calibration/interface_layers.hpp
 // Layers in higher precision next to the inputs and outputs.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -49905,7 +49905,7 @@ inline void apply_calibration(Graph& graph, CalibrationData& data, QuantizationP
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/output_parts.hpp
+// ---- calibration/output_parts.hpp
 // Tells which operand of an output's last concatenation each element comes from. A detector's boxes
 // would otherwise drown out the error of its scores.
 
@@ -50015,7 +50015,7 @@ class OutputParts {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/output_errors.hpp
+// ---- calibration/output_errors.hpp
 // How far the outputs of a quantized model lie from those of the float one.
 
 #include <numeric>
@@ -50149,7 +50149,7 @@ inline std::string_view name_of(const Errors::Worst& worst, const Graph& graph) 
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/kept_samples.hpp
+// ---- calibration/kept_samples.hpp
 // The samples that stay in memory, to choose by and to measure on.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -50242,7 +50242,7 @@ inline auto each_of(const KeptSamples::List& list) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/trials.hpp
+// ---- calibration/trials.hpp
 // Converts the model once more with some recipe, and measures the result against the float model.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -50378,7 +50378,7 @@ class Trials final : private Calibrator {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/precision_search.hpp
+// ---- calibration/precision_search.hpp
 // Finds the layers that are most sensitive to rounding, and raises the precision of the cheapest.
 
 #include <set>
@@ -50679,7 +50679,7 @@ class PrecisionSearch {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/study.hpp
+// ---- calibration/study.hpp
 // All that happens with the samples: ranges, the choice of methods, the search and the measurement.
 // No refusal passes through here, so it may hold ordinary containers.
 
@@ -50973,7 +50973,7 @@ class Study {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/weights_checksum.hpp
+// ---- driver/weights_checksum.hpp
 // Tells a model from one that has the same names and was trained otherwise.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -51025,7 +51025,7 @@ inline uint32_t weights_checksum(const Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration.hpp
+// ---- calibration.hpp
 // Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
 // measure what any quantization costs. Optional: it uses the standard allocator, and threads if
 // there are any. See docs/calibration.md.
@@ -51170,7 +51170,7 @@ struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
 
 #if defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/calibration_json.hpp
+// ---- calibration_json.hpp
 // Saves and loads what a Calibration has measured. Optional: it needs nlohmann/json.
 
 #include <nlohmann/json.hpp>
@@ -51374,7 +51374,7 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
-// ---- onnx2lite/driver/layer_costs.hpp
+// ---- driver/layer_costs.hpp
 // What each operator of a written file costs in flash, RAM and work.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -51493,7 +51493,7 @@ inline Span<const LayerCost> costs_of_layers(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/report.hpp
+// ---- report.hpp
 // What became of each node, as JSON. Optional: it needs nlohmann/json. See docs/reports.md.
 
 #include <map>
@@ -51748,7 +51748,7 @@ class Report final : public detail::Observer {
 
 #if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
 
-// ---- onnx2lite/language/chat_files.hpp
+// ---- language/chat_files.hpp
 // The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
 
 #include <flatbuffers/util.h>
@@ -51857,7 +51857,7 @@ class ChatFiles {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/jinja/builtins.hpp
+// ---- language/jinja/builtins.hpp
 // Jinja's filters and tests and Python's methods, each in the MiniJinja of LiteRT-LM
 // (runtime/components/rust/minijinja_template.rs). What is not here is refused.
 
@@ -52079,7 +52079,7 @@ inline constexpr std::string_view kSearchedFor[] = {".startswith(",
 }  // namespace jinja
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/jinja/lexer.hpp
+// ---- language/jinja/lexer.hpp
 // The tokens of a Jinja template, as Transformers reads it: with trim_blocks and lstrip_blocks.
 
 #include <flatbuffers/util.h>
@@ -52427,7 +52427,7 @@ class TokenStream {
 }  // namespace jinja
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/jinja/calls.hpp
+// ---- language/jinja/calls.hpp
 // MiniJinja's code for a text, and for a method, filter or test with its arguments.
 
 #include <optional>
@@ -52597,7 +52597,7 @@ inline std::optional<Expression> translated_call(Role role, const std::string& n
 }  // namespace jinja
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/jinja/expressions.hpp
+// ---- language/jinja/expressions.hpp
 // Reads Jinja's expressions, with the precedence of jinja2's parser, and writes them for MiniJinja.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -52940,7 +52940,7 @@ class ExpressionTranslator {
 }  // namespace jinja
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/jinja/statements.hpp
+// ---- language/jinja/statements.hpp
 // Reads a Jinja template, and writes one that the MiniJinja of LiteRT-LM renders alike. Text
 // becomes strings, so that neither the rules for white space nor the runtime's own rewriting touch
 // it.
@@ -53194,7 +53194,7 @@ class Translator {
 }  // namespace jinja
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language/chat_template.hpp
+// ---- language/chat_template.hpp
 // From a chat template of Hugging Face to one with which LiteRT-LM feeds the model the same text.
 
 #include <map>
@@ -53353,7 +53353,7 @@ inline std::optional<std::string> adapted(const std::string& text, const Special
 }  // namespace chat_template
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/language_json.hpp
+// ---- language_json.hpp
 // Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
 
 #include <set>

@@ -27,8 +27,12 @@ std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+/// With the sizes of its arena, by which a device that converts it then runs it.
 std::size_t hash_of(const Model& model) {
-  return std::hash<std::string_view>()(as_text(model.bytes));
+  std::size_t hash = std::hash<std::string_view>()(as_text(model.bytes));
+  for (const std::uint64_t size : model.arena.value_or(ArenaSize()).by_kernels)
+    hash = hash * 31 + static_cast<std::size_t>(size);
+  return hash;
 }
 
 /// What it makes of the models.
