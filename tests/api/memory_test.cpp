@@ -7,6 +7,10 @@
 
 #include "onnx2lite/api/pool.hpp"
 
+#if ONNX2LITE_ASAN
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace onnx2lite {
 namespace {
 
@@ -69,6 +73,20 @@ TEST_CASE("a pool uses again what it has got back") {
     }
   }
 }
+
+#if ONNX2LITE_ASAN
+TEST_CASE("AddressSanitizer sees what a pool has got back") {
+  detail::Pool pool;
+  void* const kept = pool.allocate(48);
+  void* const given_back = pool.allocate(48);
+  pool.deallocate(given_back, 48);
+  CHECK(pool.allocate(48) != given_back);
+  CHECK(__asan_address_is_poisoned(given_back));
+  CHECK(!__asan_address_is_poisoned(kept));
+  pool.clear();
+  CHECK(__asan_address_is_poisoned(kept));
+}
+#endif
 
 }  // namespace
 }  // namespace onnx2lite

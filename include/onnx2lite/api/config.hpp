@@ -80,3 +80,11 @@ ONNX2LITE_DETAIL_END
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
 #endif
+
+#ifdef __SANITIZE_ADDRESS__
+#define ONNX2LITE_ASAN true
+#elif defined(__has_feature)
+#define ONNX2LITE_ASAN __has_feature(address_sanitizer)
+#else
+#define ONNX2LITE_ASAN false
+#endif

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "onnx2lite/api/allocator.hpp"
+#include "onnx2lite/api/config.hpp"
 
 namespace onnx2lite::detail {
 
@@ -28,6 +29,7 @@ class Pool {
   void* allocate(std::uint64_t wanted) noexcept {
     if (wanted > SIZE_MAX / 2) return nullptr;
     const std::size_t size = rounded(static_cast<std::size_t>(wanted));
+    if (keeps_pieces_apart()) return new_chunk(size);
     if (size < kLeastAligned && spares_ && size <= spares_->size) {
       Spare* const spare = spares_;
       spare->size -= size;
@@ -60,7 +62,8 @@ class Pool {
 
   /// Takes a piece back early. Small ones are cut from it, unless it is a chunk of its own.
   void deallocate(void* piece, std::size_t size) noexcept {
-    for (Chunk** link = &chunks_; size > chunk_size_ / 8 && *link; link = &(*link)->previous) {
+    const bool may_be_chunk = size > (keeps_pieces_apart() ? 0 : chunk_size_ / 8);
+    for (Chunk** link = &chunks_; may_be_chunk && *link; link = &(*link)->previous) {
       if (*link + 1 == piece && (*link)->size == rounded(size) + kChunkOverhead)
         return release(*link);
     }
@@ -81,6 +84,9 @@ class Pool {
   static constexpr std::size_t kLeastAligned = 128;
   static constexpr std::size_t kLargestChunk = std::size_t{1} << 20;
   static constexpr std::size_t kChunkOverhead = sizeof(Chunk) + 15;
+
+  /// AddressSanitizer watches only whole blocks of the heap.
+  bool keeps_pieces_apart() const { return ONNX2LITE_ASAN && !allocator_; }
 
   static std::size_t rounded(std::size_t size) { return (size + 7) & ~std::size_t{7}; }
 

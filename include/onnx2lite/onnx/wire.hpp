@@ -159,7 +159,8 @@ inline Bytes message_field(Arena& arena, Bytes message, int field) {
     size += part.size();
   }
   if (size == 0) return parts[0];
-  auto* const merged = static_cast<uint8_t*>(arena.allocate(size));
+  // Names and weights point into it, so it must last as long as the file's own bytes.
+  auto* const merged = static_cast<uint8_t*>(arena.root().allocate(size));
   uint8_t* next = merged;
   for (const Bytes part : parts) next = std::copy(part.begin(), part.end(), next);
   return {merged, size};

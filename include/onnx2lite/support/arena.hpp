@@ -133,6 +133,8 @@ class Arena {
 
   const Failure& failure() const { return root_->failure_; }
   Pool& pool() { return pool_; }
+  /// The one that outlasts this, or else itself.
+  Arena& root() { return *root_; }
 
   uint64_t element_budget = UINT64_MAX;
 
