@@ -89,6 +89,8 @@ def run_micro(file, inputs, arena_size=64 << 20):
     from tflite_micro.python.tflite_micro import runtime  # Slow to load, and few tests need it.
 
     assert not wrong_forms(file), f"CMSIS-NN gets these wrong: {wrong_forms(file)}"
+    offsets = np.frombuffer(file.metadata.get("OfflineMemoryAllocation", b""), "i4")[3:]
+    assert not any(offsets[offsets >= 0] % 16), "only a host forgives a misaligned tensor"
     interpreter = runtime.Interpreter.from_bytes(file.data, arena_size=arena_size)
     for index, array in enumerate(_laid_out(file, inputs)):
         interpreter.set_input(array, index)

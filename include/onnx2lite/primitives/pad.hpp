@@ -69,9 +69,10 @@ inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
 inline constexpr Primitive kMirrorPad =
     padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
 
-/// Fills with zeros, or with a scalar.
+/// Fills with zeros, or with a scalar as `x` stores it. A quantized zero is the zero point.
 inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
-  if (!filler || is_all(filler, 0)) return padding::surround(kPad, x, before, after);
+  const int32_t zero = x->quantization ? x->quantization->zero_points[0] : 0;
+  if (!filler || is_all(filler, zero)) return padding::surround(kPad, x, before, after);
   pointwise::require_same_type(x, filler);
   return padding::surround(kPadWith, x, before, after, reshape(filler, {}));
 }

@@ -37,6 +37,7 @@ TEST_CASE_FIXTURE(Plans, "a kernel writes only over what it reads last, element 
   CHECK(accepts({{c, b}}));
   CHECK(accepts({{c, a}}));
   CHECK(accepts({{b, a, 64}}));
+  CHECK(!accepts({{b, a, 66}}));  // A float there is misaligned.
   CHECK(!accepts({{b, a, 48}}));
   CHECK(!accepts({{b, a}}));
   CHECK(!accepts({{a, x}}));
@@ -64,10 +65,10 @@ TEST_CASE_FIXTURE(Plans, "the end of a tensor is free once no slice reaches it")
   output(upper);
   CHECK(accepts({{later, x, 32}}, bytes_reached));
   CHECK(accepts({{upper, x, 32}}, bytes_reached));
-  CHECK(!accepts({{later, x, 31}}, bytes_reached));
-  CHECK(!accepts({{upper, x, 31}}, bytes_reached));
+  CHECK(!accepts({{later, x, 28}}, bytes_reached));
+  CHECK(!accepts({{upper, x, 28}}, bytes_reached));
   CHECK(!accepts({{lower, x, 48}}, bytes_reached));
-  CHECK(!accepts({{later, x, -47}}, bytes_reached));
+  CHECK(!accepts({{later, x, -44}}, bytes_reached));
   CHECK(!accepts({{later, x, 32}}));
   output(x);
   CHECK(!accepts({{later, x, 32}}, bytes_reached));

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness import Builder, convert, rand, refused, run_micro
-from harness.micro import arena_of, int8_flags
+from harness.micro import STEP, arena_of, int8_flags, quantized, rounded, weights
 
 FLAGS = ("--target", "micro", "--io-layout", "channels-last")
 
@@ -61,6 +61,44 @@ def test_the_result_takes_the_rows_that_have_been_read(height):
 )
 def test_an_image_stays_whole_where_it_must(case):
     fitted(case, FLAGS, least_arena(case, *FLAGS))
+
+
+def widened(g, image):
+    return g.Conv(g.Relu(g.Conv(image, rand(32, 4, 3, 3) / 4, pads=[1] * 4)), rand(4, 32, 1, 1) / 4)
+
+
+@pytest.mark.parametrize("filler", [-5, 0, 7], ids=["stored as 0", "the zero point", "another"])
+def test_a_quantized_pad_keeps_its_filler(filler):
+    def layers(g, x):
+        y = rounded(g, g.Conv(x, weights(g, 32, 4, 1, 1)), zero=5)
+        y = rounded(g, g.Pad(y, [0, 0, 2, 1, 0, 0, 1, 1], np.float32(filler * STEP)), zero=5)
+        return g.Conv(y, weights(g, 2, 32, 3, 3))
+
+    case = quantized([1, 4, 48, 40], layers)
+    fitted(case, FLAGS, least_arena(case, *FLAGS))
+
+
+def test_strips_read_a_crop_and_not_the_image_around_it():
+    g = Builder()
+    crop = g.Slice(g.input("x", [1, 4, 96, 80]), [20, 20], [68, 60], [2, 3])
+    case = g.model(widened(g, crop))
+    image_and_crop = 16 * (96 * 80 + 48 * 40)
+    fitted(case, FLAGS, image_and_crop + 8000)
+
+
+def test_types_that_have_no_slice_stay_whole():
+    g = Builder()
+    y = widened(g, g.Cast(g.input("x", [1, 4, 48, 40], np.uint8), to=1))
+    case = g.model(g.QuantizeLinear(y, np.float32(4), np.uint8(128)))
+    fitted(case, FLAGS, least_arena(case, *FLAGS))
+
+
+def test_tensors_are_aligned_whatever_the_limit():
+    """run_micro() checks the offsets."""
+    case = stem()
+    least = least_arena(case, *FLAGS)
+    for more in (1, 5003, 20_007):
+        fitted(case, FLAGS, least + more)
 
 
 def test_inverted_residuals_fit_with_little_more_work(tmp_path):

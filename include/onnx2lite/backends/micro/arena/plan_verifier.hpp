@@ -16,7 +16,7 @@ class PlanVerifier {
   PlanVerifier(Graph& graph, Span<const int32_t> offsets, Reach reach = nullptr)
       : graph_(graph), offsets_(offsets), reach_(reach) {}
 
-  /// Refuses if a tensor is overwritten while it is needed.
+  /// Refuses if a tensor is overwritten while it is needed, or lies where a Cortex-M would fault.
   void run() {
     const Block& main = graph_.main;
     write_all(main.inputs);
@@ -35,9 +35,10 @@ class PlanVerifier {
   }
 
   void read(Value x, const Node* reader = nullptr) const {
-    if (x && !x->constant &&
-        intact_bytes_[x->id] < (reader && reach_ ? reach_(*reader, x) : bytes_of(x)))
-      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
+    if (!x || x->constant) return;
+    if (intact_bytes_[x->id] < (reader && reach_ ? reach_(*reader, x) : bytes_of(x)) ||
+        offsets_[x->id] % size_of(x.type()) != 0)
+      unsupported(graph_, {"internal fault: the arena's plan overwrites or misaligns a tensor"});
   }
 
   void read_all(Span<const Value> tensors, const Node* reader = nullptr) const {

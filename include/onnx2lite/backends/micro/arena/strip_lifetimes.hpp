@@ -79,7 +79,7 @@ inline void advise_placement(Graph& graph, Span<Node* const> order, Lifetimes& l
 inline void refine_for_strips(Graph& graph, Span<Node* const> order, Lifetimes& lifetimes) {
   release_unread_ends(graph, order, lifetimes);
   advise_placement(graph, order, lifetimes);
-  lifetimes.advised_top = graph.conversion.strips->peak;
+  lifetimes.advised_top = micro_kernels::aligned(graph.conversion.strips->peak);
 }
 
 ONNX2LITE_DETAIL_END

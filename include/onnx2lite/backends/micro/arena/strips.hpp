@@ -25,10 +25,19 @@ struct Rows {
 inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
 inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
 
+/// Whether the target can cut a tensor of this type into strips, and join them.
+inline bool has_strips(Value x) {
+  return x->constant ||
+         (KernelLimits(kSlice, x.graph()).takes(x) && KernelLimits(kConcat, x.graph()).takes(x));
+}
+
 /// Whether each row of the result needs only rows nearby.
 inline bool is_local(const Node& node) {
   if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
   if (node.output().size() == 0 || node.data().size() == 0) return false;
+  if (!has_strips(node.output()) ||
+      any_of(node.inputs, [](Value x) { return x && !has_strips(x); }))
+    return false;
   if (is_pad(node)) return node.paddings().is_constant();
   if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
   if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
@@ -253,6 +262,14 @@ class Stretch {
     return Estimate{peak - given_back, cost};
   }
 
+  /// slice() would look through a crop that made `x`, and keep the whole image alive instead.
+  static Value rows_of(Value x, int64_t first, int64_t count) {
+    if (x.dim(1) == count) return x;
+    const Shape shape = x.shape().with(1, count);
+    return emit(kSlice, {x, dim_list(x.graph(), Shape{0, first, 0, 0}), dim_list(x.graph(), shape)},
+                shaped_like(x, shape));
+  }
+
   static Value padded(const Node& node, Value x, Dim above, Dim below) {
     if (is_pad(node))
       return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
@@ -278,9 +295,9 @@ class Stretch {
         if (!is_cut(node, k)) continue;
         const Rows read = wanted.within(layers_[i].operands[k].height);
         const int maker = maker_of(layers_[i].operands[k]);
-        inputs[k] =
-            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
-                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
+        inputs[k] = maker < 0
+                        ? rows_of(inputs[k], read.first, read.count())
+                        : rows_of(results[maker], read.first - made[maker].first, read.count());
         if (has_window(node) || is_pad(node))
           inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
       }
