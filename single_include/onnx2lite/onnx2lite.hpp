@@ -605,6 +605,97 @@ using Warning = Diagnostic<WarningCode>;
 
 }  // namespace onnx2lite
 
+// ---- api/config.hpp
+// How the library adapts to the compiler's settings.
+
+// A refusal leaves by an exception, or by longjmp where there are none.
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define ONNX2LITE_EXCEPTIONS 1
+#define ONNX2LITE_UNWINDING throwing
+#else
+#define ONNX2LITE_EXCEPTIONS 0
+#define ONNX2LITE_UNWINDING jumping
+#endif
+
+// Two macros leave code out of a small converter; see docs/small-converters.md.
+#if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_OMISSIONS _fixed_terse
+#elif defined(ONNX2LITE_FIXED_SIZES)
+#define ONNX2LITE_OMISSIONS _fixed
+#elif defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_OMISSIONS _terse
+#else
+#define ONNX2LITE_OMISSIONS
+#endif
+
+// A header of --emit-header has a mark of its own.
+#ifndef ONNX2LITE_CUT
+#define ONNX2LITE_CUT
+#endif
+
+// Each mode has a namespace of its own, so that one program can link files of several.
+#define ONNX2LITE_MODE ONNX2LITE_JOIN(ONNX2LITE_UNWINDING, ONNX2LITE_OMISSIONS, ONNX2LITE_CUT)
+#define ONNX2LITE_JOIN(a, b, c) ONNX2LITE_PASTE(a, b, c)
+#define ONNX2LITE_PASTE(a, b, c) a##b##c
+
+// Scales and constants are worked out in double on purpose, once, while converting.
+#ifdef __GNUC__
+#define ONNX2LITE_ALLOW_DOUBLES \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
+#define ONNX2LITE_RESTORE_WARNINGS _Pragma("GCC diagnostic pop")
+#else
+#define ONNX2LITE_ALLOW_DOUBLES
+#define ONNX2LITE_RESTORE_WARNINGS
+#endif
+
+// For helpers with many callers: a copy in each would cost compile time and gain no speed.
+#define ONNX2LITE_NOINLINE [[gnu::noinline]]
+
+#define ONNX2LITE_DETAIL_BEGIN  \
+  ONNX2LITE_ALLOW_DOUBLES       \
+  namespace onnx2lite::detail { \
+  inline namespace ONNX2LITE_MODE {
+#define ONNX2LITE_DETAIL_END \
+  }                          \
+  }                          \
+  ONNX2LITE_RESTORE_WARNINGS
+
+ONNX2LITE_DETAIL_BEGIN
+
+#ifdef ONNX2LITE_FIXED_SIZES
+inline constexpr bool kHasOpenSizes = false;
+#else
+inline constexpr bool kHasOpenSizes = true;
+#endif
+
+#ifdef ONNX2LITE_TERSE
+inline constexpr bool kExplains = false;
+#else
+inline constexpr bool kExplains = true;
+#endif
+
+ONNX2LITE_DETAIL_END
+
+// No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
+// the program may flush small numbers to zero.
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error \
+    "onnx2lite would write wrong files under -ffast-math or -Ofast; add -fno-fast-math for this file"
+#endif
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
+#endif
+
+#ifdef __SANITIZE_ADDRESS__
+#define ONNX2LITE_ASAN true
+#elif defined(__has_feature)
+#define ONNX2LITE_ASAN __has_feature(address_sanitizer)
+#else
+#define ONNX2LITE_ASAN false
+#endif
+
 // ---- api/pool.hpp
 // Raw memory that is given back all at once.
 
@@ -633,6 +724,7 @@ class Pool {
   void* allocate(std::uint64_t wanted) noexcept {
     if (wanted > SIZE_MAX / 2) return nullptr;
     const std::size_t size = rounded(static_cast<std::size_t>(wanted));
+    if (keeps_pieces_apart()) return new_chunk(size);
     if (size < kLeastAligned && spares_ && size <= spares_->size) {
       Spare* const spare = spares_;
       spare->size -= size;
@@ -665,7 +757,8 @@ class Pool {
 
   /// Takes a piece back early. Small ones are cut from it, unless it is a chunk of its own.
   void deallocate(void* piece, std::size_t size) noexcept {
-    for (Chunk** link = &chunks_; size > chunk_size_ / 8 && *link; link = &(*link)->previous) {
+    const bool may_be_chunk = size > (keeps_pieces_apart() ? 0 : chunk_size_ / 8);
+    for (Chunk** link = &chunks_; may_be_chunk && *link; link = &(*link)->previous) {
       if (*link + 1 == piece && (*link)->size == rounded(size) + kChunkOverhead)
         return release(*link);
     }
@@ -686,6 +779,9 @@ class Pool {
   static constexpr std::size_t kLeastAligned = 128;
   static constexpr std::size_t kLargestChunk = std::size_t{1} << 20;
   static constexpr std::size_t kChunkOverhead = sizeof(Chunk) + 15;
+
+  /// AddressSanitizer watches only whole blocks of the heap.
+  bool keeps_pieces_apart() const { return ONNX2LITE_ASAN && !allocator_; }
 
   static std::size_t rounded(std::size_t size) { return (size + 7) & ~std::size_t{7}; }
 
@@ -993,89 +1089,6 @@ template <class List, class Removed>
 using Without = typename detail::Difference<List, Removed>::Type;
 
 }  // namespace onnx2lite
-
-// ---- api/config.hpp
-// How the library adapts to the compiler's settings.
-
-// A refusal leaves by an exception, or by longjmp where there are none.
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-#define ONNX2LITE_EXCEPTIONS 1
-#define ONNX2LITE_UNWINDING throwing
-#else
-#define ONNX2LITE_EXCEPTIONS 0
-#define ONNX2LITE_UNWINDING jumping
-#endif
-
-// Two macros leave code out of a small converter; see docs/small-converters.md.
-#if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_OMISSIONS _fixed_terse
-#elif defined(ONNX2LITE_FIXED_SIZES)
-#define ONNX2LITE_OMISSIONS _fixed
-#elif defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_OMISSIONS _terse
-#else
-#define ONNX2LITE_OMISSIONS
-#endif
-
-// A header of --emit-header has a mark of its own.
-#ifndef ONNX2LITE_CUT
-#define ONNX2LITE_CUT
-#endif
-
-// Each mode has a namespace of its own, so that one program can link files of several.
-#define ONNX2LITE_MODE ONNX2LITE_JOIN(ONNX2LITE_UNWINDING, ONNX2LITE_OMISSIONS, ONNX2LITE_CUT)
-#define ONNX2LITE_JOIN(a, b, c) ONNX2LITE_PASTE(a, b, c)
-#define ONNX2LITE_PASTE(a, b, c) a##b##c
-
-// Scales and constants are worked out in double on purpose, once, while converting.
-#ifdef __GNUC__
-#define ONNX2LITE_ALLOW_DOUBLES \
-  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
-#define ONNX2LITE_RESTORE_WARNINGS _Pragma("GCC diagnostic pop")
-#else
-#define ONNX2LITE_ALLOW_DOUBLES
-#define ONNX2LITE_RESTORE_WARNINGS
-#endif
-
-// For helpers with many callers: a copy in each would cost compile time and gain no speed.
-#define ONNX2LITE_NOINLINE [[gnu::noinline]]
-
-#define ONNX2LITE_DETAIL_BEGIN  \
-  ONNX2LITE_ALLOW_DOUBLES       \
-  namespace onnx2lite::detail { \
-  inline namespace ONNX2LITE_MODE {
-#define ONNX2LITE_DETAIL_END \
-  }                          \
-  }                          \
-  ONNX2LITE_RESTORE_WARNINGS
-
-ONNX2LITE_DETAIL_BEGIN
-
-#ifdef ONNX2LITE_FIXED_SIZES
-inline constexpr bool kHasOpenSizes = false;
-#else
-inline constexpr bool kHasOpenSizes = true;
-#endif
-
-#ifdef ONNX2LITE_TERSE
-inline constexpr bool kExplains = false;
-#else
-inline constexpr bool kExplains = true;
-#endif
-
-ONNX2LITE_DETAIL_END
-
-// No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
-// the program may flush small numbers to zero.
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
-    defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error \
-    "onnx2lite would write wrong files under -ffast-math or -Ofast; add -fno-fast-math for this file"
-#endif
-
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
-#endif
 
 // ---- ir/kernel.hpp
 // The terms in which builtins.hpp says what is true of a builtin.
@@ -1957,6 +1970,8 @@ class Arena {
 
   const Failure& failure() const { return root_->failure_; }
   Pool& pool() { return pool_; }
+  /// The one that outlasts this, or else itself.
+  Arena& root() { return *root_; }
 
   uint64_t element_budget = UINT64_MAX;
 
@@ -7734,9 +7749,10 @@ inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
 inline constexpr Primitive kMirrorPad =
     padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
 
-/// Fills with zeros, or with a scalar.
+/// Fills with zeros, or with a scalar as `x` stores it. A quantized zero is the zero point.
 inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
-  if (!filler || is_all(filler, 0)) return padding::surround(kPad, x, before, after);
+  const int32_t zero = x->quantization ? x->quantization->zero_points[0] : 0;
+  if (!filler || is_all(filler, zero)) return padding::surround(kPad, x, before, after);
   pointwise::require_same_type(x, filler);
   return padding::surround(kPadWith, x, before, after, reshape(filler, {}));
 }
@@ -13367,7 +13383,7 @@ inline void advise_placement(Graph& graph, Span<Node* const> order, Lifetimes& l
 inline void refine_for_strips(Graph& graph, Span<Node* const> order, Lifetimes& lifetimes) {
   release_unread_ends(graph, order, lifetimes);
   advise_placement(graph, order, lifetimes);
-  lifetimes.advised_top = graph.conversion.strips->peak;
+  lifetimes.advised_top = micro_kernels::aligned(graph.conversion.strips->peak);
 }
 
 ONNX2LITE_DETAIL_END
@@ -13537,10 +13553,19 @@ struct Rows {
 inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
 inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
 
+/// Whether the target can cut a tensor of this type into strips, and join them.
+inline bool has_strips(Value x) {
+  return x->constant ||
+         (KernelLimits(kSlice, x.graph()).takes(x) && KernelLimits(kConcat, x.graph()).takes(x));
+}
+
 /// Whether each row of the result needs only rows nearby.
 inline bool is_local(const Node& node) {
   if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
   if (node.output().size() == 0 || node.data().size() == 0) return false;
+  if (!has_strips(node.output()) ||
+      any_of(node.inputs, [](Value x) { return x && !has_strips(x); }))
+    return false;
   if (is_pad(node)) return node.paddings().is_constant();
   if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
   if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
@@ -13765,6 +13790,14 @@ class Stretch {
     return Estimate{peak - given_back, cost};
   }
 
+  /// slice() would look through a crop that made `x`, and keep the whole image alive instead.
+  static Value rows_of(Value x, int64_t first, int64_t count) {
+    if (x.dim(1) == count) return x;
+    const Shape shape = x.shape().with(1, count);
+    return emit(kSlice, {x, dim_list(x.graph(), Shape{0, first, 0, 0}), dim_list(x.graph(), shape)},
+                shaped_like(x, shape));
+  }
+
   static Value padded(const Node& node, Value x, Dim above, Dim below) {
     if (is_pad(node))
       return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
@@ -13790,9 +13823,9 @@ class Stretch {
         if (!is_cut(node, k)) continue;
         const Rows read = wanted.within(layers_[i].operands[k].height);
         const int maker = maker_of(layers_[i].operands[k]);
-        inputs[k] =
-            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
-                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
+        inputs[k] = maker < 0
+                        ? rows_of(inputs[k], read.first, read.count())
+                        : rows_of(results[maker], read.first - made[maker].first, read.count());
         if (has_window(node) || is_pad(node))
           inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
       }
@@ -14082,7 +14115,7 @@ class PlanVerifier {
   PlanVerifier(Graph& graph, Span<const int32_t> offsets, Reach reach = nullptr)
       : graph_(graph), offsets_(offsets), reach_(reach) {}
 
-  /// Refuses if a tensor is overwritten while it is needed.
+  /// Refuses if a tensor is overwritten while it is needed, or lies where a Cortex-M would fault.
   void run() {
     const Block& main = graph_.main;
     write_all(main.inputs);
@@ -14101,9 +14134,10 @@ class PlanVerifier {
   }
 
   void read(Value x, const Node* reader = nullptr) const {
-    if (x && !x->constant &&
-        intact_bytes_[x->id] < (reader && reach_ ? reach_(*reader, x) : bytes_of(x)))
-      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
+    if (!x || x->constant) return;
+    if (intact_bytes_[x->id] < (reader && reach_ ? reach_(*reader, x) : bytes_of(x)) ||
+        offsets_[x->id] % size_of(x.type()) != 0)
+      unsupported(graph_, {"internal fault: the arena's plan overwrites or misaligns a tensor"});
   }
 
   void read_all(Span<const Value> tensors, const Node* reader = nullptr) const {
@@ -21156,7 +21190,8 @@ inline Bytes message_field(Arena& arena, Bytes message, int field) {
     size += part.size();
   }
   if (size == 0) return parts[0];
-  auto* const merged = static_cast<uint8_t*>(arena.allocate(size));
+  // Names and weights point into it, so it must last as long as the file's own bytes.
+  auto* const merged = static_cast<uint8_t*>(arena.root().allocate(size));
   uint8_t* next = merged;
   for (const Bytes part : parts) next = std::copy(part.begin(), part.end(), next);
   return {merged, size};
@@ -41701,7 +41736,7 @@ using Table = TableOf<
         B::StridedSlice>,
     Produces<passes::EditInterface>,
     Produces<passes::Finish>,
-    Produces<passes::FitArena, B::BroadcastTo, B::Pad, B::PadV2, B::StridedSlice>,
+    Produces<passes::FitArena, B::BroadcastTo, B::Pad, B::PadV2>,
     Produces<passes::Fuse, B::BroadcastTo, B::DepthToSpace, B::DepthwiseConv2D, B::Minimum,
         B::Pad, B::PadV2, B::Sum>,
     Produces<passes::FuseLayers, B::BroadcastTo>,

@@ -505,7 +505,7 @@ using Table = TableOf<
         B::StridedSlice>,
     Produces<passes::EditInterface>,
     Produces<passes::Finish>,
-    Produces<passes::FitArena, B::BroadcastTo, B::Pad, B::PadV2, B::StridedSlice>,
+    Produces<passes::FitArena, B::BroadcastTo, B::Pad, B::PadV2>,
     Produces<passes::Fuse, B::BroadcastTo, B::DepthToSpace, B::DepthwiseConv2D, B::Minimum,
         B::Pad, B::PadV2, B::Sum>,
     Produces<passes::FuseLayers, B::BroadcastTo>,
