@@ -50,21 +50,22 @@ const LibraryIndex kLibrary{{
 """
 
 
-def first_sentence(comment: str) -> str:
-    return re.sub(r"(?s)\.\s.*", ".\n", comment)
+def shown(piece: Piece, start: int, end: int) -> str:
+    """The comments of inner code stay behind, since they speak of much that a cut leaves out. Its
+    headers keep their first sentence."""
+    text = piece.header.text[start:end]
+    if piece.kind is Kind.FILE and not any(map(is_public, piece.walk())):
+        return re.sub(r"(?s)\.\s.*", ".\n", text)
+    return without_comments(text) if piece.scope[:2] == DETAIL else text
 
 
 def segments_of(piece: Piece) -> Iterator[tuple[Piece, str]]:
-    """The comments of inner code stay behind, since they speak of much that a cut leaves out."""
-    shown = without_comments if piece.scope[:2] == DETAIL else str
-    if piece.kind is Kind.FILE and not any(map(is_public, piece.walk())):
-        shown = first_sentence
-    text, at = piece.header.text, piece.start
+    at = piece.start
     for child in piece.children:
-        yield piece, shown(text[at : child.start])
+        yield piece, shown(piece, at, child.start)
         yield from segments_of(child)
         at = child.end
-    yield piece, shown(text[at : piece.end])
+    yield piece, shown(piece, at, piece.end)
 
 
 def all_segments(headers: list[Header], numbers: dict[Piece, int]) -> Iterator[tuple[int, str]]:
