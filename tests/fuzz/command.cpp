@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "failure.hpp"
+#include "firmware.hpp"
 #include "flags.hpp"
 #include "job.hpp"
 #include "listings.hpp"
@@ -46,9 +47,9 @@ bool is_worth_decoding(std::string_view image) {
   return std::max(std::llabs(width), std::llabs(height)) <= 512;
 }
 
-void describe(const Model& model, Bytes file) {
-  command::summary(model, file.size());
-  command::firmware_sources(model, file, "model");
+void describe(const Model& model) {
+  command::summary(model, model.size);
+  for (const char* name : {"model.cc", "model.c"}) command::firmware_sources(model, name, nullptr);
 }
 
 /// A Job writes no file, so the samples are the only path among the flags that counts.
@@ -62,7 +63,7 @@ void convert_with(const std::vector<std::string>& flags, const std::string& samp
   const Result<Model> result = job.run(nullptr);
   job.report();
   if (!result) return fuzz::check_refusal(result.error(), input);
-  describe(*result, result->bytes);
+  describe(*result);
   if (!samples.empty()) job.statistics();
   fuzz::hand_over(result->bytes, job.options());
 }
@@ -80,7 +81,7 @@ void run(Bytes input) {
   } else if (reader == "tflite") {
     const std::vector<std::uint8_t> aligned(file.begin(), file.end());
     const Bytes bytes(aligned.data(), aligned.size());
-    if (command::is_tflite(bytes)) describe(command::TfliteFile(bytes).model, bytes);
+    if (command::is_tflite(bytes)) describe(command::TfliteFile(bytes).model);
   } else if (reader == "image") {
     if (!is_worth_decoding(file)) return;
     fuzz::write_file("images/image.png", file);

@@ -66,7 +66,7 @@ void append(Numbers& numbers, Value x, double number) {
                                           : static_cast<float>(number));
 }
 
-struct Candidate {
+struct Stimulus {
   const char* source;
   std::vector<Numbers> inputs;
 };
@@ -103,8 +103,8 @@ std::vector<Numbers> seeded(Span<const Value> inputs, InputKind kind, int seed, 
 }
 
 /// None is made from a calibration sample, since those may be private and firmware is shipped.
-std::vector<Candidate> candidates_for(const Graph& graph) {
-  std::vector<Candidate> list;
+std::vector<Stimulus> stimuli_for(const Graph& graph) {
+  std::vector<Stimulus> list;
   const Span<const Value> inputs = graph.main.inputs;
   int seed = 0;
   for (const InputKind kind :
@@ -208,11 +208,11 @@ class Maker {
   Maker(const Graph& graph, Arena& arena) : main_(graph.main), program_(graph, arena) {}
 
   /// The one that notices the most faults.
-  SelfTest best_of(const std::vector<Candidate>& candidates) {
+  SelfTest best_of(const std::vector<Stimulus>& stimuli) {
     constexpr std::int64_t kEnoughSteps = 4 * self_check::Budget::kStepsOfRun;
     std::optional<SelfTest> best;
-    for (const Candidate& candidate : candidates) {
-      std::optional<SelfTest> test = test_for(candidate);
+    for (const Stimulus& stimulus : stimuli) {
+      std::optional<SelfTest> test = test_for(stimulus);
       if (test && (!best || merit(*test) > merit(*best))) best = std::move(test);
       if (!best && runner_.has_given_up()) give_up("the model takes too long to run");
       const bool is_perfect =
@@ -244,8 +244,8 @@ class Maker {
     return all;
   }
 
-  std::optional<Outputs> run(const Candidate& candidate, Trial trial) {
-    const std::optional<std::vector<Numbers>> outputs = runner_.run(candidate.inputs, trial);
+  std::optional<Outputs> run(const Stimulus& stimulus, Trial trial) {
+    const std::optional<std::vector<Numbers>> outputs = runner_.run(stimulus.inputs, trial);
     return outputs ? std::optional(all_as_in_file(main_.outputs, *outputs)) : std::nullopt;
   }
 
@@ -259,11 +259,11 @@ class Maker {
   }
 
   /// `plain` with the furthest that some runs move each element. Nothing if one of them fails.
-  std::optional<Outputs> spread_under(Noise noise, const Candidate& candidate, Outputs plain) {
+  std::optional<Outputs> spread_under(Noise noise, const Stimulus& stimulus, Outputs plain) {
     for (SelfTest::Tensor& output : plain)
       output.tolerances.assign(output.floats.size() + output.integers.size(), 0);
     for (int seed = 1; seed <= kNoisyRuns; ++seed) {
-      const std::optional<Outputs> noisy = run(candidate, {noise, seed});
+      const std::optional<Outputs> noisy = run(stimulus, {noise, seed});
       if (!noisy) return {};
       for (std::size_t k = 0; k < plain.size(); ++k) {
         std::vector<double>& spread = plain[k].tolerances;
@@ -275,13 +275,13 @@ class Maker {
   }
 
   /// Nothing if the input does not suit the model, or only does so by a rounding.
-  std::optional<Outputs> expected_outputs(const Candidate& candidate) {
-    std::optional<Outputs> expected = run(candidate, {});
-    if (expected) expected = spread_under(Noise::Strong, candidate, *expected);
+  std::optional<Outputs> expected_outputs(const Stimulus& stimulus) {
+    std::optional<Outputs> expected = run(stimulus, {});
+    if (expected) expected = spread_under(Noise::Strong, stimulus, *expected);
     if (!expected) return {};
     // In many networks the rare flip of a rounding dies out, and strong noise says too much.
     if (is_smooth_and_quantized(program_.graph)) {
-      const std::optional<Outputs> faint = spread_under(Noise::Faint, candidate, *expected);
+      const std::optional<Outputs> faint = spread_under(Noise::Faint, stimulus, *expected);
       for (std::size_t k = 0; faint && k < faint->size(); ++k) {
         double most = 0;
         for (const double spread : (*faint)[k].tolerances) most = std::max(most, spread);
@@ -295,14 +295,14 @@ class Maker {
     return expected;
   }
 
-  std::optional<SelfTest> test_for(const Candidate& candidate) {
-    std::optional<Outputs> expected = expected_outputs(candidate);
+  std::optional<SelfTest> test_for(const Stimulus& stimulus) {
+    std::optional<Outputs> expected = expected_outputs(stimulus);
     if (!expected) return {};
-    SelfTest test{all_as_in_file(main_.inputs, candidate.inputs), std::move(*expected),
-                  candidate.source};
+    SelfTest test{all_as_in_file(main_.inputs, stimulus.inputs), std::move(*expected),
+                  stimulus.source};
     if (compared_share(test) == 0) return {};
     for (const Node* node : nodes_to_spoil(program_.graph)) {
-      const std::optional<Outputs> actual = run(candidate, {Noise::None, 0, node});
+      const std::optional<Outputs> actual = run(stimulus, {Noise::None, 0, node});
       ++test.planted_faults;
       test.noticed_faults += !actual || !agrees(test.outputs, *actual) ? 1 : 0;
     }
@@ -320,7 +320,7 @@ SelfTest make_self_test(Graph& graph) {
   check_is_predictable(graph);
   Arena arena(nullptr);
   SelfTest test;
-  if (!arena.attempt([&] { test = Maker(graph, arena).best_of(candidates_for(graph)); }))
+  if (!arena.attempt([&] { test = Maker(graph, arena).best_of(stimuli_for(graph)); }))
     give_up(std::string(arena.failure().cause));
   return test;
 }
