@@ -16,7 +16,7 @@ python_includes=-isystem$(python -c 'import sysconfig; print(sysconfig.get_path(
 joined=$(mktemp -d)
 trap 'rm -r "$joined"' EXIT
 as_includes() { git ls-files "$@" | sed 's|.*|#include "&"  // NOLINT(*-suspicious-include)|'; }
-# stb_image.cpp holds no code of ours. Of the examples, one is for Arm and one needs TFLite Micro.
+# stb_image.cpp holds no code of ours. Two examples need other headers, and come last.
 as_includes 'tools/command/*.cpp' ':!tools/command/stb_image.cpp' > "$joined/command.cpp"
 as_includes 'tests/*_test.cpp' > "$joined/unit.cpp"
 # shellcheck disable=SC2046,SC2086
@@ -29,3 +29,11 @@ arm_includes=$(arm-none-eabi-g++ -xc++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^
 # shellcheck disable=SC2086
 clang-tidy --quiet examples/cortex_m/main.cpp -- --target=arm-none-eabi -mcpu=cortex-m7 -std=c++17 \
   -fno-exceptions -Iinclude $arm_includes -idirafter /usr/include
+firmware=$joined/firmware
+mkdir "$firmware"
+python examples/digits/train.py "$firmware/samples.npz"
+build/onnx2lite examples/digits/digits.onnx --quiet -o /dev/null --target micro --quantize int8 \
+  --calibration "$firmware/samples.npz" --input-type int8 --output-type int8 \
+  --emit-c "$firmware/digits.cc" --self-test
+PYTHONPATH=tests python -c "import harness.firmware as f; f.write_headers(f.Path('$firmware'))"
+clang-tidy --quiet examples/classify/main.cpp -- -std=c++17 -isystem"$firmware"

@@ -63,7 +63,7 @@ int main() {
 
   std::int8_t* input = interpreter.input(0)->data.int8;
   for (const auto& row : kImage) {
-    for (const std::uint8_t pixel : row) *input++ = quantized(pixel / kDarkest);
+    for (const std::uint8_t pixel : row) *input++ = quantized(static_cast<float>(pixel) / kDarkest);
   }
   if (interpreter.Invoke() != kTfLiteOk) return fail("the model did not run");
 

@@ -206,7 +206,7 @@ inline Function read_function(Arena& arena, Bytes message) {
 inline Model read_model(Arena& arena, Bytes message) {
   const Bytes graph = message_field(arena, message, 7);
   if (!graph.data())
-    arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
+    refuse(arena, ErrorCode::MalformedFile, {"the file is no ONNX model: it has no graph"});
   return {read_graph(arena, graph), read_opsets(arena, message, 8),
           repeated(arena, message, 25,
                    [&](const Cursor& c) { return read_function(arena, c.bytes()); }),
