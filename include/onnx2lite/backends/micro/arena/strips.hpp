@@ -6,6 +6,7 @@
 #include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/backends/micro/arena/micro_kernels.hpp"
 #include "onnx2lite/backends/micro/windows.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace strips {
