@@ -51128,8 +51128,7 @@ class Calibration final : public detail::Calibrator {
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     apply_calibration(graph, data_, plan);
     report_results(graph);
-    if (graph.conversion.imported || graph.options().observer)
-      graph.conversion.samples = values_of(graph, data_.examples);
+    if (graph.conversion.imported) graph.conversion.samples = values_of(graph, data_.examples);
   }
 
   /// Without a range, only floats give the right results.
