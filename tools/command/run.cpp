@@ -77,6 +77,7 @@ int convert_model(Settings settings) {
 
 /// What is printed in the place of a conversion, if the flags ask for that.
 std::optional<std::string> listing_of(const Settings& settings) {
+  if (settings.emits_opset) return selection_source(smallest_selection(settings));
   if (settings.lists_ops) return operator_table();
   if (settings.lists_rules) return rule_table();
   if (settings.lists_keywords) return python_parameters();
@@ -99,11 +100,10 @@ std::vector<std::string> without_folders(std::vector<std::string> arguments,
   return arguments;
 }
 
-int emit_opset(const Selection& selection) {
-  OutputFile output("-");
-  output.write(selection_source(selection));
+void write_whole(const Path& path, const std::string& text) {
+  OutputFile output(path);
+  output.write(text);
   output.commit();
-  return 0;
 }
 
 /// It takes the place of the conversion, unless a flag names a file of that.
@@ -120,15 +120,12 @@ int emit_header(const Settings& settings, const std::vector<std::string>& argume
   const Selection selection = smallest_selection(settings);
   const std::string header =
       cut_header(selection, settings.options.target, without_folders(arguments, settings));
-  if (!settings.is_dry_run) {
-    OutputFile output(path);
-    output.write(header);
-    output.commit();
-  }
+  if (!settings.is_dry_run) write_whole(path, header);
   if (!settings.is_quiet)
     print(stderr, (settings.is_dry_run ? "would write " : "wrote ") + settings.cut_header + ", " +
                       std::to_string(header.size()) + " bytes\n");
-  return settings.emits_opset ? emit_opset(selection) : 0;
+  if (settings.emits_opset) write_whole("-", selection_source(selection));
+  return 0;
 }
 
 }  // namespace
@@ -138,12 +135,9 @@ int run(const std::vector<std::string>& arguments) {
     const std::optional<Settings> settings = parse_flags(arguments);
     if (!settings) return 0;
     if (!settings->cut_header.empty()) return emit_header(*settings, arguments);
-    if (settings->emits_opset) return emit_opset(smallest_selection(*settings));
     const std::optional<std::string> listing = listing_of(*settings);
     if (!listing) return convert_model(*settings);
-    OutputFile output("-");
-    output.write(*listing);
-    output.commit();
+    write_whole("-", *listing);
     return 0;
   } catch (const std::exception& error) {
     print_all("error", {error.what()});
