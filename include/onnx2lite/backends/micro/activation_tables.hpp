@@ -216,8 +216,9 @@ struct TabulateActivations : Pass {
     const auto size = [&] { return static_cast<int64_t>(plan->size.needed()); };
     // The other half is for the records of the new operators, and for gaps.
     const int64_t left = graph.options().max_arena ? (most - size()) / 2 : 0;
-    for (const int64_t spare_bytes : {std::max(left, kSpareBytes), kSpareBytes, int64_t{0}}) {
-      Replacer replacer(graph, spare_bytes);
+    const int64_t spare_bytes[] = {left, kSpareBytes, 0};
+    for (std::size_t i = left > kSpareBytes ? 0 : 1; i < std::size(spare_bytes); ++i) {
+      Replacer replacer(graph, spare_bytes[i]);
       if (!replacer.run()) break;
       plan = graph.arena.make(plan_for(graph, graph.main.nodes));
       if (size() <= most) {

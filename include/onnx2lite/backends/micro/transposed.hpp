@@ -6,11 +6,14 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace micro {
 
+inline int stride_along(const Node& node, int axis) {
+  return node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
+}
+
 /// One axis of a transposed convolution.
 struct Spread {
   Spread(const Node& node, int axis)
-      : input(data_of(node).dim(axis).number()),
-        stride(node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer()) {
+      : input(data_of(node).dim(axis).number()), stride(stride_along(node, axis)) {
     const int64_t overlap = std::max<int64_t>(node.weights().dim(axis).number() - stride, 0);
     whole = input * stride + overlap;
     first = node.option(option::kPadding) == Padding::Same ? overlap / 2 : 0;
@@ -50,8 +53,8 @@ inline bool misplaces_spread_rows(const Node& node) {
 /// The filters, with columns of zeros up to the stride if the scratch would be too small without.
 inline Value safe_filters(const Node& node) {
   const Value filters = node.weights();
-  const int64_t across = Spread(node, 2).stride;
-  if (!overruns_scratch(node, Spread(node, 1).stride, across)) return filters;
+  const int64_t across = stride_along(node, 2);
+  if (!overruns_scratch(node, stride_along(node, 1), across)) return filters;
   // Only a pad of plain integers is folded.
   Graph& graph = node.graph();
   const Value plain = filters->constant

@@ -9,6 +9,7 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace cmsis_kernels {
 
+using micro::stride_along;
 using micro_kernels::aligned;
 using micro_kernels::length;
 using micro_kernels::Scratch;
@@ -26,10 +27,6 @@ constexpr bool has_only_dsp(Kernels kernels) {
 /// The cells of a convolution's window.
 inline int64_t cells_of(const Node& node) {
   return length(node.weights(), 1) * length(node.weights(), 2);
-}
-
-inline int stride_along(const Node& node, int axis) {
-  return node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
 }
 
 inline bool is_dilated(const Node& node) {
