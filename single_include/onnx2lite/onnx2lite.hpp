@@ -12524,11 +12524,14 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace micro {
 
+inline int stride_along(const Node& node, int axis) {
+  return node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
+}
+
 /// One axis of a transposed convolution.
 struct Spread {
   Spread(const Node& node, int axis)
-      : input(data_of(node).dim(axis).number()),
-        stride(node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer()) {
+      : input(data_of(node).dim(axis).number()), stride(stride_along(node, axis)) {
     const int64_t overlap = std::max<int64_t>(node.weights().dim(axis).number() - stride, 0);
     whole = input * stride + overlap;
     first = node.option(option::kPadding) == Padding::Same ? overlap / 2 : 0;
@@ -12568,8 +12571,8 @@ inline bool misplaces_spread_rows(const Node& node) {
 /// The filters, with columns of zeros up to the stride if the scratch would be too small without.
 inline Value safe_filters(const Node& node) {
   const Value filters = node.weights();
-  const int64_t across = Spread(node, 2).stride;
-  if (!overruns_scratch(node, Spread(node, 1).stride, across)) return filters;
+  const int64_t across = stride_along(node, 2);
+  if (!overruns_scratch(node, stride_along(node, 1), across)) return filters;
   // Only a pad of plain integers is folded.
   Graph& graph = node.graph();
   const Value plain = filters->constant
@@ -12612,6 +12615,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace cmsis_kernels {
 
+using micro::stride_along;
 using micro_kernels::aligned;
 using micro_kernels::length;
 using micro_kernels::Scratch;
@@ -12629,10 +12633,6 @@ constexpr bool has_only_dsp(Kernels kernels) {
 /// The cells of a convolution's window.
 inline int64_t cells_of(const Node& node) {
   return length(node.weights(), 1) * length(node.weights(), 2);
-}
-
-inline int stride_along(const Node& node, int axis) {
-  return node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
 }
 
 inline bool is_dilated(const Node& node) {
@@ -14668,8 +14668,9 @@ struct TabulateActivations : Pass {
     const auto size = [&] { return static_cast<int64_t>(plan->size.needed()); };
     // The other half is for the records of the new operators, and for gaps.
     const int64_t left = graph.options().max_arena ? (most - size()) / 2 : 0;
-    for (const int64_t spare_bytes : {std::max(left, kSpareBytes), kSpareBytes, int64_t{0}}) {
-      Replacer replacer(graph, spare_bytes);
+    const int64_t spare_bytes[] = {left, kSpareBytes, 0};
+    for (std::size_t i = left > kSpareBytes ? 0 : 1; i < std::size(spare_bytes); ++i) {
+      Replacer replacer(graph, spare_bytes[i]);
       if (!replacer.run()) break;
       plan = graph.arena.make(plan_for(graph, graph.main.nodes));
       if (size() <= most) {
@@ -17466,6 +17467,11 @@ inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
                                               .with_roles(Role::Data, Role::Data)
                                               .with_traits(Trait::kMovesData)
                                               .with_evaluator(scattering::evaluate_update);
+
+inline bool reduces_segments(const Node& node) {
+  return is_any_of(node, {Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
+                          Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
+}
 
 /// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
 inline Value update_slice(Value x, Value part, Value corner) {
@@ -27938,6 +27944,161 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- primitives/tested_nans.hpp
+// Some kernels make a number of NaN. Where the model later tests for NaN, it is put back.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace tested_nans {
+
+/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512. The clamp before SIN and COS
+/// takes away the infinity of which they make NaN.
+inline bool is_lossy_function(const Node& node) {
+  return is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sin, Builtin::Cos});
+}
+
+/// The tensor in which a comparison looks for NaN, or null. `x < inf` asks whether x is finite.
+inline Value tested_by(const Node& node) {
+  if (node.is(Builtin::NotEqual) && node.lhs() == node.rhs()) return node.lhs();
+  if (!is_any_of(node, {Builtin::Less, Builtin::LessEqual})) return {};
+  if (is_all(node.rhs(), HUGE_VAL)) return node.lhs();
+  return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
+}
+
+inline bool is_pool(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
+}
+
+/// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
+/// builtin kernels of arithmetic that broadcast.
+inline bool is_lossy_comparison(const Node& node) {
+  if (is_arithmetic(node)) return node.lhs().shape() != node.rhs().shape();
+  if (node.is(Builtin::Sign) || is_activation(node)) return true;
+  return (node.has(Trait::kSelects) && !node.is(Builtin::ResizeNearestNeighbor)) ||
+         node.is(Builtin::AveragePool2D);
+}
+
+inline bool is_layer(const Node& node) {
+  return weighted(node) || is_any_of(node, {Builtin::BatchMatMul, Builtin::Softmax});
+}
+
+/// Where the node's operands make its result NaN.
+inline Value reads_nan(const Node& node) {
+  if (is_any_of(node, {Builtin::Sin, Builtin::Cos}))
+    return logical_not(abs(node.data()) < HUGE_VAL);
+  if (node.primitive->axes == AxisRule::Elementwise) {
+    Value any = scalar(node.graph(), Type::Bool, 0);
+    for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
+    return any;
+  }
+  const Value x = node.data();
+  const auto reads_any = [&](Value is_there) {
+    const Value flags = cast(is_there, x.type());
+    if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.axes())) > 0;
+    return emit_like(node, {flags}, *node.output()) > 0;
+  };
+  if (!node.has(Trait::kAverages)) return reads_any(not_equal(x, x));
+  // Opposite infinities have no mean either. A NaN counts as both.
+  return logical_and(reads_any(logical_not(x < HUGE_VAL)), reads_any(logical_not(x > -HUGE_VAL)));
+}
+
+/// The layers of a network keep NaN, and what lies between them is too much to guard. So only the
+/// lossy functions are guarded beyond the last layer before a test.
+inline void keep(Graph& graph) {
+  const Span<bool> is_tested = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (const Value x = tested_by(node)) is_tested[x->id] = true;
+  });
+  const Span<bool> is_after_layers = graph.arena.copy(is_tested);
+  const auto is_real = [](const Node& node, int i) { return is_float(node.inputs[i].type()); };
+  mark_sources(graph, is_tested, is_real);
+  mark_sources(graph, is_after_layers,
+               [&](const Node& node, int i) { return is_real(node, i) && !is_layer(node); });
+  rewrite(graph, [&](Node& node) {
+    const Value y = node.output();
+    const bool needs_guard = (is_tested[y->id] && is_lossy_function(node)) ||
+                             (is_after_layers[y->id] && is_lossy_comparison(node));
+    if (!needs_guard || y.type() != Type::Float32) return;
+    const Value guarded = select(reads_nan(node), NAN, emit_like(node, node.inputs, *y));
+    guarded->decides_jump |= y->decides_jump;
+    replace(node, guarded);
+  });
+}
+
+}  // namespace tested_nans
+
+/// Makes each test for NaN find those that the model would have there.
+inline void keep_tested_nans(Graph& graph) {
+  if (!graph.backend().has(Flaw::IgnoresNan, Builtin::NotEqual) && !graph.options().integer_only)
+    graph.builder.defer(tested_nans::keep);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- primitives/unclamped.hpp
+// LiteRT's builtin arithmetic clamps its result to the largest float, as it would to an
+// activation's bounds (kernels/kernel_util.h, CalculateActivationRange). This undoes the clamp of
+// one node.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace unclamping {
+
+inline Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
+
+/// Of arithmetic. The clamp loses NaN too, in the kernels that broadcast, so this asks the
+/// operands.
+inline Value gives_nan(const Node& node) {
+  const Value a = node.lhs();
+  const Value b = node.rhs();
+  const auto both = [](Value p, Value q) {
+    if (is_all(p, 0)) return p;
+    return is_all(q, 0) ? q : logical_and(p, q);
+  };
+  Value is_undefined;
+  if (node.is(Builtin::Mul)) {
+    is_undefined = logical_or(both(is_infinite(a), equal(b, 0)), both(equal(a, 0), is_infinite(b)));
+  } else if (node.is(Builtin::Div)) {
+    is_undefined = logical_or(both(is_infinite(a), is_infinite(b)), both(equal(a, 0), equal(b, 0)));
+  } else {
+    is_undefined = both(is_infinite(b), equal(a, node.is(Builtin::Add) ? -b : b));
+  }
+  return logical_or(logical_or(not_equal(a, a), not_equal(b, b)), is_undefined);
+}
+
+/// Tells an overflow from a true result of the largest float, which a mask may well be, by
+/// working at a quarter of the scale.
+inline Value exceeds_largest_float(const Node& node) {
+  if (!is_arithmetic(node)) return scalar(node.graph(), Type::Bool, 1);
+  const Value a = node.lhs();
+  const Value b = node.rhs();
+  const bool adds = node.has(Trait::kAdds);
+  const Value quarter = emit_like(node, {a * 0.25, adds ? b * 0.25 : b}, *node.output());
+  return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
+}
+
+/// The search of a segment starts at the last finite number (kernels/unsorted_segment.cc).
+inline Value segment_extreme(const Node& node) {
+  const Value y = node.output();
+  const Value nothing = scalar_like(y, node.is(Builtin::UnsortedSegmentMax) ? -HUGE_VAL : HUGE_VAL);
+  const Value flags = cast(not_equal(node.data(), nothing), y.type());
+  return select(reduce_segments(kSegmentMax, flags, node.indices(), y.dim(0)) > 0, y, nothing);
+}
+
+}  // namespace unclamping
+
+/// `y` with the infinities and NaNs that its own node loses.
+inline Value unclamped(Value y) {
+  using namespace unclamping;
+  const Node* node = y->producer;
+  if (node && node->primitive->values == ValueRule::SegmentExtreme) return segment_extreme(*node);
+  if (!node || !node->has_option(option::kActivation)) return y;
+  const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(*node));
+  const Value whole = select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
+  if (is_arithmetic(*node)) return select(gives_nan(*node), NAN, whole);
+  return tested_nans::is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- passes/legalize/constant_segments.hpp
 // Reductions of segments whose ids are constants, as in an overlap-add, from gathers and
 // arithmetic.
@@ -27972,8 +28133,12 @@ inline int64_t first_progression(const Array& ids) {
 /// result.
 class PairwiseReduction {
  public:
-  PairwiseReduction(Builtin kind, Value rows, Span<const int64_t> ids, int64_t count)
-      : kind_(kind), rows_(rows), members_(arena().array(count, Vector<int64_t>(arena()))) {
+  PairwiseReduction(const Node& node, Value rows, Span<const int64_t> ids, int64_t count)
+      : kind_(node.builtin()),
+        keeps_infinity_(node.origin && node.origin->must_keep_infinity &&
+                        rows.type() == Type::Float32),
+        rows_(rows),
+        members_(arena().array(count, Vector<int64_t>(arena()))) {
     for (int row = 0; row < ids.size(); ++row) members_[ids[row]].push_back(row);
   }
 
@@ -28008,8 +28173,10 @@ class PairwiseReduction {
                            any_of(seconds, [&](int64_t row) { return row != missing; });
     const bool has_gaps = contains(firsts, missing) || (has_pairs && contains(seconds, missing));
     const Value rows = has_gaps ? pad_axis(rows_, 0, 0, 1, neutral_element()) : rows_;
-    const Value first = picked(rows, firsts);
-    rows_ = has_pairs ? combined(first, picked(rows, seconds)) : first;
+    rows_ = picked(rows, firsts);
+    if (!has_pairs) return;
+    rows_ = combined(rows_, picked(rows, seconds));
+    if (keeps_infinity_) rows_ = unclamped(rows_);
   }
 
   Value neutral_element() const {
@@ -28030,6 +28197,7 @@ class PairwiseReduction {
   }
 
   Builtin kind_;
+  bool keeps_infinity_;
   Value rows_;
   Span<Vector<int64_t>> members_;  ///< For each segment, the rows that belong to it.
 };
@@ -28061,8 +28229,7 @@ inline Value composed(const Node& node) {
   for (int i = 0; i < ids_of_runs.size(); ++i) ids_of_runs[i] = list.integer(i * run) / run;
   const int64_t runs = (count + run - 1) / run;
   const Value reduced =
-      PairwiseReduction(node.builtin(), reshape(rows, {length / run, width * run}), ids_of_runs,
-                        runs)
+      PairwiseReduction(node, reshape(rows, {length / run, width * run}), ids_of_runs, runs)
           .result();
   return reshape(slice_axis(reshape(reduced, {runs * run, width}), 0, 0, count), y.shape());
 }
@@ -28096,6 +28263,7 @@ inline Value composed(Node& node) {
     return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
   }
   if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  if (reduces_segments(node)) return constant_segments::composed(node);
   switch (node.builtin()) {
     case Builtin::Gelu:
       if (node.option(option::kApproximate) != 0)
@@ -28109,11 +28277,6 @@ inline Value composed(Node& node) {
       return tile_by_broadcasts(x, y.shape());
     case Builtin::DynamicUpdateSlice:
       return selected_in(x, node.if_true(), node.if_false());
-    case Builtin::UnsortedSegmentSum:
-    case Builtin::UnsortedSegmentProd:
-    case Builtin::UnsortedSegmentMax:
-    case Builtin::UnsortedSegmentMin:
-      return constant_segments::composed(node);
     case Builtin::ReduceAny:
       return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::ReduceAll:
@@ -33255,91 +33418,9 @@ inline std::optional<Dim> formula_for_steps(Value span, Value step) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- primitives/tested_nans.hpp
-// Some kernels make a number of NaN. Where the model later tests for NaN, it is put back.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace tested_nans {
-
-/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512. The clamp before SIN and COS
-/// takes away the infinity of which they make NaN.
-inline bool is_lossy_function(const Node& node) {
-  return is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sin, Builtin::Cos});
-}
-
-/// The tensor in which a comparison looks for NaN, or null. `x < inf` asks whether x is finite.
-inline Value tested_by(const Node& node) {
-  if (node.is(Builtin::NotEqual) && node.lhs() == node.rhs()) return node.lhs();
-  if (!is_any_of(node, {Builtin::Less, Builtin::LessEqual})) return {};
-  if (is_all(node.rhs(), HUGE_VAL)) return node.lhs();
-  return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
-}
-
-/// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
-/// builtin kernels of arithmetic that broadcast.
-inline bool is_lossy_comparison(const Node& node) {
-  if (is_arithmetic(node)) return node.lhs().shape() != node.rhs().shape();
-  if (node.is(Builtin::Sign) || is_activation(node)) return true;
-  return (node.has(Trait::kSelects) && !node.is(Builtin::ResizeNearestNeighbor)) ||
-         node.is(Builtin::AveragePool2D);
-}
-
-inline bool is_layer(const Node& node) {
-  return weighted(node) || is_any_of(node, {Builtin::BatchMatMul, Builtin::Softmax});
-}
-
-/// Where the node's operands make its result NaN.
-inline Value reads_nan(const Node& node) {
-  if (is_any_of(node, {Builtin::Sin, Builtin::Cos}))
-    return logical_not(abs(node.data()) < HUGE_VAL);
-  if (node.primitive->axes == AxisRule::Elementwise) {
-    Value any = scalar(node.graph(), Type::Bool, 0);
-    for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
-    return any;
-  }
-  const Value x = node.data();
-  const Value flags = cast(not_equal(x, x), x.type());
-  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.axes())) > 0;
-  return emit_like(node, {flags}, *node.output()) > 0;
-}
-
-/// The layers of a network keep NaN, and what lies between them is too much to guard. So only the
-/// lossy functions are guarded beyond the last layer before a test.
-inline void keep(Graph& graph) {
-  const Span<bool> is_tested = graph.arena.array<bool>(graph.tensor_count);
-  for_each_node(graph.main, [&](const Node& node) {
-    if (const Value x = tested_by(node)) is_tested[x->id] = true;
-  });
-  const Span<bool> is_after_layers = graph.arena.copy(is_tested);
-  const auto is_real = [](const Node& node, int i) { return is_float(node.inputs[i].type()); };
-  mark_sources(graph, is_tested, is_real);
-  mark_sources(graph, is_after_layers,
-               [&](const Node& node, int i) { return is_real(node, i) && !is_layer(node); });
-  rewrite(graph, [&](Node& node) {
-    const Value y = node.output();
-    const bool needs_guard = (is_tested[y->id] && is_lossy_function(node)) ||
-                             (is_after_layers[y->id] && is_lossy_comparison(node));
-    if (!needs_guard || y.type() != Type::Float32) return;
-    const Value guarded = select(reads_nan(node), NAN, emit_like(node, node.inputs, *y));
-    guarded->decides_jump |= y->decides_jump;
-    replace(node, guarded);
-  });
-}
-
-}  // namespace tested_nans
-
-/// Makes each test for NaN find those that the model would have there.
-inline void keep_tested_nans(Graph& graph) {
-  if (!graph.backend().has(Flaw::IgnoresNan, Builtin::NotEqual) && !graph.options().integer_only)
-    graph.builder.defer(tested_nans::keep);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- primitives/infinity.hpp
-// LiteRT's builtin arithmetic clamps its result to the largest float, as it would to an
-// activation's bounds (kernels/kernel_util.h, CalculateActivationRange). A test for infinity or NaN
-// therefore reads a copy of the last few nodes in which each infinity is put back.
+// Builtin kernels clamp infinity to the largest float. A test for infinity or NaN therefore reads a
+// copy of the last few nodes in which each infinity is put back.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -33355,12 +33436,7 @@ class InfinityRestorer {
     if (!node || !is_float(x.type()) || budget == 0) return x;
     if (!is_tested && !may_be_infinite(x)) return x;
     const bool clamps = node->has_option(option::kActivation);
-    const Value y = recomputed(x, is_tested && !clamps, budget);
-    if (!clamps) return y;
-    const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(y));
-    const Value unclamped =
-        select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
-    return is_arithmetic(y) ? select(gives_nan(*y->producer), NAN, unclamped) : unclamped;
+    return unclamped(recomputed(x, is_tested && !clamps, budget));
   }
 
   Value is_nan(Value x) {
@@ -33373,7 +33449,8 @@ class InfinityRestorer {
       return not_equal(x, maximum(x, select(is_undefined, 2, scalar_like(x, -1))));
     }
     const Value y = recomputed(x, false, kMostVisits);
-    return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
+    if (!y->producer || !is_arithmetic(*y->producer)) return not_equal(y, y);
+    return broadcast_to(unclamping::gives_nan(*y->producer), y.shape());
   }
 
  private:
@@ -33387,22 +33464,35 @@ class InfinityRestorer {
     return (budget - 1) / std::max(computed, 1);
   }
 
+  /// Whether the copy goes on through `node`. Layers and windows cost much, and any operand of
+  /// theirs could be infinite, so it takes a cause in sight: a division, a mask or an input.
+  static bool is_followed(const Node& node) {
+    const AxisRule rule = node.primitive->axes;
+    if (rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes) return true;
+    if (node.has(Trait::kMovesData) || reduces_segments(node) || node.is(Builtin::TopK))
+      return true;
+    const auto is_suspect = [](Value x) {
+      return x && x->producer && range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX);
+    };
+    const bool is_window = node.has(Trait::kAverages) || node.has(Trait::kSelects);
+    return (sums_products(node) || is_window) && any_of(node.inputs, is_suspect);
+  }
+
   /// The node that makes `x`, on restored operands.
   Value recomputed(Value x, bool are_operands_tested, int budget) {
     const Node* node = x->producer;
-    if (!node || node->outputs.size() > 1) return x;
+    if (!node || (node->outputs.size() > 1 && !node->is(Builtin::TopK))) return x;
     if (const Value is_undefined = undefined_rows(x, budget)) return select(is_undefined, NAN, x);
-    const AxisRule rule = node->primitive->axes;
-    const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
-                                  node->has(Trait::kMovesData);
-    if (!passes_values_on) return x;
+    if (!is_followed(*node)) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
     // A move hands on the NaNs of a softmax before it.
     const bool is_tested = are_operands_tested || node->has(Trait::kView);
     const Span<Value> inputs = x.graph().arena.map(node->inputs, [&](Value operand) {
       return operand ? restored(operand, is_tested, share_of(budget, *node)) : operand;
     });
-    return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
+    if (same_elements(inputs, node->inputs)) return x;
+    return node->is(Builtin::TopK) ? top_k(inputs[0], x.dim(-1)).values
+                                   : emit_like(*node, inputs, *x);
   }
 
   /// For the result of a softmax, the rows whose largest score is infinite. Null if none can be.
@@ -33427,43 +33517,6 @@ class InfinityRestorer {
     if (stays_float && x.graph().backend().has(Flaw::Saturates, Builtin::Add))
       return proved_range(x).may_exceed(size);
     return range_of(x, kOrdinaryLayers).may_exceed(size);
-  }
-
-  static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
-
-  static Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
-
-  /// The clamp loses NaN too, in the kernels that broadcast, so this asks the operands.
-  static Value gives_nan(const Node& node) {
-    const Value a = node.lhs();
-    const Value b = node.rhs();
-    const auto both = [](Value p, Value q) {
-      if (is_all(p, 0)) return p;
-      return is_all(q, 0) ? q : logical_and(p, q);
-    };
-    Value is_undefined;
-    if (node.is(Builtin::Mul)) {
-      is_undefined =
-          logical_or(both(is_infinite(a), equal(b, 0)), both(equal(a, 0), is_infinite(b)));
-    } else if (node.is(Builtin::Div)) {
-      is_undefined =
-          logical_or(both(is_infinite(a), is_infinite(b)), both(equal(a, 0), equal(b, 0)));
-    } else {
-      is_undefined = both(is_infinite(b), equal(a, node.is(Builtin::Add) ? -b : b));
-    }
-    return logical_or(logical_or(not_equal(a, a), not_equal(b, b)), is_undefined);
-  }
-
-  /// Tells an overflow from a true result of the largest float, which a mask may well be, by
-  /// working at a quarter of the scale.
-  static Value exceeds_largest_float(Value y) {
-    if (!is_arithmetic(y)) return scalar(y.graph(), Type::Bool, 1);
-    const Node* node = y->producer;
-    const Value a = node->lhs();
-    const Value b = node->rhs();
-    const bool adds = node->has(Trait::kAdds);
-    const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
-    return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
   }
 
   /// Something that broadcasts to `scores` and is infinite where they are. It is mostly their mask,
@@ -41268,7 +41321,7 @@ using Table = TableOf<
     Produces<ops::Atanh, B::Abs, B::Log, B::SelectV2, B::Square>,
     Produces<ops::Attention, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Equal, B::FullyConnected,
         B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
-        B::Rsqrt, B::SelectV2, B::Softmax, B::Sum, B::Tanh>,
+        B::ReduceMax, B::Rsqrt, B::SelectV2, B::Softmax, B::Sum, B::Tanh>,
     Produces<ops::AveragePool, B::AveragePool2D, B::BroadcastTo, B::LogicalAnd, B::Mean,
         B::Minimum, B::Pad, B::PadV2, B::StridedSlice, B::Sum>,
     Produces<ops::BatchNormalization, B::Sqrt>,
@@ -41384,7 +41437,7 @@ using Table = TableOf<
     Produces<ops::ImageScaler>,
     Produces<ops::InstanceNormalization, B::BroadcastTo, B::Mean, B::Minimum, B::Rsqrt, B::Square>,
     Produces<ops::IsInf, B::Abs, B::BroadcastTo, B::Equal, B::LogicalAnd, B::LogicalNot,
-        B::LogicalOr, B::Minimum, B::NotEqual, B::SelectV2>,
+        B::LogicalOr, B::Minimum, B::NotEqual, B::ReduceMax, B::SelectV2>,
     Produces<ops::IsNaN, B::Abs, B::BroadcastTo, B::Equal, B::LogicalAnd, B::LogicalNot,
         B::LogicalOr, B::Minimum, B::NotEqual, B::ReduceMax, B::SelectV2>,
     Produces<ops::LRN, B::BroadcastTo, B::Pad, B::PadV2, B::Rsqrt, B::Sqrt, B::Square,
@@ -41581,7 +41634,8 @@ using Table = TableOf<
     Produces<ops::Xor, B::Minimum, B::NotEqual>,
     Produces<ops::microsoft::Attention, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Equal,
         B::FullyConnected, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Minimum, B::NotEqual,
-        B::Pad, B::PadV2, B::Rsqrt, B::SelectV2, B::Softmax, B::StridedSlice, B::Sum, B::Tanh>,
+        B::Pad, B::PadV2, B::ReduceMax, B::Rsqrt, B::SelectV2, B::Softmax, B::StridedSlice,
+        B::Sum, B::Tanh>,
     Produces<ops::microsoft::BiasGelu>,
     Produces<ops::microsoft::BiasSplitGelu, B::StridedSlice>,
     Produces<ops::microsoft::DequantizeLinear, B::BroadcastTo, B::Dequantize, B::Minimum, B::Relu,
@@ -41624,8 +41678,8 @@ using Table = TableOf<
         B::PadV2, B::StridedSlice>,
     Produces<ops::microsoft::QAttention, B::Abs, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
         B::Equal, B::FullyConnected, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Minimum,
-        B::NotEqual, B::Pad, B::PadV2, B::Relu, B::Relu6, B::Rsqrt, B::SelectV2, B::Softmax,
-        B::StridedSlice, B::Sum, B::Tanh>,
+        B::NotEqual, B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Rsqrt, B::SelectV2,
+        B::Softmax, B::StridedSlice, B::Sum, B::Tanh>,
     Produces<ops::microsoft::QEmbedLayerNormalization, B::BroadcastTo, B::Dequantize, B::Mean,
         B::Minimum, B::Relu, B::Relu6, B::Rsqrt, B::Square, B::StridedSlice, B::Sum>,
     Produces<ops::microsoft::QGemm, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
@@ -41719,9 +41773,10 @@ using Table = TableOf<
         B::PadV2, B::ReduceMax, B::SelectV2, B::StridedSlice>,
     Produces<passes::CheckPortNames>,
     Produces<passes::ChooseLayout>,
-    Produces<passes::ComposeMissing, B::BroadcastTo, B::Dequantize, B::Equal, B::Exp, B::Log,
-        B::LogicalAnd, B::Logistic, B::Minimum, B::Pad, B::PadV2, B::ReduceMax, B::ReduceMin,
-        B::Relu, B::Relu6, B::SelectV2, B::Square, B::StridedSlice, B::Tanh>,
+    Produces<passes::ComposeMissing, B::Abs, B::BroadcastTo, B::Dequantize, B::Equal, B::Exp,
+        B::Log, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Logistic, B::Minimum, B::NotEqual,
+        B::Pad, B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::Square,
+        B::StridedSlice, B::Tanh>,
     Produces<passes::ComposeWideTypes, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
         B::ReduceMin, B::SelectV2, B::StridedSlice, B::Sum>,

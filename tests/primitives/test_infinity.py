@@ -61,6 +61,63 @@ def test_tests_for_infinity_see_through_clamping(body, test, target):
     check(model(text, shape=[2, 6], **constants), "--target", target, inputs=inputs)
 
 
+def on_quotients(body, test, **constants):
+    """`test` of the `t` that `body` makes of `q`, which is a / b."""
+    text = f"(float[8] a, float[8] b) => (y) {{ q = Div(a, b)  {body}  y = {test}(t) }}"
+    return model(text, **constants)
+
+
+# In pairs: infinity and a number, opposite infinities, twice -inf, and two numbers.
+QUOTIENTS = {"a": [1, 1, 1, -1, -1, -1, 2, 3.0], "b": [0, 1, 0, 0, 0, 0, 1, 1.0]}
+INFINITY_TESTS = pytest.mark.parametrize("test", ["IsInf", "IsNaN"])
+
+
+@TARGETS
+@INFINITY_TESTS
+@pytest.mark.parametrize("reduction", ["add", "mul", "max", "min"])
+@pytest.mark.parametrize("rows", [0.5, -INF, INF])
+@pytest.mark.parametrize("places", [[0, 0, 1, 1, 2, 2, 4, 4], [0, 0, 0, 0, 2, 2, 0, 2]])
+def test_tests_for_infinity_see_through_a_scatter(places, rows, reduction, test, target):
+    body = f't = ScatterElements<reduction="{reduction}">(rows, places, q)'
+    case = on_quotients(body, test, rows=np.full(5, rows, np.float32), places=places)
+    check(case, "--target", target, inputs=QUOTIENTS)
+
+
+@TARGETS
+@INFINITY_TESTS
+def test_an_overlap_add_keeps_the_infinities_that_are_tested(test, target):
+    text = f"(float[1,2,4] x) => (y) {{ t = Col2Im(x, size, frame)  y = {test}(t) }}"
+    x = np.float32([[[INF, 3e38, -INF, LOWEST], [3e38, INF, 0, 1]]])
+    check(model(text, size=[1, 5], frame=[1, 2]), "--target", target, inputs={"x": x})
+
+
+@TARGETS
+@INFINITY_TESTS
+@pytest.mark.parametrize(
+    ("layer", "constants"),
+    [
+        ("MatMul(r, w)", {"w": np.full((2, 3), 0.25, np.float32)}),
+        ("AveragePool<kernel_shape=[1,2]>(r)", {}),
+        ("MaxPool<kernel_shape=[1,2]>(r)", {}),
+    ],
+)
+def test_tests_for_infinity_see_through_a_layer(layer, constants, test, target):
+    case = on_quotients(
+        f"r = Reshape(q, shape)  t = {layer}", test, shape=[1, 1, 4, 2], **constants
+    )
+    check(case, "--target", target, inputs=QUOTIENTS)
+
+
+def test_a_test_for_infinity_sees_through_a_ranking():
+    check(on_quotients("t, at = TopK(q, k)", "IsInf", k=[6]), inputs=QUOTIENTS)
+
+
+def test_a_layer_after_a_layer_is_not_copied():
+    text = """(float[2,4] x) => (t, y) { h = MatMul(x, w)  r = Relu(h)  t = MatMul(r, w)
+      y = IsInf(t) }"""
+    assert check(model(text, w=rand(4, 4))).ops["FULLY_CONNECTED"] == 2
+
+
 @TARGETS
 @pytest.mark.parametrize("source", ["Div(a, b)", "Log(b)", "Exp(a)", "Where(low, lowest, a)"])
 def test_quantize_saturates_where_the_model_makes_huge_values(source, target):

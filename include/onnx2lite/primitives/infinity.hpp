@@ -1,10 +1,10 @@
-// LiteRT's builtin arithmetic clamps its result to the largest float, as it would to an
-// activation's bounds (kernels/kernel_util.h, CalculateActivationRange). A test for infinity or NaN
-// therefore reads a copy of the last few nodes in which each infinity is put back.
+// Builtin kernels clamp infinity to the largest float. A test for infinity or NaN therefore reads a
+// copy of the last few nodes in which each infinity is put back.
 #pragma once
 
 #include "onnx2lite/analysis/ranges.hpp"
-#include "onnx2lite/primitives/tested_nans.hpp"
+#include "onnx2lite/primitives/top_k.hpp"
+#include "onnx2lite/primitives/unclamped.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -20,12 +20,7 @@ class InfinityRestorer {
     if (!node || !is_float(x.type()) || budget == 0) return x;
     if (!is_tested && !may_be_infinite(x)) return x;
     const bool clamps = node->has_option(option::kActivation);
-    const Value y = recomputed(x, is_tested && !clamps, budget);
-    if (!clamps) return y;
-    const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(y));
-    const Value unclamped =
-        select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
-    return is_arithmetic(y) ? select(gives_nan(*y->producer), NAN, unclamped) : unclamped;
+    return unclamped(recomputed(x, is_tested && !clamps, budget));
   }
 
   Value is_nan(Value x) {
@@ -38,7 +33,8 @@ class InfinityRestorer {
       return not_equal(x, maximum(x, select(is_undefined, 2, scalar_like(x, -1))));
     }
     const Value y = recomputed(x, false, kMostVisits);
-    return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
+    if (!y->producer || !is_arithmetic(*y->producer)) return not_equal(y, y);
+    return broadcast_to(unclamping::gives_nan(*y->producer), y.shape());
   }
 
  private:
@@ -52,22 +48,35 @@ class InfinityRestorer {
     return (budget - 1) / std::max(computed, 1);
   }
 
+  /// Whether the copy goes on through `node`. Layers and windows cost much, and any operand of
+  /// theirs could be infinite, so it takes a cause in sight: a division, a mask or an input.
+  static bool is_followed(const Node& node) {
+    const AxisRule rule = node.primitive->axes;
+    if (rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes) return true;
+    if (node.has(Trait::kMovesData) || reduces_segments(node) || node.is(Builtin::TopK))
+      return true;
+    const auto is_suspect = [](Value x) {
+      return x && x->producer && range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX);
+    };
+    const bool is_window = node.has(Trait::kAverages) || node.has(Trait::kSelects);
+    return (sums_products(node) || is_window) && any_of(node.inputs, is_suspect);
+  }
+
   /// The node that makes `x`, on restored operands.
   Value recomputed(Value x, bool are_operands_tested, int budget) {
     const Node* node = x->producer;
-    if (!node || node->outputs.size() > 1) return x;
+    if (!node || (node->outputs.size() > 1 && !node->is(Builtin::TopK))) return x;
     if (const Value is_undefined = undefined_rows(x, budget)) return select(is_undefined, NAN, x);
-    const AxisRule rule = node->primitive->axes;
-    const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
-                                  node->has(Trait::kMovesData);
-    if (!passes_values_on) return x;
+    if (!is_followed(*node)) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
     // A move hands on the NaNs of a softmax before it.
     const bool is_tested = are_operands_tested || node->has(Trait::kView);
     const Span<Value> inputs = x.graph().arena.map(node->inputs, [&](Value operand) {
       return operand ? restored(operand, is_tested, share_of(budget, *node)) : operand;
     });
-    return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
+    if (same_elements(inputs, node->inputs)) return x;
+    return node->is(Builtin::TopK) ? top_k(inputs[0], x.dim(-1)).values
+                                   : emit_like(*node, inputs, *x);
   }
 
   /// For the result of a softmax, the rows whose largest score is infinite. Null if none can be.
@@ -92,43 +101,6 @@ class InfinityRestorer {
     if (stays_float && x.graph().backend().has(Flaw::Saturates, Builtin::Add))
       return proved_range(x).may_exceed(size);
     return range_of(x, kOrdinaryLayers).may_exceed(size);
-  }
-
-  static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
-
-  static Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
-
-  /// The clamp loses NaN too, in the kernels that broadcast, so this asks the operands.
-  static Value gives_nan(const Node& node) {
-    const Value a = node.lhs();
-    const Value b = node.rhs();
-    const auto both = [](Value p, Value q) {
-      if (is_all(p, 0)) return p;
-      return is_all(q, 0) ? q : logical_and(p, q);
-    };
-    Value is_undefined;
-    if (node.is(Builtin::Mul)) {
-      is_undefined =
-          logical_or(both(is_infinite(a), equal(b, 0)), both(equal(a, 0), is_infinite(b)));
-    } else if (node.is(Builtin::Div)) {
-      is_undefined =
-          logical_or(both(is_infinite(a), is_infinite(b)), both(equal(a, 0), equal(b, 0)));
-    } else {
-      is_undefined = both(is_infinite(b), equal(a, node.is(Builtin::Add) ? -b : b));
-    }
-    return logical_or(logical_or(not_equal(a, a), not_equal(b, b)), is_undefined);
-  }
-
-  /// Tells an overflow from a true result of the largest float, which a mask may well be, by
-  /// working at a quarter of the scale.
-  static Value exceeds_largest_float(Value y) {
-    if (!is_arithmetic(y)) return scalar(y.graph(), Type::Bool, 1);
-    const Node* node = y->producer;
-    const Value a = node->lhs();
-    const Value b = node->rhs();
-    const bool adds = node->has(Trait::kAdds);
-    const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
-    return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
   }
 
   /// Something that broadcasts to `scores` and is infinite where they are. It is mostly their mask,

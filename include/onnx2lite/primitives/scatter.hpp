@@ -99,6 +99,11 @@ inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
                                               .with_traits(Trait::kMovesData)
                                               .with_evaluator(scattering::evaluate_update);
 
+inline bool reduces_segments(const Node& node) {
+  return is_any_of(node, {Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
+                          Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
+}
+
 /// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
 inline Value update_slice(Value x, Value part, Value corner) {
   if (part.shape() == x.shape()) return part;

@@ -22,6 +22,10 @@ inline Value tested_by(const Node& node) {
   return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
 }
 
+inline bool is_pool(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
+}
+
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
 /// builtin kernels of arithmetic that broadcast.
 inline bool is_lossy_comparison(const Node& node) {
@@ -45,9 +49,14 @@ inline Value reads_nan(const Node& node) {
     return any;
   }
   const Value x = node.data();
-  const Value flags = cast(not_equal(x, x), x.type());
-  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.axes())) > 0;
-  return emit_like(node, {flags}, *node.output()) > 0;
+  const auto reads_any = [&](Value is_there) {
+    const Value flags = cast(is_there, x.type());
+    if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.axes())) > 0;
+    return emit_like(node, {flags}, *node.output()) > 0;
+  };
+  if (!node.has(Trait::kAverages)) return reads_any(not_equal(x, x));
+  // Opposite infinities have no mean either. A NaN counts as both.
+  return logical_and(reads_any(logical_not(x < HUGE_VAL)), reads_any(logical_not(x > -HUGE_VAL)));
 }
 
 /// The layers of a network keep NaN, and what lies between them is too much to guard. So only the

@@ -31,6 +31,7 @@ inline Value composed(Node& node) {
     return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
   }
   if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  if (reduces_segments(node)) return constant_segments::composed(node);
   switch (node.builtin()) {
     case Builtin::Gelu:
       if (node.option(option::kApproximate) != 0)
@@ -44,11 +45,6 @@ inline Value composed(Node& node) {
       return tile_by_broadcasts(x, y.shape());
     case Builtin::DynamicUpdateSlice:
       return selected_in(x, node.if_true(), node.if_false());
-    case Builtin::UnsortedSegmentSum:
-    case Builtin::UnsortedSegmentProd:
-    case Builtin::UnsortedSegmentMax:
-    case Builtin::UnsortedSegmentMin:
-      return constant_segments::composed(node);
     case Builtin::ReduceAny:
       return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::ReduceAll:

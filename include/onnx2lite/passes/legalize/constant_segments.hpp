@@ -7,6 +7,7 @@
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
+#include "onnx2lite/primitives/unclamped.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace constant_segments {
@@ -36,8 +37,12 @@ inline int64_t first_progression(const Array& ids) {
 /// result.
 class PairwiseReduction {
  public:
-  PairwiseReduction(Builtin kind, Value rows, Span<const int64_t> ids, int64_t count)
-      : kind_(kind), rows_(rows), members_(arena().array(count, Vector<int64_t>(arena()))) {
+  PairwiseReduction(const Node& node, Value rows, Span<const int64_t> ids, int64_t count)
+      : kind_(node.builtin()),
+        keeps_infinity_(node.origin && node.origin->must_keep_infinity &&
+                        rows.type() == Type::Float32),
+        rows_(rows),
+        members_(arena().array(count, Vector<int64_t>(arena()))) {
     for (int row = 0; row < ids.size(); ++row) members_[ids[row]].push_back(row);
   }
 
@@ -72,8 +77,10 @@ class PairwiseReduction {
                            any_of(seconds, [&](int64_t row) { return row != missing; });
     const bool has_gaps = contains(firsts, missing) || (has_pairs && contains(seconds, missing));
     const Value rows = has_gaps ? pad_axis(rows_, 0, 0, 1, neutral_element()) : rows_;
-    const Value first = picked(rows, firsts);
-    rows_ = has_pairs ? combined(first, picked(rows, seconds)) : first;
+    rows_ = picked(rows, firsts);
+    if (!has_pairs) return;
+    rows_ = combined(rows_, picked(rows, seconds));
+    if (keeps_infinity_) rows_ = unclamped(rows_);
   }
 
   Value neutral_element() const {
@@ -94,6 +101,7 @@ class PairwiseReduction {
   }
 
   Builtin kind_;
+  bool keeps_infinity_;
   Value rows_;
   Span<Vector<int64_t>> members_;  ///< For each segment, the rows that belong to it.
 };
@@ -125,8 +133,7 @@ inline Value composed(const Node& node) {
   for (int i = 0; i < ids_of_runs.size(); ++i) ids_of_runs[i] = list.integer(i * run) / run;
   const int64_t runs = (count + run - 1) / run;
   const Value reduced =
-      PairwiseReduction(node.builtin(), reshape(rows, {length / run, width * run}), ids_of_runs,
-                        runs)
+      PairwiseReduction(node, reshape(rows, {length / run, width * run}), ids_of_runs, runs)
           .result();
   return reshape(slice_axis(reshape(reduced, {runs * run, width}), 0, 0, count), y.shape());
 }
