@@ -28067,12 +28067,21 @@ inline Value gives_nan(const Node& node) {
 /// Tells an overflow from a true result of the largest float, which a mask may well be, by
 /// working at a quarter of the scale.
 inline Value exceeds_largest_float(const Node& node) {
+  // A quarter of infinity may be clamped too, but stays above that of any number.
+  if (node.is(Builtin::MaxPool2D))
+    return abs(emit_like(node, {node.data() * 0.25}, *node.output())) >= 0x1p126;
   if (!is_arithmetic(node)) return scalar(node.graph(), Type::Bool, 1);
   const Value a = node.lhs();
   const Value b = node.rhs();
   const bool adds = node.has(Trait::kAdds);
   const Value quarter = emit_like(node, {a * 0.25, adds ? b * 0.25 : b}, *node.output());
   return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
+}
+
+inline Value with_infinities(const Node& node) {
+  const Value y = node.output();
+  const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(node));
+  return select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
 }
 
 /// The search of a segment starts at the last finite number (kernels/unsorted_segment.cc).
@@ -28091,8 +28100,7 @@ inline Value unclamped(Value y) {
   const Node* node = y->producer;
   if (node && node->primitive->values == ValueRule::SegmentExtreme) return segment_extreme(*node);
   if (!node || !node->has_option(option::kActivation)) return y;
-  const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(*node));
-  const Value whole = select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
+  const Value whole = with_infinities(*node);
   if (is_arithmetic(*node)) return select(gives_nan(*node), NAN, whole);
   return tested_nans::is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
 }
@@ -28176,7 +28184,9 @@ class PairwiseReduction {
     rows_ = picked(rows, firsts);
     if (!has_pairs) return;
     rows_ = combined(rows_, picked(rows, seconds));
-    if (keeps_infinity_) rows_ = unclamped(rows_);
+    // Arithmetic that does not broadcast keeps NaN by itself.
+    if (keeps_infinity_ && rows_->producer && is_arithmetic(*rows_->producer))
+      rows_ = unclamping::with_infinities(*rows_->producer);
   }
 
   Value neutral_element() const {
@@ -33455,6 +33465,8 @@ class InfinityRestorer {
 
  private:
   static constexpr int kMostVisits = 128;
+  /// The same on every path to a layer, so that its copies are equal and become one.
+  static constexpr int kVisitsBeforeLayer = 16;
 
   /// How many nodes may be visited for each operand of `node`. They share what is left, so that a
   /// long history of one does not hide another.
@@ -33464,18 +33476,24 @@ class InfinityRestorer {
     return (budget - 1) / std::max(computed, 1);
   }
 
+  /// Whether a division, a mask or an input since the last layer can make `x` infinite or NaN.
+  static bool is_suspect(Value x) {
+    if (!x || !x->producer) return false;
+    if (const Node* softmax = before_rearrangements(x).made_by(Builtin::Softmax))
+      x = softmax->data();
+    return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX);
+  }
+
   /// Whether the copy goes on through `node`. Layers and windows cost much, and any operand of
-  /// theirs could be infinite, so it takes a cause in sight: a division, a mask or an input.
-  static bool is_followed(const Node& node) {
+  /// theirs could be infinite, so they take a cause in sight.
+  bool is_followed(const Node& node) const {
     const AxisRule rule = node.primitive->axes;
     if (rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes) return true;
     if (node.has(Trait::kMovesData) || reduces_segments(node) || node.is(Builtin::TopK))
       return true;
-    const auto is_suspect = [](Value x) {
-      return x && x->producer && range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX);
-    };
     const bool is_window = node.has(Trait::kAverages) || node.has(Trait::kSelects);
-    return (sums_products(node) || is_window) && any_of(node.inputs, is_suspect);
+    const bool is_last_layer = sums_products(node) && !is_before_layer_;
+    return (is_window || is_last_layer) && any_of(node.inputs, is_suspect);
   }
 
   /// The node that makes `x`, on restored operands.
@@ -33485,11 +33503,16 @@ class InfinityRestorer {
     if (const Value is_undefined = undefined_rows(x, budget)) return select(is_undefined, NAN, x);
     if (!is_followed(*node)) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
-    // A move hands on the NaNs of a softmax before it.
+    // A move or a layer hands on the NaNs of a softmax before it.
     const bool is_tested = are_operands_tested || node->has(Trait::kView);
+    const bool is_layer = sums_products(*node);
+    const int share = is_layer ? kVisitsBeforeLayer : share_of(budget, *node);
+    is_before_layer_ |= is_layer;
     const Span<Value> inputs = x.graph().arena.map(node->inputs, [&](Value operand) {
-      return operand ? restored(operand, is_tested, share_of(budget, *node)) : operand;
+      if (!operand) return operand;
+      return restored(operand, is_layer ? is_suspect(operand) : is_tested, share);
     });
+    if (is_layer) is_before_layer_ = false;
     if (same_elements(inputs, node->inputs)) return x;
     return node->is(Builtin::TopK) ? top_k(inputs[0], x.dim(-1)).values
                                    : emit_like(*node, inputs, *x);
@@ -33539,6 +33562,8 @@ class InfinityRestorer {
     const Value yes = part_or_zero(node->if_true());
     return select(node->condition(), yes, part_or_zero(node->if_false()));
   }
+
+  bool is_before_layer_ = false;
 };
 
 /// What a comparison with infinity has to read in the place of `x`.
@@ -41774,8 +41799,8 @@ using Table = TableOf<
     Produces<passes::CheckPortNames>,
     Produces<passes::ChooseLayout>,
     Produces<passes::ComposeMissing, B::Abs, B::BroadcastTo, B::Dequantize, B::Equal, B::Exp,
-        B::Log, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Logistic, B::Minimum, B::NotEqual,
-        B::Pad, B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::Square,
+        B::Log, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Logistic, B::Minimum, B::Pad,
+        B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::Square,
         B::StridedSlice, B::Tanh>,
     Produces<passes::ComposeWideTypes, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,

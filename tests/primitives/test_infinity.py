@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import check, model, rand
+from harness import Builder, check, model, rand
 
 INF = np.float32(np.inf)
 LOWEST = np.finfo(np.float32).min
@@ -110,6 +110,33 @@ def test_tests_for_infinity_see_through_a_layer(layer, constants, test, target):
 
 def test_a_test_for_infinity_sees_through_a_ranking():
     check(on_quotients("t, at = TopK(q, k)", "IsInf", k=[6]), inputs=QUOTIENTS)
+
+
+@TARGETS
+@INFINITY_TESTS
+@pytest.mark.parametrize("penalty", [-INF, LOWEST])
+def test_a_masked_pool_is_only_as_infinite_as_its_mask(penalty, test, target):
+    text = f"""(float[1,1,2,2] x, bool[2,2] keep) => (y) {{ m = Where(keep, x, penalty)
+      p = MaxPool<kernel_shape=[1,2]>(m)  t = MatMul(p, w)  y = {test}(t) }}"""
+    case = model(text, penalty=penalty, w=np.float32([[0, 0.5]]))
+    check(case, "--target", target, inputs={"keep": np.array([[0, 0], [0, 1]], bool)})
+
+
+@TARGETS
+def test_is_nan_finds_the_fully_masked_rows_after_attention(target):
+    text = """(float[2,2] x, bool[2,2] keep, float[2,3] v) => (y) { m = Where(keep, zero, penalty)
+      s = Add(x, m)  p = Softmax(s)  t = MatMul(p, v)  y = IsNaN(t) }"""
+    case = model(text, zero=0.0, penalty=-INF)
+    check(case, "--target", target, inputs={"keep": np.array([[0, 0], [0, 1]], bool)})
+
+
+def test_a_layer_is_copied_at_most_once():
+    g = Builder()
+    x = g.input("x", [2, 4])
+    for seed in range(8):
+        y = g.MatMul(g.Div(x, g.ReduceL2(x, [1])), rand(4, 4, seed=seed))
+        x = g.Add(x, g.Where(g.IsNaN(y), np.float32(0), y))
+    assert check(g.model(x)).ops["FULLY_CONNECTED"] <= 16
 
 
 def test_a_layer_after_a_layer_is_not_copied():

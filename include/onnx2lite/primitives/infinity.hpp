@@ -39,6 +39,8 @@ class InfinityRestorer {
 
  private:
   static constexpr int kMostVisits = 128;
+  /// The same on every path to a layer, so that its copies are equal and become one.
+  static constexpr int kVisitsBeforeLayer = 16;
 
   /// How many nodes may be visited for each operand of `node`. They share what is left, so that a
   /// long history of one does not hide another.
@@ -48,18 +50,24 @@ class InfinityRestorer {
     return (budget - 1) / std::max(computed, 1);
   }
 
+  /// Whether a division, a mask or an input since the last layer can make `x` infinite or NaN.
+  static bool is_suspect(Value x) {
+    if (!x || !x->producer) return false;
+    if (const Node* softmax = before_rearrangements(x).made_by(Builtin::Softmax))
+      x = softmax->data();
+    return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX);
+  }
+
   /// Whether the copy goes on through `node`. Layers and windows cost much, and any operand of
-  /// theirs could be infinite, so it takes a cause in sight: a division, a mask or an input.
-  static bool is_followed(const Node& node) {
+  /// theirs could be infinite, so they take a cause in sight.
+  bool is_followed(const Node& node) const {
     const AxisRule rule = node.primitive->axes;
     if (rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes) return true;
     if (node.has(Trait::kMovesData) || reduces_segments(node) || node.is(Builtin::TopK))
       return true;
-    const auto is_suspect = [](Value x) {
-      return x && x->producer && range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX);
-    };
     const bool is_window = node.has(Trait::kAverages) || node.has(Trait::kSelects);
-    return (sums_products(node) || is_window) && any_of(node.inputs, is_suspect);
+    const bool is_last_layer = sums_products(node) && !is_before_layer_;
+    return (is_window || is_last_layer) && any_of(node.inputs, is_suspect);
   }
 
   /// The node that makes `x`, on restored operands.
@@ -69,11 +77,16 @@ class InfinityRestorer {
     if (const Value is_undefined = undefined_rows(x, budget)) return select(is_undefined, NAN, x);
     if (!is_followed(*node)) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
-    // A move hands on the NaNs of a softmax before it.
+    // A move or a layer hands on the NaNs of a softmax before it.
     const bool is_tested = are_operands_tested || node->has(Trait::kView);
+    const bool is_layer = sums_products(*node);
+    const int share = is_layer ? kVisitsBeforeLayer : share_of(budget, *node);
+    is_before_layer_ |= is_layer;
     const Span<Value> inputs = x.graph().arena.map(node->inputs, [&](Value operand) {
-      return operand ? restored(operand, is_tested, share_of(budget, *node)) : operand;
+      if (!operand) return operand;
+      return restored(operand, is_layer ? is_suspect(operand) : is_tested, share);
     });
+    if (is_layer) is_before_layer_ = false;
     if (same_elements(inputs, node->inputs)) return x;
     return node->is(Builtin::TopK) ? top_k(inputs[0], x.dim(-1)).values
                                    : emit_like(*node, inputs, *x);
@@ -123,6 +136,8 @@ class InfinityRestorer {
     const Value yes = part_or_zero(node->if_true());
     return select(node->condition(), yes, part_or_zero(node->if_false()));
   }
+
+  bool is_before_layer_ = false;
 };
 
 /// What a comparison with infinity has to read in the place of `x`.

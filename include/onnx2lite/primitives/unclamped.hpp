@@ -34,12 +34,21 @@ inline Value gives_nan(const Node& node) {
 /// Tells an overflow from a true result of the largest float, which a mask may well be, by
 /// working at a quarter of the scale.
 inline Value exceeds_largest_float(const Node& node) {
+  // A quarter of infinity may be clamped too, but stays above that of any number.
+  if (node.is(Builtin::MaxPool2D))
+    return abs(emit_like(node, {node.data() * 0.25}, *node.output())) >= 0x1p126;
   if (!is_arithmetic(node)) return scalar(node.graph(), Type::Bool, 1);
   const Value a = node.lhs();
   const Value b = node.rhs();
   const bool adds = node.has(Trait::kAdds);
   const Value quarter = emit_like(node, {a * 0.25, adds ? b * 0.25 : b}, *node.output());
   return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
+}
+
+inline Value with_infinities(const Node& node) {
+  const Value y = node.output();
+  const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(node));
+  return select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
 }
 
 /// The search of a segment starts at the last finite number (kernels/unsorted_segment.cc).
@@ -58,8 +67,7 @@ inline Value unclamped(Value y) {
   const Node* node = y->producer;
   if (node && node->primitive->values == ValueRule::SegmentExtreme) return segment_extreme(*node);
   if (!node || !node->has_option(option::kActivation)) return y;
-  const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(*node));
-  const Value whole = select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
+  const Value whole = with_infinities(*node);
   if (is_arithmetic(*node)) return select(gives_nan(*node), NAN, whole);
   return tested_nans::is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
 }

@@ -80,7 +80,9 @@ class PairwiseReduction {
     rows_ = picked(rows, firsts);
     if (!has_pairs) return;
     rows_ = combined(rows_, picked(rows, seconds));
-    if (keeps_infinity_) rows_ = unclamped(rows_);
+    // Arithmetic that does not broadcast keeps NaN by itself.
+    if (keeps_infinity_ && rows_->producer && is_arithmetic(*rows_->producer))
+      rows_ = unclamping::with_infinities(*rows_->producer);
   }
 
   Value neutral_element() const {
