@@ -4657,6 +4657,10 @@ inline Value before_rearrangements(Value x) {
   return x;
 }
 
+inline bool is_pool(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
+}
+
 inline bool picks_positions(const Node& node) {
   return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
 }
@@ -13506,8 +13510,7 @@ inline Value with_windows_in_place(Node& node) {
 
 /// Before 2026-06, pooling.cc computes only the first image.
 inline bool pools_batch_of_integers(const Node& node) {
-  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
-         is_quantized(node.data()) && node.data().dim(0) != 1;
+  return is_pool(node) && is_quantized(node.data()) && node.data().dim(0) != 1;
 }
 
 inline Value pool_of_one_image(Node& node) {
@@ -27964,10 +27967,6 @@ inline Value tested_by(const Node& node) {
   return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
 }
 
-inline bool is_pool(const Node& node) {
-  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
-}
-
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
 /// builtin kernels of arithmetic that broadcast.
 inline bool is_lossy_comparison(const Node& node) {
@@ -28040,9 +28039,10 @@ ONNX2LITE_DETAIL_END
 // one node.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace unclamping {
 
 inline Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
+
+namespace unclamping {
 
 /// Of arithmetic. The clamp loses NaN too, in the kernels that broadcast, so this asks the
 /// operands.
@@ -28102,7 +28102,7 @@ inline Value unclamped(Value y) {
   if (!node || !node->has_option(option::kActivation)) return y;
   const Value whole = with_infinities(*node);
   if (is_arithmetic(*node)) return select(gives_nan(*node), NAN, whole);
-  return tested_nans::is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
+  return is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
 }
 
 ONNX2LITE_DETAIL_END
@@ -33956,7 +33956,7 @@ struct IsInf {
     const bool negative = call.flag("detect_negative", true);
     const bool positive = call.flag("detect_positive", true);
     if (negative != positive) return equal(x, negative ? -HUGE_VAL : HUGE_VAL);
-    return negative ? equal(abs(x), HUGE_VAL) : full(call.graph, Type::Bool, x.shape(), 0);
+    return negative ? is_infinite(x) : full(call.graph, Type::Bool, x.shape(), 0);
   }
 };
 

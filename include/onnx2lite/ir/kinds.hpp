@@ -34,6 +34,10 @@ inline Value before_rearrangements(Value x) {
   return x;
 }
 
+inline bool is_pool(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
+}
+
 inline bool picks_positions(const Node& node) {
   return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
 }

@@ -240,7 +240,7 @@ struct IsInf {
     const bool negative = call.flag("detect_negative", true);
     const bool positive = call.flag("detect_positive", true);
     if (negative != positive) return equal(x, negative ? -HUGE_VAL : HUGE_VAL);
-    return negative ? equal(abs(x), HUGE_VAL) : full(call.graph, Type::Bool, x.shape(), 0);
+    return negative ? is_infinite(x) : full(call.graph, Type::Bool, x.shape(), 0);
   }
 };
 

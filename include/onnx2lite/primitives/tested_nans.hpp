@@ -22,10 +22,6 @@ inline Value tested_by(const Node& node) {
   return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
 }
 
-inline bool is_pool(const Node& node) {
-  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
-}
-
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
 /// builtin kernels of arithmetic that broadcast.
 inline bool is_lossy_comparison(const Node& node) {

@@ -7,9 +7,10 @@
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace unclamping {
 
 inline Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
+
+namespace unclamping {
 
 /// Of arithmetic. The clamp loses NaN too, in the kernels that broadcast, so this asks the
 /// operands.
@@ -69,7 +70,7 @@ inline Value unclamped(Value y) {
   if (!node || !node->has_option(option::kActivation)) return y;
   const Value whole = with_infinities(*node);
   if (is_arithmetic(*node)) return select(gives_nan(*node), NAN, whole);
-  return tested_nans::is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
+  return is_pool(*node) ? select(tested_nans::reads_nan(*node), NAN, whole) : whole;
 }
 
 ONNX2LITE_DETAIL_END

@@ -80,8 +80,7 @@ inline Value with_windows_in_place(Node& node) {
 
 /// Before 2026-06, pooling.cc computes only the first image.
 inline bool pools_batch_of_integers(const Node& node) {
-  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
-         is_quantized(node.data()) && node.data().dim(0) != 1;
+  return is_pool(node) && is_quantized(node.data()) && node.data().dim(0) != 1;
 }
 
 inline Value pool_of_one_image(Node& node) {
