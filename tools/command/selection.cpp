@@ -108,7 +108,8 @@ class Trials {
     }
     for (const PassEntry& pass : all_passes()) {
       const bool checks = pass.name == "SelfCheck" || pass.name == "KeepImportedGraph";
-      const bool is_for_cache = pass.name == "KvCache" || pass.name == "SplitSignatures";
+      const bool is_for_cache = pass.name == "KvCache" || pass.name == "SplitSignatures" ||
+                                pass.name == "SingleTokenPrefill";
       const bool runs = (pass.targets & detail::Backends::bit_of(options().target)) != 0;
       if (runs && !checks && (options().kv_cache || !is_for_cache)) all.passes.push_back(pass);
     }

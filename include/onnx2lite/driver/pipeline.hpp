@@ -26,9 +26,11 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
 
+// In passes/interface/, for the passes that make several signatures.
+struct SplitSignatures;
 // In language.hpp.
 struct KvCache;
-struct SplitSignatures;
+struct SingleTokenPrefill;
 // In self_check.hpp.
 struct KeepImportedGraph;
 struct SelfCheck;
@@ -69,7 +71,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -77,7 +79,8 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
-using OfOptionalHeaders = Passes<KvCache, SplitSignatures, KeepImportedGraph, SelfCheck>;
+using OfOptionalHeaders =
+    Passes<KvCache, SplitSignatures, SingleTokenPrefill, KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
 using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 

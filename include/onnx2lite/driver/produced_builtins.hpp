@@ -548,6 +548,7 @@ using Table = TableOf<
         B::Relu6, B::Sqrt, B::Square, B::StridedSlice, B::While>,
     Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::StridedSlice, B::Sum>,
+    Produces<passes::SingleTokenPrefill>,
     Produces<passes::SpareWork, B::BroadcastTo, B::Pad, B::PadV2, B::Relu, B::StridedSlice>,
     Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
     Produces<passes::SplitSignatures>,

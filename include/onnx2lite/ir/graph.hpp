@@ -21,6 +21,7 @@ struct Block {
 /// What the interface says of an input or output of the main block, at the same position.
 struct Port {
   std::string_view name;
+  std::string_view signature = {};  ///< Empty where the file has only one. See SplitSignatures.
   bool is_channels_last = false;
   bool is_normalized = false;
   std::optional<float> sqnr_db = {};

@@ -16,6 +16,12 @@ class GraphCopier {
     return copy_;
   }
 
+  Dim copy(Dim dim) {
+    const Dim own = substituted(dim, [&](const Atom& atom) { return copy(atom); });
+    if (!own.is_known()) const_cast<Formula&>(own.formula()).bounds = bounds_of(dim);
+    return own;
+  }
+
  private:
   void copy(const Block& block, Block& own) {
     own.always_runs = block.always_runs;
@@ -75,12 +81,6 @@ class GraphCopier {
     if (!own.original) own.original = &packing;
     if (own.scales) own.scales = &*copy(Value(own.scales));
     return &own;
-  }
-
-  Dim copy(Dim dim) {
-    const Dim own = substituted(dim, [&](const Atom& atom) { return copy(atom); });
-    if (!own.is_known()) const_cast<Formula&>(own.formula()).bounds = bounds_of(dim);
-    return own;
   }
 
   Dim copy(const Atom& atom) {

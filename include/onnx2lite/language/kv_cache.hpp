@@ -5,7 +5,7 @@
 #include "onnx2lite/backends/litert/compute_sizes.hpp"
 #include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/language/signature_builder.hpp"
-#include "onnx2lite/language/split_signatures.hpp"
+#include "onnx2lite/language/single_token_prefill.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace kv_cache {
@@ -46,7 +46,7 @@ inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& por
   // If a node is refused there are none, and decode will say why.
   Span<Value> presents;
   as_trial(graph.conversion,
-           [&] { presents = SignatureBuilder(trial, model, ports, 1).import(false); });
+           [&] { presents = SignatureBuilder(trial, model, ports, "decode", 1).import(false); });
   for (int i = 0; i < presents.size(); ++i) {
     DecoderPorts::Past& past = ports.pasts[i];
     for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
@@ -66,7 +66,8 @@ namespace passes {
 
 struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
-  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures,
+                       SingleTokenPrefill>;
 
   static void run(Graph& graph) {
     if (!graph.options().kv_cache) return;
@@ -75,8 +76,9 @@ struct KvCache : Pass {
     kv_cache::check_settings(graph, model.graph);
     DecoderPorts ports(graph, model.graph);
     kv_cache::learn_open_sizes(graph, model, ports);
-    if (!SignatureBuilder(graph, model, ports, 1).build(true) ||
-        !SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
+    if (!SignatureBuilder(graph, model, ports, "decode", 1).build(true) ||
+        !SignatureBuilder(graph, model, ports, "prefill", CachePlan(graph).prefill_length)
+             .build(false))
       return;
     check_kept_floats(graph, model.functions);
     EqualWeights weights(graph);

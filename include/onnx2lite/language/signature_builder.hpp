@@ -40,8 +40,14 @@ inline void require_masked_attention(Graph& graph, const Growth& growth, Span<co
 class SignatureBuilder {
  public:
   /// A `length` of -1 leaves the number of tokens open.
-  SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports, int64_t length)
-      : graph_(graph), plan_(graph), model_(model), ports_(ports), caches_(graph.arena) {
+  SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports,
+                   std::string_view signature, int64_t length)
+      : graph_(graph),
+        plan_(graph),
+        model_(model),
+        ports_(ports),
+        signature_(signature),
+        caches_(graph.arena) {
     tokens_ = add_input("tokens", {Type::Int32, {1, std::max<int64_t>(length, 1)}});
     if (length < 0) open_axis(tokens_, 1, {1, plan_.positions}).name = "tokens";
     length_ = tokens_.dim(1);
@@ -82,7 +88,7 @@ class SignatureBuilder {
     graph_.main.outputs.append(results);
     if (wants_logits) {
       graph_.main.outputs[first] = last_logits(results[0]);
-      graph_.output_ports.push_back({"logits"});
+      graph_.output_ports.push_back({"logits", signature_});
     }
     half_roundings::skip_roundings(graph_);
     passes::Simplify::run(graph_);
@@ -100,7 +106,7 @@ class SignatureBuilder {
 
  private:
   Value add_input(std::string_view name, const TensorInfo& info) {
-    graph_.input_ports.push_back({name});
+    graph_.input_ports.push_back({name, signature_});
     return new_input(graph_, graph_.main, info);
   }
 
@@ -175,13 +181,14 @@ class SignatureBuilder {
                   {"the output ", Quoted{present}, " is not a past with the new tokens after it, ",
                    "so it cannot be updated in place"});
     caches_[index] = {};
-    graph_.output_ports.push_back({ports_.pasts[index].cache_name});
+    graph_.output_ports.push_back({ports_.pasts[index].cache_name, signature_});
   }
 
   Graph& graph_;
   const CachePlan plan_;
   onnx::Model& model_;
   const DecoderPorts& ports_;
+  std::string_view signature_;
   Value tokens_;
   Vector<Value> caches_;
   Dim length_;

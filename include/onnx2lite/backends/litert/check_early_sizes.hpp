@@ -59,7 +59,10 @@ inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
       new_node(graph, kStridedSlice,
                {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
   const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
-  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
+  const auto check = [&](Value list) { fail_unless_zero(list / kLargestFloatSize * error); };
+  // No node may read the sizes of two signatures.
+  if (graph.output_ports[0].signature.empty()) return check(concat(lengths, 0));
+  for (const Value list : lengths) check(list);
 }
 
 inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {

@@ -12,7 +12,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// other may be given a dummy, as a merged decoder is for its past.
 class SizeChecks {
  public:
-  explicit SizeChecks(Graph& graph) : graph_(graph), inputs_(graph.arena), sizes_(graph.arena) {}
+  SizeChecks(Graph& graph, std::string_view signature)
+      : graph_(graph), signature_(signature), inputs_(graph.arena), sizes_(graph.arena) {}
 
   /// For a finished graph: no output needs the checks, so a later rewrite() would drop them.
   void insert() {
@@ -73,7 +74,7 @@ class SizeChecks {
     const Span<int> first_positions = graph_.arena.array<int>(counts.size(), INT_MAX);
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
       const Value x = graph_.main.inputs[i];
-      if (!any_of(x.shape(), is_checked)) continue;
+      if (graph_.input_ports[i].signature != signature_ || !any_of(x.shape(), is_checked)) continue;
       inputs_.push_back(x);
       const Block* reader = graph_.input_ports[i].only_reader;
       if (!reader) reader = &graph_.main;
@@ -162,6 +163,7 @@ class SizeChecks {
   }
 
   Graph& graph_;
+  std::string_view signature_;
   Vector<Value> inputs_;  ///< Those with a size to check, and then their shapes.
   Vector<Size> sizes_;    ///< Their shapes, end to end.
 };

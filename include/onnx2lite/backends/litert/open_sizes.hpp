@@ -47,7 +47,11 @@ inline void finish_open_sizes(Graph& graph) {
   if (graph.symbols.count > 0) {
     put_sizes_first(graph);
     copy_early_outputs(graph);
-    SizeChecks(graph).insert();
+    NameMap<bool> is_checked(graph.scratch);
+    for (const Port& port : graph.input_ports) {
+      if (!std::exchange(is_checked[port.signature], true))
+        SizeChecks(graph, port.signature).insert();
+    }
     defer_fragile_bodies(graph);
   }
   // The engine that owns a cache makes its buffers too.
