@@ -10,7 +10,8 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
   const Origin* origin = graph.builder.origin;
   if (!origin) return {code, cause, {}, {}};
   return {code,
-          format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
+          format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->domain,
+                               origin->domain.empty() ? "" : ".", origin->op_type, "): ", cause}),
           origin->name, origin->op_type};
 }
 

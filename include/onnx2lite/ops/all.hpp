@@ -15,12 +15,14 @@
 #include "onnx2lite/ops/einsum.hpp"
 #include "onnx2lite/ops/gguf.hpp"
 #include "onnx2lite/ops/indexing.hpp"
+#include "onnx2lite/ops/linear_attention.hpp"
 #include "onnx2lite/ops/loss.hpp"
 #include "onnx2lite/ops/matrix.hpp"
 #include "onnx2lite/ops/microsoft/attention.hpp"
 #include "onnx2lite/ops/microsoft/blocked_weights.hpp"
 #include "onnx2lite/ops/microsoft/decoder.hpp"
 #include "onnx2lite/ops/microsoft/fused.hpp"
+#include "onnx2lite/ops/microsoft/hybrid.hpp"
 #include "onnx2lite/ops/microsoft/normalization.hpp"
 #include "onnx2lite/ops/microsoft/quantized.hpp"
 #include "onnx2lite/ops/ml/linear.hpp"
@@ -94,7 +96,10 @@ using TransformerOps = OpSet<
     ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
     ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4, ops::microsoft::QAttention,
     ops::microsoft::QEmbedLayerNormalization, ops::microsoft::GroupNorm,
-    ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu, ops::microsoft::NhwcConv>;
+    ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu, ops::microsoft::NhwcConv,
+    ops::microsoft::MRotaryEmbedding, ops::microsoft::CausalConvWithState,
+    ops::microsoft::LinearAttention, ops::microsoft::LinearAttentionGate,
+    ops::microsoft::GatedRMSNorm, ops::microsoft::GatedAdd>;
 
 /// Fourier transforms and windows.
 using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,

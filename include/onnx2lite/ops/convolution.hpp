@@ -44,6 +44,27 @@ inline constexpr const char* kConvAttributes = "auto_pad dilations group kernel_
 inline constexpr const char* kConvTransposeAttributes =
     "auto_pad dilations group kernel_shape pads strides output_padding output_shape";
 
+struct CausalConvolution {
+  Value output;
+  Value state;  ///< The last samples, which the next call needs.
+};
+
+/// Convolves each channel of [batch, channels, length] after the `past` samples, or after zeros.
+inline CausalConvolution convolve_causally(const Call& call, Value x, Value past) {
+  const Value weights = call.input(1, 3, 3);
+  const Slide slide{fixed(weights.dim(2)), 1, call.count("dilation", 1)};
+  const Dim history = slide.extent() - 1;
+  call.require(!past || (past.rank() == 3 && !surely_differ(past.dim(2), history)),
+               {"the past state must hold ", history, " samples"});
+  const Value samples = past ? concat({reshape(past, past.shape().with(2, history)), x}, 2)
+                             : pad_axis(x, 2, history, 0);
+  const Value y = x.size() == 0 ? x
+                                : convolution(samples, weights, call.optional_input(2), {slide},
+                                              fixed(weights.dim(0)));
+  return {call.choice("activation", "none silu swish") == "none" ? y : y * sigmoid(y),
+          slice_axis(samples, 2, x.dim(2), history)};
+}
+
 namespace ops {
 
 struct Conv {
@@ -67,20 +88,10 @@ struct CausalConvWithState {
   static constexpr OpInfo info{"CausalConvWithState", 29, "activation dilation",
                                "DEPTHWISE_CONV_2D", "as Conv"};
   static void build(Call& call) {
-    const Value x = call.input(0, 3, 3);
-    const Value weights = call.input(1, 3, 3);
-    const Slide slide{fixed(weights.dim(2)), 1, call.count("dilation", 1)};
-    const Dim history = slide.extent() - 1;
-    const Value past = call.optional_input(3);
-    call.require(!past || (past.rank() == 3 && !surely_differ(past.dim(2), history)),
-                 {"the past state must hold ", history, " samples"});
-    const Value samples = past ? concat({reshape(past, past.shape().with(2, history)), x}, 2)
-                               : pad_axis(x, 2, history, 0);
-    const Value y = x.size() == 0 ? x
-                                  : convolution(samples, weights, call.optional_input(2), {slide},
-                                                fixed(weights.dim(0)));
-    call.set_output(0, call.choice("activation", "none silu swish") == "none" ? y : y * sigmoid(y));
-    call.set_output(1, slice_axis(samples, 2, x.dim(2), history));
+    const CausalConvolution result =
+        convolve_causally(call, call.input(0, 3, 3), call.optional_input(3));
+    call.set_output(0, result.output);
+    call.set_output(1, result.state);
   }
 };
 

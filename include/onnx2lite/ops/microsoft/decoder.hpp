@@ -188,6 +188,53 @@ struct RotaryEmbedding {
   }
 };
 
+/// Each pair of features turns by one of a token's three positions: in time, height or width.
+struct MRotaryEmbedding {
+  static constexpr OpInfo info = microsoft_op(
+      "MRotaryEmbedding",
+      "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim "
+      "scale",
+      "GATHER MUL CONCATENATION");
+  static Value build(Call& call) {
+    const Value input = call.input(0, 3, 4);
+    const Value x = input.rank() == 3 ? split_heads(input, call.count("num_heads")) : input;
+    const Value positions = cast(call.input(1, 3, 3), Type::Int32);
+    call.require(!surely_differ(positions.dim(0), 3),
+                 {"the positions ", positions.shape(), " are not [3, batch, length]"});
+    const Dim width =
+        call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
+    const Value owned = owned_pairs(call, fixed(width) / 2);
+    const auto table = [&](int index) {
+      const Value angles = gather(call.input(index, 2, 2), positions, 0);
+      call.require(!surely_differ(angles.dim(3) * 2, width),
+                   {"input ", index, " must have one column for each of ", owned.dim(3), " pairs"});
+      return sum_over(angles * owned, 0) * call.real("scale", 1);
+    };
+    const Value y = rotated(x, table(2), table(3), call.flag("interleaved"));
+    return input.rank() == 3 ? join_heads(y) : y;
+  }
+
+ private:
+  /// As [3, 1, 1, pairs], with a 1 where a pair goes by that position.
+  static Value owned_pairs(const Call& call, int64_t pairs) {
+    const Span<const int64_t> sections = call.integers("mrope_section");
+    const bool are_counts = sections.size() == 3 && all_of(sections, [&](int64_t count) {
+                              return count >= 0 && count <= pairs;
+                            });
+    call.require(are_counts && sections[0] + sections[1] + sections[2] == pairs,
+                 {"mrope_section must be three counts that add up to ", pairs});
+    const int64_t layout = call.integer("mrope_layout", 0);
+    call.require(layout == 0 || layout == 1, {"mrope_layout must be 0 or 1, not ", layout});
+    const auto owner = [&](int64_t pair) -> int64_t {
+      if (layout == 1) return pair / 3 < sections[static_cast<int>(pair % 3)] ? pair % 3 : 0;
+      if (pair < sections[0]) return 0;
+      return pair < sections[0] + sections[1] ? 1 : 2;
+    };
+    return tabulate(call.graph, Type::Float32, {3, 1, 1, pairs},
+                    [&](int64_t i) { return owner(i % pairs) == i / pairs ? 1.0 : 0.0; });
+  }
+};
+
 }  // namespace ops::microsoft
 
 ONNX2LITE_DETAIL_END
