@@ -21,6 +21,7 @@
 #include "onnx2lite/ops/microsoft/attention.hpp"
 #include "onnx2lite/ops/microsoft/blocked_weights.hpp"
 #include "onnx2lite/ops/microsoft/decoder.hpp"
+#include "onnx2lite/ops/microsoft/experts.hpp"
 #include "onnx2lite/ops/microsoft/fused.hpp"
 #include "onnx2lite/ops/microsoft/hybrid.hpp"
 #include "onnx2lite/ops/microsoft/normalization.hpp"
@@ -86,20 +87,22 @@ using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::Average
                        ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
 
 /// Attention, the layers around it, and ONNX Runtime's fused operators.
-using TransformerOps = OpSet<
-    ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv, ops::microsoft::FusedGemm,
-    ops::microsoft::FusedMatMul, ops::microsoft::Gelu, ops::microsoft::BiasGelu,
-    ops::microsoft::FastGelu, ops::microsoft::QuickGelu, ops::microsoft::SkipLayerNormalization,
-    ops::microsoft::SkipSimplifiedLayerNormalization, ops::microsoft::EmbedLayerNormalization,
-    ops::microsoft::Attention, ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits,
-    ops::FlexAttention, ops::LinearAttention, ops::CausalConvWithState, ops::GeGLU, ops::SwiGLU,
-    ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
-    ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4, ops::microsoft::QAttention,
-    ops::microsoft::QEmbedLayerNormalization, ops::microsoft::GroupNorm,
-    ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu, ops::microsoft::NhwcConv,
-    ops::microsoft::MRotaryEmbedding, ops::microsoft::CausalConvWithState,
-    ops::microsoft::LinearAttention, ops::microsoft::LinearAttentionGate,
-    ops::microsoft::GatedRMSNorm, ops::microsoft::GatedAdd>;
+using TransformerOps =
+    OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv,
+          ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu,
+          ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu,
+          ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization,
+          ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention,
+          ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits, ops::FlexAttention,
+          ops::LinearAttention, ops::CausalConvWithState, ops::GeGLU, ops::SwiGLU,
+          ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
+          ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4,
+          ops::microsoft::QAttention, ops::microsoft::QEmbedLayerNormalization,
+          ops::microsoft::GroupNorm, ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu,
+          ops::microsoft::NhwcConv, ops::microsoft::MRotaryEmbedding,
+          ops::microsoft::CausalConvWithState, ops::microsoft::LinearAttention,
+          ops::microsoft::LinearAttentionGate, ops::microsoft::GatedRMSNorm,
+          ops::microsoft::GatedAdd, ops::microsoft::MoE, ops::microsoft::QMoE>;
 
 /// Fourier transforms and windows.
 using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,

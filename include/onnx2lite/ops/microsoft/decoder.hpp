@@ -7,7 +7,8 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
-/// length, after which its new tokens go. The rest of the cache is zero.
+/// length, after which its new tokens go. The rest of the cache is zero. A sliding cache keeps its
+/// size, and drops its oldest tokens.
 class GroupedAttention {
  public:
   explicit GroupedAttention(Call& call)
@@ -18,7 +19,8 @@ class GroupedAttention {
         used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
         is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
         past_(appends() ? used_ - length_ : select(is_prompt_, 0, used_ - length_)),
-        positions_(past_ + iota(graph_, length_)) {}
+        positions_(past_ + iota(graph_, length_)),
+        first_key_(slides() ? dropped(past_) : dim_scalar(graph_, 0)) {}
 
   void build() const {
     const Value query = with_positions(part(0), kQueryNorm, "q_norm_epsilon");
@@ -27,11 +29,11 @@ class GroupedAttention {
     const Value value = cached(part(2), call_.optional_input(4));
     Value scores = soft_capped(call_, attention_scores(query, key, call_.real("scale", 0)));
     if (const Value bias = call_.optional_input(kScoreBias))
-      scores = scores + with_length(with_rank(bias, 4), 3, key.dim(2));
+      scores = scores + columns_of_keys(with_rank(bias, 4), key.dim(2));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
     call_.set_output(0, join_heads(zero_where_all_masked(headwise_product(weights, value))));
-    call_.set_output(1, key);
-    call_.set_output(2, value);
+    call_.set_output(1, present(key));
+    call_.set_output(2, present(value));
   }
 
   enum Input {
@@ -48,11 +50,28 @@ class GroupedAttention {
   };
 
  private:
+  /// A cache of our own holds every token, however ONNX Runtime would keep them.
+  bool slides() const {
+    return call_.flag("sliding_window_cache") && !graph_.conversion.has_own_cache;
+  }
+
+  Dim capacity() const { return call_.input(3, 4, 4).dim(2); }
+
+  /// How many of `tokens` a sliding cache no longer has. When it overflows, it drops all that the
+  /// window has left behind.
+  Value dropped(Value tokens) const {
+    const int64_t width = call_.count("local_window_size");
+    call_.require(!surely_less(capacity(), width),
+                  {"a sliding cache of ", capacity(), " cannot hold a window of ", width});
+    const Value at_once = dim_scalar(graph_, maximum(capacity() - width + 1, 1));
+    return floor_div(maximum(tokens - width, 0), at_once) * at_once;
+  }
+
   /// Whether it is known that there is one row, whose past is full and has no padding after it.
   bool appends() const {
     const Value past = call_.optional_input(3);
     const bool has_one_known_row = used_->constant && used_.size() == 1;
-    if (!past || past.rank() != 4 || !has_one_known_row) return false;
+    if (slides() || !past || past.rank() != 4 || !has_one_known_row) return false;
     return dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
   }
 
@@ -85,19 +104,41 @@ class GroupedAttention {
   Value cached(Value fresh, Value past) const {
     if (!past) past = slice_axis(fresh, 2, 0, 0);
     if (appends()) return concat({past, fresh}, 2);
-    const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
-    const Value slot = iota(graph_, maximum(total_, past.dim(2)));
-    const Value among_fresh = minimum(slot - past_, length_);
-    const Value sources = select(slot < past_, slot, among_fresh + past.dim(2));
+    const Value slot = iota(graph_, slides() ? capacity() + length_ : maximum(total_, past.dim(2)));
+    const Value kept = past_ - first_key_;
+    const Value among_fresh = minimum(slot - kept, length_);
+    return picked(concat({past, fresh}, 2), select(slot < kept, slot, among_fresh + past.dim(2)));
+  }
+
+  /// What the next call gets of the keys or values that this one has seen.
+  Value present(Value seen) const {
+    if (!slides()) return seen;
+    const Value position = dropped(used_) + iota(graph_, capacity());
+    return picked(seen,
+                  select(position < used_, position - first_key_, dim_scalar(graph_, seen.dim(2))));
+  }
+
+  /// The tokens at `sources`, which are [batch, count]. The one after the last is zero.
+  Value picked(Value tokens, Value sources) const {
+    const Value rows = pad_axis(tokens, 2, 0, 1);
     const Dim lanes = rows.dim(0) * rows.dim(1);
     const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) * rows.dim(2);
     return gather(reshape(rows, {lanes * rows.dim(2), rows.dim(3)}), starts + unsqueeze(sources, 1),
                   0);
   }
 
+  /// A bias has a column for every token, also for those that were dropped.
+  Value columns_of_keys(Value bias, Dim keys) const {
+    if (!slides()) return with_length(bias, 3, keys);
+    const Value rows = broadcast_to(transpose_matrices(bias),
+                                    {used_.dim(0), bias.dim(1), bias.dim(3), bias.dim(2)});
+    const Value sources = minimum(first_key_ + iota(graph_, keys), dim_scalar(graph_, bias.dim(3)));
+    return transpose_matrices(picked(rows, sources));
+  }
+
   /// As [batch, 1, queries, keys].
   Value visible(Dim keys) const {
-    const Value key = iota(graph_, keys);
+    const Value key = slides() ? unsqueeze(first_key_ + iota(graph_, keys), 1) : iota(graph_, keys);
     const Value query = unsqueeze(positions_, 2);
     Value is_visible = key < unsqueeze(used_, 2);
     if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
@@ -135,6 +176,7 @@ class GroupedAttention {
   Value is_prompt_;
   Value past_;       ///< And how many before.
   Value positions_;  ///< Of the new tokens.
+  Value first_key_;  ///< The position of the oldest token of the past.
 };
 
 namespace ops::microsoft {
@@ -145,12 +187,9 @@ struct GroupQueryAttention {
       "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
       "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
       "scale sliding_window_cache smooth_softmax softcap v_quant_type",
-      "GATHER BATCH_MATMUL SOFTMAX",
-      "a float cache of the whole sequence; no query_seqlens or qk_output");
+      "GATHER BATCH_MATMUL SOFTMAX", "a float cache; no query_seqlens or qk_output");
   static void build(Call& call) {
     call.accept_only("qk_output", 0);
-    // It says how ONNX Runtime keeps a cache. One of our own holds every token.
-    if (!call.graph.conversion.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
     call.refuse_inputs_from(GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
