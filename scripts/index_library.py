@@ -13,7 +13,15 @@ from library.names import groups_of, name_of, read_library
 from library.pieces import Header, Kind, Piece
 from library.tokens import without_comments
 
-ENTRIES = ["thin", "onnx2lite", "micro_resolver", "language", "calibration", "calibration_json"]
+ENTRIES = [
+    "thin",
+    "onnx2lite",
+    "micro_resolver",
+    "language",
+    "audio",
+    "calibration",
+    "calibration_json",
+]
 ALWAYS = -1
 # What a cut leaves out may have been the only reader of a variable.
 QUIET = """

@@ -9,7 +9,7 @@ import sys
 import onnx
 import pytest
 
-from harness import COMMAND, ROOT
+from harness import COMMAND, ROOT, audio, model
 from harness.decoders import Decoder, export
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
@@ -35,6 +35,9 @@ def readers_files(tmp_path_factory):
         port.type.tensor_type.shape.dim[0].dim_param = "batch"
     onnx.save(digits, folder / "open_batch.onnx")
     export(folder / "smol", Decoder().build())
+    (folder / "speech").mkdir()
+    encoder = model("(float[batch,80,3000] input_features) => (y) { y = Relu(input_features) }")
+    audio.export(folder / "speech", encoder, "Whisper")
     subprocess.run(
         [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=folder, check=True
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.schema_py_generated import BuiltinOperator
 
-from harness import ROOT, Builder, convert, live, model, rand, run, single
+from harness import ROOT, Builder, audio, convert, live, model, rand, run, single
 from harness.decoders import Decoder
 
 pytestmark = pytest.mark.full
@@ -103,6 +103,14 @@ def test_the_header_follows_the_flags(name, tmp_path):
     cut(path, tmp_path, *flags)
     build("clang++", tmp_path, MINIMAL)
     assert output_of(tmp_path, path) == convert(path, *flags).data
+
+
+def test_the_header_has_the_front_end_of_an_audio_model(tmp_path):
+    case = model("(float[N,80,100] input_features) => (y) { y = Relu(input_features) }")
+    path = audio.export(tmp_path, case, "Whisper", chunk_length=1, padding_value=0.1)
+    cut(path, tmp_path, "--audio")
+    build("clang++", tmp_path, MINIMAL)
+    assert output_of(tmp_path, path) == convert(path, "--audio").data
 
 
 def test_the_program_gives_the_samples(tmp_path):

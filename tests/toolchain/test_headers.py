@@ -71,9 +71,9 @@ def test_each_header_compiles_alone(header, precompiled):
 @pytest.mark.parametrize(
     "compiler",
     [
-        "g++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE",
+        "g++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE -DONNX2LITE_WITH_AUDIO",
         "g++ -std=c++20 -DONNX2LITE_WITH_LANGUAGE -DONNX2LITE_WITH_SELF_CHECK",
-        "clang++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE",
+        "clang++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE -DONNX2LITE_WITH_AUDIO",
         "clang++ -std=c++20 -stdlib=libc++",
         "arm-none-eabi-g++ -std=c++17 -mcpu=cortex-m4 --specs=nano.specs -Wno-psabi",
         "aarch64-linux-gnu-g++ -std=c++17 -DONNX2LITE_WITH_CALIBRATION",
@@ -164,9 +164,9 @@ LAYERS = """api support onnx ir analysis rewrite primitives import ops tflite
     passes passes/simplify passes/layout passes/fuse passes/quantize passes/interface
     passes/schedule passes/legalize
     backends backends/litert backends/xnnpack backends/gpu backends/micro backends/ethos
-    backends/edgetpu evaluate driver self_check calibration language .""".split()  # noqa: SIM905
+    backends/edgetpu evaluate driver self_check calibration language audio .""".split()  # noqa: SIM905
 KNOW_ONNX = ("onnx/", "import/", "ops/")
-MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "onnx2lite.hpp")
+MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "audio/", "onnx2lite.hpp")
 
 
 def layer_of(name):

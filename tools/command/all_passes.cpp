@@ -1,4 +1,5 @@
 #include "listings.hpp"
+#include "onnx2lite/audio.hpp"
 #include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/language.hpp"
 #include "onnx2lite/self_check.hpp"
@@ -8,7 +9,7 @@
 namespace onnx2lite::command {
 
 detail::Span<const detail::PassEntry> all_passes() {
-  return detail::table_of(Join<LanguagePasses, SelfCheckedPasses>{});
+  return detail::table_of(Join<LanguagePasses, AudioPasses, SelfCheckedPasses>{});
 }
 
 std::vector<RuleEntry> all_rules() {

@@ -255,6 +255,12 @@ FlagGroup language_model_flags(Settings& settings) {
           }};
 }
 
+FlagGroup audio_flags(Settings& settings) {
+  return {"Audio",
+          {Flag("--audio", settings.reads_audio_options,
+                "Take samples: build in the front end that preprocessor_config.json describes")}};
+}
+
 FlagGroup information_flags(Settings& settings) {
   return {
       "Information",
@@ -296,15 +302,11 @@ std::vector<FlagGroup> flag_table(Settings& settings) {
   const Flag output("-o,--output", "FILE", settings.output, "The file to write [MODEL.tflite]");
   const Flag keywords =
       Flag("--list-keywords", settings.lists_keywords, "For scripts/generate.py").not_in_python();
-  return {{"Options", {output}},
-          interface_flags(settings.options),
-          runtime_flags(settings.options),
-          microcontroller_flags(settings),
-          quantization_flags(settings),
-          language_model_flags(settings),
-          information_flags(settings),
-          debugging_flags(settings),
-          {"", {keywords}}};
+  return {{"Options", {output}},           interface_flags(settings.options),
+          runtime_flags(settings.options), microcontroller_flags(settings),
+          quantization_flags(settings),    language_model_flags(settings),
+          audio_flags(settings),           information_flags(settings),
+          debugging_flags(settings),       {"", {keywords}}};
 }
 
 }  // namespace onnx2lite::command

@@ -1,5 +1,6 @@
 #include "job.hpp"
 
+#include "audio_folder.hpp"
 #include "chat_folder.hpp"
 #include "external_locations.hpp"
 #include "failure.hpp"
@@ -106,6 +107,7 @@ struct Job::Parts final : detail::Observer {
   Bytes model;
   ExternalFiles external;
   std::optional<ChatFolder> chat_folder;
+  std::optional<AudioFolder> audio_folder;
   SampleFiles samples;
   Calibration calibration;
   Report report;
@@ -131,6 +133,8 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
     if (cache->places > 0 && cache->places < most_tokens)
       most_tokens = static_cast<std::int32_t>(cache->places);
   }
+  if (parts.settings.reads_audio_options)
+    options().audio = parts.audio_folder.emplace(path).options;
   const Path samples = std::filesystem::u8path(parts.settings.samples);
   if (std::filesystem::is_directory(samples)) {
     use_samples(read_folder(samples, parts.settings));
@@ -228,6 +232,7 @@ std::vector<Path> Job::inputs() const {
     paths.push_back(parts_->external.path_of(location));
   if (parts_->chat_folder)
     paths.insert(paths.end(), parts_->chat_folder->paths.begin(), parts_->chat_folder->paths.end());
+  if (parts_->audio_folder) paths.push_back(parts_->audio_folder->paths[0]);
   return paths;
 }
 
@@ -236,7 +241,11 @@ const SelfTest* Job::self_test() const { return parts_->self_test ? &*parts_->se
 
 std::string Job::findings() const {
   const std::string test = self_test() ? "  self-test: " + describe(*self_test()) + "\n" : "";
-  return parts_->partitions + calibration_findings() + test + parts_->layers;
+  const std::optional<AudioOptions>& audio = parts_->settings.options.audio;
+  const std::string rate = audio ? "  audio: one channel at " +
+                                       std::to_string(audio->sampling_rate) + " Hz, from -1 to 1\n"
+                                 : "";
+  return rate + parts_->partitions + calibration_findings() + test + parts_->layers;
 }
 
 std::string Job::calibration_findings() const {

@@ -31,6 +31,7 @@ command_lib = static_library(
   'archive.cpp',
   'arena_text.cpp',
   'array_stream.cpp',
+  'audio_folder.cpp',
   'chat_folder.cpp',
   'cut_header.cpp',
   'external_locations.cpp',

@@ -49,6 +49,16 @@ struct Spelling {
            braces(x.places, x.prefill_length, x.is_for_litert_lm, x.context_length);
   }
 
+  static std::string of(const AudioOptions& x) {
+    return "onnx2lite::AudioOptions" +
+           braces(x.extractor, x.sampling_rate, x.bands, x.frame_length, x.hop_length, x.max_length,
+                  x.padding_value, x.normalizes_mean, x.normalizes_variance, x.mean, x.deviation);
+  }
+
+  static std::string of(FeatureExtractor x) {
+    return enumerator("FeatureExtractor", static_cast<int>(x));
+  }
+
   template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
   static std::string of(T number) {
     return std::to_string(number);
@@ -119,6 +129,7 @@ std::vector<std::string> option_statements(const Settings& settings) {
   ONNX2LITE_ASSIGN(options.normalizations);
   ONNX2LITE_ASSIGN(options.input_scales);
   ONNX2LITE_ASSIGN(options.kv_cache);
+  ONNX2LITE_ASSIGN(options.audio);
   ONNX2LITE_ASSIGN(options.limits.nesting);
   ONNX2LITE_ASSIGN(options.limits.rank);
   ONNX2LITE_ASSIGN(options.limits.nodes);

@@ -107,6 +107,7 @@ class Trials {
         all.ops.push_back(op);
     }
     for (const PassEntry& pass : all_passes()) {
+      if (pass.name == "AudioFrontEnd" && !options().audio) continue;
       const bool checks = pass.name == "SelfCheck" || pass.name == "KeepImportedGraph";
       const bool is_for_cache = pass.name == "KvCache" || pass.name == "SplitSignatures" ||
                                 pass.name == "SingleTokenPrefill";
@@ -179,6 +180,7 @@ Candidate least_of(Candidate candidate, Trials& trials, const Outcome& wanted) {
 std::vector<std::string> optional_headers(const Settings& settings) {
   std::vector<std::string> headers;
   if (settings.options.kv_cache) headers.emplace_back("language");
+  if (settings.reads_audio_options) headers.emplace_back("audio");
   if (settings.samples.empty()) return headers;
   const bool is_saved = lower_case_extension(std::filesystem::u8path(settings.samples)) == ".json";
   headers.emplace_back(is_saved ? "calibration_json" : "calibration");
@@ -188,6 +190,7 @@ std::vector<std::string> optional_headers(const Settings& settings) {
 /// What stands for an optional header in the single one.
 std::string macro_of(const std::string& header) {
   return header == "language"      ? "ONNX2LITE_WITH_LANGUAGE"
+         : header == "audio"       ? "ONNX2LITE_WITH_AUDIO"
          : header == "calibration" ? "ONNX2LITE_WITH_CALIBRATION"
                                    : "ONNX2LITE_WITH_JSON";
 }

@@ -33,6 +33,8 @@ struct Settings {
   Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
   bool folds_normalization = false;
 
+  bool reads_audio_options = false;  ///< From the model's folder.
+
   // What is printed and checked.
   bool is_quiet = false;
   bool lists_layers = false;

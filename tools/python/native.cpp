@@ -168,6 +168,7 @@ PyObject* resolve(PyObject* flags) {
                           : options.split_outputs        ? "--split-outputs"
                           : options.fixed_nms            ? "--fixed-nms"
                           : settings.folds_normalization ? "--fold-normalization"
+                          : settings.reads_audio_options ? "--audio"
                           : options.kv_cache             ? "--kv-cache"
                                                          : ""}};
   return text_of(resolved);

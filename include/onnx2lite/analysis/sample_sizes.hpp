@@ -138,8 +138,11 @@ class SampleSizes {
   }
 
   void choose(int64_t batch, int64_t size) {
-    for (const Atom* atom : inputs_)
-      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->acceptance.least));
+    for (const Atom* atom : inputs_) {
+      const Acceptance& accepted = atom->acceptance;
+      const int64_t usual = std::max<int64_t>(atom->index == 0 ? batch : size, accepted.least);
+      set(*atom, accepted.declares_most ? accepted.most : usual);
+    }
   }
 
   void set(const Atom& input, int64_t size) {

@@ -95,6 +95,25 @@ struct CacheOptions {
   std::int64_t context_length = 0;
 };
 
+/// Transformers' classes of these names, with FeatureExtractor after them.
+enum class FeatureExtractor { Whisper, Ast, Speech2Text, SeamlessM4T, Wav2Vec2 };
+
+/// How samples become the features that a model takes. See audio.hpp.
+struct AudioOptions {
+  FeatureExtractor extractor = FeatureExtractor::Whisper;
+  int sampling_rate = 16000;
+  int bands = 80;
+  int frame_length = 400;  ///< In samples, as is the hop.
+  int hop_length = 160;
+  std::int64_t max_length = 480000;  ///< What Whisper pads the samples to, and Ast the frames.
+  float padding_value = 0;           ///< For Whisper's samples and SeamlessM4T's frames.
+  /// Over time: of the samples for Whisper and Wav2Vec2, of each band for all others but Ast.
+  bool normalizes_mean = false;
+  bool normalizes_variance = false;
+  float mean = 0;  ///< Ast gives (features - mean) / deviation.
+  float deviation = 1;
+};
+
 /// The library only reads this, and keeps nothing of it after convert() returns.
 struct Options {
   // Shapes and the interface.
@@ -149,6 +168,9 @@ struct Options {
 
   // Language models.
   std::optional<CacheOptions> kv_cache;
+
+  // Audio.
+  std::optional<AudioOptions> audio;  ///< Makes the file take samples, as the input `audio`.
 
   // Resources and callbacks.
   Limits limits;

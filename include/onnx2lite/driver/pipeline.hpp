@@ -31,6 +31,8 @@ struct SplitSignatures;
 // In language.hpp.
 struct KvCache;
 struct SingleTokenPrefill;
+// In audio.hpp.
+struct AudioFrontEnd;
 // In self_check.hpp.
 struct KeepImportedGraph;
 struct SelfCheck;
@@ -49,8 +51,8 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, KeepImportedGraph,
-           CheckPortNames>,
+    Passes<Begin<Phase::Import>, AudioFrontEnd, KvCache, ImportModel, EditInterface,
+           KeepImportedGraph, CheckPortNames>,
 
     Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
 
@@ -79,8 +81,8 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
-using OfOptionalHeaders =
-    Passes<KvCache, SplitSignatures, SingleTokenPrefill, KeepImportedGraph, SelfCheck>;
+using OfOptionalHeaders = Passes<AudioFrontEnd, KvCache, SplitSignatures, SingleTokenPrefill,
+                                 KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
 using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 

@@ -227,6 +227,7 @@ inline onnx::Model open_model(Graph& graph) {
   }
   for (const onnx::Entry& entry : model.metadata)
     graph.conversion.module.metadata.push_back({entry.key, entry.value});
+  if (graph.conversion.edit_model) graph.conversion.edit_model(graph, model);
   return model;
 }
 

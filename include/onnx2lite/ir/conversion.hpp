@@ -9,6 +9,9 @@
 ONNX2LITE_DETAIL_BEGIN
 
 struct Source;
+namespace onnx {
+struct Model;
+}
 
 struct Property {
   std::string_view key;
@@ -60,6 +63,7 @@ struct Conversion {
   Arena& scratch = arena;        ///< For what only the running pass needs. The next has it again.
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
+  void (*edit_model)(Graph&, onnx::Model&) = nullptr;  ///< Sees each model before it is built.
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};

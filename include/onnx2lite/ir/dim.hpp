@@ -58,6 +58,7 @@ struct Acceptance {
   int most_if_limited = INT32_MAX;  ///< See SizeLimit::note_float().
   bool is_workload = false;         ///< So 0 need not be accepted; see mark_as_workload().
   bool is_tested_for_zero = false;  ///< By the model, so 0 is accepted all the same.
+  bool declares_most = false;       ///< The file's shape has `most`, to spare the caller a resize.
 };
 
 /// What a formula cannot take apart any further. Each kind says how the runtime can compute it.

@@ -178,6 +178,7 @@ def convert(
     kv_cache: int | None = None,
     prefill_length: int | None = None,
     litertlm: bool = False,
+    audio: bool = False,
     report: _Path | None = None,
     dry_run: bool = False,
     quiet: bool = False,

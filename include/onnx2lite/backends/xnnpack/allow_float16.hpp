@@ -56,6 +56,10 @@ struct AllowFloat16 : Pass {
 
   static void run(Graph& graph) {
     if (!graph.options().allow_float16) return;
+    // The metadata holds for every node that XNNPACK takes.
+    if (graph.options().audio)
+      return warn(graph, WarningCode::OptionIgnored,
+                  {"the front end of --audio needs float32, so the file does not allow float16"});
     graph.conversion.module.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
     for_each_node(graph.main, [&](const Node& node) {
       graph.builder.work_for(node);

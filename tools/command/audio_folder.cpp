@@ -1,0 +1,22 @@
+#include "audio_folder.hpp"
+
+#include "failure.hpp"
+#include "onnx2lite/audio_json.hpp"
+#include "side_files.hpp"
+
+namespace onnx2lite::command {
+
+AudioFolder::AudioFolder(const Path& model) {
+  if (model.empty() || model == "-")
+    throw Failure("--audio needs the model's path, to find preprocessor_config.json",
+                  Failure::kWrongUsage);
+  const Path folder = folder_of_model(model);
+  std::string cause;
+  std::optional<AudioOptions> found = read_audio_options(reader_of(folder, paths), cause);
+  if (paths.empty()) found = read_audio_options(reader_of(folder.parent_path(), paths), cause);
+  if (paths.empty()) throw Failure("in " + folder.u8string() + " and its parent: " + cause);
+  if (!found) throw Failure("in " + paths[0].parent_path().u8string() + ": " + cause);
+  options = *found;
+}
+
+}  // namespace onnx2lite::command
