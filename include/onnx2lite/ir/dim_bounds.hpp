@@ -106,7 +106,7 @@ inline void assume_positive(Graph& graph, Dim size) {
 
 /// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
 /// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
-/// of a sum, as in past + tokens, may be 0 in a call that has work.
+/// of a sum, as in past + tokens, may be 0 in a call that has work, and so may what is subtracted.
 inline void mark_as_workload(Dim size) {
   if (size.is_known()) return;
   const Span<const Term> terms = size.formula().terms;
@@ -118,6 +118,7 @@ inline void mark_as_workload(Dim size) {
     });
   };
   for (const Term& term : terms) {
+    if (term.coefficient < 0) continue;
     for (Atom* atom : term.atoms) {
       if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
       atom->acceptance.is_workload = true;
