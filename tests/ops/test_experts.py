@@ -74,6 +74,18 @@ def test_activations(activation):
     check(moe(tokens(3), [weights[0], None, weights[2]], activation_type=activation))
 
 
+def test_geglu():
+    """Gemma 4 has it. ONNX Runtime's schema defines it, but has no kernel for the CPU."""
+    x, logits = tokens(3)
+    up, up_bias, down, down_bias = (w[logits.value.argmax(1)] for w in layers())
+    inner = np.einsum("toi,ti->to", up, x.value[0]) + up_bias
+    gate, value = inner[:, ::2], inner[:, 1::2]
+    gelu = gate / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (gate + 0.044715 * gate**3)))
+    y = np.einsum("toi,ti->to", down, gelu * value) + down_bias
+    attributes = {"swiglu_fusion": 1, "swiglu_limit": 0.1, "normalize_routing_weights": 1}
+    check(moe((x, logits), activation_type="geglu", **attributes), expected=[y[None]])
+
+
 @pytest.mark.parametrize("count", [0, 1, 8, 9, 100])
 def test_lengths(count):
     attributes = {"activation_alpha": 1.7, "activation_beta": 1.0, "swiglu_limit": 0.7}
@@ -214,7 +226,7 @@ def test_inside_a_loop(length):
     [
         ({"use_sparse_mixer": 1}, "use_sparse_mixer"),
         ({"swiglu_fusion": 2}, "swiglu_fusion"),
-        ({"activation_type": "geglu"}, "activation_type"),
+        ({"activation_type": "relu2"}, "activation_type"),
         ({"activation_type": "relu"}, "is needed"),
         ({"k": EXPERTS + 1}, "cannot take 6"),
     ],

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import check, live, rand, refused, single
+from harness import Builder, check, live, model, rand, refused, single
 from harness.sizes import check_early
 
 FLOATS = [np.float32, np.float16]
@@ -92,3 +92,35 @@ def test_partial_rotation_by_three_positions(dtype):
 @pytest.mark.parametrize("sections", [[6], [2, 2, 1], [-1, 4, 3]])
 def test_sections_must_cover_the_pairs(sections):
     refused(rotary(live(rand(2, 1, 5, 12)), sections), match="mrope_section")
+
+
+def test_tables_for_short_and_long_contexts_need_no_branch():
+    def tables(rows):
+        branch = Builder()
+        constants = (branch.Constant(value=rand(rows, 4, seed=seed)) for seed in (0, 1))
+        graph = branch.model(*constants).proto.graph
+        for node, output in zip(graph.node, graph.output, strict=True):
+            node.output[0] = output.name = f"{output.name}_of_{rows}"
+        return graph
+
+    g = Builder()
+    x = g.input("x", [1, "T", 16])
+    is_long = g.Greater(g.Shape(x, start=1, end=2), [4])
+    angles = g.If(is_long, then_branch=tables(20), else_branch=tables(4), outputs=2)
+    case = g.model(g.node("com.microsoft.RotaryEmbedding", x, [0], *angles, num_heads=2))
+    assert "IF" not in check_early(case, dims={"T": [1, 4, 9]}).ops
+
+
+def test_learned_positions_after_an_empty_past():
+    case = model(
+        """(float[B,T,4] x, float[B,P,4] past) => (y) {
+            first = Shape<start=1, end=2>(past)  count = Shape<start=1, end=2>(x)
+            end = Add(first, count)  rows = Slice(table, first, end)  sum = Add(x, rows)
+            query = MatMul(sum, w)  keys = Concat<axis=1>(past, query)
+            columns = Transpose<perm=[0,2,1]>(keys)  scores = MatMul(query, columns)
+            y = Softmax(scores)
+        }""",
+        table=rand(16, 4),
+        w=rand(4, 4),
+    )
+    check(case, dims={"T": 3, "P": [0, 2]})

@@ -1,9 +1,12 @@
 """GroupQueryAttention with sliding_window_cache."""
 
 import numpy as np
+import onnx
 import pytest
 
-from harness import check, live, rand, reference, refused, single
+from harness import assert_close, check, convert, live, rand, reference, refused, single
+from harness.decoders import HEAD_SIZE, Decoder
+from harness.language import CachedDecoder, OnnxDecoder
 from harness.sizes import check_early
 
 WINDOW, SIZE = 4, 16
@@ -73,3 +76,17 @@ def test_a_bias_counts_from_the_first_token(used, length):
 
 def test_the_cache_must_hold_the_window():
     refused(attention([5], 1, WINDOW - 1), match="cannot hold a window")
+
+
+def test_a_cache_of_our_own_keeps_the_window():
+    case = Decoder("GroupQueryAttention", has_position_ids=False, window=WINDOW).build()
+    text = list(range(5, 25))
+    expected = OnnxDecoder(case.proto.SerializeToString(), HEAD_SIZE).logits(text)
+    first = next(node for node in case.proto.graph.node if node.domain)
+    first.attribute.append(onnx.helper.make_attribute("sliding_window_cache", 1))
+    for past in case.proto.graph.input:
+        if past.name in first.input:
+            past.type.tensor_type.shape.dim[2].dim_param = "past_sliding_length"
+    decoder = CachedDecoder(convert(case, "--kv-cache", 32, "--prefill-length", 8).data)
+    decoder.prefill(text[:11])
+    assert_close(decoder.decode(text[11:]), expected[11:], atol=2e-4)

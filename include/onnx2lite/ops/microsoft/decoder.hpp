@@ -6,6 +6,22 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// The rows of a table of cosines or sines. For long contexts, an If chooses between two constant
+/// tables of different lengths. As an IF, that would copy one in each call and size it only then.
+inline Value angles_at(Value table, Value positions) {
+  const Node* choice = table.dim(1).is_known() ? table.made_by(Builtin::If) : nullptr;
+  if (!choice) return gather(table, positions, 0);
+  int index = 0;
+  while (choice->outputs[index] != table) ++index;
+  const Value first = choice->bodies[0]->outputs[index];
+  const Value second = choice->bodies[1]->outputs[index];
+  const auto has_known_rows = [](Value x) { return x.is_constant() && x.size() != 0; };
+  if (!has_known_rows(first) || !has_known_rows(second)) return gather(table, positions, 0);
+  const Value is_first = choice->inputs[0];
+  return select(is_first, gather(first, select(is_first, positions, 0), 0),
+                gather(second, select(is_first, 0, positions), 0));
+}
+
 /// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
 /// length, after which its new tokens go. The rest of the cache is zero. A sliding cache keeps its
 /// size, and drops its oldest tokens.
@@ -97,7 +113,7 @@ class GroupedAttention {
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
       positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + positions_, given);
     }
-    const auto table = [&](int index) { return gather(call_.input(index, 2, 2), positions, 0); };
+    const auto table = [&](int index) { return angles_at(call_.input(index, 2, 2), positions); };
     return rotated(x, table(kCosines), table(kSines), call_.flag("rotary_interleaved"));
   }
 
@@ -220,7 +236,7 @@ struct RotaryEmbedding {
     const Dim half = call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") / 2
                                                        : floor_div(x.dim(3), 2);
     const auto table = [&](int index) {
-      return gather(slice_axis(call.input(index, 2, 2), 1, 0, half), positions, 0);
+      return angles_at(slice_axis(call.input(index, 2, 2), 1, 0, half), positions);
     };
     const Value y = rotated(x, table(2), table(3), call.flag("interleaved"));
     return input.rank() == 3 ? join_heads(y) : y;
@@ -244,7 +260,7 @@ struct MRotaryEmbedding {
         call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
     const Value owned = owned_pairs(call, fixed(width) / 2);
     const auto table = [&](int index) {
-      const Value angles = gather(call.input(index, 2, 2), positions, 0);
+      const Value angles = angles_at(call.input(index, 2, 2), positions);
       call.require(!surely_differ(angles.dim(3) * 2, width),
                    {"input ", index, " must have one column for each of ", owned.dim(3), " pairs"});
       return sum_over(angles * owned, 0) * call.real("scale", 1);

@@ -22,13 +22,13 @@ class ExpertLayers {
   explicit ExpertLayers(const Call& call)
       : call_(call),
         x_(call.input(0, 2, 3)),
-        activation_(call.choice("activation_type", "relu gelu silu swiglu identity")),
+        activation_(call.choice("activation_type", "relu gelu silu swiglu geglu identity")),
         experts_(fixed(call.input(1, 2, 2).dim(1))) {
     // On the CPU, ONNX Runtime ignores the first and refuses the second.
     call.accept_only("use_sparse_mixer", 0);
     call.accept_only("swiglu_limit_after_activation", 0);
     if (is_gated() && call.integer("swiglu_fusion", 0) != 1)
-      call.unsupported({"swiglu needs swiglu_fusion 1, as in ONNX Runtime on the CPU"});
+      call.unsupported({activation_, " needs swiglu_fusion 1, as in ONNX Runtime on the CPU"});
     call.require(experts_ >= 1 && experts_ < INT32_MAX && features() != 0,
                  {"there are no experts or no features"});
     call.require(!surely_differ(call.input(1).dim(0), tokens()),
@@ -70,7 +70,7 @@ class ExpertLayers {
   }
 
  private:
-  bool is_gated() const { return activation_ == "swiglu"; }
+  bool is_gated() const { return has_word("swiglu geglu", activation_); }
   Dim tokens() const { return product(x_.shape().first(x_.rank() - 1)); }
 
   void require_shape(const Layer& layer, Dim outputs, Dim inputs) const {
@@ -94,8 +94,10 @@ class ExpertLayers {
   }
 
   Value activated(const Layer& layer, int index, Value rows) const {
-    if (is_gated()) {
-      // Gates and values alternate. It is the weights that are parted, which costs nothing later.
+    // Gates and values alternate. It is the weights that are parted, which costs nothing later.
+    if (activation_ == "geglu")
+      return tanh_gelu(dense(layer, index, rows, 0, 2)) * dense(layer, index, rows, 1, 2);
+    if (activation_ == "swiglu") {
       const double limit = call_.real("swiglu_limit", HUGE_VALF);
       const Value gate = clip(dense(layer, index, rows, 0, 2), -HUGE_VAL, limit);
       const Value value = clip(dense(layer, index, rows, 1, 2), -limit, limit);
@@ -122,7 +124,7 @@ struct MoE {
       "activation_alpha activation_beta activation_type k normalize_routing_weights swiglu_fusion "
       "swiglu_limit swiglu_limit_after_activation use_sparse_mixer",
       "TOPK_V2 WHILE IF FULLY_CONNECTED",
-      "as on ONNX Runtime's CPU: no third layer, sparse mixer, relu2 or geglu; swiglu interleaved");
+      "no third layer, sparse mixer or relu2; gates are interleaved");
   static Value build(Call& call) {
     call.refuse_inputs_from(6);
     const ExpertLayers layers(call);
@@ -163,6 +165,9 @@ struct QMoE {
     const int64_t bits = call.count("fc1_expert_weight_bits", usual_bits);
     if (call.count("fc2_expert_weight_bits", usual_bits) != bits)
       call.unsupported({"both layers must have the same bits, as in ONNX Runtime on the CPU"});
+    // Only CUDA runs geglu, and there the weights add up to 1 only on request.
+    if (call.text("activation_type") == "geglu" && !call.flag("normalize_routing_weights"))
+      call.unsupported({"geglu needs normalize_routing_weights"});
     const ExpertLayers layers(call);
     const ExpertLayers::Layer first = layer(call, kFirstLayer, kFirstZeros, bits);
     const ExpertLayers::Layer second = layer(call, kSecondLayer, kSecondZeros, bits);
