@@ -1,13 +1,15 @@
-// Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
+// Reads a Chat or a Generation from the files that Hugging Face keeps with a model. Needs
+// nlohmann_json.
 #pragma once
 
 #include <set>
 
 #include "onnx2lite/language/chat.hpp"
-#include "onnx2lite/language/chat_files.hpp"
 #include "onnx2lite/language/chat_template.hpp"
+#include "onnx2lite/language/model_settings.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+namespace model_settings {
 
 /// Each setting comes from the first folder that has it, in whichever file.
 class ChatReader {
@@ -45,8 +47,6 @@ class ChatReader {
   }
 
  private:
-  using Json = nlohmann::json;
-
   struct Template {
     std::string file;
     std::string text;
@@ -71,18 +71,6 @@ class ChatReader {
       }
     }
     return found;
-  }
-
-  static const Json& member(const Json& object, const std::string& key) {
-    static const Json kNothing;
-    const auto found = object.find(key);
-    return found == object.end() ? kNothing : *found;
-  }
-
-  static std::optional<std::int32_t> number_in(const Json& json) {
-    const double number = json.is_number() ? json.get<double>() : -1;
-    if (number < 0 || number > INT32_MAX || number != std::floor(number)) return {};
-    return static_cast<std::int32_t>(number);
   }
 
   /// A vocabulary maps texts to ids, or lists texts with their scores.
@@ -237,19 +225,8 @@ class ChatReader {
 
   std::int32_t context_length() {
     constexpr std::int32_t kUsualLength = 4096;
-    constexpr std::int32_t kLongest = 1 << 24;
     for (ChatFiles& folder : folders_) {
-      const Json& config = folder.json("config.json");
-      for (const Json* settings : {&config, &member(config, "text_config"),
-                                   &member(folder.json("genai_config.json"), "model")}) {
-        for (const char* key :
-             {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
-          const Json& given = member(*settings, key);
-          if (const std::optional<std::int32_t> length = number_in(given))
-            return std::min(*length, kLongest);
-          if (given.is_string()) fail(std::string(key) + " is " + given.dump() + ", not a number");
-        }
-      }
+      if (const std::optional<std::int32_t> length = positions_in(folder)) return *length;
     }
     return kUsualLength;
   }
@@ -260,6 +237,7 @@ class ChatReader {
   std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
 };
 
+}  // namespace model_settings
 ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
@@ -267,13 +245,21 @@ inline namespace ONNX2LITE_MODE {
 
 /// Nothing if a file is missing or unsuitable. `cause` then names it.
 inline std::optional<Chat> read_chat(const FileReader& read, std::string& cause) {
-  return detail::ChatReader({read}, cause).run();
+  return detail::model_settings::ChatReader({read}, cause).run();
 }
 
 /// The same from several folders, the model's own first. A later one gives only what those before
 /// lack, and nothing if it has another tokenizer.
 inline std::optional<Chat> read_chat(const std::vector<FileReader>& folders, std::string& cause) {
-  return detail::ChatReader(folders, cause).run();
+  return detail::model_settings::ChatReader(folders, cause).run();
+}
+
+/// The stop tokens and the suppressed ones. Nothing if a file is unsuitable, which `cause` then
+/// names.
+inline std::optional<Generation> read_generation(const FileReader& read, std::string& cause) {
+  cause.clear();
+  const Generation generation = detail::model_settings::GenerationReader(read, cause).run();
+  return cause.empty() ? std::optional(generation) : std::nullopt;
 }
 
 }  // namespace ONNX2LITE_MODE

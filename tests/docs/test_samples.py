@@ -8,9 +8,11 @@ import sys
 
 import onnx
 import pytest
+import soundfile
 
-from harness import COMMAND, ROOT, audio, model
+from harness import COMMAND, ROOT, audio, model, rand
 from harness.decoders import Decoder, export
+from harness.hybrids import export_like_whisper
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,6 +40,8 @@ def readers_files(tmp_path_factory):
     (folder / "speech").mkdir()
     encoder = model("(float[batch,80,3000] input_features) => (y) { y = Relu(input_features) }")
     audio.export(folder / "speech", encoder, "Whisper")
+    export_like_whisper(folder / "whisper")
+    soundfile.write(folder / "speech.wav", rand(8000), 16000)
     subprocess.run(
         [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=folder, check=True
     )

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from harness import ROOT, assert_close, check, convert, rand, refused, run, single
-from harness.decoders import DECODERS, HEAD_SIZE, TOKENS, Decoder
+from harness.decoders import DECODERS, HEAD_SIZE, POSITIONS, TOKENS, Decoder
 from harness.language import CachedDecoder, OnnxDecoder
 
 TEXT = rand(48, dtype=np.int64, low=0, high=len(TOKENS) - 1).tolist()
@@ -220,3 +220,12 @@ def test_the_lists_of_emit_opset_write_the_same_file(tmp_path):
     subprocess.run(compiler, input=source, text=True, cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "a.out", path, tmp_path / "out"], check=True)
     assert (tmp_path / "out").read_bytes() == convert(path, "--kv-cache", 48).data
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_a_cache_is_no_longer_than_the_models_tables(name):
+    case = DECODERS[name].build()
+    refused(case, "--kv-cache", POSITIONS + 1, match=f"has {POSITIONS} positions")
+    decoder = CachedDecoder(convert(case, "--kv-cache", POSITIONS).data)
+    decoder.position = POSITIONS - 1
+    assert np.isfinite(decoder.decode([7])).all()

@@ -243,16 +243,22 @@ FlagGroup language_model_flags(Settings& settings) {
       (*cache).*field = size;
     };
   };
-  return {"Language models",
-          {
-              Flag("--kv-cache", syntax::positions(), set(&CacheOptions::places),
-                   "Give a decoder a cache of N positions, and the signatures prefill and decode"),
-              Flag("--prefill-length", syntax::size(), set(&CacheOptions::prefill_length),
-                   "How many tokens prefill takes at once [128]")
-                  .only_if([&] { return cache && cache->places > 0; }, "needs --kv-cache"),
-              Flag("--litertlm", settings.writes_litert_lm,
-                   "Write a file for LiteRT-LM, as an output that ends in .litertlm does"),
-          }};
+  return {
+      "Language models",
+      {
+          Flag("--kv-cache", syntax::positions(), set(&CacheOptions::places),
+               "Give a decoder a cache of N positions, and the signatures decode and prefill or "
+               "encode"),
+          Flag("--prefill-length", syntax::size(), set(&CacheOptions::prefill_length),
+               "How many tokens prefill takes at once [128]")
+              .only_if([&] { return cache && cache->places > 0; }, "needs --kv-cache"),
+          Flag("--generate", syntax::positions(), settings.new_tokens,
+               "Put the greedy loop into the file: one call gives up to N new tokens")
+              .only_if([&] { return !cache && !settings.writes_litert_lm; },
+                       "sizes its own cache, so it goes with neither --kv-cache nor --litertlm"),
+          Flag("--litertlm", settings.writes_litert_lm,
+               "Write a file for LiteRT-LM, as an output that ends in .litertlm does"),
+      }};
 }
 
 FlagGroup audio_flags(Settings& settings) {

@@ -17,6 +17,7 @@ constexpr const char* kExamples = R"(Examples:
   onnx2lite model.onnx -o out.tflite --shape image:1,3,224,224 --io-layout channels-last
   onnx2lite model.onnx --quantize int8 --calibration samples.npz --target micro --emit-c model.cc
   onnx2lite decoder/model.onnx -o chat.litertlm --quantize dynamic
+  onnx2lite whisper-tiny --audio --generate 128
 
 Exit status: 0 written, 1 refused with a message and no file, 2 wrong usage.)";
 
@@ -47,9 +48,9 @@ void add_implied_flags(Settings& settings) {
 /// The options that are made of several flags.
 void complete_options(Settings& settings) {
   Options& options = settings.options;
-  if (settings.writes_litert_lm) {
+  if (settings.writes_litert_lm || settings.new_tokens) {
     options.kv_cache = options.kv_cache.value_or(CacheOptions());
-    options.kv_cache->is_for_litert_lm = true;
+    options.kv_cache->is_for_litert_lm = settings.writes_litert_lm;
   }
   if (settings.folds_normalization)
     options.normalizations.push_back({"", std::exchange(settings.normalization, {})});
@@ -63,7 +64,8 @@ std::optional<Settings> parse_flags(std::vector<std::string> arguments) {
   CLI::App app("Converts an ONNX model to TFLite (LiteRT): exact or refused.", "onnx2lite");
   app.footer(kExamples);
   app.set_version_flag("--version", "onnx2lite " ONNX2LITE_VERSION_STRING);
-  app.add_option("MODEL,-i", settings.models, "The ONNX model; - reads it from the standard input");
+  app.add_option("MODEL,-i", settings.models,
+                 "The ONNX model, or the folder of an export; - is the standard input");
   for (const FlagGroup& group : table) {
     for (const Flag& flag : group.flags)
       add_to_parser(app, flag)->group(group.title)->envname(flag.environment_variable);

@@ -1,9 +1,9 @@
 #include "job.hpp"
 
 #include "audio_folder.hpp"
-#include "chat_folder.hpp"
 #include "external_locations.hpp"
 #include "failure.hpp"
+#include "language_folder.hpp"
 #include "layer_table.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
@@ -60,8 +60,8 @@ std::string partition_summary(detail::Graph& graph) {
 }  // namespace
 
 struct Job::Parts final : detail::Observer {
-  Parts(Settings given, Path file)
-      : settings(std::move(given)), path(std::move(file)), external(path) {}
+  Parts(Settings given, const Path& path)
+      : settings(std::move(given)), files(path, settings), external(files.model) {}
 
   void calibrate_with(Calibration fresh) {
     calibration = std::move(fresh);
@@ -102,12 +102,12 @@ struct Job::Parts final : detail::Observer {
   }
 
   Settings settings;
-  Path path;
+  ModelFiles files;
   std::optional<InputFile> file;
   Bytes model;
   ExternalFiles external;
-  std::optional<ChatFolder> chat_folder;
   std::optional<AudioFolder> audio_folder;
+  std::optional<LanguageFolder> language;
   SampleFiles samples;
   Calibration calibration;
   Report report;
@@ -122,19 +122,14 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
     : parts_(std::make_unique<Parts>(std::move(settings), path)) {
   Parts& parts = *parts_;
   options().observer = &parts;
-  parts.model = bytes ? *bytes : parts.file.emplace(path).bytes();
+  parts.model = bytes ? *bytes : parts.file.emplace(parts.files.model).bytes();
   if (!path.empty())
     options().external_data = [&parts](std::string_view location) {
       return parts.external.find(location);
     };
-  if (std::optional<CacheOptions>& cache = options().kv_cache; cache && cache->is_for_litert_lm) {
-    std::int32_t& most_tokens = parts.chat_folder.emplace(path).chat.most_tokens;
-    cache->context_length = most_tokens;
-    if (cache->places > 0 && cache->places < most_tokens)
-      most_tokens = static_cast<std::int32_t>(cache->places);
-  }
   if (parts.settings.reads_audio_options)
-    options().audio = parts.audio_folder.emplace(path).options;
+    options().audio = parts.audio_folder.emplace(parts.files.model).options;
+  if (options().kv_cache) parts.language.emplace(parts.files, parts.settings);
   const Path samples = std::filesystem::u8path(parts.settings.samples);
   if (std::filesystem::is_directory(samples)) {
     use_samples(read_folder(samples, parts.settings));
@@ -171,9 +166,10 @@ void Job::dump_ir_to(const std::function<void(const std::string&)>& print) {
 Result<Model> Job::run(Sink* sink) {
   if (parts_->settings.target_sqnr && !options().calibration)
     throw Failure("--target-sqnr needs sample inputs; give --calibration", Failure::kWrongUsage);
-  const std::optional<ChatFolder>& folder = parts_->chat_folder;
+  const std::optional<LanguageFolder>& language = parts_->language;
+  const ChatFolder* const folder = language && language->chat ? &*language->chat : nullptr;
   std::optional<LiteRtLmSink> container;
-  if (sink && folder) sink = &container.emplace(folder->chat, *sink);
+  if (sink && folder) sink = &container.emplace(folder->chat, language->caches, *sink);
   Result<Model> result =
       detail::Driver(options(),
                      parts_->settings.verifies ? detail::Verify(detail::verify) : nullptr)
@@ -218,21 +214,33 @@ bool Job::is_cured_by_integer_only(ErrorCode code) const {
 const Settings& Job::settings() const { return parts_->settings; }
 Options& Job::options() { return parts_->settings.options; }
 Bytes Job::model() const { return parts_->model; }
+std::string Job::sources() const { return parts_->files.announcement(); }
+
+std::vector<Bytes> Job::models() const {
+  std::vector<Bytes> all{model()};
+  if (!parts_->language) return all;
+  for (const InputFile& file : parts_->language->companions) all.push_back(file.bytes());
+  return all;
+}
 
 void Job::release(Bytes weights) const {
   if (parts_->file) parts_->file->release(weights);
   parts_->external.release(weights);
+  if (!parts_->language) return;
+  for (const InputFile& file : parts_->language->companions) file.release(weights);
 }
 
 std::vector<Path> Job::inputs() const {
   std::vector<Path> paths = parts_->samples.paths;
-  paths.push_back(parts_->path);
+  paths.push_back(parts_->files.model);
   paths.push_back(std::filesystem::u8path(parts_->settings.samples));
-  for (const std::string_view location : external_locations(model()))
-    paths.push_back(parts_->external.path_of(location));
-  if (parts_->chat_folder)
-    paths.insert(paths.end(), parts_->chat_folder->paths.begin(), parts_->chat_folder->paths.end());
   if (parts_->audio_folder) paths.push_back(parts_->audio_folder->paths[0]);
+  for (const Bytes file : models()) {
+    for (const std::string_view location : external_locations(file))
+      paths.push_back(parts_->external.path_of(location));
+  }
+  if (parts_->language)
+    paths.insert(paths.end(), parts_->language->paths.begin(), parts_->language->paths.end());
   return paths;
 }
 

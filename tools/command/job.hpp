@@ -16,7 +16,7 @@ struct SelfTest;
 
 class Job {
  public:
-  /// `path` is the model's file, unless `bytes` are given. External data lies beside it.
+  /// `path` is the model's file or folder, unless `bytes` are given. External data lies beside it.
   Job(Settings settings, const Path& path, std::optional<Bytes> bytes = {});
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -37,6 +37,10 @@ class Job {
   /// With the callbacks that read the job's files.
   Options& options();
   Bytes model() const;
+  /// The same, and the other files of an encoder-decoder.
+  std::vector<Bytes> models() const;
+  /// Which they are, unless the caller has named the only one.
+  std::string sources() const;
   /// Lets the pages of weights that have been written leave memory.
   void release(Bytes weights) const;
   /// The files that it reads, and all of the external data that the model names.

@@ -137,6 +137,13 @@ std::vector<std::string> option_statements(const Settings& settings) {
   ONNX2LITE_ASSIGN(options.debugging.disabled_rules);
   ONNX2LITE_ASSIGN(options.debugging.stop_after);
 #undef ONNX2LITE_ASSIGN
+  if (settings.options.kv_cache && !settings.options.kv_cache->encoder.empty())
+    lines.emplace_back(
+        "// The program sets options.kv_cache->encoder, and decoder_without_past unless it is "
+        "merged.");
+  if (settings.new_tokens)
+    lines.emplace_back(
+        "// The program sets options.kv_cache->generation, as read_generation() gives it.");
   if (settings.samples.empty()) return lines;
   lines.emplace_back("// The program sets options.calibration to a Calibration with its samples.");
   assign("// calibration.method", settings.range_method, defaults.range_method);

@@ -31,9 +31,14 @@ void report_to(ProgressLine& line, Job& job) {
 std::string default_output(const Settings& settings) {
   if (settings.models[0] == "-" && !settings.is_dry_run)
     throw Failure("a model from the standard input needs -o", Failure::kWrongUsage);
-  return std::filesystem::u8path(settings.models[0])
-      .replace_extension(settings.writes_litert_lm ? ".litertlm" : ".tflite")
-      .u8string();
+  const char* const extension = settings.writes_litert_lm ? ".litertlm" : ".tflite";
+  Path path = std::filesystem::u8path(settings.models[0]);
+  if (path == "-" || !std::filesystem::is_directory(path))
+    return path.replace_extension(extension).u8string();
+  // A folder's name may hold a dot, or be one.
+  path = (path / "").lexically_normal().parent_path();
+  if (path.empty() || path.filename() == "..") path = std::filesystem::canonical(path / ".");
+  return path.u8string() + extension;
 }
 
 int convert_model(Settings settings) {
@@ -71,7 +76,7 @@ int convert_model(Settings settings) {
   show_writing();
   writer.commit(result);
   if (!result) return Failure::kRefused;
-  announce(settings.output, summary(*result, writer.file_size()) + job.findings());
+  announce(settings.output, job.sources() + summary(*result, writer.file_size()) + job.findings());
   return 0;
 }
 

@@ -123,7 +123,9 @@ class Trials {
  private:
   bool mentions(std::string_view text) const {
     return detail::any_of(jobs_, [&](const Job& job) {
-      return as_text(job.model()).find(text) != std::string_view::npos;
+      return detail::any_of(job.models(), [&](Bytes model) {
+        return as_text(model).find(text) != std::string_view::npos;
+      });
     });
   }
 

@@ -33,7 +33,8 @@ struct Settings {
   Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
   bool folds_normalization = false;
 
-  bool reads_audio_options = false;  ///< From the model's folder.
+  bool reads_audio_options = false;        ///< From the model's folder.
+  std::optional<std::int64_t> new_tokens;  ///< For a file that generates them in one call.
 
   // What is printed and checked.
   bool is_quiet = false;

@@ -26,7 +26,8 @@ void print_port(std::ostream& out, const char* side, const TensorDescription& po
 /// Of the caches of a language model, the first stands for those like it.
 void print_ports(std::ostream& out, const char* side, View<TensorDescription> ports) {
   const auto is_cache = [](const TensorDescription& port) {
-    return port.name.rfind("kv_cache_", 0) == 0;
+    const auto begins = [&](const char* prefix) { return port.name.rfind(prefix, 0) == 0; };
+    return begins("kv_cache_") || begins("encoder_k_") || begins("encoder_v_");
   };
   for (const TensorDescription* port = ports.begin(); port != ports.end();) {
     const TensorDescription* end =

@@ -169,6 +169,7 @@ PyObject* resolve(PyObject* flags) {
                           : options.fixed_nms            ? "--fixed-nms"
                           : settings.folds_normalization ? "--fold-normalization"
                           : settings.reads_audio_options ? "--audio"
+                          : settings.new_tokens          ? "--generate"
                           : options.kv_cache             ? "--kv-cache"
                                                          : ""}};
   return text_of(resolved);

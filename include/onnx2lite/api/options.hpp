@@ -83,6 +83,9 @@ struct Debugging {
   std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
 };
 
+struct CacheDescriptions;
+struct Generation;
+
 /// For a decoder with past and present tensors. See language.hpp.
 struct CacheOptions {
   /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
@@ -91,8 +94,12 @@ struct CacheOptions {
   std::int64_t prefill_length = 0;
   /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
   bool is_for_litert_lm = false;
-  /// For LiteRT-LM: the most tokens that the model has positions for.
+  /// The most tokens that the model has positions for. Only LiteRT-LM cannot do with 0 for unknown.
   std::int64_t context_length = 0;
+  Bytes encoder = {};                      ///< The other files of the export, if it has them.
+  Bytes decoder_without_past = {};         ///< Unless it is merged with the one that is converted.
+  const Generation* generation = nullptr;  ///< Puts the loop into the file, in place of `places`.
+  CacheDescriptions* descriptions = nullptr;  ///< Filled in for LiteRtLmSink, if there are states.
 };
 
 /// Transformers' classes of these names, with FeatureExtractor after them.

@@ -262,6 +262,18 @@ inline void untie_inputs(Graph& graph, FunctionRef<bool(int)> is_idle) {
   });
 }
 
+inline void drop_inputs(Graph& graph, FunctionRef<bool(int)> is_unused) {
+  untie_inputs(graph, is_unused);
+  int count = 0;
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    if (is_unused(i)) continue;
+    graph.main.inputs[count] = graph.main.inputs[i];
+    graph.input_ports[count++] = graph.input_ports[i];
+  }
+  graph.main.inputs.resize(count);
+  graph.input_ports.resize(count);
+}
+
 /// What Options::values makes of an input.
 inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double number) {
   const Type type = element_type(graph, input.element_type);

@@ -173,18 +173,9 @@ class ModelImporter {
 
   void drop_unused_inputs() {
     prune(graph_);
-    const auto is_unused = [&](int i) {
+    drop_inputs(graph_, [&](int i) {
       return graph_.main.inputs[i]->uses == 0 && !contains(cut_inputs_, graph_.input_ports[i].name);
-    };
-    untie_inputs(graph_, is_unused);
-    int count = 0;
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      if (is_unused(i)) continue;
-      graph_.main.inputs[count] = graph_.main.inputs[i];
-      graph_.input_ports[count++] = graph_.input_ports[i];
-    }
-    graph_.main.inputs.resize(count);
-    graph_.input_ports.resize(count);
+    });
   }
 
   Graph& graph_;
@@ -208,11 +199,10 @@ struct Source {
 };
 
 /// Reads the file, and takes over what it says of the model as a whole.
-inline onnx::Model open_model(Graph& graph) {
-  const Bytes bytes = graph.conversion.source->bytes;
+inline onnx::Model open_model(Graph& graph, Bytes bytes) {
   if (const char* what = kExplains ? onnx::describe_other_format(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
-  graph.conversion.model_bytes = bytes.size();
+  graph.conversion.model_bytes += bytes.size();
   onnx::Model model = onnx::read_model(graph.scratch, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
@@ -232,7 +222,7 @@ inline onnx::Model open_model(Graph& graph) {
 }
 
 inline void import_model(Graph& graph) {
-  onnx::Model model = open_model(graph);
+  onnx::Model model = open_model(graph, graph.conversion.source->bytes);
   ModelImporter(graph, model, graph.conversion.source->ops).run();
 }
 

@@ -54,11 +54,11 @@ class ChatFiles {
     return text;
   }
 
- private:
   void fail(const std::string& cause) {
     if (cause_->empty()) *cause_ = cause;
   }
 
+ private:
   Json parse(const std::string& name) {
     // Copying and printing recurse.
     constexpr int kDeepest = 64;

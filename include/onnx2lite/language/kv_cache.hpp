@@ -1,63 +1,60 @@
-// From a decoder with past and present tensors to the signatures `decode` and `prefill`. All passes
-// see both as one graph, so that they treat the weights once and alike.
+// From a decoder with past and present tensors to the signatures `decode` and `prefill` or
+// `encode`, or to one that generates text. All passes see them as one graph, so that they treat the
+// weights once and alike.
 #pragma once
 
 #include "onnx2lite/backends/litert/compute_sizes.hpp"
 #include "onnx2lite/ir/equal_constants.hpp"
+#include "onnx2lite/language/cache_options.hpp"
+#include "onnx2lite/language/encoder.hpp"
+#include "onnx2lite/language/greedy_loop.hpp"
 #include "onnx2lite/language/signature_builder.hpp"
 #include "onnx2lite/language/single_token_prefill.hpp"
+#include "onnx2lite/language/trial_step.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace kv_cache {
 
-inline void check_settings(Graph& graph, const onnx::Graph& source) {
-  const Options& options = graph.options();
-  require_option(graph, !needs_calibration(options.quantize) && !options.integer_only,
-                 {"a cache stays float; use --quantize dynamic or int4"});
-  require_option(graph, !graph.backend().is_short_of_ram,
-                 {graph.backend().runtime, " runs one signature only, so it takes no cache"});
-  const bool shapes_ports = !options.shapes.empty() || options.batch.value_or(1) != 1;
-  const bool cuts_ports =
-      !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
-  const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
-                           !options.states.empty();
-  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
-                              !options.normalizations.empty() || !options.input_scales.empty();
-  require_option(graph, !shapes_ports && !cuts_ports && !moves_ports && !converts_ports,
-                 {"a cache settles the inputs and outputs, so no other option may shape, "
-                  "cut, move or convert them"});
-  Vector<std::string_view> dims(graph.arena);
-  for (const onnx::ValueInfo& input : source.inputs) {
-    for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);
+/// Leaves out of `encode` and `decode` what the one gives and the other does not read.
+inline void drop_unread_encodings(Graph& graph, int encoder_inputs, int encoder_outputs) {
+  prune(graph);
+  const Span<const Port> given = Span<Port>(graph.output_ports).first(encoder_outputs);
+  Vector<std::string_view> unread(graph.arena);
+  drop_inputs(graph, [&](int i) {
+    const std::string_view name = graph.input_ports[i].name;
+    const bool is_unread = i >= encoder_inputs && graph.main.inputs[i]->uses == 0 &&
+                           any_of(given, [&](const Port& port) { return port.name == name; });
+    if (is_unread) unread.push_back(name);
+    return is_unread;
+  });
+  int count = 0;
+  for (int i = 0; i < graph.output_ports.size(); ++i) {
+    if (contains(unread, graph.output_ports[i].name)) continue;
+    graph.main.outputs[count] = graph.main.outputs[i];
+    graph.output_ports[count++] = graph.output_ports[i];
   }
-  for (const auto& dim : options.dims) require_known(graph, "dimension", dim.name, dims);
-  for (const auto& value : options.values)
-    require_known(graph, "input", value.name, names_of(graph.arena, source.inputs));
+  graph.main.outputs.resize(count);
+  graph.output_ports.resize(count);
 }
 
-/// ONNX Runtime's builder leaves the size of a head open, and only the presents tell it. Builders
-/// choose other nodes for a size that is open, so the graph that finds it out is of no further use.
-inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& ports) {
-  const auto is_open = [](const DecoderPorts::Past& past) {
-    return contains(past.shape.without(past.time_axis), Dim(-1));
-  };
-  if (!any_of(ports.pasts, is_open)) return;
-  Graph trial(graph.conversion);
-  // If a node is refused there are none, and decode will say why.
-  Span<Value> presents;
-  as_trial(graph.conversion,
-           [&] { presents = SignatureBuilder(trial, model, ports, "decode", 1).import(false); });
-  for (int i = 0; i < presents.size(); ++i) {
-    DecoderPorts::Past& past = ports.pasts[i];
-    for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
-      if (past.shape[axis] != -1) continue;
-      if (presents[i].rank() != past.shape.size() || !presents[i].dim(axis).is_known())
-        refuse(graph.arena, ErrorCode::OpenDimension,
-               {"axis ", axis, " of ", Quoted{past.input->name},
-                " must be known; pin it with --dim ", past.input->shape[axis].name, "=N"});
-      past.shape[axis] = presents[i].dim(axis);
-    }
-  }
+/// False if the model was refused.
+inline bool build_encode_and_decode(Graph& graph, Decoder& decoder, Encoding encoding) {
+  for (Port& port : graph.input_ports) port.signature = "encode";
+  encoding.for_each(decoder.ports, [&](std::string_view name, Value& y) {
+    graph.main.outputs.push_back(y);
+    graph.output_ports.push_back({name, "encode"});
+  });
+  const int inputs = graph.main.inputs.size();
+  const int outputs = graph.main.outputs.size();
+  if (!SignatureBuilder(graph, decoder, "decode", 1, encoding).build(true)) return false;
+  drop_unread_encodings(graph, inputs, outputs);
+  return true;
+}
+
+inline bool build_decode_and_prefill(Graph& graph, Decoder& decoder) {
+  describe_caches(graph, decoder.ports);
+  return SignatureBuilder(graph, decoder, "decode", 1).build(true) &&
+         SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false);
 }
 
 }  // namespace kv_cache
@@ -70,17 +67,24 @@ struct KvCache : Pass {
                        SingleTokenPrefill>;
 
   static void run(Graph& graph) {
-    if (!graph.options().kv_cache) return;
+    using namespace kv_cache;
+    const std::optional<CacheOptions>& cache = graph.options().kv_cache;
+    if (!cache) return;
     graph.conversion.has_own_cache = true;
-    onnx::Model model = open_model(graph);
-    kv_cache::check_settings(graph, model.graph);
-    DecoderPorts ports(graph, model.graph);
-    kv_cache::learn_open_sizes(graph, model, ports);
-    if (!SignatureBuilder(graph, model, ports, "decode", 1).build(true) ||
-        !SignatureBuilder(graph, model, ports, "prefill", CachePlan(graph).prefill_length)
-             .build(false))
-      return;
-    check_kept_floats(graph, model.functions);
+    check_cache_options(graph);
+    Decoder decoder(graph);
+    std::optional<Encoder> encoder;
+    if (!cache->encoder.empty()) encoder.emplace(graph);
+    check_names(graph, decoder, encoder ? encoder->model.graph.inputs : Span<onnx::ValueInfo>());
+    if (!TrialStep(graph, decoder, encoder).run()) return;
+    require_positions(graph, decoder.positions);
+    const std::optional<Encoding> encoding = encoder ? encoder->run(graph, decoder) : Encoding();
+    if (!encoding) return;
+    const bool is_built = cache->generation ? GreedyLoop(graph, decoder, *encoding).build()
+                          : encoder         ? build_encode_and_decode(graph, decoder, *encoding)
+                                            : build_decode_and_prefill(graph, decoder);
+    if (!is_built) return;
+    check_kept_floats(graph, decoder.model.functions);
     EqualWeights weights(graph);
     substitute_operands(graph, [&](Value x) { return weights.add(x); });
   }

@@ -4,10 +4,11 @@
 
 #include <flatbuffers/flatbuffers.h>
 
-#include <array>
 #include <string>
+#include <vector>
 
 #include "onnx2lite/api/sink.hpp"
+#include "onnx2lite/language/cache_description.hpp"
 #include "onnx2lite/language/chat.hpp"
 #include "onnx2lite/support/numbers.hpp"
 
@@ -44,6 +45,23 @@ inline std::string settings_of(const Chat& chat) {
   return message + field(kModelType, generic_model) + field(kTemplate, chat.prompt_template);
 }
 
+/// The message ExecutorMetadata of runtime/proto/executor_metadata.proto.
+inline std::string executor_settings_of(const CacheDescriptions& caches) {
+  enum Field { kFirstName = 1, kLastName = 4, kType = 6, kSequenceAxis = 7 };
+  enum BufferType : uint64_t { kKeys = 1, kValues = 2, kState = 5 };
+  std::string buffers;
+  for (const CacheDescription& cache : caches) {
+    std::string buffer;
+    for (uint64_t port = kFirstName; port <= kLastName; ++port) buffer += field(port, cache.name);
+    const bool is_state = cache.time_axis < 0;
+    buffer += varint(kType << 3) + varint(is_state ? kState : cache.holds_values ? kValues : kKeys);
+    if (!is_state)
+      buffer += varint(kSequenceAxis << 3) + varint(static_cast<uint64_t>(cache.time_axis));
+    buffers += field(2, buffer);
+  }
+  return field(1, buffers);
+}
+
 /// The length, and a zlib stream (RFC 1950) of blocks that are not compressed.
 inline std::string deflated(const std::string& text) {
   constexpr std::size_t kLargestBlock = 0xFFFF;
@@ -68,7 +86,7 @@ inline std::string deflated(const std::string& text) {
 
 /// After schema/core/litertlm_header_schema.fbs.
 struct Section {
-  enum Kind : uint8_t { kModel = 3, kSettings = 5, kTokenizer = 6 };
+  enum Kind : uint8_t { kModel = 3, kSettings = 5, kTokenizer = 6, kExecutorSettings = 9 };
   Kind kind;
   uint64_t begin;
   uint64_t size;
@@ -111,7 +129,8 @@ inline std::string header_of(Span<const Section> sections) {
 }
 
 /// All that comes before the model.
-inline std::string front_of(const Chat& chat, uint64_t model_size) {
+inline std::string front_of(const Chat& chat, const CacheDescriptions& caches,
+                            uint64_t model_size) {
   // Each section can then be mapped on its own, whatever the size of a page.
   constexpr std::size_t kAlignment = 16384;
   std::string front(kAlignment, '\0');
@@ -121,9 +140,11 @@ inline std::string front_of(const Chat& chat, uint64_t model_size) {
     front.resize((front.size() + kAlignment - 1) / kAlignment * kAlignment);
     return section;
   };
-  const std::array<Section, 3> sections{add(Section::kSettings, settings_of(chat)),
-                                        add(Section::kTokenizer, deflated(chat.tokenizer)),
-                                        Section{Section::kModel, front.size(), model_size}};
+  std::vector<Section> sections{add(Section::kSettings, settings_of(chat)),
+                                add(Section::kTokenizer, deflated(chat.tokenizer))};
+  if (!caches.empty())
+    sections.push_back(add(Section::kExecutorSettings, executor_settings_of(caches)));
+  sections.push_back({Section::kModel, front.size(), model_size});
   const std::string header = header_of(sections);
   return front.replace(0, header.size(), header);
 }
@@ -140,8 +161,13 @@ class LiteRtLmSink final : public Sink {
  public:
   LiteRtLmSink(const Chat& chat, Sink& sink) : chat_(&chat), sink_(&sink) {}
 
+  /// A model with states needs the `caches` that CacheOptions::descriptions points to.
+  LiteRtLmSink(const Chat& chat, const CacheDescriptions& caches, Sink& sink)
+      : chat_(&chat), caches_(&caches), sink_(&sink) {}
+
   bool begin(std::uint64_t size) override {
-    const std::string front = detail::litert_lm::front_of(*chat_, size);
+    const std::string front =
+        detail::litert_lm::front_of(*chat_, caches_ ? *caches_ : CacheDescriptions(), size);
     return sink_->begin(front.size() + size) && sink_->write(front);
   }
   bool write(Bytes bytes) override { return sink_->write(bytes); }
@@ -149,6 +175,7 @@ class LiteRtLmSink final : public Sink {
 
  private:
   const Chat* chat_;
+  const CacheDescriptions* caches_ = nullptr;
   Sink* sink_;
 };
 

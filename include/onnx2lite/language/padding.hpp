@@ -17,10 +17,10 @@ class Padder {
 
   /// Replaces the nodes that read growing tensors and give others, and pads the outputs. Refuses if
   /// those need a node that there is no rule for.
-  void run() {
+  void run(Block& block) {
     prune(graph_);
     graph_.builder.shared_nodes.clear();
-    rewrite(graph_, graph_.main, [&](Node& node) {
+    rewrite(graph_, block, [&](Node& node) {
       const Value y = node.output();
       const bool reads_growing = any_of(node.inputs, [&](Value x) { return grows(x); });
       if ((!reads_growing && !grows(y)) || node.outputs.size() > 1 || !node.bodies.empty()) return;
@@ -32,7 +32,7 @@ class Padder {
       if (!grows(y)) return replace(node, result.value);
       forms_[y] = result;
     });
-    for (Value& y : graph_.main.outputs) y = padded(y) ? padded(y) : y;
+    for (Value& y : block.outputs) y = padded(y) ? padded(y) : y;
     prune(graph_);
     refuse_what_is_left();
   }

@@ -11,7 +11,8 @@ struct SingleTokenPrefill : Pass {
   static constexpr std::string_view name = "SingleTokenPrefill";
 
   static void run(Graph& graph) {
-    if (!graph.conversion.has_own_cache || !CachePlan(graph).prefills_single_tokens) return;
+    const std::optional<CacheOptions>& cache = graph.options().kv_cache;
+    if (!cache || !cache->is_for_litert_lm || !CachePlan(graph).prefills_single_tokens) return;
     Module& module = graph.conversion.module;
     Vector<Signature> signatures(graph.arena);
     signatures.append(module.signatures);

@@ -177,6 +177,7 @@ def convert(
     fold_normalization: bool = False,
     kv_cache: int | None = None,
     prefill_length: int | None = None,
+    generate: int | None = None,
     litertlm: bool = False,
     audio: bool = False,
     report: _Path | None = None,

@@ -143,8 +143,7 @@ struct ComputeSizes : Pass {
                     std::min(bounds.high, compute_sizes::kLargestSize)};
     };
     AssumedBounds bounds(graph.arena, within_limit);
-    // The sizes of a cache follow from a position, which is data.
-    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
+    if (!is_sized_by_engine(graph) && graph.backend().shapes == Shapes::Computed)
       EarlyShapes(graph, bounds).run();
     compute_sizes::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });

@@ -8,6 +8,12 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// LiteRT-LM makes the buffers of a cache that grows, and needs no shapes for that.
+inline bool is_sized_by_engine(const Graph& graph) {
+  const std::optional<CacheOptions>& cache = graph.options().kv_cache;
+  return cache && cache->is_for_litert_lm && cache->places == 0;
+}
+
 /// Whether the shape of the node's result follows from the elements of this operand.
 inline bool sizes_result(const Node& node, int operand) {
   // A SLICE trusts a declared shape (kernels/slice.cc).

@@ -54,8 +54,7 @@ inline void finish_open_sizes(Graph& graph) {
     }
     defer_fragile_bodies(graph);
   }
-  // The engine that owns a cache makes its buffers too.
-  if (!graph.conversion.has_own_cache) LateOutputs(graph).run();
+  if (!is_sized_by_engine(graph)) LateOutputs(graph).run();
 }
 
 ONNX2LITE_DETAIL_END

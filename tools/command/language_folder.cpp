@@ -1,0 +1,57 @@
+#include "language_folder.hpp"
+
+#include "failure.hpp"
+#include "onnx2lite/language_json.hpp"
+#include "side_files.hpp"
+
+namespace onnx2lite::command {
+namespace {
+
+/// Hugging Face keeps a model's exports in the folder "onnx", and its settings above that.
+FileReader settings_beside(const Path& model, std::vector<Path>& paths) {
+  if (model.empty() || model == "-") return [](const std::string&) { return std::nullopt; };
+  const Path folder = folder_of_model(model);
+  const FileReader own = reader_of(folder, paths);
+  if (folder.filename() != "onnx") return own;
+  return [own, above = reader_of(folder.parent_path(), paths)](const std::string& name) {
+    const std::optional<std::string> text = own(name);
+    return text ? text : above(name);
+  };
+}
+
+}  // namespace
+
+LanguageFolder::LanguageFolder(const ModelFiles& files, Settings& settings) {
+  CacheOptions& cache = *settings.options.kv_cache;
+  const auto bytes_of = [this](const Path& path) {
+    if (path.empty()) return Bytes();
+    const Bytes bytes = companions.emplace_back(paths.emplace_back(path)).bytes();
+    if (bytes.empty()) throw Failure(path.u8string() + " is empty");
+    return bytes;
+  };
+  cache.encoder = bytes_of(files.encoder);
+  cache.decoder_without_past = bytes_of(files.decoder_without_past);
+
+  const FileReader read = settings_beside(files.model, paths);
+  std::string cause;
+  detail::ChatFiles folder(read, cause);
+  if (cache.is_for_litert_lm) {
+    std::int32_t& most_tokens = chat.emplace(files.model).chat.most_tokens;
+    cache.descriptions = &caches;
+    paths.insert(paths.end(), chat->paths.begin(), chat->paths.end());
+    // Where no file gives the positions, the cache may be longer than the usual conversation.
+    cache.context_length = detail::model_settings::positions_in(folder).value_or(
+        std::max<std::int64_t>(most_tokens, cache.places));
+    if (cache.places > 0) most_tokens = static_cast<std::int32_t>(cache.places);
+    return;
+  }
+  cache.context_length = detail::model_settings::positions_in(folder).value_or(0);
+  if (settings.new_tokens && cause.empty()) {
+    generation_ = read_generation(read, cause).value_or(Generation());
+    generation_.new_tokens = *settings.new_tokens;
+    cache.generation = &generation_;
+  }
+  if (!cause.empty()) throw Failure("beside " + files.model.u8string() + ": " + cause);
+}
+
+}  // namespace onnx2lite::command

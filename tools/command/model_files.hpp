@@ -1,0 +1,22 @@
+// Which ONNX files a conversion reads, of those that an exporter wrote into a folder.
+#pragma once
+
+#include "files.hpp"
+#include "settings.hpp"
+
+namespace onnx2lite::command {
+
+struct ModelFiles {
+  /// `given` is a folder, or a file. A decoder's file brings those beside it that a cache needs.
+  ModelFiles(const Path& given, const Settings& settings);
+
+  /// The summary's line, unless the one file that was given is all.
+  std::string announcement() const;
+
+  Path model;
+  Path encoder;               ///< Empty if there is none.
+  Path decoder_without_past;  ///< Empty if there is none, or it is not needed.
+  bool is_from_folder = false;
+};
+
+}  // namespace onnx2lite::command
