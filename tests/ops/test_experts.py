@@ -201,6 +201,17 @@ def test_quantizing_shrinks_the_experts(mode, share, error):
     assert len(file.data) < share * sum(x.nbytes for x in layers(inner=256))
 
 
+def test_an_expert_that_no_sample_reaches(tmp_path):
+    x, logits = tokens(1)
+    samples = rand(8, 1, EXPERTS)
+    samples[..., 4], logits.value[0, 4] = -9, 9
+    np.savez(tmp_path / "samples.npz", x=rand(8, 1, 1, FEATURES), x1=samples)
+    case = moe((x, logits), layers(inner=256), k=2, **SWIGLU)
+    flags = "--quantize", "int8", "--calibration", tmp_path / "samples.npz"
+    file = check(case, *flags, atol=0.03 * abs(result_of(case)).max())
+    assert len(file.data) < 0.45 * sum(x.nbytes for x in layers(inner=256))
+
+
 @pytest.mark.parametrize("length", [1, 12])
 def test_inside_a_loop(length):
     g = Builder()

@@ -38,7 +38,7 @@ class LinearRecurrence {
     const Dim key_size = chunks.key.dim(3);
     const Dim value_size = chunks.value.dim(4);
     const Shape state_shape{batch_, heads_.states, key_size, value_size};
-    const Value past = call_.optional_input(3);
+    const Value past = call_.optional_input(kPast);
     const Value first =
         past ? reshape(past, state_shape) : full(graph_, Type::Float32, state_shape, 0);
     const auto step = [&](Value index, Values state) {
@@ -70,21 +70,21 @@ class LinearRecurrence {
     Value decay;   ///< Over the whole chunk.
   };
 
+  Value input(Input index) const { return call_.input(index, 3, 3); }
   bool is_gated() const { return has_word("gated gated_delta", rule_); }
 
   /// A decay for each feature takes that many times the memory between two tokens.
   int64_t longest_chunk() const {
     if (call_.wants_output(2)) return 1;
-    return is_gated() && call_.input(kDecay, 3, 3).dim(2) != heads_.states ? 16 : 64;
+    return is_gated() && input(kDecay).dim(2) != heads_.states ? 16 : 64;
   }
 
   /// An input of `count` heads in chunks. The last is filled up with zeros, which change no state.
-  Value in_chunks(int index, Dim count) const {
-    const Value given = call_.input(index, 3, 3);
+  Value in_chunks(Value given, int64_t count) const {
     const Dim size = floor_div(given.dim(2), count);
     Value x = reshape(given, {batch_, length_, count, size});
-    if (surely_less(count, heads_.states))
-      x = gather(x, floor_div(iota(graph_, heads_.states), floor_div(heads_.states, count)), 2);
+    if (count < heads_.states)
+      x = gather(x, floor_div(iota(graph_, heads_.states), heads_.states / count), 2);
     const Dim group = floor_div(x.dim(2), heads_.states);
     x = pad_axis(x, 1, 0, chunks_ * chunk_ - length_);
     x = transpose(reshape(x, {batch_, chunks_, chunk_, x.dim(2), size}), {1, 0, 3, 2, 4});
@@ -100,20 +100,22 @@ class LinearRecurrence {
   }
 
   Chunks prepared() const {
-    const Value query = scaled_query(in_chunks(kQuery, heads_.queries), call_.real("scale", 0));
-    const Value key = in_chunks(kKey, heads_.keys);
-    const Value logs = is_gated() ? in_chunks(kDecay, heads_.states) : Value();
+    const Value query =
+        scaled_query(in_chunks(input(kQuery), heads_.queries), call_.real("scale", 0));
+    const Value key = in_chunks(input(kKey), heads_.keys);
+    const Value logs = is_gated() ? in_chunks(input(kDecay), heads_.states) : Value();
     const Value between = decays_between(logs);
     const auto from_start = [&](Value x) { return logs ? x * exp(cumsum(logs, 3)) : x; };
     Chunks chunks;
     chunks.query = from_start(query);
     chunks.key =
         transpose_matrices(logs && chunk_ != 1 ? key * exp(cumsum(logs, 3, true, true)) : key);
-    chunks.value = in_chunks(kValue, heads_.states);
+    chunks.value = in_chunks(input(kValue), heads_.states);
     chunks.scores = scores_of(query, key, between);
     if (logs) chunks.decay = transpose_matrices(exp(reduce_sum(logs, {3})));
     if (!has_word("delta gated_delta", rule_)) return chunks;
-    const Value rate = in_chunks(kRate, call_.input(kRate, 3, 3).dim(2) == 1 ? 1 : heads_.states);
+    const Value rate =
+        in_chunks(broadcast_to(input(kRate), {batch_, length_, heads_.states}), heads_.states);
     chunks.probe = from_start(key);
     chunks.solver = unit_inverse(scores_of(key, key, between) * rate) * transpose_matrices(rate);
     return chunks;

@@ -61,6 +61,10 @@ class ExpertLayers {
     require_shape(first, inner * fusion(), features());
     require_shape(second, features(), inner);
     if (tokens() == 0) return x_;
+    // Samples seldom reach every expert, so their layers find their scales as they run.
+    const Options& options = call_.graph.options();
+    if (options.quantize == Quantize::Int8 && !options.integer_only)
+      call_.graph.builder.origin->is_dynamic = true;
     const auto expert = [&](int index, Value rows) {
       return dense(second, index, activated(first, index, rows));
     };
@@ -119,12 +123,12 @@ class ExpertLayers {
 namespace ops::microsoft {
 
 struct MoE {
-  static constexpr OpInfo info = microsoft_op(
+  static constexpr OpInfo info = delicate(microsoft_op(
       "MoE",
       "activation_alpha activation_beta activation_type k normalize_routing_weights swiglu_fusion "
       "swiglu_limit swiglu_limit_after_activation use_sparse_mixer",
       "TOPK_V2 WHILE IF FULLY_CONNECTED",
-      "no third layer, sparse mixer or relu2; gates are interleaved");
+      "no third layer, sparse mixer or relu2; gates are interleaved"));
   static Value build(Call& call) {
     call.refuse_inputs_from(6);
     const ExpertLayers layers(call);
@@ -144,7 +148,7 @@ struct MoE {
 };
 
 struct QMoE {
-  static constexpr OpInfo info = microsoft_op(
+  static constexpr OpInfo info = delicate(microsoft_op(
       "QMoE",
       "accuracy_level activation_alpha activation_beta activation_type block_size "
       "expert_weight_bits fc1_expert_weight_bits fc2_expert_weight_bits fc3_expert_weight_bits k "
@@ -152,7 +156,7 @@ struct QMoE {
       "swiglu_limit_after_activation use_sparse_mixer weights_prepacked",
       "TOPK_V2 WHILE IF FULLY_CONNECTED",
       "as MoE; constant integers of 2, 3, 4 or 8 bits in both layers, not prepacked; 2 and 3 are "
-      "stored in 4");
+      "stored in 4"));
   static Value build(Call& call) {
     call.choice("quant_type", "int");
     if (call.integer("weights_prepacked", -1) > 0)
@@ -163,6 +167,7 @@ struct QMoE {
     if (call.integer("accuracy_level", 0) == 4) call.graph.builder.origin->may_round_input = true;
     const int64_t usual_bits = call.count("expert_weight_bits", 4);
     const int64_t bits = call.count("fc1_expert_weight_bits", usual_bits);
+    call.require(bits > 1, {"the weights must have 2, 3, 4 or 8 bits"});
     if (call.count("fc2_expert_weight_bits", usual_bits) != bits)
       call.unsupported({"both layers must have the same bits, as in ONNX Runtime on the CPU"});
     // Only CUDA runs geglu, and there the weights add up to 1 only on request.

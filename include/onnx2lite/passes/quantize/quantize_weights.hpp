@@ -90,7 +90,9 @@ struct QuantizeWeights : Pass {
   static bool make_hybrid(Node& node, TensorMap<Value>& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
-    const bool may_round = rounds_inputs(node.graph().options().quantize);
+    const Quantize mode = node.graph().options().quantize;
+    const bool may_round =
+        rounds_inputs(mode) || (mode == Quantize::Int8 && !is_encoded(node.inputs[at->weights]));
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     const Value integers = is_encoded(weights) ? stored_integers(weights, axis)
