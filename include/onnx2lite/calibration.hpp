@@ -41,13 +41,28 @@ class Calibration final : public detail::Calibrator {
     return data_.statistics.count(detail::key_of_loop(node)) == 0;
   }
 
+  bool has_samples_for(detail::Graph& graph) override {
+    if (!source_ || !data_.statistics.empty()) return true;
+    const SampleSource first_arrays = [this](View<TensorDescription> inputs) {
+      if (!peeked_) peeked_ = source_(inputs);
+      return *peeked_;
+    };
+    detail::SampleReader reader(graph, first_arrays, false);
+    detail::Sample sample;
+    return graph.arena.attempt([&] {
+      reader.describe_inputs();
+      reader.next(graph.arena, sample);
+    });
+  }
+
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
     data_.method = method;
     data_.corrects_biases = corrects_biases;
-    results_ = StudyResults();
+    const bool is_measured = !follows_a_signature(graph);
+    if (is_measured) results_ = StudyResults();
     const bool needs_ranges = needs_calibration(graph.options().quantize);
-    if (source_ && data_.statistics.empty()) {
+    if (is_measured && source_ && data_.statistics.empty()) {
       study(graph, states_of(graph));
     } else if (needs_ranges && data_.weights_checksum &&
                *data_.weights_checksum != weights_checksum(graph)) {
@@ -68,7 +83,7 @@ class Calibration final : public detail::Calibrator {
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     apply_calibration(graph, data_, plan);
-    report_results(graph);
+    if (is_measured) report_results(graph);
     if (graph.conversion.imported) graph.conversion.samples = values_of(graph, data_.examples);
   }
 
@@ -85,7 +100,10 @@ class Calibration final : public detail::Calibrator {
   }
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
-    detail::Study(graph, states, threads, data_, results_).run(source_, target_sqnr);
+    const SampleSource all_arrays = [this](View<TensorDescription> inputs) {
+      return peeked_ ? *std::exchange(peeked_, std::nullopt) : source_(inputs);
+    };
+    detail::Study(graph, states, threads, data_, results_).run(all_arrays, target_sqnr);
     if (!data_.statistics.empty()) data_.weights_checksum = detail::weights_checksum(graph);
   }
 
@@ -123,6 +141,7 @@ class Calibration final : public detail::Calibrator {
   }
 
   SampleSource source_;
+  std::optional<std::vector<SampleArray>> peeked_;  ///< The source's first, until they have run.
   bool must_quantize_ = false;
   // Members, because a refusal may jump over locals.
   detail::CalibrationData data_;

@@ -9,6 +9,7 @@
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/backends/xnnpack/coverage.hpp"
 #include "onnx2lite/driver/layer_costs.hpp"
+#include "onnx2lite/driver/port_descriptions.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/version.hpp"
 
@@ -158,10 +159,34 @@ inline Json describe(const xnnpack::Coverage& coverage) {
   return {{"partitions", coverage.partitions}, {"outside", outside}};
 }
 
+struct SignaturePorts {
+  std::string_view name;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+};
+
+inline Json describe_outputs(View<TensorDescription> ports) {
+  Json outputs = describe_all(ports);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i]["sqnr_db"] = ports[i].sqnr_db ? Json(*ports[i].sqnr_db) : Json();
+  return outputs;
+}
+
+inline Span<SignaturePorts> ports_of_signatures(const Conversion& conversion) {
+  Arena& arena = conversion.arena;
+  return arena.map(conversion.module.signatures, [&](const Signature& signature) {
+    const Graph& graph = *signature.graph;
+    return SignaturePorts{signature.name,
+                          describe_ports(arena, graph.main.inputs, graph.input_ports),
+                          describe_ports(arena, graph.main.outputs, graph.output_ports)};
+  });
+}
+
 /// Working these out may refuse, so it is done before there is any JSON to destroy.
 struct Analyses {
   xnnpack::Coverage coverage;
   Span<const LayerCost> layers;
+  Span<const SignaturePorts> signatures;
 };
 
 inline Json result_of(const Graph& graph, const Model& model, const Analyses& analyses) {
@@ -181,11 +206,13 @@ inline Json result_of(const Graph& graph, const Model& model, const Analyses& an
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
   Json layers = Json::array();
   for (const LayerCost& cost : analyses.layers) layers.push_back(describe_layer(cost));
-  Json outputs = describe_all(model.outputs);
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
+  Json signatures = Json::array();
+  for (const auto& [name, inputs, outputs] : analyses.signatures)
+    signatures.push_back(
+        {{"name", name}, {"inputs", describe_all(inputs)}, {"outputs", describe_outputs(outputs)}});
   return {{"inputs", describe_all(model.inputs)},
-          {"outputs", outputs},
+          {"outputs", describe_outputs(model.outputs)},
+          {"signatures", signatures},
           {"onnx_bytes", graph.conversion.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
@@ -247,7 +274,8 @@ class Report final : public detail::Observer {
   void observe(detail::Graph& graph, const Model& model) override {
     detail::json_report::Analyses analyses{};
     if (graph.conversion.errors.empty())
-      analyses = {detail::xnnpack::coverage_of(graph), detail::costs_of_layers(graph)};
+      analyses = {detail::xnnpack::coverage_of(graph), detail::costs_of_layers(graph),
+                  detail::json_report::ports_of_signatures(graph.conversion)};
     json_ = detail::json_report::report_of(graph, model, analyses);
   }
 

@@ -154,18 +154,18 @@ def _compiled(file, options):
         return compiled_model.CompiledModel.from_file(saved.name, options=options)
 
 
-def _resize(model, file, inputs):
+def _resize(model, file, inputs, signature=0):
     for index, array in enumerate(_laid_out(file, inputs)):
         if -1 in file.shape(list(file.inputs)[index]):
-            model.resize_input_tensor(index, array.shape)
+            model.resize_input_tensor(index, array.shape, signature_index=signature)
 
 
-def _call(model, file, inputs):
-    given, results = model.create_input_buffers(0), model.create_output_buffers(0)
+def _call(model, file, inputs, signature=0):
+    given, results = model.create_input_buffers(signature), model.create_output_buffers(signature)
     for buffer, array in zip(given, _laid_out(file, inputs), strict=True):
         if array.size:
             buffer.write(array.reshape(-1).view(np.int8))  # As bytes, since it lacks some types.
-    model.run_by_index(0, given, results)
+    model.run_by_index(signature, given, results)
     outputs = []
     for buffer, tensor in zip(results, file.outputs.values(), strict=True):
         shape, dtype = buffer.get_tensor_details()["shape"], dtype_of(tensor)
@@ -190,6 +190,28 @@ def run_resized(file, runs):
     for inputs in runs:
         _resize(model, file, inputs)
         results.append(_call(model, file, inputs))
+    return results
+
+
+def run_signatures(file, feeds, runtime="interpreter"):
+    """The outputs by name of each signature in `feeds`, from one interpreter or `CompiledModel`."""
+    if runtime == "interpreter":
+        interpreter = Interpreter(model_content=file.data, num_threads=1)
+    else:
+        devices = _DEVICES.GPU if runtime == "gpu" else _DEVICES.CPU
+        precision = compiled_model.GpuOptions(enforce_f32=True)
+        model = _compiled(file, compiled_model.Options(devices, gpu_options=precision))
+    results = {}
+    for name, inputs in feeds.items():
+        part = file.signatures[name]
+        if runtime == "interpreter":
+            given = dict(zip(part.inputs, _laid_out(part, inputs), strict=True))
+            outputs = interpreter.get_signature_runner(name)(**given)
+            results[name] = _by_name(part, [outputs[output] for output in part.outputs])
+        else:
+            index = list(file.signatures).index(name)
+            _resize(model, part, inputs, index)
+            results[name] = _call(model, part, inputs, index)
     return results
 
 

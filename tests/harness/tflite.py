@@ -29,27 +29,35 @@ def declared_shape(tensor):
 
 
 class TfliteFile:
-    def __init__(self, data):
-        self.data = data
+    def __init__(self, data, main=0):
+        self.data, self._main = data, main
 
     @cached_property
     def model(self):
         """The schema's ModelT."""
         return schema.ModelT.InitFromPackedBuf(self.data, 0)
 
+    @cached_property
+    def signatures(self):
+        """By name, the file with the inputs and outputs of that signature."""
+        return {
+            entry.signatureKey.decode(): TfliteFile(self.data, entry.subgraphIndex)
+            for entry in self.model.signatureDefs
+        }
+
     def _named(self, indices):
-        tensors = [self.model.subgraphs[0].tensors[index] for index in _as_list(indices)]
+        tensors = [self.model.subgraphs[self._main].tensors[index] for index in _as_list(indices)]
         # The only input or output of a stripped file goes by the usual name.
         return {(tensor.name or b"x").decode(errors="replace"): tensor for tensor in tensors}
 
     @property
     def inputs(self):
         """The schema's TensorT by name, in the file's order."""
-        return self._named(self.model.subgraphs[0].inputs)
+        return self._named(self.model.subgraphs[self._main].inputs)
 
     @property
     def outputs(self):
-        return self._named(self.model.subgraphs[0].outputs)
+        return self._named(self.model.subgraphs[self._main].outputs)
 
     def shape(self, name):
         """Of an input or output, with -1 for each open size."""

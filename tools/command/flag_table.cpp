@@ -87,6 +87,17 @@ Syntax<ScaleAndZeroPoint> scale_and_zero_point() {
           }};
 }
 
+Syntax<Named<Sizes>> signature() {
+  return {"NAME:DIM=N,...", "_Signatures", [](const FlagValue& value) {
+            const auto [name, rest] = value.split_first(":=");
+            if (name.empty()) value.fail("a name, and then sizes, as in short:length=32");
+            Named<Sizes> read{name, {}};
+            for (const auto& [key, sizes] : rest.assignments())
+              read.value.push_back({key, sizes.shape()});
+            return read;
+          }};
+}
+
 Syntax<std::int64_t> positions() {
   return {"N", "int", [](const FlagValue& value) {
             if (value.size() == 0) value.fail("a number of positions");
@@ -127,6 +138,9 @@ FlagGroup interface_flags(Options& options) {
           Flag("--dim", named("NAME=", size_or_open()), options.dims,
                "Pin a named dimension; -1 lets its sizes differ"),
           Flag("-b,--batch", size(), options.batch, "Pin the batch"),
+          Flag("--signature", signature(), options.signatures,
+               "Add a signature with these dimensions, batch or input shapes; all share the "
+               "weights"),
           Flag("--value", named("NAME:", number()), options.values,
                "Make a scalar input a constant"),
           Flag("--inputs", names(), options.inputs, "Cut the model: begin at these tensors"),

@@ -33,6 +33,26 @@ std::pair<std::string, FlagValue> FlagValue::split_name(const char* separators) 
   return {trimmed(text_.substr(0, at)), FlagValue(flag_, text_.substr(at + 1))};
 }
 
+std::pair<std::string, FlagValue> FlagValue::split_first(const char* separators) const {
+  const std::size_t at = text_.find_first_of(separators);
+  if (at == std::string::npos) return {text_, FlagValue(flag_, "")};
+  return {trimmed(text_.substr(0, at)), FlagValue(flag_, text_.substr(at + 1))};
+}
+
+std::vector<std::pair<std::string, FlagValue>> FlagValue::assignments() const {
+  std::vector<std::pair<std::string, FlagValue>> list;
+  for (std::size_t first = 0, end = 0; end < text_.size(); first = end + 1) {
+    const std::size_t sign = text_.find('=', first);
+    const std::string name = trimmed(text_.substr(first, sign - first));
+    const std::size_t next = sign == std::string::npos ? sign : text_.find('=', sign + 1);
+    end = next == std::string::npos ? text_.size() : text_.rfind(',', next);
+    if (sign == std::string::npos || name.empty() || end == std::string::npos || end < sign)
+      fail("sizes with their names, as in short:batch=1,length=32 or small:image=1x3x224x224");
+    list.emplace_back(name, FlagValue(flag_, text_.substr(sign + 1, end - sign - 1)));
+  }
+  return list;
+}
+
 bool FlagValue::is_word(const char* word) const {
   std::string plain = text_;
   for (char& c : plain)

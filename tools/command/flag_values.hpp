@@ -17,6 +17,10 @@ class FlagValue {
 
   /// The name before the last of `separators`, empty if there is none, and the rest.
   std::pair<std::string, FlagValue> split_name(const char* separators) const;
+  /// The name before the first of `separators`, all if there is none, and the rest.
+  std::pair<std::string, FlagValue> split_first(const char* separators) const;
+  /// As in a=1,b=1x3,c=1,3: a value reaches to the comma before the next name.
+  std::vector<std::pair<std::string, FlagValue>> assignments() const;
 
   double number() const;
   /// From 0 to the largest int32.

@@ -57,6 +57,13 @@ std::string partition_summary(detail::Graph& graph) {
          (coverage.partitions == 1 ? "" : "s") + outside + "\n";
 }
 
+std::string signature_summaries(const detail::Conversion& conversion) {
+  std::string text;
+  for (const auto& [name, inputs, outputs] : detail::json_report::ports_of_signatures(conversion))
+    text += signature_summary(name, text.empty(), inputs, outputs);
+  return text;
+}
+
 }  // namespace
 
 struct Job::Parts final : detail::Observer {
@@ -89,6 +96,7 @@ struct Job::Parts final : detail::Observer {
     if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
     if (!graph.conversion.errors.empty()) return;
     if (detail::xnnpack::is_used(graph)) partitions = partition_summary(graph);
+    if (!settings.options.signatures.empty()) partitions += signature_summaries(graph.conversion);
     if (settings.lists_layers) layers = layer_table(graph);
   }
 

@@ -15,6 +15,10 @@ std::string printable(std::string_view name);
 /// The inputs, outputs, operators and size, in a few lines.
 std::string summary(const Model& model, std::uint64_t file_size);
 
+/// The lines that follow it for one of several signatures. It has told of the first already.
+std::string signature_summary(std::string_view name, bool is_first, View<TensorDescription> inputs,
+                              View<TensorDescription> outputs);
+
 /// A Markdown table of every operator.
 std::string operator_table();
 

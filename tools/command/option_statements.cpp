@@ -100,6 +100,7 @@ std::vector<std::string> option_statements(const Settings& settings) {
   ONNX2LITE_ASSIGN(options.shapes);
   ONNX2LITE_ASSIGN(options.dims);
   ONNX2LITE_ASSIGN(options.batch);
+  ONNX2LITE_ASSIGN(options.signatures);
   ONNX2LITE_ASSIGN(options.values);
   ONNX2LITE_ASSIGN(options.inputs);
   ONNX2LITE_ASSIGN(options.outputs);

@@ -42,7 +42,9 @@ struct Outcome final : detail::Observer {
     for (const Warning& warning : graph.conversion.warnings) warnings.push_back(warning.code);
     rewrites += graph.conversion.rewrite_count;
     // The number of tokens in a cache is open too, though no signature may be left with it.
-    has_open_sizes |= graph.symbols.count > 0 || graph.conversion.has_own_cache;
+    has_open_sizes |= graph.conversion.has_own_cache;
+    for (const detail::Signature& signature : graph.conversion.module.signatures)
+      has_open_sizes |= signature.graph->symbols.count > 0;
   }
 
   bool has_files_of(const Outcome& other) const { return !is_refused && files == other.files; }

@@ -61,6 +61,16 @@ std::string printable(std::string_view name) {
   return text;
 }
 
+std::string signature_summary(std::string_view name, bool is_first, View<TensorDescription> inputs,
+                              View<TensorDescription> outputs) {
+  std::ostringstream out;
+  out << "  signature " << printable(name) << (is_first ? ": as above\n" : ":\n");
+  if (is_first) return out.str();
+  print_ports(out, "    input   ", inputs);
+  print_ports(out, "    output  ", outputs);
+  return out.str();
+}
+
 std::string summary(const Model& model, std::uint64_t file_size) {
   std::ostringstream out;
   print_ports(out, "  input   ", model.inputs);

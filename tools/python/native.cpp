@@ -156,11 +156,15 @@ nlohmann::json by_name(const std::vector<Named<T>>& settings) {
 PyObject* resolve(PyObject* flags) {
   const Settings settings = settings_for_check(flags);
   const Options& options = settings.options;
+  nlohmann::json signatures = nlohmann::json::array();
+  for (const auto& [name, sizes] : options.signatures)
+    signatures.push_back(nlohmann::json::array({name, by_name(sizes)}));
   const nlohmann::json resolved{
       {"shape", by_name(options.shapes)},
       {"dim", by_name(options.dims)},
       {"value", by_name(options.values)},
       {"batch", options.batch ? nlohmann::json(*options.batch) : nlohmann::json()},
+      {"signatures", signatures},
       {"outputs", options.outputs},
       {"target", detail::Backends::of(options.target).name},
       {"has_samples", !settings.samples.empty()},

@@ -50,6 +50,9 @@ struct Named {
   T value;
 };
 
+/// One size for a dimension or for "batch", or the shape of an input, each by its name.
+using Sizes = std::vector<Named<std::vector<std::int64_t>>>;
+
 /// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
 struct Normalization {
   std::vector<float> mean;
@@ -127,9 +130,10 @@ struct Options {
   std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
   /// Pins named dimensions. -1 lets the sizes of one name differ.
   std::vector<Named<std::int64_t>> dims;
-  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
-  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
+  std::optional<std::int64_t> batch;     ///< Pins the inputs' batch.
+  std::vector<Named<Sizes>> signatures;  ///< Each is the model at other sizes.
+  std::vector<Named<double>> values;     ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;       ///< Cuts the model at these tensors.
   std::vector<std::string> outputs;
   /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
   Layout io_layout = Layout::ChannelsFirst;

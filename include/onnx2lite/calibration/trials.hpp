@@ -72,6 +72,10 @@ class Trials final : private Calibrator {
     options_.progress = [this](const Progress&) { return progress_.advance(); };
     options_.dump_ir = nullptr;
     options_.self_check = false;
+    options_.signatures.clear();
+    for (const Named<Sizes>& signature : graph.options().signatures) {
+      if (signature.name == graph.conversion.signature) options_.signatures.push_back(signature);
+    }
   }
 
   /// Runs the graph as it stands, for the outputs that are right.

@@ -47,6 +47,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.quantize == Quantize::Int4, "PackWeights");
   expect(options.kv_cache.has_value(), "KvCache");
   expect(options.audio.has_value(), "AudioFrontEnd");
+  expect(!options.signatures.empty(), "Signatures");
   expect(options.max_arena.has_value(), "FitArena");
   expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
   expect(options.allow_float16, "AllowFloat16");

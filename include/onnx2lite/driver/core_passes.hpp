@@ -15,7 +15,7 @@ struct ImportModel : CorePass {
   static constexpr std::string_view name = "import";
 
   static void run(Graph& graph) {
-    if (!graph.conversion.has_own_cache) import_model(graph);
+    if (graph.main.outputs.empty()) import_model(graph);  // Unless an earlier pass has.
     if (!graph.conversion.errors.empty()) return;
     prune(graph);
     for (const auto work : graph.builder.deferred) work(graph);

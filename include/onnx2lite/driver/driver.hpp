@@ -3,6 +3,7 @@
 
 #include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/driver/phases.hpp"
+#include "onnx2lite/driver/port_descriptions.hpp"
 #include "onnx2lite/ir/dump.hpp"
 #include "onnx2lite/tflite/writer.hpp"
 
@@ -42,7 +43,7 @@ class Driver {
     View<Error> errors;
     View<Warning> warnings;
     const bool is_described = arena_.attempt([&] {
-      if (!is_converted) add_error(graph_, failure);
+      if (!is_converted) add_error(conversion_.module.first_graph(), failure);
       AnyObserver* const observer = graph_.options().observer;
       if (observer && is_of_this_mode(observer))
         static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
@@ -98,7 +99,7 @@ class Driver {
     if (pass.kind != PassEntry::Kind::Core) conversion_.passes.push_back({pass.name});
     const bool runs = (pass.targets & Backends::bit_of(conversion_.backend.target)) != 0;
     if (runs) pass.run(conversion_.module.first_graph());
-    graph_.builder.work_for_no_node();
+    conversion_.module.first_graph().builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
     const auto& dump_ir = conversion_.options.dump_ir;
     if (kExplains && runs && dump_ir && !graph_.main.outputs.empty())
@@ -114,13 +115,14 @@ class Driver {
   /// Runs the passes that are left, up to the end of a phase.
   bool run_passes(Phase last) {
     const Span<const PassEntry> passes = conversion_.source->passes;
-    for (; next_ < passes.size() && passes[next_].phase <= last; ++next_) {
-      const PassEntry& pass = passes[next_];
+    int& next = conversion_.next_pass;
+    while (next < passes.size() && passes[next].phase <= last) {
+      const PassEntry& pass = passes[next];
       // Once the file is written, it is too late to cancel.
       if (last != Phase::Report)
-        report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
+        report_progress(graph_, pass.name, static_cast<uint64_t>(next),
                         static_cast<uint64_t>(passes.size()));
-      const bool ends_phase = next_ + 1 == passes.size() || passes[next_ + 1].phase != pass.phase;
+      const bool ends_phase = ++next == passes.size() || passes[next].phase != pass.phase;
       if (!run_pass(pass, ends_phase)) return false;
     }
     return true;
@@ -149,19 +151,14 @@ class Driver {
     ArenaSink own(kept_);
     model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
     scratch_.pool().clear();
-    model.inputs = describe(graph.main.inputs, graph.input_ports);
-    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.inputs = describe_ports(kept_, graph.main.inputs, graph.input_ports);
+    model.outputs = describe_ports(kept_, graph.main.outputs, graph.output_ports);
     model.operators = count_operators(graph);
     model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
-  }
-
-  template <class T>
-  static View<T> view_of(Span<T> list) {
-    return {list.data(), static_cast<std::size_t>(list.size())};
   }
 
   template <class Code>
@@ -171,23 +168,6 @@ class Driver {
     for (Diagnostic<Code>& copy : copies)
       copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
     return view_of(copies);
-  }
-
-  View<TensorDescription> describe(Span<const Value> values, Span<const Port> ports) {
-    const Span<TensorDescription> list = kept_.array<TensorDescription>(values.size());
-    for (int i = 0; i < list.size(); ++i) {
-      const Value x = values[i];
-      const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
-      for (int axis = 0; axis < x.rank(); ++axis)
-        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
-      list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
-      list[i].is_normalized = ports[i].is_normalized;
-      list[i].sqnr_db = ports[i].sqnr_db;
-      if (!x->quantization) continue;
-      list[i].scale = x->quantization->scales[0];
-      list[i].zero_point = x->quantization->zero_points[0];
-    }
-    return view_of(list);
   }
 
   View<OperatorCount> count_operators(const Graph& graph) {
@@ -210,8 +190,6 @@ class Driver {
   Graph graph_{conversion_};
   Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
   Verify verifier_;
-
-  int next_ = 0;  ///< The first pass that has not run.
 };
 
 ONNX2LITE_DETAIL_END

@@ -5,6 +5,7 @@
 #include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/driver/core_passes.hpp"
 #include "onnx2lite/driver/fallbacks.hpp"
+#include "onnx2lite/driver/signatures.hpp"
 #include "onnx2lite/passes/fuse/fuse.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/passes/interface/convert_interface.hpp"
@@ -51,10 +52,11 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, AudioFrontEnd, KvCache, ImportModel, EditInterface,
+    Passes<Begin<Phase::Import>, AudioFrontEnd, Signatures, KvCache, ImportModel, EditInterface,
            KeepImportedGraph, CheckPortNames>,
 
-    Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
+    Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, SameLayouts, ChooseLayout, Fuse,
+           FuseLayers>,
 
     Passes<Begin<Phase::Quantize>, SplitGroups, ComposeMissing, FuseQuantized, PackWeights,
            QuantizeWeights>,
@@ -73,7 +75,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on

@@ -28,13 +28,14 @@ inline int named_batch_axis(const onnx::ValueInfo& input) {
 }
 
 /// What Options::dims makes of a dimension. Null for one without a name.
-inline const int64_t* pinned_dim(const Graph& graph, std::string_view name) {
-  return name.empty() ? nullptr : setting_for(graph.options().dims, name);
+inline const int64_t* pinned_dim(const Options& options, std::string_view name) {
+  return name.empty() ? nullptr : setting_for(options.dims, name);
 }
 
 class InputShapes {
  public:
-  explicit InputShapes(Graph& graph) : graph_(graph) {}
+  explicit InputShapes(Graph& graph) : InputShapes(graph, graph.options()) {}
+  InputShapes(Graph& graph, const Options& pins) : graph_(graph), pins_(pins) {}
 
   void learn_from(Span<const onnx::ValueInfo> inputs) {
     has_named_batch_ =
@@ -49,16 +50,16 @@ class InputShapes {
       return !input.shape.empty() && input.shape[0].size < 0;
     };
     if (has_named_batch_ || any_of(inputs, has_open_batch)) return;
-    const int64_t batch = graph_.options().batch.value_or(1);
+    const int64_t batch = pins_.batch.value_or(1);
     Vector<int64_t> sizes(graph_.arena);
     bool is_bare_image = false;
     for (const onnx::ValueInfo& input : inputs) {
-      if (input.shape.size() < 2 || setting_for(graph_.options().shapes, input.name)) continue;
+      if (input.shape.size() < 2 || setting_for(pins_.shapes, input.name)) continue;
       sizes.push_back(input.shape[0].size);
       is_bare_image |=
           input.shape.size() == 3 && input.shape[1].size < 0 && input.shape[2].size < 0;
     }
-    if (sizes.empty() && graph_.options().shapes.empty())
+    if (sizes.empty() && pins_.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
     if (sizes.empty() || sizes[0] == batch) return;
     if (batch == 1 && contains(sizes, batch)) {
@@ -78,7 +79,7 @@ class InputShapes {
   /// Refuses an output that began with the fixed batch, and has not changed with it.
   void require_new_batch(const onnx::ValueInfo& declared, Value y) const {
     if (fixed_batch_ < 0 || y->constant || y.rank() == 0 || !y.dim(0).is_known()) return;
-    const int64_t batch = graph_.options().batch.value_or(1);
+    const int64_t batch = pins_.batch.value_or(1);
     const auto old_size = [&](int axis) {
       return declared.shape.size() == y.rank() ? declared.shape[axis].size : -1;
     };
@@ -104,7 +105,7 @@ class InputShapes {
 
   /// Adds the input to the main block.
   Value add(const onnx::ValueInfo& input, Type type) {
-    const auto* pinned = setting_for(graph_.options().shapes, input.name);
+    const auto* pinned = setting_for(pins_.shapes, input.name);
     if (!pinned && !input.has_shape) {
       refuse(graph_.arena, ErrorCode::OpenDimension,
              {"the input ", Quoted{input.name}, " has no shape; give one with --shape ", input.name,
@@ -130,13 +131,13 @@ class InputShapes {
   /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
   /// unless they give it several.
   void learn_sizes(const onnx::ValueInfo& input) {
-    const auto* pinned = setting_for(graph_.options().shapes, input.name);
+    const auto* pinned = setting_for(pins_.shapes, input.name);
     for (int axis = 0; axis < input.shape.size(); ++axis) {
       const std::string_view name = input.shape[axis].name;
       if (!name.empty()) dim_names_.push_back(name);
       const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
       int64_t size = has_rank ? pinned->data()[axis] : -1;
-      if (size < 0 && axis == batch_axis(input)) size = graph_.options().batch.value_or(-1);
+      if (size < 0 && axis == batch_axis(input)) size = pins_.batch.value_or(-1);
       if (size < 0 || !is_shared(input, axis)) continue;
       const Dim* earlier = named_.find(name);
       if (earlier && *earlier != size) is_ambiguous_[name] = true;
@@ -163,7 +164,7 @@ class InputShapes {
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
     if (!is_telling(name) || count != 1) return false;
-    const int64_t* size = pinned_dim(graph_, name);
+    const int64_t* size = pinned_dim(pins_, name);
     const bool is_left_open = size && *size < 0;
     return !is_left_open && !is_ambiguous_.find(name);
   }
@@ -175,7 +176,7 @@ class InputShapes {
     if (text.empty()) return {};
     if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
       return loading::decimal(graph_, text);
-    if (const int64_t* size = pinned_dim(graph_, text))
+    if (const int64_t* size = pinned_dim(pins_, text))
       return *size < 0 ? std::nullopt : std::optional(*size);
     const Dim* known = is_ambiguous_.find(text) ? nullptr : named_.find(text);
     if (!known || !known->is_known() || *known == -1) return {};
@@ -200,10 +201,10 @@ class InputShapes {
     const onnx::Dimension declared =
         axis < input.shape.size() ? input.shape[axis] : onnx::Dimension();
     if (pinned >= 0) return pinned;
-    if (const int64_t* size = pinned_dim(graph_, declared.name)) return *size;
+    if (const int64_t* size = pinned_dim(pins_, declared.name)) return *size;
     const bool is_batch =
         axis == batch_axis(input) && (declared.size < 0 || declared.size == fixed_batch_);
-    if (is_batch && graph_.options().batch) return *graph_.options().batch;
+    if (is_batch && pins_.batch) return *pins_.batch;
     if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
@@ -228,6 +229,7 @@ class InputShapes {
   }
 
   Graph& graph_;
+  const Options& pins_;
   NameMap<Dim> named_{graph_.arena};
   NameMap<bool> is_ambiguous_{graph_.arena};
   Vector<std::string_view> dim_names_{graph_.arena};

@@ -22,13 +22,14 @@ inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions
 
 class ModelImporter {
  public:
-  ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
-      : graph_(graph), model_(model), importer_(graph, model, ops) {}
+  /// `pins` has the shapes, dims and batch.
+  ModelImporter(Graph& graph, onnx::Model& model, OpTable ops, const Options& pins)
+      : graph_(graph), model_(model), importer_(graph, model, ops), pins_(pins) {}
 
   void run() {
     shapes_.learn_from(source_.inputs);
     check_names();
-    if (options_.batch) find_fixed_batch();
+    if (pins_.batch) find_fixed_batch();
     for (const onnx::ValueInfo& input : source_.inputs) {
       if (is_stored(input)) continue;
       const Binding* stored = scope_.find(input.name);
@@ -181,10 +182,11 @@ class ModelImporter {
   Graph& graph_;
   onnx::Model& model_;
   Importer importer_;
+  const Options& pins_;
   const Options& options_ = graph_.options();
   onnx::Graph& source_ = model_.graph;
   Scope scope_{graph_, source_, nullptr};
-  InputShapes shapes_{graph_};
+  InputShapes shapes_{graph_, pins_};
   Span<std::string_view> cut_inputs_ = views_of(options_.inputs);
   Span<std::string_view> cut_outputs_ = views_of(options_.outputs);
 };
@@ -223,7 +225,7 @@ inline onnx::Model open_model(Graph& graph, Bytes bytes) {
 
 inline void import_model(Graph& graph) {
   onnx::Model model = open_model(graph, graph.conversion.source->bytes);
-  ModelImporter(graph, model, graph.conversion.source->ops).run();
+  ModelImporter(graph, model, graph.conversion.source->ops, graph.options()).run();
 }
 
 ONNX2LITE_DETAIL_END

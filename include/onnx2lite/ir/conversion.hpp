@@ -54,6 +54,7 @@ struct ArenaPlan {
 };
 
 struct FasterKernels;
+struct SignatureRounds;
 struct StripLifetimes;
 
 struct Conversion {
@@ -67,6 +68,10 @@ struct Conversion {
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};
+
+  int next_pass = 0;                ///< A pass may set it back.
+  std::string_view signature = {};  ///< The one of Options::signatures that is at hand.
+  SignatureRounds* rounds = nullptr;
 
   bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.

@@ -23,6 +23,7 @@ struct Port {
   std::string_view name;
   std::string_view signature = {};  ///< Empty where the file has only one. See SplitSignatures.
   bool is_channels_last = false;
+  bool has_settled_layout = false;  ///< By another signature.
   bool is_normalized = false;
   std::optional<float> sqnr_db = {};
   /// The body that alone reads an input, if one does. While another runs, it may be a dummy.

@@ -26,7 +26,11 @@ inline void add_error(Graph& graph, const Failure& failure) {
                                      ? "it needs an input that has no shape or no supported type"
                                      : failure.cause;
   if (graph.builder.origin) graph.builder.origin->refusal = cause;
-  graph.conversion.errors.push_back(diagnostic(graph, failure.code, cause));
+  Error error = diagnostic(graph, failure.code, cause);
+  if (const std::string_view signature = graph.conversion.signature;
+      kExplains && !signature.empty())
+    error.message = format(graph.arena, {"signature ", Quoted{signature}, ": ", error.message});
+  graph.conversion.errors.push_back(error);
 }
 
 /// Runs `work`, and records it as an error if it refuses. False in that case.

@@ -94,7 +94,7 @@ class DecoderPorts {
   Shape shape_of(const onnx::ValueInfo& input) const {
     Shape shape;
     for (const onnx::Dimension& dim : input.shape) {
-      const int64_t* pinned = pinned_dim(graph_, dim.name);
+      const int64_t* pinned = pinned_dim(graph_.options(), dim.name);
       const bool is_batch = shape.empty() && dim.size < 0;
       shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
     }

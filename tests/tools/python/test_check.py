@@ -59,6 +59,15 @@ def check(python, tmp_path):
     return run_check
 
 
+def test_every_signature_is_checked(check, tmp_path):
+    flags = ["--signature=one:N=1", "--signature=many:N=3", "--io-layout=channels-last"]
+    assert [" in many" in name for name in check(network(), *flags)["outputs"]] == [False, True]
+    np.save(tmp_path / "x.npy", rand(3, 3, 8, 8))
+    assert len(check(network(), *flags, "--data", "x.npy")["outputs"]) == 2
+    np.save(tmp_path / "x.npy", rand(3, 3, 8, 9))
+    assert "fits no signature" in check(network(), *flags, "--data", "x.npy", status=1)
+
+
 def test_a_right_file_passes_tensor_by_tensor(check, tmp_path):
     found = check(network(), "--io-layout", "channels-last")
     compared = [op for op in found["operators"] if op["alone"]]

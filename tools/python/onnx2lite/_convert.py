@@ -23,6 +23,7 @@ _Path = str | os.PathLike[str]
 _Names = str | Iterable[str]
 _Numbers = float | str | Iterable[float]
 _ByName = Mapping[str, _T] | str
+_Signatures = Mapping[str, Mapping[str, int | Iterable[int | None]] | str] | str
 _ByNameOrForAll: TypeAlias = Mapping[str, _T] | _T
 
 
@@ -53,6 +54,8 @@ class ConversionWarning(UserWarning):
 def _text(value: Any) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={_text(item)}" for name, item in value.items())
     if isinstance(value, Iterable) and not isinstance(value, type):
         return ",".join("-1" if item is None else str(item) for item in value)
     return str(getattr(value, "__name__", value))

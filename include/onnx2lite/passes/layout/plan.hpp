@@ -262,7 +262,9 @@ class Plan {
     for (int i = 0; i < plans.size(); ++i) {
       const Value x = values[i];
       if (x.rank() < 3 || x.size() == 0) continue;
-      if (const Layout* forced = setting_for(graph.options().layouts, ports[i].name)) {
+      if (ports[i].has_settled_layout) {
+        plans[i].is_forced_last = ports[i].is_channels_last;
+      } else if (const Layout* forced = setting_for(graph.options().layouts, ports[i].name)) {
         plans[i].is_forced_last = *forced == Layout::ChannelsLast;
       } else if (graph.options().io_layout == Layout::ChannelsLast) {
         plans[i].site = add_choice(x, last_permutation(x));

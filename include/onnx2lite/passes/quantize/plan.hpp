@@ -247,6 +247,9 @@ class Calibrator : public AnyCalibrator {
   /// in higher precision. If the mode needs ranges, it gives them to `plan`.
   virtual void prepare(Graph& graph, QuantizationPlan& plan) = 0;
 
+  /// False if it has samples to run, and they do not fit the inputs.
+  virtual bool has_samples_for(Graph& /*graph*/) { return true; }
+
  protected:
   ~Calibrator() = default;
 };

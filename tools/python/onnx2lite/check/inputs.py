@@ -76,6 +76,20 @@ def seeded(
     return inputs
 
 
+def fit(inputs: Arrays, file: LiteFile) -> bool:
+    """Whether the arrays have the sizes that the file pins."""
+    for position, (name, values) in enumerate(inputs.items()):
+        index = find_port(file, file.inputs, name, position)
+        signature = file.graph.tensors[index].shapeSignature
+        wanted = file.shape(index) if signature is None else list(signature)
+        given = (np.moveaxis(values, 1, -1) if name in file.moved else values).shape
+        if len(given) != len(wanted) or any(
+            w not in (-1, g) for w, g in zip(wanted, given, strict=True)
+        ):
+            return False
+    return True
+
+
 def find_port(file: LiteFile, ports: Sequence[int], name: str, position: int) -> int:
     """By name, or by position in a file of another converter."""
     for index in ports:

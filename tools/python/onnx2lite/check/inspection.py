@@ -28,6 +28,7 @@ class Resolved(TypedDict):
     dim: dict[str, int]
     value: dict[str, float]
     batch: int | None
+    signatures: list[tuple[str, dict[str, list[int]]]]
     outputs: list[str]
     target: str
     has_samples: bool
@@ -208,14 +209,29 @@ class Inspection:
         return _INTEGER_DB if is_quantized else 30 if "float16" in types else 60
 
 
+def _signature_inputs(
+    arguments: Namespace, infos: list[Any], files: list[LiteFile], open_size: int | None
+) -> list[Arrays]:
+    """The user's data for the signatures that it fits, and seeded inputs for the others."""
+    feeds = [sample_inputs.seeded(infos, file, open_size, arguments.seed) for file in files]
+    if not arguments.data:
+        return feeds
+    loaded = [sample_inputs.load(arguments.data, infos, sample_inputs.batches_of(f)) for f in files]
+    fitting = [k for k, file in enumerate(files) if sample_inputs.fit(loaded[k], file)]
+    if not fitting:
+        raise CheckError(f"{arguments.data} fits no signature")
+    return [loaded[k] if k in fitting else feed for k, feed in enumerate(feeds)]
+
+
 def _prepare(
     arguments: Namespace, flags: list[str], options: Resolved, open_size: int | None
-) -> tuple[Inspection, Json | None]:
+) -> tuple[Inspection, dict[str, Inspection], Json | None]:
+    """The first signature, the others by name, and the report."""
     reference = Reference(arguments.model)
     inputs = sample_inputs.pinned_values(reference.inputs, options["value"])
     infos = [info for info in reference.inputs if info.name not in inputs]
-    is_pinned = any(options.get(name) for name in ("shape", "dim", "batch"))
-    batches = {}
+    is_pinned = any(options.get(name) for name in ("shape", "dim", "batch", "signatures"))
+    batches, further, other_feeds = {}, {}, []
     if arguments.tflite or is_pinned or not arguments.data:
         # The shapes do not depend on quantization, which takes long.
         file = LiteFile(
@@ -223,24 +239,37 @@ def _prepare(
             if arguments.tflite
             else convert_with_flags(arguments.model, _shape_flags(options)).model
         )
-        batches = sample_inputs.batches_of(file)
-    live = (
-        sample_inputs.load(arguments.data, infos, batches)
-        if arguments.data
-        else sample_inputs.seeded(infos, file, open_size, arguments.seed)
-    )
+        batches, further = sample_inputs.batches_of(file), file.further_signatures()
+    if further:
+        files = [file, *further.values()]
+        live, *other_feeds = _signature_inputs(arguments, infos, files, open_size)
+    elif arguments.data:
+        live = sample_inputs.load(arguments.data, infos, batches)
+    else:
+        live = sample_inputs.seeded(infos, file, open_size, arguments.seed)
     report = json.loads(arguments.report.read_bytes()) if arguments.report else None
     if not arguments.tflite:
         _progress("converting")
         pins = [f"--shape={name}:{','.join(map(str, v.shape))}" for name, v in live.items()]
-        data, report = convert_with_flags(arguments.model, pins + flags)
+        data, report = convert_with_flags(arguments.model, flags if further else pins + flags)
         file = LiteFile(data)
-    return Inspection(reference, file, report, live | inputs), report
+        further = file.further_signatures()
+    others = {
+        name: Inspection(reference, other, None, feed | inputs)
+        for (name, other), feed in zip(further.items(), other_feeds, strict=True)
+    }
+    return Inspection(reference, file, report, live | inputs), others, report
 
 
 def _shape_flags(options: Resolved) -> list[str]:
     wanted = ("shape", "dim", "batch", "value", "outputs")
-    return list(flags_of({name: v for name, v in options.items() if name in wanted}))
+    pins = {name: v for name, v in options.items() if name in wanted}
+    return list(flags_of(pins | {"signature": dict(options["signatures"])}))
+
+
+def _outputs(inspection: Inspection, options: Resolved, warnings: list[str]) -> dict[str, Distance]:
+    outputs = inspection.outputs()
+    return outputs | inspection.outputs_on_gpu(warnings) if options["target"] == "gpu" else outputs
 
 
 def _add_zeros(found: Findings, inspection: Inspection) -> None:
@@ -261,14 +290,15 @@ def inspect(arguments: Namespace, flags: list[str]) -> Findings:
     if unfit := options["other_interface"]:
         raise ValueError(f"with {unfit} the file has an interface that ONNX Runtime lacks")
     try:
-        inspection, report = _prepare(arguments, flags, options, 64)
+        inspection, others, report = _prepare(arguments, flags, options, 64)
     except (CheckError, ConversionError):
-        inspection, report = _prepare(arguments, flags, options, None)
+        inspection, others, report = _prepare(arguments, flags, options, None)
     warnings = [warning["message"] for warning in report["warnings"]] if report else []
     with np.errstate(all="ignore"):
-        outputs = inspection.outputs()
-        if options["target"] == "gpu":
-            outputs |= inspection.outputs_on_gpu(warnings)
+        outputs = _outputs(inspection, options, warnings)
+        for signature, other in others.items():
+            distances = _outputs(other, options, warnings)
+            outputs |= {f"{name} in {signature}": value for name, value in distances.items()}
         operators = inspection.operators(
             with_times=bool(arguments.html), with_harm=options["has_samples"]
         )

@@ -30,6 +30,16 @@ class LiteFile:
             if entry.name == b"onnx2lite.channels_last":
                 self.moved = bytes(self.model.buffers[entry.buffer].data).decode().split("\0")
 
+    def further_signatures(self) -> dict[str, "LiteFile"]:
+        """Each signature but the first, as the main subgraph of a file of its own."""
+        files = {}
+        for signature in (self.model.signatureDefs or [])[1:]:
+            model, index = copy.copy(self.model), signature.subgraphIndex
+            graphs = model.subgraphs = list(model.subgraphs)
+            graphs[0], graphs[index], model.signatureDefs = graphs[index], graphs[0], []
+            files[bytes(signature.signatureKey).decode(errors="replace")] = LiteFile(_pack(model))
+        return files
+
     def name(self, index: int) -> str:
         return bytes(self.graph.tensors[index].name or b"").decode(errors="replace")
 
@@ -109,9 +119,13 @@ class LiteFile:
         model.buffers = list(model.buffers)
         for index in emptied:
             model.buffers[index] = schema.BufferT()
-        builder = flatbuffers.Builder(1024)
-        builder.Finish(model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return _pack(model)
+
+
+def _pack(model: Any) -> bytes:
+    builder = flatbuffers.Builder(1024)
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def _invoke(data: bytes, inputs: Tensors, inner: bool) -> Any:
