@@ -9,6 +9,7 @@ unit_sources = files(
   'ir/constants_test.cpp',
   'ir/dims_test.cpp',
   'onnx/wire_test.cpp',
+  'passes/interface/split_signatures_test.cpp',
   'passes/layout/layout_test.cpp',
   'passes/quantize/quantization_test.cpp',
   'rewrite/pattern_test.cpp',

@@ -83,6 +83,7 @@ struct Definition {
     backend.add(Flaw::Saturates, Builtin::Cast, When::GivesShortIntegers);
     // A loop does not see what its body computed on the GPU.
     backend.add(Flaw::Missing, Builtin::While);
+    backend.add(Flaw::Slow, Builtin::UnsortedSegmentSum);  // See scatter.hpp.
     backend.add(Flaw::Slow, Builtin::Cast, When::OnConstants);
     for (const Builtin builtin : {Builtin::Div, Builtin::Pow}) backend.add(Flaw::Inexact, builtin);
     // A shader may assume that there is no NaN.

@@ -4,6 +4,7 @@
 
 #include "onnx2lite/ops/ml/feature_scaling.hpp"
 #include "onnx2lite/ops/ml/labels_and_scores.hpp"
+#include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -48,18 +49,31 @@ class Forest {
     } else if (branch.mode == NodeMode::AtLeast || branch.mode == NodeMode::Less) {
       steps_[node] = step(true, branch.values[0], yes, no);
     } else {
-      Step first = step(false, 0, no, no);
-      int otherwise = no;
-      for (const double value : branch.values) {
-        first = step(false, value, add(step(true, value, yes, otherwise)), otherwise);
-        otherwise = add(first);
-      }
-      steps_[node] = first;
+      Vector<double> members(graph_.scratch);
+      members.append(branch.values);
+      stable_sort(graph_.scratch, Span<double>(members), [](double a, double b) { return a < b; });
+      steps_[node] =
+          members.empty() ? step(false, 0, no, no) : search(members, step(false, 0, yes, no), no);
     }
   }
 
   void add_root(int node) { roots_.push_back(node); }
   int tree_count() const { return roots_.size(); }
+  int leaf_count() const { return leaves_; }
+
+  /// A number for each tree: that of a split is `join` of those of its two sides.
+  Span<const int64_t> over_trees(FunctionRef<int64_t(int)> of_leaf,
+                                 FunctionRef<int64_t(int64_t, int64_t)> join) const {
+    const Span<const int> order = from_the_roots();
+    const Span<int64_t> numbers = graph_.scratch.array<int64_t>(order.size());
+    for (int i = order.size(); i-- > 0;) {
+      const int node = order[i];
+      const Step& step = steps_[node];
+      numbers[node] =
+          node < leaves_ ? of_leaf(node) : join(numbers[step.if_yes], numbers[step.if_no]);
+    }
+    return graph_.scratch.map(roots_, [&](int root) { return numbers[root]; });
+  }
 
   /// The leaf that each sample reaches in each tree, as int32.
   Value leaves_for(const Call& call) const {
@@ -102,17 +116,31 @@ class Forest {
     const Value if_no = table([](const Step& step) { return step.if_no; });
 
     Value nodes = for_each_walk(unsqueeze(constant_list(graph_, Type::Int32, roots_), 0));
-    for (int level = depth(); level > 0; --level) {
+    const auto next_of = [&](Value at) {
       const Value values =
-          gather(flatten(columns), cast(gather(column, nodes, 0), Type::Int32) + starts, 0);
-      const Value next = select(values <= gather(threshold, nodes, 0), gather(if_yes, nodes, 0),
-                                gather(if_no, nodes, 0));
-      nodes = cast(next, Type::Int32);
+          gather(flatten(columns), cast(gather(column, at, 0), Type::Int32) + starts, 0);
+      return select(values <= gather(threshold, at, 0), gather(if_yes, at, 0),
+                    gather(if_no, at, 0));
+    };
+    const Span<const int64_t> depths = over_trees(
+        [](int) { return int64_t{0}; }, [](int64_t a, int64_t b) { return std::max(a, b) + 1; });
+    const int64_t depth = *std::max_element(depths.begin(), depths.end());
+    if (depth > kUnrolledLevels && !graph_.backend().has(Flaw::Missing, Builtin::While)) {
+      nodes = emit_while(dim_scalar(graph_, depth), {}, {nodes}, [&](Value, Values state) {
+        const Value next = next_of(state[0]);
+        return Iteration{
+            graph_.arena.array(1, cast(next, Type::Int32)), {}, reduce_max(next, {0}) >= leaves_};
+      })[0];
+    } else {
+      for (int64_t level = 0; level < depth; ++level) nodes = cast(next_of(nodes), Type::Int32);
     }
     return reshape(nodes, shape);
   }
 
  private:
+  /// A deeper forest is a loop, which ends once every walk has reached a leaf.
+  static constexpr int64_t kUnrolledLevels = 64;
+
   /// A copy of the features on which "at most" answers another question.
   struct Variant {
     bool is_negated = false;
@@ -147,17 +175,30 @@ class Forest {
     return steps_.size() - 1;
   }
 
-  /// The longest way from a root to a leaf. Each step is visited once all that lead to it have
-  /// been.
-  int depth() const {
-    const Span<int> waiting = graph_.arena.array<int>(steps_.size());
-    const Span<int> depths = graph_.arena.array<int>(steps_.size(), INT_MIN);
+  /// The first step of a bisection of sorted `members`, which are not empty. `test` has the feature
+  /// and both outcomes. A value above them all goes to `above`.
+  Step search(Span<const double> members, const Step& test, int above) {
+    const int middle = members.size() / 2;
+    Step is_member = test;
+    is_member.variant.is_negated = true;
+    is_member.threshold = -members[middle];
+    Step step = test;
+    step.threshold = members[middle];
+    step.if_yes = add(is_member);
+    if (middle > 0) step.if_yes = add(search(members.first(middle), test, step.if_yes));
+    step.if_no =
+        middle + 1 < members.size() ? add(search(members.from(middle + 1), test, above)) : above;
+    return step;
+  }
+
+  /// Each step comes after all that lead to it.
+  Span<const int> from_the_roots() const {
+    const Span<int> waiting = graph_.scratch.array<int>(steps_.size());
     for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
       ++waiting[step.if_yes];
       ++waiting[step.if_no];
     }
-    for (const int root : roots_) depths[root] = 0;
-    Vector<int> ready(graph_.arena);
+    Vector<int> ready(graph_.scratch);
     for (int node = 0; node < steps_.size(); ++node) {
       if (waiting[node] == 0) ready.push_back(node);
     }
@@ -165,65 +206,17 @@ class Forest {
       const int node = ready[i];
       if (node < leaves_) continue;
       for (const int next : {steps_[node].if_yes, steps_[node].if_no}) {
-        depths[next] = std::max(depths[next], depths[node] + 1);
         if (--waiting[next] == 0) ready.push_back(next);
       }
     }
     require(graph_, ready.size() == steps_.size(), {"a tree has a cycle"});
-    return *std::max_element(depths.begin(), depths.end());
+    return ready;
   }
 
   Graph& graph_;
   int leaves_;
   Vector<Step> steps_;
   Vector<int> roots_;
-};
-
-/// What each leaf gives to each target.
-class Votes {
- public:
-  Votes(Graph& graph, int leaves, int64_t targets)
-      : graph_(graph),
-        shape_{leaves, targets},
-        weights_(Array::allocate(graph.arena, Type::Float32, product(shape_).number())),
-        is_given_(graph.arena.array<bool>(weights_.size())) {
-    for (int64_t i = 0; i < weights_.size(); ++i) weights_.set_real(i, 0);
-  }
-
-  void add(int leaf, int64_t target, double weight) {
-    require(graph_, target >= 0 && target < shape_[1].number(),
-            {"a leaf votes for target ", target, " of ", shape_[1]});
-    const int64_t at = leaf * shape_[1].number() + target;
-    weights_.set_real(at, weights_.real(at) + weight);
-    is_given_[at] = true;
-  }
-
-  /// The scores, [samples, targets], of SUM, AVERAGE, MIN or MAX. A target with no vote gets
-  /// `absent`.
-  Value aggregated(Value leaves, std::string_view function, double absent = 0) const {
-    const auto reduced = [&](Value (*reduce)(Value, const Axes&),
-                             FunctionRef<double(int64_t)> entry) {
-      return squeeze(reduce(gather(tabulate(graph_, Type::Float32, shape_, entry), leaves, 0), {1}),
-                     {1});
-    };
-    const auto or_else = [&](Value (*reduce)(Value, const Axes&), double neutral) {
-      return reduced(reduce, [&](int64_t i) { return is_given_[i] ? weights_.real(i) : neutral; });
-    };
-    const bool is_extreme = function == "MIN" || function == "MAX";
-    Value scores = function == "MIN" ? or_else(reduce_min, FLT_MAX) : Value();
-    if (function == "MAX") scores = or_else(reduce_max, -FLT_MAX);
-    if (!is_extreme) scores = or_else(reduce_sum, 0);
-    if (function == "AVERAGE") scores = scores / leaves.dim(1);
-    if (!is_extreme && absent == 0) return scores;
-    return select(reduced(reduce_max, [&](int64_t i) { return is_given_[i] ? 1 : 0; }) > 0, scores,
-                  absent);
-  }
-
- private:
-  Graph& graph_;
-  Shape shape_;
-  Array weights_;
-  Span<bool> is_given_;
 };
 
 }  // namespace classical

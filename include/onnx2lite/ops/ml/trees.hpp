@@ -1,7 +1,7 @@
 // The tree ensembles of ai.onnx.ml.
 #pragma once
 
-#include "onnx2lite/ops/ml/forest.hpp"
+#include "onnx2lite/ops/ml/votes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {
@@ -28,7 +28,7 @@ class ListedTrees {
     stable_sort(call.graph.arena, by_id_, [&](int a, int b) { return key(a) < key(b); });
   }
 
-  Value leaves() const {
+  Forest forest() const {
     const Span<const int64_t> features = call_.integers("nodes_featureids");
     const Span<const int64_t> if_true = call_.integers("nodes_truenodeids");
     const Span<const int64_t> if_false = call_.integers("nodes_falsenodeids");
@@ -50,11 +50,12 @@ class ListedTrees {
                                number_of(trees_[i], if_true[i]),
                                number_of(trees_[i], if_false[i])});
     }
-    return forest.leaves_for(call_);
+    return forest;
   }
 
   /// From the attributes whose names begin with `kind`. With one target, all votes go to that.
-  Votes votes(const char* kind, int64_t targets) const {
+  Votes votes(const Forest& forest, const char* kind, int64_t targets,
+              std::string_view function) const {
     const auto name = [&](const char* end) { return format(call_.graph.arena, {kind, end}); };
     const Span<const int64_t> trees = call_.integers(name("_treeids"));
     const Span<const int64_t> nodes = call_.integers(name("_nodeids"));
@@ -63,12 +64,13 @@ class ListedTrees {
     call_.require(nodes.size() == trees.size() && ids.size() == trees.size() &&
                       weights.size() == trees.size(),
                   {kUnequalLists});
-    Votes result(call_.graph, leaves_, targets);
+    Vector<Vote> listed(call_.graph.arena);
     for (int i = 0; i < trees.size(); ++i) {
       const int node = number_of(trees[i], nodes[i]);
-      if (node < leaves_) result.add(node, targets == 1 ? 0 : ids[i], weights.real(i));
+      if (node < leaves_)
+        listed.push_back({node, targets == 1 ? 0 : ids[i], static_cast<float>(weights.real(i))});
     }
-    return result;
+    return {call_.graph, forest, listed, targets, function};
   }
 
   static constexpr const char* kUnequalLists =
@@ -124,9 +126,11 @@ struct TreeEnsembleRegressor {
       "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
   static void build(Call& call) {
     const ListedTrees trees(call);
-    Value scores =
-        trees.votes("target", call.count("n_targets"))
-            .aggregated(trees.leaves(), call.choice("aggregate_function", "SUM AVERAGE MIN MAX"));
+    const Forest forest = trees.forest();
+    Value scores = trees
+                       .votes(forest, "target", call.count("n_targets"),
+                              call.choice("aggregate_function", "SUM AVERAGE MIN MAX"))
+                       .aggregated(forest.leaves_for(call));
     if (const Value base = base_values(call)) scores = scores + base;
     call.set_typed_output(0, transformed(scores, transform_of(call)));
   }
@@ -147,19 +151,20 @@ struct TreeEnsembleClassifier {
     const Span<const int64_t> classes = call.integers("class_ids");
     const bool has_one_score =
         labels.count() == 2 && all_of(classes, [&](int64_t id) { return id == classes[0]; });
-    const Votes votes = trees.votes("class", has_one_score ? 1 : labels.count());
-    const Value leaves = trees.leaves();
+    const Forest forest = trees.forest();
+    const Votes votes = trees.votes(forest, "class", has_one_score ? 1 : labels.count(), "SUM");
+    const Value leaves = forest.leaves_for(call);
     const Value base = base_values(call);
     if (has_one_score && base && base.size() != 1)
       call.unsupported({"one score for two classes takes one base value"});
-    const Value scores = plus_optional(votes.aggregated(leaves, "SUM"), base);
+    const Value scores = plus_optional(votes.aggregated(leaves), base);
     const bool has_negative_weights =
         range_of_constant(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
     if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
     // A class that got no vote does not win with its 0 against negative scores.
-    call.set_output(0, labels.of_highest(has_negative_weights && !base
-                                             ? votes.aggregated(leaves, "SUM", -FLT_MAX)
-                                             : scores));
+    call.set_output(
+        0, labels.of_highest(has_negative_weights && !base ? votes.aggregated(leaves, -FLT_MAX)
+                                                           : scores));
     call.set_typed_output(1, transformed(scores, transform_of(call)));
   }
 
@@ -187,14 +192,16 @@ struct TreeEnsemble {
     const Array weights = elements(call.tensor_value("leaf_weights"));
     call.require(!targets.empty() && weights.size() == targets.size(),
                  {ListedTrees::kUnequalLists});
-    Votes votes(call.graph, targets.size(), call.count("n_targets"));
+    Vector<Vote> listed(call.graph.arena);
     for (int leaf = 0; leaf < targets.size(); ++leaf)
-      votes.add(leaf, targets[leaf], weights.real(leaf));
-    const Value leaves = forest_of(call, targets.size()).leaves_for(call);
+      listed.push_back({leaf, targets[leaf], static_cast<float>(weights.real(leaf))});
+    const Forest forest = forest_of(call, targets.size());
+    const Votes votes(call.graph, forest, listed, call.count("n_targets"),
+                      word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
+    const Value leaves = forest.leaves_for(call);
     if (call.input(0).type() == Type::Float64)
       require_narrowing(call.graph, {call.graph.backend().runtime, " has no SUM for float64"});
-    const Value scores = votes.aggregated(
-        leaves, word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
+    const Value scores = votes.aggregated(leaves);
     return cast(transformed(scores, word(call, "post_transform", 0,
                                          {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"})),
                 call.input(0).type());
