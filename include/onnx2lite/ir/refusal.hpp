@@ -22,9 +22,10 @@ inline void add_error(Graph& graph, const Failure& failure) {
   if (failure.cause.empty() && !graph.conversion.errors.empty())
     return;  // Follows from an earlier one.
   if (graph.builder.origin && !graph.builder.origin->refusal.empty()) return;
-  const std::string_view cause = failure.cause.empty()
-                                     ? "it needs an input that has no shape or no supported type"
-                                     : failure.cause;
+  const std::string_view cause =
+      failure.cause.empty()
+          ? worded(failure.code, "it needs an input that has no shape or no supported type").cause
+          : failure.cause;
   if (graph.builder.origin) graph.builder.origin->refusal = cause;
   Error error = diagnostic(graph, failure.code, cause);
   if (const std::string_view signature = graph.conversion.signature;
@@ -125,7 +126,7 @@ inline int64_t fixed(Dim dim) {
 /// Tells the caller how far the work is, and leaves if they cancel.
 inline void report_progress(Graph& graph, std::string_view stage, uint64_t done, uint64_t total) {
   if (graph.options().progress && !graph.options().progress({stage, done, total})) {
-    graph.arena.fail({ErrorCode::Cancelled, "the conversion was cancelled"});
+    graph.arena.fail(worded(ErrorCode::Cancelled, "the conversion was cancelled"));
   }
 }
 

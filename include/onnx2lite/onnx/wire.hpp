@@ -75,7 +75,8 @@ class Cursor {
 
   void check(bool is_sound) const {
     if (!is_sound)
-      arena_->fail({ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"});
+      arena_->fail(
+          worded(ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"));
   }
 
   uint64_t varint() {

@@ -25,6 +25,11 @@ struct Failure {
   }
 };
 
+/// A terse converter leaves the words out.
+constexpr Failure worded(ErrorCode code, const char* cause) {
+  return {code, kExplains ? cause : name_of(code)};
+}
+
 /// Owns everything, so that fail() can jump straight to the nearest attempt() and no caller checks
 /// an allocation. The price: code between the two holds only trivially destructible locals.
 class Arena {
@@ -41,7 +46,7 @@ class Arena {
 
   /// Room for `count` items of `size` bytes. It is no template, so all lists share its code.
   ONNX2LITE_NOINLINE void* allocate_list(int64_t count, std::size_t size) {
-    if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
+    if (count < 0 || count > INT_MAX) fail(worded(ErrorCode::LimitExceeded, "a list is too long"));
     return allocate(size * static_cast<uint64_t>(count));
   }
 
@@ -55,7 +60,8 @@ class Arena {
   /// For the elements of folded tensors, which count against Limits::folded_bytes.
   uint8_t* allocate_elements(uint64_t bytes) {
     if (bytes > element_budget) {
-      fail({ErrorCode::LimitExceeded, "folding constants takes more than Limits::folded_bytes"});
+      fail(worded(ErrorCode::LimitExceeded,
+                  "folding constants takes more than Limits::folded_bytes"));
     }
     element_budget -= bytes;
     return static_cast<uint8_t*>(allocate(bytes));

@@ -75,7 +75,7 @@ class Tables {
 
     uint8_t* allocate(std::size_t size) override {
       if (size >> 30 != 0)
-        arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
+        arena_->fail(worded(ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"));
       return static_cast<uint8_t*>(arena_->allocate(size));
     }
     void deallocate(uint8_t* block, std::size_t size) override {
