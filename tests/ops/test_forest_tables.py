@@ -12,7 +12,7 @@ TARGETS = 40
 MICRO, OLD = ["--target", "micro"], ["--runtime-version", "2.9"]
 
 
-def forest(kind, targets_of, trees=60, x=X, targets=TARGETS, **attributes):
+def forest(kind, targets_of, trees=160, x=X, targets=TARGETS, **attributes):
     """Full trees of eight leaves. `targets_of(tree, leaf, generator)` lists a leaf's targets."""
     generator = np.random.default_rng(0)
     ids = np.tile(np.arange(15), trees)
@@ -120,8 +120,9 @@ def test_a_set_is_searched_by_halves(count, tracks_true):
     members = np.float32(np.random.default_rng(count).permutation(3 * count)[:count] - count)
     near = [np.nextafter(members, np.float32(end)) for end in (-1e9, 1e9)]
     x = np.concatenate([members, *near, members + 1, [np.nan, np.inf, -np.inf]])
+    x = x[(x == 0) | ~(abs(x) < 1e-30)]
     case = ensemble(
-        x[(x == 0) | ~(abs(x) < 1e-30)],
+        x,
         [0],
         [~0],
         [~1],
@@ -130,4 +131,6 @@ def test_a_set_is_searched_by_halves(count, tracks_true):
         membership_values=np.float32([*members, members[0], np.nan]),
         nodes_missing_value_tracks_true=[tracks_true],
     )
-    assert check(case).ops["LESS_EQUAL"] <= np.log2(count + 1) + 2
+    # ONNX Runtime rounds a feature to a whole number in some sets.
+    expected = np.float32(2 - (np.isin(x, members) | np.isnan(x) * bool(tracks_true)))[:, None]
+    assert check(case, expected=[expected]).ops["LESS_EQUAL"] <= np.log2(count + 1) + 2

@@ -128,6 +128,7 @@ def convert(
     shape: _ByName[Iterable[int | None]] | None = None,
     dim: _ByName[int] | None = None,
     batch: int | None = None,
+    signature: _Signatures | None = None,
     value: _ByName[float] | None = None,
     inputs: _Names | None = None,
     outputs: _Names | None = None,

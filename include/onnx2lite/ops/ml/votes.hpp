@@ -132,7 +132,11 @@ class Votes {
     stable_sort(graph_.arena, counts, [](int a, int b) { return a > b; });
     // Rows for a few leaves are worth their time only if they shorten the lists by much.
     const int rest = std::max(counts[rows], 1);
-    longest_list_ = counts[0] > 2 * rest ? rest : std::max(counts[0], 1);
+    longest_list_ = counts[0] > 4 * rest ? rest : std::max(counts[0], 1);
+    int64_t numbers = leaves_;
+    for (const int count : counts) numbers += count > longest_list_ ? targets_ : 2 * count;
+    // Lists are slower, so they have to halve the tables.
+    if (2 * numbers >= leaves_ * targets_) longest_list_ = 0;
   }
 
   Value tallied(Value leaves, const Tally& tally) const {
