@@ -119,13 +119,25 @@ def test_loops_and_states():
     case = model(
         "(float[T,1,32] x, float[1,1,32] h) => (y, next) { y, next = GRU<hidden_size=32>(x, w, r, , , h) }",
         w=rand(1, 96, 32),
-        r=rand(1, 96, 32),
+        r=rand(1, 96, 32, seed=1),
     )
     sizes = {"long": {"T": 20}, "step": {"T": 1}, "longer": {"T": 30}}
     file = convert(case, "--state", "h=next", *flags_for(sizes))
     assert file.ops["WHILE"] == 2
     assert_right(file, case, feeds_for(case, sizes))
     assert sum(len(data) for data in large_buffers(file) if any(data)) == 2 * 96 * 32 * 4
+
+
+def test_one_step_of_an_lstm_keeps_the_weights_whole():
+    case = model(
+        "(float[T,1,32] x) => (y) { y = LSTM<hidden_size=32>(x, w, r) }",
+        w=rand(1, 128, 32),
+        r=rand(1, 128, 32, seed=1),
+    )
+    sizes = {"step": {"T": 1}, "few": {"T": 3}, "long": {"T": 20}}
+    file = convert(case, *flags_for(sizes))
+    assert_right(file, case, feeds_for(case, sizes))
+    assert sum(len(data) for data in large_buffers(file) if any(data)) == 2 * 128 * 32 * 4
 
 
 @pytest.mark.parametrize("measured", SIDES)

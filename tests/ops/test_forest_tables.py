@@ -71,12 +71,12 @@ def test_many_targets(votes, function):
 
 
 @pytest.mark.parametrize("flags", [[], OLD], ids=["new", "old"])
-@pytest.mark.parametrize("votes", ["one for each tree", "mostly a few"])
+@pytest.mark.parametrize("votes", ["one for each tree", "a few"])
 def test_an_open_batch_is_sized_before_the_call(votes, flags):
     case = forest("Regressor", VOTES[votes])
     case.proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "N"
     case.samples.clear()
-    assert not check_small(case, *flags, dims={"N": [1, 7]}).warnings
+    assert not check_small(case, *flags, dims={"N": [1, 7, 0]}).warnings
 
 
 def ensemble(x, splits, if_true, if_false, leaves, targets=1, **attributes):

@@ -92,6 +92,10 @@ UNUSUAL = {
         model(QUANTIZED, s=0.1, z=np.int8(0), w=rand(4, 3, 3, 3, dtype=np.int8)),
         ["--io-layout", "channels-last", "--input-type", "int8", "--runtime-version", "2.14"],
     ),
+    "signatures": lambda: (
+        model(OPEN, w=rand(8, 8)),
+        ["--signature=a:N=1,L=4", "--signature=b:N=2"],
+    ),
     "a cache and 4 bits": lambda: (Decoder().build(), ["--kv-cache", 48, "--quantize", "int4"]),
 }
 

@@ -15,6 +15,7 @@ struct SignatureRounds {
   Span<Signature> signatures;  ///< As the options list them. One that is to come has no graph.
   Vector<Origin*> origins;     ///< Of the first signature, which the report describes.
   Vector<PassRecord> passes;   ///< The same.
+  Span<void (*)(Graph&)> deferred = {};  ///< By the passes before the import.
   int current = 0;
   const Graph* leader = nullptr;  ///< The one that was finished first.
   uint64_t model_bytes = 0;
@@ -51,6 +52,7 @@ inline void begin_graph(Conversion& conversion) {
   Arena& arena = conversion.arena;
   auto* const graph = new (arena.allocate(sizeof(Graph))) Graph(conversion);
   conversion.module.signatures = arena.array(1, Signature{conversion.signature, graph});
+  graph->builder.deferred.append(conversion.rounds->deferred);
   conversion.module.metadata.clear();
   conversion.origins = Vector<Origin*>(arena);
   conversion.model_bytes = 0;
@@ -235,6 +237,7 @@ struct Signatures : Pass {
         });
     conversion.rounds =
         arena.make(SignatureRounds{signatures, Vector<Origin*>(arena), Vector<PassRecord>(arena)});
+    conversion.rounds->deferred = arena.copy(graph.builder.deferred);
     import_leader(conversion);
   }
 };

@@ -210,6 +210,9 @@ class SplitLayers {
   static const Node* layer_before(Value y) {
     static constexpr Pattern kSwish = (X * op(Builtin::Logistic, {X})).allowing(kAnyLayer);
     if (const Match swish = match(kSwish, y); swish && swish[X]->uses == 2) y = swish[X];
+    // Another signature may have these weights whole, in a loop that this one has unrolled.
+    if (y.made_by(Builtin::FullyConnected) && y.graph().options().signatures.size() > 1)
+      return nullptr;
     return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
   }
 

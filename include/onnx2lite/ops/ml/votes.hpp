@@ -240,10 +240,9 @@ class Votes {
     if (tally.is_sum() && may_scatter()) {
       const Value at = places_of(all, leaves, table(longest_list_, [](int rank) { return rank; }));
       const Value ids = targets_at(at) + positions_along(graph_, at.shape(), 0) * Dim(targets_);
-      const Dim samples = leaves.dim(0);
-      return reshape(
-          segment_sum(flatten(gather(all.weights, at, 0)), flatten(ids), samples * targets_),
-          {samples, targets_});
+      const Shape shape{leaves.dim(0), targets_};
+      const Value weights = flatten(gather(all.weights, at, 0));
+      return reshape(segment_sum(weights, flatten(ids), product(shape)), shape);
     }
     // One rank at a time takes no more memory than rows do.
     Value scores;
