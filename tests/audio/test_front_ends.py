@@ -7,7 +7,7 @@ from harness.audio import export, extract, speech
 from harness.command import convert, refused, run
 from harness.models import model, rand
 from harness.reference import reference
-from harness.runtimes import run_compiled, run_litert, run_resized
+from harness.runtimes import run_compiled, run_litert, run_resized, run_signatures
 
 SECOND = {"chunk_length": 1}
 
@@ -261,3 +261,14 @@ def test_the_settings_must_be_there_and_are_not_overwritten(tmp_path):
     refused(path, "--audio", match="preprocessor_config.json is no JSON object")
     settings.unlink()
     refused(path, "--audio", match="and its parent: preprocessor_config.json is missing")
+
+
+def test_signatures_pin_the_samples(tmp_path):
+    case, lengths = encoder("batch,80,frames"), {"short": 4000, "long": 8000}
+    flags = [f"--signature={name}:batch=1,samples={n}" for name, n in lengths.items()]
+    file = convert(export(tmp_path, case, "Whisper", **SECOND), "--audio", *flags)
+    feeds = {name: {"audio": speech(n)[None]} for name, n in lengths.items()}
+    for name, outputs in run_signatures(file, feeds).items():
+        features = extract("Whisper", feeds[name]["audio"], **SECOND)[0]
+        expected = reference(case, {"input_features": features})["y"]
+        np.testing.assert_allclose(outputs["y"], expected, atol=1e-3)
