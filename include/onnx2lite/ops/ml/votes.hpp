@@ -134,7 +134,7 @@ class Votes {
     const int rest = std::max(counts[rows], 1);
     longest_list_ = counts[0] > 4 * rest ? rest : std::max(counts[0], 1);
     int64_t numbers = leaves_;
-    for (const int count : counts) numbers += count > longest_list_ ? targets_ : 2 * count;
+    for (const int count : counts) numbers += count > longest_list_ ? targets_ : int64_t{2} * count;
     // Lists are slower, so they have to halve the tables.
     if (2 * numbers >= leaves_ * targets_) longest_list_ = 0;
   }
