@@ -12,8 +12,32 @@ DEAL = """r = Reshape(x, parts)  a = Slice(r, at0, at1, at4)  b = Slice(r, at1, 
 SHUFFLE = """c = Conv(x, point)  e = Abs(c)  r = Reshape(e, pairs)
     t = Transpose<perm=[0,2,1,3,4]>(r)  u = Reshape(t, whole)  """
 HALVES = "a = Slice(m, at0, half, at1)  b = Slice(m, half, all, at1)  "
+ATTEND = "a = Add(x, mask)  p = Softmax(a)  n = IsNaN(p)  q = Where(n, zero, p)  "
 
 RULES = {
+    "zero_rows_after_product": Rule(
+        ATTEND + "y = MatMul(q, x)",
+        [
+            ATTEND + "y = MatMul(x, q)",
+            ATTEND + "m = MatMul(q, x)  y = Add(m, q)",
+            ATTEND.replace("zero", "one") + "y = MatMul(q, x)",
+            ATTEND + "r = Reshape(q, longer)  v = Reshape(x, taller)  y = MatMul(r, v)",
+            "p = Softmax(x)  f = Max(p, plane)  e = Equal(p, f)  n = Not(e)  q = Where(n, zero, p)  y = MatMul(q, x)",
+        ],
+        constants={"mask": np.where(np.tri(6, k=-1), 0, -np.inf).astype(f32)}
+        | {"longer": [1, 4, 3, 12], "taller": [1, 4, 12, 3]},
+    ),
+    "unpacked_product": Rule(
+        "y = MatMul(row, x)",
+        [
+            "y = MatMul(rows, x)",
+            "v = Slice(x, at0, at4, at2)  y = MatMul(row, v)",
+            "v = Slice(x, at0, at1, at0)  y = MatMul(row, v)",
+            "t = Transpose<perm=[0,2,1]>(x)  y = MatMul(nine_rows, t)",
+        ],
+        inputs="float[2,130,64] x",
+        constants={"row": rand(2, 1, 130), "rows": rand(2, 2, 130), "nine_rows": rand(2, 9, 64)},
+    ),
     "upsample_by_joining": Rule(
         "y = Resize(x, , whole)",
         ["y = Resize(x, , broken)"],
@@ -159,3 +183,23 @@ def test_a_floor_stays_unless_every_zero_point_is_the_lowest(zero_points):
     table = np.tile(np.arange(0, 256, 16, np.uint8), (3, 1))
     case = model(text, table=table, s=[0.1, 0.2, 0.3], z=np.uint8(zero_points))
     check(case, inputs={"x": [0, 1, 2]})
+
+
+@pytest.mark.parametrize("rows", [1, 3, 9, "rows"])
+@pytest.mark.parametrize("length", [256, "length"])
+def test_attention_over_a_cache_with_fully_masked_rows(rows, length):
+    text = f"""(float[1,2,{rows},32] q, float[1,2,{length},32] k, float[1,2,{length},32] v,
+        bool[{rows},{length}] visible) => (y) {{
+      t = Transpose<perm=[0,1,3,2]>(k)  s = MatMul(q, t)  mask = Where(visible, zero, lowest)
+      m = Add(s, mask)  p = Softmax(m)  n = IsNaN(p)  w = Where(n, zero, p)  y = MatMul(w, v) }}"""
+    count = 2 if rows == "rows" else rows
+    feeds = []
+    for size in (256, 1, 5) if length == "length" else (256,):
+        data = {name: rand(1, 2, size, 32, seed=seed) for seed, name in enumerate("kv")}
+        for hidden_row in (np.arange(count) == 0, np.zeros(count, bool)):
+            visible = (rand(count, size) > -0.5) & ~hidden_row[:, None]
+            feeds.append(data | {"q": rand(1, 2, count, 32), "visible": visible})
+    file = check(model(text, zero=0.0, lowest=f32(-np.inf)), inputs=feeds)
+    assert file.ops["BATCH_MATMUL"] == (0 if rows == 1 else 2)
+    assert file.ops["SUM"] == (3 if rows == 1 else 1)
+    assert file.ops["TRANSPOSE"] == (rows == 3)

@@ -100,7 +100,7 @@ inline Value reordered(Value list, int axis, Span<const int> order) {
 
 /// The transpose of a matrix, with the reason that the report gives for it.
 inline Value flipped(Value matrix, const char* reason) {
-  const Value result = transpose(matrix, {1, 0});
+  const Value result = transpose_matrices(matrix);
   if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
   return result;
 }

@@ -1,6 +1,7 @@
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 #pragma once
 
+#include "onnx2lite/backends/xnnpack/attention.hpp"
 #include "onnx2lite/backends/xnnpack/column_folding.hpp"
 #include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
@@ -139,6 +140,7 @@ constexpr Pattern float_layer(Builtin builtin) {
 
 inline constexpr Rule kRules[] = {
     kBroadcastByProduct,
+    fast_attention::kUnpackedProduct,
     {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
      op(Builtin::MirrorPad, {kAny, kConstant}).allowing(kAnyNode), mirror_by_slices},
     {"deal_by_transpose", "Deals the channels of an image out to several tensors by one transpose",

@@ -1,6 +1,7 @@
 // Gives the kernels less to do: fewer layers, fewer copies between them, and no idle guards.
 #pragma once
 
+#include "onnx2lite/backends/xnnpack/attention.hpp"
 #include "onnx2lite/backends/xnnpack/parallel_layers.hpp"
 #include "onnx2lite/backends/xnnpack/pool_padding.hpp"
 #include "onnx2lite/backends/xnnpack/shuffles.hpp"
@@ -22,6 +23,7 @@ inline constexpr Rule kRules[] = {
      relu(X).allowing(kSameBits), drop_idle_floor},
     {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
      drop_idle_floor},
+    fast_attention::kZeroRowsAfterProduct,
     pool_padding::kPoolWithoutPad};
 
 }  // namespace spare_work
