@@ -63,6 +63,7 @@ def single_header() -> str:
         "defined(ONNX2LITE_WITH_LANGUAGE)": ["language"],
         "defined(ONNX2LITE_WITH_AUDIO)": ["audio"],
         "defined(ONNX2LITE_WITH_SELF_CHECK)": ["self_check"],
+        "defined(ONNX2LITE_WITH_THREADS)": ["threads"],
         "defined(ONNX2LITE_WITH_CALIBRATION)": ["calibration"],
         "defined(ONNX2LITE_WITH_JSON)": ["calibration_json", "report"],
         "defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)": ["language_json"],

@@ -12,6 +12,7 @@ unit_sources = files(
   'passes/interface/split_signatures_test.cpp',
   'passes/layout/layout_test.cpp',
   'passes/quantize/quantization_test.cpp',
+  'passes/quantize/streaming_test.cpp',
   'rewrite/pattern_test.cpp',
   'rewrite/rewrite_test.cpp',
   'tflite/writer_test.cpp',

@@ -218,7 +218,7 @@ FlagGroup quantization_flags(Settings& settings) {
                "Keep the cheapest layers in higher precision that bring every output to this SQNR "
                "on the samples; 0 takes whatever comes [15 for int8 and int16x8]"),
           Flag("--threads", thread_count(), settings.threads,
-               "The most samples that run at once [the cores that the process may use]"),
+               "Threads that quantize or run samples [the cores that the process may use]"),
           Flag("--save-calibration", "FILE.json", settings.saved_statistics,
                "Save the statistics, to use them again")
               .only_if(

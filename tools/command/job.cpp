@@ -12,6 +12,7 @@
 #include "onnx2lite/calibration_json.hpp"
 #include "onnx2lite/language/litert_lm_sink.hpp"
 #include "onnx2lite/report.hpp"
+#include "onnx2lite/threads.hpp"
 #include "self_test.hpp"
 #include "tables.hpp"
 
@@ -116,6 +117,7 @@ struct Job::Parts final : detail::Observer {
   ExternalFiles external;
   std::optional<AudioFolder> audio_folder;
   std::optional<LanguageFolder> language;
+  ThreadWorkers workers{settings.threads.value_or(0)};
   SampleFiles samples;
   Calibration calibration;
   Report report;
@@ -131,6 +133,7 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
   Parts& parts = *parts_;
   options().observer = &parts;
   parts.model = bytes ? *bytes : parts.file.emplace(parts.files.model).bytes();
+  options().workers = &parts.workers;
   if (!path.empty())
     options().external_data = [&parts](std::string_view location) {
       return parts.external.find(location);

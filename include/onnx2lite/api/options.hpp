@@ -37,6 +37,8 @@ struct AnyCalibrator : ExceptionModeTag {
 
 namespace onnx2lite {
 
+class Workers;
+
 /// Where an input or output has its channels: on axis 1, as in ONNX, or last.
 enum class Layout { ChannelsFirst, ChannelsLast };
 
@@ -187,6 +189,7 @@ struct Options {
   Limits limits;
   detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
   Allocator* allocator = nullptr;           ///< Null stands for malloc.
+  Workers* workers = nullptr;  ///< They share the quantizing of large weights. See threads.hpp.
   /// Returns the whole file that a tensor's external data names, or nothing. The location comes
   /// from the model and is not to be trusted. The bytes must live until convert() returns.
   std::function<std::optional<Bytes>(std::string_view location)> external_data;

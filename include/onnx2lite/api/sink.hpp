@@ -17,8 +17,8 @@ class Sink {
   virtual bool begin(std::uint64_t /*size*/) { return true; }
   /// The next bytes. They live until the call returns.
   virtual bool write(Bytes bytes) = 0;
-  /// These weights have been written, so their pages may leave memory if they lie in a mapped
-  /// file. They must stay readable.
+  /// These weights have been read, so their pages may leave memory if they lie in a mapped file.
+  /// They must stay readable. This may come before begin().
   virtual void done_with(Bytes /*weights*/) {}
 
  protected:

@@ -7,8 +7,8 @@
 #include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/calibration/progress_meter.hpp"
 #include "onnx2lite/calibration/samples.hpp"
-#include "onnx2lite/calibration/threads.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
+#include "onnx2lite/support/threads.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

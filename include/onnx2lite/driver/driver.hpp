@@ -34,6 +34,7 @@ class Driver {
     Model model;
     const Source source{bytes, ops, passes};
     conversion_.source = &source;
+    conversion_.sink = sink;
     const bool is_converted = arena_.attempt([&] {
       if (!start(Phase::Check)) return;
       model = write(sink);

@@ -8,6 +8,11 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// A machine of 32 bits has no room for a large model.
+inline constexpr bool kStreamsWeights = sizeof(void*) == 8;
+
+struct Maker;
+
 /// One loop of the walk over a constant. Steps count elements.
 struct Stride {
   int64_t length = 1;
@@ -20,6 +25,7 @@ struct Storage {
   Type stored = Type::Undefined;  ///< May be narrower than the tensor's type.
   uint8_t bits = 0;  ///< Of each number, if several share a byte: the first has the lowest bits.
   uint8_t first_bit = 0;          ///< Where in its byte the first of those begins.
+  bool is_made = false;           ///< The bytes are a Maker.
   const float* scales = nullptr;  ///< One for each block.
   const int32_t* zero_points = nullptr;
 
@@ -31,6 +37,8 @@ struct Storage {
 struct Constant : Storage {
   const uint8_t* bytes = nullptr;
   Span<const Stride> walk;  ///< Outermost first.
+
+  const Maker& maker() const { return *reinterpret_cast<const Maker*>(bytes); }
 
   /// How many elements in a row share a scale.
   int64_t block_size() const {
@@ -49,7 +57,7 @@ struct Constant : Storage {
   /// Whether the bytes are the elements as `type`, one after the other.
   bool lies_as(Type type) const {
     const bool is_contiguous = walk.empty() || (walk.size() == 1 && walk[0].step == 1);
-    return stored == type && !scales && !is_sub_byte() && is_contiguous;
+    return stored == type && !scales && !is_sub_byte() && !is_made && is_contiguous;
   }
 
   /// The stored integer at a position that the walk reaches. Only if it is_sub_byte().
@@ -70,12 +78,13 @@ struct Constant : Storage {
   /// Takes its stored elements from an array, in order.
   void store_in(const Constant& array) {
     bits = first_bit = 0;
+    is_made = false;
     bytes = array.bytes;
     walk = array.walk;
   }
 
   /// The same walk over the stored elements alone.
-  Constant raw() const { return {Storage{stored, bits, first_bit}, bytes, walk}; }
+  Constant raw() const { return {Storage{stored, bits, first_bit, is_made}, bytes, walk}; }
 };
 
 /// The shortest walk that visits the same elements.
@@ -111,6 +120,17 @@ struct Patch {
   Stride rows;
   Stride columns;
 };
+
+}  // namespace reading
+
+/// Works out stored elements when they are read.
+struct Maker {
+  void (*read)(const Constant&, const reading::Patch&, const Array& out);
+  const void* recipe;
+  const Constant* source;
+};
+
+namespace reading {
 
 /// Takes a few columns at a time, so that a transposing walk uses each cache line in full.
 template <class Word>
@@ -171,6 +191,7 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
 }
 
 inline void read_patch(const Constant& constant, const Patch& patch, const Array& out) {
+  if (constant.is_made) return constant.maker().read(constant, patch, out);
   const int size = size_of(constant.stored);  // Tensors of 8 bytes are small, and rare.
   const bool is_stored_as_wanted = out.type() == constant.stored && !constant.is_sub_byte();
   const bool needs_decoding =

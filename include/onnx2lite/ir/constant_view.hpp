@@ -10,11 +10,12 @@ ONNX2LITE_DETAIL_BEGIN
 class ConstantView {
  public:
   /// Copies the elements if a loop of the walk straddles two axes, or if one of `plain_axes` takes
-  /// more than one loop.
+  /// more than one loop or has no bytes to move through.
   ConstantView(Arena& arena, const Constant& constant, const Shape& shape,
                const Axes& plain_axes = {})
       : arena_(&arena), constant_(constant) {
-    if (cut(shape) && all_of(plain_axes, [&](int axis) { return axes_[axis].size() <= 1; })) return;
+    const auto is_plain = [&](int axis) { return axes_[axis].size() <= 1 && !constant.is_made; };
+    if (cut(shape) && all_of(plain_axes, is_plain)) return;
     if (scales_vary()) {
       constant_ = *constant_of(arena, dense(arena, constant, Type::Float32));
     } else {

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/api/options.hpp"
 #include "onnx2lite/api/result.hpp"
+#include "onnx2lite/api/sink.hpp"
 #include "onnx2lite/ir/backend.hpp"
 #include "onnx2lite/ir/node.hpp"
 
@@ -65,6 +66,7 @@ struct Conversion {
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
   void (*edit_model)(Graph&, onnx::Model&) = nullptr;  ///< Sees each model before it is built.
+  Sink* sink = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};

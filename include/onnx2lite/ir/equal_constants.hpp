@@ -1,7 +1,7 @@
 // Whether two constants hold the same elements, touching as few of them as may be.
 #pragma once
 
-#include "onnx2lite/ir/values.hpp"
+#include "onnx2lite/ir/tiles.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -21,7 +21,10 @@ inline uint32_t sampled_hash(const Constant& constant, Type type) {
 /// The constants have one size.
 inline bool have_same_elements(const Constant& a, const Constant& b, Type type) {
   constexpr int64_t kStep = 32;
-  if (&a == &b || (a.bytes == b.bytes && a.lies_as(type) && b.lies_as(type))) return true;
+  const bool is_copy = kStreamsWeights && a.walk.data() == b.walk.data() && a.stored == b.stored &&
+                       a.scales == b.scales && a.zero_points == b.zero_points;
+  if (a.bytes == b.bytes && (&a == &b || is_copy || (a.lies_as(type) && b.lies_as(type))))
+    return true;
   for (int64_t i = 0, size = a.size(); i < size; i += kStep) {
     uint8_t left[kStep * 8];
     uint8_t right[kStep * 8];
@@ -44,8 +47,8 @@ class EqualWeights {
   Value find(Value x) const {
     if (!is_large(x)) return {};
     return Value(known_.find(hash_of(x), [&](const Tensor& other) {
-      return same_info(other, *x) && (are_same_view(*other.constant, *x->constant) ||
-                                      have_same_elements(*other.constant, *x->constant, x.type()));
+      return same_info(other, *x) &&
+             (are_same_view(*other.constant, *x->constant) || has_elements(x, *other.constant));
     }));
   }
 
@@ -60,7 +63,20 @@ class EqualWeights {
   static bool is_large(Value x) {
     return x && x.is_constant() && x.size().number() > kSmallConstant;
   }
-  static uint32_t hash_of(Value x) { return sampled_hash(*x->constant, x.type()); }
+
+  static uint32_t hash_of(Value x) {
+    const uint32_t hash = sampled_hash(*x->constant, x.type());
+    let_go(x.graph().conversion, *x->constant);
+    return hash;
+  }
+
+  /// A head may be a transposed copy of an embedding, and the largest matrix of its model.
+  static bool has_elements(Value x, const Constant& other) {
+    if (!kStreamsWeights || x.type() != Type::Float32 || x.rank() != 2)
+      return have_same_elements(other, *x->constant, x.type());
+    const TiledMatrix own(x);
+    return own.equals(TiledMatrix(x.graph().conversion, other, own.rows()), x.graph().scratch);
+  }
 
   /// This spares decoding the weights.
   static bool are_same_view(const Constant& a, const Constant& b) {

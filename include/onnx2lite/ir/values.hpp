@@ -178,6 +178,24 @@ inline Array elements(Value x) {
   return dense(x.graph().arena, *x->constant, x.type());
 }
 
+/// Whoever reads a large constant calls let_go() after so many elements.
+inline constexpr int64_t kElementsInMemory = 1 << 23;
+
+/// Lets the stored elements leave memory.
+inline void let_go(const Conversion& conversion, Constant constant) {
+  if (!kStreamsWeights || !conversion.sink || constant.size() < 1 << 16) return;
+  while (constant.is_made) constant = *constant.maker().source;
+  int64_t count = 1;
+  for (const Stride& loop : constant.walk) {
+    const int64_t reach = (loop.length - 1) * loop.step;
+    constant.advance(std::min<int64_t>(reach, 0));
+    count += std::abs(reach);
+  }
+  const uint8_t* const first = constant.bytes;
+  constant.advance(count);
+  conversion.sink->done_with({first, static_cast<std::size_t>(constant.bytes - first)});
+}
+
 /// Room for the loops of a walk, each of which at least doubles the size.
 using Loops = Stride[32];
 
@@ -207,7 +225,9 @@ inline std::optional<double> uniform_number(Value x) {
   const int64_t first_integer = element.integer(0);
   for (int64_t i = 1; i < count; ++i) {
     read(constant, i, element);
-    if (element.real(0) != first || element.integer(0) != first_integer) return {};
+    if (element.real(0) == first && element.integer(0) == first_integer) continue;
+    let_go(x.graph().conversion, constant);
+    return {};
   }
   return first;
 }
@@ -225,14 +245,15 @@ bool all_elements(Value x, Test test) {
     std::swap(*loop, *std::max_element(loop, end, is_inner));
   constexpr int64_t kPiece = 128;
   uint8_t bytes[kPiece * 8];
-  for (int64_t first = 0; first < constant.size(); first += kPiece) {
+  bool holds = true;
+  for (int64_t first = 0; holds && first < constant.size(); first += kPiece) {
     const Array piece(x.type(), std::min(kPiece, constant.size() - first), bytes);
     read(constant, first, piece);
-    for (int i = 0; i < piece.size(); ++i) {
-      if (!test(piece.real(i))) return false;
-    }
+    for (int i = 0; holds && i < piece.size(); ++i) holds = test(piece.real(i));
+    if (first % kElementsInMemory == kPiece) let_go(x.graph().conversion, constant);
   }
-  return true;
+  let_go(x.graph().conversion, constant);
+  return holds;
 }
 
 /// NaN is left aside.

@@ -30,12 +30,13 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   Constant result = *e.operands[0];
   const bool has_many_scales =
       any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
-  const Array data = has_many_scales ? e.input(0) : dense(e.arena, result.raw(), result.stored);
-  const Array picked = e.allocate(data.type());
+  const Constant data = has_many_scales ? result : result.raw();
+  const Array picked = e.allocate(has_many_scales ? e.node.data().type() : result.stored);
   for (int64_t i = 0; i * width < picked.size(); ++i) {
     const int64_t position = positions.integer(i % positions.size());
     e.require_position(position, length);
-    picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
+    read(data, (i / positions.size() * length + position) * width,
+         Array(picked.type(), width, picked.at(i * width)));
   }
   if (has_many_scales) return e.finish(picked);
   result.store_in(*e.finish(picked));

@@ -39,8 +39,7 @@ inline bool reads_part(const Node& node) {
                           Builtin::StridedSlice, Builtin::Shape});
 }
 
-/// Weights come from the disk, and are rearranged or even rounded on the way. Counting that also
-/// bounds how much of a large model is in memory.
+/// Weights come from the disk, and are rearranged or even rounded on the way.
 inline int64_t steps_to_fetch(const Node& node) {
   int64_t steps = 0;
   for (const Value x : node.inputs) {

@@ -28,7 +28,11 @@ class ReplicaMachine final : public interpreter::Machine {
   Span<Value> compute(interpreter::Frame& frame, const Node& node, Span<Value> operands) override {
     Span<Value> results = frame.nothing_for(node);
     if (node.is(Builtin::Custom)) return results;
-    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) {
+    const bool has_run = arena_.attempt([&] { results = evaluate(frame, node, operands); });
+    for (const Value x : node.inputs) {
+      if (x && x->constant) let_go(flow_.graph.conversion, *x->constant);
+    }
+    if (has_run) {
       // A result that is empty only on these inputs shows nothing of its node.
       const bool has_result = results[0] && (results[0].size() != 0 || node.output().size() == 0);
       if (has_result && !std::exchange(has_worked_[node.output()->id], true))

@@ -78,7 +78,8 @@ class Roundings {
     if (!has_rounded_weights_ || !steps.scales || !is_integer(steps.stored)) return {};
     const Span<Stride> walk = arena_.copy(steps.walk);
     for (Stride& loop : walk) loop.step = 0;
-    steps = {{Type::Float32, 0, 0, steps.scales}, array_of(arena_.array(1, 1.0F)).bytes(), walk};
+    steps = {
+        {Type::Float32, 0, 0, false, steps.scales}, array_of(arena_.array(1, 1.0F)).bytes(), walk};
     return interpreter::held_as(arena_, weights, weights.shape(), arena_.make(steps));
   }
 

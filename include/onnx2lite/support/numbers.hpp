@@ -64,9 +64,11 @@ To bits_as(From value) {
 inline float float_from_half(std::uint16_t half) {
   const uint32_t sign = uint32_t{half & 0x8000U} << 16;
   const uint32_t rest = half & 0x7FFFU;
-  if (rest >= 0x7C00) return bits_as<float>(sign | 0x7F800000 | rest << 13);
-  if (rest >= 0x0400) return bits_as<float>(sign | ((rest << 13) + 0x38000000));
-  return bits_as<float>(sign | bits_as<uint32_t>(static_cast<float>(rest) * 0x1p-24F));
+  // Masks and no branches, so that a loop over this becomes vector code.
+  const uint32_t is_subnormal = 0U - (rest < 0x0400);
+  const uint32_t normal = (rest << 13) + 0x38000000 + (0x38000000 & (0U - (rest >= 0x7C00)));
+  const auto small = bits_as<uint32_t>(static_cast<float>(static_cast<int32_t>(rest)) * 0x1p-24F);
+  return bits_as<float>(sign | (small & is_subnormal) | (normal & ~is_subnormal));
 }
 
 /// Drops the lowest `count` bits, rounding to the nearest, ties to even.

@@ -35,6 +35,7 @@ class Buffers {
       return other.type == type && other.size == size && other.packing == packing &&
              have_same_elements(constant, *other.constant, type);
     });
+    let_go(graph_.conversion, constant);
     if (twin) return twin->index;
     list_.push_back(known_.insert(
         hash, graph_.scratch.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
@@ -90,36 +91,19 @@ class Buffers {
                Array(buffer->type, static_cast<int64_t>(count / width), chunk));
         }
         put({lies_so ? constant.bytes + done : chunk, count});
-        if (lies_so && buffer->size >= kLargestChunk)
-          sink.done_with({constant.bytes + done, count});
+        let_go(graph_.conversion, constant);
         done += count;
         if (count > kLeastChunk) report_progress(graph_, "write", position, total);
       }
-      if (!lies_so && buffer->size >= kLargestChunk) sink.done_with(stored_range(constant));
     }
   }
 
  private:
   static constexpr uint64_t kLeastChunk = 256;
-  static constexpr uint64_t kLargestChunk = 1 << 20;
+  static constexpr uint64_t kLargestChunk = kStreamsWeights ? kElementsInMemory : 1 << 20;
 
   void check(bool is_written) const {
     if (!is_written) graph_.scratch.fail({ErrorCode::WriteFailed, "the file could not be written"});
-  }
-
-  static Bytes stored_range(const Constant& constant) {
-    int64_t low = 0;
-    int64_t high = 0;
-    for (const Stride& loop : constant.walk) {
-      const int64_t reach = (loop.length - 1) * loop.step;
-      low += std::min<int64_t>(reach, 0);
-      high += std::max<int64_t>(reach, 0);
-    }
-    Constant end = constant;
-    end.advance(low);
-    const uint8_t* const first = end.bytes;
-    end.advance(high - low + 1);
-    return {first, static_cast<std::size_t>(end.bytes - first)};
   }
 
   Graph& graph_;

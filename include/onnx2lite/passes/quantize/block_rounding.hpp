@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "onnx2lite/passes/quantize/weights.hpp"
+#include "onnx2lite/passes/quantize/lazy_rounding.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -61,16 +61,11 @@ inline Fit fit_of(Span<const std::int16_t> weights, const Importance* importance
   return fit;
 }
 
-/// Writes the levels of one block, and returns its scale. The kernels take positive scales only,
-/// and XNNPACK keeps 8 of their bits.
-inline float round_block(Span<const float> weights, const Importance* importance, uint8_t* out) {
-  float lowest = 0;
-  float highest = 0;
-  for (const float weight : weights) {
-    lowest = std::min(lowest, weight);
-    highest = std::max(highest, weight);
-  }
-  const float widest = std::max({highest / 7, lowest / -8, 0x1p-100F});
+/// The scale of one block, as bfloat16. The kernels take positive scales only, and XNNPACK keeps 8
+/// of their bits.
+inline std::uint16_t best_scale(Span<const float> weights, const Importance* importance) {
+  const LowAndHigh extremes(weights.data(), weights.size());
+  const float widest = std::max({0x1p-100F, extremes.high / 7, extremes.low / -8});
   const float to_fixed_point = kStep / widest;
   std::int16_t fixed_point[kLargestBlock];
   for (int first = 0; first < weights.size(); first += kLeastBlock) {
@@ -83,15 +78,7 @@ inline float round_block(Span<const float> weights, const Importance* importance
     if (fit.squares > 0 && fit.gain() > best.gain()) best = fit;
   }
   const float steps = static_cast<float>(best.products) / static_cast<float>(best.squares * kStep);
-  const float scale = float_from_bfloat(bfloat_from_float(widest * steps));
-  // A level has 24 bits after the point here.
-  const auto factor = scale > 0 ? static_cast<int32_t>(widest / scale * (0x1p24F / kStep)) : 0;
-  const auto level = [&](int i) {
-    return std::clamp<int32_t>((fixed_point[i] * factor + (1 << 23)) >> 24, -8, 7) & 15;
-  };
-  for (int i = 0; i < weights.size(); i += 2)
-    *out++ = static_cast<uint8_t>(level(i) | level(i + 1) << 4);
-  return scale;
+  return bfloat_from_float(widest * steps);
 }
 
 /// An input that has just been multiplied by a gain is larger in some columns than in others.
@@ -108,6 +95,53 @@ inline Span<const Importance> importance_of(Value weights, Value gain) {
   return importance;
 }
 
+/// Of each column, in the same order for any number of workers. Rows are whole blocks.
+inline void add_squares(Value x, Span<double> squares) {
+  require_few_repeats(x);
+  const TiledMatrix matrix(x);
+  const Span<double> of_bands = x.graph().arena.array<double>(matrix.bands() * squares.size());
+  matrix.for_each_tile([&](const Tile& tile) {
+    double* const sums =
+        &of_bands[tile.row / TiledMatrix::kBandRows * squares.size() + tile.column];
+    for (int row = 0; row < tile.rows; ++row) {
+      for (int first = 0; first < tile.columns; first += Tile::kRun) {
+        for (int i = 0; i < Tile::kRun; ++i) {
+          const double weight = tile.numbers[row][first + i];
+          sums[first + i] += weight * weight;
+        }
+      }
+    }
+  });
+  for (int i = 0; i < of_bands.size(); ++i) squares[i % squares.size()] += of_bands[i];
+  x.graph().arena.give_back(of_bands);
+}
+
+/// The best scale of each block of `x` times the factors of its columns, as bfloat16.
+inline Span<std::uint16_t> best_scales(Value x, int block, Span<const float> factors, Value gain) {
+  require_few_repeats(x);
+  const Span<const Importance> importance = importance_of(x, gain);
+  const TiledMatrix matrix(x);
+  const int64_t blocks = matrix.columns() / block;
+  const Span<std::uint16_t> scales = x.graph().arena.array<std::uint16_t>(matrix.rows() * blocks);
+  matrix.for_each_tile([&](const Tile& tile) {
+    for (int row = 0; row < tile.rows; ++row) {
+      float weights[Tile::kColumns];
+      for (int first = 0; first < tile.columns; first += Tile::kRun) {
+        const float* const given = &tile.numbers[row][first];
+        const float* const factor = &factors[tile.column + first];
+        float* const run = weights + first;
+        for (int i = 0; i < Tile::kRun; ++i) run[i] = given[i] * factor[i];
+        for (int i = 0; i < Tile::kRun; ++i) run[i] = run[i] < FLT_MAX ? run[i] : FLT_MAX;
+        for (int i = 0; i < Tile::kRun; ++i) run[i] = run[i] > -FLT_MAX ? run[i] : -FLT_MAX;
+      }
+      std::uint16_t* scale = &scales[(tile.row + row) * blocks + tile.column / block];
+      for (int at = 0; at < tile.columns; at += block)
+        *scale++ = best_scale({weights + at, block}, &importance[tile.column + at]);
+    }
+  });
+  return scales;
+}
+
 }  // namespace block_rounding
 
 /// The size of each column of a matrix against that of all. Null if they are much alike. The input
@@ -117,8 +151,7 @@ inline Value column_sizes(Value x, Value gain) {
   constexpr double kWidestRatio = 16;
   if (x.dim(0).number() < kLeastRows) return {};
   const Span<double> squares = x.graph().arena.array<double>(x.dim(1).number());
-  for_each_weight(
-      x, 1, [&](int64_t, int64_t column, double weight) { squares[column] += weight * weight; });
+  block_rounding::add_squares(x, squares);
   if (gain && range_of_constant(gain).is_finite()) {
     const Array gains = elements(abs(gain));
     const double least =
@@ -130,31 +163,6 @@ inline Value column_sizes(Value x, Value gain) {
   return tabulate(x.graph(), Type::Float32, {x.dim(1)}, [&](int64_t i) {
     return std::clamp(std::sqrt(squares[i] / mean), 1 / kWidestRatio, kWidestRatio);
   });
-}
-
-/// An encoded constant for `x` / `divisors`. The weights are finite, and `block` divides their
-/// rows. Both lists have a number for each column, and may be null.
-inline Value rounded_to_four_bits(Value x, int block, Value divisors, Value gain) {
-  Graph& graph = x.graph();
-  const int64_t size = x.size().number();
-  const Span<const block_rounding::Importance> importance = block_rounding::importance_of(x, gain);
-  const Span<float> factors = graph.arena.array<float>(importance.size(), 1);
-  if (divisors) read(*(1 / divisors)->constant, 0, array_of(factors));
-  const Span<float> scales = graph.arena.array<float>(size / block);
-  uint8_t* const bytes = graph.arena.allocate_elements(static_cast<uint64_t>(size / 2));
-  for_each_piece(x, block, [&](int64_t first, Span<const float> piece) {
-    for (int at = 0; at < piece.size(); at += block) {
-      const int64_t column = (first + at) % factors.size();
-      float weights[block_rounding::kLargestBlock];
-      for (int i = 0; i < block; ++i)
-        weights[i] = std::clamp(piece[at + i] * factors[column + i], -FLT_MAX, FLT_MAX);
-      scales[(first + at) / block] = block_rounding::round_block(
-          {weights, block}, &importance[column], bytes + (first + at) / 2);
-    }
-  });
-  const Value integers = constant(graph, {Type::Int8, {size / block, block}},
-                                  *constant_of(graph.arena, {Type::Int8, size, bytes}, 4));
-  return reshape(encoded(integers, scales, {}, {1, 0}), x.shape());
 }
 
 ONNX2LITE_DETAIL_END

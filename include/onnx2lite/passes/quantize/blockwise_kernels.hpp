@@ -66,16 +66,25 @@ struct KernelForm {
 };
 
 /// A power of two that brings the scales of a row to where float16 keeps their bits.
+inline float row_factor(float largest_scale) {
+  const bool fits = largest_scale == 0 || (largest_scale >= 0x1p-12F && largest_scale <= 0x1p8F);
+  return fits ? 1 : std::ldexp(1.0F, std::ilogb(largest_scale));
+}
+
 inline float row_factor(const Constant& source, int64_t row) {
   float largest = 0;
   for (int64_t i = 0; i < source.walk[1].length; ++i)
     largest = std::max(largest, std::fabs(source.scales[scale_index(source, row, i)]));
-  const bool fits = largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F);
-  return fits ? 1 : std::ldexp(1.0F, std::ilogb(largest));
+  return row_factor(largest);
 }
 
+/// The least that float16 has. XNNPACK refuses a scale of 0, so a block below this gets zeros
+/// and 1.
+inline constexpr float kLeastScale = 0x1p-24F;
+
 /// The integers of `x` as `packing` has them, under float16 `scales`.
-inline Value packed(Value x, Nibbles packing, const Shape& scales_shape, const Array& scales) {
+template <class AnyPacking>
+Value packed(Value x, AnyPacking packing, const Shape& scales_shape, const Array& scales) {
   Graph& graph = x.graph();
   packing.scales = &*constant(graph, Type::Float16, scales_shape, scales);
   const Value weights = new_tensor(graph, *x);
@@ -114,8 +123,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     const int flip = scale < 0 ? 1 : 0;
     const int sign = 1 - 2 * flip;
     const int32_t shift = nearest_shift(*source, zero + flip);
-    // XNNPACK refuses a scale of 0.
-    const bool vanishes = std::fabs(scale) < 0x1p-24;
+    const bool vanishes = std::fabs(scale) < kLeastScale;
     const int steps = vanishes ? 0 : sign * (shift - zero) + flip;
     recodings[i] = vanishes ? Recoding{0, 0}
                             : Recoding{static_cast<std::int8_t>(sign),
@@ -127,7 +135,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     const double lacking = std::fabs(source->scales[at] / factor) - scales.real(i);
     has_rest |= lacking > 0;
     rest_scales.set_real(
-        i, std::max(bfloat_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
+        i, std::max(bfloat_scale(static_cast<float>(lacking * kRestGain), false), kLeastScale));
     whole_offsets.set_real(i, steps * (scales.real(i) + rest_scales.real(i) / kRestGain));
   }
 
@@ -145,6 +153,52 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     form.whole_offsets = unless_zero(whole_offsets);
   }
   return form;
+}
+
+struct RoundedNibbles : Packing {
+  explicit RoundedNibbles(const lazy_rounding::ToIntegers& given) : rounding(given) {
+    block_size = rounding.block;
+    fill = [](const Packing& self, int64_t first, Span<uint8_t> out) {
+      static_cast<const RoundedNibbles&>(self).rounding.make_nibbles(first, int64_t{2} * out.size(),
+                                                                     out.data());
+    };
+  }
+
+  lazy_rounding::ToIntegers rounding;
+};
+
+/// The form of `x` / `divisors`, rounded to 4 bits. Only its scales are held in memory. The weights
+/// are finite, and `block` divides their rows. Both lists have a number for each column, and may be
+/// null.
+inline KernelForm rounded_to_four_bits(Value x, int block, Value divisors, Value gain) {
+  Graph& graph = x.graph();
+  const TiledMatrix matrix(x);
+  const auto columns = static_cast<int>(matrix.columns());
+  const Span<float> column_factors = graph.arena.array<float>(matrix.columns() + Tile::kRun, 1);
+  if (divisors) read(*(1 / divisors)->constant, 0, array_of(column_factors.first(columns)));
+  const Span<std::uint16_t> scales = block_rounding::best_scales(x, block, column_factors, gain);
+  const Span<float> row_factors = graph.arena.array<float>(matrix.rows());
+  const int blocks = columns / block;
+  for (int row = 0; row < row_factors.size(); ++row) {
+    const Span<std::uint16_t> own = scales.from(row * blocks).first(blocks);
+    // Positive floats are in the order of their bits.
+    row_factors[row] = row_factor(float_from_bfloat(*std::max_element(own.begin(), own.end())));
+    for (std::uint16_t& bits : own) {
+      const float scale = float_from_bfloat(bits) / row_factors[row];
+      bits = half_from_float(scale < kLeastScale ? 1 : scale);
+    }
+  }
+
+  RoundedNibbles packing(
+      {matrix, {-8, 7}, row_factors.data(), column_factors.data(), scales.data(), block});
+  const Array halves(Type::Float16, scales.size(), reinterpret_cast<const uint8_t*>(scales.data()));
+  const Constant* reals =
+      made_by(graph.arena, lazy_rounding::ToRoundedReals{packing.rounding}, Type::Float32);
+  const Value factors = constant(graph, Type::Float32, {x.dim(0)}, array_of(row_factors));
+  return {packed(constant(graph, *x, *reals), packing, {x.dim(0), blocks}, halves),
+          {},
+          is_all(factors, 1) ? Value() : factors,
+          divisors};
 }
 
 /// The kernel rounds each row of its input to 255 steps from the least to the largest element, with

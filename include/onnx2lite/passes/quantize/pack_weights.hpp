@@ -86,10 +86,7 @@ class Packer {
   /// transformer, and its errors lie where the gain is large.
   KernelForm rounded_form(Value x, int block, Value gain) const {
     const Value sizes = is_table_.get(x) ? Value() : column_sizes(x, gain);
-    KernelForm form = kernel_form(
-        rounded_to_four_bits(x, block, sizes, is_table_.get(x) ? gain : Value()), false);
-    form.column_factors = sizes;
-    return form;
+    return rounded_to_four_bits(x, block, sizes, is_table_.get(x) ? gain : Value());
   }
 
   const KernelForm& form_of(Value x, Value gain = {}) {

@@ -4,6 +4,7 @@
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/hybrid_kernels.hpp"
+#include "onnx2lite/passes/quantize/lazy_rounding.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/passes/quantize/table_rows.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
@@ -12,8 +13,9 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether a constant is large and finite, and has more than 8 bits unless `even_if_encoded`.
 inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   constexpr int64_t kLeastWeights = 256;
-  return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
-         x.size().number() >= kLeastWeights && range_of_constant(x).is_finite();
+  return x && x.is_constant() && !x->packing && x.type() == Type::Float32 &&
+         (even_if_encoded || !is_encoded(x)) && x.size().number() >= kLeastWeights &&
+         range_of_weights(x).is_finite();
 }
 
 namespace passes {
@@ -31,7 +33,7 @@ struct QuantizeWeights : Pass {
     TensorMap<Value> rounded(graph);
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
-      if (mode == Quantize::Float16) return store_as_float16(node);
+      if (mode == Quantize::Float16) return store_as_float16(node, rounded);
       if (rounds_inputs(mode) && looks_up_embeddings(node)) return shrink_table(node, rounded);
       const bool is_hybrid =
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
@@ -47,11 +49,11 @@ struct QuantizeWeights : Pass {
  private:
   /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
   static bool suits_float16(Value x, bool is_bias) {
-    const double largest = range_of_constant(x).magnitude();
+    const double largest = range_of_weights(x).magnitude();
     return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
   }
 
-  static void store_as_float16(Node& node) {
+  static void store_as_float16(Node& node, TensorMap<Value>& rounded) {
     constexpr double kLastExactInteger = 2048;
     if (looks_up_integers_above(node, kLastExactInteger)) return;
     const bool has_weights =
@@ -66,16 +68,17 @@ struct QuantizeWeights : Pass {
                                 x.type() == Type::Float32;
       if (!is_half_bias && !is_worth_narrowing(x)) continue;
       if (x->recipe || !suits_float16(x, is_half_bias)) continue;
-      x = cast(cast(x, Type::Float16), Type::Float32);
+      if (!rounded[x]) rounded[x] = rounded_to_halves(x);
+      x = rounded[x];
       count_pattern(node.graph());
     }
   }
 
   /// To int8, however many nodes read it. Null if it is not worth it.
   static Value round_once(TensorMap<Value>& rounded, Value x, int axis) {
-    if (!rounded[x] || rounded[x]->quantization->axis != axis)
-      rounded[x] = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
-    return rounded[x];
+    if (rounded[x] && rounded[x]->quantization->axis == axis) return rounded[x];
+    if (!is_worth_narrowing(x)) return {};
+    return rounded[x] = axis == 0 && x.rank() > 1 ? rounded_rows(x) : rounded_weights(x, axis);
   }
 
   /// An embedding table gets a scale for each row.
@@ -100,8 +103,9 @@ struct QuantizeWeights : Pass {
                                                : Value();
     if (!integers) return false;
     const bool is_fast = hybrid::has_fast_kernel(node);
-    const SymmetricWeights symmetric =
-        is_fast ? symmetrized(integers, axis, hybrid::kLowestWeight) : SymmetricWeights();
+    const SymmetricWeights symmetric = is_fast && is_encoded(weights)
+                                           ? symmetrized(integers, axis, hybrid::kLowestWeight)
+                                           : SymmetricWeights{integers, {}};
     const bool may_overflow = is_fast && may_overflow_int32(symmetric.integers, axis);
     if (may_overflow) keep_float_because(node, "the sums of a hybrid kernel could overflow");
     if (!is_fast || may_overflow) {  // The weights are 8-bit in the file alone.

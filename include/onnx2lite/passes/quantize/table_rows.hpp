@@ -1,6 +1,7 @@
 // Looks up the rows of an embedding table that is stored in int8, with a scale for each row.
 #pragma once
 
+#include "onnx2lite/ir/tiles.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
@@ -18,7 +19,7 @@ inline bool looks_up_embeddings(const Node& node) {
   constexpr double kMildestMask = -1000;
   const Value table = node.is(Builtin::Gather) ? node.data() : Value();
   return table && table.is_constant() && table.type() == Type::Float32 && table.rank() >= 2 &&
-         !looks_up_integers_above(node, 1) && !(range_of_constant(table).low <= kMildestMask);
+         !looks_up_integers_above(node, 1) && !(range_of_weights(table).low <= kMildestMask);
 }
 
 inline Value row_scales(Value integers) {

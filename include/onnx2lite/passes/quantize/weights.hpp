@@ -8,6 +8,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Adding this to a float leaves no bits after the point, so the sum rounds as QuantizeLinear does.
 inline constexpr float kRoundingAddend = 0x1.8p23F;
 
+inline constexpr float kLeastWeightScale = 1e-12F;
+
 inline Array array_of(Span<const float> floats) {
   return {Type::Float32, floats.size(), reinterpret_cast<const uint8_t*>(floats.data())};
 }
@@ -122,21 +124,23 @@ inline SymmetricWeights symmetrized(Value integers, int axis, int lowest) {
           cut};
 }
 
-/// Visits the elements of a constant in pieces, each a multiple of `unit` long.
-inline void for_each_piece(Value x, int64_t unit,
-                           FunctionRef<void(int64_t, Span<const float>)> visit) {
-  // Several rows at once let a transposed view use its cache lines in full.
-  constexpr int64_t kPiece = 16384;
-  const int64_t size = x.size().number();
-  // A view may repeat a few numbers any number of times.
+/// A view may repeat a few numbers any number of times.
+inline void require_few_repeats(Value x) {
   Graph& graph = x.graph();
-  if (static_cast<uint64_t>(size) >
+  if (static_cast<uint64_t>(x.size().number()) >
       graph.options().limits.folded_bytes / sizeof(float) + 4 * graph.conversion.model_bytes) {
     refuse(graph.arena, ErrorCode::LimitExceeded,
            {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
   }
-  const Span<float> piece =
-      graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
+}
+
+/// Visits the elements of a constant in pieces.
+inline void for_each_piece(Value x, FunctionRef<void(int64_t, Span<const float>)> visit) {
+  // Several rows at once let a transposed view use its cache lines in full.
+  constexpr int64_t kPiece = 16384;
+  const int64_t size = x.size().number();
+  require_few_repeats(x);
+  const Span<float> piece = x.graph().arena.array<float>(std::min({size, kPiece, size / 32 + 256}));
   for (int64_t first = 0; first < size; first += piece.size()) {
     const auto filled =
         piece.first(static_cast<int>(std::min<int64_t>(piece.size(), size - first)));
@@ -150,7 +154,7 @@ template <class Visit>
 void for_each_weight(Value x, int axis, Visit visit) {
   const int64_t run = product(x.shape().from(axis + 1)).number();
   const int64_t channels = x.dim(axis).number();
-  for_each_piece(x, 1, [&](int64_t first, Span<const float> piece) {
+  for_each_piece(x, [&](int64_t first, Span<const float> piece) {
     int64_t channel = first / run % channels;
     int64_t in_run = first % run;
     for (int i = 0; i < piece.size(); ++i) {
@@ -178,7 +182,8 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, fl
     const float old =
         is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
     const bool fits = highest[i] <= old * 127.25F && scales[i] <= old * (0.25F - lowest);
-    scales[i] = std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+    scales[i] =
+        std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], kLeastWeightScale});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
   uint8_t* const bytes = integers.at(0);

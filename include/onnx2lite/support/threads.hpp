@@ -1,4 +1,4 @@
-// Threads, where the standard library has them. Without any, the samples run one after another.
+// Threads, where the standard library has them. Without any, their work is done in turn.
 #pragma once
 
 #include <vector>
