@@ -41,6 +41,7 @@ inline Json json_of(const Rounding& rounding) {
 inline Json json_of(const TensorStatistics& tensor) {
   Json entry = json_of(tensor.histogram);
   if (tensor.terms > 0) entry["terms"] = tensor.terms;
+  if (tensor.lineage != 0) entry["lineage"] = tensor.lineage;
   if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
   if (tensor.equalized.range.is_finite()) entry["equalized"] = json_of(tensor.equalized);
   if (!tensor.equalization.scales.empty())
@@ -113,6 +114,8 @@ struct Reader {
     is_valid &= entry.is_object();
     read(entry, tensor.histogram);
     if (entry.contains("terms")) tensor.terms = number(entry["terms"]);
+    if (entry.contains("lineage"))
+      tensor.lineage = static_cast<uint32_t>(truncate(number(entry["lineage"])));
     read(field(entry, "input_sums"), tensor.input_sums);
     if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
     read(field(entry, "equalized"), tensor.equalized);

@@ -158,6 +158,37 @@ def test_samples_of_one_signature_calibrate_all(measured, tmp_path):
     assert [one["name"] for one in listed if one["outputs"][0]["sqnr_db"]] == [measured]
 
 
+def test_scales_carry_over_to_a_batch_that_has_other_reshapes(tmp_path):
+    case = model(
+        """(float[N,12,8] x) => (y) {
+            t = Transpose<perm=[1,0,2]>(x)  s = LSTM<hidden_size=16, direction="bidirectional">(t, w, r)
+            u = Transpose<perm=[2,0,1,3]>(s)  f = Reshape(u, rows)  y = MatMul(f, v) }""",
+        w=rand(2, 64, 8) / 4,
+        r=rand(2, 64, 16) / 4,
+        rows=[0, 12, 32],
+        v=rand(32, 4),
+    )
+    np.save(tmp_path / "x.npy", 4 * rand(16, 12, 8))
+    flags = ["--quantize=int8", "--calibration"]
+    convert(
+        case, *flags, tmp_path / "x.npy", "--batch=1", "--save-calibration", tmp_path / "s.json"
+    )
+    sizes = flags_for({"one": {"N": 1}, "two": {"N": 2}})
+    file = convert(case, *flags, tmp_path / "s.json", *sizes)
+    # The tensors inside a node are named by their order, which other sizes may change.
+    saved = json.loads((tmp_path / "s.json").read_text())
+    for builtin in ("/MUL", "/RESHAPE"):
+        keys = [key for key in saved["tensors"] if builtin in key]
+        assert len(keys) > 1
+        saved["tensors"] |= zip(keys, [saved["tensors"][key] for key in keys[::-1]], strict=True)
+    (tmp_path / "s.json").write_text(json.dumps(saved))
+    assert convert(case, *flags, tmp_path / "s.json", *sizes).data == file.data
+    feeds = {"one": {"x": 4 * rand(1, 12, 8)}, "two": {"x": 4 * rand(2, 12, 8)}}
+    for name, outputs in run_signatures(file, feeds).items():
+        expected = reference(case, feeds[name])["y"]
+        assert np.linalg.norm(outputs["y"] - expected) < 0.05 * np.linalg.norm(expected)
+
+
 def test_integer_pixels_have_one_scale(tmp_path):
     np.save(tmp_path / "x.npy", rand(8, 3, 16, 12, dtype=np.uint8))
     flags = ["--quantize=int8", "--calibration", tmp_path / "x.npy", "--input-type=uint8"]

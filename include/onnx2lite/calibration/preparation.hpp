@@ -7,6 +7,7 @@
 #include "onnx2lite/calibration/constant_inputs.hpp"
 #include "onnx2lite/calibration/embedding_tables.hpp"
 #include "onnx2lite/calibration/hybrid_layers.hpp"
+#include "onnx2lite/calibration/lineage.hpp"
 #include "onnx2lite/calibration/samples.hpp"
 #include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
@@ -36,15 +37,16 @@ class Preparation {
         found_(graph),
         extremes_(graph),
         forms_(graph),
-        is_hybrid_(graph) {
+        is_hybrid_(graph),
+        is_borrowed_(graph) {
     data.keys = statistics_keys(graph);
     data.conditions = conditions_of(graph);
+    find_statistics(lineages_of(graph));
+    share_across_rearrangements();
     for (const auto& [x, key] : data.keys) {
-      const auto found = data.statistics.find(key);
-      if (found == data.statistics.end()) continue;
-      found_[x] = &found->second;
+      if (!of(x)) continue;
       // Saved statistics leave an infinite range out.
-      const Range seen = found->second.histogram.range;
+      const Range seen = of(x)->histogram.range;
       extremes_[x] = seen.is_finite() ? seen : kAllValues;
     }
   }
@@ -72,7 +74,8 @@ class Preparation {
     });
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
-      const TensorStatistics* first = of(region->tensors[0]);
+      const TensorStatistics* first =
+          is_borrowed_[region->tensors[0]] ? nullptr : of(region->tensors[0]);
       if (!data_.recipe.equalizes || !first || !suits(first->equalization, *region)) continue;
       note_forms(*region, first->equalization, forms_);
       equalized.push_back(region);
@@ -102,6 +105,49 @@ class Preparation {
 
  private:
   TensorStatistics* of(Value x) const { return found_.get(x); }
+
+  TensorStatistics* entry_named(const std::string& key) const {
+    const auto found = data_.statistics.find(key);
+    return found == data_.statistics.end() ? nullptr : &found->second;
+  }
+
+  /// A name that goes by order counts only after the lineage, and if no other tensor has the entry.
+  void find_statistics(const TensorMap<uint32_t>& lineages) {
+    HashSet<TensorStatistics> known(graph_.scratch);
+    for (auto& [key, entry] : data_.statistics) {
+      if (entry.lineage != 0) known.insert(entry.lineage, &entry);
+    }
+    HashSet<TensorStatistics> claimed(graph_.scratch);
+    for (const auto& [x, key] : data_.keys) {
+      const uint32_t lineage = lineages.get(x);
+      TensorStatistics* named = entry_named(key);
+      const bool is_sure = named && named->lineage != 0 && (x->label || named->lineage == lineage);
+      found_[x] = is_sure ? named : known.find(lineage, [&](const TensorStatistics& entry) {
+        return entry.lineage == lineage;
+      });
+      if (of(x) && of(x)->lineage != 0) claimed.insert(of(x)->lineage, of(x));
+    }
+    for (const auto& [x, key] : data_.keys) {
+      TensorStatistics* named = of(x) ? nullptr : entry_named(key);
+      const auto is_named = [&](const TensorStatistics& entry) { return &entry == named; };
+      if (named && !claimed.find(named->lineage, is_named)) found_[x] = named;
+    }
+  }
+
+  /// The result of a reshape or transpose holds the values of its operand.
+  void share_across_rearrangements() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (!is_rearrangement(node) || !of(node.data())) return;
+      const Value y = node.output();
+      const Range right = of(node.data())->histogram.range;
+      const auto is_right = [&](Range range) {
+        return range.low == right.low && range.high == right.high;
+      };
+      if (of(y) && (y->label || is_right(of(y)->histogram.range))) return;
+      found_[y] = of(node.data());
+      is_borrowed_[y] = true;
+    });
+  }
 
   /// Another release or other flags make a few other tensors, which interval arithmetic bounds.
   void check_coverage() const {
@@ -254,7 +300,8 @@ class Preparation {
   TensorMap<TensorStatistics*> found_;
   Extremes extremes_;
   TensorMap<EqualizedForm> forms_;
-  TensorMap<bool> is_hybrid_;  ///< By the result of a layer.
+  TensorMap<bool> is_hybrid_;    ///< By the result of a layer.
+  TensorMap<bool> is_borrowed_;  ///< Its statistics are those of a tensor with the same values.
 };
 
 ONNX2LITE_DETAIL_END

@@ -27,6 +27,7 @@ struct TensorStatistics {
   Histogram equalized;        ///< The same after its Equalization.
   Equalization equalization;  ///< On the first of the tensors that share it.
   double terms = 0;           ///< For the result of a sum; see summed_terms().
+  uint32_t lineage = 0;       ///< See lineages_of().
 
   // For the result of a node with weights.
   std::vector<double> input_sums;  ///< Of each channel of its input, over `rows`.

@@ -166,13 +166,15 @@ class Study {
     if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
     data_.made_under = conditions_of(graph_);
-    failure_.attempt(graph_.arena, [&] { count_terms(totals); });
+    failure_.attempt(graph_.arena, [&] { describe_results(totals); });
     for (const auto& [x, key] : statistics_keys(graph_))
       statistics_[x->id] = &(data_.statistics[key] = std::move(totals[x->id]));
   }
 
-  void count_terms(std::map<int, TensorStatistics>& totals) const {
+  void describe_results(std::map<int, TensorStatistics>& totals) const {
+    const TensorMap<uint32_t> lineages = lineages_of(graph_);
     for_each_node(graph_.main, [&](const Node& node) {
+      for (const Value y : node.outputs) totals[y->id].lineage = lineages.get(y);
       if (const int64_t terms = summed_terms(node); terms > 0)
         totals[node.output()->id].terms = static_cast<double>(terms);
     });
