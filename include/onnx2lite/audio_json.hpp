@@ -1,4 +1,4 @@
-// Reads AudioOptions from Hugging Face's preprocessor_config.json. Needs nlohmann_json.
+// Reads AudioOptions from the settings that Transformers saves. Needs nlohmann_json.
 #pragma once
 
 #include <cfloat>
@@ -13,13 +13,16 @@ ONNX2LITE_DETAIL_BEGIN
 /// n_samples, mel_filters and do_normalize, have no effect there either.
 class AudioReader {
  public:
+  static constexpr const char* kNoSettings =
+      "preprocessor_config.json is missing, and no processor_config.json has a feature_extractor";
+
   AudioReader(const FileReader& read, std::string& cause) : cause_(cause), files_(read, cause) {
     cause.clear();
   }
 
   std::optional<AudioOptions> run() {
-    if (files_.json(kFile).is_null() && cause_.empty()) cause_ = std::string(kFile) + " is missing";
-    const Json type = setting("feature_extractor_type");
+    find_settings();
+    const Json type = extractor_type();
     if (setting("auto_map").contains("AutoFeatureExtractor"))
       fail("has an auto_map, so its front end is code of its own");
     options_.sampling_rate = count("sampling_rate", 16000);
@@ -44,7 +47,32 @@ class AudioReader {
  private:
   using Json = nlohmann::json;
 
-  static constexpr const char* kFile = "preprocessor_config.json";
+  /// Transformers 5 saves a processor's parts in one file, and prefers that.
+  void find_settings() {
+    const Json& parts = files_.json(file_);
+    for (const char* key : {"feature_extractor", "audio_processor"}) {
+      if (!parts.contains(key) || !parts[key].is_object()) continue;
+      settings_ = parts[key];
+      return;
+    }
+    file_ = "preprocessor_config.json";
+    settings_ = files_.json(file_);
+    if (settings_.is_null()) files_.fail(kNoSettings);
+  }
+
+  /// Older settings name none, and then it goes by the type of the model.
+  Json extractor_type() {
+    if (Json named = setting("feature_extractor_type"); !named.is_null()) return named;
+    const Json& config = files_.json("config.json");
+    const Json model = config.contains("model_type") ? config["model_type"] : Json();
+    if (model == "speech_to_text") return "Speech2TextFeatureExtractor";
+    if (model == "whisper") return "WhisperFeatureExtractor";
+    for (const char* name : {"data2vec-audio", "hubert", "sew", "sew-d", "unispeech",
+                             "unispeech-sat", "wav2vec2", "wav2vec2-conformer", "wavlm"}) {
+      if (model == name) return "Wav2Vec2FeatureExtractor";
+    }
+    return {};
+  }
 
   void read_whisper() {
     options_.extractor = FeatureExtractor::Whisper;
@@ -97,9 +125,8 @@ class AudioReader {
     accept_only("padding_side", "right");
   }
 
-  Json setting(const char* key, const Json& absent = {}) {
-    const Json& settings = files_.json(kFile);
-    return settings.contains(key) ? settings[key] : absent;
+  Json setting(const char* key, const Json& absent = {}) const {
+    return settings_.contains(key) ? settings_[key] : absent;
   }
 
   int count(const char* key, int absent) {
@@ -137,13 +164,12 @@ class AudioReader {
          " is supported");
   }
 
-  /// The first cause stands.
-  void fail(const std::string& cause) {
-    if (cause_.empty()) cause_ = std::string(kFile) + " " + cause;
-  }
+  void fail(const std::string& cause) { files_.fail(file_ + " " + cause); }
 
   std::string& cause_;
   ChatFiles files_;
+  std::string file_ = "processor_config.json";  ///< That has the settings.
+  Json settings_;
   AudioOptions options_;
 };
 

@@ -1,5 +1,7 @@
 """--audio, against front ends in NumPy."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -261,6 +263,32 @@ def test_the_settings_must_be_there_and_are_not_overwritten(tmp_path):
     refused(path, "--audio", match="preprocessor_config.json is no JSON object")
     settings.unlink()
     refused(path, "--audio", match="and its parent: preprocessor_config.json is missing")
+
+
+@pytest.mark.parametrize("key", ["feature_extractor", "audio_processor"])
+def test_the_settings_may_be_part_of_a_processor(key, tmp_path):
+    """As Transformers 5 saves them. An older file beside them does not count."""
+    path = export(tmp_path, passing(), "AST")
+    settings = SECOND | {"feature_size": 20}
+    part = settings | {"feature_extractor_type": "WhisperFeatureExtractor"}
+    (tmp_path / "processor_config.json").write_text(json.dumps({key: part}))
+    assert_features(convert(path, "--audio"), "Whisper", signals(900), 1e-4, **settings)
+    (tmp_path / "preprocessor_config.json").unlink()
+    (tmp_path / "onnx").mkdir()
+    (tmp_path / "onnx" / "processor_config.json").write_text("{}")
+    file = convert(path.rename(tmp_path / "onnx" / "model.onnx"), "--audio")
+    assert_features(file, "Whisper", signals(900), 1e-4, **settings)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "kind", "shape"),
+    [("wav2vec2", "Wav2Vec2", "batch,time"), ("speech_to_text", "Speech2Text", "batch,time,80")],
+)
+def test_older_settings_go_by_the_type_of_the_model(model_type, kind, shape, tmp_path):
+    path = export(tmp_path, passing(shape), kind)
+    (tmp_path / "preprocessor_config.json").write_text('{"sampling_rate": 16000}')
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    assert_features(convert(path, "--audio"), kind, signals(5000), 2e-3)
 
 
 def test_signatures_pin_the_samples(tmp_path):

@@ -13,9 +13,10 @@ AudioFolder::AudioFolder(const Path& model) {
   const Path folder = folder_of_model(model);
   std::string cause;
   std::optional<AudioOptions> found = read_audio_options(reader_of(folder, paths), cause);
-  if (paths.empty()) found = read_audio_options(reader_of(folder.parent_path(), paths), cause);
-  if (paths.empty()) throw Failure("in " + folder.u8string() + " and its parent: " + cause);
-  if (!found) throw Failure("in " + paths[0].parent_path().u8string() + ": " + cause);
+  const auto is_missing = [&] { return cause == detail::AudioReader::kNoSettings; };
+  if (is_missing()) found = read_audio_options(reader_of(folder.parent_path(), paths), cause);
+  if (is_missing()) throw Failure("in " + folder.u8string() + " and its parent: " + cause);
+  if (!found) throw Failure("in " + paths.back().parent_path().u8string() + ": " + cause);
   options = *found;
 }
 

@@ -245,7 +245,8 @@ std::vector<Path> Job::inputs() const {
   std::vector<Path> paths = parts_->samples.paths;
   paths.push_back(parts_->files.model);
   paths.push_back(std::filesystem::u8path(parts_->settings.samples));
-  if (parts_->audio_folder) paths.push_back(parts_->audio_folder->paths[0]);
+  if (const std::optional<AudioFolder>& audio = parts_->audio_folder)
+    paths.insert(paths.end(), audio->paths.begin(), audio->paths.end());
   for (const Bytes file : models()) {
     for (const std::string_view location : external_locations(file))
       paths.push_back(parts_->external.path_of(location));
