@@ -94,6 +94,12 @@ def test_lengths(count):
     assert len(file.data) < 1.5 * sum(x.nbytes for x in layers())
 
 
+def test_a_gpu_needs_no_loop():
+    case = moe(tokens(12), k=2, **SWIGLU)
+    (y,) = run_litert(convert(case, "--target", "gpu"), case.samples).values()
+    np.testing.assert_allclose(y, result_of(case), atol=1e-5)
+
+
 def test_open_sizes_and_uneven_loads():
     def feed(batch, length, bias=0):
         logits = rand(batch * length, EXPERTS) + np.float32(bias)

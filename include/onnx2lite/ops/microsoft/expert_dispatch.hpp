@@ -30,7 +30,8 @@ class ExpertDispatch {
   }
 
   Value mixture() const {
-    return surely_at_most(x_.dim(0), kLeastRows) ? in_one_round() : in_rounds();
+    const bool lacks_loops = graph_.backend().has(Flaw::Missing, Builtin::While);
+    return lacks_loops || surely_at_most(x_.dim(0), kLeastRows) ? in_one_round() : in_rounds();
   }
 
  private:
