@@ -57,7 +57,7 @@ def test_gated_norm(dtype, activation):
 
 
 def test_gated_norm_needs_whole_heads():
-    refused(microsoft("GatedRMSNorm", rand(2, 8), rand(3), live(rand(2, 8))), match="reshape")
+    refused(microsoft("GatedRMSNorm", rand(2, 8), rand(3), live(rand(2, 8))), match="into heads")
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

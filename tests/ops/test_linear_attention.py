@@ -1,9 +1,11 @@
 """LinearAttention, of the standard and of ONNX Runtime."""
 
+import itertools
+
 import numpy as np
 import pytest
 
-from harness import check, live, rand, reference, refused, single
+from harness import assert_close, check, convert, live, rand, reference, refused, run_litert, single
 from harness.evaluator import check_by_evaluator
 from harness.sizes import check_early
 
@@ -52,7 +54,8 @@ def attention(arrays, is_open=False, **attributes):
 @pytest.mark.parametrize("length", [1, 7, 67])
 def test_rules(rule, length):
     file = check(attention(tokens(length), update_rule=rule), atol=3e-5)
-    assert "WHILE" not in file.ops
+    # The only loops are those for a chunk that is not finite.
+    assert file.ops["WHILE"] == file.ops["IF"] == (length + 63) // 64 * (length > 1)
 
 
 @pytest.mark.parametrize("heads", [(4, 2, 2), (2, 2, 4), (4, 1, 2), (1, 2, 4)])
@@ -64,7 +67,7 @@ def test_shared_heads(heads, decays):
 @pytest.mark.parametrize("decays", [1, KEY_SIZE])
 def test_open_sizes(decays):
     case = attention(tokens(3, (4, 1, 2), decays), is_open=True)
-    sizes = [(1, 1), (2, 0), (2, 2), (1, 64), (3, 65), (1, 200)]
+    sizes = [(1, 1), (2, 0), (2, 2), (1, 63), (1, 64), (3, 65), (1, 513), (1, 4100)]
     feeds = [tokens(length, (4, 1, 2), decays, batch) for batch, length in sizes]
     check_early(case, inputs=[dict(zip(case.samples, feed, strict=True)) for feed in feeds])
 
@@ -79,6 +82,40 @@ def test_no_past_and_one_rate(length):
 def test_a_strong_decay_leaves_the_weak_ones_after_it_exact(strong):
     arrays = tokens(40)
     arrays[4][:, [0, 3, 4, 30]] = strong
+    check(attention(arrays))
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("decays", [1, KEY_SIZE])
+def test_a_token_that_is_not_finite_leaves_earlier_ones_alone(is_open, decays):
+    case = attention(tokens(70, decays=decays), is_open)
+    file = convert(case)
+    for operand, bad in itertools.product([1, 2, 4, 5], [np.nan, np.inf, 1e38]):
+        arrays = tokens(70, decays=decays)
+        arrays[operand][0, 50, 0] = bad
+        feed = dict(zip(case.samples, arrays, strict=True))
+        expected, _ = reference(case, feed).values()
+        for xnnpack in (True, False):
+            output, _ = run_litert(file, feed, xnnpack).values()
+            assert_close(output[0, :50], expected[0, :50])
+            assert_close(output[0, :, VALUE_SIZE:], expected[0, :, VALUE_SIZE:])
+            assert_close(output[1], expected[1])
+
+
+def test_decays_above_one():
+    arrays = tokens(64)
+    arrays[4][:] = 0.5
+    case = attention(arrays)
+    expected, _ = reference(case, case.samples).values()
+    output, _ = run_litert(convert(case), case.samples).values()
+    scale = np.maximum.accumulate(abs(expected).max(2, keepdims=True), axis=1)
+    assert_close(output / scale, expected / scale, rtol=0, atol=3e-5)
+
+
+def test_huge_keys_at_a_rate_of_zero_change_nothing():
+    """Their products with each other overflow, which the recurrence never forms."""
+    arrays = tokens(20)
+    arrays[1][:, 5:9], arrays[5][:, 5:9] = 1e25, 0
     check(attention(arrays))
 
 
@@ -99,4 +136,5 @@ def test_a_float_state_beside_half_tokens():
 def test_refusals():
     refused(attention(tokens(2), state_window=2), match="com.microsoft.LinearAttention")
     refused(attention(tokens(2, (3, 2, 2))), match="heads")
+    refused(attention(tokens(2, decays=3)), match="needs 2 or 8 decays, not 6")
     refused(attention(tokens(2)[:4]), match="input 4 is missing")

@@ -39,7 +39,7 @@ struct CausalConvWithState {
 struct LinearAttention {
   static constexpr OpInfo info = delicate(microsoft_op(
       "LinearAttention", "chunk_size kv_num_heads q_num_heads scale state_window update_rule",
-      "WHILE BATCH_MATMUL CUMSUM", "no state_window"));
+      "WHILE IF BATCH_MATMUL CUMSUM", "no state_window"));
   static void build(Call& call) {
     call.accept_only("state_window", 0);
     // Here kv_num_heads counts the values. The keys are as long as the queries, and may be fewer.
@@ -73,6 +73,8 @@ struct GatedRMSNorm {
     const Value gate = call.input(2);
     call.require(gain.dim(0) != 0, {"the scale is empty"});
     const Shape heads{floor_div(x.dim(-1), gain.dim(0)), gain.dim(0)};
+    call.require(!surely_differ(product(heads), x.dim(-1)),
+                 {x.dim(-1), " features do not divide into heads of the scale's ", gain.dim(0)});
     const Value normalized = rms_normalized(reshape(x, x.shape().first(x.rank() - 1) + heads),
                                             {x.rank()}, call.real("epsilon", 1e-5F));
     const bool is_sigmoid = call.choice("activation", "silu swish sigmoid") == "sigmoid";
