@@ -140,6 +140,27 @@ def test_calibration_takes_samples_and_spares_the_front_end(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("kind", "length", "message"),
+    [("Whisper", 16001, "16001 on axis 1, but the most is 16000"), ("AST", 399, "least is 400")],
+)
+def test_a_calibration_sample_must_have_a_length_that_the_file_takes(
+    kind, length, message, tmp_path
+):
+    np.save(tmp_path / "samples.npy", speech(length)[None])
+    path = export(tmp_path, encoder("1,80,time"), kind, max_length=80, **SECOND)
+    flags = ["--audio", "--quantize", "int8", "--calibration", tmp_path / "samples.npy"]
+    refused(path, *flags, match=message)
+
+
+def test_samples_of_16_bits(tmp_path):
+    flags = ["--audio", "--input-type", "int16", "--input-scale", f"{2**-15},0"]
+    file = convert(export(tmp_path, passing(), "Whisper", **SECOND), *flags)
+    steps = np.int16(speech(3000)[None] * 2**15)
+    expected = extract("Whisper", np.float32(steps) / 2**15, **SECOND)[0]
+    np.testing.assert_allclose(run_litert(file, {"audio": steps})["y"], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("kind", "settings"),
     [
         ("AST", {"max_length": 40}),

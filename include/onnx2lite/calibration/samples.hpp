@@ -229,6 +229,14 @@ class SampleReader {
     if (!single)
       fail({"are ", given, ", but the input is ", declared(input),
             looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
+    for (int axis = 0; axis < single->size(); ++axis) {
+      const Atom* open = as_atom(declared(input)[axis]);
+      const int64_t length = (*single)[axis].number();
+      if (open && length > open->acceptance.most)
+        fail({"have ", length, " on axis ", axis, ", but the most is ", open->acceptance.most});
+      if (open && length < open->acceptance.least)
+        fail({"have ", length, " on axis ", axis, ", but the least is ", open->acceptance.least});
+    }
     const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
                             setting_for(graph_.options().normalizations, name.name);
     if (is_float(array->type) != is_float(type) && !are_pixels)

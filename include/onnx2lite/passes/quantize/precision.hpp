@@ -14,7 +14,7 @@ inline bool is_kept_float(const Node& node) {
 /// Null unless the options or its builder keep the node float.
 inline const char* reason_to_keep_float(const Node& node) {
   const Options& options = node.graph().options();
-  if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
+  if (node.precision == Precision::KeptFloat) return "--keep-float or --audio asks for it";
   if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
   if (node.precision == Precision::Exact)
     return "an index, a size, an angle or a comparison depends on it";
