@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/primitives/control_flow.hpp"
+#include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
