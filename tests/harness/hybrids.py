@@ -223,6 +223,20 @@ def export_like_whisper(folder):
     return folder
 
 
+def renamed(proto, old, new):
+    """With `new` for the start `old` of any name."""
+    graph = proto.graph
+
+    def edited(name):
+        return new + name.removeprefix(old) if name.startswith(old) else name
+
+    for info in [*graph.input, *graph.output]:
+        info.name = edited(info.name)
+    for node in graph.node:
+        node.input[:], node.output[:] = map(edited, node.input), map(edited, node.output)
+    return proto
+
+
 def encoder_inputs(length, hidden=0):
     """The last `hidden` rows are padding."""
     mask = (np.arange(length) < length - hidden).astype(np.int64)

@@ -1,6 +1,7 @@
 """--kv-cache for an encoder-decoder: the signatures encode and decode."""
 
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.interpreter import Interpreter
@@ -8,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 from benchmarks.greedy import OnnxExport
 from harness import assert_close, convert, refused
 from harness.decoders import export
-from harness.hybrids import CrossDecoder, encoder_inputs, export_with_encoder
+from harness.hybrids import CrossDecoder, encoder_inputs, export_with_encoder, renamed
 
 CACHES = [f"kv_cache_{kind}_{layer}" for layer in (0, 1) for kind in "kv"]
 ENCODED = [f"encoder_{kind}_{layer}" for layer in (0, 1) for kind in "kv"]
@@ -98,3 +99,21 @@ def test_options_that_do_not_go_with_an_encoder(flags, cause, tmp_path):
 def test_a_missing_file_is_asked_for(flag, missing, cause, tmp_path):
     (export_with_encoder(tmp_path, "split") / f"{missing}.onnx").unlink()
     refused(tmp_path, flag, 8, match=cause)
+
+
+@pytest.mark.parametrize("flag", ["--kv-cache", "--generate"])
+def test_a_decoder_that_reads_only_the_encoders_keys_and_values_needs_it_too(flag, tmp_path):
+    case = CrossDecoder().build()
+    graph = case.proto.graph
+    for info in [info for info in graph.input if info.name.startswith("encoder_")]:
+        graph.input.remove(info)
+    mask = onnx.numpy_helper.from_array(np.ones((1, 1), np.int64), "encoder_attention_mask")
+    graph.initializer.append(mask)
+    refused(export(tmp_path, case), flag, 8, match="'past_key_values.0.encoder.key' needs an enc")
+
+
+def test_a_model_that_holds_its_encoder_is_refused():
+    case = CrossDecoder().build()
+    renamed(case.proto, "input_ids", "decoder_input_ids")
+    renamed(case.proto, "encoder_attention_mask", "input_ids")
+    refused(case, "--kv-cache", 8, match="holds its encoder too")

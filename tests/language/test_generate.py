@@ -15,6 +15,7 @@ from harness.hybrids import (
     encoder_inputs,
     export_like_whisper,
     export_with_encoder,
+    renamed,
 )
 from harness.runtimes import run_resized
 
@@ -193,6 +194,66 @@ def test_a_decoder_for_one_token_needs_a_prompt_of_one(tmp_path):
     refused(folder, "--generate", 4, match="'input_ids' has the fixed length 1")
     file = convert(folder, "--generate", 4, "--shape", "prompt:1,1")
     assert_generates(folder, file, 4, prompts(1))
+
+
+@pytest.mark.parametrize("flags", [(), ("--dim", "prompt_length=3")])
+def test_a_decoder_without_a_causal_mask_takes_no_prompt(flags, tmp_path):
+    folder = decoder_folder(tmp_path, Decoder(is_causal=False))
+    refused(
+        folder, "--generate", 4, *flags, match="attend to later ones, so it cannot take a prompt"
+    )
+    file = convert(folder, "--generate", 4, "--dim", "prompt_length=1")
+    assert_generates(folder, file, 4, prompts(1))
+
+
+def test_the_decoder_without_a_past_may_read_its_prompt_both_ways(tmp_path):
+    folder = export_with_encoder(tmp_path, "merged", CrossDecoder(key_heads=4, is_causal=False))
+    assert_generates(folder, convert(folder, "--generate", 4), 4, [(TEXT[:3], encoder_inputs(5))])
+
+
+def test_presents_of_other_names_must_come_in_the_order_of_the_pasts(tmp_path):
+    folder = decoder_folder(tmp_path)
+    expected = convert(folder, "--generate", 4)
+    proto = renamed(onnx.load(folder / "model.onnx"), "present.", "present_layer_")
+    onnx.save(proto, folder / "model.onnx")
+    feed = {"prompt": np.array([TEXT[:3]], np.int32)}
+    tokens = [run_litert(f, feed)["tokens"] for f in (convert(folder, "--generate", 4), expected)]
+    np.testing.assert_array_equal(*tokens)
+    key, value = proto.graph.output[1:3]
+    key.name, value.name = value.name, key.name
+    onnx.save(proto, folder / "model.onnx")
+    refused(folder, "--generate", 4, match="'present_layer_0.value' is not 'past_key_values.0.key'")
+
+
+def test_the_encoders_mask_may_have_the_plain_name(tmp_path):
+    folder = export_with_encoder(tmp_path, "split")
+    inputs = encoder_inputs(6, 3)
+    expected = OnnxExport(folder).generate([1], 8, inputs)
+    for path in folder.glob("decoder*.onnx"):
+        onnx.save(renamed(onnx.load(path), "encoder_attention_mask", "attention_mask"), path)
+    file = convert(folder, "--generate", 8)
+    assert run_litert(file, inputs | {"prompt": np.ones((1, 1), "i4")})["tokens"].tolist() == [
+        expected
+    ]
+
+
+def test_the_builders_search_is_warned_of(tmp_path):
+    settings = {"model": {"eos_token_id": 2}, "search": {"num_beams": 1, "repetition_penalty": 1.1}}
+    export(tmp_path, Decoder().build(), genai_config_json=settings, config_json=None)
+    (warning,) = convert(tmp_path, "--generate", 3).warnings
+    assert "repetition_penalty" in warning
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--target", "gpu"), "the loop runs only in LiteRT on the CPU"),
+        (("--value", "use_cache_branch:1"), "takes both branches"),
+        (("--dim", "batch_siz=1"), "the nearest: 'batch_size', '[^b']"),
+    ],
+)
+def test_options_that_do_not_go_with_the_loop(flags, cause, tmp_path):
+    refused(export_with_encoder(tmp_path, "merged"), "--generate", 4, *flags, match=cause)
 
 
 @pytest.mark.parametrize("flags", [("--kv-cache", 8), ("--litertlm",), ("--generate", 0)])

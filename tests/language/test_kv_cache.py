@@ -144,7 +144,7 @@ def mirrored(g, x):
     [
         (Decoder(is_causal=False), r"\(Softmax\): its tokens attend to later ones"),
         (Decoder(edit_weights=mirrored), r"\(Slice\): its REVERSE_V2 .* cannot be computed"),
-        (Decoder(edit_present=lambda g, x: g.Neg(x)), "'present.0.key' is not a past with"),
+        (Decoder(edit_present=lambda g, x: g.Neg(x)), "'present.0.key' is not 'past.*0.key' with"),
         (Decoder(edit_present=lambda g, x: g.Slice(x, [-4], [2**62], [2])), "its SLICE to"),
     ],
 )

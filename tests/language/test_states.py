@@ -8,7 +8,7 @@ import pytest
 
 from harness import assert_close, convert, model, rand, refused
 from harness.decoders import HEAD_SIZE, TOKENS, Decoder, decode, encode, export
-from harness.hybrids import HYBRIDS, Hybrid
+from harness.hybrids import HYBRIDS, Hybrid, renamed
 from harness.language import CachedDecoder, OnnxDecoder, complete, engine
 
 TEXT = rand(40, dtype=np.int64, low=0, high=len(TOKENS) - 1).tolist()
@@ -69,6 +69,39 @@ def test_litert_lm_carries_states_and_starts_each_text_anew(name, flags, tmp_pat
             with running.create_session(apply_prompt_template=False, max_output_tokens=10) as one:
                 one.run_prefill([text])
                 assert one.run_decode().texts[0] == reply
+
+
+@pytest.mark.parametrize("flags", [(), FIXED])
+def test_two_texts_take_turns_on_one_engine(flags, tmp_path):
+    case, path = case_of("standard"), tmp_path / "model.litertlm"
+    path.write_bytes(convert(export(tmp_path, case), "--litertlm", *flags).data)
+    reference = OnnxDecoder(case.proto.SerializeToString())
+    settings = {"apply_prompt_template": False, "max_output_tokens": 6}
+    with (
+        engine(path) as running,
+        running.create_session(**settings) as one,
+        running.create_session(**settings) as other,
+    ):
+        for (session, history), text in zip([(one, []), (other, [])] * 2, PROMPTS, strict=True):
+            history += encode(text)
+            reply = reference.greedy(history, 6, stop=[2])
+            history += [*reply, 2][:6]
+            session.run_prefill([text])
+            assert session.run_decode().texts[0] == decode(reply)
+
+
+def test_a_state_does_not_take_the_present_of_another_layer():
+    case = Hybrid(mixers=("scan", "scan")).build()
+    graph = renamed(case.proto, "present.", "present_layer_").graph
+    pasts = [info.name.split(".", 1)[1] for info in graph.input if "past" in info.name]
+    for info, name in zip(graph.output[1:], pasts, strict=True):
+        info.CopyFrom(onnx.ValueInfoProto(name=f"present_layer_{name}"))
+    decoder = CachedDecoder(convert(case, "--kv-cache", 16).data)
+    expected = OnnxDecoder(case.proto.SerializeToString()).logits(TEXT[:3])
+    assert_close(decoder.decode(TEXT[:3]), expected, atol=5e-4)
+    first, second = graph.output[-2:]
+    first.name, second.name = second.name, first.name
+    refused(case, "--kv-cache", 16, match="which output follows the state 'past.0.ssm'")
 
 
 def test_litert_lm_cannot_grow_a_cache_that_is_not_there(tmp_path):

@@ -35,17 +35,18 @@ LanguageFolder::LanguageFolder(const ModelFiles& files, Settings& settings) {
   const FileReader read = settings_beside(files.model, paths);
   std::string cause;
   detail::ChatFiles folder(read, cause);
+  const std::optional<std::int64_t> positions =
+      detail::model_settings::positions_for(folder, settings.new_tokens.value_or(cache.places));
   if (cache.is_for_litert_lm) {
     std::int32_t& most_tokens = chat.emplace(files.model).chat.most_tokens;
     cache.descriptions = &caches;
     paths.insert(paths.end(), chat->paths.begin(), chat->paths.end());
     // Where no file gives the positions, the cache may be longer than the usual conversation.
-    cache.context_length = detail::model_settings::positions_in(folder).value_or(
-        std::max<std::int64_t>(most_tokens, cache.places));
+    cache.context_length = positions.value_or(std::max<std::int64_t>(most_tokens, cache.places));
     if (cache.places > 0) most_tokens = static_cast<std::int32_t>(cache.places);
     return;
   }
-  cache.context_length = detail::model_settings::positions_in(folder).value_or(0);
+  cache.context_length = positions.value_or(0);
   if (settings.new_tokens && cause.empty()) {
     generation_ = read_generation(read, cause).value_or(Generation());
     generation_.new_tokens = *settings.new_tokens;

@@ -96,13 +96,25 @@ Path main_file_in(const Path& given) {
                 listed(names));
 }
 
+/// Optimum's encoder, or its decoder without a past, stands for the decoder with one beside it.
+Path decoder_beside(const Path& file) {
+  const OptimumName name(file.filename().u8string());
+  if (name.role != kWithoutPast && name.role != kEncoder) return file;
+  for (const std::string_view role : {kMerged, kWithPast}) {
+    if (Path other = file_of(file.parent_path(), role, name.variant); !other.empty()) return other;
+  }
+  return file;
+}
+
 }  // namespace
 
-ModelFiles::ModelFiles(const Path& given, const Settings& settings)
-    : is_from_folder(given != "-" && std::filesystem::is_directory(given)) {
+ModelFiles::ModelFiles(const Path& given, const Settings& settings) {
+  const bool is_from_folder = given != "-" && std::filesystem::is_directory(given);
   model = is_from_folder ? main_file_in(given) : given;
   const bool has_cache = settings.options.kv_cache.has_value();
   if (!std::filesystem::is_regular_file(model) || (!is_from_folder && !has_cache)) return;
+  if (has_cache) model = decoder_beside(model);
+  is_as_given = model == given;
   const Path folder = model.parent_path();
   const OptimumName name(model.filename().u8string());
   if (name.role == kMerged || name.role == kWithPast || name.role == kWithoutPast) {
@@ -123,7 +135,7 @@ std::string ModelFiles::announcement() const {
   for (const Path& path : {encoder, decoder_without_past, model}) {
     if (!path.empty()) names.push_back(path.u8string());
   }
-  return is_from_folder || names.size() > 1 ? "  from " + listed(names) + "\n" : "";
+  return !is_as_given || names.size() > 1 ? "  from " + listed(names) + "\n" : "";
 }
 
 }  // namespace onnx2lite::command

@@ -11,7 +11,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// A cache fills in chunks of any length, with padding after the last. That gives the model's
 /// results only if no token attends to a later one. So this refuses attention over the past that no
 /// mask tells apart by query. `data` are the inputs that a mask does not depend on.
-inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
+inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data,
+                                     const char* consequence) {
   enum class Kind : uint8_t { Positional, Data, Masked };
   TensorMap<Kind> kinds(graph);
   kinds.set(data, Kind::Data);
@@ -28,8 +29,7 @@ inline void require_masked_attention(Graph& graph, const Growth& growth, Span<co
     if (kind == Kind::Data && has_mask) kind = Kind::Masked;
     if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
       graph.builder.work_for(node);
-      unsupported(graph,
-                  {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
+      unsupported(graph, {"its tokens attend to later ones, so ", consequence});
     }
     const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
     kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
@@ -71,6 +71,20 @@ inline void require_next_shape(const Past& past, Value present, Dim length) {
       present.graph(),
       {"the output ", Quoted{past.present}, " is ", present.shape(), ", which is not ",
        is_state ? "the shape of its state, " : "a past with the new tokens after it, ", wanted});
+}
+
+/// A cache must come back as itself with more written into it, since an input and its output may
+/// be one buffer. This also tells a present that belongs to another past.
+inline void require_update(const Past& past, Value cache, Value updated) {
+  if (past.kind != Past::Kind::Cache) return;
+  Value x = updated;
+  while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
+                                                 Builtin::Pad, Builtin::Slice}))
+    x = x->producer->data();
+  if (x == cache && updated.shape() == x.shape()) return;
+  unsupported(cache.graph(),
+              {"the output ", Quoted{past.present}, " is not ", Quoted{past.input->name},
+               " with the new tokens after it, so it cannot be updated in place"});
 }
 
 ONNX2LITE_DETAIL_END

@@ -21,6 +21,8 @@ inline void check_generation(Graph& graph, const CacheOptions& cache) {
                  {"a call generates from 1 to ", kMostTokens, " tokens, not ", count});
   require_option(graph, cache.places == 0 && cache.prefill_length == 0 && !cache.is_for_litert_lm,
                  {"a file that generates sizes its own cache, and is not for LiteRT-LM"});
+  require_option(graph, count == 1 || graph.options().target == Target::LiteRt,
+                 {"the loop runs only in LiteRT on the CPU; for a GPU, use --kv-cache N"});
   for (const std::string& setting : cache.generation->ignored_settings)
     warn(graph, WarningCode::OptionIgnored,
          {"the loop takes the most likely token, and leaves out the model's ", setting});
@@ -41,6 +43,8 @@ inline void check_cache_options(Graph& graph) {
   require_option(graph, !has_encoder || cache.prefill_length == 0,
                  {"an encoder-decoder has no prefill; its prompt goes through decode"});
   const bool has_own_inputs = has_encoder || cache.generation;
+  require_option(graph, !has_own_inputs || !setting_for(options.values, "use_cache_branch"),
+                 {"the file takes both branches of the decoder, so use_cache_branch stays free"});
   const bool shapes_ports =
       (!options.shapes.empty() && !has_own_inputs) || options.batch.value_or(1) != 1;
   const bool cuts_ports =
@@ -60,10 +64,13 @@ inline void check_names(Graph& graph, const Decoder& decoder,
   const Options& options = graph.options();
   Vector<std::string_view> dims(graph.arena);
   Vector<std::string_view> inputs(graph.arena);
+  const auto add_name = [](Vector<std::string_view>& names, std::string_view name) {
+    if (!name.empty() && !contains(names, name)) names.push_back(name);
+  };
   const auto add = [&](Span<const onnx::ValueInfo> list) {
     for (const onnx::ValueInfo& input : list) {
-      inputs.push_back(input.name);
-      for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);
+      add_name(inputs, input.name);
+      for (const onnx::Dimension& dim : input.shape) add_name(dims, dim.name);
     }
   };
   add(encoder_inputs);

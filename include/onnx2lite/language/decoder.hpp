@@ -45,7 +45,12 @@ class Decoder {
       : model(open_model(graph, graph.conversion.source->bytes)), ports(graph, model.graph) {
     const Bytes bytes = graph.options().kv_cache->decoder_without_past;
     if (!bytes.empty()) without_past = open_companion(graph, bytes);
+    if (has_input("input_ids") && has_input("decoder_input_ids"))
+      unsupported(graph, {"the model holds its encoder too; export them as separate files"});
   }
+
+  /// Whether the export has a graph of its own for the first call of a text.
+  bool has_first_call() const { return without_past || has_input("use_cache_branch"); }
 
   /// The presents of the caches and states, and the logits if they are wanted.
   Results run(Graph& graph, const Feed& feed, bool wants_logits) {
@@ -88,6 +93,15 @@ class Decoder {
   bool switches_tables = false;             ///< By the length of the text, as TrialStep finds out.
 
  private:
+  bool has_input(std::string_view name) const {
+    return any_of(model.graph.inputs, [&](const auto& input) { return input.name == name; });
+  }
+
+  [[noreturn]] static void ask_for_encoder(Graph& graph, std::string_view input) {
+    unsupported(graph, {"the input ", Quoted{input},
+                        " needs an encoder; give the folder that has all files of the export"});
+  }
+
   onnx::Model& model_for(const Feed& feed) {
     return feed.pasts.empty() && without_past ? *without_past : model;
   }
@@ -121,15 +135,24 @@ class Decoder {
       }
       return Value();
     };
-    const Value own = among(ports.pasts, feed.pasts);
-    return own ? own : among(ports.encoded, feed.encoding.keys_and_values);
+    if (const Value own = among(ports.pasts, feed.pasts)) return own;
+    const Value encoded = among(ports.encoded, feed.encoding.keys_and_values);
+    if (encoded && !feed.encoding.hidden_states) ask_for_encoder(graph, name);
+    return encoded;
   }
 
-  static Value encoded_for(Graph& graph, std::string_view name, Type type,
-                           const Encoding& encoding) {
+  /// Some exports give the encoder's mask the plain name.
+  bool is_encoders_mask(const onnx::ValueInfo& input) const {
+    if (input.name != "attention_mask") return input.name == "encoder_attention_mask";
+    return has_input("decoder_attention_mask") ||
+           (!input.shape.empty() && has_part(input.shape.back().name, "encoder"));
+  }
+
+  Value encoded_for(Graph& graph, const onnx::ValueInfo& input, Type type,
+                    const Encoding& encoding) const {
     const Value states = encoding.hidden_states;
-    if (name == "encoder_hidden_states") return states;
-    if (name != "encoder_attention_mask" || !states) return {};
+    if (input.name == "encoder_hidden_states") return states;
+    if (!is_encoders_mask(input) || !states) return {};
     return encoding.mask ? cast(encoding.mask, type) : full(graph, type, {1, states.dim(1)}, 1);
   }
 
@@ -145,7 +168,7 @@ class Decoder {
   Value stand_in(Graph& graph, const onnx::ValueInfo& input, const Feed& feed) const {
     if (const Value past = past_for(graph, input.name, feed)) return past;
     const Type type = element_type(graph, input.element_type);
-    if (const Value encoded = encoded_for(graph, input.name, type, feed.encoding)) return encoded;
+    if (const Value encoded = encoded_for(graph, input, type, feed.encoding)) return encoded;
     constexpr std::string_view kPrefix = "decoder_";
     std::string_view name = input.name;
     if (name.substr(0, kPrefix.size()) == kPrefix) name.remove_prefix(kPrefix.size());
@@ -162,9 +185,7 @@ class Decoder {
       return with_declared_length(cast(feed.tokens, type), input);
     if (name == "attention_mask" && rank == 2)
       return with_declared_length(full(graph, type, {1, feed.past + length}, 1), input);
-    if (has_part(name, "encoder"))
-      unsupported(graph, {"the input ", Quoted{input.name},
-                          " needs an encoder; give the folder that has all files of the export"});
+    if (has_part(name, "encoder")) ask_for_encoder(graph, input.name);
     unsupported(graph, {"with a cache, nothing feeds the input ", Quoted{input.name},
                         "; known are input_ids, attention_mask and position_ids as [batch, "
                         "length], and --value pins a scalar"});

@@ -54,9 +54,8 @@ class DecoderPorts {
           {"a cache needs logits and a 'present' output for each 'past' input, but the model has ",
            pasts.size(), " such inputs and ", presents.size(), " such outputs; ", kAdvice});
     }
-    if (any_of(pasts, [](const Past& past) { return past.present.empty(); })) {
-      for (int i = 0; i < pasts.size(); ++i) pasts[i].present = presents[i];
-    }
+    if (any_of(pasts, [](const Past& past) { return past.present.empty(); }))
+      pair_in_order(presents);
   }
 
   /// The output of `model` that is named like this input, or nothing.
@@ -89,6 +88,26 @@ class DecoderPorts {
     name.remove_prefix(name.find(word) + word.size());
     if (name.substr(0, kBoth.size()) == kBoth) name.remove_prefix(kBoth.size());
     return name;
+  }
+
+  std::string_view digits_of(std::string_view name) const {
+    Text digits(graph_.arena);
+    for (const char& c : name) {
+      if (c >= '0' && c <= '9') digits.add({std::string_view(&c, 1)});
+    }
+    return digits.view();
+  }
+
+  /// The graph will show whether a cache has got its own present. For a state, only the number of
+  /// its layer does.
+  void pair_in_order(Span<const std::string_view> presents) {
+    for (int i = 0; i < pasts.size(); ++i) {
+      const std::string_view name = pasts[i].input->name;
+      if (pasts[i].kind == Past::Kind::State && digits_of(name) != digits_of(presents[i]))
+        unsupported(graph_, {"it is not clear which output follows the state ", Quoted{name},
+                             "; name it alike, with 'present' for 'past'"});
+      pasts[i].present = presents[i];
+    }
   }
 
   Shape shape_of(const onnx::ValueInfo& input) const {

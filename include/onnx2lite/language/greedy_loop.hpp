@@ -51,6 +51,8 @@ class GreedyLoop {
     return true;
   }
 
+  Dim prompt_length() const { return prompt_length_; }
+
  private:
   enum Variable { kToken, kTokens, kPasts };
 
@@ -149,8 +151,10 @@ class GreedyLoop {
     require_enough_positions(graph_, growth);
     const Span<Value> presents = graph_.arena.copy(Span<Value>(body.outputs).from(kFirst));
     Padder(graph_, growth).run(body);
-    for (int i = 0; i < presents_.size(); ++i)
+    for (int i = 0; i < presents_.size(); ++i) {
       require_next_shape(pasts_[i], presents[i], past_ + 1);
+      require_update(pasts_[i], body.inputs[kFirst + i], body.outputs[kFirst + i]);
+    }
   }
 
   Graph& graph_;

@@ -57,6 +57,16 @@ inline bool build_decode_and_prefill(Graph& graph, Decoder& decoder) {
          SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false);
 }
 
+inline bool build_loop(Graph& graph, Decoder& decoder, std::optional<Encoder>& encoder,
+                       const Encoding& encoding) {
+  GreedyLoop loop(graph, decoder, encoding);
+  if (!loop.build()) return false;
+  const Dim length = loop.prompt_length();
+  if (length != 1 && !decoder.has_first_call())
+    TrialStep(graph, decoder, encoder).require_causal(length.is_known() ? length.number() : 2);
+  return true;
+}
+
 }  // namespace kv_cache
 
 namespace passes {
@@ -80,7 +90,7 @@ struct KvCache : Pass {
     require_positions(graph, decoder.positions);
     const std::optional<Encoding> encoding = encoder ? encoder->run(graph, decoder) : Encoding();
     if (!encoding) return;
-    const bool is_built = cache->generation ? GreedyLoop(graph, decoder, *encoding).build()
+    const bool is_built = cache->generation ? build_loop(graph, decoder, encoder, *encoding)
                           : encoder         ? build_encode_and_decode(graph, decoder, *encoding)
                                             : build_decode_and_prefill(graph, decoder);
     if (!is_built) return;

@@ -43,6 +43,27 @@ inline std::optional<std::int32_t> positions_in(ChatFiles& folder) {
   return {};
 }
 
+/// The same, unless that is fewer than `wanted` and only the length that the model was trained at.
+inline std::optional<std::int64_t> positions_for(ChatFiles& folder, std::int64_t wanted) {
+  const std::optional<std::int32_t> stated = positions_in(folder);
+  if (!stated || wanted <= *stated) return stated;
+  const Json& config = folder.json("config.json");
+  if (config.contains("relative_attention_num_buckets")) return {};  // As in T5.
+  for (const Json* settings : {&config, &member(config, "text_config")}) {
+    for (const char* key : {"rope_scaling", "rope_parameters"}) {
+      const Json& scaling = member(*settings, key);
+      const Json& type = member(scaling, scaling.contains("rope_type") ? "rope_type" : "type");
+      const Json& factor = member(scaling, "factor");
+      if ((type != "yarn" && type != "linear") || !factor.is_number()) continue;
+      const double stretched =
+          factor.get<double>() *
+          number_in(member(scaling, "original_max_position_embeddings")).value_or(*stated);
+      return static_cast<std::int64_t>(std::clamp<double>(stretched, *stated, INT32_MAX));
+    }
+  }
+  return stated;
+}
+
 /// Each setting comes from the first file that has it.
 class GenerationReader {
  public:
@@ -68,9 +89,19 @@ class GenerationReader {
  private:
   /// Settings that change which token Transformers takes without sampling, and their neutral value.
   static constexpr std::pair<const char*, int> kOtherWays[] = {
-      {"num_beams", 1},           {"repetition_penalty", 1}, {"no_repeat_ngram_size", 0},
-      {"min_length", 0},          {"min_new_tokens", 0},     {"forced_bos_token_id", -1},
-      {"forced_eos_token_id", -1}};
+      {"num_beams", 1},
+      {"repetition_penalty", 1},
+      {"no_repeat_ngram_size", 0},
+      {"min_length", 0},
+      {"min_new_tokens", 0},
+      {"forced_bos_token_id", -1},
+      {"forced_eos_token_id", -1},
+      {"encoder_repetition_penalty", 1},
+      {"encoder_no_repeat_ngram_size", 0},
+      {"penalty_alpha", 0},
+      {"guidance_scale", 1},
+      {"sequence_bias", -1},
+      {"exponential_decay_length_penalty", -1}};
 
   const Json& setting(const std::string& key) {
     const Json& own = member(folder_.json("generation_config.json"), key);
@@ -78,11 +109,12 @@ class GenerationReader {
         key != "eos_token_id" && !folder_.json("generation_config.json").is_null();
     if (!own.is_null() || is_complete) return own;
     const Json& config = folder_.json("config.json");
-    for (const Json* settings :
-         {&config, &member(config, "text_config"), &member(config, "decoder")}) {
+    const Json& built = folder_.json("genai_config.json");
+    for (const Json* settings : {&config, &member(config, "text_config"),
+                                 &member(config, "decoder"), &member(built, "search")}) {
       if (!member(*settings, key).is_null()) return member(*settings, key);
     }
-    return member(member(folder_.json("genai_config.json"), "model"), key);
+    return member(member(built, "model"), key);
   }
 
   std::vector<std::int32_t> tokens_in(const Json& list, const std::string& key) {

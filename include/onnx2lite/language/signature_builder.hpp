@@ -40,13 +40,13 @@ class SignatureBuilder {
     passes::Simplify::run(graph_);
     const Growth growth(past_, positions_ - length_);
     if (!plan_.is_open) require_enough_positions(graph_, growth);
-    if (length_ != 1) require_masked_attention(graph_, growth, data_inputs());
+    if (length_ != 1)
+      require_masked_attention(graph_, growth, data_inputs(), "a cache cannot be filled in chunks");
     const Span<Value> presents = graph_.arena.copy(Span<Value>(graph_.main.outputs).from(first));
     Padder(graph_, growth).run(graph_.main);
     for (int i = 0; i < caches_.size(); ++i) {
       require_next_shape(ports_.pasts[i], presents[i], past_ + length_);
-      if (ports_.pasts[i].kind == Past::Kind::Cache)
-        require_update(i, graph_.main.outputs[first + i]);
+      require_update(ports_.pasts[i], caches_[i], graph_.main.outputs[first + i]);
     }
     return true;
   }
@@ -128,18 +128,6 @@ class SignatureBuilder {
     data.append(caches_);
     encoding_.for_each(ports_, [&](std::string_view, Value& x) { data.push_back(x); });
     return data;
-  }
-
-  /// An input and its output may be one buffer.
-  void require_update(int index, Value updated) const {
-    Value x = updated;
-    while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
-                                                   Builtin::Pad, Builtin::Slice}))
-      x = x->producer->data();
-    if (x == caches_[index] && updated.shape() == x.shape()) return;
-    unsupported(graph_, {"the output ", Quoted{ports_.pasts[index].present},
-                         " is not a past with the new tokens after it, so it cannot be updated "
-                         "in place"});
   }
 
   Graph& graph_;

@@ -2,8 +2,9 @@
 // other nodes for a size that is open, so that graph is of no further use.
 #pragma once
 
+#include "onnx2lite/language/cache_checks.hpp"
 #include "onnx2lite/language/encoder.hpp"
-#include "onnx2lite/language/growth.hpp"
+#include "onnx2lite/passes/simplify/simplify.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -25,6 +26,21 @@ class TrialStep {
     return true;
   }
 
+  /// A decoder with a past is often traced for one token, and then has no causal mask.
+  void require_causal(int64_t length) {
+    as_trial(trial_.conversion, [&] {
+      const Decoder::Results results = step(length);
+      if (!results) return;
+      trial_.main.outputs.push_back(results.logits);
+      prune(trial_);
+      passes::Simplify::run(trial_);
+      require_masked_attention(
+          trial_, Growth(past_, 0), Span<Value>(trial_.main.inputs).from(1),
+          "it cannot take a prompt; give it with the decoder without a past, or use --dim "
+          "prompt_length=1");
+    });
+  }
+
  private:
   static Axes open_axes(const Past& past) {
     return axes_where(past.shape.size(),
@@ -39,17 +55,17 @@ class TrialStep {
            all_of(node->inputs.from(1), is_table);
   }
 
-  Decoder::Results step() {
+  Decoder::Results step(int64_t length = 1) {
+    const Value earlier_tokens = new_open_input(trial_, Type::Int32, {-1});
+    past_ = earlier_tokens.dim(0);
     const std::optional<Encoding> encoding =
         encoder_ ? encoder_->run(trial_, decoder_) : Encoding();
     if (!encoding) return {};
-    const Value earlier_tokens = new_open_input(trial_, Type::Int32, {-1});
-    past_ = earlier_tokens.dim(0);
     const Span<Value> given = trial_.arena.map(pasts_, [&](const Past& past) {
       return new_open_input(trial_, Type::Float32, past.shape_for(past_));
     });
-    const Value token = new_input(trial_, trial_.main, {Type::Int32, {1, 1}});
-    return decoder_.run(trial_, {token, *encoding, past_, given}, true);
+    const Value tokens = new_input(trial_, trial_.main, {Type::Int32, {1, length}});
+    return decoder_.run(trial_, {tokens, *encoding, past_, given}, true);
   }
 
   /// ONNX Runtime's builder leaves the size of a head open, and only the presents tell it.

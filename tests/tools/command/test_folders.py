@@ -9,6 +9,8 @@ from harness import convert, rand, refused, run, single
 from harness.decoders import Decoder, export
 from harness.hybrids import export_with_encoder
 
+ORIGINAL = "original_max_position_embeddings"
+
 
 def folder_of(folder, *names):
     """Each model has an operator of its own."""
@@ -71,6 +73,13 @@ def test_a_decoder_brings_the_files_of_its_variant(tmp_path):
     assert file.stdout.splitlines()[1].count("_q8.onnx") == 3
 
 
+@pytest.mark.parametrize("name", ["encoder_model.onnx", "decoder_model.onnx"])
+def test_any_file_of_an_export_brings_the_others(name, tmp_path):
+    file = convert(export_with_encoder(tmp_path, "split") / name, "--generate", 4)
+    assert file.data == convert(tmp_path, "--generate", 4).data
+    assert "decoder_with_past_model.onnx" in file.stdout
+
+
 @pytest.mark.parametrize(
     "name", ["encoder_model.onnx", "decoder_model.onnx", "generation_config.json"]
 )
@@ -95,3 +104,20 @@ def test_a_cache_is_no_longer_than_the_settings_allow(flags, tmp_path):
         tmp_path, "--kv-cache", 42, *flags, match="has 40 positions, so its cache cannot have 42"
     )
     assert "decode" in str(convert(tmp_path, "--kv-cache", 40, *flags).data)
+
+
+@pytest.mark.parametrize(
+    ("settings", "most"),
+    [
+        ({"relative_attention_num_buckets": 32}, 160),
+        ({"rope_scaling": {"type": "linear", "factor": 2.0}}, 80),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": 4, ORIGINAL: 15}}, 60),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": 2, ORIGINAL: 15}}, 40),
+        ({"rope_scaling": {"rope_type": "llama3", "factor": 32, ORIGINAL: 15}}, 40),
+        ({"rope_scaling": None}, 40),
+    ],
+)
+def test_a_model_may_have_more_positions_than_it_was_trained_at(settings, most, tmp_path):
+    export(tmp_path, Decoder().build(), config_json={"n_positions": 40} | settings)
+    refused(tmp_path, "--kv-cache", most + 1, match=f"has {most} positions")
+    convert(tmp_path, "--kv-cache", most)
