@@ -173,6 +173,11 @@ def test_unsuitable_settings_are_refused(text, cause, tmp_path):
     refused(tmp_path, "--generate", 4, match=cause)
 
 
+def test_a_model_without_a_path_has_no_settings():
+    done = run("-", "--generate", 4, "--dry-run", input="")
+    assert done.returncode == 1 and "so give its path" in done.stderr
+
+
 def test_settings_as_editors_save_them_give_the_same_file(tmp_path):
     folder = decoder_folder(tmp_path, eos_token_id=7)
     clean = convert(folder, "--generate", 4).data

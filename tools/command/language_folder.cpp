@@ -52,7 +52,10 @@ LanguageFolder::LanguageFolder(const ModelFiles& files, Settings& settings) {
     generation_.new_tokens = *settings.new_tokens;
     cache.generation = &generation_;
   }
-  if (!cause.empty()) throw Failure("beside " + files.model.u8string() + ": " + cause);
+  if (cause.empty()) return;
+  if (files.model.empty() || files.model == "-")
+    throw Failure("the stop tokens are read from files beside the model, so give its path");
+  throw Failure("beside " + files.model.u8string() + ": " + cause);
 }
 
 }  // namespace onnx2lite::command
