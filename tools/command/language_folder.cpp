@@ -11,7 +11,7 @@ namespace {
 FileReader settings_beside(const Path& model, std::vector<Path>& paths) {
   if (model.empty() || model == "-") return [](const std::string&) { return std::nullopt; };
   const Path folder = folder_of_model(model);
-  const FileReader own = reader_of(folder, paths);
+  FileReader own = reader_of(folder, paths);
   if (folder.filename() != "onnx") return own;
   return [own, above = reader_of(folder.parent_path(), paths)](const std::string& name) {
     const std::optional<std::string> text = own(name);

@@ -175,12 +175,12 @@ class Decoder {
     if (name == "use_cache_branch") return pinned_value(graph, input, feed.pasts.empty() ? 0 : 1);
     const int rank = input.shape.size();
     const Dim length = feed.tokens.dim(1);
-    const auto positions = [&] { return cast(iota(graph, length) + feed.past, type); };
-    if (name == "cache_position" && rank == 1) return positions();
-    if (name == "position_ids" && rank == 2) return unsqueeze(positions(), 0);
+    const auto places = [&] { return cast(iota(graph, length) + feed.past, type); };
+    if (name == "cache_position" && rank == 1) return places();
+    if (name == "position_ids" && rank == 2) return unsqueeze(places(), 0);
     // Text has the same position in time, height and width.
     if (name == "position_ids" && rank == 3 && input.shape[0].size > 0)
-      return broadcast_to(with_rank(positions(), 3), {input.shape[0].size, 1, length});
+      return broadcast_to(with_rank(places(), 3), {input.shape[0].size, 1, length});
     if ((name == "input_ids" || name == "tokens") && rank == 2)
       return with_declared_length(cast(feed.tokens, type), input);
     if (name == "attention_mask" && rank == 2)
