@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from harness import check, rand, single
+from harness import check, rand, reference, single
 
 ML = "ai.onnx.ml."
 X = rand(5, 4)
@@ -134,3 +134,27 @@ def test_a_set_is_searched_by_halves(count, tracks_true):
     # ONNX Runtime rounds a feature to a whole number in some sets.
     expected = np.float32(2 - (np.isin(x, members) | np.isnan(x) * bool(tracks_true)))[:, None]
     assert check(case, expected=[expected]).ops["LESS_EQUAL"] <= np.log2(count + 1) + 2
+
+
+@pytest.mark.parametrize("tracks_true", [0, 1])
+@pytest.mark.parametrize("mode", range(7))
+def test_nothing_compares_with_a_nan_or_lies_in_an_empty_set(mode, tracks_true):
+    x = np.float32([0, 1, np.inf, -np.inf, np.nan])
+    lists = {"nodes_modes": np.uint8([mode]), "nodes_missing_value_tracks_true": [tracks_true]}
+    if mode == 6:
+        lists["membership_values"] = np.float32([np.nan])
+    is_true = (mode == 5) | np.isnan(x) * bool(tracks_true)
+    check(
+        ensemble(x, [np.nan], [~0], [~1], 2, **lists), expected=[np.float32(2 - is_true)[:, None]]
+    )
+
+
+@pytest.mark.parametrize("function", ["SUM", "MIN"])
+def test_a_target_with_no_vote_has_its_base_value(function):
+    # ONNX Runtime gives 0 there, against the specification.
+    plain = forest("Regressor", VOTES["a few"], trees=9, aggregate_function=function)
+    (scores,) = reference(plain, plain.feed()).values()
+    assert (scores == 0).any()
+    base = rand(TARGETS)
+    attributes = {"aggregate_function": function, "base_values": base.tolist()}
+    check(forest("Regressor", VOTES["a few"], trees=9, **attributes), expected=[scores + base])

@@ -44,7 +44,11 @@ class Forest {
       return Step{
           branch.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
     };
-    if (branch.mode == NodeMode::AtMost || branch.mode == NodeMode::Greater) {
+    if (branch.values.empty() || std::isnan(branch.values[0])) {
+      // All numbers go the same way, and only a NaN may take the other.
+      const int usual = branch.mode == NodeMode::NotEqual ? branch.if_true : branch.if_false;
+      steps_[node] = {branch.feature, {}, HUGE_VAL, usual, passes_nan ? yes : no};
+    } else if (branch.mode == NodeMode::AtMost || branch.mode == NodeMode::Greater) {
       steps_[node] = step(false, branch.values[0], yes, no);
     } else if (branch.mode == NodeMode::AtLeast || branch.mode == NodeMode::Less) {
       steps_[node] = step(true, branch.values[0], yes, no);
@@ -52,8 +56,7 @@ class Forest {
       Vector<double> members(graph_.scratch);
       members.append(branch.values);
       stable_sort(graph_.scratch, Span<double>(members), [](double a, double b) { return a < b; });
-      steps_[node] =
-          members.empty() ? step(false, 0, no, no) : search(members, step(false, 0, yes, no), no);
+      steps_[node] = search(members, step(false, 0, yes, no), no);
     }
   }
 
