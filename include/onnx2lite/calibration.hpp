@@ -37,8 +37,11 @@ class Calibration final : public detail::Calibrator {
   /// A loop reads its input in 8 bits, which may miss a target. Ranges of unrolled steps are of no
   /// use to it.
   bool wants_unrolled(std::string_view node) const override {
-    if (data_.statistics.empty()) return target_sqnr > 0.0;
-    return data_.statistics.count(detail::key_of_loop(node)) == 0;
+    return data_.statistics.empty() ? target_sqnr > 0.0 : !has_loop(node);
+  }
+
+  bool has_loop(std::string_view node) const override {
+    return data_.statistics.count(detail::key_of_loop(node)) != 0;
   }
 
   bool has_samples_for(detail::Graph& graph) override {
@@ -83,8 +86,26 @@ class Calibration final : public detail::Calibrator {
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     apply_calibration(graph, data_, plan);
+    if (needs_ranges) share_ranges_of_states(graph, plan);
     if (is_measured) report_results(graph);
     if (graph.conversion.imported) graph.conversion.samples = values_of(graph, data_.examples);
+  }
+
+  /// An app hands a state from one signature to another, where other tensors may stand for it.
+  void share_ranges_of_states(detail::Graph& graph, detail::QuantizationPlan& plan) {
+    using namespace detail;
+    const Span<const State> states = states_of(graph);
+    state_ranges_.resize(static_cast<std::size_t>(states.size()));
+    for (int i = 0; i < states.size(); ++i) {
+      const Value x = graph.main.inputs[states[i].input];
+      const Value y = graph.main.outputs[states[i].output];
+      Range& range = state_ranges_[static_cast<std::size_t>(i)];
+      if (follows_a_signature(graph)) {
+        for (const Value end : {x, y}) plan.set_range(end, range);
+      } else {
+        range = plan.range_of(x).with(plan.range_of(y));
+      }
+    }
   }
 
   /// Without a range, only floats give the right results.
@@ -146,6 +167,7 @@ class Calibration final : public detail::Calibrator {
   // Members, because a refusal may jump over locals.
   detail::CalibrationData data_;
   detail::StudyResults results_;
+  std::vector<detail::Range> state_ranges_;  ///< In the signature that was converted first.
 };
 
 }  // namespace ONNX2LITE_MODE

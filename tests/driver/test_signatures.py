@@ -189,6 +189,57 @@ def test_scales_carry_over_to_a_batch_that_has_other_reshapes(tmp_path):
         assert np.linalg.norm(outputs["y"] - expected) < 0.05 * np.linalg.norm(expected)
 
 
+def recurrent(kind, gates):
+    return model(
+        f"(float[T,1,32] x) => (y) {{ y = {kind}<hidden_size=32>(x, w, r) }}",
+        w=rand(1, 32 * gates, 32) / 4,
+        r=rand(1, 32 * gates, 32, seed=1) / 4,
+    )
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+@pytest.mark.parametrize("case", [recurrent("LSTM", 4), recurrent("GRU", 3)], ids=["lstm", "gru"])
+def test_few_steps_take_the_ranges_of_a_loop(case, mode, tmp_path):
+    np.save(tmp_path / "x.npy", rand(4, 20, 1, 32))
+    sizes = {"step": {"T": 1}, "few": {"T": 3}, "long": {"T": 20}}
+    file = convert(case, "--quantize", mode, "--calibration", tmp_path / "x.npy", *flags_for(sizes))
+    feeds = feeds_for(case, sizes)
+    for name, outputs in run_signatures(file, feeds).items():
+        expected = reference(case, feeds[name])["y"]
+        assert np.linalg.norm(outputs["y"] - expected) < 0.1 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [recurrent("GRU", 3), model("(float[T,1,32] x) => (y) { y = ReduceSum(x, time) }", time=[0])],
+    ids=["loop", "sum"],
+)
+def test_ranges_that_do_not_carry_over_call_for_other_samples(case, tmp_path):
+    np.save(tmp_path / "x.npy", rand(4, 3, 1, 32))
+    flags = ["--quantize=int8", "--calibration", tmp_path / "x.npy"]
+    sizes = flags_for({"few": {"T": 3}, "long": {"T": 20}})
+    refused(case, *flags, *sizes, match="signature 'long': .*give samples of the largest")
+
+
+def test_a_state_has_one_scale_in_all(tmp_path):
+    # At two steps the next state is all of `a`, whose range is wider than that of its last rows.
+    case = model(
+        """(float[T,32] x, float[2,32] h) => (y, next) {
+            a = MatMul(x, v)  c = Concat<axis=0>(h, a)  next = Slice(c, start, end)  y = MatMul(c, v) }""",
+        v=rand(32, 32),
+        start=[-2],
+        end=[99],
+    )
+    np.savez(tmp_path / "x.npz", x=rand(4, 8, 32) * np.float32(np.linspace(2, 1, 8))[:, None])
+    flags = ["--state=h=next", "--quantize=int8", "--calibration", tmp_path / "x.npz"]
+    flags += ["--input-type=int8", "--output-type=int8"]
+    file = convert(case, *flags, *flags_for({f"t{n}": {"T": n} for n in (1, 2, 8)}))
+    ends = [
+        end for one in file.signatures.values() for end in (one.inputs["h"], one.outputs["next"])
+    ]
+    assert len({(end.quantization.scale[0], end.quantization.zeroPoint[0]) for end in ends}) == 1
+
+
 def test_integer_pixels_have_one_scale(tmp_path):
     np.save(tmp_path / "x.npy", rand(8, 3, 16, 12, dtype=np.uint8))
     flags = ["--quantize=int8", "--calibration", tmp_path / "x.npy", "--input-type=uint8"]
@@ -231,8 +282,27 @@ def test_refusals(flags, message):
 
 
 def test_a_refusal_names_the_signature():
-    case = model("(float[N] x) => (y) { y = Reshape(x, pairs) }", pairs=[-1, 2])
-    refused(case, *flags_for({"even": {"N": 4}, "odd": {"N": 3}}), match="signature 'odd': node")
+    text = "(float[N] x, float[N] z) => (a, b) { a = Reshape(x, pairs)  b = Reshape(z, pairs) }"
+    case, sizes = model(text, pairs=[-1, 2]), {"even": {"N": 4}, "odd": {"N": 3}}
+    message = r"node 'a' \(Reshape\): signature 'odd': .*\(and 1 more: 'b'\)"
+    refused(case, *flags_for(sizes), match=message)
+
+
+def test_a_fallback_names_the_signature():
+    case = model(
+        """(float[N,8] x, bool c) => (y) { r = Relu(x)
+            y = If<then_branch=a() => (p) { p = Tanh(r) }, else_branch=b() => (q) { q = Exp(r) }>(c) }"""
+    )
+    file = convert(case, "--target=gpu", *flags_for({"one": {"N": 1}, "two": {"N": 2}}))
+    for name in ("one", "two"):
+        file.assert_warns(rf"node 'y' \(If\): signature '{name}': .* runs on the CPU")
+        file.assert_warns(f"signature '{name}': --outputs .* ends the model")
+
+
+def test_growth_is_put_down_to_the_signatures():
+    case = model("(float[N,8] x) => (y) { r = Tanh(x)  y = MatMul(r, w) }", w=rand(8, 8))
+    file = convert(case, *flags_for({f"n{n}": {"N": n} for n in range(1, 60)}))
+    file.assert_warns("mostly because each signature has")
 
 
 @pytest.mark.parametrize("text", [":length=1", "a:length", "a:=1", "a:b=1=2", "a:length=-2"])

@@ -28,6 +28,8 @@ struct AnyCalibrator : ExceptionModeTag {
 
   /// Whether the steps of this recurrent node are to stay unrolled, if they are few.
   virtual bool wants_unrolled(std::string_view /*node*/) const { return false; }
+  /// Whether its ranges are those of a loop.
+  virtual bool has_loop(std::string_view /*node*/) const { return false; }
 
  protected:
   ~AnyCalibrator() = default;

@@ -81,14 +81,13 @@ inline int64_t summed_terms(const Node& node) {
 }
 
 /// A longer sum saturates, and a much shorter one is left with few steps.
-inline void require_similar_sum(const Node& node, double measured_terms) {
+inline void require_similar_sum(const Node& node, double measured_terms, const char* advice) {
   const auto terms = static_cast<double>(summed_terms(node));
   if (terms == 0 || measured_terms == 0) return;
   if (terms <= 1.25 * measured_terms && terms >= measured_terms / 4) return;
   refuse(node.graph().arena, ErrorCode::InvalidOption,
          {"the statistics were made with ", measured_terms, " terms in the sum ",
-          Quoted{node.origin ? node.origin->name : ""}, ", which now has ", terms,
-          "; give the sizes that they were made with, or calibrate again"});
+          Quoted{node.origin ? node.origin->name : ""}, ", which now has ", terms, advice});
 }
 
 ONNX2LITE_DETAIL_END

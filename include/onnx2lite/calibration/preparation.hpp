@@ -9,6 +9,7 @@
 #include "onnx2lite/calibration/hybrid_layers.hpp"
 #include "onnx2lite/calibration/lineage.hpp"
 #include "onnx2lite/calibration/samples.hpp"
+#include "onnx2lite/driver/signatures.hpp"
 #include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -69,8 +70,9 @@ class Preparation {
     if (data_.made_under) require_same_conditions(graph_, *data_.made_under, data_.conditions);
     require_same_loops();
     check_coverage();
+    const char* for_sums = advice("; give the sizes that they were made with, or calibrate again");
     for_each_node(graph_.main, [&](const Node& node) {
-      if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
+      if (of(node.output())) require_similar_sum(node, of(node.output())->terms, for_sums);
     });
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
@@ -105,6 +107,13 @@ class Preparation {
 
  private:
   TensorStatistics* of(Value x) const { return found_.get(x); }
+
+  /// Statistics that suited another signature are not mended by making them again.
+  const char* advice(const char* usual) const {
+    if (!follows_a_signature(graph_)) return usual;
+    return "; all signatures take the ranges of one, so give samples of the largest, or write a "
+           "file for each size";
+  }
 
   TensorStatistics* entry_named(const std::string& key) const {
     const auto found = data_.statistics.find(key);
@@ -156,20 +165,20 @@ class Preparation {
                                           [&](const auto& entry) { return !of(entry.first); });
     if (2 * missing > total)
       refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"the statistics have nothing on ", missing, " of ", total,
-              " tensors; they come from another model"});
+             {"the statistics have nothing on ", missing, " of ", total, " tensors",
+              advice("; they come from another model")});
     // The bound on a sum of many products is so wide that few steps are left for its values.
     for (const auto& [x, key] : data_.keys) {
       const Node* node = x->producer;
       if (node && weighted(*node) && !stays_float(*node) && !of(x))
         refuse(graph_.arena, ErrorCode::InvalidOption,
                {"the statistics have nothing on ", Quoted{key},
-                ", the result of a layer with weights; calibrate again"});
+                ", the result of a layer with weights", advice("; calibrate again")});
     }
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
-           {"the statistics have nothing on ", missing, " of ", total,
-            " tensors, whose ranges are estimated; calibrate again"});
+           {in_signature(graph_), "the statistics have nothing on ", missing, " of ", total,
+            " tensors, whose ranges are estimated", advice("; calibrate again")});
   }
 
   /// The tensors inside a node are named by their order, so those of a loop would pass for those of
@@ -182,7 +191,7 @@ class Preparation {
         refuse(graph_.arena, ErrorCode::InvalidOption,
                {"the statistics are of a conversion that chose otherwise between a loop and "
                 "unrolled steps for ",
-                Quoted{node->origin->name}, "; calibrate again with these flags"});
+                Quoted{node->origin->name}, advice("; calibrate again with these flags")});
     }
   }
 

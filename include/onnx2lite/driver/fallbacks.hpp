@@ -30,8 +30,8 @@ class Warnings {
     for (const Entry* entry : list_) {
       graph_.builder.work_for(*entry->node);
       warn(graph_, WarningCode::RunsOnCpu,
-           {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
-            " runs on the CPU",
+           {in_signature(graph_), entry->node->name(),
+            entry->has_others ? ", with more of its operators," : "", " runs on the CPU",
             entry->is_only_older ? format(graph_.arena, {" under ", older, " only: "}) : ": ",
             entry->objection});
     }
@@ -94,7 +94,8 @@ struct WarnOfFallbacks : Pass {
     const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,
-           {"--outputs ", cut, " ends the model before all that needs the CPU"});
+           {in_signature(graph), "--outputs ", cut,
+            " ends the model before all that needs the CPU"});
   }
 };
 

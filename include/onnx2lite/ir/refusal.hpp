@@ -15,6 +15,13 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
           origin->name, origin->op_type};
 }
 
+/// Names the signature at hand, if there is one, before a cause.
+inline std::string_view in_signature(Graph& graph, std::string_view cause = {}) {
+  const std::string_view name = graph.conversion.signature;
+  if (!kExplains || name.empty()) return cause;
+  return format(graph.arena, {"signature ", Quoted{name}, ": ", cause});
+}
+
 /// Records an error and goes on, so that the user learns of all at once. The conversion ends after
 /// the stage that is running.
 inline void add_error(Graph& graph, const Failure& failure) {
@@ -27,11 +34,8 @@ inline void add_error(Graph& graph, const Failure& failure) {
           ? worded(failure.code, "it needs an input that has no shape or no supported type").cause
           : failure.cause;
   if (graph.builder.origin) graph.builder.origin->refusal = cause;
-  Error error = diagnostic(graph, failure.code, cause);
-  if (const std::string_view signature = graph.conversion.signature;
-      kExplains && !signature.empty())
-    error.message = format(graph.arena, {"signature ", Quoted{signature}, ": ", error.message});
-  graph.conversion.errors.push_back(error);
+  graph.conversion.errors.push_back(
+      diagnostic(graph, failure.code, kExplains ? in_signature(graph, cause) : cause));
 }
 
 /// Runs `work`, and records it as an error if it refuses. False in that case.

@@ -205,6 +205,13 @@ class Network {
     return surely_less(2, steps) && surely_less(loop * 5, unrolled * 4);
   }
 
+  /// All signatures take the ranges of one, and those of a loop fit no unrolled steps.
+  bool shares_ranges_of_loop() const {
+    const Options& options = graph_.options();
+    return options.signatures.size() > 1 && options.calibration && x_.size() != 0 &&
+           options.calibration->has_loop(graph_.builder.origin->name);
+  }
+
   /// The final states, then the hidden state of every step.
   Values run(int d, int states, bool is_backward) const {
     const int count = functions_.size() / directions_;
@@ -234,7 +241,7 @@ class Network {
     }
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
-    const auto iterate = must_loop ? emit_while : repeat;
+    const auto iterate = must_loop || shares_ranges_of_loop() ? emit_while : repeat;
     const Span<Value> results =
         graph_.arena.copy(iterate(steps, {}, initial, [&](Value iteration, Values state) {
           const Value time = is_backward ? steps - 1 - iteration : iteration;

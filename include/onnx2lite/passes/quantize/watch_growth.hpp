@@ -17,11 +17,11 @@ struct WatchGrowth : Pass {
     if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
     warn(graph, WarningCode::FileGrew,
          {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
-          main_cause(graph)});
+          main_cause(graph, static_cast<int64_t>(file - model))});
   }
 
  private:
-  static const char* main_cause(Graph& graph) {
+  static const char* main_cause(Graph& graph, int64_t growth) {
     constexpr int64_t kBytesPerNode = 128;
     int64_t operators = 0;
     int64_t widened = 0;
@@ -39,6 +39,8 @@ struct WatchGrowth : Pass {
       }
     });
     const int64_t added = constants - static_cast<int64_t>(graph.conversion.model_bytes);
+    if (graph.options().signatures.size() > 1 && 2 * std::max({widened, operators, added}) < growth)
+      return "each signature has operators, scales and folded tables of its own";
     if (widened >= std::max(operators, added))
       return "the runtime has no exact kernel for its narrow weights here, so they are widened";
     return added >= operators ? "tables that the model computes or compresses are stored in full"
