@@ -2,6 +2,7 @@
 // Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs a heap, and ONNX2LITE_WITH_JSON
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
 // adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
+// ONNX2LITE_WITH_AUDIO adds AudioFrontEnd, and with JSON read_audio_options.
 // ONNX2LITE_WITH_MICRO_RESOLVER adds MicroBuiltins.
 // ONNX2LITE_THIN only declares convert(), for a program that compiles it once.
 #pragma once
@@ -319,6 +320,8 @@ struct AnyCalibrator : ExceptionModeTag {
 
   /// Whether the steps of this recurrent node are to stay unrolled, if they are few.
   virtual bool wants_unrolled(std::string_view /*node*/) const { return false; }
+  /// Whether its ranges are those of a loop.
+  virtual bool has_loop(std::string_view /*node*/) const { return false; }
 
  protected:
   ~AnyCalibrator() = default;
@@ -327,6 +330,8 @@ struct AnyCalibrator : ExceptionModeTag {
 }  // namespace onnx2lite::detail
 
 namespace onnx2lite {
+
+class Workers;
 
 /// Where an input or output has its channels: on axis 1, as in ONNX, or last.
 enum class Layout { ChannelsFirst, ChannelsLast };
@@ -340,6 +345,9 @@ struct Named {
   std::string name;
   T value;
 };
+
+/// One size for a dimension or for "batch", or the shape of an input, each by its name.
+using Sizes = std::vector<Named<std::vector<std::int64_t>>>;
 
 /// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
 struct Normalization {
@@ -374,6 +382,9 @@ struct Debugging {
   std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
 };
 
+struct CacheDescriptions;
+struct Generation;
+
 /// For a decoder with past and present tensors. See language.hpp.
 struct CacheOptions {
   /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
@@ -382,8 +393,31 @@ struct CacheOptions {
   std::int64_t prefill_length = 0;
   /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
   bool is_for_litert_lm = false;
-  /// For LiteRT-LM: the most tokens that the model has positions for.
+  /// The most tokens that the model has positions for. Only LiteRT-LM cannot do with 0 for unknown.
   std::int64_t context_length = 0;
+  Bytes encoder = {};                      ///< The other files of the export, if it has them.
+  Bytes decoder_without_past = {};         ///< Unless it is merged with the one that is converted.
+  const Generation* generation = nullptr;  ///< Puts the loop into the file, in place of `places`.
+  CacheDescriptions* descriptions = nullptr;  ///< Filled in for LiteRtLmSink, if there are states.
+};
+
+/// Transformers' classes of these names, with FeatureExtractor after them.
+enum class FeatureExtractor { Whisper, Ast, Speech2Text, SeamlessM4T, Wav2Vec2 };
+
+/// How samples become the features that a model takes. See audio.hpp.
+struct AudioOptions {
+  FeatureExtractor extractor = FeatureExtractor::Whisper;
+  int sampling_rate = 16000;
+  int bands = 80;
+  int frame_length = 400;  ///< In samples, as is the hop.
+  int hop_length = 160;
+  std::int64_t max_length = 480000;  ///< What Whisper pads the samples to, and Ast the frames.
+  float padding_value = 0;           ///< For Whisper's samples and SeamlessM4T's frames.
+  /// Over time: of the samples for Whisper and Wav2Vec2, of each band for all others but Ast.
+  bool normalizes_mean = false;
+  bool normalizes_variance = false;
+  float mean = 0;  ///< Ast gives (features - mean) / deviation.
+  float deviation = 1;
 };
 
 /// The library only reads this, and keeps nothing of it after convert() returns.
@@ -392,9 +426,10 @@ struct Options {
   std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
   /// Pins named dimensions. -1 lets the sizes of one name differ.
   std::vector<Named<std::int64_t>> dims;
-  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
-  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
+  std::optional<std::int64_t> batch;     ///< Pins the inputs' batch.
+  std::vector<Named<Sizes>> signatures;  ///< Each is the model at other sizes.
+  std::vector<Named<double>> values;     ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;       ///< Cuts the model at these tensors.
   std::vector<std::string> outputs;
   /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
   Layout io_layout = Layout::ChannelsFirst;
@@ -441,10 +476,14 @@ struct Options {
   // Language models.
   std::optional<CacheOptions> kv_cache;
 
+  // Audio.
+  std::optional<AudioOptions> audio;  ///< Makes the file take samples, as the input `audio`.
+
   // Resources and callbacks.
   Limits limits;
   detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
   Allocator* allocator = nullptr;           ///< Null stands for malloc.
+  Workers* workers = nullptr;  ///< They share the quantizing of large weights. See threads.hpp.
   /// Returns the whole file that a tensor's external data names, or nothing. The location comes
   /// from the model and is not to be trusted. The bytes must live until convert() returns.
   std::function<std::optional<Bytes>(std::string_view location)> external_data;
@@ -935,8 +974,8 @@ class Sink {
   virtual bool begin(std::uint64_t /*size*/) { return true; }
   /// The next bytes. They live until the call returns.
   virtual bool write(Bytes bytes) = 0;
-  /// These weights have been written, so their pages may leave memory if they lie in a mapped
-  /// file. They must stay readable.
+  /// These weights have been read, so their pages may leave memory if they lie in a mapped file.
+  /// They must stay readable. This may come before begin().
   virtual void done_with(Bytes /*weights*/) {}
 
  protected:
@@ -1862,6 +1901,11 @@ struct Failure {
   }
 };
 
+/// A terse converter leaves the words out.
+constexpr Failure worded(ErrorCode code, const char* cause) {
+  return {code, kExplains ? cause : name_of(code)};
+}
+
 /// Owns everything, so that fail() can jump straight to the nearest attempt() and no caller checks
 /// an allocation. The price: code between the two holds only trivially destructible locals.
 class Arena {
@@ -1878,7 +1922,7 @@ class Arena {
 
   /// Room for `count` items of `size` bytes. It is no template, so all lists share its code.
   ONNX2LITE_NOINLINE void* allocate_list(int64_t count, std::size_t size) {
-    if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
+    if (count < 0 || count > INT_MAX) fail(worded(ErrorCode::LimitExceeded, "a list is too long"));
     return allocate(size * static_cast<uint64_t>(count));
   }
 
@@ -1892,7 +1936,8 @@ class Arena {
   /// For the elements of folded tensors, which count against Limits::folded_bytes.
   uint8_t* allocate_elements(uint64_t bytes) {
     if (bytes > element_budget) {
-      fail({ErrorCode::LimitExceeded, "folding constants takes more than Limits::folded_bytes"});
+      fail(worded(ErrorCode::LimitExceeded,
+                  "folding constants takes more than Limits::folded_bytes"));
     }
     element_budget -= bytes;
     return static_cast<uint8_t*>(allocate(bytes));
@@ -2186,9 +2231,11 @@ To bits_as(From value) {
 inline float float_from_half(std::uint16_t half) {
   const uint32_t sign = uint32_t{half & 0x8000U} << 16;
   const uint32_t rest = half & 0x7FFFU;
-  if (rest >= 0x7C00) return bits_as<float>(sign | 0x7F800000 | rest << 13);
-  if (rest >= 0x0400) return bits_as<float>(sign | ((rest << 13) + 0x38000000));
-  return bits_as<float>(sign | bits_as<uint32_t>(static_cast<float>(rest) * 0x1p-24F));
+  // Masks and no branches, so that a loop over this becomes vector code.
+  const uint32_t is_subnormal = 0U - (rest < 0x0400);
+  const uint32_t normal = (rest << 13) + 0x38000000 + (0x38000000 & (0U - (rest >= 0x7C00)));
+  const auto small = bits_as<uint32_t>(static_cast<float>(static_cast<int32_t>(rest)) * 0x1p-24F);
+  return bits_as<float>(sign | (small & is_subnormal) | (normal & ~is_subnormal));
 }
 
 /// Drops the lowest `count` bits, rounding to the nearest, ties to even.
@@ -2635,6 +2682,7 @@ struct Acceptance {
   int most_if_limited = INT32_MAX;  ///< See SizeLimit::note_float().
   bool is_workload = false;         ///< So 0 need not be accepted; see mark_as_workload().
   bool is_tested_for_zero = false;  ///< By the model, so 0 is accepted all the same.
+  bool declares_most = false;       ///< The file's shape has `most`, to spare the caller a resize.
 };
 
 /// What a formula cannot take apart any further. Each kind says how the runtime can compute it.
@@ -2977,6 +3025,11 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// A machine of 32 bits has no room for a large model.
+inline constexpr bool kStreamsWeights = sizeof(void*) == 8;
+
+struct Maker;
+
 /// One loop of the walk over a constant. Steps count elements.
 struct Stride {
   int64_t length = 1;
@@ -2989,6 +3042,7 @@ struct Storage {
   Type stored = Type::Undefined;  ///< May be narrower than the tensor's type.
   uint8_t bits = 0;  ///< Of each number, if several share a byte: the first has the lowest bits.
   uint8_t first_bit = 0;          ///< Where in its byte the first of those begins.
+  bool is_made = false;           ///< The bytes are a Maker.
   const float* scales = nullptr;  ///< One for each block.
   const int32_t* zero_points = nullptr;
 
@@ -3000,6 +3054,8 @@ struct Storage {
 struct Constant : Storage {
   const uint8_t* bytes = nullptr;
   Span<const Stride> walk;  ///< Outermost first.
+
+  const Maker& maker() const { return *reinterpret_cast<const Maker*>(bytes); }
 
   /// How many elements in a row share a scale.
   int64_t block_size() const {
@@ -3018,7 +3074,7 @@ struct Constant : Storage {
   /// Whether the bytes are the elements as `type`, one after the other.
   bool lies_as(Type type) const {
     const bool is_contiguous = walk.empty() || (walk.size() == 1 && walk[0].step == 1);
-    return stored == type && !scales && !is_sub_byte() && is_contiguous;
+    return stored == type && !scales && !is_sub_byte() && !is_made && is_contiguous;
   }
 
   /// The stored integer at a position that the walk reaches. Only if it is_sub_byte().
@@ -3039,12 +3095,13 @@ struct Constant : Storage {
   /// Takes its stored elements from an array, in order.
   void store_in(const Constant& array) {
     bits = first_bit = 0;
+    is_made = false;
     bytes = array.bytes;
     walk = array.walk;
   }
 
   /// The same walk over the stored elements alone.
-  Constant raw() const { return {Storage{stored, bits, first_bit}, bytes, walk}; }
+  Constant raw() const { return {Storage{stored, bits, first_bit, is_made}, bytes, walk}; }
 };
 
 /// The shortest walk that visits the same elements.
@@ -3080,6 +3137,17 @@ struct Patch {
   Stride rows;
   Stride columns;
 };
+
+}  // namespace reading
+
+/// Works out stored elements when they are read.
+struct Maker {
+  void (*read)(const Constant&, const reading::Patch&, const Array& out);
+  const void* recipe;
+  const Constant* source;
+};
+
+namespace reading {
 
 /// Takes a few columns at a time, so that a transposing walk uses each cache line in full.
 template <class Word>
@@ -3140,6 +3208,7 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
 }
 
 inline void read_patch(const Constant& constant, const Patch& patch, const Array& out) {
+  if (constant.is_made) return constant.maker().read(constant, patch, out);
   const int size = size_of(constant.stored);  // Tensors of 8 bytes are small, and rare.
   const bool is_stored_as_wanted = out.type() == constant.stored && !constant.is_sub_byte();
   const bool needs_decoding =
@@ -4239,6 +4308,9 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 struct Source;
+namespace onnx {
+struct Model;
+}
 
 struct Property {
   std::string_view key;
@@ -4281,6 +4353,7 @@ struct ArenaPlan {
 };
 
 struct FasterKernels;
+struct SignatureRounds;
 struct StripLifetimes;
 
 struct Conversion {
@@ -4290,9 +4363,15 @@ struct Conversion {
   Arena& scratch = arena;        ///< For what only the running pass needs. The next has it again.
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
+  void (*edit_model)(Graph&, onnx::Model&) = nullptr;  ///< Sees each model before it is built.
+  Sink* sink = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};
+
+  int next_pass = 0;                ///< A pass may set it back.
+  std::string_view signature = {};  ///< The one of Options::signatures that is at hand.
+  SignatureRounds* rounds = nullptr;
 
   bool is_guarded = false;  ///< The back end has put in its guards, and no user's pass undid them.
   int checked_tensors = 0;  ///< How many there were at the last check.
@@ -4413,7 +4492,9 @@ struct Block {
 /// What the interface says of an input or output of the main block, at the same position.
 struct Port {
   std::string_view name;
+  std::string_view signature = {};  ///< Empty where the file has only one. See SplitSignatures.
   bool is_channels_last = false;
+  bool has_settled_layout = false;  ///< By another signature.
   bool is_normalized = false;
   std::optional<float> sqnr_db = {};
   /// The body that alone reads an input, if one does. While another runs, it may be a dummy.
@@ -4934,8 +5015,16 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
   const Origin* origin = graph.builder.origin;
   if (!origin) return {code, cause, {}, {}};
   return {code,
-          format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
+          format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->domain,
+                               origin->domain.empty() ? "" : ".", origin->op_type, "): ", cause}),
           origin->name, origin->op_type};
+}
+
+/// Names the signature at hand, if there is one, before a cause.
+inline std::string_view in_signature(Graph& graph, std::string_view cause = {}) {
+  const std::string_view name = graph.conversion.signature;
+  if (!kExplains || name.empty()) return cause;
+  return format(graph.arena, {"signature ", Quoted{name}, ": ", cause});
 }
 
 /// Records an error and goes on, so that the user learns of all at once. The conversion ends after
@@ -4945,11 +5034,13 @@ inline void add_error(Graph& graph, const Failure& failure) {
   if (failure.cause.empty() && !graph.conversion.errors.empty())
     return;  // Follows from an earlier one.
   if (graph.builder.origin && !graph.builder.origin->refusal.empty()) return;
-  const std::string_view cause = failure.cause.empty()
-                                     ? "it needs an input that has no shape or no supported type"
-                                     : failure.cause;
+  const std::string_view cause =
+      failure.cause.empty()
+          ? worded(failure.code, "it needs an input that has no shape or no supported type").cause
+          : failure.cause;
   if (graph.builder.origin) graph.builder.origin->refusal = cause;
-  graph.conversion.errors.push_back(diagnostic(graph, failure.code, cause));
+  graph.conversion.errors.push_back(
+      diagnostic(graph, failure.code, kExplains ? in_signature(graph, cause) : cause));
 }
 
 /// Runs `work`, and records it as an error if it refuses. False in that case.
@@ -5044,7 +5135,7 @@ inline int64_t fixed(Dim dim) {
 /// Tells the caller how far the work is, and leaves if they cancel.
 inline void report_progress(Graph& graph, std::string_view stage, uint64_t done, uint64_t total) {
   if (graph.options().progress && !graph.options().progress({stage, done, total})) {
-    graph.arena.fail({ErrorCode::Cancelled, "the conversion was cancelled"});
+    graph.arena.fail(worded(ErrorCode::Cancelled, "the conversion was cancelled"));
   }
 }
 
@@ -5227,6 +5318,24 @@ inline Array elements(Value x) {
   return dense(x.graph().arena, *x->constant, x.type());
 }
 
+/// Whoever reads a large constant calls let_go() after so many elements.
+inline constexpr int64_t kElementsInMemory = 1 << 23;
+
+/// Lets the stored elements leave memory.
+inline void let_go(const Conversion& conversion, Constant constant) {
+  if (!kStreamsWeights || !conversion.sink || constant.size() < 1 << 16) return;
+  while (constant.is_made) constant = *constant.maker().source;
+  int64_t count = 1;
+  for (const Stride& loop : constant.walk) {
+    const int64_t reach = (loop.length - 1) * loop.step;
+    constant.advance(std::min<int64_t>(reach, 0));
+    count += std::abs(reach);
+  }
+  const uint8_t* const first = constant.bytes;
+  constant.advance(count);
+  conversion.sink->done_with({first, static_cast<std::size_t>(constant.bytes - first)});
+}
+
 /// Room for the loops of a walk, each of which at least doubles the size.
 using Loops = Stride[32];
 
@@ -5256,7 +5365,9 @@ inline std::optional<double> uniform_number(Value x) {
   const int64_t first_integer = element.integer(0);
   for (int64_t i = 1; i < count; ++i) {
     read(constant, i, element);
-    if (element.real(0) != first || element.integer(0) != first_integer) return {};
+    if (element.real(0) == first && element.integer(0) == first_integer) continue;
+    let_go(x.graph().conversion, constant);
+    return {};
   }
   return first;
 }
@@ -5274,14 +5385,15 @@ bool all_elements(Value x, Test test) {
     std::swap(*loop, *std::max_element(loop, end, is_inner));
   constexpr int64_t kPiece = 128;
   uint8_t bytes[kPiece * 8];
-  for (int64_t first = 0; first < constant.size(); first += kPiece) {
+  bool holds = true;
+  for (int64_t first = 0; holds && first < constant.size(); first += kPiece) {
     const Array piece(x.type(), std::min(kPiece, constant.size() - first), bytes);
     read(constant, first, piece);
-    for (int i = 0; i < piece.size(); ++i) {
-      if (!test(piece.real(i))) return false;
-    }
+    for (int i = 0; holds && i < piece.size(); ++i) holds = test(piece.real(i));
+    if (first % kElementsInMemory == kPiece) let_go(x.graph().conversion, constant);
   }
-  return true;
+  let_go(x.graph().conversion, constant);
+  return holds;
 }
 
 /// NaN is left aside.
@@ -6212,7 +6324,7 @@ inline void assume_positive(Graph& graph, Dim size) {
 
 /// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
 /// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
-/// of a sum, as in past + tokens, may be 0 in a call that has work.
+/// of a sum, as in past + tokens, may be 0 in a call that has work, and so may what is subtracted.
 inline void mark_as_workload(Dim size) {
   if (size.is_known()) return;
   const Span<const Term> terms = size.formula().terms;
@@ -6224,6 +6336,7 @@ inline void mark_as_workload(Dim size) {
     });
   };
   for (const Term& term : terms) {
+    if (term.coefficient < 0) continue;
     for (Atom* atom : term.atoms) {
       if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
       atom->acceptance.is_workload = true;
@@ -6427,11 +6540,12 @@ ONNX2LITE_DETAIL_BEGIN
 class ConstantView {
  public:
   /// Copies the elements if a loop of the walk straddles two axes, or if one of `plain_axes` takes
-  /// more than one loop.
+  /// more than one loop or has no bytes to move through.
   ConstantView(Arena& arena, const Constant& constant, const Shape& shape,
                const Axes& plain_axes = {})
       : arena_(&arena), constant_(constant) {
-    if (cut(shape) && all_of(plain_axes, [&](int axis) { return axes_[axis].size() <= 1; })) return;
+    const auto is_plain = [&](int axis) { return axes_[axis].size() <= 1 && !constant.is_made; };
+    if (cut(shape) && all_of(plain_axes, is_plain)) return;
     if (scales_vary()) {
       constant_ = *constant_of(arena, dense(arena, constant, Type::Float32));
     } else {
@@ -7557,12 +7671,13 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   Constant result = *e.operands[0];
   const bool has_many_scales =
       any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
-  const Array data = has_many_scales ? e.input(0) : dense(e.arena, result.raw(), result.stored);
-  const Array picked = e.allocate(data.type());
+  const Constant data = has_many_scales ? result : result.raw();
+  const Array picked = e.allocate(has_many_scales ? e.node.data().type() : result.stored);
   for (int64_t i = 0; i * width < picked.size(); ++i) {
     const int64_t position = positions.integer(i % positions.size());
     e.require_position(position, length);
-    picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
+    read(data, (i / positions.size() * length + position) * width,
+         Array(picked.type(), width, picked.at(i * width)));
   }
   if (has_many_scales) return e.finish(picked);
   result.store_in(*e.finish(picked));
@@ -8757,7 +8872,10 @@ inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
       new_node(graph, kStridedSlice,
                {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
   const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
-  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
+  const auto check = [&](Value list) { fail_unless_zero(list / kLargestFloatSize * error); };
+  // No node may read the sizes of two signatures.
+  if (graph.output_ports[0].signature.empty()) return check(concat(lengths, 0));
+  for (const Value list : lengths) check(list);
 }
 
 inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
@@ -8818,6 +8936,12 @@ ONNX2LITE_DETAIL_END
 // PrepareOpsStartingAt).
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// LiteRT-LM makes the buffers of a cache that grows, and needs no shapes for that.
+inline bool is_sized_by_engine(const Graph& graph) {
+  const std::optional<CacheOptions>& cache = graph.options().kv_cache;
+  return cache && cache->is_for_litert_lm && cache->places == 0;
+}
 
 /// Whether the shape of the node's result follows from the elements of this operand.
 inline bool sizes_result(const Node& node, int operand) {
@@ -11398,8 +11522,11 @@ class SampleSizes {
   }
 
   void choose(int64_t batch, int64_t size) {
-    for (const Atom* atom : inputs_)
-      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->acceptance.least));
+    for (const Atom* atom : inputs_) {
+      const Acceptance& accepted = atom->acceptance;
+      const int64_t usual = std::max<int64_t>(atom->index == 0 ? batch : size, accepted.least);
+      set(*atom, accepted.declares_most ? accepted.most : usual);
+    }
   }
 
   void set(const Atom& input, int64_t size) {
@@ -11963,8 +12090,7 @@ struct ComputeSizes : Pass {
                     std::min(bounds.high, compute_sizes::kLargestSize)};
     };
     AssumedBounds bounds(graph.arena, within_limit);
-    // The sizes of a cache follow from a position, which is data.
-    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
+    if (!is_sized_by_engine(graph) && graph.backend().shapes == Shapes::Computed)
       EarlyShapes(graph, bounds).run();
     compute_sizes::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
@@ -14959,6 +15085,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Adding this to a float leaves no bits after the point, so the sum rounds as QuantizeLinear does.
 inline constexpr float kRoundingAddend = 0x1.8p23F;
 
+inline constexpr float kLeastWeightScale = 1e-12F;
+
 inline Array array_of(Span<const float> floats) {
   return {Type::Float32, floats.size(), reinterpret_cast<const uint8_t*>(floats.data())};
 }
@@ -15073,21 +15201,23 @@ inline SymmetricWeights symmetrized(Value integers, int axis, int lowest) {
           cut};
 }
 
-/// Visits the elements of a constant in pieces, each a multiple of `unit` long.
-inline void for_each_piece(Value x, int64_t unit,
-                           FunctionRef<void(int64_t, Span<const float>)> visit) {
-  // Several rows at once let a transposed view use its cache lines in full.
-  constexpr int64_t kPiece = 16384;
-  const int64_t size = x.size().number();
-  // A view may repeat a few numbers any number of times.
+/// A view may repeat a few numbers any number of times.
+inline void require_few_repeats(Value x) {
   Graph& graph = x.graph();
-  if (static_cast<uint64_t>(size) >
+  if (static_cast<uint64_t>(x.size().number()) >
       graph.options().limits.folded_bytes / sizeof(float) + 4 * graph.conversion.model_bytes) {
     refuse(graph.arena, ErrorCode::LimitExceeded,
            {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
   }
-  const Span<float> piece =
-      graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
+}
+
+/// Visits the elements of a constant in pieces.
+inline void for_each_piece(Value x, FunctionRef<void(int64_t, Span<const float>)> visit) {
+  // Several rows at once let a transposed view use its cache lines in full.
+  constexpr int64_t kPiece = 16384;
+  const int64_t size = x.size().number();
+  require_few_repeats(x);
+  const Span<float> piece = x.graph().arena.array<float>(std::min({size, kPiece, size / 32 + 256}));
   for (int64_t first = 0; first < size; first += piece.size()) {
     const auto filled =
         piece.first(static_cast<int>(std::min<int64_t>(piece.size(), size - first)));
@@ -15101,7 +15231,7 @@ template <class Visit>
 void for_each_weight(Value x, int axis, Visit visit) {
   const int64_t run = product(x.shape().from(axis + 1)).number();
   const int64_t channels = x.dim(axis).number();
-  for_each_piece(x, 1, [&](int64_t first, Span<const float> piece) {
+  for_each_piece(x, [&](int64_t first, Span<const float> piece) {
     int64_t channel = first / run % channels;
     int64_t in_run = first % run;
     for (int i = 0; i < piece.size(); ++i) {
@@ -15129,7 +15259,8 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, fl
     const float old =
         is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
     const bool fits = highest[i] <= old * 127.25F && scales[i] <= old * (0.25F - lowest);
-    scales[i] = std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+    scales[i] =
+        std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], kLeastWeightScale});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
   uint8_t* const bytes = integers.at(0);
@@ -17724,6 +17855,199 @@ inline Value cropped_transposed_convolution(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- backends/xnnpack/channel_moves.hpp
+// Sees the operators that move elements within each pixel as maps of its channels.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace channels {
+
+/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
+/// depends on the run.
+inline int first_moved_axis(const Node& node) {
+  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
+  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
+  if (node.is(Builtin::Transpose)) {
+    const Axes order = axes_in(node.permutation());
+    for (int axis = 0; axis < order.size(); ++axis) {
+      if (order[axis] != axis) return axis;
+    }
+  }
+  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
+  const Axes worked = worked_axes(node);
+  return worked.empty() ? -1 : worked[0];
+}
+
+/// How far into the operand one finds what lies at `index` of an axis of the result.
+inline int64_t offset_of(const Node& node, int axis, int64_t index) {
+  const auto entry = [&](int operand, int64_t row) {
+    return elements(node.inputs[operand]).integer(row);
+  };
+  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
+  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
+  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
+  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
+  return index * product(node.data().shape().from(axis + 1)).number();
+}
+
+/// Where a pixel of the operand has `width` elements, the one that each element of the result's
+/// pixel is. Empty if the node does anything else.
+inline Span<const int> picks_of(const Node& node, int width) {
+  const int first = first_moved_axis(node);
+  if (first < 0) return {};
+  const Shape& shape = node.output().shape();
+  const Dim read = product(node.data().shape().from(first));
+  const Dim written = product(shape.from(first));
+  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
+      written.number() > read.number())
+    return {};
+  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
+  for (int i = 0; i < picks.size(); ++i) {
+    int64_t rest = i;
+    int64_t offset = 0;
+    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
+      offset += offset_of(node, axis, rest % shape[axis].number());
+    picks[i] = static_cast<int>(offset + rest * read.number());
+    if (picks[i] < 0 || picks[i] >= width) return {};
+  }
+  return picks;
+}
+
+/// Whether reordered() may copy the node's weights and bias.
+inline bool owns_its_weights(const Node& node) {
+  constexpr int64_t kMostWeights = int64_t{1} << 22;
+  const Value weights = node.weights();
+  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
+         weights.size().number() <= kMostWeights && (!node.bias() || node.bias().is_constant());
+}
+
+/// Whether each channel of the result is a weighted sum of all those of the operand.
+inline bool is_mixed_by(const Node& node) {
+  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
+         node.data().dim(-1) == node.weights().dim(-1);
+}
+
+/// Whether each channel of the result comes from that of operand 0 alone.
+inline bool are_kept_apart_by(const Node& node) {
+  const Value x = node.input(0);
+  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
+    return false;
+  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
+  if (node.primitive->axes == AxisRule::Elementwise)
+    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
+  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
+                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
+}
+
+/// The constant with position `order[i]` of an axis at i, and its scales with it.
+inline Value reordered(Value list, int axis, Span<const int> order) {
+  if (!list) return {};
+  Arena& arena = list.graph().arena;
+  const Array old = elements(list);
+  const Array fresh = Array::allocate(arena, old.type(), old.size());
+  const int64_t inner = product(list.shape().from(axis + 1)).number();
+  const int count = order.size();
+  for (int64_t i = 0; i * inner < old.size(); ++i)
+    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
+  return with_scales_of(list, axis, list.shape(), *constant_of(arena, fresh),
+                        [&](int i) { return order[i]; });
+}
+
+/// The transpose of a matrix, with the reason that the report gives for it.
+inline Value flipped(Value matrix, const char* reason) {
+  const Value result = transpose_matrices(matrix);
+  if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
+  return result;
+}
+
+}  // namespace channels
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/attention.hpp
+// The matrix products of attention, in the forms that XNNPACK runs fastest.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace fast_attention {
+using namespace pattern;
+
+/// The floor with which is_nan() marks fully masked rows: above every weight there, else below all.
+inline bool is_row_mark(Value floor) {
+  if (floor.rank() > 0 && floor.dim(-1) != 1) return false;
+  const Value source = before_rearrangements(floor);
+  const auto are_marks = [](Value x) {
+    return x.is_constant() && all_elements(x, [](double mark) { return mark == 2 || mark == -1; });
+  };
+  const Node* choice = source.made_by(Builtin::SelectV2);
+  return choice ? are_marks(choice->if_true()) && are_marks(choice->if_false()) : are_marks(source);
+}
+
+/// PyTorch exports Where(IsNaN(weights), 0, weights), and XNNPACK has neither operator. A softmax
+/// makes all of a row NaN or none of it, so the row's sum tells, and the product's row can be
+/// zeroed in its place.
+inline Value zero_rows_after_product(const Match& m) {
+  const Value weights = m[X];
+  const Value rows = m.root().lhs();
+  const Node* floored = m[Y] ? m[Y]->producer : nullptr;
+  const bool keeps_rows = m[Z].shape() == weights.shape() && rows.dim(-1) == weights.dim(-1);
+  if (!keeps_rows || (floored && !is_row_mark(floored->rhs()))) return {};
+  const Value sums = reduce_sum(weights, {weights.rank() - 1});
+  const Value is_undefined = not_equal(sums, floored ? maximum(sums, floored->rhs()) : sums);
+  const Value y =
+      emit_like(m.root(), {reshape(weights, rows.shape()), m.root().rhs()}, *m.result());
+  return select(reshape(is_undefined, rows.shape().with(rows.rank() - 1, 1)), 0, y);
+}
+
+inline constexpr Pattern kWeights = op(Builtin::Softmax).as(X).allowing(kAnyNode);
+inline constexpr Pattern kIsNan =
+    op(Builtin::NotEqual, {kWeights, op(Builtin::Maximum, {X}).if_any().as(Y)});
+inline constexpr Pattern kGuardedWeights = op(Builtin::SelectV2, {kIsNan, exactly(0), X}).as(Z);
+
+inline constexpr Rule kZeroRowsAfterProduct{
+    "zero_rows_after_product",
+    "Zeroes the fully masked rows of attention in its result, and not in its weights",
+    op(Builtin::BatchMatMul, {reshape(kGuardedWeights).if_any().allowing(kAnyElements)})
+        .root_allowing(kKeptRoundings),
+    zero_rows_after_product};
+
+/// BATCH_MATMUL packs a right operand that is not constant anew in every call (XNNPACK's
+/// operators/batch-matrix-multiply-nc.c). With few rows on the left, that is most of its time.
+inline bool is_mostly_packing(const Match& m) {
+  constexpr int64_t kMostRows = 8;
+  constexpr int64_t kShortestSide = 32;
+  constexpr int64_t kFewElements = 8192;
+  const Value a = m.root().lhs();
+  const Value b = m.root().rhs();
+  const bool is_stored = b->constant || before_rearrangements(b).made_by(Builtin::Dequantize);
+  if (is_stored || is_for_old_release(a.graph()) || b.type() != Type::Float32) return false;
+  const bool is_small = surely_less(b.dim(-1), kShortestSide) ||
+                        surely_less(b.dim(-2), kShortestSide) ||
+                        surely_less(b.dim(-1) * b.dim(-2), kFewElements);
+  return !is_small && a.dim(-2).is_known() && a.dim(-2) != 0 && a.dim(-2).number() <= kMostRows &&
+         a.shape().first(a.rank() - 2) == b.shape().first(b.rank() - 2);
+}
+
+/// One row is a product and a sum. A few change places with the keys, which are then read as they
+/// lie.
+inline Value unpacked_product(const Match& m) {
+  const Value a = m.root().lhs();
+  const Value b = m.root().rhs();
+  const bool is_adjoint = m.root().option(option::kAdjY) != 0;
+  const int last = b.rank() - 1;
+  if (a.dim(-2) == 1 && is_adjoint) return reshape(reduce_sum(b * a, {last}), m.result().shape());
+  if (a.dim(-2) == 1)
+    return reduce_sum(b * reshape(a, a.shape().first(last - 1) + Shape{a.dim(-1), 1}), {last - 1});
+  if (!is_adjoint) return {};
+  const Value swapped = emit_like(m.root(), {b, a}, {b.type(), b.shape().with(last, a.dim(-2))});
+  return channels::flipped(swapped, "it is faster than packing the keys in every call");
+}
+
+inline constexpr Rule kUnpackedProduct{
+    "unpacked_product", "Multiplies a few rows with a large computed matrix without packing that",
+    op(Builtin::BatchMatMul), is_mostly_packing, unpacked_product};
+
+}  // namespace fast_attention
+ONNX2LITE_DETAIL_END
+
 // ---- backends/xnnpack/column_folding.hpp
 // XNNPACK's convolutions are slow on an image of few channels, such as a network's input.
 
@@ -17830,114 +18154,6 @@ inline Value fold_columns(Node& node) {
 }
 
 }  // namespace column_folding
-
-ONNX2LITE_DETAIL_END
-
-// ---- backends/xnnpack/channel_moves.hpp
-// Sees the operators that move elements within each pixel as maps of its channels.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace channels {
-
-/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
-/// depends on the run.
-inline int first_moved_axis(const Node& node) {
-  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
-  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
-  if (node.is(Builtin::Transpose)) {
-    const Axes order = axes_in(node.permutation());
-    for (int axis = 0; axis < order.size(); ++axis) {
-      if (order[axis] != axis) return axis;
-    }
-  }
-  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
-  const Axes worked = worked_axes(node);
-  return worked.empty() ? -1 : worked[0];
-}
-
-/// How far into the operand one finds what lies at `index` of an axis of the result.
-inline int64_t offset_of(const Node& node, int axis, int64_t index) {
-  const auto entry = [&](int operand, int64_t row) {
-    return elements(node.inputs[operand]).integer(row);
-  };
-  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
-  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
-  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
-  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
-  return index * product(node.data().shape().from(axis + 1)).number();
-}
-
-/// Where a pixel of the operand has `width` elements, the one that each element of the result's
-/// pixel is. Empty if the node does anything else.
-inline Span<const int> picks_of(const Node& node, int width) {
-  const int first = first_moved_axis(node);
-  if (first < 0) return {};
-  const Shape& shape = node.output().shape();
-  const Dim read = product(node.data().shape().from(first));
-  const Dim written = product(shape.from(first));
-  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
-      written.number() > read.number())
-    return {};
-  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
-  for (int i = 0; i < picks.size(); ++i) {
-    int64_t rest = i;
-    int64_t offset = 0;
-    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
-      offset += offset_of(node, axis, rest % shape[axis].number());
-    picks[i] = static_cast<int>(offset + rest * read.number());
-    if (picks[i] < 0 || picks[i] >= width) return {};
-  }
-  return picks;
-}
-
-/// Whether reordered() may copy the node's weights and bias.
-inline bool owns_its_weights(const Node& node) {
-  constexpr int64_t kMostWeights = int64_t{1} << 22;
-  const Value weights = node.weights();
-  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
-         weights.size().number() <= kMostWeights && (!node.bias() || node.bias().is_constant());
-}
-
-/// Whether each channel of the result is a weighted sum of all those of the operand.
-inline bool is_mixed_by(const Node& node) {
-  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
-         node.data().dim(-1) == node.weights().dim(-1);
-}
-
-/// Whether each channel of the result comes from that of operand 0 alone.
-inline bool are_kept_apart_by(const Node& node) {
-  const Value x = node.input(0);
-  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
-    return false;
-  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
-  if (node.primitive->axes == AxisRule::Elementwise)
-    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
-  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
-                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
-}
-
-/// The constant with position `order[i]` of an axis at i, and its scales with it.
-inline Value reordered(Value list, int axis, Span<const int> order) {
-  if (!list) return {};
-  Arena& arena = list.graph().arena;
-  const Array old = elements(list);
-  const Array fresh = Array::allocate(arena, old.type(), old.size());
-  const int64_t inner = product(list.shape().from(axis + 1)).number();
-  const int count = order.size();
-  for (int64_t i = 0; i * inner < old.size(); ++i)
-    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
-  return with_scales_of(list, axis, list.shape(), *constant_of(arena, fresh),
-                        [&](int i) { return order[i]; });
-}
-
-/// The transpose of a matrix, with the reason that the report gives for it.
-inline Value flipped(Value matrix, const char* reason) {
-  const Value result = transpose(matrix, {1, 0});
-  if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
-  return result;
-}
-
-}  // namespace channels
 
 ONNX2LITE_DETAIL_END
 
@@ -18263,6 +18479,7 @@ constexpr Pattern float_layer(Builtin builtin) {
 
 inline constexpr Rule kRules[] = {
     kBroadcastByProduct,
+    fast_attention::kUnpackedProduct,
     {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
      op(Builtin::MirrorPad, {kAny, kConstant}).allowing(kAnyNode), mirror_by_slices},
     {"deal_by_transpose", "Deals the channels of an image out to several tensors by one transpose",
@@ -19665,6 +19882,7 @@ struct Definition {
     backend.add(Flaw::Saturates, Builtin::Cast, When::GivesShortIntegers);
     // A loop does not see what its body computed on the GPU.
     backend.add(Flaw::Missing, Builtin::While);
+    backend.add(Flaw::Slow, Builtin::UnsortedSegmentSum);  // See scatter.hpp.
     backend.add(Flaw::Slow, Builtin::Cast, When::OnConstants);
     for (const Builtin builtin : {Builtin::Div, Builtin::Pow}) backend.add(Flaw::Inexact, builtin);
     // A shader may assume that there is no NaN.
@@ -19866,6 +20084,10 @@ struct AllowFloat16 : Pass {
 
   static void run(Graph& graph) {
     if (!graph.options().allow_float16) return;
+    // The metadata holds for every node that XNNPACK takes.
+    if (graph.options().audio)
+      return warn(graph, WarningCode::OptionIgnored,
+                  {"the front end of --audio needs float32, so the file does not allow float16"});
     graph.conversion.module.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
     for_each_node(graph.main, [&](const Node& node) {
       graph.builder.work_for(node);
@@ -20088,6 +20310,9 @@ class SplitLayers {
   static const Node* layer_before(Value y) {
     static constexpr Pattern kSwish = (X * op(Builtin::Logistic, {X})).allowing(kAnyLayer);
     if (const Match swish = match(kSwish, y); swish && swish[X]->uses == 2) y = swish[X];
+    // Another signature may have these weights whole, in a loop that this one has unrolled.
+    if (y.made_by(Builtin::FullyConnected) && y.graph().options().signatures.size() > 1)
+      return nullptr;
     return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
   }
 
@@ -20465,6 +20690,7 @@ inline constexpr Rule kRules[] = {
      relu(X).allowing(kSameBits), drop_idle_floor},
     {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
      drop_idle_floor},
+    fast_attention::kZeroRowsAfterProduct,
     pool_padding::kPoolWithoutPad};
 
 }  // namespace spare_work
@@ -20548,7 +20774,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// other may be given a dummy, as a merged decoder is for its past.
 class SizeChecks {
  public:
-  explicit SizeChecks(Graph& graph) : graph_(graph), inputs_(graph.arena), sizes_(graph.arena) {}
+  SizeChecks(Graph& graph, std::string_view signature)
+      : graph_(graph), signature_(signature), inputs_(graph.arena), sizes_(graph.arena) {}
 
   /// For a finished graph: no output needs the checks, so a later rewrite() would drop them.
   void insert() {
@@ -20609,7 +20836,7 @@ class SizeChecks {
     const Span<int> first_positions = graph_.arena.array<int>(counts.size(), INT_MAX);
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
       const Value x = graph_.main.inputs[i];
-      if (!any_of(x.shape(), is_checked)) continue;
+      if (graph_.input_ports[i].signature != signature_ || !any_of(x.shape(), is_checked)) continue;
       inputs_.push_back(x);
       const Block* reader = graph_.input_ports[i].only_reader;
       if (!reader) reader = &graph_.main;
@@ -20698,6 +20925,7 @@ class SizeChecks {
   }
 
   Graph& graph_;
+  std::string_view signature_;
   Vector<Value> inputs_;  ///< Those with a size to check, and then their shapes.
   Vector<Size> sizes_;    ///< Their shapes, end to end.
 };
@@ -21033,11 +21261,14 @@ inline void finish_open_sizes(Graph& graph) {
   if (graph.symbols.count > 0) {
     put_sizes_first(graph);
     copy_early_outputs(graph);
-    SizeChecks(graph).insert();
+    NameMap<bool> is_checked(graph.scratch);
+    for (const Port& port : graph.input_ports) {
+      if (!std::exchange(is_checked[port.signature], true))
+        SizeChecks(graph, port.signature).insert();
+    }
     defer_fragile_bodies(graph);
   }
-  // The engine that owns a cache makes its buffers too.
-  if (!graph.conversion.has_own_cache) LateOutputs(graph).run();
+  if (!is_sized_by_engine(graph)) LateOutputs(graph).run();
 }
 
 ONNX2LITE_DETAIL_END
@@ -21115,7 +21346,8 @@ class Cursor {
 
   void check(bool is_sound) const {
     if (!is_sound)
-      arena_->fail({ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"});
+      arena_->fail(
+          worded(ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"));
   }
 
   uint64_t varint() {
@@ -22354,13 +22586,14 @@ inline int named_batch_axis(const onnx::ValueInfo& input) {
 }
 
 /// What Options::dims makes of a dimension. Null for one without a name.
-inline const int64_t* pinned_dim(const Graph& graph, std::string_view name) {
-  return name.empty() ? nullptr : setting_for(graph.options().dims, name);
+inline const int64_t* pinned_dim(const Options& options, std::string_view name) {
+  return name.empty() ? nullptr : setting_for(options.dims, name);
 }
 
 class InputShapes {
  public:
-  explicit InputShapes(Graph& graph) : graph_(graph) {}
+  explicit InputShapes(Graph& graph) : InputShapes(graph, graph.options()) {}
+  InputShapes(Graph& graph, const Options& pins) : graph_(graph), pins_(pins) {}
 
   void learn_from(Span<const onnx::ValueInfo> inputs) {
     has_named_batch_ =
@@ -22375,16 +22608,16 @@ class InputShapes {
       return !input.shape.empty() && input.shape[0].size < 0;
     };
     if (has_named_batch_ || any_of(inputs, has_open_batch)) return;
-    const int64_t batch = graph_.options().batch.value_or(1);
+    const int64_t batch = pins_.batch.value_or(1);
     Vector<int64_t> sizes(graph_.arena);
     bool is_bare_image = false;
     for (const onnx::ValueInfo& input : inputs) {
-      if (input.shape.size() < 2 || setting_for(graph_.options().shapes, input.name)) continue;
+      if (input.shape.size() < 2 || setting_for(pins_.shapes, input.name)) continue;
       sizes.push_back(input.shape[0].size);
       is_bare_image |=
           input.shape.size() == 3 && input.shape[1].size < 0 && input.shape[2].size < 0;
     }
-    if (sizes.empty() && graph_.options().shapes.empty())
+    if (sizes.empty() && pins_.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
     if (sizes.empty() || sizes[0] == batch) return;
     if (batch == 1 && contains(sizes, batch)) {
@@ -22404,7 +22637,7 @@ class InputShapes {
   /// Refuses an output that began with the fixed batch, and has not changed with it.
   void require_new_batch(const onnx::ValueInfo& declared, Value y) const {
     if (fixed_batch_ < 0 || y->constant || y.rank() == 0 || !y.dim(0).is_known()) return;
-    const int64_t batch = graph_.options().batch.value_or(1);
+    const int64_t batch = pins_.batch.value_or(1);
     const auto old_size = [&](int axis) {
       return declared.shape.size() == y.rank() ? declared.shape[axis].size : -1;
     };
@@ -22430,7 +22663,7 @@ class InputShapes {
 
   /// Adds the input to the main block.
   Value add(const onnx::ValueInfo& input, Type type) {
-    const auto* pinned = setting_for(graph_.options().shapes, input.name);
+    const auto* pinned = setting_for(pins_.shapes, input.name);
     if (!pinned && !input.has_shape) {
       refuse(graph_.arena, ErrorCode::OpenDimension,
              {"the input ", Quoted{input.name}, " has no shape; give one with --shape ", input.name,
@@ -22456,13 +22689,13 @@ class InputShapes {
   /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
   /// unless they give it several.
   void learn_sizes(const onnx::ValueInfo& input) {
-    const auto* pinned = setting_for(graph_.options().shapes, input.name);
+    const auto* pinned = setting_for(pins_.shapes, input.name);
     for (int axis = 0; axis < input.shape.size(); ++axis) {
       const std::string_view name = input.shape[axis].name;
       if (!name.empty()) dim_names_.push_back(name);
       const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
       int64_t size = has_rank ? pinned->data()[axis] : -1;
-      if (size < 0 && axis == batch_axis(input)) size = graph_.options().batch.value_or(-1);
+      if (size < 0 && axis == batch_axis(input)) size = pins_.batch.value_or(-1);
       if (size < 0 || !is_shared(input, axis)) continue;
       const Dim* earlier = named_.find(name);
       if (earlier && *earlier != size) is_ambiguous_[name] = true;
@@ -22489,7 +22722,7 @@ class InputShapes {
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
     if (!is_telling(name) || count != 1) return false;
-    const int64_t* size = pinned_dim(graph_, name);
+    const int64_t* size = pinned_dim(pins_, name);
     const bool is_left_open = size && *size < 0;
     return !is_left_open && !is_ambiguous_.find(name);
   }
@@ -22501,7 +22734,7 @@ class InputShapes {
     if (text.empty()) return {};
     if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
       return loading::decimal(graph_, text);
-    if (const int64_t* size = pinned_dim(graph_, text))
+    if (const int64_t* size = pinned_dim(pins_, text))
       return *size < 0 ? std::nullopt : std::optional(*size);
     const Dim* known = is_ambiguous_.find(text) ? nullptr : named_.find(text);
     if (!known || !known->is_known() || *known == -1) return {};
@@ -22526,10 +22759,10 @@ class InputShapes {
     const onnx::Dimension declared =
         axis < input.shape.size() ? input.shape[axis] : onnx::Dimension();
     if (pinned >= 0) return pinned;
-    if (const int64_t* size = pinned_dim(graph_, declared.name)) return *size;
+    if (const int64_t* size = pinned_dim(pins_, declared.name)) return *size;
     const bool is_batch =
         axis == batch_axis(input) && (declared.size < 0 || declared.size == fixed_batch_);
-    if (is_batch && graph_.options().batch) return *graph_.options().batch;
+    if (is_batch && pins_.batch) return *pins_.batch;
     if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
@@ -22554,6 +22787,7 @@ class InputShapes {
   }
 
   Graph& graph_;
+  const Options& pins_;
   NameMap<Dim> named_{graph_.arena};
   NameMap<bool> is_ambiguous_{graph_.arena};
   Vector<std::string_view> dim_names_{graph_.arena};
@@ -22586,6 +22820,18 @@ inline void untie_inputs(Graph& graph, FunctionRef<bool(int)> is_idle) {
     own.name = size.name;
     own.flag = size.flag;
   });
+}
+
+inline void drop_inputs(Graph& graph, FunctionRef<bool(int)> is_unused) {
+  untie_inputs(graph, is_unused);
+  int count = 0;
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    if (is_unused(i)) continue;
+    graph.main.inputs[count] = graph.main.inputs[i];
+    graph.input_ports[count++] = graph.input_ports[i];
+  }
+  graph.main.inputs.resize(count);
+  graph.input_ports.resize(count);
 }
 
 /// What Options::values makes of an input.
@@ -22666,13 +22912,14 @@ inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions
 
 class ModelImporter {
  public:
-  ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
-      : graph_(graph), model_(model), importer_(graph, model, ops) {}
+  /// `pins` has the shapes, dims and batch.
+  ModelImporter(Graph& graph, onnx::Model& model, OpTable ops, const Options& pins)
+      : graph_(graph), model_(model), importer_(graph, model, ops), pins_(pins) {}
 
   void run() {
     shapes_.learn_from(source_.inputs);
     check_names();
-    if (options_.batch) find_fixed_batch();
+    if (pins_.batch) find_fixed_batch();
     for (const onnx::ValueInfo& input : source_.inputs) {
       if (is_stored(input)) continue;
       const Binding* stored = scope_.find(input.name);
@@ -22817,27 +23064,19 @@ class ModelImporter {
 
   void drop_unused_inputs() {
     prune(graph_);
-    const auto is_unused = [&](int i) {
+    drop_inputs(graph_, [&](int i) {
       return graph_.main.inputs[i]->uses == 0 && !contains(cut_inputs_, graph_.input_ports[i].name);
-    };
-    untie_inputs(graph_, is_unused);
-    int count = 0;
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      if (is_unused(i)) continue;
-      graph_.main.inputs[count] = graph_.main.inputs[i];
-      graph_.input_ports[count++] = graph_.input_ports[i];
-    }
-    graph_.main.inputs.resize(count);
-    graph_.input_ports.resize(count);
+    });
   }
 
   Graph& graph_;
   onnx::Model& model_;
   Importer importer_;
+  const Options& pins_;
   const Options& options_ = graph_.options();
   onnx::Graph& source_ = model_.graph;
   Scope scope_{graph_, source_, nullptr};
-  InputShapes shapes_{graph_};
+  InputShapes shapes_{graph_, pins_};
   Span<std::string_view> cut_inputs_ = views_of(options_.inputs);
   Span<std::string_view> cut_outputs_ = views_of(options_.outputs);
 };
@@ -22852,11 +23091,10 @@ struct Source {
 };
 
 /// Reads the file, and takes over what it says of the model as a whole.
-inline onnx::Model open_model(Graph& graph) {
-  const Bytes bytes = graph.conversion.source->bytes;
+inline onnx::Model open_model(Graph& graph, Bytes bytes) {
   if (const char* what = kExplains ? onnx::describe_other_format(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
-  graph.conversion.model_bytes = bytes.size();
+  graph.conversion.model_bytes += bytes.size();
   onnx::Model model = onnx::read_model(graph.scratch, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
@@ -22871,12 +23109,13 @@ inline onnx::Model open_model(Graph& graph) {
   }
   for (const onnx::Entry& entry : model.metadata)
     graph.conversion.module.metadata.push_back({entry.key, entry.value});
+  if (graph.conversion.edit_model) graph.conversion.edit_model(graph, model);
   return model;
 }
 
 inline void import_model(Graph& graph) {
-  onnx::Model model = open_model(graph);
-  ModelImporter(graph, model, graph.conversion.source->ops).run();
+  onnx::Model model = open_model(graph, graph.conversion.source->bytes);
+  ModelImporter(graph, model, graph.conversion.source->ops, graph.options()).run();
 }
 
 ONNX2LITE_DETAIL_END
@@ -22926,6 +23165,8 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(keeps_float_activations(options.quantize), "QuantizeWeights");
   expect(options.quantize == Quantize::Int4, "PackWeights");
   expect(options.kv_cache.has_value(), "KvCache");
+  expect(options.audio.has_value(), "AudioFrontEnd");
+  expect(!options.signatures.empty(), "Signatures");
   expect(options.max_arena.has_value(), "FitArena");
   expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
   expect(options.allow_float16, "AllowFloat16");
@@ -23022,7 +23263,7 @@ struct ImportModel : CorePass {
   static constexpr std::string_view name = "import";
 
   static void run(Graph& graph) {
-    if (!graph.conversion.has_own_cache) import_model(graph);
+    if (graph.main.outputs.empty()) import_model(graph);  // Unless an earlier pass has.
     if (!graph.conversion.errors.empty()) return;
     prune(graph);
     for (const auto work : graph.builder.deferred) work(graph);
@@ -23087,8 +23328,8 @@ class Warnings {
     for (const Entry* entry : list_) {
       graph_.builder.work_for(*entry->node);
       warn(graph_, WarningCode::RunsOnCpu,
-           {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
-            " runs on the CPU",
+           {in_signature(graph_), entry->node->name(),
+            entry->has_others ? ", with more of its operators," : "", " runs on the CPU",
             entry->is_only_older ? format(graph_.arena, {" under ", older, " only: "}) : ": ",
             entry->objection});
     }
@@ -23151,7 +23392,1125 @@ struct WarnOfFallbacks : Pass {
     const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,
-           {"--outputs ", cut, " ends the model before all that needs the CPU"});
+           {in_signature(graph), "--outputs ", cut,
+            " ends the model before all that needs the CPU"});
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- driver/signature_pins.hpp
+// What the sizes of one of Options::signatures pin, beside the options that hold for all.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SignaturePins {
+ public:
+  /// Fills in the shapes, dims and batch of `pins`.
+  SignaturePins(Graph& graph, const onnx::Graph& source, Options& pins)
+      : graph_(graph), source_(source), pins_(pins) {
+    pins.shapes = graph.options().shapes;
+    pins.dims = graph.options().dims;
+    pins.batch = graph.options().batch;
+    for (const onnx::ValueInfo& input : source.inputs) {
+      inputs_.push_back(input.name);
+      for (const onnx::Dimension& dim : input.shape) {
+        if (!dim.name.empty() && !contains(dims_, dim.name)) dims_.push_back(dim.name);
+      }
+    }
+    for (const std::string& cut : graph.options().inputs) inputs_.push_back(cut);
+  }
+
+  void add(const Sizes& sizes) {
+    for (const auto& [name, numbers] : sizes) {
+      const Quoted quoted{name};
+      require_option(graph_, !name.empty(), {"a size has no name"});
+      require_option(graph_, setting_for(sizes, name) == &numbers, {quoted, " is given twice"});
+      const bool is_single = numbers.size() == 1;
+      const bool is_dim = contains(dims_, name);
+      if (contains(inputs_, name) && !(is_dim && is_single)) {
+        pins_.shapes.push_back({name, numbers});
+        continue;
+      }
+      if (!is_dim && name != kBatch) refuse_unknown(name);
+      require_option(graph_, is_single, {"the dimension ", quoted, " takes one size"});
+      if (is_dim) {
+        pins_.dims.push_back({name, numbers[0]});
+      } else {
+        require_option(graph_, numbers[0] >= 0, {"the batch cannot be ", numbers[0]});
+        pins_.batch = numbers[0];
+      }
+    }
+    for (const auto& [name, numbers] : sizes) {
+      if (numbers.size() == 1) require_no_other_size(name, numbers[0]);
+    }
+  }
+
+ private:
+  static constexpr std::string_view kBatch = "batch";
+
+  void refuse_unknown(std::string_view name) const {
+    Vector<std::string_view> known(graph_.scratch);
+    known.append(dims_);
+    known.append(inputs_);
+    require_known(graph_, "dimension or input", name, known);
+  }
+
+  /// Where it is beyond doubt. InputShapes has the whole rule.
+  static bool is_open_batch(const onnx::ValueInfo& input, int axis) {
+    const onnx::Dimension& dim = input.shape[axis];
+    if (named_batch_axis(input) >= 0) return axis == named_batch_axis(input);
+    return axis == 0 && dim.size < 0 && is_generic_name(dim.name);
+  }
+
+  /// A shape counts before a dimension, and --dim before --batch. That must not go unnoticed.
+  void require_no_other_size(std::string_view name, int64_t size) const {
+    const bool is_unnamed_batch = name == kBatch && !contains(dims_, name);
+    for (const onnx::ValueInfo& input : source_.inputs) {
+      const auto* shape = setting_for(pins_.shapes, input.name);
+      for (int axis = 0; axis < input.shape.size(); ++axis) {
+        const onnx::Dimension& dim = input.shape[axis];
+        if (dim.name != name && !(is_unnamed_batch && is_open_batch(input, axis))) continue;
+        const bool has_rank = shape && static_cast<int>(shape->size()) == input.shape.size();
+        int64_t other = has_rank ? shape->data()[axis] : -1;
+        if (const int64_t* pinned = pinned_dim(pins_, dim.name); pinned && other < 0)
+          other = *pinned;
+        require_option(graph_, other < 0 || other == size,
+                       {"axis ", axis, " of ", Quoted{input.name}, " is pinned to ", other,
+                        ", and by ", name, " to ", size, "; in a shape, -1 leaves it to the name"});
+      }
+    }
+  }
+
+  Graph& graph_;
+  const onnx::Graph& source_;
+  Options& pins_;
+  Vector<std::string_view> dims_{graph_.scratch};
+  Vector<std::string_view> inputs_{graph_.scratch};
+};
+
+/// False if it was refused. A refusal would jump past the destructor of the pins.
+inline bool try_import_with(Graph& graph, const Sizes& sizes) {
+  Options pins;
+  return graph.arena.attempt([&] {
+    onnx::Model model = open_model(graph, graph.conversion.source->bytes);
+    SignaturePins(graph, model.graph, pins).add(sizes);
+    ModelImporter(graph, model, graph.conversion.source->ops, pins).run();
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- api/workers.hpp
+// Who shares the work on large weights.
+
+namespace onnx2lite {
+
+/// Runs tasks side by side, on threads.hpp's threads or on a pool of your own.
+class Workers {
+ public:
+  using Task = void (*)(const void* context, int index);
+
+  /// Calls `task` for each index below `count`, in any order, and returns when all are done. No
+  /// task throws or allocates.
+  virtual void run(int count, Task task, const void* context) = 0;
+
+ protected:
+  ~Workers() = default;
+};
+
+}  // namespace onnx2lite
+
+// ---- ir/tiles.hpp
+// Reads a large constant as floats in tiles, on all workers, and lets what was read leave memory.
+
+#include <cfloat>
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct TilePlace {
+  int64_t row = 0;
+  int64_t column = 0;
+  int rows = 0;
+  int columns = 0;
+};
+
+/// A part of a matrix that fits the first cache, or the stack of a microcontroller.
+struct Tile : TilePlace {
+  static constexpr int kRows = kStreamsWeights ? 32 : 1;
+  static constexpr int kColumns = 128;
+  /// A loop over so many numbers, which the compiler knows, becomes vector code. So each row is
+  /// filled up to a multiple, with copies of its first number.
+  static constexpr int kRun = 32;
+
+  float numbers[kRows][kColumns];
+};
+
+/// A constant as a matrix with a row for each position of its first axis.
+class TiledMatrix {
+ public:
+  /// One worker gets all tiles of a band of rows, so what it notes for a row or a band is its own.
+  static constexpr int kBandRows = 64;
+
+  /// `x` has elements.
+  explicit TiledMatrix(Value x)
+      : TiledMatrix(x.graph().conversion, *x->constant, x.rank() > 1 ? x.dim(0).number() : 1) {}
+  TiledMatrix(const Conversion& conversion, const Constant& source, int64_t rows)
+      : conversion_(&conversion), source_(source), rows_(rows), columns_(source.size() / rows) {}
+
+  const Constant& constant() const { return source_; }
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  int64_t bands() const { return (rows_ + kBandRows - 1) / kBandRows; }
+
+  /// `visit` runs on any thread, so it neither allocates nor refuses.
+  void for_each_tile(FunctionRef<void(const Tile&)> visit) const {
+    visit_area({0, rows_}, {0, columns_}, visit);
+  }
+
+  /// The tiles hold exactly the elements from `first` up to `end`, in row-major order.
+  void for_each_tile(int64_t first, int64_t end, FunctionRef<void(const Tile&)> visit) const {
+    while (first < end) {
+      const int64_t row = first / columns_;
+      const int64_t column = first % columns_;
+      const int64_t columns = std::min(end - first, columns_ - column);
+      const int64_t rows = columns == columns_ ? (end - first) / columns_ : 1;
+      visit_area({row, row + rows}, {column, column + columns}, visit);
+      first += rows * columns;
+    }
+  }
+
+  /// To the bit. Both have one shape.
+  bool equals(const TiledMatrix& other, Arena& arena) const {
+    if (other.is_transposed() && !is_transposed()) return other.equals(*this, arena);
+    const Span<bool> differs = arena.array<bool>(bands());
+    const auto compare = [&](const Tile& tile) {
+      Tile twin;
+      static_cast<TilePlace&>(twin) = tile;
+      other.fill(twin);
+      for (int row = 0; row < tile.rows; ++row) {
+        const auto bytes = sizeof(float) * static_cast<std::size_t>(tile.columns);
+        if (std::memcmp(twin.numbers[row], tile.numbers[row], bytes) !=
+            0)  // NOLINT(*-memory-comparison)
+          differs[tile.row / kBandRows] = true;
+      }
+    };
+    visit_area({0, rows_}, {0, columns_}, compare, &other.source_);
+    return !contains(differs, true);
+  }
+
+ private:
+  /// Fewer elements are not worth a thread, nor a word to the operating system.
+  static constexpr int64_t kFewElements = 1 << 18;
+
+  struct Interval {
+    int64_t size() const { return end - begin; }
+
+    int64_t begin;
+    int64_t end;
+  };
+
+  bool is_transposed() const {
+    return source_.walk.size() == 2 && source_.walk[0].length == rows_ && source_.walk[0].step == 1;
+  }
+
+  /// Works in rounds, after each of which the source leaves memory, as does one that `visit` reads.
+  /// Touching one byte may bring in the 2 MB around it, so a round is narrow where columns lie far
+  /// apart.
+  void visit_area(Interval rows, Interval columns, FunctionRef<void(const Tile&)> visit,
+                  const Constant* also_read = nullptr) const {
+    const auto how_many = [](int64_t elements, int64_t each, int64_t unit) {
+      return std::max<int64_t>(elements / std::max<int64_t>(each, 1) / unit, 1) * unit;
+    };
+    const int64_t height = how_many(kElementsInMemory, columns_, kBandRows);
+    const int64_t width = is_transposed() ? how_many(4 * kElementsInMemory,
+                                                     std::abs(source_.walk[1].step), Tile::kColumns)
+                                          : columns_;
+    for (int64_t top = rows.begin; top < rows.end; top += height) {
+      for (int64_t left = columns.begin; left < columns.end; left += width) {
+        const Interval down{top, std::min(top + height, rows.end)};
+        const Interval across{left, std::min(left + width, columns.end)};
+        const auto visit_band = [&](int band) {
+          const int64_t first = top + int64_t{band} * kBandRows;
+          visit_part({first, std::min(first + kBandRows, down.end)}, across, visit);
+        };
+        const bool is_large = down.size() * across.size() >= kFewElements;
+        run(is_large ? conversion_->options.workers : nullptr,
+            static_cast<int>((down.size() + kBandRows - 1) / kBandRows), visit_band);
+        if (!is_large && columns.size() <= width) continue;
+        let_go(*conversion_, source_);
+        if (also_read) let_go(*conversion_, *also_read);
+      }
+    }
+  }
+
+  static void run(Workers* workers, int count, FunctionRef<void(int)> task) {
+    const auto call = [](const void* context, int index) {
+      (*static_cast<const FunctionRef<void(int)>*>(context))(index);
+    };
+    if (workers) return workers->run(count, call, &task);
+    for (int i = 0; i < count; ++i) task(i);
+  }
+
+  void visit_part(Interval rows, Interval columns, FunctionRef<void(const Tile&)> visit) const {
+    Tile tile;
+    for (tile.column = columns.begin; tile.column < columns.end; tile.column += Tile::kColumns) {
+      tile.columns = static_cast<int>(std::min<int64_t>(Tile::kColumns, columns.end - tile.column));
+      for (tile.row = rows.begin; tile.row < rows.end; tile.row += Tile::kRows) {
+        tile.rows = static_cast<int>(std::min<int64_t>(Tile::kRows, rows.end - tile.row));
+        fill(tile);
+        visit(tile);
+      }
+    }
+  }
+
+  void fill(Tile& tile) const {
+    const bool is_by_columns = tile.rows > 1 && is_transposed();
+    if (is_by_columns) fill_by_columns(tile);
+    for (int row = 0; row < tile.rows; ++row) {
+      float* const numbers = tile.numbers[row];
+      if (!is_by_columns)
+        read_run((tile.row + row) * columns_ + tile.column, tile.columns, numbers);
+      for (int i = tile.columns; i % Tile::kRun != 0; ++i) numbers[i] = numbers[0];
+    }
+  }
+
+  void read_run(int64_t first, int count, float* out) const {
+    const Span<const Stride> walk = source_.walk;
+    const bool is_in_one_loop = walk.size() == 1 || (walk.size() == 2 && walk[0].length == rows_);
+    if (!is_in_one_loop) return read(source_, first, floats_at(out, count));
+    const Stride loop = walk.back();
+    const int64_t outer = first / loop.length;
+    const int64_t inner = first % loop.length;
+    read_floats({outer * walk[0].step + inner * loop.step,
+                 outer * walk[0].scale_step + inner * loop.scale_step,
+                 {},
+                 {count, loop.step, loop.scale_step}},
+                out);
+  }
+
+  /// As reading::read_patch(), which widens halves one by one.
+  void read_floats(const reading::Patch& patch, float* out) const {
+    const auto count = static_cast<int>(patch.rows.length * patch.columns.length);
+    if (source_.stored != Type::Float16 || source_.is_made)
+      return reading::read_patch(source_, patch, floats_at(out, count));
+    std::uint16_t halves[Tile::kRows * Tile::kColumns];
+    reading::copy_patch<std::uint16_t>(source_.bytes, patch, reinterpret_cast<uint8_t*>(halves));
+    int first = 0;
+    for (; first + Tile::kRun <= count; first += Tile::kRun) {
+      const std::uint16_t* const from = halves + first;
+      float* const to = out + first;
+      for (int i = 0; i < Tile::kRun; ++i) to[i] = float_from_half(from[i]);
+    }
+    for (; first < count; ++first) out[first] = float_from_half(halves[first]);
+    if (source_.scales)
+      reading::scale_patch(source_.scales, patch, reinterpret_cast<uint8_t*>(out));
+  }
+
+  /// Reads in the order in which a transposed matrix is stored.
+  void fill_by_columns(Tile& tile) const {
+    Stride rows = source_.walk[0];
+    Stride columns = source_.walk[1];
+    rows.length = tile.rows;
+    columns.length = tile.columns;
+    const reading::Patch patch{tile.row + tile.column * columns.step,
+                               tile.row * rows.scale_step + tile.column * columns.scale_step,
+                               columns, rows};
+    // Each column lies on a page of its own, so the processor is told to fetch them side by side.
+    const int64_t width = source_.is_sub_byte() || source_.is_made ? 0 : size_of(source_.stored);
+    for (int i = 0; i < tile.columns; ++i)
+      __builtin_prefetch(source_.bytes + (patch.offset + i * columns.step + tile.rows - 1) * width);
+    float stored[Tile::kColumns * Tile::kRows];
+    read_floats(patch, stored);
+    for (int row = 0; row < tile.rows; ++row) {
+      for (int i = 0; i < tile.columns; ++i) tile.numbers[row][i] = stored[i * tile.rows + row];
+    }
+  }
+
+  static Array floats_at(const float* numbers, int count) {
+    return {Type::Float32, count, reinterpret_cast<const uint8_t*>(numbers)};
+  }
+
+  const Conversion* conversion_;
+  Constant source_;
+  int64_t rows_;
+  int64_t columns_;
+};
+
+/// The least and the largest of some runs of numbers. NaN is left aside.
+struct LowAndHigh {
+  LowAndHigh(const float* numbers, int count) {
+    constexpr int kLanes = 4;
+    float lows[kLanes] = {HUGE_VALF, HUGE_VALF, HUGE_VALF, HUGE_VALF};
+    float highs[kLanes] = {-HUGE_VALF, -HUGE_VALF, -HUGE_VALF, -HUGE_VALF};
+    for (int first = 0; first < count; first += kLanes) {
+      for (int i = 0; i < kLanes; ++i) {
+        const float number = numbers[first + i];
+        lows[i] = number < lows[i] ? number : lows[i];
+        highs[i] = number > highs[i] ? number : highs[i];
+      }
+    }
+    low = std::min({lows[0], lows[1], lows[2], lows[3]});
+    high = std::max({highs[0], highs[1], highs[2], highs[3]});
+  }
+
+  float low;
+  float high;
+};
+
+/// What range_of_constant() gives for a constant of float32, but faster for a large one.
+inline Range range_of_weights(Value x) {
+  constexpr int64_t kLeastElements = 1 << 12;
+  const bool has_repeats =
+      any_of(x->constant->walk, [](const Stride& loop) { return loop.step == 0; });
+  if (x.type() != Type::Float32 || x.size().number() < kLeastElements || has_repeats)
+    return range_of_constant(x);
+  // The order does not matter, so a transposed matrix is read as it is stored.
+  Constant source = *x->constant;
+  const Stride swapped[] = {source.walk.back(), source.walk[0]};
+  const bool is_transposed = source.walk.size() == 2 && source.walk[0].step == 1;
+  if (is_transposed) source.walk = {swapped, 2};
+  const TiledMatrix matrix =
+      is_transposed ? TiledMatrix(x.graph().conversion, source, swapped[0].length) : TiledMatrix(x);
+  const Span<Range> ranges = x.graph().arena.array<Range>(matrix.bands());
+  matrix.for_each_tile([&](const Tile& tile) {
+    Range range;
+    for (int row = 0; row < tile.rows; ++row) {
+      const LowAndHigh extremes(tile.numbers[row], tile.columns);
+      range = range.with(Range{extremes.low, extremes.high});
+    }
+    Range& of_band = ranges[tile.row / TiledMatrix::kBandRows];
+    of_band = of_band.with(range);
+  });
+  Range whole;
+  for (const Range& range : ranges) whole = whole.with(range);
+  x.graph().arena.give_back(ranges);
+  return whole;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- ir/equal_constants.hpp
+// Whether two constants hold the same elements, touching as few of them as may be.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Reads a few elements only, so that weights are not touched before they are written.
+inline uint32_t sampled_hash(const Constant& constant, Type type) {
+  constexpr int64_t kSamples = 4;
+  const int64_t size = constant.size();
+  Hasher hasher;
+  for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
+    uint64_t element = 0;
+    read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
+    hasher.add(element);
+  }
+  return hasher.add_signed(size).finish();
+}
+
+/// The constants have one size.
+inline bool have_same_elements(const Constant& a, const Constant& b, Type type) {
+  constexpr int64_t kStep = 32;
+  const bool is_copy = kStreamsWeights && a.walk.data() == b.walk.data() && a.stored == b.stored &&
+                       a.scales == b.scales && a.zero_points == b.zero_points;
+  if (a.bytes == b.bytes && (&a == &b || is_copy || (a.lies_as(type) && b.lies_as(type))))
+    return true;
+  for (int64_t i = 0, size = a.size(); i < size; i += kStep) {
+    uint8_t left[kStep * 8];
+    uint8_t right[kStep * 8];
+    const int64_t count = std::min(kStep, size - i);
+    read(a, i, Array(type, count, left));
+    read(b, i, Array(type, count, right));
+    if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
+      return false;
+  }
+  return true;
+}
+
+/// Makes equal weights one tensor. No pass then changes one copy of them, so the file holds them
+/// once.
+class EqualWeights {
+ public:
+  explicit EqualWeights(Graph& graph) : known_(graph.arena) {}
+
+  /// An equal constant that has been added, or null.
+  Value find(Value x) const {
+    if (!is_large(x)) return {};
+    return Value(known_.find(hash_of(x), [&](const Tensor& other) {
+      return same_info(other, *x) &&
+             (are_same_view(*other.constant, *x->constant) || has_elements(x, *other.constant));
+    }));
+  }
+
+  /// The first of its kind.
+  Value add(Value x) {
+    if (const Value known = find(x)) return known;
+    if (is_large(x)) known_.insert(hash_of(x), &*x);
+    return x;
+  }
+
+ private:
+  static bool is_large(Value x) {
+    return x && x.is_constant() && x.size().number() > kSmallConstant;
+  }
+
+  static uint32_t hash_of(Value x) {
+    const uint32_t hash = sampled_hash(*x->constant, x.type());
+    let_go(x.graph().conversion, *x->constant);
+    return hash;
+  }
+
+  /// A head may be a transposed copy of an embedding, and the largest matrix of its model.
+  static bool has_elements(Value x, const Constant& other) {
+    if (!kStreamsWeights || x.type() != Type::Float32 || x.rank() != 2)
+      return have_same_elements(other, *x->constant, x.type());
+    const TiledMatrix own(x);
+    return own.equals(TiledMatrix(x.graph().conversion, other, own.rows()), x.graph().scratch);
+  }
+
+  /// This spares decoding the weights.
+  static bool are_same_view(const Constant& a, const Constant& b) {
+    const auto same_loop = [](const Stride& p, const Stride& q) {
+      return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
+             p.scale_step >= 0;
+    };
+    const bool has_same_storage = a.bytes == b.bytes && a.stored == b.stored && a.bits == b.bits &&
+                                  a.first_bit == b.first_bit;
+    if (!has_same_storage) return false;
+    if (!std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
+      return false;
+    int64_t count = 1;
+    for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;
+    const auto same_list = [&](const auto* p, const auto* q) {
+      return p == q || (p && q && std::equal(p, p + count, q));
+    };
+    return same_list(a.scales, b.scales) && same_list(a.zero_points, b.zero_points);
+  }
+
+  HashSet<Tensor> known_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- passes/interface/share_packings.hpp
+// Lets graphs that were quantized apart share their 4-bit weights. The writer sees to all others.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For two packed constants of one size.
+inline bool have_same_nibbles(Value x, Value y) {
+  constexpr int64_t kStep = 512;
+  const Packing& a = x->packing->original ? *x->packing->original : *x->packing;
+  const Packing& b = y->packing->original ? *y->packing->original : *y->packing;
+  const int64_t bytes = (x.size().number() + 1) / 2;
+  for (int64_t done = 0; done < bytes && &a != &b; done += kStep) {
+    uint8_t left[kStep];
+    uint8_t right[kStep];
+    const auto count = static_cast<int>(std::min(kStep, bytes - done));
+    a.fill(a, 2 * done, {left, count});
+    b.fill(b, 2 * done, {right, count});
+    if (!std::equal(left, left + count, right)) return false;
+  }
+  return true;
+}
+
+/// For finished graphs.
+inline void share_packings(Arena& arena, Span<const Signature> signatures) {
+  HashSet<Tensor> known(signatures[0].graph->scratch);
+  const auto share = [&](Value x) {
+    const uint32_t hash = sampled_hash(*x->constant, x.type());
+    const Tensor* twin = known.find(hash, [&](Tensor& other) {
+      return Value(&other).size() == x.size() && have_same_nibbles(Value(&other), x);
+    });
+    if (!twin) known.insert(hash, &*x);
+    if (!twin || twin == &*x) return;
+    Packing& own = *arena.make(*x->packing);
+    own.original = twin->packing->original ? twin->packing->original : twin->packing;
+    x->packing = &own;
+  };
+  for (const Signature& signature : signatures) {
+    for_each_node(signature.graph->main, [&](const Node& node) {
+      for (const Value x : node.inputs) {
+        if (x && x->packing) share(x);
+      }
+    });
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- passes/quantize/lookup_table.hpp
+// Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// It is slower than the float kernel, so only Options::integer_only asks for it.
+inline bool needs_lookup_table(const Node& node) {
+  const ElementRule* rule = node.primitive->element;
+  const bool is_float_function = rule && rule->real && node.output().type() == Type::Float32;
+  if (!node.graph().options().integer_only || !is_float_function) return false;
+  if (KernelLimits(node).takes_quantized(Type::Int8)) return false;
+  const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };
+  return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
+}
+
+/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
+inline Value lookup_table(const Node& node, Value x, QParams qparams) {
+  const Range bounds = bounds_of(node.activation());
+  const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
+    const auto operand = [&](Value given) {
+      if (!given) return 0.0;
+      return given->constant ? elements(given).real(0)
+                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
+    };
+    const double y = node.primitive->element->real(operand(node.lhs()), operand(node.input(1)));
+    return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
+                            qparams.quantization->scales[0], qparams.zero_point(), Type::Int8);
+  });
+  const Value positions = emit(kCast, {x}, {Type::Int32, x.shape()}) + 128;
+  return reshape(gather(relabel(table, qparams.quantization), positions, 0), node.output().shape());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- passes/quantize/precision.hpp
+// Which nodes stay float, and why.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether its weights are to stay as they are, too.
+inline bool is_kept_float(const Node& node) {
+  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive ||
+         node.precision == Precision::Exact;
+}
+
+/// Null unless the options or its builder keep the node float.
+inline const char* reason_to_keep_float(const Node& node) {
+  const Options& options = node.graph().options();
+  if (node.precision == Precision::KeptFloat) return "--keep-float or --audio asks for it";
+  if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
+  if (node.precision == Precision::Exact)
+    return "an index, a size, an angle or a comparison depends on it";
+  const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
+  if (node.precision == Precision::Delicate && spares_delicate)
+    return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
+  return nullptr;
+}
+
+/// A transpose follows its neighbours, since the layout put it there and not the model.
+inline bool stays_float(const Node& node) {
+  return node.primitive->axes != AxisRule::Transpose &&
+         (node.lacks_integer_form || reason_to_keep_float(node));
+}
+
+/// A transpose keeps its own reason, which says why it is there.
+inline void keep_float_because(Node& node, const char* reason) {
+  if (node.is(Builtin::Transpose)) return;
+  node.lacks_integer_form = true;
+  node.reason = reason;
+}
+
+/// For messages and the report.
+inline const char* why_float(const Node& node) {
+  if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);
+  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
+                                      : "its input is not quantized";
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- passes/quantize/plan.hpp
+// Which scale and zero point each float tensor is to get: those that the model rounds it to, else
+// those that cover its range.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Below this, x * sigmoid(x) is as good as 0.
+inline constexpr float kSwishFloor = -8;
+
+/// Channel by channel, which is far tighter than node_range() but reads the weights in their order.
+inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
+  const Value weights = node.inputs[at.weights];
+  const Value bias = node.input(at.bias);
+  if (!input.is_finite() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
+  const Range x = input.with(0);  // The padding.
+  const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
+  if (bias) {
+    for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
+      sums[channel] = {number, number};
+    });
+  }
+  for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, float w) {
+    sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
+                     sums[channel].high + std::max(w * x.low, w * x.high)};
+  });
+  Range result;
+  for (const Range& sum : sums) result = result.with(sum);
+  return result.is_finite() ? result.clamped(bounds_of(node.activation())) : result;
+}
+
+/// The range of a result that the samples did not show. It has none if its data has none.
+inline Range range_from_operands(const Node& node, RangeOf range_of) {
+  const Range data = range_of(data_of(node));
+  if (const std::optional<Weighted> at = weighted(node))
+    return range_of_weighted_sums(node, *at, data);
+  const RangeRule* rule = node.primitive->ranges;
+  if (!data.is_finite() && !(rule && rule->results.is_finite())) return {};
+  return node_range(node, node.output(), [&](Value x) {
+    const Range range = range_of(x);
+    return range.is_finite() ? range : kAllValues;
+  });
+}
+
+class QuantizationPlan {
+ public:
+  /// A `type` lets it choose scales that the model does not have.
+  QuantizationPlan(Graph& graph, Type type) : graph_(graph), type_(type), entries_(graph) {}
+
+  bool may_choose() const { return type_ != Type::Undefined; }
+  Type type() const { return type_; }
+
+  /// The integers that a node is to compute on.
+  Type type_for(const Node& node) const {
+    const bool is_raised =
+        node.precision == Precision::Int16 && KernelLimits(node).takes_quantized(Type::Int16);
+    return is_raised ? Type::Int16 : type_;
+  }
+
+  void set_range(Value x, Range range) { entries_[x].range = range; }
+
+  /// The range for 16 bits, where most tensors have 8.
+  void set_int16_range(Value x, Range range) { entries_[x].int16_range = range; }
+
+  /// For a tensor that takes the place of another.
+  void inherit_ranges(Value fresh, Value old) {
+    const Entry known = entries_[old];
+    entries_[fresh].range = known.range;
+    entries_[fresh].int16_range = known.int16_range;
+  }
+  void pin(Value x, QParams qparams) {
+    entries_[x].qparams = qparams;
+    entries_[x].is_pinned = true;
+  }
+
+  QParams pinned(Value x) { return entries_[x].is_pinned ? entries_[x].qparams : QParams(); }
+
+  Range range_of(Value x) {
+    if (x.is_constant()) return range_of_constant(x);
+    const Value integers = before_dequantize(x);
+    return integers ? QParams::of(integers).range() : entries_[x].range;
+  }
+
+  /// What the model itself rounds every use of `x` to.
+  QParams demanded(Value x) {
+    return entries_[x].is_mixed && !entries_[x].is_pinned ? QParams() : entries_[x].qparams;
+  }
+
+  /// Whether every use of `x` ends in an integer kernel.
+  bool feeds_integers(Value x) { return entries_[x].is_read && !entries_[x].has_float_reader; }
+
+  QParams chosen(Value x, Type type) {
+    const QParams qparams = demanded(x);
+    const bool is_input = !x->producer && entries_[x].is_pinned;
+    const bool will_do = qparams && (is_input || suits(qparams.type, type));
+    return will_do || !may_choose() ? qparams : covering(x, type);
+  }
+
+  /// Whether integers of one type will do where a node wants another.
+  bool suits(Type given, Type wanted) const {
+    return !has_int16_nodes || size_of(given) == size_of(wanted);
+  }
+
+  /// For the range of `x`, whatever the model demands.
+  QParams covering(Value x, Type type) {
+    Range range = type == Type::Int16 ? entries_[x].int16_range : Range();
+    if (!range.is_finite())
+      range = has_int16_nodes && entries_[x].range.is_finite() ? entries_[x].range : range_of(x);
+    const bool is_finite = range.is_finite() && range.magnitude() < kAsGoodAsInfinite;
+    return is_finite ? QParams::covering(graph_.arena, range, type) : QParams();
+  }
+
+  /// Gives each tensor with no range yet that of interval arithmetic.
+  void bound_ranges() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      const Value y = node.output();
+      const bool is_on_floats = y.type() == Type::Float32 && data_of(node).type() == Type::Float32;
+      if (is_on_floats && !entries_[y].range.is_finite())
+        set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
+    });
+  }
+
+  /// Carries each QUANTIZE back through the nodes that commute with it.
+  void trace_demands(const Block& block) {
+    for (const Value y : block.outputs) demand(y, {}, false);
+    for (int i = block.nodes.size(); i-- > 0;) {
+      const Node& node = *block.nodes[i];
+      for (const Block* body : node.bodies) trace_demands(*body);
+      const Value y = node.output();
+      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32 &&
+                          !(may_choose() && stays_float(node));
+      // What joins or clips tensors is best computed with the scale of its result.
+      const AxisRule rule = node.primitive->axes;
+      const bool sets_scale = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
+      if (const QParams qparams = sets_scale ? chosen(y, type_for(node)) : QParams())
+        pin(y, qparams);
+      QParams qparams = passes ? demanded(y) : QParams();
+      if (node.is(Builtin::Quantize)) qparams = QParams::of(y).as(graph_.arena, Type::Int8);
+      const bool takes_integers =
+          passes ? qparams || feeds_integers(y) : will_compute_on_integers(node);
+      for (const Value x : node.inputs) demand(x, qparams, takes_integers);
+      if (!may_choose()) continue;
+      clip_to_next_quantize(node);
+      clip_flat_ends(node);
+    }
+  }
+
+  bool has_int16_nodes = false;  ///< Some nodes have Precision::Int16.
+
+ private:
+  struct Entry {
+    QParams qparams;
+    Range range;
+    Range int16_range;
+    Range limit;  ///< Beyond it a later QUANTIZE saturates.
+    bool is_read = false;
+    bool is_mixed = false;  ///< Its readers demand different parameters.
+    bool is_pinned = false;
+    bool has_float_reader = false;
+  };
+
+  bool will_compute_on_integers(const Node& node) const {
+    return may_choose() && !stays_float(node) &&
+           (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
+           !node.kernel().has(Quirk::kIgnoresAxes);
+  }
+
+  void demand(Value x, QParams qparams, bool takes_integers) {
+    if (!x || x->constant) return;
+    Entry& known = entries_[x];
+    known.has_float_reader |= !takes_integers;
+    if (known.is_pinned) return;
+    known.is_mixed |= std::exchange(known.is_read, true) && !(known.qparams == qparams);
+    known.qparams = qparams;
+  }
+
+  /// Inputs that the next QUANTIZE would saturate on need no room in the range.
+  void clip_to_next_quantize(const Node& node) {
+    const QParams next = demanded(node.output());
+    const Range limit = next ? next.range() : entries_[node.output()].limit;
+    const Value x = node.input(0);
+    if (!limit.is_finite() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
+    const Range needed = preimage(node, limit);
+    if (!needed.is_finite()) return;
+    const Range known = entries_[x].range;
+    entries_[x].limit = needed;
+    set_range(x, known.is_finite() ? known.clamped(needed) : needed);
+  }
+
+  /// Where an activation has levelled off, its input needs no room in the range either.
+  void clip_flat_ends(const Node& node) {
+    const Value x = node.input(0);
+    const Node* gate = node.is(Builtin::Mul) ? only_from(node.rhs(), Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->data() == x;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_finite())
+      return;
+    constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
+    const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
+    if (!rule) return;
+    // Twice the bits tell the tail from its end for twice as long.
+    const double reach = type_for(node) == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
+    const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
+    set_range(x, entries_[x].range.clamped(needed));
+  }
+
+  /// The inputs that an affine map or a rectifier takes into `limit`.
+  static Range preimage(const Node& node, Range limit) {
+    const bool has_constant =
+        (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
+        node.rhs().is_constant();
+    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
+      return {};
+    Range inputs;
+    const auto allow = [&](double c) {
+      for (const double y : {limit.low, limit.high}) {
+        if (node.has(Trait::kAdds)) {
+          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
+        } else {
+          const double x = c == 0 ? 0 : y / c;
+          inputs = node.is(Builtin::Mul) ? inputs.with(x)
+                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
+        }
+      }
+    };
+    if (has_constant) {
+      for_each_weight(flatten(node.rhs()), 0, [&](int64_t, int64_t, float c) { allow(c); });
+    } else {
+      allow(node.option(option::kAlpha).real());
+    }
+    return inputs;
+  }
+
+  Graph& graph_;
+  Type type_;
+  TensorMap<Entry> entries_;
+};
+
+/// Has run the model on samples. See calibration.hpp.
+class Calibrator : public AnyCalibrator {
+ public:
+  Calibrator() : AnyCalibrator(ExceptionModeTag{ONNX2LITE_EXCEPTIONS != 0}) {}
+
+  /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
+  /// in higher precision. If the mode needs ranges, it gives them to `plan`.
+  virtual void prepare(Graph& graph, QuantizationPlan& plan) = 0;
+
+  /// False if it has samples to run, and they do not fit the inputs.
+  virtual bool has_samples_for(Graph& /*graph*/) { return true; }
+
+ protected:
+  ~Calibrator() = default;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- driver/signatures.hpp
+// Options::signatures. The pipeline runs once for each, so each is what a file of its own would be.
+// In one graph the weights would have several readers, and nothing would be folded into them. The
+// writer stores equal constants once.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What is kept from one run of the pipeline to the next.
+struct SignatureRounds {
+  Span<Signature> signatures;  ///< As the options list them. One that is to come has no graph.
+  Vector<Origin*> origins;     ///< Of the first signature, which the report describes.
+  Vector<PassRecord> passes;   ///< The same.
+  Span<void (*)(Graph&)> deferred = {};  ///< By the passes before the import.
+  int current = 0;
+  const Graph* leader = nullptr;  ///< The one that was finished first.
+  uint64_t model_bytes = 0;
+  int checked_tensors = 0;
+  SelfCheckResult* self_check = nullptr;  ///< Of all together.
+};
+
+/// Whether another signature has been converted before this one.
+inline bool follows_a_signature(const Graph& graph) {
+  return graph.conversion.rounds && graph.conversion.rounds->leader;
+}
+
+namespace signature_rounds {
+
+inline void check_settings(Graph& graph) {
+  constexpr int kReleaseOfSubgraphIndex = 7;
+  const Options& options = graph.options();
+  for (const Named<Sizes>& signature : options.signatures) {
+    require_option(graph, !signature.name.empty(), {"a signature has no name"});
+    require_option(graph, setting_for(options.signatures, signature.name) == &signature.value,
+                   {"two signatures are named ", Quoted{signature.name}});
+  }
+  require_option(graph, !options.kv_cache,
+                 {"a cache has signatures of its own, so it takes no --signature"});
+  if (options.signatures.size() == 1) return;
+  require_option(graph, !graph.backend().is_short_of_ram,
+                 {graph.backend().runtime, " runs one signature only; write a file for each size"});
+  require_option(graph, graph.conversion.oldest_release >= kReleaseOfSubgraphIndex,
+                 {"several signatures need a --runtime-version of 2.7 or later"});
+}
+
+/// Makes a new graph the one that the passes work on.
+inline void begin_graph(Conversion& conversion) {
+  Arena& arena = conversion.arena;
+  auto* const graph = new (arena.allocate(sizeof(Graph))) Graph(conversion);
+  conversion.module.signatures = arena.array(1, Signature{conversion.signature, graph});
+  graph->builder.deferred.append(conversion.rounds->deferred);
+  conversion.module.metadata.clear();
+  conversion.origins = Vector<Origin*>(arena);
+  conversion.model_bytes = 0;
+  conversion.is_guarded = false;
+  conversion.imported = nullptr;
+  conversion.samples = {};
+  conversion.self_check = nullptr;
+  // As much again as the first had for copies of the weights.
+  arena.element_budget += 4 * conversion.rounds->model_bytes;
+}
+
+inline Graph& import_signature(Conversion& conversion, int index) {
+  SignatureRounds& rounds = *conversion.rounds;
+  if (!conversion.signature.empty()) begin_graph(conversion);
+  Graph& graph = conversion.module.first_graph();
+  rounds.current = index;
+  conversion.signature = rounds.signatures[index].name;
+  if (!try_import_with(graph, conversion.options.signatures.data()[index].value))
+    conversion.arena.fail(conversion.arena.failure());
+  // External data is counted only when it is first read.
+  conversion.model_bytes = rounds.model_bytes =
+      std::max(rounds.model_bytes, conversion.model_bytes);
+  return graph;
+}
+
+/// By the product of the sizes that they are given.
+inline Span<int> largest_first(Conversion& conversion) {
+  const auto size_of_signature = [&](int index) {
+    int64_t size = 1;
+    for (const auto& given : conversion.options.signatures.data()[index].value) {
+      for (const int64_t n : given.value) size = saturating_multiply(size, std::max<int64_t>(n, 1));
+    }
+    return size;
+  };
+  const Span<int> order = conversion.scratch.array<int>(conversion.rounds->signatures.size());
+  for (int i = 0; i < order.size(); ++i) order[i] = i;
+  stable_sort(conversion.scratch, order,
+              [&](int a, int b) { return size_of_signature(a) > size_of_signature(b); });
+  return order;
+}
+
+/// The largest that the samples fit, if there are any. The others take over its layouts and scales.
+inline void import_leader(Conversion& conversion) {
+  const Span<int> order = largest_first(conversion);
+  auto* const calibrator = static_cast<Calibrator*>(conversion.options.calibration);
+  for (const int index : calibrator&& order.size() > 1 ? order : Span<int>()) {
+    Graph& graph = import_signature(conversion, index);
+    if (!conversion.errors.empty() || calibrator->has_samples_for(graph)) return;
+  }
+  import_signature(conversion, order[0]);
+}
+
+inline const Port* port_named(Span<const Port> ports, std::string_view name) {
+  for (const Port& port : ports) {
+    if (port.name == name) return &port;
+  }
+  return nullptr;
+}
+
+/// Visits each port of `graph` that the leader has too.
+inline void for_each_shared_port(Graph& graph, FunctionRef<void(Port&, const Port&)> visit) {
+  if (!follows_a_signature(graph)) return;
+  const Graph& leader = *graph.conversion.rounds->leader;
+  for (Port& port : graph.input_ports) {
+    if (const Port* first = port_named(leader.input_ports, port.name)) visit(port, *first);
+  }
+  for (Port& port : graph.output_ports) {
+    if (const Port* first = port_named(leader.output_ports, port.name)) visit(port, *first);
+  }
+}
+
+inline void add_self_check(SelfCheckResult& all, const SelfCheckResult& one) {
+  if (all.verdict != one.verdict) all.verdict = SelfCheckResult::Verdict::Partly;
+  all.checked_operators += one.checked_operators;
+  all.operators += one.operators;
+  all.runs += one.runs;
+  if (*all.reason == '\0') all.reason = one.reason;
+}
+
+inline bool take_same_shapes(const Graph& a, const Graph& b) {
+  const auto same_size = [](Dim m, Dim n) { return m == n || (!m.is_known() && !n.is_known()); };
+  const auto same_shape = [&](Value x, Value y) {
+    return std::equal(x.shape().begin(), x.shape().end(), y.shape().begin(), y.shape().end(),
+                      same_size);
+  };
+  return std::equal(a.main.inputs.begin(), a.main.inputs.end(), b.main.inputs.begin(),
+                    b.main.inputs.end(), same_shape);
+}
+
+inline void keep_finished(Graph& graph) {
+  Conversion& conversion = graph.conversion;
+  SignatureRounds& rounds = *conversion.rounds;
+  for_each_shared_port(graph, [&](const Port& port, const Port& first) {
+    require_option(graph, port.is_channels_last == first.is_channels_last,
+                   {Quoted{port.name}, " cannot have its channels last in all signatures; give ",
+                    "--io-layout ", port.name, ":channels-first"});
+  });
+  for (const Signature& other : rounds.signatures) {
+    if (other.graph && take_same_shapes(*other.graph, graph))
+      warn(graph, WarningCode::OptionIgnored,
+           {"the signatures ", Quoted{other.name}, " and ", Quoted{conversion.signature},
+            " take the same shapes"});
+  }
+  rounds.signatures[rounds.current].graph = &graph;
+  if (!rounds.leader) rounds.leader = &graph;
+  if (rounds.current == 0) {
+    rounds.origins = conversion.origins;
+    rounds.passes = conversion.passes;
+  }
+  rounds.checked_tensors = std::max(rounds.checked_tensors, conversion.checked_tensors);
+  if (!conversion.self_check) return;
+  if (rounds.self_check) return add_self_check(*rounds.self_check, *conversion.self_check);
+  rounds.self_check = graph.arena.make(*conversion.self_check);
+}
+
+/// -1 once all are finished.
+inline int next_signature(const SignatureRounds& rounds) {
+  for (int i = 0; i < rounds.signatures.size(); ++i) {
+    if (!rounds.signatures[i].graph) return i;
+  }
+  return -1;
+}
+
+inline void make_module(Conversion& conversion) {
+  const SignatureRounds& rounds = *conversion.rounds;
+  conversion.signature = {};
+  conversion.module.signatures = rounds.signatures;
+  conversion.origins = rounds.origins;
+  conversion.passes = rounds.passes;
+  conversion.checked_tensors = rounds.checked_tensors;
+  conversion.self_check = rounds.self_check;
+  if (rounds.signatures.size() > 1) share_packings(conversion.arena, rounds.signatures);
+}
+
+}  // namespace signature_rounds
+
+namespace passes {
+
+/// The file has one list of the inputs and outputs whose channels are last.
+struct SameLayouts : Pass {
+  static constexpr std::string_view name = "SameLayouts";
+
+  static void run(Graph& graph) {
+    signature_rounds::for_each_shared_port(graph, [](Port& port, const Port& first) {
+      port.is_channels_last = first.is_channels_last;
+      port.has_settled_layout = true;
+    });
+  }
+};
+
+struct NextSignature : Pass {
+  static constexpr std::string_view name = "NextSignature";
+
+  static void run(Graph& graph) {
+    using namespace signature_rounds;
+    Conversion& conversion = graph.conversion;
+    if (!conversion.rounds) return;
+    keep_finished(graph);
+    if (next_signature(*conversion.rounds) < 0) return make_module(conversion);
+    conversion.passes = Vector<PassRecord>(graph.arena);
+    conversion.next_pass = 0;
+  }
+};
+
+struct Signatures : Pass {
+  static constexpr std::string_view name = "Signatures";
+  using Needs = Passes<SameLayouts, NextSignature>;
+
+  static void run(Graph& graph) {
+    using namespace signature_rounds;
+    Conversion& conversion = graph.conversion;
+    Arena& arena = graph.arena;
+    if (graph.options().signatures.empty()) return;
+    if (conversion.rounds) {
+      import_signature(conversion, next_signature(*conversion.rounds));
+      return;
+    }
+    check_settings(graph);
+    const Span<Signature> signatures =
+        arena.map(graph.options().signatures, [](const Named<Sizes>& one) {
+          return Signature{one.name, nullptr};
+        });
+    conversion.rounds =
+        arena.make(SignatureRounds{signatures, Vector<Origin*>(arena), Vector<PassRecord>(arena)});
+    conversion.rounds->deferred = arena.copy(graph.builder.deferred);
+    import_leader(conversion);
   }
 };
 
@@ -23606,92 +24965,6 @@ struct FuseLayers : Pass {
 };
 
 }  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- ir/equal_constants.hpp
-// Whether two constants hold the same elements, touching as few of them as may be.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Reads a few elements only, so that weights are not touched before they are written.
-inline uint32_t sampled_hash(const Constant& constant, Type type) {
-  constexpr int64_t kSamples = 4;
-  const int64_t size = constant.size();
-  Hasher hasher;
-  for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
-    uint64_t element = 0;
-    read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
-    hasher.add(element);
-  }
-  return hasher.add_signed(size).finish();
-}
-
-/// The constants have one size.
-inline bool have_same_elements(const Constant& a, const Constant& b, Type type) {
-  constexpr int64_t kStep = 32;
-  if (&a == &b || (a.bytes == b.bytes && a.lies_as(type) && b.lies_as(type))) return true;
-  for (int64_t i = 0, size = a.size(); i < size; i += kStep) {
-    uint8_t left[kStep * 8];
-    uint8_t right[kStep * 8];
-    const int64_t count = std::min(kStep, size - i);
-    read(a, i, Array(type, count, left));
-    read(b, i, Array(type, count, right));
-    if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
-      return false;
-  }
-  return true;
-}
-
-/// Makes equal weights one tensor. No pass then changes one copy of them, so the file holds them
-/// once.
-class EqualWeights {
- public:
-  explicit EqualWeights(Graph& graph) : known_(graph.arena) {}
-
-  /// An equal constant that has been added, or null.
-  Value find(Value x) const {
-    if (!is_large(x)) return {};
-    return Value(known_.find(hash_of(x), [&](const Tensor& other) {
-      return same_info(other, *x) && (are_same_view(*other.constant, *x->constant) ||
-                                      have_same_elements(*other.constant, *x->constant, x.type()));
-    }));
-  }
-
-  /// The first of its kind.
-  Value add(Value x) {
-    if (const Value known = find(x)) return known;
-    if (is_large(x)) known_.insert(hash_of(x), &*x);
-    return x;
-  }
-
- private:
-  static bool is_large(Value x) {
-    return x && x.is_constant() && x.size().number() > kSmallConstant;
-  }
-  static uint32_t hash_of(Value x) { return sampled_hash(*x->constant, x.type()); }
-
-  /// This spares decoding the weights.
-  static bool are_same_view(const Constant& a, const Constant& b) {
-    const auto same_loop = [](const Stride& p, const Stride& q) {
-      return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
-             p.scale_step >= 0;
-    };
-    const bool has_same_storage = a.bytes == b.bytes && a.stored == b.stored && a.bits == b.bits &&
-                                  a.first_bit == b.first_bit;
-    if (!has_same_storage) return false;
-    if (!std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
-      return false;
-    int64_t count = 1;
-    for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;
-    const auto same_list = [&](const auto* p, const auto* q) {
-      return p == q || (p && q && std::equal(p, p + count, q));
-    };
-    return same_list(a.scales, b.scales) && same_list(a.zero_points, b.zero_points);
-  }
-
-  HashSet<Tensor> known_;
-};
-
 ONNX2LITE_DETAIL_END
 
 // ---- passes/quantize/exact_values.hpp
@@ -24475,337 +25748,6 @@ struct Lanes {
 };
 
 }  // namespace int16
-ONNX2LITE_DETAIL_END
-
-// ---- passes/quantize/lookup_table.hpp
-// Any function of one int8 tensor is a table of 256 entries, which every runtime can look up.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// It is slower than the float kernel, so only Options::integer_only asks for it.
-inline bool needs_lookup_table(const Node& node) {
-  const ElementRule* rule = node.primitive->element;
-  const bool is_float_function = rule && rule->real && node.output().type() == Type::Float32;
-  if (!node.graph().options().integer_only || !is_float_function) return false;
-  if (KernelLimits(node).takes_quantized(Type::Int8)) return false;
-  const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };
-  return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
-}
-
-/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
-inline Value lookup_table(const Node& node, Value x, QParams qparams) {
-  const Range bounds = bounds_of(node.activation());
-  const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
-    const auto operand = [&](Value given) {
-      if (!given) return 0.0;
-      return given->constant ? elements(given).real(0)
-                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
-    };
-    const double y = node.primitive->element->real(operand(node.lhs()), operand(node.input(1)));
-    return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
-                            qparams.quantization->scales[0], qparams.zero_point(), Type::Int8);
-  });
-  const Value positions = emit(kCast, {x}, {Type::Int32, x.shape()}) + 128;
-  return reshape(gather(relabel(table, qparams.quantization), positions, 0), node.output().shape());
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- passes/quantize/precision.hpp
-// Which nodes stay float, and why.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether its weights are to stay as they are, too.
-inline bool is_kept_float(const Node& node) {
-  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive ||
-         node.precision == Precision::Exact;
-}
-
-/// Null unless the options or its builder keep the node float.
-inline const char* reason_to_keep_float(const Node& node) {
-  const Options& options = node.graph().options();
-  if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
-  if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
-  if (node.precision == Precision::Exact)
-    return "an index, a size, an angle or a comparison depends on it";
-  const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
-  if (node.precision == Precision::Delicate && spares_delicate)
-    return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
-  return nullptr;
-}
-
-/// A transpose follows its neighbours, since the layout put it there and not the model.
-inline bool stays_float(const Node& node) {
-  return node.primitive->axes != AxisRule::Transpose &&
-         (node.lacks_integer_form || reason_to_keep_float(node));
-}
-
-/// A transpose keeps its own reason, which says why it is there.
-inline void keep_float_because(Node& node, const char* reason) {
-  if (node.is(Builtin::Transpose)) return;
-  node.lacks_integer_form = true;
-  node.reason = reason;
-}
-
-/// For messages and the report.
-inline const char* why_float(const Node& node) {
-  if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);
-  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
-                                      : "its input is not quantized";
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- passes/quantize/plan.hpp
-// Which scale and zero point each float tensor is to get: those that the model rounds it to, else
-// those that cover its range.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Below this, x * sigmoid(x) is as good as 0.
-inline constexpr float kSwishFloor = -8;
-
-/// Channel by channel, which is far tighter than node_range() but reads the weights in their order.
-inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
-  const Value weights = node.inputs[at.weights];
-  const Value bias = node.input(at.bias);
-  if (!input.is_finite() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
-  const Range x = input.with(0);  // The padding.
-  const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
-  if (bias) {
-    for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
-      sums[channel] = {number, number};
-    });
-  }
-  for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, float w) {
-    sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
-                     sums[channel].high + std::max(w * x.low, w * x.high)};
-  });
-  Range result;
-  for (const Range& sum : sums) result = result.with(sum);
-  return result.is_finite() ? result.clamped(bounds_of(node.activation())) : result;
-}
-
-/// The range of a result that the samples did not show. It has none if its data has none.
-inline Range range_from_operands(const Node& node, RangeOf range_of) {
-  const Range data = range_of(data_of(node));
-  if (const std::optional<Weighted> at = weighted(node))
-    return range_of_weighted_sums(node, *at, data);
-  const RangeRule* rule = node.primitive->ranges;
-  if (!data.is_finite() && !(rule && rule->results.is_finite())) return {};
-  return node_range(node, node.output(), [&](Value x) {
-    const Range range = range_of(x);
-    return range.is_finite() ? range : kAllValues;
-  });
-}
-
-class QuantizationPlan {
- public:
-  /// A `type` lets it choose scales that the model does not have.
-  QuantizationPlan(Graph& graph, Type type) : graph_(graph), type_(type), entries_(graph) {}
-
-  bool may_choose() const { return type_ != Type::Undefined; }
-  Type type() const { return type_; }
-
-  /// The integers that a node is to compute on.
-  Type type_for(const Node& node) const {
-    const bool is_raised =
-        node.precision == Precision::Int16 && KernelLimits(node).takes_quantized(Type::Int16);
-    return is_raised ? Type::Int16 : type_;
-  }
-
-  void set_range(Value x, Range range) { entries_[x].range = range; }
-
-  /// The range for 16 bits, where most tensors have 8.
-  void set_int16_range(Value x, Range range) { entries_[x].int16_range = range; }
-
-  /// For a tensor that takes the place of another.
-  void inherit_ranges(Value fresh, Value old) {
-    const Entry known = entries_[old];
-    entries_[fresh].range = known.range;
-    entries_[fresh].int16_range = known.int16_range;
-  }
-  void pin(Value x, QParams qparams) {
-    entries_[x].qparams = qparams;
-    entries_[x].is_pinned = true;
-  }
-
-  QParams pinned(Value x) { return entries_[x].is_pinned ? entries_[x].qparams : QParams(); }
-
-  Range range_of(Value x) {
-    if (x.is_constant()) return range_of_constant(x);
-    const Value integers = before_dequantize(x);
-    return integers ? QParams::of(integers).range() : entries_[x].range;
-  }
-
-  /// What the model itself rounds every use of `x` to.
-  QParams demanded(Value x) {
-    return entries_[x].is_mixed && !entries_[x].is_pinned ? QParams() : entries_[x].qparams;
-  }
-
-  /// Whether every use of `x` ends in an integer kernel.
-  bool feeds_integers(Value x) { return entries_[x].is_read && !entries_[x].has_float_reader; }
-
-  QParams chosen(Value x, Type type) {
-    const QParams qparams = demanded(x);
-    const bool is_input = !x->producer && entries_[x].is_pinned;
-    const bool will_do = qparams && (is_input || suits(qparams.type, type));
-    return will_do || !may_choose() ? qparams : covering(x, type);
-  }
-
-  /// Whether integers of one type will do where a node wants another.
-  bool suits(Type given, Type wanted) const {
-    return !has_int16_nodes || size_of(given) == size_of(wanted);
-  }
-
-  /// For the range of `x`, whatever the model demands.
-  QParams covering(Value x, Type type) {
-    Range range = type == Type::Int16 ? entries_[x].int16_range : Range();
-    if (!range.is_finite())
-      range = has_int16_nodes && entries_[x].range.is_finite() ? entries_[x].range : range_of(x);
-    const bool is_finite = range.is_finite() && range.magnitude() < kAsGoodAsInfinite;
-    return is_finite ? QParams::covering(graph_.arena, range, type) : QParams();
-  }
-
-  /// Gives each tensor with no range yet that of interval arithmetic.
-  void bound_ranges() {
-    for_each_node(graph_.main, [&](const Node& node) {
-      const Value y = node.output();
-      const bool is_on_floats = y.type() == Type::Float32 && data_of(node).type() == Type::Float32;
-      if (is_on_floats && !entries_[y].range.is_finite())
-        set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
-    });
-  }
-
-  /// Carries each QUANTIZE back through the nodes that commute with it.
-  void trace_demands(const Block& block) {
-    for (const Value y : block.outputs) demand(y, {}, false);
-    for (int i = block.nodes.size(); i-- > 0;) {
-      const Node& node = *block.nodes[i];
-      for (const Block* body : node.bodies) trace_demands(*body);
-      const Value y = node.output();
-      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32 &&
-                          !(may_choose() && stays_float(node));
-      // What joins or clips tensors is best computed with the scale of its result.
-      const AxisRule rule = node.primitive->axes;
-      const bool sets_scale = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
-      if (const QParams qparams = sets_scale ? chosen(y, type_for(node)) : QParams())
-        pin(y, qparams);
-      QParams qparams = passes ? demanded(y) : QParams();
-      if (node.is(Builtin::Quantize)) qparams = QParams::of(y).as(graph_.arena, Type::Int8);
-      const bool takes_integers =
-          passes ? qparams || feeds_integers(y) : will_compute_on_integers(node);
-      for (const Value x : node.inputs) demand(x, qparams, takes_integers);
-      if (!may_choose()) continue;
-      clip_to_next_quantize(node);
-      clip_flat_ends(node);
-    }
-  }
-
-  bool has_int16_nodes = false;  ///< Some nodes have Precision::Int16.
-
- private:
-  struct Entry {
-    QParams qparams;
-    Range range;
-    Range int16_range;
-    Range limit;  ///< Beyond it a later QUANTIZE saturates.
-    bool is_read = false;
-    bool is_mixed = false;  ///< Its readers demand different parameters.
-    bool is_pinned = false;
-    bool has_float_reader = false;
-  };
-
-  bool will_compute_on_integers(const Node& node) const {
-    return may_choose() && !stays_float(node) &&
-           (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
-           !node.kernel().has(Quirk::kIgnoresAxes);
-  }
-
-  void demand(Value x, QParams qparams, bool takes_integers) {
-    if (!x || x->constant) return;
-    Entry& known = entries_[x];
-    known.has_float_reader |= !takes_integers;
-    if (known.is_pinned) return;
-    known.is_mixed |= std::exchange(known.is_read, true) && !(known.qparams == qparams);
-    known.qparams = qparams;
-  }
-
-  /// Inputs that the next QUANTIZE would saturate on need no room in the range.
-  void clip_to_next_quantize(const Node& node) {
-    const QParams next = demanded(node.output());
-    const Range limit = next ? next.range() : entries_[node.output()].limit;
-    const Value x = node.input(0);
-    if (!limit.is_finite() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
-    const Range needed = preimage(node, limit);
-    if (!needed.is_finite()) return;
-    const Range known = entries_[x].range;
-    entries_[x].limit = needed;
-    set_range(x, known.is_finite() ? known.clamped(needed) : needed);
-  }
-
-  /// Where an activation has levelled off, its input needs no room in the range either.
-  void clip_flat_ends(const Node& node) {
-    const Value x = node.input(0);
-    const Node* gate = node.is(Builtin::Mul) ? only_from(node.rhs(), Builtin::Logistic) : nullptr;
-    const bool is_swish = gate && gate->data() == x;
-    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_finite())
-      return;
-    constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
-    const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
-    if (!rule) return;
-    // Twice the bits tell the tail from its end for twice as long.
-    const double reach = type_for(node) == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
-    const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
-    set_range(x, entries_[x].range.clamped(needed));
-  }
-
-  /// The inputs that an affine map or a rectifier takes into `limit`.
-  static Range preimage(const Node& node, Range limit) {
-    const bool has_constant =
-        (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
-        node.rhs().is_constant();
-    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
-      return {};
-    Range inputs;
-    const auto allow = [&](double c) {
-      for (const double y : {limit.low, limit.high}) {
-        if (node.has(Trait::kAdds)) {
-          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
-        } else {
-          const double x = c == 0 ? 0 : y / c;
-          inputs = node.is(Builtin::Mul) ? inputs.with(x)
-                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
-        }
-      }
-    };
-    if (has_constant) {
-      for_each_weight(flatten(node.rhs()), 0, [&](int64_t, int64_t, float c) { allow(c); });
-    } else {
-      allow(node.option(option::kAlpha).real());
-    }
-    return inputs;
-  }
-
-  Graph& graph_;
-  Type type_;
-  TensorMap<Entry> entries_;
-};
-
-/// Has run the model on samples. See calibration.hpp.
-class Calibrator : public AnyCalibrator {
- public:
-  Calibrator() : AnyCalibrator(ExceptionModeTag{ONNX2LITE_EXCEPTIONS != 0}) {}
-
-  /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
-  /// in higher precision. If the mode needs ranges, it gives them to `plan`.
-  virtual void prepare(Graph& graph, QuantizationPlan& plan) = 0;
-
- protected:
-  ~Calibrator() = default;
-};
-
 ONNX2LITE_DETAIL_END
 
 // ---- passes/quantize/node_quantizer.hpp
@@ -27327,7 +28269,9 @@ class Plan {
     for (int i = 0; i < plans.size(); ++i) {
       const Value x = values[i];
       if (x.rank() < 3 || x.size() == 0) continue;
-      if (const Layout* forced = setting_for(graph.options().layouts, ports[i].name)) {
+      if (ports[i].has_settled_layout) {
+        plans[i].is_forced_last = ports[i].is_channels_last;
+      } else if (const Layout* forced = setting_for(graph.options().layouts, ports[i].name)) {
         plans[i].is_forced_last = *forced == Layout::ChannelsLast;
       } else if (graph.options().io_layout == Layout::ChannelsLast) {
         plans[i].site = add_choice(x, last_permutation(x));
@@ -28551,6 +29495,192 @@ struct LegalizeTypes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- passes/quantize/lazy_rounding.hpp
+// Rounded weights that take no memory: they are made from their source whenever they are read.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace lazy_rounding {
+
+/// For Maker::read. A `Rounding` writes any run of its stored elements with make().
+template <class Rounding>
+void read_made(const Constant& constant, const reading::Patch& patch, const Array& out) {
+  const Maker& maker = constant.maker();
+  const int64_t count = patch.rows.length * patch.columns.length;
+  const int width = size_of(constant.stored);
+  const bool is_one_run = patch.columns.step == 1 && size_of(out.type()) >= width &&
+                          (patch.rows.length == 1 || patch.rows.step == patch.columns.length);
+  if (is_one_run || count == 1) {
+    // They are made at the end of `out`, and widened from the front.
+    uint8_t single[sizeof(float)];
+    uint8_t* const room = count == 1 ? single : out.at(count) - count * width;
+    static_cast<const Rounding*>(maker.recipe)->make(patch.offset, count, room);
+    if (count > 1 && out.type() == constant.stored && !constant.scales) return;
+    Constant made = constant;
+    made.is_made = false;
+    made.bytes = room;
+    return reading::convert_patch(made, {0, patch.scale_offset, patch.rows, patch.columns}, out);
+  }
+  reading::Patch part = patch;
+  Stride& cut = patch.rows.length > 1 ? part.rows : part.columns;
+  const int64_t parts = std::exchange(cut.length, 1);
+  for (int64_t i = 0; i < parts; ++i) {
+    read_made<Rounding>(constant, part, Array(out.type(), 0, out.at(i * (count / parts))));
+    part.offset += cut.step;
+    part.scale_offset += cut.scale_step;
+  }
+}
+
+/// Whether rounded weights of this size are better made anew than kept. Calibration would read them
+/// for each sample, and from several threads.
+inline bool stays_lazy(Value x) {
+  constexpr int64_t kLeastElements = 1 << 16;
+  return x.size().number() >= kLeastElements && !x.graph().options().calibration;
+}
+
+/// The elements that `rounding` makes, one for each of its source.
+template <class Rounding>
+const Constant* made_by(Arena& arena, const Rounding& rounding, Type type) {
+  const Rounding* recipe = arena.make(rounding);
+  const Constant& source = recipe->source.constant();
+  const Maker* maker = arena.make(Maker{read_made<Rounding>, recipe, &source});
+  Constant made =
+      *constant_of(arena, {type, source.size(), reinterpret_cast<const uint8_t*>(maker)});
+  made.is_made = true;
+  return arena.make(made);
+}
+
+struct ToHalves {
+  void make(int64_t first, int64_t count, uint8_t* out) const {
+    source.for_each_tile(first, first + count, [&](const Tile& tile) {
+      for (int row = 0; row < tile.rows; ++row) {
+        uint8_t* const to = out + 2 * ((tile.row + row) * source.columns() + tile.column - first);
+        for (int64_t i = 0; i < tile.columns; ++i)
+          store(to + 2 * i, half_from_float(tile.numbers[row][i]));
+      }
+    });
+  }
+
+  TiledMatrix source;
+};
+
+/// To the integers nearest to weight * factor of its column / (scale of its row * of its block).
+struct ToIntegers {
+  void make(int64_t first, int64_t count, uint8_t* out) const {
+    for_each_row(first, count, [&](int64_t index, Span<const uint8_t> integers) {
+      std::copy(integers.begin(), integers.end(), out + index);
+    });
+  }
+
+  /// What the integers stand for, as float32.
+  void make_reals(int64_t first, int64_t count, uint8_t* out) const {
+    for_each_row(first, count, [&](int64_t index, Span<const uint8_t> integers) {
+      const int64_t row = (first + index) / source.columns();
+      const int64_t column = (first + index) % source.columns();
+      for (int i = 0; i < integers.size(); ++i)
+        store(out + 4 * (index + i), load<std::int8_t>(&integers[i]) * scale_at(row, column + i));
+    });
+  }
+
+  /// Two to a byte. `first`, `count` and the length of a row are even.
+  void make_nibbles(int64_t first, int64_t count, uint8_t* out) const {
+    for_each_row(first, count, [&](int64_t index, Span<const uint8_t> integers) {
+      uint8_t* to = out + index / 2;
+      for (int i = 0; i < integers.size(); i += 2)
+        *to++ = static_cast<uint8_t>((integers[i] & 15) | integers[i + 1] << 4);
+    });
+  }
+
+  TiledMatrix source;
+  Range integer_range;
+  const float* row_scales;
+  const float* column_factors = nullptr;        ///< Null, or with a spare Tile::kRun at the end.
+  const std::uint16_t* block_scales = nullptr;  ///< Null, or float16.
+  int block = 0;
+
+ private:
+  template <class Visit>
+  void for_each_row(int64_t first, int64_t count, Visit visit) const {
+    source.for_each_tile(first, first + count, [&](const Tile& tile) {
+      for (int row = 0; row < tile.rows; ++row) {
+        uint8_t integers[Tile::kColumns];
+        for (int at = 0; at < tile.columns; at += Tile::kRun)
+          round_run(&tile.numbers[row][at], tile.row + row, tile.column + at, integers + at);
+        visit((tile.row + row) * source.columns() + tile.column - first, {integers, tile.columns});
+      }
+    });
+  }
+
+  void round_run(const float* weights, int64_t row, int64_t column, uint8_t* out) const {
+    float numbers[Tile::kRun];
+    std::memcpy(numbers, weights, sizeof(numbers));
+    if (column_factors) {
+      for (int i = 0; i < Tile::kRun; ++i) numbers[i] *= column_factors[column + i];
+    }
+    if (block_scales && column % Tile::kRun != 0) {
+      const int64_t count = std::min<int64_t>(Tile::kRun, source.columns() - column);
+      for (int i = 0; i < count; ++i) numbers[i] /= scale_at(row, column + i);
+    } else {
+      const float scale = scale_at(row, column);
+      for (float& number : numbers) number /= scale;
+    }
+    const auto low = static_cast<float>(integer_range.low);
+    const auto high = static_cast<float>(integer_range.high);
+    for (float& number : numbers) number = number < low ? low : number;
+    for (float& number : numbers) number = number > high ? high : number;
+    uint8_t integers[Tile::kRun];
+    for (int i = 0; i < Tile::kRun; ++i)
+      integers[i] = static_cast<uint8_t>(bits_as<uint32_t>(numbers[i] + kRoundingAddend));
+    std::memcpy(out, integers, sizeof(integers));
+  }
+
+  float scale_at(int64_t row, int64_t column) const {
+    if (!block_scales) return row_scales[row];
+    // A tensor has fewer than 2^31 elements, and a narrow division is faster.
+    const auto index = static_cast<int32_t>(row * source.columns() + column);
+    return row_scales[row] * float_from_half(block_scales[index / block]);
+  }
+};
+
+struct ToRoundedReals : ToIntegers {
+  void make(int64_t first, int64_t count, uint8_t* out) const { make_reals(first, count, out); }
+};
+
+}  // namespace lazy_rounding
+
+/// A float32 constant with the nearest numbers that float16 has.
+inline Value rounded_to_halves(Value x) {
+  using namespace lazy_rounding;
+  const bool is_half = x->constant->stored == Type::Float16 && !x->constant->scales;
+  if (is_half || !stays_lazy(x)) return cast(cast(x, Type::Float16), Type::Float32);
+  require_few_repeats(x);
+  const Constant* halves = made_by(x.graph().arena, ToHalves{TiledMatrix(x)}, Type::Float16);
+  return constant(x.graph(), {Type::Float32, x.shape()}, *halves);
+}
+
+/// What rounded_weights() gives for finite floats and the first of several axes.
+inline Value rounded_rows(Value x) {
+  using namespace lazy_rounding;
+  require_few_repeats(x);
+  const TiledMatrix matrix(x);
+  const Span<float> scales = x.graph().arena.array<float>(matrix.rows());
+  matrix.for_each_tile([&](const Tile& tile) {
+    for (int row = 0; row < tile.rows; ++row) {
+      const LowAndHigh extremes(tile.numbers[row], tile.columns);
+      float& largest = scales[tile.row + row];
+      largest = std::max({largest, -extremes.low, extremes.high});
+    }
+  });
+  for (float& scale : scales) scale = std::max(scale / 127, kLeastWeightScale);
+  Arena& arena = x.graph().arena;
+  const Constant* integers =
+      made_by(arena, ToIntegers{matrix, {-127, 127}, scales.data()}, Type::Int8);
+  if (!stays_lazy(x)) integers = constant_of(arena, dense(arena, *integers, Type::Int8));
+  return with_scales(constant(x.graph(), {Type::Int8, x.shape()}, *integers), 0,
+                     [&](int i) { return scales[i]; });
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- passes/quantize/block_rounding.hpp
 // Rounds a matrix of floats to 4 bits, with the scale of least error for each block of a row.
 
@@ -28611,16 +29741,11 @@ inline Fit fit_of(Span<const std::int16_t> weights, const Importance* importance
   return fit;
 }
 
-/// Writes the levels of one block, and returns its scale. The kernels take positive scales only,
-/// and XNNPACK keeps 8 of their bits.
-inline float round_block(Span<const float> weights, const Importance* importance, uint8_t* out) {
-  float lowest = 0;
-  float highest = 0;
-  for (const float weight : weights) {
-    lowest = std::min(lowest, weight);
-    highest = std::max(highest, weight);
-  }
-  const float widest = std::max({highest / 7, lowest / -8, 0x1p-100F});
+/// The scale of one block, as bfloat16. The kernels take positive scales only, and XNNPACK keeps 8
+/// of their bits.
+inline std::uint16_t best_scale(Span<const float> weights, const Importance* importance) {
+  const LowAndHigh extremes(weights.data(), weights.size());
+  const float widest = std::max({0x1p-100F, extremes.high / 7, extremes.low / -8});
   const float to_fixed_point = kStep / widest;
   std::int16_t fixed_point[kLargestBlock];
   for (int first = 0; first < weights.size(); first += kLeastBlock) {
@@ -28633,15 +29758,7 @@ inline float round_block(Span<const float> weights, const Importance* importance
     if (fit.squares > 0 && fit.gain() > best.gain()) best = fit;
   }
   const float steps = static_cast<float>(best.products) / static_cast<float>(best.squares * kStep);
-  const float scale = float_from_bfloat(bfloat_from_float(widest * steps));
-  // A level has 24 bits after the point here.
-  const auto factor = scale > 0 ? static_cast<int32_t>(widest / scale * (0x1p24F / kStep)) : 0;
-  const auto level = [&](int i) {
-    return std::clamp<int32_t>((fixed_point[i] * factor + (1 << 23)) >> 24, -8, 7) & 15;
-  };
-  for (int i = 0; i < weights.size(); i += 2)
-    *out++ = static_cast<uint8_t>(level(i) | level(i + 1) << 4);
-  return scale;
+  return bfloat_from_float(widest * steps);
 }
 
 /// An input that has just been multiplied by a gain is larger in some columns than in others.
@@ -28658,6 +29775,53 @@ inline Span<const Importance> importance_of(Value weights, Value gain) {
   return importance;
 }
 
+/// Of each column, in the same order for any number of workers. Rows are whole blocks.
+inline void add_squares(Value x, Span<double> squares) {
+  require_few_repeats(x);
+  const TiledMatrix matrix(x);
+  const Span<double> of_bands = x.graph().arena.array<double>(matrix.bands() * squares.size());
+  matrix.for_each_tile([&](const Tile& tile) {
+    double* const sums =
+        &of_bands[tile.row / TiledMatrix::kBandRows * squares.size() + tile.column];
+    for (int row = 0; row < tile.rows; ++row) {
+      for (int first = 0; first < tile.columns; first += Tile::kRun) {
+        for (int i = 0; i < Tile::kRun; ++i) {
+          const double weight = tile.numbers[row][first + i];
+          sums[first + i] += weight * weight;
+        }
+      }
+    }
+  });
+  for (int i = 0; i < of_bands.size(); ++i) squares[i % squares.size()] += of_bands[i];
+  x.graph().arena.give_back(of_bands);
+}
+
+/// The best scale of each block of `x` times the factors of its columns, as bfloat16.
+inline Span<std::uint16_t> best_scales(Value x, int block, Span<const float> factors, Value gain) {
+  require_few_repeats(x);
+  const Span<const Importance> importance = importance_of(x, gain);
+  const TiledMatrix matrix(x);
+  const int64_t blocks = matrix.columns() / block;
+  const Span<std::uint16_t> scales = x.graph().arena.array<std::uint16_t>(matrix.rows() * blocks);
+  matrix.for_each_tile([&](const Tile& tile) {
+    for (int row = 0; row < tile.rows; ++row) {
+      float weights[Tile::kColumns];
+      for (int first = 0; first < tile.columns; first += Tile::kRun) {
+        const float* const given = &tile.numbers[row][first];
+        const float* const factor = &factors[tile.column + first];
+        float* const run = weights + first;
+        for (int i = 0; i < Tile::kRun; ++i) run[i] = given[i] * factor[i];
+        for (int i = 0; i < Tile::kRun; ++i) run[i] = run[i] < FLT_MAX ? run[i] : FLT_MAX;
+        for (int i = 0; i < Tile::kRun; ++i) run[i] = run[i] > -FLT_MAX ? run[i] : -FLT_MAX;
+      }
+      std::uint16_t* scale = &scales[(tile.row + row) * blocks + tile.column / block];
+      for (int at = 0; at < tile.columns; at += block)
+        *scale++ = best_scale({weights + at, block}, &importance[tile.column + at]);
+    }
+  });
+  return scales;
+}
+
 }  // namespace block_rounding
 
 /// The size of each column of a matrix against that of all. Null if they are much alike. The input
@@ -28667,8 +29831,7 @@ inline Value column_sizes(Value x, Value gain) {
   constexpr double kWidestRatio = 16;
   if (x.dim(0).number() < kLeastRows) return {};
   const Span<double> squares = x.graph().arena.array<double>(x.dim(1).number());
-  for_each_weight(
-      x, 1, [&](int64_t, int64_t column, double weight) { squares[column] += weight * weight; });
+  block_rounding::add_squares(x, squares);
   if (gain && range_of_constant(gain).is_finite()) {
     const Array gains = elements(abs(gain));
     const double least =
@@ -28680,31 +29843,6 @@ inline Value column_sizes(Value x, Value gain) {
   return tabulate(x.graph(), Type::Float32, {x.dim(1)}, [&](int64_t i) {
     return std::clamp(std::sqrt(squares[i] / mean), 1 / kWidestRatio, kWidestRatio);
   });
-}
-
-/// An encoded constant for `x` / `divisors`. The weights are finite, and `block` divides their
-/// rows. Both lists have a number for each column, and may be null.
-inline Value rounded_to_four_bits(Value x, int block, Value divisors, Value gain) {
-  Graph& graph = x.graph();
-  const int64_t size = x.size().number();
-  const Span<const block_rounding::Importance> importance = block_rounding::importance_of(x, gain);
-  const Span<float> factors = graph.arena.array<float>(importance.size(), 1);
-  if (divisors) read(*(1 / divisors)->constant, 0, array_of(factors));
-  const Span<float> scales = graph.arena.array<float>(size / block);
-  uint8_t* const bytes = graph.arena.allocate_elements(static_cast<uint64_t>(size / 2));
-  for_each_piece(x, block, [&](int64_t first, Span<const float> piece) {
-    for (int at = 0; at < piece.size(); at += block) {
-      const int64_t column = (first + at) % factors.size();
-      float weights[block_rounding::kLargestBlock];
-      for (int i = 0; i < block; ++i)
-        weights[i] = std::clamp(piece[at + i] * factors[column + i], -FLT_MAX, FLT_MAX);
-      scales[(first + at) / block] = block_rounding::round_block(
-          {weights, block}, &importance[column], bytes + (first + at) / 2);
-    }
-  });
-  const Value integers = constant(graph, {Type::Int8, {size / block, block}},
-                                  *constant_of(graph.arena, {Type::Int8, size, bytes}, 4));
-  return reshape(encoded(integers, scales, {}, {1, 0}), x.shape());
 }
 
 ONNX2LITE_DETAIL_END
@@ -28896,16 +30034,25 @@ struct KernelForm {
 };
 
 /// A power of two that brings the scales of a row to where float16 keeps their bits.
+inline float row_factor(float largest_scale) {
+  const bool fits = largest_scale == 0 || (largest_scale >= 0x1p-12F && largest_scale <= 0x1p8F);
+  return fits ? 1 : std::ldexp(1.0F, std::ilogb(largest_scale));
+}
+
 inline float row_factor(const Constant& source, int64_t row) {
   float largest = 0;
   for (int64_t i = 0; i < source.walk[1].length; ++i)
     largest = std::max(largest, std::fabs(source.scales[scale_index(source, row, i)]));
-  const bool fits = largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F);
-  return fits ? 1 : std::ldexp(1.0F, std::ilogb(largest));
+  return row_factor(largest);
 }
 
+/// The least that float16 has. XNNPACK refuses a scale of 0, so a block below this gets zeros
+/// and 1.
+inline constexpr float kLeastScale = 0x1p-24F;
+
 /// The integers of `x` as `packing` has them, under float16 `scales`.
-inline Value packed(Value x, Nibbles packing, const Shape& scales_shape, const Array& scales) {
+template <class AnyPacking>
+Value packed(Value x, AnyPacking packing, const Shape& scales_shape, const Array& scales) {
   Graph& graph = x.graph();
   packing.scales = &*constant(graph, Type::Float16, scales_shape, scales);
   const Value weights = new_tensor(graph, *x);
@@ -28944,8 +30091,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     const int flip = scale < 0 ? 1 : 0;
     const int sign = 1 - 2 * flip;
     const int32_t shift = nearest_shift(*source, zero + flip);
-    // XNNPACK refuses a scale of 0.
-    const bool vanishes = std::fabs(scale) < 0x1p-24;
+    const bool vanishes = std::fabs(scale) < kLeastScale;
     const int steps = vanishes ? 0 : sign * (shift - zero) + flip;
     recodings[i] = vanishes ? Recoding{0, 0}
                             : Recoding{static_cast<std::int8_t>(sign),
@@ -28957,7 +30103,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     const double lacking = std::fabs(source->scales[at] / factor) - scales.real(i);
     has_rest |= lacking > 0;
     rest_scales.set_real(
-        i, std::max(bfloat_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
+        i, std::max(bfloat_scale(static_cast<float>(lacking * kRestGain), false), kLeastScale));
     whole_offsets.set_real(i, steps * (scales.real(i) + rest_scales.real(i) / kRestGain));
   }
 
@@ -28975,6 +30121,52 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     form.whole_offsets = unless_zero(whole_offsets);
   }
   return form;
+}
+
+struct RoundedNibbles : Packing {
+  explicit RoundedNibbles(const lazy_rounding::ToIntegers& given) : rounding(given) {
+    block_size = rounding.block;
+    fill = [](const Packing& self, int64_t first, Span<uint8_t> out) {
+      static_cast<const RoundedNibbles&>(self).rounding.make_nibbles(first, int64_t{2} * out.size(),
+                                                                     out.data());
+    };
+  }
+
+  lazy_rounding::ToIntegers rounding;
+};
+
+/// The form of `x` / `divisors`, rounded to 4 bits. Only its scales are held in memory. The weights
+/// are finite, and `block` divides their rows. Both lists have a number for each column, and may be
+/// null.
+inline KernelForm rounded_to_four_bits(Value x, int block, Value divisors, Value gain) {
+  Graph& graph = x.graph();
+  const TiledMatrix matrix(x);
+  const auto columns = static_cast<int>(matrix.columns());
+  const Span<float> column_factors = graph.arena.array<float>(matrix.columns() + Tile::kRun, 1);
+  if (divisors) read(*(1 / divisors)->constant, 0, array_of(column_factors.first(columns)));
+  const Span<std::uint16_t> scales = block_rounding::best_scales(x, block, column_factors, gain);
+  const Span<float> row_factors = graph.arena.array<float>(matrix.rows());
+  const int blocks = columns / block;
+  for (int row = 0; row < row_factors.size(); ++row) {
+    const Span<std::uint16_t> own = scales.from(row * blocks).first(blocks);
+    // Positive floats are in the order of their bits.
+    row_factors[row] = row_factor(float_from_bfloat(*std::max_element(own.begin(), own.end())));
+    for (std::uint16_t& bits : own) {
+      const float scale = float_from_bfloat(bits) / row_factors[row];
+      bits = half_from_float(scale < kLeastScale ? 1 : scale);
+    }
+  }
+
+  RoundedNibbles packing(
+      {matrix, {-8, 7}, row_factors.data(), column_factors.data(), scales.data(), block});
+  const Array halves(Type::Float16, scales.size(), reinterpret_cast<const uint8_t*>(scales.data()));
+  const Constant* reals =
+      made_by(graph.arena, lazy_rounding::ToRoundedReals{packing.rounding}, Type::Float32);
+  const Value factors = constant(graph, Type::Float32, {x.dim(0)}, array_of(row_factors));
+  return {packed(constant(graph, *x, *reals), packing, {x.dim(0), blocks}, halves),
+          {},
+          is_all(factors, 1) ? Value() : factors,
+          divisors};
 }
 
 /// The kernel rounds each row of its input to 255 steps from the least to the largest element, with
@@ -29180,7 +30372,7 @@ inline bool looks_up_embeddings(const Node& node) {
   constexpr double kMildestMask = -1000;
   const Value table = node.is(Builtin::Gather) ? node.data() : Value();
   return table && table.is_constant() && table.type() == Type::Float32 && table.rank() >= 2 &&
-         !looks_up_integers_above(node, 1) && !(range_of_constant(table).low <= kMildestMask);
+         !looks_up_integers_above(node, 1) && !(range_of_weights(table).low <= kMildestMask);
 }
 
 inline Value row_scales(Value integers) {
@@ -29243,8 +30435,9 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether a constant is large and finite, and has more than 8 bits unless `even_if_encoded`.
 inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   constexpr int64_t kLeastWeights = 256;
-  return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
-         x.size().number() >= kLeastWeights && range_of_constant(x).is_finite();
+  return x && x.is_constant() && !x->packing && x.type() == Type::Float32 &&
+         (even_if_encoded || !is_encoded(x)) && x.size().number() >= kLeastWeights &&
+         range_of_weights(x).is_finite();
 }
 
 namespace passes {
@@ -29262,7 +30455,7 @@ struct QuantizeWeights : Pass {
     TensorMap<Value> rounded(graph);
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
-      if (mode == Quantize::Float16) return store_as_float16(node);
+      if (mode == Quantize::Float16) return store_as_float16(node, rounded);
       if (rounds_inputs(mode) && looks_up_embeddings(node)) return shrink_table(node, rounded);
       const bool is_hybrid =
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
@@ -29278,11 +30471,11 @@ struct QuantizeWeights : Pass {
  private:
   /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
   static bool suits_float16(Value x, bool is_bias) {
-    const double largest = range_of_constant(x).magnitude();
+    const double largest = range_of_weights(x).magnitude();
     return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
   }
 
-  static void store_as_float16(Node& node) {
+  static void store_as_float16(Node& node, TensorMap<Value>& rounded) {
     constexpr double kLastExactInteger = 2048;
     if (looks_up_integers_above(node, kLastExactInteger)) return;
     const bool has_weights =
@@ -29297,16 +30490,17 @@ struct QuantizeWeights : Pass {
                                 x.type() == Type::Float32;
       if (!is_half_bias && !is_worth_narrowing(x)) continue;
       if (x->recipe || !suits_float16(x, is_half_bias)) continue;
-      x = cast(cast(x, Type::Float16), Type::Float32);
+      if (!rounded[x]) rounded[x] = rounded_to_halves(x);
+      x = rounded[x];
       count_pattern(node.graph());
     }
   }
 
   /// To int8, however many nodes read it. Null if it is not worth it.
   static Value round_once(TensorMap<Value>& rounded, Value x, int axis) {
-    if (!rounded[x] || rounded[x]->quantization->axis != axis)
-      rounded[x] = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
-    return rounded[x];
+    if (rounded[x] && rounded[x]->quantization->axis == axis) return rounded[x];
+    if (!is_worth_narrowing(x)) return {};
+    return rounded[x] = axis == 0 && x.rank() > 1 ? rounded_rows(x) : rounded_weights(x, axis);
   }
 
   /// An embedding table gets a scale for each row.
@@ -29321,7 +30515,9 @@ struct QuantizeWeights : Pass {
   static bool make_hybrid(Node& node, TensorMap<Value>& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
-    const bool may_round = rounds_inputs(node.graph().options().quantize);
+    const Quantize mode = node.graph().options().quantize;
+    const bool may_round =
+        rounds_inputs(mode) || (mode == Quantize::Int8 && !is_encoded(node.inputs[at->weights]));
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     const Value integers = is_encoded(weights) ? stored_integers(weights, axis)
@@ -29329,8 +30525,9 @@ struct QuantizeWeights : Pass {
                                                : Value();
     if (!integers) return false;
     const bool is_fast = hybrid::has_fast_kernel(node);
-    const SymmetricWeights symmetric =
-        is_fast ? symmetrized(integers, axis, hybrid::kLowestWeight) : SymmetricWeights();
+    const SymmetricWeights symmetric = is_fast && is_encoded(weights)
+                                           ? symmetrized(integers, axis, hybrid::kLowestWeight)
+                                           : SymmetricWeights{integers, {}};
     const bool may_overflow = is_fast && may_overflow_int32(symmetric.integers, axis);
     if (may_overflow) keep_float_because(node, "the sums of a hybrid kernel could overflow");
     if (!is_fast || may_overflow) {  // The weights are 8-bit in the file alone.
@@ -29444,10 +30641,7 @@ class Packer {
   /// transformer, and its errors lie where the gain is large.
   KernelForm rounded_form(Value x, int block, Value gain) const {
     const Value sizes = is_table_.get(x) ? Value() : column_sizes(x, gain);
-    KernelForm form = kernel_form(
-        rounded_to_four_bits(x, block, sizes, is_table_.get(x) ? gain : Value()), false);
-    form.column_factors = sizes;
-    return form;
+    return rounded_to_four_bits(x, block, sizes, is_table_.get(x) ? gain : Value());
   }
 
   const KernelForm& form_of(Value x, Value gain = {}) {
@@ -29701,11 +30895,11 @@ struct WatchGrowth : Pass {
     if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
     warn(graph, WarningCode::FileGrew,
          {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
-          main_cause(graph)});
+          main_cause(graph, static_cast<int64_t>(file - model))});
   }
 
  private:
-  static const char* main_cause(Graph& graph) {
+  static const char* main_cause(Graph& graph, int64_t growth) {
     constexpr int64_t kBytesPerNode = 128;
     int64_t operators = 0;
     int64_t widened = 0;
@@ -29723,6 +30917,8 @@ struct WatchGrowth : Pass {
       }
     });
     const int64_t added = constants - static_cast<int64_t>(graph.conversion.model_bytes);
+    if (graph.options().signatures.size() > 1 && 2 * std::max({widened, operators, added}) < growth)
+      return "each signature has operators, scales and folded tables of its own";
     if (widened >= std::max(operators, added))
       return "the runtime has no exact kernel for its narrow weights here, so they are widened";
     return added >= operators ? "tables that the model computes or compresses are stored in full"
@@ -30993,9 +32189,13 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
 
+// In passes/interface/, for the passes that make several signatures.
+struct SplitSignatures;
 // In language.hpp.
 struct KvCache;
-struct SplitSignatures;
+struct SingleTokenPrefill;
+// In audio.hpp.
+struct AudioFrontEnd;
 // In self_check.hpp.
 struct KeepImportedGraph;
 struct SelfCheck;
@@ -31014,10 +32214,11 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, KeepImportedGraph,
-           CheckPortNames>,
+    Passes<Begin<Phase::Import>, AudioFrontEnd, Signatures, KvCache, ImportModel, EditInterface,
+           KeepImportedGraph, CheckPortNames>,
 
-    Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
+    Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, SameLayouts, ChooseLayout, Fuse,
+           FuseLayers>,
 
     Passes<Begin<Phase::Quantize>, SplitGroups, ComposeMissing, FuseQuantized, PackWeights,
            QuantizeWeights>,
@@ -31036,7 +32237,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -31044,7 +32245,8 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
-using OfOptionalHeaders = Passes<KvCache, SplitSignatures, KeepImportedGraph, SelfCheck>;
+using OfOptionalHeaders = Passes<AudioFrontEnd, KvCache, SplitSignatures, SingleTokenPrefill,
+                                 KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
 using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 
@@ -31304,6 +32506,36 @@ inline void verify(Graph& graph, std::optional<Phase> ended) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- driver/port_descriptions.hpp
+// The inputs or outputs of a graph, as the result has them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+template <class T>
+View<T> view_of(Span<T> list) {
+  return {list.data(), static_cast<std::size_t>(list.size())};
+}
+
+inline View<TensorDescription> describe_ports(Arena& arena, Span<const Value> values,
+                                              Span<const Port> ports) {
+  const Span<TensorDescription> list = arena.array<TensorDescription>(values.size());
+  for (int i = 0; i < list.size(); ++i) {
+    const Value x = values[i];
+    const Span<int32_t> shape = arena.array<int32_t>(x.rank());
+    for (int axis = 0; axis < x.rank(); ++axis)
+      shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
+    list[i] = {arena.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
+    list[i].is_normalized = ports[i].is_normalized;
+    list[i].sqnr_db = ports[i].sqnr_db;
+    if (!x->quantization) continue;
+    list[i].scale = x->quantization->scales[0];
+    list[i].zero_point = x->quantization->zero_points[0];
+  }
+  return view_of(list);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- ir/dump.hpp
 // The graph as text, for people.
 
@@ -31421,6 +32653,7 @@ class Buffers {
       return other.type == type && other.size == size && other.packing == packing &&
              have_same_elements(constant, *other.constant, type);
     });
+    let_go(graph_.conversion, constant);
     if (twin) return twin->index;
     list_.push_back(known_.insert(
         hash, graph_.scratch.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
@@ -31476,36 +32709,19 @@ class Buffers {
                Array(buffer->type, static_cast<int64_t>(count / width), chunk));
         }
         put({lies_so ? constant.bytes + done : chunk, count});
-        if (lies_so && buffer->size >= kLargestChunk)
-          sink.done_with({constant.bytes + done, count});
+        let_go(graph_.conversion, constant);
         done += count;
         if (count > kLeastChunk) report_progress(graph_, "write", position, total);
       }
-      if (!lies_so && buffer->size >= kLargestChunk) sink.done_with(stored_range(constant));
     }
   }
 
  private:
   static constexpr uint64_t kLeastChunk = 256;
-  static constexpr uint64_t kLargestChunk = 1 << 20;
+  static constexpr uint64_t kLargestChunk = kStreamsWeights ? kElementsInMemory : 1 << 20;
 
   void check(bool is_written) const {
     if (!is_written) graph_.scratch.fail({ErrorCode::WriteFailed, "the file could not be written"});
-  }
-
-  static Bytes stored_range(const Constant& constant) {
-    int64_t low = 0;
-    int64_t high = 0;
-    for (const Stride& loop : constant.walk) {
-      const int64_t reach = (loop.length - 1) * loop.step;
-      low += std::min<int64_t>(reach, 0);
-      high += std::max<int64_t>(reach, 0);
-    }
-    Constant end = constant;
-    end.advance(low);
-    const uint8_t* const first = end.bytes;
-    end.advance(high - low + 1);
-    return {first, static_cast<std::size_t>(end.bytes - first)};
   }
 
   Graph& graph_;
@@ -31685,7 +32901,7 @@ class Tables {
 
     uint8_t* allocate(std::size_t size) override {
       if (size >> 30 != 0)
-        arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
+        arena_->fail(worded(ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"));
       return static_cast<uint8_t*>(arena_->allocate(size));
     }
     void deallocate(uint8_t* block, std::size_t size) override {
@@ -32186,6 +33402,7 @@ class Driver {
     Model model;
     const Source source{bytes, ops, passes};
     conversion_.source = &source;
+    conversion_.sink = sink;
     const bool is_converted = arena_.attempt([&] {
       if (!start(Phase::Check)) return;
       model = write(sink);
@@ -32195,7 +33412,7 @@ class Driver {
     View<Error> errors;
     View<Warning> warnings;
     const bool is_described = arena_.attempt([&] {
-      if (!is_converted) add_error(graph_, failure);
+      if (!is_converted) add_error(conversion_.module.first_graph(), failure);
       AnyObserver* const observer = graph_.options().observer;
       if (observer && is_of_this_mode(observer))
         static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
@@ -32251,7 +33468,7 @@ class Driver {
     if (pass.kind != PassEntry::Kind::Core) conversion_.passes.push_back({pass.name});
     const bool runs = (pass.targets & Backends::bit_of(conversion_.backend.target)) != 0;
     if (runs) pass.run(conversion_.module.first_graph());
-    graph_.builder.work_for_no_node();
+    conversion_.module.first_graph().builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
     const auto& dump_ir = conversion_.options.dump_ir;
     if (kExplains && runs && dump_ir && !graph_.main.outputs.empty())
@@ -32267,13 +33484,14 @@ class Driver {
   /// Runs the passes that are left, up to the end of a phase.
   bool run_passes(Phase last) {
     const Span<const PassEntry> passes = conversion_.source->passes;
-    for (; next_ < passes.size() && passes[next_].phase <= last; ++next_) {
-      const PassEntry& pass = passes[next_];
+    int& next = conversion_.next_pass;
+    while (next < passes.size() && passes[next].phase <= last) {
+      const PassEntry& pass = passes[next];
       // Once the file is written, it is too late to cancel.
       if (last != Phase::Report)
-        report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
+        report_progress(graph_, pass.name, static_cast<uint64_t>(next),
                         static_cast<uint64_t>(passes.size()));
-      const bool ends_phase = next_ + 1 == passes.size() || passes[next_ + 1].phase != pass.phase;
+      const bool ends_phase = ++next == passes.size() || passes[next].phase != pass.phase;
       if (!run_pass(pass, ends_phase)) return false;
     }
     return true;
@@ -32302,19 +33520,14 @@ class Driver {
     ArenaSink own(kept_);
     model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
     scratch_.pool().clear();
-    model.inputs = describe(graph.main.inputs, graph.input_ports);
-    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.inputs = describe_ports(kept_, graph.main.inputs, graph.input_ports);
+    model.outputs = describe_ports(kept_, graph.main.outputs, graph.output_ports);
     model.operators = count_operators(graph);
     model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
-  }
-
-  template <class T>
-  static View<T> view_of(Span<T> list) {
-    return {list.data(), static_cast<std::size_t>(list.size())};
   }
 
   template <class Code>
@@ -32324,23 +33537,6 @@ class Driver {
     for (Diagnostic<Code>& copy : copies)
       copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
     return view_of(copies);
-  }
-
-  View<TensorDescription> describe(Span<const Value> values, Span<const Port> ports) {
-    const Span<TensorDescription> list = kept_.array<TensorDescription>(values.size());
-    for (int i = 0; i < list.size(); ++i) {
-      const Value x = values[i];
-      const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
-      for (int axis = 0; axis < x.rank(); ++axis)
-        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
-      list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
-      list[i].is_normalized = ports[i].is_normalized;
-      list[i].sqnr_db = ports[i].sqnr_db;
-      if (!x->quantization) continue;
-      list[i].scale = x->quantization->scales[0];
-      list[i].zero_point = x->quantization->zero_points[0];
-    }
-    return view_of(list);
   }
 
   View<OperatorCount> count_operators(const Graph& graph) {
@@ -32363,8 +33559,6 @@ class Driver {
   Graph graph_{conversion_};
   Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
   Verify verifier_;
-
-  int next_ = 0;  ///< The first pass that has not run.
 };
 
 ONNX2LITE_DETAIL_END
@@ -34353,82 +35547,6 @@ struct RotaryEmbedding {
   }
 };
 
-/// Built as the recurrence that defines it.
-struct LinearAttention {
-  static constexpr OpInfo info = delicate(
-      {"LinearAttention", 29, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
-       "WHILE BATCH_MATMUL"});
-  static void build(Call& call) {
-    Graph& graph = call.graph;
-    const Tokens tokens = tokens_of(call);
-    const Dim length = tokens.query.dim(0);
-    const Dim batch = tokens.query.dim(1);
-    const Shape state_shape = tokens.key.shape().from(1).with(3, tokens.value.dim(4));
-    const Dim width = tokens.query.dim(2) * tokens.query.dim(3) * tokens.value.dim(4);
-    const Value past = call.optional_input(3);
-    const Value first =
-        past ? reshape(past, state_shape) : full(graph, Type::Float32, state_shape, 0);
-    if (length == 0) {
-      call.set_output(0, full(graph, Type::Float32, {batch, 0, width}, 0));
-      call.set_output(1, first);
-      return call.set_output(2, full(graph, Type::Float32, state_shape.inserted(1, 0), 0));
-    }
-    const auto step = [&](Value iteration, Values state) {
-      const Value next = updated(state[0], tokens, iteration);
-      const Values scanned =
-          graph.arena.copy(Values{matmul(row_at(tokens.query, iteration), next), next});
-      return Iteration{scanned.from(1), scanned.first(call.wants_output(2) ? 2 : 1)};
-    };
-    const Values results = repeat(dim_scalar(graph, length), {}, graph.arena.array(1, first), step);
-    call.set_output(0, reshape(move_axis(results[1], 0, 1), {batch, length, width}));
-    call.set_output(1, results[0]);
-    if (call.wants_output(2)) call.set_output(2, move_axis(results[2], 0, 1));
-  }
-
- private:
-  /// Each is [length, batch, heads of the state, rows, columns]. Keys and decays are columns.
-  struct Tokens {
-    Value query;
-    Value key;
-    Value value;
-    Value decay;
-    Value rate;
-  };
-
-  static Tokens tokens_of(const Call& call) {
-    const int64_t queries = call.count("q_num_heads");
-    const int64_t keys = call.count("kv_num_heads");
-    const int64_t heads = call.flag("v_num_heads") ? call.count("v_num_heads") : keys;
-    call.require(queries % keys == 0 && heads % keys == 0 && (heads == keys || queries == keys),
-                 {"the numbers of heads do not fit each other"});
-    const auto split = [&](int index, Dim count, Dim rows) {
-      const Value x = move_axis(call.input(index, 3, 3), 1, 0);
-      return reshape(x, {x.dim(0), x.dim(1), count, rows, floor_div(x.dim(2), count * rows)});
-    };
-    const Value owners = floor_div(iota(call.graph, heads), heads / keys);
-    const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
-    const Value query = split(0, keys, queries / keys);
-
-    Tokens tokens;
-    tokens.query = gather(scaled_query(query, call.real("scale", 0)), owners, 2);
-    tokens.key = transpose_matrices(gather(split(1, keys, 1), owners, 2));
-    tokens.value = split(2, heads, 1);
-    if (has_word("gated gated_delta", rule))
-      tokens.decay = exp(transpose_matrices(split(4, heads, 1)));
-    if (has_word("delta gated_delta", rule)) tokens.rate = split(5, call.input(5, 3, 3).dim(2), 1);
-    return tokens;
-  }
-
-  static Value updated(Value state, const Tokens& tokens, Value iteration) {
-    const Value key = row_at(tokens.key, iteration);
-    Value update = row_at(tokens.value, iteration);
-    if (tokens.decay) state = state * row_at(tokens.decay, iteration);
-    if (tokens.rate)
-      update = (update - matmul(transpose_matrices(key), state)) * row_at(tokens.rate, iteration);
-    return state + key * update;
-  }
-};
-
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
@@ -34991,6 +36109,27 @@ inline constexpr const char* kConvAttributes = "auto_pad dilations group kernel_
 inline constexpr const char* kConvTransposeAttributes =
     "auto_pad dilations group kernel_shape pads strides output_padding output_shape";
 
+struct CausalConvolution {
+  Value output;
+  Value state;  ///< The last samples, which the next call needs.
+};
+
+/// Convolves each channel of [batch, channels, length] after the `past` samples, or after zeros.
+inline CausalConvolution convolve_causally(const Call& call, Value x, Value past) {
+  const Value weights = call.input(1, 3, 3);
+  const Slide slide{fixed(weights.dim(2)), 1, call.count("dilation", 1)};
+  const Dim history = slide.extent() - 1;
+  call.require(!past || (past.rank() == 3 && !surely_differ(past.dim(2), history)),
+               {"the past state must hold ", history, " samples"});
+  const Value samples = past ? concat({reshape(past, past.shape().with(2, history)), x}, 2)
+                             : pad_axis(x, 2, history, 0);
+  const Value y = x.size() == 0 ? x
+                                : convolution(samples, weights, call.optional_input(2), {slide},
+                                              fixed(weights.dim(0)));
+  return {call.choice("activation", "none silu swish") == "none" ? y : y * sigmoid(y),
+          slice_axis(samples, 2, x.dim(2), history)};
+}
+
 namespace ops {
 
 struct Conv {
@@ -35014,20 +36153,10 @@ struct CausalConvWithState {
   static constexpr OpInfo info{"CausalConvWithState", 29, "activation dilation",
                                "DEPTHWISE_CONV_2D", "as Conv"};
   static void build(Call& call) {
-    const Value x = call.input(0, 3, 3);
-    const Value weights = call.input(1, 3, 3);
-    const Slide slide{fixed(weights.dim(2)), 1, call.count("dilation", 1)};
-    const Dim history = slide.extent() - 1;
-    const Value past = call.optional_input(3);
-    call.require(!past || (past.rank() == 3 && !surely_differ(past.dim(2), history)),
-                 {"the past state must hold ", history, " samples"});
-    const Value samples = past ? concat({reshape(past, past.shape().with(2, history)), x}, 2)
-                               : pad_axis(x, 2, history, 0);
-    const Value y = x.size() == 0 ? x
-                                  : convolution(samples, weights, call.optional_input(2), {slide},
-                                                fixed(weights.dim(0)));
-    call.set_output(0, call.choice("activation", "none silu swish") == "none" ? y : y * sigmoid(y));
-    call.set_output(1, slice_axis(samples, 2, x.dim(2), history));
+    const CausalConvolution result =
+        convolve_causally(call, call.input(0, 3, 3), call.optional_input(3));
+    call.set_output(0, result.output);
+    call.set_output(1, result.state);
   }
 };
 
@@ -36631,6 +37760,331 @@ struct ReverseSequence {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- primitives/tiered_loop.hpp
+// A loop that goes along large tensors and stacks large results, in time that grows as they do.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// WHILE copies the whole stack in each iteration (kernels/while.cc), so its time grows with the
+/// square of their number. Here an inner loop fills a short stack, and the loop around it stacks
+/// those. A loop also copies what it reads when it starts, so each gets only its own rows.
+class TieredLoop {
+ public:
+  /// From a row of each input and the state. Inputs may be null.
+  using Step = FunctionRef<Iteration(Values, Values)>;
+
+  TieredLoop(Graph& graph, Dim least_count) : graph_(graph), rounds_{maximum(least_count, 1)} {
+    if (graph.backend().has(Flaw::Missing, Builtin::While)) return;
+    while (rounds_.size() < kMostTiers && !surely_at_most(rounds_.back(), kRounds)) {
+      const Dim all = rounds_.back();
+      rounds_.back() = minimum(all, kRounds);
+      rounds_.push_back(ceil_div(all, kRounds));
+    }
+  }
+
+  /// The rows that each input must have. It is at least 1, and makes all inner loops equally long.
+  Dim count() const { return product(rounds_); }
+
+  /// The final state, then the stacks of what `step` scans, which are floats of these shapes.
+  Values run(Values inputs, Values state, Span<const Shape> shapes, Step step) const {
+    const auto on_rows = [&](Value index, Values before) {
+      return step(rows_at(inputs, index), before);
+    };
+    if (const auto results = try_unrolling(dim_scalar(graph_, count()), {}, state, on_rows))
+      return *results;
+    return loop(rounds_.size() - 1, inputs, state, shapes, step);
+  }
+
+ private:
+  static constexpr int64_t kRounds = 8;  ///< The most in any loop but the outermost.
+  static constexpr int kMostTiers = 3;
+
+  Values rows_at(Values inputs, Value positions) const {
+    const Span<Value> rows = graph_.arena.copy(inputs);
+    for (Value& x : rows) x = x ? gather(x, positions, 0) : x;
+    return rows;
+  }
+
+  Values loop(int tier, Values inputs, Values state, Span<const Shape> shapes, Step step) const {
+    const Dim span = product(rounds_.first(tier));
+    const auto results_from = [&](Value first, Values before) {
+      if (tier > 0)
+        return loop(tier - 1, rows_at(inputs, first + iota(graph_, span)), before, shapes, step);
+      const Iteration iteration = step(rows_at(inputs, first), before);
+      return flow::gathered(graph_.arena, iteration.state, iteration.scanned, 1);
+    };
+    const auto round = [&](Value number, Values before) {
+      const Value first = number * dim_scalar(graph_, span);
+      const Span<Value> after = graph_.arena.copy(results_from(first, before.first(state.size())));
+      for (int i = state.size(); i < after.size(); ++i) {
+        const Value rest = dim_list(graph_, zeros(after[i].rank() - 1));
+        after[i] = update_slice(before[i], after[i], concat({flatten(first), rest}, 0));
+      }
+      return Iteration{after};
+    };
+    Vector<Value> variables(graph_.arena);
+    variables.append(state);
+    for (const Shape& shape : shapes) variables.push_back(blank(span * rounds_[tier], shape));
+    return emit_while(dim_scalar(graph_, rounds_[tier]), {}, variables, round);
+  }
+
+  /// PAD is many times as fast as the BROADCAST_TO of full().
+  Value blank(Dim rows, const Shape& shape) const {
+    return pad_axis(full(graph_, Type::Float32, Shape{1} + shape, 0), 0, 0, rows - 1);
+  }
+
+  Graph& graph_;
+  Shape rounds_;  ///< Of each loop, from the innermost outwards.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- ops/linear_attention.hpp
+// Linear attention, whose past is one matrix for each head.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Each token decays the state S, adds the outer product of its key and an update, and reads S with
+/// its query. The update is the value, or by the delta rule `rate * (value - key S)`.
+///
+/// A loop over tokens would copy S for each. So it goes over chunks, and within one the tokens see
+/// each other through matrix products. One chunk needs no loop.
+class LinearRecurrence {
+ public:
+  struct Heads {
+    int64_t queries;
+    int64_t keys;
+    int64_t states;  ///< And values.
+  };
+
+  LinearRecurrence(Call& call, const Heads& heads)
+      : call_(call),
+        graph_(call.graph),
+        heads_(heads),
+        rule_(call.choice("update_rule", "gated_delta linear gated delta")),
+        batch_(call.input(0, 3, 3).dim(0)),
+        length_(call.input(0).dim(1)),
+        longest_chunk_(longest_chunk()),
+        loop_(graph_, ceil_div(length_, longest_chunk_)),
+        chunks_(loop_.count()),
+        chunk_(longest_chunk_ == 1 ? Dim(1) : maximum(floor_div(length_ - 1, chunks_), 0) + 1) {
+    const bool queries_fit = heads.queries % heads.states == 0 || heads.states % heads.queries == 0;
+    call.require(queries_fit && heads.states % heads.keys == 0,
+                 {"the numbers of heads do not fit each other"});
+  }
+
+  void build() const {
+    const Tokens all = all_tokens();
+    const Dim key_size = all.key.dim(4);
+    const Dim value_size = all.value.dim(4);
+    const Shape state_shape{batch_, heads_.states, key_size, value_size};
+    const Value past = call_.optional_input(kPast);
+    const Value first =
+        past ? reshape(past, state_shape) : full(graph_, Type::Float32, state_shape, 0);
+    const int scanned = call_.wants_output(2) ? 2 : 1;
+    const auto step = [&](Values rows, Values state) {
+      const Tokens own{rows[0], rows[1], rows[2], rows[3], rows[4]};
+      const Values both = chunk_ == 1 ? after_token(state[0], own) : after_chunk(state[0], own);
+      return Iteration{both.from(1), both.first(scanned)};
+    };
+    const Value lanes = reshape(first, {batch_ * heads_.states, 1, key_size, value_size});
+    const Shape shapes[] = {all.query.shape().from(1).with(3, value_size), lanes.shape()};
+    const Values results = loop_.run({all.query, all.key, all.value, all.logs, all.rate},
+                                     graph_.arena.array(1, lanes), {shapes, scanned}, step);
+    call_.set_output(0, joined(results[1]));
+    call_.set_output(1, reshape(results[0], state_shape));
+    if (!call_.wants_output(2)) return;
+    const Value states = reshape(results[2], Shape{chunks_} + state_shape);
+    call_.set_output(2, move_axis(slice_axis(states, 0, 0, length_), 0, 1));
+  }
+
+ private:
+  enum Input { kQuery, kKey, kValue, kPast, kDecay, kRate };
+
+  /// Of one chunk, as [batch * heads, queries of a head or 1, tokens, features], or of all chunks
+  /// with one more axis in front. What the rule does not have is null.
+  struct Tokens {
+    Value query;
+    Value key;
+    Value value;
+    Value logs;  ///< Of the decays.
+    Value rate;
+  };
+
+  Value input(Input index) const { return call_.input(index, 3, 3); }
+  bool is_gated() const { return has_word("gated gated_delta", rule_); }
+
+  /// A decay for each feature takes that many times the memory between two tokens.
+  int64_t longest_chunk() const {
+    if (call_.wants_output(2)) return 1;
+    return is_gated() && input(kDecay).dim(2) != heads_.states ? 16 : 64;
+  }
+
+  /// An input of `count` heads in chunks. The last is filled up with zeros, which change no state.
+  Value in_chunks(Value given, int64_t count) const {
+    const Dim size = floor_div(given.dim(2), count);
+    Value x = reshape(given, {batch_, length_, count, size});
+    if (count < heads_.states)
+      x = gather(x, floor_div(iota(graph_, heads_.states), heads_.states / count), 2);
+    const Dim group = floor_div(x.dim(2), heads_.states);
+    x = pad_axis(x, 1, 0, chunks_ * chunk_ - length_);
+    x = transpose(reshape(x, {batch_, chunks_, chunk_, x.dim(2), size}), {1, 0, 3, 2, 4});
+    return reshape(x, {chunks_, batch_ * heads_.states, group, chunk_, size});
+  }
+
+  /// The reverse, to [batch, length, features].
+  Value joined(Value y) const {
+    const Dim count = y.dim(2) * heads_.states;
+    const Dim size = y.dim(4);
+    y = transpose(reshape(y, {chunks_, batch_, count, chunk_, size}), {1, 0, 3, 2, 4});
+    return slice_axis(reshape(y, {batch_, chunks_ * chunk_, count * size}), 1, 0, length_);
+  }
+
+  Tokens all_tokens() const {
+    Tokens tokens;
+    tokens.query = scaled_query(in_chunks(input(kQuery), heads_.queries), call_.real("scale", 0));
+    tokens.key = in_chunks(input(kKey), heads_.keys);
+    tokens.value = in_chunks(input(kValue), heads_.states);
+    if (is_gated()) {
+      const Dim width = input(kDecay).dim(2);
+      const Dim features = tokens.key.dim(4) * heads_.states;
+      call_.require(!surely_differ(width, heads_.states) || !surely_differ(width, features),
+                    {"a token needs ", heads_.states, " or ", features, " decays, not ", width});
+      tokens.logs = in_chunks(input(kDecay), heads_.states);
+    }
+    if (!has_word("delta gated_delta", rule_)) return tokens;
+    tokens.rate =
+        in_chunks(broadcast_to(input(kRate), {batch_, length_, heads_.states}), heads_.states);
+    return tokens;
+  }
+
+  Value rows() const { return unsqueeze(iota(graph_, chunk_), 1); }
+  Value columns() const { return unsqueeze(iota(graph_, chunk_), 0); }
+  static Value ones_where(Value condition) { return cast(condition, Type::Float32); }
+
+  /// What is left at a row's token of what a column's token wrote, as [batch * heads,
+  /// features or 1, rows, columns]. Each span is summed by itself, since the difference of two
+  /// running sums would lose a weak decay after a strong one.
+  Value decays_between(Value logs) const {
+    constexpr double kLogOfNothing = -1e4;  // Stands for -inf, which a mask cannot multiply.
+    const Value is_past = ones_where(columns() <= rows());
+    if (!logs) return with_rank(is_past, 4);
+    const Value steps = transpose(maximum(logs, kLogOfNothing), {0, 3, 2, 1});
+    return exp(cumsum(steps * ones_where(columns() < rows()), 2)) * is_past;
+  }
+
+  static Value scores_of(Value readers, Value key, Value between) {
+    if (between.dim(1) == 1) return matmul(readers, transpose_matrices(key)) * between;
+    // A matrix product for each row, whose keys have decayed feature by feature.
+    const Value decayed = move_axis(between, 1, 2) * transpose_matrices(key);
+    return move_axis(matmul(move_axis(readers, 1, 2), decayed), 2, 1);
+  }
+
+  /// The inverse of the matrix that has ones on its diagonal, `lower` below it and zeros above.
+  /// Each round joins the inverses of neighbouring blocks on the diagonal. That is as stable as
+  /// substitution, which a series of powers is not.
+  Value unit_inverse(Value lower) const {
+    Value inverse = ones_where(equal(rows(), columns()));
+    for (int64_t block = 1; block < longest_chunk_ && !surely_at_most(chunk_, block); block *= 2) {
+      const Value partner = floor_div(columns(), 2 * block) * 2 + 1;
+      const Value joins = logical_and(equal(floor_div(rows(), block), partner),
+                                      floor_div(columns(), block) < partner);
+      const Value corners = lower * ones_where(joins);
+      inverse = inverse - (block == 1 ? corners : matmul(matmul(inverse, corners), inverse));
+    }
+    return inverse;
+  }
+
+  /// One token's output, and the state after it.
+  Values after_token(Value state, const Tokens& token) const {
+    if (token.logs) state = state * transpose_matrices(exp(token.logs));
+    const Value update =
+        token.rate ? token.rate * (token.value - matmul(token.key, state)) : token.value;
+    state = state + matmul(transpose_matrices(token.key), update);
+    return graph_.arena.copy(Values{matmul(token.query, state), state});
+  }
+
+  /// The same for the tokens of a chunk.
+  Values all_at_once(Value state, const Tokens& tokens) const {
+    const auto [query, key, value, logs, rate] = tokens;
+    const Value between = decays_between(logs);
+    const Value from_start = logs ? exp(cumsum(logs, 2)) : logs;
+    const Value to_end = logs ? exp(cumsum(logs, 2, true, true)) : logs;
+    const Value overall = logs ? transpose_matrices(exp(reduce_sum(logs, {2}))) : logs;
+    const auto decayed = [](Value x, Value factor) { return factor ? x * factor : x; };
+    Value updates = value;
+    if (rate) {
+      const Value errors = value - matmul(decayed(key, from_start), state);
+      updates = matmul(unit_inverse(scores_of(key, key, between) * rate), errors * rate);
+    }
+    const Value output =
+        matmul(decayed(query, from_start), state) + matmul(scores_of(query, key, between), updates);
+    const Value written = matmul(transpose_matrices(decayed(key, to_end)), updates);
+    return graph_.arena.copy(Values{output, decayed(state, overall) + written});
+  }
+
+  /// The matrix products multiply later tokens by 0, which makes NaN of an infinity. And decays
+  /// above 1 make them cancel. Such a chunk is done again, token by token.
+  Values after_chunk(Value state, const Tokens& tokens) const {
+    const Values both = all_at_once(state, tokens);
+    const Value output = both[0];
+    // Shaders and integers have no infinities to rely on.
+    if (graph_.backend().has(Flaw::Missing, Builtin::While) || graph_.options().integer_only)
+      return both;
+    constexpr double kNearOverflow = 1e37;  // The builtin kernels clamp an infinity.
+    const Axes all{0, 1, 2, 3};
+    Value is_sound = reduce_sum(square(output), all) < kNearOverflow;
+    if (tokens.logs) is_sound = logical_and(is_sound, reduce_sum(relu(tokens.logs), all) < 1);
+    return choose(is_sound,
+                  [&](bool holds) { return holds ? both : token_by_token(output, state, tokens); });
+  }
+
+  /// Overwrites `output`.
+  Values token_by_token(Value output, Value state, const Tokens& tokens) const {
+    const auto step = [&](Value number, Values before) {
+      const Value row = flatten(number);
+      const auto own = [&](Value x) { return x ? gather(x, row, 2) : x; };
+      const Values after =
+          after_token(before[1], {own(tokens.query), own(tokens.key), own(tokens.value),
+                                  own(tokens.logs), own(tokens.rate)});
+      const Value corner = row * dim_list(graph_, {0, 0, 1, 0});
+      return Iteration{
+          graph_.arena.copy(Values{update_slice(before[0], after[0], corner), after[1]})};
+    };
+    return emit_while(dim_scalar(graph_, chunk_), {}, Values{output, state}, step);
+  }
+
+  Call& call_;
+  Graph& graph_;
+  Heads heads_;
+  std::string_view rule_;
+  Dim batch_;
+  Dim length_;
+  int64_t longest_chunk_;
+  TieredLoop loop_;
+  Dim chunks_;
+  Dim chunk_;  ///< The tokens in each.
+};
+
+namespace ops {
+
+struct LinearAttention {
+  static constexpr OpInfo info = delicate(
+      {"LinearAttention", 29, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+       "WHILE IF BATCH_MATMUL CUMSUM"});
+  static void build(Call& call) {
+    const int64_t queries = call.count("q_num_heads");
+    const int64_t keys = call.count("kv_num_heads");
+    const int64_t states = call.flag("v_num_heads") ? call.count("v_num_heads") : keys;
+    call.require(queries % keys == 0 && (states == keys || queries == keys),
+                 {"the numbers of heads do not fit each other"});
+    LinearRecurrence(call, {queries, keys, states}).build();
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
 // ---- ops/loss.hpp
 // Losses.
 
@@ -37185,6 +38639,13 @@ class Network {
     return surely_less(2, steps) && surely_less(loop * 5, unrolled * 4);
   }
 
+  /// All signatures take the ranges of one, and those of a loop fit no unrolled steps.
+  bool shares_ranges_of_loop() const {
+    const Options& options = graph_.options();
+    return options.signatures.size() > 1 && options.calibration && x_.size() != 0 &&
+           options.calibration->has_loop(graph_.builder.origin->name);
+  }
+
   /// The final states, then the hidden state of every step.
   Values run(int d, int states, bool is_backward) const {
     const int count = functions_.size() / directions_;
@@ -37214,7 +38675,7 @@ class Network {
     }
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
-    const auto iterate = must_loop ? emit_while : repeat;
+    const auto iterate = must_loop || shares_ranges_of_loop() ? emit_while : repeat;
     const Span<Value> results =
         graph_.arena.copy(iterate(steps, {}, initial, [&](Value iteration, Values state) {
           const Value time = is_backward ? steps - 1 - iteration : iteration;
@@ -37943,8 +39404,25 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// The rows of a table of cosines or sines. For long contexts, an If chooses between two constant
+/// tables of different lengths. As an IF, that would copy one in each call and size it only then.
+inline Value angles_at(Value table, Value positions) {
+  const Node* choice = table.dim(1).is_known() ? table.made_by(Builtin::If) : nullptr;
+  if (!choice) return gather(table, positions, 0);
+  int index = 0;
+  while (choice->outputs[index] != table) ++index;
+  const Value first = choice->bodies[0]->outputs[index];
+  const Value second = choice->bodies[1]->outputs[index];
+  const auto has_known_rows = [](Value x) { return x.is_constant() && x.size() != 0; };
+  if (!has_known_rows(first) || !has_known_rows(second)) return gather(table, positions, 0);
+  const Value is_first = choice->inputs[0];
+  return select(is_first, gather(first, select(is_first, positions, 0), 0),
+                gather(second, select(is_first, 0, positions), 0));
+}
+
 /// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
-/// length, after which its new tokens go. The rest of the cache is zero.
+/// length, after which its new tokens go. The rest of the cache is zero. A sliding cache keeps its
+/// size, and drops its oldest tokens.
 class GroupedAttention {
  public:
   explicit GroupedAttention(Call& call)
@@ -37955,7 +39433,8 @@ class GroupedAttention {
         used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
         is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
         past_(appends() ? used_ - length_ : select(is_prompt_, 0, used_ - length_)),
-        positions_(past_ + iota(graph_, length_)) {}
+        positions_(past_ + iota(graph_, length_)),
+        first_key_(slides() ? dropped(past_) : dim_scalar(graph_, 0)) {}
 
   void build() const {
     const Value query = with_positions(part(0), kQueryNorm, "q_norm_epsilon");
@@ -37964,11 +39443,11 @@ class GroupedAttention {
     const Value value = cached(part(2), call_.optional_input(4));
     Value scores = soft_capped(call_, attention_scores(query, key, call_.real("scale", 0)));
     if (const Value bias = call_.optional_input(kScoreBias))
-      scores = scores + with_length(with_rank(bias, 4), 3, key.dim(2));
+      scores = scores + columns_of_keys(with_rank(bias, 4), key.dim(2));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
     call_.set_output(0, join_heads(zero_where_all_masked(headwise_product(weights, value))));
-    call_.set_output(1, key);
-    call_.set_output(2, value);
+    call_.set_output(1, present(key));
+    call_.set_output(2, present(value));
   }
 
   enum Input {
@@ -37985,11 +39464,28 @@ class GroupedAttention {
   };
 
  private:
+  /// A cache of our own holds every token, however ONNX Runtime would keep them.
+  bool slides() const {
+    return call_.flag("sliding_window_cache") && !graph_.conversion.has_own_cache;
+  }
+
+  Dim capacity() const { return call_.input(3, 4, 4).dim(2); }
+
+  /// How many of `tokens` a sliding cache no longer has. When it overflows, it drops all that the
+  /// window has left behind.
+  Value dropped(Value tokens) const {
+    const int64_t width = call_.count("local_window_size");
+    call_.require(!surely_less(capacity(), width),
+                  {"a sliding cache of ", capacity(), " cannot hold a window of ", width});
+    const Value at_once = dim_scalar(graph_, maximum(capacity() - width + 1, 1));
+    return floor_div(maximum(tokens - width, 0), at_once) * at_once;
+  }
+
   /// Whether it is known that there is one row, whose past is full and has no padding after it.
   bool appends() const {
     const Value past = call_.optional_input(3);
     const bool has_one_known_row = used_->constant && used_.size() == 1;
-    if (!past || past.rank() != 4 || !has_one_known_row) return false;
+    if (slides() || !past || past.rank() != 4 || !has_one_known_row) return false;
     return dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
   }
 
@@ -38015,26 +39511,48 @@ class GroupedAttention {
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
       positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + positions_, given);
     }
-    const auto table = [&](int index) { return gather(call_.input(index, 2, 2), positions, 0); };
+    const auto table = [&](int index) { return angles_at(call_.input(index, 2, 2), positions); };
     return rotated(x, table(kCosines), table(kSines), call_.flag("rotary_interleaved"));
   }
 
   Value cached(Value fresh, Value past) const {
     if (!past) past = slice_axis(fresh, 2, 0, 0);
     if (appends()) return concat({past, fresh}, 2);
-    const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
-    const Value slot = iota(graph_, maximum(total_, past.dim(2)));
-    const Value among_fresh = minimum(slot - past_, length_);
-    const Value sources = select(slot < past_, slot, among_fresh + past.dim(2));
+    const Value slot = iota(graph_, slides() ? capacity() + length_ : maximum(total_, past.dim(2)));
+    const Value kept = past_ - first_key_;
+    const Value among_fresh = minimum(slot - kept, length_);
+    return picked(concat({past, fresh}, 2), select(slot < kept, slot, among_fresh + past.dim(2)));
+  }
+
+  /// What the next call gets of the keys or values that this one has seen.
+  Value present(Value seen) const {
+    if (!slides()) return seen;
+    const Value position = dropped(used_) + iota(graph_, capacity());
+    return picked(seen,
+                  select(position < used_, position - first_key_, dim_scalar(graph_, seen.dim(2))));
+  }
+
+  /// The tokens at `sources`, which are [batch, count]. The one after the last is zero.
+  Value picked(Value tokens, Value sources) const {
+    const Value rows = pad_axis(tokens, 2, 0, 1);
     const Dim lanes = rows.dim(0) * rows.dim(1);
     const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) * rows.dim(2);
     return gather(reshape(rows, {lanes * rows.dim(2), rows.dim(3)}), starts + unsqueeze(sources, 1),
                   0);
   }
 
+  /// A bias has a column for every token, also for those that were dropped.
+  Value columns_of_keys(Value bias, Dim keys) const {
+    if (!slides()) return with_length(bias, 3, keys);
+    const Value rows = broadcast_to(transpose_matrices(bias),
+                                    {used_.dim(0), bias.dim(1), bias.dim(3), bias.dim(2)});
+    const Value sources = minimum(first_key_ + iota(graph_, keys), dim_scalar(graph_, bias.dim(3)));
+    return transpose_matrices(picked(rows, sources));
+  }
+
   /// As [batch, 1, queries, keys].
   Value visible(Dim keys) const {
-    const Value key = iota(graph_, keys);
+    const Value key = slides() ? unsqueeze(first_key_ + iota(graph_, keys), 1) : iota(graph_, keys);
     const Value query = unsqueeze(positions_, 2);
     Value is_visible = key < unsqueeze(used_, 2);
     if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
@@ -38072,6 +39590,7 @@ class GroupedAttention {
   Value is_prompt_;
   Value past_;       ///< And how many before.
   Value positions_;  ///< Of the new tokens.
+  Value first_key_;  ///< The position of the oldest token of the past.
 };
 
 namespace ops::microsoft {
@@ -38082,12 +39601,9 @@ struct GroupQueryAttention {
       "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
       "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
       "scale sliding_window_cache smooth_softmax softcap v_quant_type",
-      "GATHER BATCH_MATMUL SOFTMAX",
-      "a float cache of the whole sequence; no query_seqlens or qk_output");
+      "GATHER BATCH_MATMUL SOFTMAX", "a float cache; no query_seqlens or qk_output");
   static void build(Call& call) {
     call.accept_only("qk_output", 0);
-    // It says how ONNX Runtime keeps a cache. One of our own holds every token.
-    if (!call.graph.conversion.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
     call.refuse_inputs_from(GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
@@ -38118,10 +39634,430 @@ struct RotaryEmbedding {
     const Dim half = call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") / 2
                                                        : floor_div(x.dim(3), 2);
     const auto table = [&](int index) {
-      return gather(slice_axis(call.input(index, 2, 2), 1, 0, half), positions, 0);
+      return angles_at(slice_axis(call.input(index, 2, 2), 1, 0, half), positions);
     };
     const Value y = rotated(x, table(2), table(3), call.flag("interleaved"));
     return input.rank() == 3 ? join_heads(y) : y;
+  }
+};
+
+/// Each pair of features turns by one of a token's three positions: in time, height or width.
+struct MRotaryEmbedding {
+  static constexpr OpInfo info = microsoft_op(
+      "MRotaryEmbedding",
+      "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim "
+      "scale",
+      "GATHER MUL CONCATENATION");
+  static Value build(Call& call) {
+    const Value input = call.input(0, 3, 4);
+    const Value x = input.rank() == 3 ? split_heads(input, call.count("num_heads")) : input;
+    const Value positions = cast(call.input(1, 3, 3), Type::Int32);
+    call.require(!surely_differ(positions.dim(0), 3),
+                 {"the positions ", positions.shape(), " are not [3, batch, length]"});
+    const Dim width =
+        call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
+    const Value owned = owned_pairs(call, fixed(width) / 2);
+    const auto table = [&](int index) {
+      const Value angles = angles_at(call.input(index, 2, 2), positions);
+      call.require(!surely_differ(angles.dim(3) * 2, width),
+                   {"input ", index, " must have one column for each of ", owned.dim(3), " pairs"});
+      return sum_over(angles * owned, 0) * call.real("scale", 1);
+    };
+    const Value y = rotated(x, table(2), table(3), call.flag("interleaved"));
+    return input.rank() == 3 ? join_heads(y) : y;
+  }
+
+ private:
+  /// As [3, 1, 1, pairs], with a 1 where a pair goes by that position.
+  static Value owned_pairs(const Call& call, int64_t pairs) {
+    const Span<const int64_t> sections = call.integers("mrope_section");
+    const bool are_counts = sections.size() == 3 && all_of(sections, [&](int64_t count) {
+                              return count >= 0 && count <= pairs;
+                            });
+    call.require(are_counts && sections[0] + sections[1] + sections[2] == pairs,
+                 {"mrope_section must be three counts that add up to ", pairs});
+    const int64_t layout = call.integer("mrope_layout", 0);
+    call.require(layout == 0 || layout == 1, {"mrope_layout must be 0 or 1, not ", layout});
+    const auto owner = [&](int64_t pair) -> int64_t {
+      if (layout == 1) return pair / 3 < sections[static_cast<int>(pair % 3)] ? pair % 3 : 0;
+      if (pair < sections[0]) return 0;
+      return pair < sections[0] + sections[1] ? 1 : 2;
+    };
+    return tabulate(call.graph, Type::Float32, {3, 1, 1, pairs},
+                    [&](int64_t i) { return owner(i % pairs) == i / pairs ? 1.0 : 0.0; });
+  }
+};
+
+}  // namespace ops::microsoft
+
+ONNX2LITE_DETAIL_END
+
+// ---- ops/microsoft/expert_dispatch.hpp
+// Sends each token to the experts that it has chosen, and adds up what they give.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Each expert is the branch of an IF. So its layers have constant weights, which every kernel and
+/// every quantization takes, and it costs nothing unless it is chosen.
+///
+/// No shape depends on the data. An expert takes a fixed number of tokens at a time, and a loop
+/// goes on until the busiest has had all of its own.
+class ExpertDispatch {
+ public:
+  /// From an expert's number and [rows, features] to the same shape.
+  using Expert = FunctionRef<Value(int, Value)>;
+
+  /// `x` is [tokens, features], and the choices are [tokens, choices]. One whose weight is not
+  /// above `least_weight` is dropped.
+  ExpertDispatch(Value x, const Ranking& choices, double least_weight, int experts, Expert expert)
+      : graph_(x.graph()), x_(x), experts_(experts), expert_(expert) {
+    const Value is_kept = choices.values > least_weight;
+    weights_ = select(is_kept, choices.values, 0);
+    chosen_ = select(is_kept, choices.positions, experts);
+    const Value is_chosen = equal(unsqueeze(chosen_, 2), iota(graph_, experts + 1));
+    members_ = sum_over(cast(is_chosen, Type::Int32), 1);
+    loads_ = slice_axis(sum_over(members_, 0), 0, 0, experts);
+  }
+
+  Value mixture() const {
+    const bool lacks_loops = graph_.backend().has(Flaw::Missing, Builtin::While);
+    return lacks_loops || surely_at_most(x_.dim(0), kLeastRows) ? in_one_round() : in_rounds();
+  }
+
+ private:
+  /// Up to so many rows, a layer takes about as long as reading its weights does.
+  static constexpr int64_t kLeastRows = 8;
+
+  /// An expert that any token has chosen takes them all.
+  Value in_one_round() const {
+    const Value tokens = positions_along(graph_, chosen_.shape(), 0);
+    return one_round(
+        loads_ > 0, x_, [&](int) { return x_; }, chosen_ * x_.dim(0) + tokens);
+  }
+
+  Value in_rounds() const {
+    const Dim tokens = x_.dim(0);
+    const Dim mean_load = floor_div(tokens, floor_div(experts_, chosen_.dim(1)));
+    const Dim rows = minimum(tokens, mean_load + kLeastRows);
+    // Each expert's own tokens in order, then the others; and where each choice is in that queue.
+    const Value queues = top_k(transpose_matrices(members_), tokens).positions;
+    const Value turns =
+        gather(flatten(cumsum(members_, 0, true)),
+               positions_along(graph_, chosen_.shape(), 0) * (experts_ + 1) + chosen_, 0);
+    const Value seats = iota(graph_, rows);
+    const Value idle = slice_axis(x_, 0, 0, rows);
+    const Value capacity = dim_scalar(graph_, maximum(rows, 1));
+    const Value last_token = dim_scalar(graph_, tokens - 1);
+    const auto step = [&](Value round, Values sum) {
+      const Value served = round * capacity;
+      const Value seated = gather(queues, minimum(seats + served, last_token), 1);
+      const Value seat = turns - served;
+      const Value owner = select(logical_and(seat > -1, seat < capacity), chosen_, experts_);
+      const Value part = one_round(
+          served < loads_, idle,
+          [&](int index) { return gather(x_, part_at(seated, 0, index), 0); },
+          owner * capacity + maximum(seat, 0));
+      return Iteration{graph_.arena.array(1, sum[0] + part)};
+    };
+    const Value rounds = floor_div(reshape(reduce_max(loads_, {0}), {}) + capacity - 1, capacity);
+    const Value zero = full(graph_, x_.type(), x_.shape(), 0);
+    return emit_while(rounds, {}, graph_.arena.array(1, zero), step)[0];
+  }
+
+  /// Runs the experts that have work. The others give `idle`, which nothing reads. `sources` has
+  /// each choice's row among all results; any row after the last stands for zeros.
+  Value one_round(Value has_work, Value idle, FunctionRef<Value(int)> rows_of,
+                  Value sources) const {
+    Vector<Value> results(graph_.arena);
+    for (int index = 0; index < experts_; ++index) {
+      results.append(choose(part_at(has_work, 0, index), [&](bool works) -> Values {
+        return graph_.arena.array(1, works ? expert_(index, rows_of(index)) : idle);
+      }));
+    }
+    results.push_back(full(graph_, x_.type(), {1, x_.dim(1)}, 0));
+    const Value all = concat(results, 0);
+    const Value picked = gather(all, minimum(sources, dim_scalar(graph_, all.dim(0) - 1)), 0);
+    return sum_over(picked * unsqueeze(weights_, 2), 1);
+  }
+
+  Graph& graph_;
+  Value x_;
+  int experts_;
+  Expert expert_;
+  Value weights_;
+  Value chosen_;   ///< A dropped choice goes to one more expert, which does not exist.
+  Value members_;  ///< How often each token has chosen each of those.
+  Value loads_;    ///< How many tokens each real one has.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- ops/microsoft/experts.hpp
+// Mixtures of experts, as contrib_ops/cpu/moe computes them.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What MoE and QMoE share. Each expert is two dense layers with an activation between them.
+class ExpertLayers {
+ public:
+  /// Of all experts: weights of [experts, outputs, inputs], and [experts, outputs] or null.
+  struct Layer {
+    Value weights;
+    Value bias;
+  };
+
+  explicit ExpertLayers(const Call& call)
+      : call_(call),
+        x_(call.input(0, 2, 3)),
+        activation_(call.choice("activation_type", "relu gelu silu swiglu geglu identity")),
+        experts_(fixed(call.input(1, 2, 2).dim(1))) {
+    // On the CPU, ONNX Runtime ignores the first and refuses the second.
+    call.accept_only("use_sparse_mixer", 0);
+    call.accept_only("swiglu_limit_after_activation", 0);
+    if (is_gated() && call.integer("swiglu_fusion", 0) != 1)
+      call.unsupported({activation_, " needs swiglu_fusion 1, as in ONNX Runtime on the CPU"});
+    call.require(experts_ >= 1 && experts_ < INT32_MAX && features() != 0,
+                 {"there are no experts or no features"});
+    call.require(!surely_differ(call.input(1).dim(0), tokens()),
+                 {"the router gives ", call.input(1).dim(0), " rows for ", tokens(), " tokens"});
+  }
+
+  Dim features() const { return x_.dim(-1); }
+
+  /// The first layer's outputs for each input of the second.
+  int64_t fusion() const { return is_gated() ? 2 : 1; }
+
+  Value logits() const { return reshape(call_.input(1), {tokens(), experts_}); }
+
+  /// Of equal scores, the later expert wins.
+  Ranking best_of(Value scores) const {
+    const Ranking best = top_k(reverse(scores, 1), call_.count("k", 1));
+    return {best.values, experts_ - 1 - best.positions};
+  }
+
+  /// With the sum 1, if the node asks for that. Weights that add up to 0 all become 0.
+  Value normalized(Value weights) const {
+    if (!call_.flag("normalize_routing_weights")) return weights;
+    const Value sum = reduce_sum(weights, {1});
+    return weights / select(equal(sum, 0), HUGE_VAL, sum);
+  }
+
+  Value mixture(const Layer& first, const Layer& second, const Ranking& choices,
+                double least_weight) const {
+    const Dim inner = second.weights.dim(2);
+    require_shape(first, inner * fusion(), features());
+    require_shape(second, features(), inner);
+    if (tokens() == 0) return x_;
+    // Samples seldom reach every expert, so their layers find their scales as they run.
+    const Options& options = call_.graph.options();
+    if (options.quantize == Quantize::Int8 && !options.integer_only)
+      call_.graph.builder.origin->is_dynamic = true;
+    const auto expert = [&](int index, Value rows) {
+      return dense(second, index, activated(first, index, rows));
+    };
+    const ExpertDispatch dispatch(reshape(x_, {tokens(), features()}), choices, least_weight,
+                                  static_cast<int>(experts_), expert);
+    return reshape(dispatch.mixture(), x_.shape());
+  }
+
+ private:
+  bool is_gated() const { return has_word("swiglu geglu", activation_); }
+  Dim tokens() const { return product(x_.shape().first(x_.rank() - 1)); }
+
+  void require_shape(const Layer& layer, Dim outputs, Dim inputs) const {
+    const auto require_one = [&](Value x, const Shape& shape) {
+      bool fits = x.rank() == shape.size();
+      for (int axis = 0; fits && axis < x.rank(); ++axis)
+        fits = !surely_differ(x.dim(axis), shape[axis]);
+      call_.require(fits, {"the experts have ", x.shape(), " where ", shape, " is needed"});
+    };
+    require_one(layer.weights, {experts_, outputs, inputs});
+    if (layer.bias) require_one(layer.bias, {experts_, outputs});
+  }
+
+  /// One expert's layer, or of its outputs every `step`th from `first` on.
+  static Value dense(const Layer& layer, int index, Value rows, int first = 0, int step = 1) {
+    const auto part = [&](Value all) {
+      return slice_axis(part_at(all, 0, index), 0, first, floor_div(all.dim(1), step), step);
+    };
+    return plus_optional(matmul(rows, transpose_matrices(part(layer.weights))),
+                         layer.bias ? part(layer.bias) : Value());
+  }
+
+  Value activated(const Layer& layer, int index, Value rows) const {
+    // Gates and values alternate. It is the weights that are parted, which costs nothing later.
+    if (activation_ == "geglu")
+      return tanh_gelu(dense(layer, index, rows, 0, 2)) * dense(layer, index, rows, 1, 2);
+    if (activation_ == "swiglu") {
+      const double limit = call_.real("swiglu_limit", HUGE_VALF);
+      const Value gate = clip(dense(layer, index, rows, 0, 2), -HUGE_VAL, limit);
+      const Value value = clip(dense(layer, index, rows, 1, 2), -limit, limit);
+      return gate * sigmoid(gate * call_.real("activation_alpha", 1)) *
+             (value + call_.real("activation_beta", 0));
+    }
+    const Value y = dense(layer, index, rows);
+    if (activation_ == "relu") return relu(y);
+    if (activation_ == "gelu") return tanh_gelu(y);
+    return activation_ == "silu" ? y * sigmoid(y) : y;
+  }
+
+  const Call& call_;
+  Value x_;
+  std::string_view activation_;
+  int64_t experts_;
+};
+
+namespace ops::microsoft {
+
+struct MoE {
+  static constexpr OpInfo info = delicate(microsoft_op(
+      "MoE",
+      "activation_alpha activation_beta activation_type k normalize_routing_weights swiglu_fusion "
+      "swiglu_limit swiglu_limit_after_activation use_sparse_mixer",
+      "TOPK_V2 WHILE IF FULLY_CONNECTED",
+      "no third layer, sparse mixer or relu2; gates are interleaved"));
+  static Value build(Call& call) {
+    call.refuse_inputs_from(6);
+    const ExpertLayers layers(call);
+    Value first = call.input(2, 3, 3);
+    Value second = call.input(4, 3, 3);
+    // Older models declare [experts, inputs, outputs] for the same bytes.
+    const bool is_square = second.dim(1) == second.dim(2);
+    if (is_square ? first.dim(1) != second.dim(2) * layers.fusion()
+                  : surely_differ(second.dim(1), layers.features())) {
+      first = reshape(first, {first.dim(0), first.dim(2), first.dim(1)});
+      second = reshape(second, {second.dim(0), second.dim(2), second.dim(1)});
+    }
+    const Ranking best = layers.best_of(softmax(layers.logits(), 1));
+    return layers.mixture({first, call.optional_input(3)}, {second, call.optional_input(5)},
+                          {layers.normalized(best.values), best.positions}, 0);
+  }
+};
+
+struct QMoE {
+  static constexpr OpInfo info = delicate(microsoft_op(
+      "QMoE",
+      "accuracy_level activation_alpha activation_beta activation_type block_size "
+      "expert_weight_bits fc1_expert_weight_bits fc2_expert_weight_bits fc3_expert_weight_bits k "
+      "normalize_routing_weights quant_type swiglu_fusion swiglu_limit "
+      "swiglu_limit_after_activation use_sparse_mixer weights_prepacked",
+      "TOPK_V2 WHILE IF FULLY_CONNECTED",
+      "as MoE; constant integers of 2, 3, 4 or 8 bits in both layers, not prepacked; 2 and 3 are "
+      "stored in 4"));
+  static Value build(Call& call) {
+    call.choice("quant_type", "int");
+    if (call.integer("weights_prepacked", -1) > 0)
+      call.unsupported({"prepacked weights have a layout that only their provider knows"});
+    call.refuse_inputs_from(kThirdLayer, kFirstZeros - 1);
+    call.refuse_inputs_from(kThirdZeros, kThirdZeros);
+    call.refuse_inputs_from(kRouterWeights + 1);
+    if (call.integer("accuracy_level", 0) == 4) call.graph.builder.origin->may_round_input = true;
+    const int64_t usual_bits = call.count("expert_weight_bits", 4);
+    const int64_t bits = call.count("fc1_expert_weight_bits", usual_bits);
+    call.require(bits > 1, {"the weights must have 2, 3, 4 or 8 bits"});
+    if (call.count("fc2_expert_weight_bits", usual_bits) != bits)
+      call.unsupported({"both layers must have the same bits, as in ONNX Runtime on the CPU"});
+    // Only CUDA runs geglu, and there the weights add up to 1 only on request.
+    if (call.text("activation_type") == "geglu" && !call.flag("normalize_routing_weights"))
+      call.unsupported({"geglu needs normalize_routing_weights"});
+    const ExpertLayers layers(call);
+    const ExpertLayers::Layer first = layer(call, kFirstLayer, kFirstZeros, bits);
+    const ExpertLayers::Layer second = layer(call, kSecondLayer, kSecondZeros, bits);
+    if (bits == 3) return layers.mixture(first, second, choices_at_3_bits(call, layers), -HUGE_VAL);
+    constexpr double kLeastWeight = 1e-8F;  // The kernel skips a choice of no more.
+    return layers.mixture(first, second, choices(call, layers), kLeastWeight);
+  }
+
+ private:
+  /// A layer is three inputs: weights, scales and bias.
+  enum Input {
+    kFirstLayer = 2,
+    kSecondLayer = 5,
+    kThirdLayer = 8,
+    kFirstZeros = 11,
+    kSecondZeros,
+    kThirdZeros,
+    kRouterWeights
+  };
+
+  /// Of [tokens, experts], each token's own choices.
+  static Value picked(Value scores, const Ranking& best) {
+    const Value starts = positions_along(scores.graph(), scores.shape(), 0) * scores.dim(1);
+    return gather(flatten(scores), starts + best.positions, 0);
+  }
+
+  static Value router_weights(const Call& call, const ExpertLayers& layers) {
+    const Value given = call.optional_input(kRouterWeights);
+    return given ? reshape(given, layers.logits().shape()) : given;
+  }
+
+  /// The softmax is over the chosen experts alone, with or without normalize_routing_weights.
+  static Ranking choices(const Call& call, const ExpertLayers& layers) {
+    const Ranking best = layers.best_of(layers.logits());
+    const Value given = router_weights(call, layers);
+    return {given ? layers.normalized(picked(given, best)) : softmax(best.values, 1),
+            best.positions};
+  }
+
+  /// These have a kernel of their own. In it the earlier expert wins a tie, the softmax is over
+  /// all, and router_weights count as they are.
+  static Ranking choices_at_3_bits(const Call& call, const ExpertLayers& layers) {
+    const Ranking best = top_k(layers.logits(), call.count("k", 1));
+    const Value given = router_weights(call, layers);
+    return {
+        given ? picked(given, best) : layers.normalized(picked(softmax(layers.logits(), 1), best)),
+        best.positions};
+  }
+
+  /// A row under one scale would be stored in 8 bits, and held as floats at run time. In blocks it
+  /// keeps its own, and only the chosen experts are decoded.
+  static int64_t block_of_whole_rows(int64_t depth, int64_t bits) {
+    constexpr int64_t kLargestBlock = 128;
+    return bits == 8 || depth % 2 != 0 ? depth : std::gcd(depth / 2, kLargestBlock);
+  }
+
+  static ExpertLayers::Layer layer(const Call& call, int index, int zeros_index, int64_t bits) {
+    const Value integers = unpacked(call, call.input(index, 3, 3), bits);
+    const Value given = call.input(index + 1, 2, 3);
+    const Value scales = given.rank() == 2 ? unsqueeze(given, 2) : given;
+    const int64_t blocks = fixed(scales.dim(2));
+    const int64_t depth = fixed(integers.dim(2));
+    const int64_t block = blocks == 1 ? block_of_whole_rows(depth, bits) : call.count("block_size");
+    call.require(depth > 0 && scales.shape().with(2, blocks == 1 ? depth : blocks * block) ==
+                                  integers.shape(),
+                 {"the scales ", given.shape(), " do not fit the weights ", integers.shape()});
+    const Shape of_blocks = scales.shape().with(2, depth / block);
+    Value zeros = middle_of_range(call.graph, bits);
+    if (call.optional_input(zeros_index)) {
+      const Value all = unpacked(call, call.input(zeros_index, given.rank(), given.rank()), bits);
+      const int last = given.rank() - 1;
+      zeros = broadcast_to(reshape(slice_axis(all, last, 0, given.dim(last)), scales.shape()),
+                           of_blocks);
+    }
+    return {dequantize_linear(call, integers, {broadcast_to(scales, of_blocks), zeros, 2, block}),
+            call.optional_input(index + 2)};
+  }
+
+  /// Numbers of 3 bits straddle bytes, so they are copied into 4.
+  static Value unpacked(const Call& call, Value bytes, int64_t bits) {
+    if (bits != 3 || bytes.type() != Type::Uint8) return unpacked_bytes(call, bytes, bits);
+    const int last = bytes.rank() - 1;
+    const int64_t width = fixed(bytes.dim(last));
+    const int64_t count = width * 8 / 3;
+    const int64_t pairs = (count + 1) / 2;
+    const Array stream = elements(bytes);
+    const auto number = [&](int64_t row, int64_t position) {
+      const int64_t at = position * 3 / 8;
+      const auto byte = [&](int64_t i) { return i < width ? stream.integer(row * width + i) : 0; };
+      return (byte(at) | byte(at + 1) << 8) >> (position * 3 % 8) & 7;
+    };
+    const Value nibbles =
+        tabulate(call.graph, Type::Uint8, bytes.shape().with(last, pairs), [&](int64_t i) {
+          return number(i / pairs, i % pairs * 2) | number(i / pairs, i % pairs * 2 + 1) << 4;
+        });
+    return slice_axis(unpacked_bytes(call, nibbles, 4), last, 0, count);
   }
 };
 
@@ -38233,6 +40169,99 @@ struct NhwcConv {
   static Value build(Call& call) {
     return channels_last(convolve(call, channels_first(call.input(0, 3)),
                                   channels_first(call.input(1, 3)), call.optional_input(2)));
+  }
+};
+
+}  // namespace ops::microsoft
+ONNX2LITE_DETAIL_END
+
+// ---- ops/microsoft/hybrid.hpp
+// The layers of hybrid decoders, whose states have no axis of time, and the gates around them.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace ops::microsoft {
+
+struct CausalConvWithState {
+  static constexpr OpInfo info = microsoft_op(
+      "CausalConvWithState",
+      "activation channels_last dilation input_channel_offset input_channels ndim "
+      "state_channels_last state_length state_update_capacity state_window",
+      "DEPTHWISE_CONV_2D", "one spatial axis; none of the attributes that only CUDA has");
+  static void build(Call& call) {
+    call.accept_only("ndim", 1);
+    call.accept_only("state_channels_last", -1);
+    for (const char* name : {"input_channel_offset", "input_channels", "state_length",
+                             "state_update_capacity", "state_window"})
+      call.accept_only(name, 0);
+    if (!call.flag("channels_last")) return ops::CausalConvWithState::build(call);
+    // The channels may be several axes.
+    const Shape channels = call.input(0, 3).shape().from(2);
+    const auto channels_first = [&](Value x) {
+      return move_axis(reshape(x, {x.dim(0), x.dim(1), product(channels)}), 2, 1);
+    };
+    const auto channels_last = [&](Value y) {
+      return reshape(move_axis(y, 1, 2), Shape{y.dim(0), y.dim(2)} + channels);
+    };
+    const Value past = call.optional_input(3) ? channels_first(call.input(3, 3)) : Value();
+    const CausalConvolution result = convolve_causally(call, channels_first(call.input(0)), past);
+    call.set_output(0, channels_last(result.output));
+    call.set_output(1, channels_last(result.state));
+  }
+};
+
+struct LinearAttention {
+  static constexpr OpInfo info = delicate(microsoft_op(
+      "LinearAttention", "chunk_size kv_num_heads q_num_heads scale state_window update_rule",
+      "WHILE IF BATCH_MATMUL CUMSUM", "no state_window"));
+  static void build(Call& call) {
+    call.accept_only("state_window", 0);
+    // Here kv_num_heads counts the values. The keys are as long as the queries, and may be fewer.
+    const int64_t queries = call.count("q_num_heads");
+    const int64_t size = fixed(call.input(0, 3, 3).dim(2)) / queries;
+    const int64_t width = fixed(call.input(1, 3, 3).dim(2));
+    call.require(size > 0 && width >= size && width % size == 0,
+                 {"keys of ", width, " features do not divide into heads of ", size});
+    LinearRecurrence(call, {queries, width / size, call.count("kv_num_heads")}).build();
+    // The state may have another type than the tokens.
+    if (call.optional_input(3) && call.wants_output(1))
+      call.outputs()[1].declared = call.operand(3).declared;
+  }
+};
+
+struct LinearAttentionGate {
+  static constexpr OpInfo info =
+      delicate(microsoft_op("LinearAttentionGate", "", "EXP LOG LOGISTIC MUL"));
+  static void build(Call& call) {
+    call.set_output(0, softplus(call.input(0, 1) + call.input(1, 1, 1)) * call.input(2, 1, 1));
+    if (call.wants_output(1)) call.set_output(1, sigmoid(call.input(3)));
+  }
+};
+
+struct GatedRMSNorm {
+  static constexpr OpInfo info =
+      delicate(microsoft_op("GatedRMSNorm", "activation epsilon", "MEAN RSQRT LOGISTIC MUL"));
+  static Value build(Call& call) {
+    const Value x = call.input(0, 1);
+    const Value gain = call.input(1, 1, 1);
+    const Value gate = call.input(2);
+    call.require(gain.dim(0) != 0, {"the scale is empty"});
+    const Shape heads{floor_div(x.dim(-1), gain.dim(0)), gain.dim(0)};
+    call.require(!surely_differ(product(heads), x.dim(-1)),
+                 {x.dim(-1), " features do not divide into heads of the scale's ", gain.dim(0)});
+    const Value normalized = rms_normalized(reshape(x, x.shape().first(x.rank() - 1) + heads),
+                                            {x.rank()}, call.real("epsilon", 1e-5F));
+    const bool is_sigmoid = call.choice("activation", "silu swish sigmoid") == "sigmoid";
+    return reshape(normalized * gain, x.shape()) *
+           (is_sigmoid ? sigmoid(gate) : gate * sigmoid(gate));
+  }
+};
+
+struct GatedAdd {
+  static constexpr OpInfo info = microsoft_op("GatedAdd", "", "MUL ADD", "no gate_weight");
+  static Value build(Call& call) {
+    if (call.optional_input(3))
+      call.unsupported({"gate_weight is defined only for bfloat16 on CUDA"});
+    return call.input(0, 1) + call.input(1) * call.input(2);
   }
 };
 
@@ -38895,23 +40924,39 @@ class Forest {
       return Step{
           branch.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
     };
-    if (branch.mode == NodeMode::AtMost || branch.mode == NodeMode::Greater) {
+    if (branch.values.empty() || std::isnan(branch.values[0])) {
+      // All numbers go the same way, and only a NaN may take the other.
+      const int usual = branch.mode == NodeMode::NotEqual ? branch.if_true : branch.if_false;
+      steps_[node] = {branch.feature, {}, HUGE_VAL, usual, passes_nan ? yes : no};
+    } else if (branch.mode == NodeMode::AtMost || branch.mode == NodeMode::Greater) {
       steps_[node] = step(false, branch.values[0], yes, no);
     } else if (branch.mode == NodeMode::AtLeast || branch.mode == NodeMode::Less) {
       steps_[node] = step(true, branch.values[0], yes, no);
     } else {
-      Step first = step(false, 0, no, no);
-      int otherwise = no;
-      for (const double value : branch.values) {
-        first = step(false, value, add(step(true, value, yes, otherwise)), otherwise);
-        otherwise = add(first);
-      }
-      steps_[node] = first;
+      Vector<double> members(graph_.scratch);
+      members.append(branch.values);
+      stable_sort(graph_.scratch, Span<double>(members), [](double a, double b) { return a < b; });
+      steps_[node] = search(members, step(false, 0, yes, no), no);
     }
   }
 
   void add_root(int node) { roots_.push_back(node); }
   int tree_count() const { return roots_.size(); }
+  int leaf_count() const { return leaves_; }
+
+  /// A number for each tree: that of a split is `join` of those of its two sides.
+  Span<const int64_t> over_trees(FunctionRef<int64_t(int)> of_leaf,
+                                 FunctionRef<int64_t(int64_t, int64_t)> join) const {
+    const Span<const int> order = from_the_roots();
+    const Span<int64_t> numbers = graph_.scratch.array<int64_t>(order.size());
+    for (int i = order.size(); i-- > 0;) {
+      const int node = order[i];
+      const Step& step = steps_[node];
+      numbers[node] =
+          node < leaves_ ? of_leaf(node) : join(numbers[step.if_yes], numbers[step.if_no]);
+    }
+    return graph_.scratch.map(roots_, [&](int root) { return numbers[root]; });
+  }
 
   /// The leaf that each sample reaches in each tree, as int32.
   Value leaves_for(const Call& call) const {
@@ -38954,17 +40999,31 @@ class Forest {
     const Value if_no = table([](const Step& step) { return step.if_no; });
 
     Value nodes = for_each_walk(unsqueeze(constant_list(graph_, Type::Int32, roots_), 0));
-    for (int level = depth(); level > 0; --level) {
+    const auto next_of = [&](Value at) {
       const Value values =
-          gather(flatten(columns), cast(gather(column, nodes, 0), Type::Int32) + starts, 0);
-      const Value next = select(values <= gather(threshold, nodes, 0), gather(if_yes, nodes, 0),
-                                gather(if_no, nodes, 0));
-      nodes = cast(next, Type::Int32);
+          gather(flatten(columns), cast(gather(column, at, 0), Type::Int32) + starts, 0);
+      return select(values <= gather(threshold, at, 0), gather(if_yes, at, 0),
+                    gather(if_no, at, 0));
+    };
+    const Span<const int64_t> depths = over_trees(
+        [](int) { return int64_t{0}; }, [](int64_t a, int64_t b) { return std::max(a, b) + 1; });
+    const int64_t depth = *std::max_element(depths.begin(), depths.end());
+    if (depth > kUnrolledLevels && !graph_.backend().has(Flaw::Missing, Builtin::While)) {
+      nodes = emit_while(dim_scalar(graph_, depth), {}, {nodes}, [&](Value, Values state) {
+        const Value next = next_of(state[0]);
+        return Iteration{
+            graph_.arena.array(1, cast(next, Type::Int32)), {}, reduce_max(next, {0}) >= leaves_};
+      })[0];
+    } else {
+      for (int64_t level = 0; level < depth; ++level) nodes = cast(next_of(nodes), Type::Int32);
     }
     return reshape(nodes, shape);
   }
 
  private:
+  /// A deeper forest is a loop, which ends once every walk has reached a leaf.
+  static constexpr int64_t kUnrolledLevels = 64;
+
   /// A copy of the features on which "at most" answers another question.
   struct Variant {
     bool is_negated = false;
@@ -38999,17 +41058,30 @@ class Forest {
     return steps_.size() - 1;
   }
 
-  /// The longest way from a root to a leaf. Each step is visited once all that lead to it have
-  /// been.
-  int depth() const {
-    const Span<int> waiting = graph_.arena.array<int>(steps_.size());
-    const Span<int> depths = graph_.arena.array<int>(steps_.size(), INT_MIN);
+  /// The first step of a bisection of sorted `members`, which are not empty. `test` has the feature
+  /// and both outcomes. A value above them all goes to `above`.
+  Step search(Span<const double> members, const Step& test, int above) {
+    const int middle = members.size() / 2;
+    Step is_member = test;
+    is_member.variant.is_negated = true;
+    is_member.threshold = -members[middle];
+    Step step = test;
+    step.threshold = members[middle];
+    step.if_yes = add(is_member);
+    if (middle > 0) step.if_yes = add(search(members.first(middle), test, step.if_yes));
+    step.if_no =
+        middle + 1 < members.size() ? add(search(members.from(middle + 1), test, above)) : above;
+    return step;
+  }
+
+  /// Each step comes after all that lead to it.
+  Span<const int> from_the_roots() const {
+    const Span<int> waiting = graph_.scratch.array<int>(steps_.size());
     for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
       ++waiting[step.if_yes];
       ++waiting[step.if_no];
     }
-    for (const int root : roots_) depths[root] = 0;
-    Vector<int> ready(graph_.arena);
+    Vector<int> ready(graph_.scratch);
     for (int node = 0; node < steps_.size(); ++node) {
       if (waiting[node] == 0) ready.push_back(node);
     }
@@ -39017,12 +41089,11 @@ class Forest {
       const int node = ready[i];
       if (node < leaves_) continue;
       for (const int next : {steps_[node].if_yes, steps_[node].if_no}) {
-        depths[next] = std::max(depths[next], depths[node] + 1);
         if (--waiting[next] == 0) ready.push_back(next);
       }
     }
     require(graph_, ready.size() == steps_.size(), {"a tree has a cycle"});
-    return *std::max_element(depths.begin(), depths.end());
+    return ready;
   }
 
   Graph& graph_;
@@ -39031,51 +41102,272 @@ class Forest {
   Vector<int> roots_;
 };
 
-/// What each leaf gives to each target.
+}  // namespace classical
+
+ONNX2LITE_DETAIL_END
+
+// ---- ops/ml/votes.hpp
+// What the leaves of a forest give to each target. The tables grow with the votes that the model
+// lists, and not with leaves times targets.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace classical {
+
+struct Vote {
+  int leaf;
+  int64_t target;
+  float weight;
+};
+
+/// How votes are put together.
+struct Tally {
+  Value (*reduce)(Value, const Axes&);
+  Value (*combine)(Value, Value);
+  double neutral;
+  bool counts = false;  ///< Each vote stands for 1.
+
+  bool is_sum() const { return neutral == 0; }
+  double of(const Vote& vote) const { return counts ? 1 : vote.weight; }
+  Value along(Value x, int axis) const { return squeeze(reduce(x, {axis}), {axis}); }
+  Value joined(Value a, Value b) const { return a ? combine(a, b) : b; }
+
+  static Tally named(std::string_view function) {
+    if (function == "MIN")
+      return {reduce_min, [](Value a, Value b) { return minimum(a, b); }, FLT_MAX};
+    if (function == "MAX")
+      return {reduce_max, [](Value a, Value b) { return maximum(a, b); }, -FLT_MAX};
+    return {reduce_sum, [](Value a, Value b) { return a + b; }, 0};
+  }
+};
+
 class Votes {
  public:
-  Votes(Graph& graph, int leaves, int64_t targets)
-      : graph_(graph),
-        shape_{leaves, targets},
-        weights_(Array::allocate(graph.arena, Type::Float32, product(shape_).number())),
-        is_given_(graph.arena.array<bool>(weights_.size())) {
-    for (int64_t i = 0; i < weights_.size(); ++i) weights_.set_real(i, 0);
+  /// `function` is SUM, AVERAGE, MIN or MAX.
+  Votes(Graph& graph, const Forest& forest, Span<const Vote> listed, int64_t targets,
+        std::string_view function)
+      : graph_(graph), leaves_(forest.leaf_count()), targets_(targets), function_(function) {
+    require(graph, targets > 0, {"it has no targets"});
+    // Positions are floats in the tables, as in the forest's.
+    if (listed.size() >= 1 << 24 || targets >= 1 << 24)
+      unsupported(graph, {"a forest may have up to 2^24 votes and targets"});
+    sort_by_leaf(listed);
+    group_trees(forest);
+    choose_longest_list();
   }
 
-  void add(int leaf, int64_t target, double weight) {
-    require(graph_, target >= 0 && target < shape_[1].number(),
-            {"a leaf votes for target ", target, " of ", shape_[1]});
-    const int64_t at = leaf * shape_[1].number() + target;
-    weights_.set_real(at, weights_.real(at) + weight);
-    is_given_[at] = true;
-  }
-
-  /// The scores, [samples, targets], of SUM, AVERAGE, MIN or MAX. A target with no vote gets
-  /// `absent`.
-  Value aggregated(Value leaves, std::string_view function, double absent = 0) const {
-    const auto reduced = [&](Value (*reduce)(Value, const Axes&),
-                             FunctionRef<double(int64_t)> entry) {
-      return squeeze(reduce(gather(tabulate(graph_, Type::Float32, shape_, entry), leaves, 0), {1}),
-                     {1});
-    };
-    const auto or_else = [&](Value (*reduce)(Value, const Axes&), double neutral) {
-      return reduced(reduce, [&](int64_t i) { return is_given_[i] ? weights_.real(i) : neutral; });
-    };
-    const bool is_extreme = function == "MIN" || function == "MAX";
-    Value scores = function == "MIN" ? or_else(reduce_min, FLT_MAX) : Value();
-    if (function == "MAX") scores = or_else(reduce_max, -FLT_MAX);
-    if (!is_extreme) scores = or_else(reduce_sum, 0);
-    if (function == "AVERAGE") scores = scores / leaves.dim(1);
-    if (!is_extreme && absent == 0) return scores;
-    return select(reduced(reduce_max, [&](int64_t i) { return is_given_[i] ? 1 : 0; }) > 0, scores,
-                  absent);
+  /// The scores, [samples, targets]. A target with no vote gets `absent`.
+  Value aggregated(Value leaves, double absent = 0) const {
+    const Tally tally = Tally::named(function_);
+    Value scores = tallied(leaves, tally);
+    if (function_ == "AVERAGE") scores = scores / leaves.dim(1);
+    if (tally.is_sum() && absent == 0) return scores;
+    Tally counting = Tally::named("SUM");
+    counting.counts = true;
+    return select(tallied(leaves, counting) > 0, scores, absent);
   }
 
  private:
+  static constexpr int64_t kNoTarget = -1;
+  static constexpr int64_t kSeveralTargets = -2;
+
+  /// Two votes of a leaf for one target become one.
+  void sort_by_leaf(Span<const Vote> listed) {
+    const Span<Vote> sorted = graph_.arena.copy(listed);
+    stable_sort(graph_.arena, sorted, [](const Vote& a, const Vote& b) {
+      return std::pair(a.leaf, a.target) < std::pair(b.leaf, b.target);
+    });
+    for (const Vote& vote : sorted) {
+      require(graph_, vote.target >= 0 && vote.target < targets_,
+              {"a leaf votes for target ", vote.target, " of ", targets_});
+      if (!votes_.empty() && votes_.back().leaf == vote.leaf &&
+          votes_.back().target == vote.target) {
+        float& weight = votes_.back().weight;
+        weight = function_ == "MIN"   ? std::min(weight, vote.weight)
+                 : function_ == "MAX" ? std::max(weight, vote.weight)
+                                      : weight + vote.weight;
+        continue;
+      }
+      votes_.push_back(vote);
+      ++firsts_[vote.leaf + 1];
+    }
+    for (int leaf = 0; leaf < leaves_; ++leaf) firsts_[leaf + 1] += firsts_[leaf];
+  }
+
+  int count_of(int leaf) const { return firsts_[leaf + 1] - firsts_[leaf]; }
+  Span<const Vote> votes_of(int leaf) const {
+    return Span<const Vote>(votes_).from(firsts_[leaf]).first(count_of(leaf));
+  }
+
+  /// The numbers that a table may have: about as many bytes as the model spends on its leaves.
+  int64_t allowance() const { return 2 * int64_t{votes_.size()} + 4 * int64_t{leaves_}; }
+
+  /// In boosting, each tree votes for one target only. Else this leaves no groups.
+  void group_trees(const Forest& forest) {
+    if (targets_ == 1 || targets_ > allowance()) return;
+    const Span<const int64_t> targets = forest.over_trees(
+        [&](int leaf) {
+          return count_of(leaf) == 0   ? kNoTarget
+                 : count_of(leaf) == 1 ? votes_of(leaf)[0].target
+                                       : kSeveralTargets;
+        },
+        [](int64_t a, int64_t b) {
+          return a == kNoTarget || a == b ? b : b == kNoTarget ? a : kSeveralTargets;
+        });
+    if (contains(targets, kSeveralTargets)) return;
+    const Span<Vector<int>> groups = graph_.arena.array(targets_, Vector<int>(graph_.arena));
+    int widest = 1;
+    for (int tree = 0; tree < targets.size(); ++tree) {
+      if (targets[tree] == kNoTarget) continue;
+      groups[targets[tree]].push_back(tree);
+      widest = std::max(widest, groups[targets[tree]].size());
+    }
+    if (widest * targets_ > allowance()) return;
+    groups_ = groups;
+    widest_group_ = widest;
+  }
+
+  /// A row with a number for each target is the fastest to add up. So the leaves with the most
+  /// votes get one, as far as the allowance goes, and only the others a list.
+  void choose_longest_list() {
+    const int64_t rows = allowance() / targets_;
+    if (rows >= leaves_) return;
+    const Span<int> counts = graph_.arena.array<int>(leaves_);
+    for (int leaf = 0; leaf < leaves_; ++leaf) counts[leaf] = count_of(leaf);
+    stable_sort(graph_.arena, counts, [](int a, int b) { return a > b; });
+    // Rows for a few leaves are worth their time only if they shorten the lists by much.
+    const int rest = std::max(counts[rows], 1);
+    longest_list_ = counts[0] > 4 * rest ? rest : std::max(counts[0], 1);
+    int64_t numbers = leaves_;
+    for (const int count : counts) numbers += count > longest_list_ ? targets_ : int64_t{2} * count;
+    // Lists are slower, so they have to halve the tables.
+    if (2 * numbers >= leaves_ * targets_) longest_list_ = 0;
+  }
+
+  Value tallied(Value leaves, const Tally& tally) const {
+    if (!groups_.empty()) return by_groups(leaves, tally);
+    if (longest_list_ == 0) return by_rows(leaves, tally);
+    const Value scores = by_lists(leaves, tally);
+    for (int leaf = 0; leaf < leaves_; ++leaf) {
+      if (has_row(leaf)) return tally.combine(scores, by_rows(leaves, tally));
+    }
+    return scores;
+  }
+
+  Value table(int64_t count, FunctionRef<double(int)> entry) const {
+    return tabulate(graph_, Type::Float32, {count},
+                    [&](int64_t i) { return entry(static_cast<int>(i)); });
+  }
+
+  Value by_groups(Value leaves, const Tally& tally) const {
+    const Value weights = table(leaves_, [&](int leaf) {
+      return count_of(leaf) == 0 ? tally.neutral : tally.of(votes_of(leaf)[0]);
+    });
+    Value of_trees = gather(weights, leaves, 0);
+    const int64_t spare = leaves.dim(1).number();
+    if (any_of(groups_, [&](const Vector<int>& group) { return group.size() < widest_group_; }))
+      of_trees = pad_axis(of_trees, 1, 0, 1, scalar_like(of_trees, tally.neutral));
+    const Value order = tabulate(graph_, Type::Int32, {widest_group_ * targets_}, [&](int64_t i) {
+      const Vector<int>& group = groups_[i % targets_];
+      return i / targets_ < group.size() ? group[static_cast<int>(i / targets_)] : spare;
+    });
+    return tally.along(
+        reshape(gather(of_trees, order, 1), {leaves.dim(0), widest_group_, targets_}), 1);
+  }
+
+  bool has_row(int leaf) const { return longest_list_ == 0 || count_of(leaf) > longest_list_; }
+
+  /// The leaves that have a list share a last, neutral row.
+  Value by_rows(Value leaves, const Tally& tally) const {
+    const Span<int> rows = graph_.arena.array<int>(leaves_);
+    int count = 0;
+    for (int leaf = 0; leaf < leaves_; ++leaf) rows[leaf] = has_row(leaf) ? count++ : -1;
+    const bool is_for_all = count == leaves_;
+    const Shape shape{is_for_all ? count : count + 1, targets_};
+    const Array numbers = Array::allocate(graph_.arena, Type::Float32, product(shape).number());
+    for (int64_t i = 0; i < numbers.size(); ++i) numbers.set_real(i, tally.neutral);
+    for (const Vote& vote : votes_) {
+      if (has_row(vote.leaf))
+        numbers.set_real(rows[vote.leaf] * targets_ + vote.target, tally.of(vote));
+    }
+    if (!is_for_all) {
+      const Value row_of =
+          table(leaves_, [&](int leaf) { return rows[leaf] < 0 ? count : rows[leaf]; });
+      leaves = cast(gather(row_of, leaves, 0), Type::Int32);
+    }
+    return tally.along(gather(constant(graph_, Type::Float32, shape, numbers), leaves, 0), 1);
+  }
+
+  /// The votes of the leaves that have no row, end to end, and a neutral one.
+  struct Lists {
+    Value weights;
+    Value targets;
+    Value starts;  ///< By leaf, with one more. Null if each leaf has just one place.
+  };
+
+  Lists lists(const Tally& tally) const {
+    Vector<const Vote*> places(graph_.arena);
+    const Span<int> starts = graph_.arena.array<int>(leaves_ + 1);
+    for (int leaf = 0; leaf < leaves_; ++leaf) {
+      for (const Vote& vote : has_row(leaf) ? Span<const Vote>() : votes_of(leaf))
+        places.push_back(&vote);
+      if (longest_list_ == 1 && places.size() == leaf) places.push_back(nullptr);
+      starts[leaf + 1] = places.size();
+    }
+    places.push_back(nullptr);
+    return {
+        table(places.size(),
+              [&](int i) { return places[i] ? tally.of(*places[i]) : tally.neutral; }),
+        table(places.size(), [&](int i) { return places[i] ? to_double(places[i]->target) : 0; }),
+        longest_list_ == 1 ? Value() : table(starts.size(), [&](int i) { return starts[i]; })};
+  }
+
+  /// Where the votes of these ranks lie, [samples, trees, ranks].
+  static Value places_of(const Lists& lists, Value leaves, Value ranks) {
+    const Value at = unsqueeze(leaves, 2);
+    if (!lists.starts) return at;
+    const Value places = gather(lists.starts, at, 0) + ranks;
+    const Value is_listed = places < gather(lists.starts, at + 1, 0);
+    return cast(select(is_listed, places, to_double(lists.weights.size().number() - 1)),
+                Type::Int32);
+  }
+
+  /// Only sums, and only from this release on, are sized before the call; see early_segments.hpp.
+  bool may_scatter() const {
+    constexpr Release kSizesSumsEarly{11};
+    return KernelLimits(kSegmentSum, graph_).exists() && runtime_has(graph_, kSegmentSum) &&
+           graph_.conversion.oldest_release >= kSizesSumsEarly.minor;
+  }
+
+  Value by_lists(Value leaves, const Tally& tally) const {
+    const Lists all = lists(tally);
+    const auto targets_at = [&](Value at) { return cast(gather(all.targets, at, 0), Type::Int32); };
+    if (tally.is_sum() && may_scatter()) {
+      const Value at = places_of(all, leaves, table(longest_list_, [](int rank) { return rank; }));
+      const Value ids = targets_at(at) + positions_along(graph_, at.shape(), 0) * Dim(targets_);
+      const Shape shape{leaves.dim(0), targets_};
+      const Value weights = flatten(gather(all.weights, at, 0));
+      return reshape(segment_sum(weights, flatten(ids), product(shape)), shape);
+    }
+    // One rank at a time takes no more memory than rows do.
+    Value scores;
+    for (int rank = 0; rank < longest_list_; ++rank) {
+      const Value at = places_of(all, leaves, scalar(graph_, Type::Float32, rank));
+      const Value is_meant = equal(targets_at(at), iota(graph_, targets_));
+      scores = tally.joined(
+          scores, tally.along(select(is_meant, gather(all.weights, at, 0), tally.neutral), 1));
+    }
+    return scores;
+  }
+
   Graph& graph_;
-  Shape shape_;
-  Array weights_;
-  Span<bool> is_given_;
+  int leaves_;
+  int64_t targets_;
+  std::string_view function_;
+  Vector<Vote> votes_{graph_.arena};                         ///< By leaf, and then by target.
+  Span<int> firsts_ = graph_.arena.array<int>(leaves_ + 1);  ///< Of each leaf's votes.
+  Span<const Vector<int>> groups_;                           ///< The trees of each target.
+  int widest_group_ = 0;
+  int longest_list_ = 0;  ///< 0 if every leaf has a row.
 };
 
 }  // namespace classical
@@ -39110,7 +41402,7 @@ class ListedTrees {
     stable_sort(call.graph.arena, by_id_, [&](int a, int b) { return key(a) < key(b); });
   }
 
-  Value leaves() const {
+  Forest forest() const {
     const Span<const int64_t> features = call_.integers("nodes_featureids");
     const Span<const int64_t> if_true = call_.integers("nodes_truenodeids");
     const Span<const int64_t> if_false = call_.integers("nodes_falsenodeids");
@@ -39132,11 +41424,12 @@ class ListedTrees {
                                number_of(trees_[i], if_true[i]),
                                number_of(trees_[i], if_false[i])});
     }
-    return forest.leaves_for(call_);
+    return forest;
   }
 
   /// From the attributes whose names begin with `kind`. With one target, all votes go to that.
-  Votes votes(const char* kind, int64_t targets) const {
+  Votes votes(const Forest& forest, const char* kind, int64_t targets,
+              std::string_view function) const {
     const auto name = [&](const char* end) { return format(call_.graph.arena, {kind, end}); };
     const Span<const int64_t> trees = call_.integers(name("_treeids"));
     const Span<const int64_t> nodes = call_.integers(name("_nodeids"));
@@ -39145,12 +41438,13 @@ class ListedTrees {
     call_.require(nodes.size() == trees.size() && ids.size() == trees.size() &&
                       weights.size() == trees.size(),
                   {kUnequalLists});
-    Votes result(call_.graph, leaves_, targets);
+    Vector<Vote> listed(call_.graph.arena);
     for (int i = 0; i < trees.size(); ++i) {
       const int node = number_of(trees[i], nodes[i]);
-      if (node < leaves_) result.add(node, targets == 1 ? 0 : ids[i], weights.real(i));
+      if (node < leaves_)
+        listed.push_back({node, targets == 1 ? 0 : ids[i], static_cast<float>(weights.real(i))});
     }
-    return result;
+    return {call_.graph, forest, listed, targets, function};
   }
 
   static constexpr const char* kUnequalLists =
@@ -39206,9 +41500,11 @@ struct TreeEnsembleRegressor {
       "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
   static void build(Call& call) {
     const ListedTrees trees(call);
-    Value scores =
-        trees.votes("target", call.count("n_targets"))
-            .aggregated(trees.leaves(), call.choice("aggregate_function", "SUM AVERAGE MIN MAX"));
+    const Forest forest = trees.forest();
+    Value scores = trees
+                       .votes(forest, "target", call.count("n_targets"),
+                              call.choice("aggregate_function", "SUM AVERAGE MIN MAX"))
+                       .aggregated(forest.leaves_for(call));
     if (const Value base = base_values(call)) scores = scores + base;
     call.set_typed_output(0, transformed(scores, transform_of(call)));
   }
@@ -39229,19 +41525,20 @@ struct TreeEnsembleClassifier {
     const Span<const int64_t> classes = call.integers("class_ids");
     const bool has_one_score =
         labels.count() == 2 && all_of(classes, [&](int64_t id) { return id == classes[0]; });
-    const Votes votes = trees.votes("class", has_one_score ? 1 : labels.count());
-    const Value leaves = trees.leaves();
+    const Forest forest = trees.forest();
+    const Votes votes = trees.votes(forest, "class", has_one_score ? 1 : labels.count(), "SUM");
+    const Value leaves = forest.leaves_for(call);
     const Value base = base_values(call);
     if (has_one_score && base && base.size() != 1)
       call.unsupported({"one score for two classes takes one base value"});
-    const Value scores = plus_optional(votes.aggregated(leaves, "SUM"), base);
+    const Value scores = plus_optional(votes.aggregated(leaves), base);
     const bool has_negative_weights =
         range_of_constant(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
     if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
     // A class that got no vote does not win with its 0 against negative scores.
-    call.set_output(0, labels.of_highest(has_negative_weights && !base
-                                             ? votes.aggregated(leaves, "SUM", -FLT_MAX)
-                                             : scores));
+    call.set_output(
+        0, labels.of_highest(has_negative_weights && !base ? votes.aggregated(leaves, -FLT_MAX)
+                                                           : scores));
     call.set_typed_output(1, transformed(scores, transform_of(call)));
   }
 
@@ -39269,14 +41566,16 @@ struct TreeEnsemble {
     const Array weights = elements(call.tensor_value("leaf_weights"));
     call.require(!targets.empty() && weights.size() == targets.size(),
                  {ListedTrees::kUnequalLists});
-    Votes votes(call.graph, targets.size(), call.count("n_targets"));
+    Vector<Vote> listed(call.graph.arena);
     for (int leaf = 0; leaf < targets.size(); ++leaf)
-      votes.add(leaf, targets[leaf], weights.real(leaf));
-    const Value leaves = forest_of(call, targets.size()).leaves_for(call);
+      listed.push_back({leaf, targets[leaf], static_cast<float>(weights.real(leaf))});
+    const Forest forest = forest_of(call, targets.size());
+    const Votes votes(call.graph, forest, listed, call.count("n_targets"),
+                      word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
+    const Value leaves = forest.leaves_for(call);
     if (call.input(0).type() == Type::Float64)
       require_narrowing(call.graph, {call.graph.backend().runtime, " has no SUM for float64"});
-    const Value scores = votes.aggregated(
-        leaves, word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
+    const Value scores = votes.aggregated(leaves);
     return cast(transformed(scores, word(call, "post_transform", 0,
                                          {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"})),
                 call.input(0).type());
@@ -41228,17 +43527,22 @@ using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::Average
                        ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
 
 /// Attention, the layers around it, and ONNX Runtime's fused operators.
-using TransformerOps = OpSet<
-    ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv, ops::microsoft::FusedGemm,
-    ops::microsoft::FusedMatMul, ops::microsoft::Gelu, ops::microsoft::BiasGelu,
-    ops::microsoft::FastGelu, ops::microsoft::QuickGelu, ops::microsoft::SkipLayerNormalization,
-    ops::microsoft::SkipSimplifiedLayerNormalization, ops::microsoft::EmbedLayerNormalization,
-    ops::microsoft::Attention, ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits,
-    ops::FlexAttention, ops::LinearAttention, ops::CausalConvWithState, ops::GeGLU, ops::SwiGLU,
-    ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
-    ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4, ops::microsoft::QAttention,
-    ops::microsoft::QEmbedLayerNormalization, ops::microsoft::GroupNorm,
-    ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu, ops::microsoft::NhwcConv>;
+using TransformerOps =
+    OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv,
+          ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu,
+          ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu,
+          ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization,
+          ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention,
+          ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits, ops::FlexAttention,
+          ops::LinearAttention, ops::CausalConvWithState, ops::GeGLU, ops::SwiGLU,
+          ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
+          ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4,
+          ops::microsoft::QAttention, ops::microsoft::QEmbedLayerNormalization,
+          ops::microsoft::GroupNorm, ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu,
+          ops::microsoft::NhwcConv, ops::microsoft::MRotaryEmbedding,
+          ops::microsoft::CausalConvWithState, ops::microsoft::LinearAttention,
+          ops::microsoft::LinearAttentionGate, ops::microsoft::GatedRMSNorm,
+          ops::microsoft::GatedAdd, ops::microsoft::MoE, ops::microsoft::QMoE>;
 
 /// Fourier transforms and windows.
 using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,
@@ -41481,8 +43785,10 @@ using Table = TableOf<
         B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Mean, B::Minimum, B::NotEqual,
         B::Pad, B::PadV2, B::ReduceMax, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Sqrt,
         B::Square, B::StridedSlice, B::Sum>,
-    Produces<ops::LinearAttention, B::BatchMatMul, B::BroadcastTo, B::DynamicUpdateSlice, B::Exp,
-        B::FullyConnected, B::LogicalAnd, B::Minimum, B::Rsqrt, B::StridedSlice, B::Sum, B::While>,
+    Produces<ops::LinearAttention, B::BatchMatMul, B::BroadcastTo, B::CumSum,
+        B::DynamicUpdateSlice, B::Equal, B::Exp, B::FullyConnected, B::If, B::LogicalAnd,
+        B::Minimum, B::Pad, B::PadV2, B::Relu, B::Rsqrt, B::Square, B::StridedSlice, B::Sum,
+        B::While>,
     Produces<ops::Log, B::Log>,
     Produces<ops::Log1p, B::Abs, B::Log, B::SelectV2, B::Square>,
     Produces<ops::LogCumSumExp, B::Abs, B::BroadcastTo, B::CumSum, B::DynamicUpdateSlice, B::Exp,
@@ -41663,6 +43969,8 @@ using Table = TableOf<
         B::Sum, B::Tanh>,
     Produces<ops::microsoft::BiasGelu>,
     Produces<ops::microsoft::BiasSplitGelu, B::StridedSlice>,
+    Produces<ops::microsoft::CausalConvWithState, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Logistic, B::Pad, B::PadV2, B::StridedSlice>,
     Produces<ops::microsoft::DequantizeLinear, B::BroadcastTo, B::Dequantize, B::Minimum, B::Relu,
         B::Relu6, B::StridedSlice>,
     Produces<ops::microsoft::DynamicQuantizeLSTM, B::Abs, B::BatchMatMul, B::BroadcastTo,
@@ -41682,6 +43990,9 @@ using Table = TableOf<
         B::Relu6, B::Square, B::Sum, B::Tanh>,
     Produces<ops::microsoft::FusedMatMul, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::Sum>,
+    Produces<ops::microsoft::GatedAdd>,
+    Produces<ops::microsoft::GatedRMSNorm, B::BroadcastTo, B::Logistic, B::Mean, B::Minimum,
+        B::Rsqrt, B::Square>,
     Produces<ops::microsoft::GatherBlockQuantized, B::BroadcastTo, B::Dequantize, B::LogicalAnd,
         B::Minimum, B::Relu, B::Relu6, B::SelectV2, B::StridedSlice>,
     Produces<ops::microsoft::Gelu>,
@@ -41690,6 +44001,14 @@ using Table = TableOf<
     Produces<ops::microsoft::GroupQueryAttention, B::BatchMatMul, B::BroadcastTo, B::Equal,
         B::FullyConnected, B::LogicalAnd, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Rsqrt,
         B::SelectV2, B::Softmax, B::Square, B::StridedSlice, B::Sum, B::Tanh>,
+    Produces<ops::microsoft::LinearAttention, B::BatchMatMul, B::BroadcastTo, B::CumSum,
+        B::DynamicUpdateSlice, B::Equal, B::Exp, B::FullyConnected, B::If, B::LogicalAnd,
+        B::Minimum, B::Pad, B::PadV2, B::Relu, B::Rsqrt, B::Square, B::StridedSlice, B::Sum,
+        B::While>,
+    Produces<ops::microsoft::LinearAttentionGate, B::Abs, B::Exp, B::Log, B::Logistic, B::Relu,
+        B::Square>,
+    Produces<ops::microsoft::MRotaryEmbedding, B::BroadcastTo, B::Minimum, B::SelectV2,
+        B::StridedSlice, B::Sum>,
     Produces<ops::microsoft::MatMulBnb4, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::Sum>,
     Produces<ops::microsoft::MatMulIntegerToFloat, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
@@ -41697,6 +44016,10 @@ using Table = TableOf<
     Produces<ops::microsoft::MatMulNBits, B::BatchMatMul, B::BroadcastTo, B::Dequantize,
         B::FullyConnected, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::StridedSlice,
         B::Sum>,
+    Produces<ops::microsoft::MoE, B::BatchMatMul, B::BroadcastTo, B::CumSum,
+        B::DynamicUpdateSlice, B::Equal, B::FullyConnected, B::If, B::LogicalAnd, B::Logistic,
+        B::Minimum, B::ReduceMax, B::Relu, B::Relu6, B::ReverseV2, B::SelectV2, B::Softmax,
+        B::StridedSlice, B::Sum, B::While>,
     Produces<ops::microsoft::MultiHeadAttention, B::BatchMatMul, B::BroadcastTo,
         B::FullyConnected, B::Minimum, B::Rsqrt, B::SelectV2, B::Softmax, B::StridedSlice, B::Sum>,
     Produces<ops::microsoft::NhwcConv, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Pad,
@@ -41734,10 +44057,14 @@ using Table = TableOf<
         B::Quantize, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::StridedSlice>,
     Produces<ops::microsoft::QLinearWhere, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
         B::Relu, B::Relu6, B::Round, B::SelectV2, B::StridedSlice>,
+    Produces<ops::microsoft::QMoE, B::BatchMatMul, B::BroadcastTo, B::CumSum, B::Dequantize,
+        B::DynamicUpdateSlice, B::Equal, B::FullyConnected, B::If, B::LogicalAnd, B::Logistic,
+        B::Minimum, B::ReduceMax, B::Relu, B::Relu6, B::ReverseV2, B::SelectV2, B::Softmax,
+        B::StridedSlice, B::Sum, B::While>,
     Produces<ops::microsoft::QuantizeLinear, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::Round,
         B::SelectV2, B::StridedSlice>,
     Produces<ops::microsoft::QuickGelu, B::Logistic>,
-    Produces<ops::microsoft::RotaryEmbedding, B::StridedSlice>,
+    Produces<ops::microsoft::RotaryEmbedding, B::SelectV2, B::StridedSlice>,
     Produces<ops::microsoft::SkipGroupNorm, B::BroadcastTo, B::Logistic, B::Mean, B::Minimum,
         B::Rsqrt, B::Square>,
     Produces<ops::microsoft::SkipLayerNormalization, B::BroadcastTo, B::Mean, B::Minimum,
@@ -41771,23 +44098,27 @@ using Table = TableOf<
         B::Minimum, B::Rsqrt, B::SelectV2, B::Sqrt, B::Square, B::Sum, B::Tanh>,
     Produces<ops::ml::Scaler>,
     Produces<ops::ml::TreeEnsemble, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
-        B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr, B::Logistic, B::Mean,
-        B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6,
-        B::Round, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice, B::Sum>,
-    Produces<ops::ml::TreeEnsembleClassifier, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo,
-        B::Conv2D, B::DepthwiseConv2D, B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot,
-        B::LogicalOr, B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
-        B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::Sqrt,
-        B::Square, B::StridedSlice, B::Sum>,
-    Produces<ops::ml::TreeEnsembleRegressor, B::Abs, B::BroadcastTo, B::Conv2D,
-        B::DepthwiseConv2D, B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr,
+        B::DynamicUpdateSlice, B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr,
         B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
         B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::Sqrt, B::Square,
-        B::StridedSlice, B::Sum>,
+        B::StridedSlice, B::Sum, B::While>,
+    Produces<ops::ml::TreeEnsembleClassifier, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo,
+        B::Conv2D, B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Floor, B::LogicalAnd,
+        B::LogicalNot, B::LogicalOr, B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad,
+        B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2,
+        B::Softmax, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
+    Produces<ops::ml::TreeEnsembleRegressor, B::Abs, B::BroadcastTo, B::Conv2D,
+        B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Floor, B::LogicalAnd,
+        B::LogicalNot, B::LogicalOr, B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad,
+        B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2,
+        B::Softmax, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
     Produces<ops::ml::ZipMap>,
     Produces<passes::AllowFloat16, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
         B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::Square, B::StridedSlice, B::Sum>,
+    Produces<passes::AudioFrontEnd, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Log,
+        B::Mean, B::Minimum, B::Pad, B::PadV2, B::ReduceMax, B::ReverseV2, B::Sqrt, B::Square,
+        B::StridedSlice, B::Sum>,
     Produces<passes::AvoidGpuFaults, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::CumSum,
         B::Dequantize, B::DynamicUpdateSlice, B::Equal, B::Exp, B::Floor, B::FloorMod, B::Log,
         B::LogicalAnd, B::LogicalNot, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Quantize,
@@ -41832,32 +44163,37 @@ using Table = TableOf<
     Produces<passes::KeepIndicesExact, B::Abs, B::Equal, B::FloorMod, B::LogicalAnd, B::Minimum,
         B::Relu, B::Relu6, B::SelectV2, B::Square>,
     Produces<passes::KeepMasksAndFloors, B::Abs, B::Equal, B::Minimum, B::Relu, B::SelectV2>,
-    Produces<passes::KvCache, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::DepthwiseConv2D,
-        B::DynamicUpdateSlice, B::Equal, B::Exp, B::FloorMod, B::HardSwish, B::L2Normalization,
-        B::LogicalAnd, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::Relu6,
-        B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
+    Produces<passes::KvCache, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Conv2D, B::DepthToSpace,
+        B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Exp, B::FloorMod, B::HardSwish,
+        B::L2Normalization, B::LogicalAnd, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
+        B::Relu, B::Relu6, B::SelectV2, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
     Produces<passes::LastCheck>,
     Produces<passes::LegalizeRanks, B::BroadcastTo, B::Minimum>,
     Produces<passes::LegalizeTypes, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Quantize,
         B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::StridedSlice, B::Sum>,
     Produces<passes::LowerForSpeed, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
-        B::FullyConnected, B::Pad, B::PadV2, B::StridedSlice>,
+        B::FullyConnected, B::Minimum, B::Pad, B::PadV2, B::StridedSlice, B::Sum>,
     Produces<passes::MergeSlices, B::Split>,
     Produces<passes::NarrowIntegers, B::BroadcastTo>,
+    Produces<passes::NextSignature>,
     Produces<passes::PackWeights, B::Abs, B::BroadcastTo, B::Floor, B::FullyConnected, B::Mean,
         B::Minimum, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::StridedSlice, B::Sum>,
     Produces<passes::PlanArena>,
     Produces<passes::PlanForCmsisNn>,
     Produces<passes::QuantizeWeights, B::Dequantize, B::FullyConnected, B::Minimum, B::Relu,
         B::Relu6, B::StridedSlice>,
+    Produces<passes::SameLayouts>,
     Produces<passes::SelfCheck, B::Minimum, B::StridedSlice>,
+    Produces<passes::Signatures>,
     Produces<passes::Simplify, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Exp,
         B::HardSwish, B::L2Normalization, B::Mean, B::Minimum, B::Pad, B::PadV2, B::Relu,
         B::Relu6, B::Sqrt, B::Square, B::StridedSlice, B::While>,
     Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::StridedSlice, B::Sum>,
-    Produces<passes::SpareWork, B::BroadcastTo, B::Pad, B::PadV2, B::Relu, B::StridedSlice>,
+    Produces<passes::SingleTokenPrefill>,
+    Produces<passes::SpareWork, B::BroadcastTo, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
+        B::Relu, B::SelectV2, B::StridedSlice, B::Sum>,
     Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
     Produces<passes::SplitSignatures>,
     Produces<passes::StoreWeights, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
@@ -42007,137 +44343,187 @@ class MicroBuiltins {
 
 #if defined(ONNX2LITE_WITH_LANGUAGE)
 
-// ---- language/cache_plan.hpp
-// The sizes of the cache and of a prompt's chunks, from the options.
+// ---- language/cache_description.hpp
+// What a conversion tells LiteRT-LM's container of the caches that it made.
 
-ONNX2LITE_DETAIL_BEGIN
+#include <string>
+#include <vector>
 
-struct CachePlan {
-  explicit CachePlan(Graph& graph) {
-    constexpr int64_t kMostPositions = 1 << 24;
-    const CacheOptions& given = *graph.options().kv_cache;
-    is_open = given.is_for_litert_lm && given.places == 0;
-    positions = is_open ? given.context_length : given.places;
-    require_option(graph, positions > 1 && positions <= kMostPositions,
-                   {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
-    require_option(graph, given.prefill_length >= 0 && given.prefill_length < positions,
-                   {"the prefill length must be less than the cache's ", positions, " positions"});
-    if (is_open) return;
-    prefill_length = given.prefill_length > 0 ? given.prefill_length : usual_prefill_length();
-    if (!given.is_for_litert_lm) return;
-    // LiteRT-LM refuses a chunk unless its padding fits too. Single tokens always do, but given
-    // that choice it takes them for all that is shorter than a chunk.
-    const int64_t with_room = (positions + prefill_length + 1) / 2 * 2;
-    prefills_single_tokens = with_room > given.context_length;
-    if (!prefills_single_tokens) positions = with_room;
-    for (const int64_t size : {positions, prefill_length})
-      require_option(graph, !is_placeholder(size),
-                     {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
-  }
+namespace onnx2lite {
 
-  bool is_open = false;
-  int64_t positions = 0;        ///< Of an open cache, the most.
-  int64_t prefill_length = -1;  ///< -1 if it is open.
-  bool prefills_single_tokens = false;
-
- private:
-  int64_t usual_prefill_length() const {
-    int64_t length = 128;
-    while (length > 1 && length * 4 > positions) length /= 2;
-    return length;
-  }
-
-  /// LiteRT-LM puts another size in the place of such a one.
-  static bool is_placeholder(int64_t size) {
-    constexpr int64_t kLeastPlaceholder = 11;
-    for (int64_t divisor = 2; divisor * divisor <= size; ++divisor) {
-      if (size % divisor == 0) return false;
-    }
-    return size >= kLeastPlaceholder;
-  }
+struct CacheDescription {
+  std::string name;
+  bool holds_values = false;
+  int time_axis = -1;  ///< -1 for a state.
 };
 
-ONNX2LITE_DETAIL_END
+/// See CacheOptions::descriptions.
+struct CacheDescriptions : std::vector<CacheDescription> {};
+
+}  // namespace onnx2lite
 
 // ---- language/decoder_ports.hpp
 // What the inputs and outputs of a decoder are for, by the names that exporters give them.
 
 ONNX2LITE_DETAIL_BEGIN
 
+inline bool has_part(std::string_view name, std::string_view part) {
+  return name.find(part) != std::string_view::npos;
+}
+
 class DecoderPorts {
  public:
-  /// The keys or the values of one layer.
+  /// What one layer keeps from call to call.
   struct Past {
+    enum class Kind : uint8_t {
+      Cache,    ///< Keys or values, which grow with each token.
+      State,    ///< Of a convolution or a recurrence. It has no axis of time.
+      Encoded,  ///< The encoder's keys or values, which never change.
+    };
+
     const onnx::ValueInfo* input;
-    std::string_view cache_name;
-    Shape shape;  ///< With -1 on the axis of time, and wherever the model leaves a size open.
-    int time_axis;
+    std::string_view present;  ///< The output that follows it. Empty if there is none.
+    Kind kind;
+    bool holds_values;
+    std::string_view name;  ///< In the file.
+    Shape shape;            ///< With -1 on the axis of time, and wherever a size is left open.
+    int time_axis;          ///< -1 for a state.
+
+    Shape shape_for(Dim tokens) const {
+      return time_axis < 0 ? shape : shape.with(time_axis, tokens);
+    }
   };
 
   DecoderPorts(Graph& graph, const onnx::Graph& source)
-      : pasts(graph.arena), presents(graph.arena), graph_(graph) {
+      : pasts(graph.arena), encoded(graph.arena), graph_(graph), source_(source) {
+    Vector<std::string_view> presents(graph.arena);
+    for (const onnx::ValueInfo& output : source.outputs) {
+      if (!has_part(output.name, "present")) {
+        if (logits.empty() || output.name == "logits") logits = output.name;
+      } else if (!is_of_encoder(output.name)) {
+        presents.push_back(output.name);
+      }
+    }
     for (const onnx::ValueInfo& input : source.inputs) {
       const auto is_its = [&](const auto& stored) { return stored.name == input.name; };
       if (has_part(input.name, "past") && !any_of(source.initializers, is_its)) add_past(input);
     }
-    for (const onnx::ValueInfo& output : source.outputs) {
-      if (has_part(output.name, "present")) {
-        presents.push_back(output.name);
-      } else if (logits.empty() || output.name == "logits") {
-        logits = output.name;
-      }
-    }
     if (pasts.empty() || pasts.size() != presents.size() || logits.empty()) {
-      constexpr const char* kAdvice = "Optimum exports those with --task text-generation-with-past";
+      constexpr const char* kAdvice =
+          "Optimum exports those with a task such as text-generation-with-past";
       unsupported(
           graph,
           {"a cache needs logits and a 'present' output for each 'past' input, but the model has ",
            pasts.size(), " such inputs and ", presents.size(), " such outputs; ", kAdvice});
     }
+    if (any_of(pasts, [](const Past& past) { return past.present.empty(); }))
+      pair_in_order(presents);
   }
 
-  Vector<Past> pasts;
-  Vector<std::string_view> presents;
+  /// The output of `model` that is named like this input, or nothing.
+  static std::string_view present_in(const onnx::Graph& model, std::string_view input) {
+    for (const onnx::ValueInfo& output : model.outputs) {
+      if (has_part(output.name, "present") &&
+          ending(output.name, "present") == ending(input, "past"))
+        return output.name;
+    }
+    return {};
+  }
+
+  bool has_states() const {
+    return any_of(pasts, [](const Past& past) { return past.kind == Past::Kind::State; });
+  }
+
+  Vector<Past> pasts;    ///< Caches and states.
+  Vector<Past> encoded;  ///< The others.
   std::string_view logits;
 
  private:
-  static bool has_part(std::string_view name, std::string_view part) {
-    return name.find(part) != std::string_view::npos;
+  static constexpr std::string_view kBoth = "_key_values";
+
+  static bool is_of_encoder(std::string_view name) {
+    return has_part(name, "encoder") || has_part(name, "cross");
   }
 
-  /// As in "past_key_values.0.value". Where the name does not tell, keys and values take turns.
-  bool holds_values(std::string_view name) const {
-    constexpr std::string_view kBoth = "key_values";
-    if (has_part(name, kBoth)) name.remove_prefix(name.find(kBoth) + kBoth.size());
-    return has_part(name, "key") == has_part(name, "value") ? pasts.size() % 2 != 0
-                                                            : has_part(name, "value");
+  /// What follows the word, as ".0.value" does in "past_key_values.0.value".
+  static std::string_view ending(std::string_view name, std::string_view word) {
+    name.remove_prefix(name.find(word) + word.size());
+    if (name.substr(0, kBoth.size()) == kBoth) name.remove_prefix(kBoth.size());
+    return name;
   }
 
-  void add_past(const onnx::ValueInfo& input) {
+  std::string_view digits_of(std::string_view name) const {
+    Text digits(graph_.arena);
+    for (const char& c : name) {
+      if (c >= '0' && c <= '9') digits.add({std::string_view(&c, 1)});
+    }
+    return digits.view();
+  }
+
+  /// The graph will show whether a cache has got its own present. For a state, only the number of
+  /// its layer does.
+  void pair_in_order(Span<const std::string_view> presents) {
+    for (int i = 0; i < pasts.size(); ++i) {
+      const std::string_view name = pasts[i].input->name;
+      if (pasts[i].kind == Past::Kind::State && digits_of(name) != digits_of(presents[i]))
+        unsupported(graph_, {"it is not clear which output follows the state ", Quoted{name},
+                             "; name it alike, with 'present' for 'past'"});
+      pasts[i].present = presents[i];
+    }
+  }
+
+  Shape shape_of(const onnx::ValueInfo& input) const {
     Shape shape;
     for (const onnx::Dimension& dim : input.shape) {
-      const int64_t* pinned = pinned_dim(graph_, dim.name);
+      const int64_t* pinned = pinned_dim(graph_.options(), dim.name);
       const bool is_batch = shape.empty() && dim.size < 0;
       shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
     }
-    const Axes named = axes_where(shape.size(), [&](int axis) {
-      const std::string_view name = input.shape[axis].name;
-      return shape[axis] == -1 && (has_part(name, "past") || has_part(name, "seq"));
-    });
+    return shape;
+  }
+
+  /// -1 if every size is known.
+  int time_axis_of(const onnx::ValueInfo& input, const Shape& shape) const {
     const Axes open = axes_where(shape.size(), [&](int axis) { return shape[axis] == -1; });
-    const bool has_time_axis = !named.empty() || open.size() == 1;
-    if (!is_float(element_type(graph_, input.element_type)) || !has_time_axis)
+    for (const int axis : open) {
+      const std::string_view name = input.shape[axis].name;
+      if (has_part(name, "past") || has_part(name, "seq")) return axis;
+    }
+    if (open.size() > 1)
+      unsupported(graph_, {"it is not clear which open axis of the input ", Quoted{input.name},
+                           " counts the past tokens; pin the others with --dim"});
+    return open.empty() ? -1 : open[0];
+  }
+
+  void add_past(const onnx::ValueInfo& input) {
+    if (!is_float(element_type(graph_, input.element_type)) || input.shape.empty())
       unsupported(graph_, {"the input ", Quoted{input.name},
-                           " is no tensor of floats with an open axis for the past tokens"});
-    const bool is_value = holds_values(input.name);
-    const std::string_view cache_name = format(
-        graph_.arena, {is_value ? "kv_cache_v_" : "kv_cache_k_", counts_[is_value ? 1 : 0]++});
-    pasts.push_back({&input, cache_name, shape, named.empty() ? open[0] : named[0]});
+                           " is no tensor of floats with a shape, as a cache or a state must be"});
+    const Shape shape = shape_of(input);
+    const int time_axis = time_axis_of(input, shape);
+    const Past::Kind kind = is_of_encoder(input.name) ? Past::Kind::Encoded
+                            : time_axis < 0           ? Past::Kind::State
+                                                      : Past::Kind::Cache;
+    Vector<Past>& list = kind == Past::Kind::Encoded ? encoded : pasts;
+    int(&counts)[2] = counts_[static_cast<int>(kind)];
+    // Where the name does not tell, keys and values take turns.
+    const std::string_view name = ending(input.name, "past");
+    const bool is_told = has_part(name, "key") != has_part(name, "value");
+    const bool is_value =
+        kind != Past::Kind::State && (is_told ? has_part(name, "value") : counts[0] > counts[1]);
+    const char* const letter = kind == Past::Kind::State ? "c_" : is_value ? "v_" : "k_";
+    const char* const prefix = kind == Past::Kind::Encoded ? "encoder_" : "kv_cache_";
+    list.push_back({&input, present_in(source_, input.name), kind, is_value,
+                    format(graph_.arena, {prefix, letter, counts[is_value ? 1 : 0]++}), shape,
+                    time_axis});
   }
 
   Graph& graph_;
-  int counts_[2] = {};  ///< Of keys and of values.
+  const onnx::Graph& source_;
+  int counts_[3][2] = {};  ///< By kind, of keys and of values.
 };
+
+using Past = DecoderPorts::Past;
 
 ONNX2LITE_DETAIL_END
 
@@ -42198,6 +44584,363 @@ class Growth {
 
 ONNX2LITE_DETAIL_END
 
+// ---- language/cache_checks.hpp
+// What must hold of a decoder's graph before its past can become a cache of fixed size.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A cache fills in chunks of any length, with padding after the last. That gives the model's
+/// results only if no token attends to a later one. So this refuses attention over the past that no
+/// mask tells apart by query. `data` are the inputs that a mask does not depend on.
+inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data,
+                                     const char* consequence) {
+  enum class Kind : uint8_t { Positional, Data, Masked };
+  TensorMap<Kind> kinds(graph);
+  kinds.set(data, Kind::Data);
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value y = node.output();
+    Kind kind = Kind::Positional;
+    bool has_mask = false;
+    for (const Value x : node.inputs) {
+      if (!x) continue;
+      kind = std::max(kind, kinds[x]);
+      has_mask |= kinds[x] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
+                  growth.grows(x.dim(-1));
+    }
+    if (kind == Kind::Data && has_mask) kind = Kind::Masked;
+    if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
+      graph.builder.work_for(node);
+      unsupported(graph, {"its tokens attend to later ones, so ", consequence});
+    }
+    const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
+    kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
+  });
+}
+
+/// Refuses a table of learned positions or of rotations that ends before the cache does.
+inline void require_enough_positions(Graph& graph, const Growth& growth) {
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool reads_table = node.is(Builtin::Gather) && node.data().is_constant();
+    if (!reads_table || !node.indices().is_symbolic()) return;
+    const Dim rows = node.data().dim(node.option(option::kAxis).integer());
+    for (const Dim row : dims_in(node.indices())) {
+      if (!growth.grows(row) || !surely_at_most(rows, growth.full(row))) continue;
+      graph.builder.work_for(node);
+      require_option(graph, false,
+                     {"its table has ", rows, " positions, and the cache would be longer"});
+    }
+  });
+}
+
+/// The number of past tokens that `count`, a list of one, gives in the call. That fails unless it
+/// is from 0 to `most`, since GATHER does on a position outside its tensor (kernels/gather.cc).
+inline Dim checked_past(Value count, Dim most) {
+  Graph& graph = count.graph();
+  const Value excess = maximum(count - dim_scalar(graph, most), -count);
+  const Value checked = count + gather(dim_list(graph, {0}), maximum(excess, 0), 0);
+  const Dim past = open_element(checked, 0, {0, bounds_of(most).high});
+  as_atom(past)->name = "past";
+  return past;
+}
+
+/// A state must keep its shape, and a cache must grow by the new tokens to `length`.
+inline void require_next_shape(const Past& past, Value present, Dim length) {
+  const bool is_state = past.kind == Past::Kind::State;
+  const Shape wanted = past.shape_for(length);
+  if (present.shape() == wanted && present.type() == Type::Float32) return;
+  unsupported(
+      present.graph(),
+      {"the output ", Quoted{past.present}, " is ", present.shape(), ", which is not ",
+       is_state ? "the shape of its state, " : "a past with the new tokens after it, ", wanted});
+}
+
+/// A cache must come back as itself with more written into it, since an input and its output may
+/// be one buffer. This also tells a present that belongs to another past.
+inline void require_update(const Past& past, Value cache, Value updated) {
+  if (past.kind != Past::Kind::Cache) return;
+  Value x = updated;
+  while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
+                                                 Builtin::Pad, Builtin::Slice}))
+    x = x->producer->data();
+  if (x == cache && updated.shape() == x.shape()) return;
+  unsupported(cache.graph(),
+              {"the output ", Quoted{past.present}, " is not ", Quoted{past.input->name},
+               " with the new tokens after it, so it cannot be updated in place"});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- language/model_part.hpp
+// Builds one of the ONNX files of a language model into a graph, on tensors that the caller has.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A file beside the one that is converted, whose metadata is the result's.
+inline onnx::Model open_companion(Graph& graph, Bytes bytes) {
+  Vector<Property>& metadata = graph.conversion.module.metadata;
+  const int count = metadata.size();
+  graph.arena.element_budget += 4 * uint64_t{bytes.size()};
+  const onnx::Model model = open_model(graph, bytes);
+  metadata.resize(count);
+  return model;
+}
+
+/// An input that has sizes of its own where `shape` has -1.
+inline Value new_open_input(Graph& graph, Type type, const Shape& shape) {
+  Shape bounded = shape;
+  for (Dim& dim : bounded) dim = dim == -1 ? 1 : dim;
+  const Value x = new_input(graph, graph.main, {type, bounded});
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == -1) open_axis(x, axis);
+  }
+  return x;
+}
+
+/// The outputs of these names, or none if a node was refused. `feed` gives each input.
+inline Span<Value> import_part(Graph& graph, onnx::Model& model,
+                               FunctionRef<Value(const onnx::ValueInfo&)> feed,
+                               Span<const std::string_view> outputs) {
+  Importer importer(graph, model, graph.conversion.source->ops);
+  Scope scope(graph, model.graph, nullptr);
+  for (const onnx::ValueInfo& input : model.graph.inputs) {
+    const double* number = setting_for(graph.options().values, input.name);
+    const Binding* stored = scope.find(input.name);
+    if (stored && stored->initializer && !number) continue;
+    const Value x = number ? pinned_value(graph, input, *number) : feed(input);
+    scope.define(input.name) = {widened({x, element_type(graph, input.element_type)})};
+  }
+  importer.import_nodes(scope, outputs);
+  const auto is_lost = [&](std::string_view name) {
+    return scope.find(name) && scope.find(name)->is_lost;
+  };
+  if (!graph.conversion.errors.empty() || any_of(outputs, is_lost)) return {};
+  return graph.arena.map(outputs, [&](std::string_view name) {
+    const Value y = importer.look_up(scope, name).value;
+    if (!y || y.type() == Type::Undefined)
+      unsupported(graph, {"the output ", Quoted{name}, " is no tensor"});
+    return y;
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- language/decoder.hpp
+// A decoder's files, and what each of their inputs is given in a call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a decoder reads of its encoder. Each part may be missing.
+struct Encoding {
+  Span<Value> keys_and_values;  ///< One for each of DecoderPorts::encoded.
+  Value mask;
+  Value hidden_states;
+
+  /// Visits the parts that are there, with their names in a file.
+  void for_each(const DecoderPorts& ports, FunctionRef<void(std::string_view, Value&)> visit) {
+    for (int i = 0; i < keys_and_values.size(); ++i)
+      visit(ports.encoded[i].name, keys_and_values[i]);
+    if (mask) visit("encoder_attention_mask", mask);
+    if (hidden_states) visit("encoder_hidden_states", hidden_states);
+  }
+};
+
+class Decoder {
+ public:
+  struct Feed {
+    Value tokens;  ///< int32 [1, length]
+    Encoding encoding;
+    Dim past = 0;  ///< How many tokens came before.
+    /// One for each of DecoderPorts::pasts. The first call of a text has none.
+    Span<const Value> pasts = {};
+  };
+
+  struct Results {
+    Value logits;
+    Span<Value> presents;
+
+    /// False if a node was refused.
+    explicit operator bool() const { return logits || !presents.empty(); }
+  };
+
+  explicit Decoder(Graph& graph)
+      : model(open_model(graph, graph.conversion.source->bytes)), ports(graph, model.graph) {
+    const Bytes bytes = graph.options().kv_cache->decoder_without_past;
+    if (!bytes.empty()) without_past = open_companion(graph, bytes);
+    if (has_input("input_ids") && has_input("decoder_input_ids"))
+      unsupported(graph, {"the model holds its encoder too; export them as separate files"});
+  }
+
+  /// Whether the export has a graph of its own for the first call of a text.
+  bool has_first_call() const { return without_past || has_input("use_cache_branch"); }
+
+  /// The presents of the caches and states, and the logits if they are wanted.
+  Results run(Graph& graph, const Feed& feed, bool wants_logits) {
+    Vector<std::string_view> names(graph.arena);
+    for (const Past& past : ports.pasts) names.push_back(present_of(graph, past, feed));
+    if (wants_logits) names.push_back(ports.logits);
+    const Span<Value> outputs = import(graph, feed, names);
+    if (outputs.empty()) return {};
+    return {wants_logits ? outputs.back() : Value(), outputs.first(ports.pasts.size())};
+  }
+
+  /// The keys and values that the first call makes of the encoder's states. None if it is refused.
+  Span<Value> project(Graph& graph, const Encoding& encoding) {
+    // Nothing gives this tensor, and nothing that is kept may read it.
+    const Feed feed{new_tensor(graph, {Type::Int32, {1, 1}}), encoding};
+    const Span<Value> results = import(
+        graph, feed,
+        graph.arena.map(ports.encoded, [&](const Past& p) { return present_of(graph, p, feed); }));
+    const Span<bool> is_source = graph.arena.array<bool>(graph.tensor_count);
+    for (const Value y : results) is_source[y->id] = true;
+    mark_sources(graph, is_source, [](const Node&, int) { return true; });
+    if (is_source[feed.tokens->id])
+      unsupported(graph, {"the keys and values for the encoder depend on the decoder's tokens, so "
+                          "they cannot be computed once"});
+    return results;
+  }
+
+  /// [1, 1, vocabulary], from the logits of one token.
+  Value checked_logits(Value logits) const {
+    if (logits.rank() == 0 || !is_float(logits.type()) || logits.size() != logits.dim(-1))
+      unsupported(logits.graph(), {"the output ", Quoted{ports.logits}, " is ", logits.shape(),
+                                   " for one token, not a list of logits"});
+    return reshape(cast(logits, Type::Float32), {1, 1, logits.dim(-1)});
+  }
+
+  onnx::Model model;
+  DecoderPorts ports;
+  std::optional<onnx::Model> without_past;  ///< For the first call, where the files are not merged.
+  int64_t positions = 1 << 30;              ///< Fewer, if TrialStep finds a table that ends before.
+  bool switches_tables = false;             ///< By the length of the text, as TrialStep finds out.
+
+ private:
+  bool has_input(std::string_view name) const {
+    return any_of(model.graph.inputs, [&](const auto& input) { return input.name == name; });
+  }
+
+  [[noreturn]] static void ask_for_encoder(Graph& graph, std::string_view input) {
+    unsupported(graph, {"the input ", Quoted{input},
+                        " needs an encoder; give the folder that has all files of the export"});
+  }
+
+  onnx::Model& model_for(const Feed& feed) {
+    return feed.pasts.empty() && without_past ? *without_past : model;
+  }
+
+  std::string_view present_of(Graph& graph, const Past& past, const Feed& feed) {
+    const onnx::Model& called = model_for(feed);
+    const std::string_view name =
+        &called == &model ? past.present : DecoderPorts::present_in(called.graph, past.input->name);
+    if (name.empty())
+      unsupported(graph, {"no 'present' output gives the input ", Quoted{past.input->name},
+                          "; it takes the decoder without a past, or the merged one"});
+    return name;
+  }
+
+  Span<Value> import(Graph& graph, const Feed& feed, Span<const std::string_view> outputs) {
+    const auto given = [&](const onnx::ValueInfo& input) { return stand_in(graph, input, feed); };
+    return import_part(graph, model_for(feed), given, outputs);
+  }
+
+  /// What a text starts with: no tokens in a cache, and zeros in a state.
+  static Value initial(Graph& graph, const Past& past) {
+    Shape shape = past.shape;
+    for (Dim& dim : shape) dim = dim == -1 ? 0 : dim;
+    return full(graph, Type::Float32, shape, 0);
+  }
+
+  Value past_for(Graph& graph, std::string_view name, const Feed& feed) const {
+    const auto among = [&](Span<const Past> list, Span<const Value> given) {
+      for (int i = 0; i < list.size(); ++i) {
+        if (list[i].input->name == name) return given.empty() ? initial(graph, list[i]) : given[i];
+      }
+      return Value();
+    };
+    if (const Value own = among(ports.pasts, feed.pasts)) return own;
+    const Value encoded = among(ports.encoded, feed.encoding.keys_and_values);
+    if (encoded && !feed.encoding.hidden_states) ask_for_encoder(graph, name);
+    return encoded;
+  }
+
+  /// Some exports give the encoder's mask the plain name.
+  bool is_encoders_mask(const onnx::ValueInfo& input) const {
+    if (input.name != "attention_mask") return input.name == "encoder_attention_mask";
+    return has_input("decoder_attention_mask") ||
+           (!input.shape.empty() && has_part(input.shape.back().name, "encoder"));
+  }
+
+  Value encoded_for(Graph& graph, const onnx::ValueInfo& input, Type type,
+                    const Encoding& encoding) const {
+    const Value states = encoding.hidden_states;
+    if (input.name == "encoder_hidden_states") return states;
+    if (!is_encoders_mask(input) || !states) return {};
+    return encoding.mask ? cast(encoding.mask, type) : full(graph, type, {1, states.dim(1)}, 1);
+  }
+
+  /// A model that was traced for one length may have it baked in.
+  static Value with_declared_length(Value x, const onnx::ValueInfo& input) {
+    const int64_t declared = input.shape.back().size;
+    if (declared >= 0 && x.dim(-1) != declared)
+      unsupported(x.graph(), {"the input ", Quoted{input.name}, " has the fixed length ", declared,
+                              ", and would get ", x.dim(-1), "; export it with an open one"});
+    return x;
+  }
+
+  Value stand_in(Graph& graph, const onnx::ValueInfo& input, const Feed& feed) const {
+    if (const Value past = past_for(graph, input.name, feed)) return past;
+    const Type type = element_type(graph, input.element_type);
+    if (const Value encoded = encoded_for(graph, input, type, feed.encoding)) return encoded;
+    constexpr std::string_view kPrefix = "decoder_";
+    std::string_view name = input.name;
+    if (name.substr(0, kPrefix.size()) == kPrefix) name.remove_prefix(kPrefix.size());
+    if (name == "use_cache_branch") return pinned_value(graph, input, feed.pasts.empty() ? 0 : 1);
+    const int rank = input.shape.size();
+    const Dim length = feed.tokens.dim(1);
+    const auto places = [&] { return cast(iota(graph, length) + feed.past, type); };
+    if (name == "cache_position" && rank == 1) return places();
+    if (name == "position_ids" && rank == 2) return unsqueeze(places(), 0);
+    // Text has the same position in time, height and width.
+    if (name == "position_ids" && rank == 3 && input.shape[0].size > 0)
+      return broadcast_to(with_rank(places(), 3), {input.shape[0].size, 1, length});
+    if ((name == "input_ids" || name == "tokens") && rank == 2)
+      return with_declared_length(cast(feed.tokens, type), input);
+    if (name == "attention_mask" && rank == 2)
+      return with_declared_length(full(graph, type, {1, feed.past + length}, 1), input);
+    if (has_part(name, "encoder")) ask_for_encoder(graph, input.name);
+    unsupported(graph, {"with a cache, nothing feeds the input ", Quoted{input.name},
+                        "; known are input_ids, attention_mask and position_ids as [batch, "
+                        "length], and --value pins a scalar"});
+  }
+};
+
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_LANGUAGE) || (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
+
+// ---- language/generation.hpp
+// What a file that generates text needs to know beside its decoder.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace onnx2lite {
+
+/// The greedy loop, as a part of the file. See CacheOptions::generation.
+struct Generation {
+  std::int64_t new_tokens = 0;                     ///< The most that one call gives.
+  std::vector<std::int32_t> stop_tokens;           ///< The loop ends with the first of these.
+  std::vector<std::int32_t> suppressed_tokens;     ///< Never chosen.
+  std::vector<std::int32_t> suppressed_at_start;   ///< Not chosen as the first new token.
+  std::vector<std::string> ignored_settings = {};  ///< Of other ways to choose. Each is warned of.
+};
+
+}  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_LANGUAGE)
+
 // ---- language/padding.hpp
 // Gives each tensor that grows with the past the size that it has when the cache is full. The real
 // elements stay at the start of each axis. After them lie spare ones, which no real result may
@@ -42211,10 +44954,10 @@ class Padder {
 
   /// Replaces the nodes that read growing tensors and give others, and pads the outputs. Refuses if
   /// those need a node that there is no rule for.
-  void run() {
+  void run(Block& block) {
     prune(graph_);
     graph_.builder.shared_nodes.clear();
-    rewrite(graph_, graph_.main, [&](Node& node) {
+    rewrite(graph_, block, [&](Node& node) {
       const Value y = node.output();
       const bool reads_growing = any_of(node.inputs, [&](Value x) { return grows(x); });
       if ((!reads_growing && !grows(y)) || node.outputs.size() > 1 || !node.bodies.empty()) return;
@@ -42226,7 +44969,7 @@ class Padder {
       if (!grows(y)) return replace(node, result.value);
       forms_[y] = result;
     });
-    for (Value& y : graph_.main.outputs) y = padded(y) ? padded(y) : y;
+    for (Value& y : block.outputs) y = padded(y) ? padded(y) : y;
     prune(graph_);
     refuse_what_is_left();
   }
@@ -42494,186 +45237,526 @@ class Padder {
 
 ONNX2LITE_DETAIL_END
 
+// ---- language/greedy_loop.hpp
+// Builds the whole greedy loop into a graph: one call of the decoder for the prompt, and a WHILE
+// with one for each further token. WHILE copies what its body changes (kernels/while.cc), so the
+// caches are no longer than the call needs, and the body only reads what comes from the encoder.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class GreedyLoop {
+ public:
+  /// As a model would declare the input, so that the options pin it like any other.
+  static onnx::ValueInfo prompt_info(Arena& arena) {
+    const Span<onnx::Dimension> dims = arena.array<onnx::Dimension>(2);
+    dims[0].size = 1;
+    dims[1].name = "prompt_length";
+    return {"prompt", true, true, static_cast<int64_t>(Type::Int32), dims};
+  }
+
+  GreedyLoop(Graph& graph, Decoder& decoder, const Encoding& encoding)
+      : graph_(graph), decoder_(decoder), encoding_(encoding) {}
+
+  /// Adds the input `prompt` and the output `tokens`. False if the model was refused.
+  bool build() {
+    const Value prompt = add_prompt();
+    const Decoder::Results first = decoder_.run(graph_, {prompt, encoding_}, true);
+    if (!first) return false;
+    const Value logits = decoder_.checked_logits(last_row(first.logits));
+    const Value token = best_token(without(logits, generation_.suppressed_at_start));
+    Vector<Value> variables(graph_.arena);
+    variables.append({token, broadcast_to(token, {1, generation_.new_tokens})});
+    graph_.output_ports.push_back({"tokens"});
+    if (steps_ == 0) {
+      graph_.main.outputs.push_back(token);
+      return true;
+    }
+    for (int i = 0; i < pasts_.size(); ++i)
+      variables.push_back(with_room(pasts_[i], first.presents[i]));
+    const Value tokens =
+        emit_while(dim_scalar(graph_, steps_), goes_on(token), variables,
+                   [&](Value index, Values now) { return step(index, now); })[kTokens];
+    graph_.main.outputs.push_back(tokens);
+    if (presents_.empty()) return false;
+    carry_presents(*tokens->producer->bodies[1]);
+    return true;
+  }
+
+  Dim prompt_length() const { return prompt_length_; }
+
+ private:
+  enum Variable { kToken, kTokens, kPasts };
+
+  Value add_prompt() {
+    const onnx::ValueInfo input = prompt_info(graph_.arena);
+    const Value prompt = InputShapes(graph_).add(input, Type::Int32);
+    graph_.input_ports.push_back({input.name});
+    prompt_length_ = prompt.dim(1);
+    require_option(graph_, prompt.dim(0) == 1 && prompt_length_ != 0,
+                   {"the prompt is one row of at least one token, not ", prompt.shape()});
+    if (Atom* length = as_atom(prompt_length_)) {
+      length->acceptance.least = 1;
+      length->acceptance.most = static_cast<int>(decoder_.positions);
+      const_cast<Formula&>(prompt_length_.formula()).bounds =
+          length->bounds = {1, decoder_.positions};
+    }
+    return prompt;
+  }
+
+  /// The head is often the largest layer, so it gets that row alone.
+  Value last_row(Value y) const {
+    if (y.rank() != 3 || y.dim(1) == 1) return y;
+    const Node* node = y->producer;
+    const auto is_for_all_rows = [](Value x) { return !x || x.rank() <= 1; };
+    const bool works_by_row =
+        node && !node->has(Trait::kImpure) && !node->inputs.empty() &&
+        node->inputs[0].rank() == 3 &&
+        (node->is(Builtin::FullyConnected) || (node->primitive->axes == AxisRule::Elementwise &&
+                                               all_of(node->inputs.from(1), is_for_all_rows)));
+    if (!works_by_row) return slice_axis(y, 1, y.dim(1) - 1, 1);
+    const Span<Value> inputs = graph_.arena.copy(node->inputs);
+    inputs[0] = last_row(inputs[0]);
+    return emit_like(*node, inputs, shaped_like(y, y.shape().with(1, 1)));
+  }
+
+  /// With -inf for these tokens.
+  Value without(Value logits, const std::vector<int32_t>& tokens) const {
+    if (tokens.empty()) return logits;
+    const Span<bool> is_listed = graph_.arena.array<bool>(fixed(logits.dim(2)));
+    for (const int32_t token : tokens) {
+      if (token >= 0 && token < is_listed.size()) is_listed[token] = true;
+    }
+    return minimum(logits, tabulate(graph_, Type::Float32, {logits.dim(2)}, [&](int64_t token) {
+                     return is_listed[static_cast<int>(token)] ? -HUGE_VAL : HUGE_VAL;
+                   }));
+  }
+
+  /// As [1, 1].
+  Value best_token(Value logits) const {
+    const Value best = arg_max(without(logits, generation_.suppressed_tokens), 2);
+    return reshape(cast(best, Type::Int32), {1, 1});
+  }
+
+  Value goes_on(Value token) const {
+    Value result = scalar(graph_, Type::Bool, 1);
+    for (const int32_t stop : generation_.stop_tokens)
+      result = logical_and(result, not_equal(reshape(token, {}), stop));
+    return result;
+  }
+
+  /// The last token is never fed, and so needs no position.
+  Value with_room(const Past& past, Value present) const {
+    const bool is_cache = past.kind == Past::Kind::Cache;
+    require_next_shape(past, present, prompt_length_);
+    return is_cache ? pad_axis(present, past.time_axis, 0, steps_) : present;
+  }
+
+  /// The presents grow, which a variable must not. They wait for carry_presents().
+  Iteration step(Value index, Values variables) {
+    const Dim most = minimum(prompt_length_ + steps_, decoder_.positions) - 1;
+    past_ = checked_past(flatten(index + prompt_length_), most);
+    const Span<Value> pasts = graph_.arena.copy(variables.from(kPasts));
+    for (int i = 0; i < pasts.size(); ++i) {
+      if (pasts_[i].kind == Past::Kind::Cache)
+        pasts[i] = slice_axis(pasts[i], pasts_[i].time_axis, 0, past_);
+    }
+    const Decoder::Results results =
+        decoder_.run(graph_, {variables[kToken], encoding_, past_, pasts}, true);
+    if (!results) return {variables};
+    presents_ = results.presents;
+    const Span<Value> next = graph_.arena.copy(variables);
+    next[kToken] = best_token(decoder_.checked_logits(results.logits));
+    // Each token also fills the places after it, so that the last one stays there.
+    const Value is_new = unsqueeze(iota(graph_, generation_.new_tokens), 0) > index;
+    next[kTokens] = select(is_new, next[kToken], variables[kTokens]);
+    return {next, {}, goes_on(next[kToken])};
+  }
+
+  void carry_presents(Block& body) const {
+    constexpr int kFirst = 2 + kPasts;  // After the loop's own counter and condition.
+    for (int i = 0; i < presents_.size(); ++i) body.outputs[kFirst + i] = presents_[i];
+    prune(graph_);
+    half_roundings::skip_roundings(graph_);
+    passes::Simplify::run(graph_);
+    const Growth growth(past_, prompt_length_ + steps_ - 1);
+    require_enough_positions(graph_, growth);
+    const Span<Value> presents = graph_.arena.copy(Span<Value>(body.outputs).from(kFirst));
+    Padder(graph_, growth).run(body);
+    for (int i = 0; i < presents_.size(); ++i) {
+      require_next_shape(pasts_[i], presents[i], past_ + 1);
+      require_update(pasts_[i], body.inputs[kFirst + i], body.outputs[kFirst + i]);
+    }
+  }
+
+  Graph& graph_;
+  Decoder& decoder_;
+  Encoding encoding_;
+  const Generation& generation_ = *graph_.options().kv_cache->generation;
+  const Span<const Past> pasts_ = decoder_.ports.pasts;
+  const int64_t steps_ = generation_.new_tokens - 1;
+  Dim prompt_length_;
+  Dim past_;  ///< In a step.
+  Span<Value> presents_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- language/cache_options.hpp
+// Holds the options of a conversion against what a cache allows, and against the model's names.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace kv_cache {
+
+inline void require_positions(Graph& graph, int64_t positions) {
+  const CacheOptions& cache = *graph.options().kv_cache;
+  const int64_t length = cache.generation ? cache.generation->new_tokens : cache.places;
+  require_option(graph, length <= positions,
+                 {"the model has ", positions, " positions, so its cache cannot have ", length});
+}
+
+inline void check_generation(Graph& graph, const CacheOptions& cache) {
+  constexpr int64_t kMostTokens = 1 << 24;
+  const int64_t count = cache.generation->new_tokens;
+  require_option(graph, count >= 1 && count <= kMostTokens,
+                 {"a call generates from 1 to ", kMostTokens, " tokens, not ", count});
+  require_option(graph, cache.places == 0 && cache.prefill_length == 0 && !cache.is_for_litert_lm,
+                 {"a file that generates sizes its own cache, and is not for LiteRT-LM"});
+  require_option(graph, count == 1 || graph.options().target == Target::LiteRt,
+                 {"the loop runs only in LiteRT on the CPU; for a GPU, use --kv-cache N"});
+  for (const std::string& setting : cache.generation->ignored_settings)
+    warn(graph, WarningCode::OptionIgnored,
+         {"the loop takes the most likely token, and leaves out the model's ", setting});
+}
+
+inline void check_cache_options(Graph& graph) {
+  const Options& options = graph.options();
+  const CacheOptions& cache = *options.kv_cache;
+  const bool has_encoder = !cache.encoder.empty();
+  if (cache.generation) check_generation(graph, cache);
+  if (cache.context_length > 0) require_positions(graph, cache.context_length);
+  require_option(graph, !needs_calibration(options.quantize) && !options.integer_only,
+                 {"a cache stays float; use --quantize dynamic or int4"});
+  require_option(graph, !graph.backend().is_short_of_ram,
+                 {graph.backend().runtime, " runs one signature only, so it takes no cache"});
+  require_option(graph, !has_encoder || !cache.is_for_litert_lm,
+                 {"LiteRT-LM runs no encoder; use --generate or --kv-cache for a .tflite file"});
+  require_option(graph, !has_encoder || cache.prefill_length == 0,
+                 {"an encoder-decoder has no prefill; its prompt goes through decode"});
+  const bool has_own_inputs = has_encoder || cache.generation;
+  require_option(graph, !has_own_inputs || !setting_for(options.values, "use_cache_branch"),
+                 {"the file takes both branches of the decoder, so use_cache_branch stays free"});
+  const bool shapes_ports =
+      (!options.shapes.empty() && !has_own_inputs) || options.batch.value_or(1) != 1;
+  const bool cuts_ports =
+      !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
+  const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty();
+  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
+                              !options.normalizations.empty() || !options.input_scales.empty();
+  // A file that generates shows no cache, so the encoder's inputs are as in any other.
+  const bool edits_caches = !cache.generation && (moves_ports || converts_ports);
+  require_option(graph, !shapes_ports && !cuts_ports && !edits_caches && options.states.empty(),
+                 {"a cache settles the inputs and outputs, so no other option may shape, "
+                  "cut, move or convert them"});
+}
+
+inline void check_names(Graph& graph, const Decoder& decoder,
+                        Span<const onnx::ValueInfo> encoder_inputs) {
+  const Options& options = graph.options();
+  Vector<std::string_view> dims(graph.arena);
+  Vector<std::string_view> inputs(graph.arena);
+  const auto add_name = [](Vector<std::string_view>& names, std::string_view name) {
+    if (!name.empty() && !contains(names, name)) names.push_back(name);
+  };
+  const auto add = [&](Span<const onnx::ValueInfo> list) {
+    for (const onnx::ValueInfo& input : list) {
+      add_name(inputs, input.name);
+      for (const onnx::Dimension& dim : input.shape) add_name(dims, dim.name);
+    }
+  };
+  add(encoder_inputs);
+  if (options.kv_cache->generation) add({GreedyLoop::prompt_info(graph.arena)});
+  for (const auto& shape : options.shapes) require_known(graph, "input", shape.name, inputs);
+  add(decoder.model.graph.inputs);
+  for (const auto& dim : options.dims) require_known(graph, "dimension", dim.name, dims);
+  for (const auto& value : options.values) require_known(graph, "input", value.name, inputs);
+}
+
+/// LiteRT-LM finds keys and values by their names, but must be told of states.
+inline void describe_caches(Graph& graph, const DecoderPorts& ports) {
+  const CacheOptions& cache = *graph.options().kv_cache;
+  if (cache.descriptions) cache.descriptions->clear();
+  if (!cache.is_for_litert_lm || !ports.has_states()) return;
+  const auto grows = [](const Past& past) { return past.kind == Past::Kind::Cache; };
+  require_option(graph, cache.places > 0 || any_of(ports.pasts, grows),
+                 {"LiteRT-LM sizes a conversation by its keys and values, and this model has only "
+                  "states; give the longest with --kv-cache N"});
+  require_option(graph, cache.descriptions != nullptr,
+                 {"LiteRT-LM must be told of this model's states; set CacheOptions::descriptions"});
+  for (const Past& past : ports.pasts)
+    cache.descriptions->push_back({std::string(past.name), past.holds_values, past.time_axis});
+}
+
+}  // namespace kv_cache
+ONNX2LITE_DETAIL_END
+
+// ---- language/encoder.hpp
+// Builds the encoder of an encoder-decoder into a graph, with its inputs as the graph's.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Encoder {
+ public:
+  explicit Encoder(Graph& graph) : model(open_companion(graph, graph.options().kv_cache->encoder)) {
+    for (const onnx::ValueInfo& input : model.graph.inputs) {
+      if (input.shape.empty() || input.shape[0].size >= 0) continue;
+      input.shape[0] = {1, ""};  // The batch.
+    }
+  }
+
+  /// Nothing if a node was refused.
+  std::optional<Encoding> run(Graph& graph, Decoder& decoder) {
+    InputShapes shapes(graph);
+    shapes.learn_from(model.graph.inputs);
+    Encoding encoding;
+    const auto add_input = [&](const onnx::ValueInfo& input) {
+      const Value x = shapes.add(input, element_type(graph, input.element_type));
+      graph.input_ports.push_back({input.name});
+      set_label(x, input.name);
+      return x;
+    };
+    Vector<std::string_view> names = output_names(graph, decoder.ports);
+    const int count = names.size();
+    if (has_mask()) names.push_back(kMask);
+    const Span<Value> outputs = import_part(graph, model, add_input, names);
+    if (outputs.empty()) return {};
+    if (has_mask()) encoding.mask = outputs.back();
+    encoding.hidden_states = outputs[0];
+    if (outputs[0].rank() != 3 || outputs[0].dim(0) != 1)
+      unsupported(graph, {"the encoder's output ", Quoted{names[0]}, " is ", outputs[0].shape(),
+                          ", not [1, length, width]"});
+    encoding.keys_and_values = outputs.first(count).from(1);
+    if (count > decoder.ports.encoded.size()) return encoding;
+    encoding.keys_and_values = decoder.project(graph, encoding);
+    if (encoding.keys_and_values.empty()) return {};
+    return encoding;
+  }
+
+  onnx::Model model;
+
+ private:
+  static constexpr std::string_view kMask = "attention_mask";
+
+  /// It is an input, unless a front end makes it.
+  bool has_mask() const {
+    return any_of(model.graph.inputs, [](const auto& input) { return input.name == kMask; }) ||
+           any_of(model.graph.nodes,
+                  [](const auto& node) { return contains(node.outputs, kMask); });
+  }
+
+  /// The hidden states. After them the keys and values, which ONNX Runtime's builder has the
+  /// encoder give, and Optimum the decoder.
+  Vector<std::string_view> output_names(Graph& graph, const DecoderPorts& ports) const {
+    require(graph, !model.graph.outputs.empty(), {"the encoder has no outputs"});
+    Vector<std::string_view> names(graph.arena);
+    names.push_back(model.graph.outputs[0].name);
+    for (const onnx::ValueInfo& output : model.graph.outputs) {
+      if (has_word("last_hidden_state hidden_states encoder_hidden_states", output.name))
+        names[0] = output.name;
+    }
+    for (const Past& past : ports.encoded)
+      names.push_back(DecoderPorts::present_in(model.graph, past.input->name));
+    if (contains(names, std::string_view())) names.resize(1);
+    return names;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- language/cache_plan.hpp
+// The sizes of the cache and of a prompt's chunks, from the options.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct CachePlan {
+  explicit CachePlan(Graph& graph) {
+    constexpr int64_t kMostPositions = 1 << 24;
+    const CacheOptions& given = *graph.options().kv_cache;
+    is_open = given.is_for_litert_lm && given.places == 0;
+    positions = is_open ? given.context_length : given.places;
+    require_option(graph, positions > 1 && positions <= kMostPositions,
+                   {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
+    require_option(graph, given.prefill_length >= 0 && given.prefill_length < positions,
+                   {"the prefill length must be less than the cache's ", positions, " positions"});
+    if (is_open) return;
+    prefill_length = given.prefill_length > 0 ? given.prefill_length : usual_prefill_length();
+    if (!given.is_for_litert_lm) return;
+    // LiteRT-LM refuses a chunk unless its padding fits too. Single tokens always do, but given
+    // that choice it takes them for all that is shorter than a chunk.
+    const int64_t with_room = (positions + prefill_length + 1) / 2 * 2;
+    prefills_single_tokens = with_room > given.context_length;
+    if (!prefills_single_tokens) positions = with_room;
+    for (const int64_t size : {positions, prefill_length})
+      require_option(graph, !is_placeholder(size),
+                     {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
+  }
+
+  bool is_open = false;
+  int64_t positions = 0;        ///< Of an open cache, the most.
+  int64_t prefill_length = -1;  ///< -1 if it is open.
+  bool prefills_single_tokens = false;
+
+ private:
+  int64_t usual_prefill_length() const {
+    int64_t length = 128;
+    while (length > 1 && length * 4 > positions) length /= 2;
+    return length;
+  }
+
+  /// LiteRT-LM puts another size in the place of such a one.
+  static bool is_placeholder(int64_t size) {
+    constexpr int64_t kLeastPlaceholder = 11;
+    for (int64_t divisor = 2; divisor * divisor <= size; ++divisor) {
+      if (size % divisor == 0) return false;
+    }
+    return size >= kLeastPlaceholder;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- language/signature_builder.hpp
 // Builds a decoder into a graph as one signature, with caches in the place of its past and present.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// A cache fills in chunks of any length, with padding after the last. That gives the model's
-/// results only if no token attends to a later one. So this refuses attention over the past that no
-/// mask tells apart by query. `data` are the inputs that a mask does not depend on.
-inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
-  enum class Kind : uint8_t { Positional, Data, Masked };
-  TensorMap<Kind> kinds(graph);
-  kinds.set(data, Kind::Data);
-  for_each_node(graph.main, [&](const Node& node) {
-    const Value y = node.output();
-    Kind kind = Kind::Positional;
-    bool has_mask = false;
-    for (const Value x : node.inputs) {
-      if (!x) continue;
-      kind = std::max(kind, kinds[x]);
-      has_mask |= kinds[x] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
-                  growth.grows(x.dim(-1));
-    }
-    if (kind == Kind::Data && has_mask) kind = Kind::Masked;
-    if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
-      graph.builder.work_for(node);
-      unsupported(graph,
-                  {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
-    }
-    const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
-    kinds.set(node.outputs, mixes ? std::min(kind, Kind::Data) : kind);
-  });
-}
-
 class SignatureBuilder {
  public:
-  /// A `length` of -1 leaves the number of tokens open.
-  SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports, int64_t length)
-      : graph_(graph), plan_(graph), model_(model), ports_(ports), caches_(graph.arena) {
+  /// A `length` of -1 leaves the number of tokens open. `encoded` are the outputs of `encode`.
+  SignatureBuilder(Graph& graph, Decoder& decoder, std::string_view name, int64_t length,
+                   const Encoding& encoded = {})
+      : graph_(graph), plan_(graph), decoder_(decoder), name_(name), caches_(graph.arena) {
     tokens_ = add_input("tokens", {Type::Int32, {1, std::max<int64_t>(length, 1)}});
     if (length < 0) open_axis(tokens_, 1, {1, plan_.positions}).name = "tokens";
-    length_ = tokens_.dim(1);
-    past_ = first_position(add_input("input_pos", {Type::Int32, {length_}}));
-    for (const DecoderPorts::Past& past : ports.pasts) add_cache(past);
+    const Dim chunk = tokens_.dim(1);
+    const Value positions = add_input("input_pos", {Type::Int32, {chunk}});
+    const bool minds_padding = ports_.has_states() || decoder.switches_tables;
+    length_ = minds_padding && chunk != 1 ? real_tokens(positions) : chunk;
+    past_ = first_position(positions);
+    for (const Past& past : ports_.pasts) add_cache(past);
     // The runtime reads the size of an open cache off a mask, which nothing else needs.
-    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, positions_}});
-  }
-
-  /// The logits, if they are wanted, and the presents. Empty if the model was refused.
-  Span<Value> import(bool wants_logits) {
-    Importer importer(graph_, model_, graph_.conversion.source->ops);
-    Scope scope(graph_, model_.graph, nullptr);
-    for (const onnx::ValueInfo& input : model_.graph.inputs) {
-      const Binding* stored = scope.find(input.name);
-      if (stored && stored->initializer && !setting_for(graph_.options().values, input.name))
-        continue;
-      scope.define(input.name) = {
-          widened({stand_in(input), element_type(graph_, input.element_type)})};
-    }
-    Vector<std::string_view> names(graph_.arena);
-    if (wants_logits) names.push_back(ports_.logits);
-    names.append(ports_.presents);
-    importer.import_nodes(scope, names);
-    const auto is_lost = [&](std::string_view name) {
-      return scope.find(name) && scope.find(name)->is_lost;
-    };
-    if (!graph_.conversion.errors.empty() || any_of(names, is_lost)) return {};
-    return graph_.arena.map(
-        names, [&](std::string_view name) { return importer.look_up(scope, name).value; });
+    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, chunk, positions_}});
+    add_inputs_like(encoded);
   }
 
   /// Adds the outputs. False if the model was refused.
   bool build(bool wants_logits) {
-    const Span<Value> results = import(wants_logits);
-    if (results.empty()) return false;
+    const Decoder::Results results = import(wants_logits);
+    if (!results) return false;
+    if (wants_logits) add_output("logits", decoder_.checked_logits(results.logits));
     const int first = graph_.main.outputs.size();
-    graph_.main.outputs.append(results);
-    if (wants_logits) {
-      graph_.main.outputs[first] = last_logits(results[0]);
-      graph_.output_ports.push_back({"logits"});
-    }
+    for (int i = 0; i < caches_.size(); ++i) add_output(ports_.pasts[i].name, results.presents[i]);
     half_roundings::skip_roundings(graph_);
     passes::Simplify::run(graph_);
     const Growth growth(past_, positions_ - length_);
-    Vector<Value> data(graph_.arena);
-    data.push_back(tokens_);
-    data.append(caches_);
-    if (length_ != 1) require_masked_attention(graph_, growth, data);
-    const Span<Value> presents =
-        graph_.arena.copy(Span<Value>(graph_.main.outputs).from(graph_.output_ports.size()));
-    Padder(graph_, growth).run();
-    for (int i = 0; i < presents.size(); ++i) name_cache(presents[i].shape(), ports_.presents[i]);
+    if (!plan_.is_open) require_enough_positions(graph_, growth);
+    if (length_ != 1)
+      require_masked_attention(graph_, growth, data_inputs(), "a cache cannot be filled in chunks");
+    const Span<Value> presents = graph_.arena.copy(Span<Value>(graph_.main.outputs).from(first));
+    Padder(graph_, growth).run(graph_.main);
+    for (int i = 0; i < caches_.size(); ++i) {
+      require_next_shape(ports_.pasts[i], presents[i], past_ + length_);
+      require_update(ports_.pasts[i], caches_[i], graph_.main.outputs[first + i]);
+    }
     return true;
   }
 
  private:
   Value add_input(std::string_view name, const TensorInfo& info) {
-    graph_.input_ports.push_back({name});
-    return new_input(graph_, graph_.main, info);
+    graph_.input_ports.push_back({name, name_});
+    return new_open_input(graph_, info.type, info.shape);
+  }
+
+  void add_output(std::string_view name, Value y) {
+    graph_.output_ports.push_back({name, name_});
+    graph_.main.outputs.push_back(y);
+  }
+
+  Decoder::Results import(bool wants_logits) {
+    const Span<Value> pasts = graph_.arena.copy(caches_);
+    for (int i = 0; i < pasts.size(); ++i) {
+      const Past& past = ports_.pasts[i];
+      // LiteRT-LM starts a new text at position 0, and leaves the states as the last text did.
+      pasts[i] = past.kind == Past::Kind::State ? pasts[i] * dim_like(pasts[i], minimum(past_, 1))
+                                                : slice_axis(pasts[i], past.time_axis, 0, past_);
+    }
+    const Decoder::Feed feed{slice_axis(tokens_, 1, 0, length_), encoding_, past_, pasts};
+    return decoder_.run(graph_, feed, wants_logits);
+  }
+
+  /// How many positions count on from the first. Padding would advance a state for good, or
+  /// make a text seem long.
+  Dim real_tokens(Value positions) const {
+    const Value counted = slice_axis(positions, 0, 0, 1) + iota(graph_, positions.dim(0));
+    const Value count = reduce_sum(cast(equal(positions, counted), Type::Int32), {0});
+    const Dim length = open_element(count, 0, {1, bounds_of(positions.dim(0)).high});
+    as_atom(length)->name = "tokens";
+    return length;
   }
 
   /// Padding has position 0, so only the first counts. The call fails unless all tokens fit.
   Dim first_position(Value positions) const {
-    const Value first = slice_axis(positions, 0, 0, 1);
-    const Value excess = maximum(first - dim_scalar(graph_, plan_.positions - length_), -first);
-    const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
-    const Dim count = open_element(checked, 0, {0, plan_.positions - bounds_of(length_).low});
-    as_atom(count)->name = "past";
+    const Dim count = checked_past(slice_axis(positions, 0, 0, 1), plan_.positions - length_);
     const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.positions;
     assume_at_least(graph_, plan_.positions - count - length_, 0);
     return count;
   }
 
-  void add_cache(const DecoderPorts::Past& past) {
-    Shape shape = past.shape.with(past.time_axis, positions_);
-    for (Dim& dim : shape) dim = dim == -1 ? 1 : dim;
-    const Value cache = add_input(past.cache_name, {Type::Float32, shape});
-    if (plan_.is_open && caches_.empty()) {
-      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "positions";
-      positions_ = cache.dim(past.time_axis);
-    }
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (axis != past.time_axis && past.shape[axis] == -1) open_axis(cache, axis);
-    }
-    caches_.push_back(cache);
+  void add_cache(const Past& past) {
+    caches_.push_back(add_input(past.name, {Type::Float32, past.shape_for(positions_)}));
+    if (past.kind == Past::Kind::State || !plan_.is_open || !positions_.is_known()) return;
+    open_axis(caches_.back(), past.time_axis, {1, INT32_MAX}).name = "positions";
+    positions_ = caches_.back().dim(past.time_axis);
   }
 
-  /// What the model gets for one of its inputs.
-  Value stand_in(const onnx::ValueInfo& input) const {
-    const Type type = element_type(graph_, input.element_type);
-    const std::string_view name = input.name;
-    for (int i = 0; i < caches_.size(); ++i) {
-      if (ports_.pasts[i].input == &input)
-        return slice_axis(caches_[i], ports_.pasts[i].time_axis, 0, past_);
-    }
-    if (const double* number = setting_for(graph_.options().values, name))
-      return pinned_value(graph_, input, *number);
-    if (name == "use_cache_branch") return pinned_value(graph_, input, 1);
-    const auto positions = [&] { return cast(iota(graph_, length_) + past_, type); };
-    if (name == "cache_position" && input.shape.size() == 1) return positions();
-    if (input.shape.size() == 2) {
-      if (name == "input_ids" || name == "tokens") return cast(tokens_, type);
-      if (name == "position_ids") return unsqueeze(positions(), 0);
-      if (name == "attention_mask") return full(graph_, type, {1, past_ + length_}, 1);
-    }
-    unsupported(graph_, {"with a cache, nothing feeds the input ", Quoted{name},
-                         "; known are input_ids, attention_mask and position_ids as [batch, "
-                         "length], and --value pins a scalar"});
+  /// Sizes that are equal in `encode` are one size here too.
+  void add_inputs_like(const Encoding& encoded) {
+    Vector<Dim> theirs(graph_.arena);
+    Vector<Dim> ours(graph_.arena);
+    encoding_ = encoded;
+    encoding_.keys_and_values = graph_.arena.copy(encoded.keys_and_values);
+    encoding_.for_each(ports_, [&](std::string_view name, Value& x) {
+      const Shape given = x.shape();
+      Shape shape = given;
+      for (Dim& dim : shape) {
+        if (!dim.is_known()) dim = contains(theirs, dim) ? ours[index_of(theirs, dim)] : -1;
+      }
+      x = add_input(name, {x.type(), shape});
+      for (int axis = 0; axis < x.rank(); ++axis) {
+        if (shape[axis] != -1) continue;
+        as_atom(x.dim(axis))->name = "encoder_length";
+        theirs.push_back(given[axis]);
+        ours.push_back(x.dim(axis));
+      }
+    });
   }
 
-  Value last_logits(Value logits) const {
-    if (logits.rank() == 0 || !is_float(logits.type()) || logits.size() != logits.dim(-1))
-      unsupported(graph_, {"the output ", Quoted{ports_.logits}, " is ", logits.shape(),
-                           " for one token, not a list of logits"});
-    return reshape(cast(logits, Type::Float32), {1, 1, logits.dim(-1)});
-  }
-
-  /// The next output that has no name gets that of the cache which it updates.
-  void name_cache(const Shape& real, std::string_view present) {
-    const Value updated = graph_.main.outputs[graph_.output_ports.size()];
-    Value x = updated;
-    while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
-                                                   Builtin::Pad, Builtin::Slice}))
-      x = x->producer->data();
-    const int index = index_of(caches_, x);
-    const bool fits_cache =
-        index >= 0 && updated.shape() == x.shape() && updated.type() == x.type();
-    if (!fits_cache || real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))
-      unsupported(graph_,
-                  {"the output ", Quoted{present}, " is not a past with the new tokens after it, ",
-                   "so it cannot be updated in place"});
-    caches_[index] = {};
-    graph_.output_ports.push_back({ports_.pasts[index].cache_name});
+  /// Those that a causal mask does not depend on.
+  Vector<Value> data_inputs() {
+    Vector<Value> data(graph_.arena);
+    data.push_back(tokens_);
+    data.append(caches_);
+    encoding_.for_each(ports_, [&](std::string_view, Value& x) { data.push_back(x); });
+    return data;
   }
 
   Graph& graph_;
   const CachePlan plan_;
-  onnx::Model& model_;
-  const DecoderPorts& ports_;
+  Decoder& decoder_;
+  const DecoderPorts& ports_ = decoder_.ports;
+  std::string_view name_;
   Value tokens_;
-  Vector<Value> caches_;
+  Vector<Value> caches_;  ///< And states.
+  Encoding encoding_;
   Dim length_;
   Dim past_;
   Dim positions_ = plan_.positions;
@@ -42698,6 +45781,12 @@ class GraphCopier {
   Graph& copy(const Block& main) {
     copy(main, copy_.main);
     return copy_;
+  }
+
+  Dim copy(Dim dim) {
+    const Dim own = substituted(dim, [&](const Atom& atom) { return copy(atom); });
+    if (!own.is_known()) const_cast<Formula&>(own.formula()).bounds = bounds_of(dim);
+    return own;
   }
 
  private:
@@ -42761,12 +45850,6 @@ class GraphCopier {
     return &own;
   }
 
-  Dim copy(Dim dim) {
-    const Dim own = substituted(dim, [&](const Atom& atom) { return copy(atom); });
-    if (!own.is_known()) const_cast<Formula&>(own.formula()).bounds = bounds_of(dim);
-    return own;
-  }
-
   Dim copy(const Atom& atom) {
     std::optional<Dim>& own = atoms_[atom.id];
     if (own) return *own;
@@ -42792,32 +45875,90 @@ ONNX2LITE_DETAIL_END
 
 #if defined(ONNX2LITE_WITH_LANGUAGE)
 
-// ---- language/split_signatures.hpp
-// Gives each signature of a decoder a graph of its own, from the finished graph of them all.
+// ---- passes/interface/split_signatures.hpp
+// A file of several signatures is one graph until it is finished, so that all passes treat the
+// weights once and alike. This then gives each Port::signature a graph of its own.
 
 ONNX2LITE_DETAIL_BEGIN
+namespace split_signatures {
 
-/// The inputs and outputs at these positions, and the nodes that those outputs need.
-inline Graph* part_of(const Graph& whole, int first_input, int input_count, int first_output,
-                      int output_count) {
-  Block chosen(whole.arena);
-  chosen.inputs.append(Span<Value>(whole.main.inputs).from(first_input).first(input_count));
-  chosen.outputs.append(Span<Value>(whole.main.outputs).from(first_output).first(output_count));
-  TensorMap<bool> is_needed(whole);
-  is_needed.set(chosen.outputs, true);
-  for (int i = whole.main.nodes.size(); i-- > 0;) {
-    Node* node = whole.main.nodes[i];
-    if (!any_of(node->outputs, [&](Value y) { return is_needed[y]; })) continue;
-    is_needed.set(node->inputs, true);
-    chosen.nodes.push_back(node);
+/// Those of `nodes` that it takes to compute the marked tensors. Their operands are marked too.
+inline Span<Node*> needed_nodes(Graph& graph, Span<Node* const> nodes, TensorMap<bool>& is_needed) {
+  Vector<Node*> needed(graph.scratch);
+  for (int i = nodes.size(); i-- > 0;) {
+    if (!any_of(nodes[i]->outputs, [&](Value y) { return is_needed[y]; })) continue;
+    is_needed.set(nodes[i]->inputs, true);
+    needed.push_back(nodes[i]);
   }
-  std::reverse(chosen.nodes.begin(), chosen.nodes.end());
-  Graph& part = GraphCopier(whole).copy(chosen);
-  for (int i = 0; i < input_count; ++i)
-    part.input_ports.push_back({whole.input_ports[first_input + i].name});
-  for (int i = 0; i < output_count; ++i)
-    part.output_ports.push_back({whole.output_ports[first_output + i].name});
-  return &part;
+  std::reverse(needed.begin(), needed.end());
+  return needed;
+}
+
+/// The tensors that follow from an input of another signature, or of this one if `is_own`.
+inline TensorMap<bool> dependents(const Graph& graph, std::string_view signature, bool is_own) {
+  TensorMap<bool> depends(graph);
+  for (int i = 0; i < graph.input_ports.size(); ++i)
+    depends[graph.main.inputs[i]] = (graph.input_ports[i].signature == signature) == is_own;
+  for (const Node* node : graph.main.nodes)
+    depends.set(node->outputs, any_of(node->inputs, [&](Value x) { return depends.get(x); }));
+  return depends;
+}
+
+/// Marks the results of the nodes that nothing reads, which are there to fail a bad call.
+inline void mark_checks(const Graph& graph, std::string_view signature,
+                        const TensorMap<bool>& is_foreign, TensorMap<bool>& is_needed) {
+  const TensorMap<bool> is_own = dependents(graph, signature, true);
+  TensorMap<bool> is_read(graph);
+  is_read.set(graph.main.outputs, true);
+  for (const Node* node : graph.main.nodes) is_read.set(node->inputs, true);
+  for (const Node* node : graph.main.nodes) {
+    if (any_of(node->outputs, [&](Value y) { return is_read[y]; })) continue;
+    const Value check = node->output();
+    is_needed[check] = is_own.get(check) || !is_foreign.get(check);
+  }
+}
+
+}  // namespace split_signatures
+
+/// A copy of a finished graph with only the ports of one signature, less the output `left_out`.
+inline Graph& part_of(Graph& whole, std::string_view signature, std::string_view left_out = {}) {
+  using namespace split_signatures;
+  Block chosen(whole.scratch);
+  Vector<Port> inputs(whole.arena);
+  Vector<Port> outputs(whole.arena);
+  for (int i = 0; i < whole.input_ports.size(); ++i) {
+    if (whole.input_ports[i].signature != signature) continue;
+    chosen.inputs.push_back(whole.main.inputs[i]);
+    inputs.push_back(whole.input_ports[i]);
+    inputs.back().only_reader = nullptr;  // A block of the whole.
+  }
+  for (int i = 0; i < whole.output_ports.size(); ++i) {
+    const Port& port = whole.output_ports[i];
+    if (port.signature != signature || (!left_out.empty() && port.name == left_out)) continue;
+    chosen.outputs.push_back(whole.main.outputs[i]);
+    outputs.push_back(port);
+  }
+  // By now a body gets all that it reads as the operands of its node.
+  const TensorMap<bool> is_foreign = dependents(whole, signature, false);
+  TensorMap<bool> is_needed(whole);
+  mark_checks(whole, signature, is_foreign, is_needed);
+  is_needed.set(chosen.outputs, true);
+  chosen.nodes.append(needed_nodes(whole, whole.main.nodes, is_needed));
+  if (any_of(whole.main.inputs, [&](Value x) { return is_needed[x] && is_foreign.get(x); }))
+    unsupported(
+        whole, {"internal fault: the signature ", Quoted{signature}, " reads an input of another"});
+
+  GraphCopier copier(whole);
+  Graph& part = copier.copy(chosen);
+  part.input_ports = inputs;
+  part.output_ports = outputs;
+  const auto is_of_another = [&](const Atom& leaf) {
+    return is_foreign.get(Value(leaf.source).current());
+  };
+  for (const Dim margin : whole.margins) {
+    if (!any_leaf(margin, is_of_another)) part.margins.push_back(copier.copy(margin));
+  }
+  return part;
 }
 
 namespace passes {
@@ -42825,17 +45966,20 @@ namespace passes {
 struct SplitSignatures : Pass {
   static constexpr std::string_view name = "SplitSignatures";
 
-  /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
+  /// The signatures are in the order in which the inputs, and then the outputs, first name them.
   static void run(Graph& graph) {
-    if (!graph.conversion.has_own_cache) return;
-    const int inputs = graph.main.inputs.size() / 2;
-    const int caches = graph.main.outputs.size() / 2;
-    Vector<Signature> signatures(graph.arena);
-    signatures.push_back({"decode", part_of(graph, 0, inputs, 0, 1 + caches)});
-    signatures.push_back({"prefill", part_of(graph, inputs, inputs, 1 + caches, caches)});
-    if (CachePlan(graph).prefills_single_tokens)
-      signatures.push_back({"prefill_1", part_of(graph, 0, inputs, 1, caches)});
-    graph.conversion.module.signatures = signatures;
+    Vector<std::string_view> names(graph.scratch);
+    for (const Span<Port> ports : {Span<Port>(graph.input_ports), Span<Port>(graph.output_ports)}) {
+      for (const Port& port : ports) {
+        if (!contains(names, port.signature)) names.push_back(port.signature);
+      }
+    }
+    if (all_of(names, [](std::string_view signature) { return signature.empty(); })) return;
+    Module& module = graph.conversion.module;
+    module.signatures = graph.arena.map(names, [&](std::string_view signature) {
+      return Signature{signature.empty() ? module.signatures[0].name : signature,
+                       &part_of(graph, signature)};
+    });
   }
 };
 
@@ -42843,61 +45987,190 @@ struct SplitSignatures : Pass {
 
 ONNX2LITE_DETAIL_END
 
+// ---- language/single_token_prefill.hpp
+// The signature `prefill_1`, which is `decode` without the logits.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct SingleTokenPrefill : Pass {
+  static constexpr std::string_view name = "SingleTokenPrefill";
+
+  static void run(Graph& graph) {
+    const std::optional<CacheOptions>& cache = graph.options().kv_cache;
+    if (!cache || !cache->is_for_litert_lm || !CachePlan(graph).prefills_single_tokens) return;
+    Module& module = graph.conversion.module;
+    Vector<Signature> signatures(graph.arena);
+    signatures.append(module.signatures);
+    for (const Signature& signature : module.signatures) {
+      if (signature.name == "decode")
+        signatures.push_back({"prefill_1", &part_of(*signature.graph, "decode", "logits")});
+    }
+    module.signatures = signatures;
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- language/trial_step.hpp
+// Builds one step of a decoder aside, to learn what its inputs do not declare. Builders choose
+// other nodes for a size that is open, so that graph is of no further use.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class TrialStep {
+ public:
+  TrialStep(Graph& graph, Decoder& decoder, std::optional<Encoder>& encoder)
+      : trial_(graph.conversion), decoder_(decoder), encoder_(encoder) {}
+
+  /// Completes the decoder. False if a node was refused.
+  bool run() {
+    Decoder::Results results;
+    as_trial(trial_.conversion, [&] { results = step(); });
+    // The real graph will say why, unless it cannot be built without the sizes.
+    const auto is_complete = [](const Past& past) { return open_axes(past).empty(); };
+    if (!results) return all_of(pasts_, is_complete) || step();
+    for (int i = 0; i < pasts_.size(); ++i) learn_sizes(pasts_[i], results.presents[i]);
+    learn_positions();
+    decoder_.switches_tables = any_of(trial_.main.nodes, &switches_tables);
+    return true;
+  }
+
+  /// A decoder with a past is often traced for one token, and then has no causal mask.
+  void require_causal(int64_t length) {
+    as_trial(trial_.conversion, [&] {
+      const Decoder::Results results = step(length);
+      if (!results) return;
+      trial_.main.outputs.push_back(results.logits);
+      prune(trial_);
+      passes::Simplify::run(trial_);
+      require_masked_attention(
+          trial_, Growth(past_, 0), Span<Value>(trial_.main.inputs).from(1),
+          "it cannot take a prompt; give it with the decoder without a past, or use --dim "
+          "prompt_length=1");
+    });
+  }
+
+ private:
+  static Axes open_axes(const Past& past) {
+    return axes_where(past.shape.size(),
+                      [&](int axis) { return axis != past.time_axis && past.shape[axis] == -1; });
+  }
+
+  /// As the rotations of Phi-3 do, once a text is long.
+  static bool switches_tables(const Node* node) {
+    const auto is_table = [](Value x) { return x.is_constant() && x.size() != 1; };
+    if (node->is(Builtin::If)) return any_of(node->bodies[0]->outputs, is_table);
+    return node->is(Builtin::SelectV2) && node->inputs[0].size() == 1 &&
+           all_of(node->inputs.from(1), is_table);
+  }
+
+  Decoder::Results step(int64_t length = 1) {
+    const Value earlier_tokens = new_open_input(trial_, Type::Int32, {-1});
+    past_ = earlier_tokens.dim(0);
+    const std::optional<Encoding> encoding =
+        encoder_ ? encoder_->run(trial_, decoder_) : Encoding();
+    if (!encoding) return {};
+    const Span<Value> given = trial_.arena.map(pasts_, [&](const Past& past) {
+      return new_open_input(trial_, Type::Float32, past.shape_for(past_));
+    });
+    const Value tokens = new_input(trial_, trial_.main, {Type::Int32, {1, length}});
+    return decoder_.run(trial_, {tokens, *encoding, past_, given}, true);
+  }
+
+  /// ONNX Runtime's builder leaves the size of a head open, and only the presents tell it.
+  void learn_sizes(Past& past, Value present) const {
+    for (const int axis : open_axes(past)) {
+      if (present.rank() != past.shape.size() || !present.dim(axis).is_known())
+        refuse(trial_.arena, ErrorCode::OpenDimension,
+               {"axis ", axis, " of ", Quoted{past.input->name},
+                " must be known; pin it with --dim ", past.input->shape[axis].name, "=N"});
+      past.shape[axis] = present.dim(axis);
+    }
+  }
+
+  /// A slice of a table comes out empty past its end, and the model fails at some later node.
+  void learn_positions() {
+    const Growth growth(past_, 0);
+    for_each_node(trial_.main, [&](const Node& node) {
+      if (!node.is(Builtin::Slice) || !node.data().is_constant()) return;
+      const Span<const Dim> starts = dims_in(node.starts());
+      for (int axis = 0; axis < starts.size(); ++axis) {
+        if (!growth.grows(starts[axis]) || !growth.grows(node.output().dim(axis))) continue;
+        decoder_.positions = std::min(decoder_.positions, node.data().dim(axis).number());
+      }
+    });
+  }
+
+  Graph trial_;
+  Decoder& decoder_;
+  std::optional<Encoder>& encoder_;
+  Span<Past> pasts_ = decoder_.ports.pasts;
+  Dim past_;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- language/kv_cache.hpp
-// From a decoder with past and present tensors to the signatures `decode` and `prefill`. All passes
-// see both as one graph, so that they treat the weights once and alike.
+// From a decoder with past and present tensors to the signatures `decode` and `prefill` or
+// `encode`, or to one that generates text. All passes see them as one graph, so that they treat the
+// weights once and alike.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace kv_cache {
 
-inline void check_settings(Graph& graph, const onnx::Graph& source) {
-  const Options& options = graph.options();
-  require_option(graph, !needs_calibration(options.quantize) && !options.integer_only,
-                 {"a cache stays float; use --quantize dynamic or int4"});
-  require_option(graph, !graph.backend().is_short_of_ram,
-                 {graph.backend().runtime, " runs one signature only, so it takes no cache"});
-  const bool shapes_ports = !options.shapes.empty() || options.batch.value_or(1) != 1;
-  const bool cuts_ports =
-      !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
-  const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
-                           !options.states.empty();
-  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
-                              !options.normalizations.empty() || !options.input_scales.empty();
-  require_option(graph, !shapes_ports && !cuts_ports && !moves_ports && !converts_ports,
-                 {"a cache settles the inputs and outputs, so no other option may shape, "
-                  "cut, move or convert them"});
-  Vector<std::string_view> dims(graph.arena);
-  for (const onnx::ValueInfo& input : source.inputs) {
-    for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);
+/// Leaves out of `encode` and `decode` what the one gives and the other does not read.
+inline void drop_unread_encodings(Graph& graph, int encoder_inputs, int encoder_outputs) {
+  prune(graph);
+  const Span<const Port> given = Span<Port>(graph.output_ports).first(encoder_outputs);
+  Vector<std::string_view> unread(graph.arena);
+  drop_inputs(graph, [&](int i) {
+    const std::string_view name = graph.input_ports[i].name;
+    const bool is_unread = i >= encoder_inputs && graph.main.inputs[i]->uses == 0 &&
+                           any_of(given, [&](const Port& port) { return port.name == name; });
+    if (is_unread) unread.push_back(name);
+    return is_unread;
+  });
+  int count = 0;
+  for (int i = 0; i < graph.output_ports.size(); ++i) {
+    if (contains(unread, graph.output_ports[i].name)) continue;
+    graph.main.outputs[count] = graph.main.outputs[i];
+    graph.output_ports[count++] = graph.output_ports[i];
   }
-  for (const auto& dim : options.dims) require_known(graph, "dimension", dim.name, dims);
-  for (const auto& value : options.values)
-    require_known(graph, "input", value.name, names_of(graph.arena, source.inputs));
+  graph.main.outputs.resize(count);
+  graph.output_ports.resize(count);
 }
 
-/// ONNX Runtime's builder leaves the size of a head open, and only the presents tell it. Builders
-/// choose other nodes for a size that is open, so the graph that finds it out is of no further use.
-inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& ports) {
-  const auto is_open = [](const DecoderPorts::Past& past) {
-    return contains(past.shape.without(past.time_axis), Dim(-1));
-  };
-  if (!any_of(ports.pasts, is_open)) return;
-  Graph trial(graph.conversion);
-  // If a node is refused there are none, and decode will say why.
-  Span<Value> presents;
-  as_trial(graph.conversion,
-           [&] { presents = SignatureBuilder(trial, model, ports, 1).import(false); });
-  for (int i = 0; i < presents.size(); ++i) {
-    DecoderPorts::Past& past = ports.pasts[i];
-    for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
-      if (past.shape[axis] != -1) continue;
-      if (presents[i].rank() != past.shape.size() || !presents[i].dim(axis).is_known())
-        refuse(graph.arena, ErrorCode::OpenDimension,
-               {"axis ", axis, " of ", Quoted{past.input->name},
-                " must be known; pin it with --dim ", past.input->shape[axis].name, "=N"});
-      past.shape[axis] = presents[i].dim(axis);
-    }
-  }
+/// False if the model was refused.
+inline bool build_encode_and_decode(Graph& graph, Decoder& decoder, Encoding encoding) {
+  for (Port& port : graph.input_ports) port.signature = "encode";
+  encoding.for_each(decoder.ports, [&](std::string_view name, Value& y) {
+    graph.main.outputs.push_back(y);
+    graph.output_ports.push_back({name, "encode"});
+  });
+  const int inputs = graph.main.inputs.size();
+  const int outputs = graph.main.outputs.size();
+  if (!SignatureBuilder(graph, decoder, "decode", 1, encoding).build(true)) return false;
+  drop_unread_encodings(graph, inputs, outputs);
+  return true;
+}
+
+inline bool build_decode_and_prefill(Graph& graph, Decoder& decoder) {
+  describe_caches(graph, decoder.ports);
+  return SignatureBuilder(graph, decoder, "decode", 1).build(true) &&
+         SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false);
+}
+
+inline bool build_loop(Graph& graph, Decoder& decoder, std::optional<Encoder>& encoder,
+                       const Encoding& encoding) {
+  GreedyLoop loop(graph, decoder, encoding);
+  if (!loop.build()) return false;
+  const Dim length = loop.prompt_length();
+  if (length != 1 && !decoder.has_first_call())
+    TrialStep(graph, decoder, encoder).require_causal(length.is_known() ? length.number() : 2);
+  return true;
 }
 
 }  // namespace kv_cache
@@ -42906,19 +46179,28 @@ namespace passes {
 
 struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
-  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures,
+                       SingleTokenPrefill>;
 
   static void run(Graph& graph) {
-    if (!graph.options().kv_cache) return;
+    using namespace kv_cache;
+    const std::optional<CacheOptions>& cache = graph.options().kv_cache;
+    if (!cache) return;
     graph.conversion.has_own_cache = true;
-    onnx::Model model = open_model(graph);
-    kv_cache::check_settings(graph, model.graph);
-    DecoderPorts ports(graph, model.graph);
-    kv_cache::learn_open_sizes(graph, model, ports);
-    if (!SignatureBuilder(graph, model, ports, 1).build(true) ||
-        !SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
-      return;
-    check_kept_floats(graph, model.functions);
+    check_cache_options(graph);
+    Decoder decoder(graph);
+    std::optional<Encoder> encoder;
+    if (!cache->encoder.empty()) encoder.emplace(graph);
+    check_names(graph, decoder, encoder ? encoder->model.graph.inputs : Span<onnx::ValueInfo>());
+    if (!TrialStep(graph, decoder, encoder).run()) return;
+    require_positions(graph, decoder.positions);
+    const std::optional<Encoding> encoding = encoder ? encoder->run(graph, decoder) : Encoding();
+    if (!encoding) return;
+    const bool is_built = cache->generation ? build_loop(graph, decoder, encoder, *encoding)
+                          : encoder         ? build_encode_and_decode(graph, decoder, *encoding)
+                                            : build_decode_and_prefill(graph, decoder);
+    if (!is_built) return;
+    check_kept_floats(graph, decoder.model.functions);
     EqualWeights weights(graph);
     substitute_operands(graph, [&](Value x) { return weights.add(x); });
   }
@@ -42961,8 +46243,8 @@ struct Chat {
 
 #include <flatbuffers/flatbuffers.h>
 
-#include <array>
 #include <string>
+#include <vector>
 
 ONNX2LITE_DETAIL_BEGIN
 namespace litert_lm {
@@ -42997,6 +46279,23 @@ inline std::string settings_of(const Chat& chat) {
   return message + field(kModelType, generic_model) + field(kTemplate, chat.prompt_template);
 }
 
+/// The message ExecutorMetadata of runtime/proto/executor_metadata.proto.
+inline std::string executor_settings_of(const CacheDescriptions& caches) {
+  enum Field { kFirstName = 1, kLastName = 4, kType = 6, kSequenceAxis = 7 };
+  enum BufferType : uint64_t { kKeys = 1, kValues = 2, kState = 5 };
+  std::string buffers;
+  for (const CacheDescription& cache : caches) {
+    std::string buffer;
+    for (uint64_t port = kFirstName; port <= kLastName; ++port) buffer += field(port, cache.name);
+    const bool is_state = cache.time_axis < 0;
+    buffer += varint(kType << 3) + varint(is_state ? kState : cache.holds_values ? kValues : kKeys);
+    if (!is_state)
+      buffer += varint(kSequenceAxis << 3) + varint(static_cast<uint64_t>(cache.time_axis));
+    buffers += field(2, buffer);
+  }
+  return field(1, buffers);
+}
+
 /// The length, and a zlib stream (RFC 1950) of blocks that are not compressed.
 inline std::string deflated(const std::string& text) {
   constexpr std::size_t kLargestBlock = 0xFFFF;
@@ -43021,7 +46320,7 @@ inline std::string deflated(const std::string& text) {
 
 /// After schema/core/litertlm_header_schema.fbs.
 struct Section {
-  enum Kind : uint8_t { kModel = 3, kSettings = 5, kTokenizer = 6 };
+  enum Kind : uint8_t { kModel = 3, kSettings = 5, kTokenizer = 6, kExecutorSettings = 9 };
   Kind kind;
   uint64_t begin;
   uint64_t size;
@@ -43064,7 +46363,8 @@ inline std::string header_of(Span<const Section> sections) {
 }
 
 /// All that comes before the model.
-inline std::string front_of(const Chat& chat, uint64_t model_size) {
+inline std::string front_of(const Chat& chat, const CacheDescriptions& caches,
+                            uint64_t model_size) {
   // Each section can then be mapped on its own, whatever the size of a page.
   constexpr std::size_t kAlignment = 16384;
   std::string front(kAlignment, '\0');
@@ -43074,9 +46374,11 @@ inline std::string front_of(const Chat& chat, uint64_t model_size) {
     front.resize((front.size() + kAlignment - 1) / kAlignment * kAlignment);
     return section;
   };
-  const std::array<Section, 3> sections{add(Section::kSettings, settings_of(chat)),
-                                        add(Section::kTokenizer, deflated(chat.tokenizer)),
-                                        Section{Section::kModel, front.size(), model_size}};
+  std::vector<Section> sections{add(Section::kSettings, settings_of(chat)),
+                                add(Section::kTokenizer, deflated(chat.tokenizer))};
+  if (!caches.empty())
+    sections.push_back(add(Section::kExecutorSettings, executor_settings_of(caches)));
+  sections.push_back({Section::kModel, front.size(), model_size});
   const std::string header = header_of(sections);
   return front.replace(0, header.size(), header);
 }
@@ -43093,8 +46395,13 @@ class LiteRtLmSink final : public Sink {
  public:
   LiteRtLmSink(const Chat& chat, Sink& sink) : chat_(&chat), sink_(&sink) {}
 
+  /// A model with states needs the `caches` that CacheOptions::descriptions points to.
+  LiteRtLmSink(const Chat& chat, const CacheDescriptions& caches, Sink& sink)
+      : chat_(&chat), caches_(&caches), sink_(&sink) {}
+
   bool begin(std::uint64_t size) override {
-    const std::string front = detail::litert_lm::front_of(*chat_, size);
+    const std::string front =
+        detail::litert_lm::front_of(*chat_, caches_ ? *caches_ : CacheDescriptions(), size);
     return sink_->begin(front.size() + size) && sink_->write(front);
   }
   bool write(Bytes bytes) override { return sink_->write(bytes); }
@@ -43102,6 +46409,7 @@ class LiteRtLmSink final : public Sink {
 
  private:
   const Chat* chat_;
+  const CacheDescriptions* caches_ = nullptr;
   Sink* sink_;
 };
 
@@ -43114,6 +46422,445 @@ class LiteRtLmSink final : public Sink {
 namespace onnx2lite {
 
 using LanguagePasses = Join<AllPasses, Passes<passes::KvCache>>;
+
+}  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_AUDIO)
+
+// ---- audio/filters.hpp
+// The constants of a mel spectrogram: the kernels of its Fourier transform, and its filter banks.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace audio {
+
+/// A Hann window that is 0 again at `period`, raised to a power.
+inline Span<double> hann_window(Arena& arena, int length, int period, double power = 1) {
+  const Span<double> window = arena.array<double>(length);
+  for (int i = 0; i < length; ++i)
+    window[i] = std::pow(0.5 - 0.5 * std::cos(2 * kPi * i / period), power);
+  return window;
+}
+
+/// [2 * bins, samples of a frame]: a row for the real part of each bin, and one for the imaginary.
+/// `adapt` may fold into each row what is done to a frame before its window.
+inline Value fourier_kernels(Graph& graph, Span<const double> window, int fft_length,
+                             void (*adapt)(Span<double>) = nullptr) {
+  const Span<double> row = graph.scratch.array<double>(window.size());
+  const Shape shape{2 * (fft_length / 2 + 1), row.size()};
+  return tabulate(graph, Type::Float32, shape, [&](int64_t i) {
+    const int64_t part = i / row.size();
+    const int position = static_cast<int>(i % row.size());
+    if (position > 0) return row[position];
+    for (int n = 0; n < row.size(); ++n) {
+      const double angle = 2 * kPi * static_cast<double>(part / 2 * n % fft_length) / fft_length;
+      row[n] = window[n] * (part % 2 == 0 ? std::cos(angle) : std::sin(angle));
+    }
+    if (adapt) adapt(row);
+    return row[0];
+  });
+}
+
+/// Folds in that Kaldi takes a frame's mean off and then stresses its high frequencies. The row
+/// then applies to the differences of neighbouring samples, so that an offset cancels exactly.
+inline void fold_kaldi_steps(Span<double> row) {
+  constexpr double kPreemphasis = 0.97;
+  double sum = 0;
+  row[0] *= 1 - kPreemphasis;
+  for (int i = 0; i < row.size(); ++i) {
+    if (i + 1 < row.size()) row[i] -= kPreemphasis * row[i + 1];
+    sum += row[i];
+  }
+  double tail = 0;
+  for (int i = row.size(); i-- > 1;) row[i] = tail += row[i] - sum / row.size();
+  row[0] = 0;
+}
+
+inline double triangle(double x, double left, double peak, double right) {
+  return std::max(0.0, std::min((x - left) / (peak - left), (right - x) / (right - peak)));
+}
+
+/// [bands, 2 * bins], for the squares of what fourier_kernels() give.
+inline Value filter_bank(Graph& graph, int bands, int bins, FunctionRef<double(int, int)> weight) {
+  const int parts = 2 * bins;
+  return tabulate(graph, Type::Float32, {bands, parts}, [&](int64_t i) {
+    return weight(static_cast<int>(i / parts), static_cast<int>(i % parts / 2));
+  });
+}
+
+/// Triangles of equal area up to 8 kHz, on Slaney's scale: linear up to 1 kHz, then logarithmic.
+inline Value slaney_filters(Graph& graph, int bands, int fft_length, int sampling_rate) {
+  constexpr double kKnee = 15;  // The mel of 1 kHz.
+  const double log_step = std::log(6.4) / 27;
+  const double highest_mel = kKnee + std::log(8.0) / log_step;
+  const auto edge = [&](int index) {
+    const double mel = highest_mel * index / (bands + 1);
+    return 1000 * (mel < kKnee ? mel / kKnee : std::exp((mel - kKnee) * log_step));
+  };
+  const int last_bin = fft_length / 2;
+  const int nyquist = sampling_rate / 2;
+  return filter_bank(graph, bands, last_bin + 1, [&](int band, int bin) {
+    const double hertz = 1.0 * nyquist * bin / last_bin;
+    return triangle(hertz, edge(band), edge(band + 1), edge(band + 2)) * 2 /
+           (edge(band + 2) - edge(band));
+  });
+}
+
+/// Triangles of height 1 from 20 Hz on, which are straight on a logarithmic scale.
+inline Value kaldi_filters(Graph& graph, int bands, int fft_length, int sampling_rate) {
+  const auto mel_of = [](double hertz) { return std::log1p(hertz / 700); };
+  const int nyquist = sampling_rate / 2;
+  const double step = (mel_of(nyquist) - mel_of(20)) / (bands + 1);
+  return filter_bank(graph, bands, fft_length / 2 + 1, [&](int band, int bin) {
+    const double steps = (mel_of(1.0 * sampling_rate * bin / fft_length) - mel_of(20)) / step;
+    return triangle(steps, band, band + 1, band + 2);
+  });
+}
+
+}  // namespace audio
+ONNX2LITE_DETAIL_END
+
+// ---- audio/features.hpp
+// From samples [batch, length] to what each of Transformers' feature extractors gives.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace audio {
+
+/// Transformers adds this to a variance.
+inline constexpr double kLeastVariance = 1e-7;
+
+struct Features {
+  Value values;
+  Dim length;       ///< Along the axis of time.
+  Dim real_length;  ///< Without the padding.
+};
+
+inline Dim frame_count(const AudioOptions& options, Dim samples) {
+  return Slide{options.frame_length, options.hop_length}.positions(samples);
+}
+
+inline int64_t samples_for(const AudioOptions& options, int64_t frames) {
+  return (frames - 1) * options.hop_length + options.frame_length;
+}
+
+/// Makes a longer call fail, and has the file declare the longest.
+inline void limit_length(Value samples, int64_t most) {
+  require_option(samples.graph(), !surely_less(most, samples.dim(1)),
+                 {"the model takes at most ", most, " samples, not ", samples.dim(1)});
+  Atom* length = as_atom(samples.dim(1));
+  if (!length) return;
+  length->bounds.high = length->acceptance.most = static_cast<int>(most);
+  length->acceptance.declares_most = true;
+}
+
+/// The builtin SUM adds one element after another, which over 30 seconds of samples costs four
+/// digits. So samples are summed in blocks first.
+inline Value sum_over_time(Value x) {
+  constexpr int kBlock = 512;
+  if (x.rank() > 2) return reduce_sum(x, {1});
+  const Dim blocks = ceil_div(x.dim(1), kBlock);
+  const Value padded = pad_axis(x, 1, 0, blocks * kBlock - x.dim(1));
+  return reduce_sum(sum_over(reshape(padded, {x.dim(0), blocks, kBlock}), 2), {1});
+}
+
+/// Along axis 1. The variance is the sum of the squares over their count less `correction`.
+inline Value standardized(Value x, const AudioOptions& options, double epsilon,
+                          int correction = 0) {
+  if (!options.normalizes_mean && !options.normalizes_variance) return x;
+  // A long sum rounds, so a first guess of the mean comes off before. For a band that is its first
+  // frame, which leaves exact zeros in silence.
+  const Value shifted = x - (x.rank() > 2 ? slice_axis(x, 1, 0, 1) : reduce_mean(x, {1}));
+  const Value centered = shifted - reduce_mean(shifted, {1});
+  if (options.normalizes_mean) x = centered;
+  if (!options.normalizes_variance) return x;
+  const Value variance = sum_over_time(square(centered)) / (x.dim(1) - correction);
+  return x / sqrt(variance + epsilon);
+}
+
+/// The power in each band of the first `frames` frames, as [batch, bands, frames]. The transform is
+/// a convolution: RFFT2D takes powers of two only, and lies outside every delegate.
+inline Value band_powers(Value samples, Dim frames, int hop, Value kernels, Value filters) {
+  // The file is expected to grow by these tables.
+  samples.graph().conversion.model_bytes +=
+      sizeof(float) * static_cast<uint64_t>(fixed(kernels.size() + filters.size()));
+  // Kernels are quick over many channels, so runs of samples become those.
+  const int64_t frame_length = fixed(kernels.dim(1));
+  const int64_t run = std::gcd<int64_t>(frame_length, hop);
+  const Slide slide{frame_length / run, hop / run};
+  const auto in_runs = [&](Value x, Dim count) {
+    return channels_first(reshape(slice_axis(x, 1, 0, count * run), {x.dim(0), count, run}));
+  };
+  const Value parts = convolution(in_runs(samples, slide.transposed_length(frames)),
+                                  in_runs(kernels, slide.kernel), {}, {slide}, 1);
+  return convolution(square(parts), unsqueeze(filters, 2), {}, {Slide{}}, 1);
+}
+
+inline Features whisper_features(Value samples, const AudioOptions& options) {
+  constexpr double kLeastPower = 1e-10;
+  constexpr double kDynamicRange = 1e-8;
+  Graph& graph = samples.graph();
+  const int length = options.frame_length;
+  const int margin = length / 2;
+  limit_length(samples, options.max_length);
+  const Value padded =
+      pad_axis(standardized(samples, options, kLeastVariance), 1, 0,
+               options.max_length - samples.dim(1), scalar_like(samples, options.padding_value));
+  const Value before = reverse(slice_axis(padded, 1, 1, margin), 1);
+  const Value after = reverse(slice_axis(padded, 1, options.max_length - 1 - margin, margin), 1);
+  const Value mirrored = concat({before, padded, after}, 1);
+  const Dim frames = frame_count(options, mirrored.dim(1)) - 1;  // Whisper drops the last.
+  const Value powers =
+      band_powers(mirrored, frames, options.hop_length,
+                  fourier_kernels(graph, hann_window(graph.scratch, length, length), length),
+                  slaney_filters(graph, options.bands, length, options.sampling_rate));
+  const Value least = maximum(reduce_max(powers, {1, 2}) * kDynamicRange, kLeastPower);
+  return {log(maximum(powers, least)) * (0.25 / std::log(10.0)) + 1, frames,
+          ceil_div(samples.dim(1), options.hop_length)};
+}
+
+/// Kaldi's logarithmic filter banks, as [batch, frames, bands]. A call with too few frames fails.
+inline Value kaldi_features(Value samples, const AudioOptions& options, int least_frames = 1) {
+  Graph& graph = samples.graph();
+  const Dim frames = frame_count(options, samples.dim(1));
+  require_option(graph, !surely_less(frames, least_frames),
+                 {"the model takes at least ", samples_for(options, least_frames), " samples, not ",
+                  samples.dim(1)});
+  assume_positive(graph, frames - (least_frames - 1));
+  const int length = options.frame_length;
+  int fft_length = 1;
+  while (fft_length < length) fft_length *= 2;
+  // The others have Povey's window, and count in the steps of 16-bit samples.
+  const bool is_ast = options.extractor == FeatureExtractor::Ast;
+  const Span<double> window = hann_window(graph.scratch, length, length - 1, is_ast ? 1 : 0.85);
+  for (double& weight : window) weight *= is_ast ? 1 : 32768;
+  const Value steps =
+      slice_axis(samples, 1, 1, samples.dim(1) - 1) - slice_axis(samples, 1, 0, samples.dim(1) - 1);
+  const Value powers =
+      band_powers(pad_axis(steps, 1, 1, 0), frames, options.hop_length,
+                  fourier_kernels(graph, window, fft_length, fold_kaldi_steps),
+                  kaldi_filters(graph, options.bands, fft_length, options.sampling_rate));
+  return channels_last(log(maximum(powers, FLT_EPSILON)));
+}
+
+inline Features ast_features(Value samples, const AudioOptions& options) {
+  limit_length(samples, samples_for(options, options.max_length + 1) - 1);
+  const Value frames = kaldi_features(samples, options);
+  const Value padded = pad_axis(frames, 1, 0, options.max_length - frames.dim(1));
+  return {(padded - options.mean) / options.deviation, options.max_length, frames.dim(1)};
+}
+
+/// Each position has two frames. One that has padding does not count as real.
+inline Features seamless_features(Value samples, const AudioOptions& options) {
+  const Value frames =
+      standardized(kaldi_features(samples, options, 2), options, kLeastVariance, 1);
+  const Dim pairs = ceil_div(frames.dim(1), 2);
+  const Value padded = pad_axis(frames, 1, 0, 2 * pairs - frames.dim(1),
+                                scalar_like(samples, options.padding_value));
+  return {reshape(padded, {frames.dim(0), pairs, 2 * options.bands}), pairs,
+          floor_div(frames.dim(1), 2)};
+}
+
+inline Features features_of(Value samples, const AudioOptions& options) {
+  if (options.extractor == FeatureExtractor::Whisper) return whisper_features(samples, options);
+  if (options.extractor == FeatureExtractor::Ast) return ast_features(samples, options);
+  if (options.extractor == FeatureExtractor::SeamlessM4T)
+    return seamless_features(samples, options);
+  // Speech2Text divides 0 by 0 in a band that does not change. That gives 0 here.
+  const Value values = options.extractor == FeatureExtractor::Speech2Text
+                           ? standardized(kaldi_features(samples, options), options, 1e-30)
+                           : standardized(samples, options, kLeastVariance);
+  return {values, values.dim(1), values.dim(1)};
+}
+
+}  // namespace audio
+ONNX2LITE_DETAIL_END
+
+// ---- audio/front_end.hpp
+// Options::audio. The front end becomes the first node of the ONNX model, and `audio` its input. So
+// the model is built for the true sizes of its features, and every option applies to `audio`.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace audio {
+
+inline constexpr std::string_view kInputName = "audio";
+
+/// Gives the features, and their mask. Rounding its steps would drown the quiet bands.
+inline constexpr OpInfo kFrontEnd{"AudioFrontEnd",     1, "", "", "", "onnx2lite",
+                                  Precision::KeptFloat};
+
+inline void check_settings(Graph& graph, const AudioOptions& options) {
+  const auto require_range = [&](const char* what, int64_t value, int64_t least, int64_t most) {
+    require_option(graph, value >= least && value <= most,
+                   {"the audio's ", what, " must be from ", least, " to ", most, ", not ", value});
+  };
+  require_range("sampling rate", options.sampling_rate, 100, 1'000'000);
+  require_range("number of bands", options.bands, 1, 1024);
+  require_range("frame length", options.frame_length, 4, 4096);
+  require_range("hop length", options.hop_length, 1, 4096);
+  if (options.extractor == FeatureExtractor::Whisper)
+    require_range("number of samples", options.max_length,
+                  options.frame_length + options.hop_length, kLargestFloatSize);
+  if (options.extractor == FeatureExtractor::Ast)
+    require_range("number of frames", options.max_length, 1,
+                  kLargestFloatSize / options.hop_length);
+  require_option(graph, options.deviation != 0, {"the audio's deviation is 0"});
+  const bool computes = options.extractor != FeatureExtractor::Wav2Vec2 ||
+                        options.normalizes_mean || options.normalizes_variance;
+  const bool rounds_to_half = graph.backend().float_bits < 32 && !graph.options().allow_narrowing;
+  require_option(graph, !computes || !rounds_to_half,
+                 {"half precision cannot hold the front end of --audio; convert for the CPU, or "
+                  "pass --allow-narrowing and set the runtime to float32"});
+  require_option(graph, !computes || !graph.options().integer_only,
+                 {"the front end of --audio needs float32, so it takes no --integer-only"});
+}
+
+inline const onnx::ValueInfo* input_named(const onnx::Graph& model, std::string_view name) {
+  for (const onnx::ValueInfo& input : model.inputs) {
+    if (input.name == name) return &input;
+  }
+  return nullptr;
+}
+
+/// Beside tokens, the mask is theirs.
+inline const onnx::ValueInfo* mask_input(const onnx::Graph& model) {
+  return input_named(model, "input_ids") ? nullptr : input_named(model, "attention_mask");
+}
+
+/// By Transformers' names, or else the only one. The decoder that goes with an encoder has none.
+inline const onnx::ValueInfo* features_input(const onnx::Graph& model) {
+  for (const char* name : {"input_features", "input_values"}) {
+    if (const onnx::ValueInfo* input = input_named(model, name)) return input;
+  }
+  const onnx::ValueInfo* mask = mask_input(model);
+  if (model.inputs.size() != (mask ? 2 : 1)) return nullptr;
+  return &model.inputs[mask == model.inputs.data() ? 1 : 0];
+}
+
+/// Open, unless the model fixes its frames and the front end does not pad to them.
+inline int64_t samples_of(const onnx::ValueInfo& features, const AudioOptions& options) {
+  const int64_t length = features.shape.size() > 1 ? features.shape[1].size : -1;
+  if (length < 0 || length > INT32_MAX) return -1;
+  if (options.extractor == FeatureExtractor::Speech2Text) return samples_for(options, length);
+  if (options.extractor == FeatureExtractor::SeamlessM4T) return samples_for(options, 2 * length);
+  return options.extractor == FeatureExtractor::Wav2Vec2 ? length : -1;
+}
+
+inline void prepend_front_end(Graph& graph, onnx::Model& model) {
+  onnx::Graph& source = model.graph;
+  const onnx::ValueInfo* features = features_input(source);
+  if (!features) return;
+  const onnx::ValueInfo* mask = mask_input(source);
+  const Type type = element_type(graph, features->element_type);
+  require_option(graph, is_float(type) && type != Type::Float64,
+                 {"--audio gives float32 features, which ", Quoted{features->name}, " is not"});
+  require_option(graph, !input_named(source, kInputName),
+                 {"--audio adds the input 'audio', which the model has already; rename that"});
+
+  Arena& arena = graph.arena;
+  const Span<onnx::Dimension> shape = arena.array<onnx::Dimension>(2);
+  shape[0] = features->shape.empty() ? onnx::Dimension{-1, "batch_size"} : features->shape[0];
+  shape[1] = {samples_of(*features, *graph.options().audio), "samples"};
+  Vector<onnx::ValueInfo> inputs(arena);
+  for (const onnx::ValueInfo& input : source.inputs) {
+    if (&input == features) {
+      inputs.push_back({kInputName, true, true, static_cast<int64_t>(Type::Float32), shape});
+    } else if (&input != mask) {
+      inputs.push_back(input);
+    }
+  }
+  Vector<std::string_view> names(arena);
+  names.append({kInputName, features->name, mask ? mask->name : ""});
+  const Span<std::string_view> operands = names;
+  Vector<onnx::Node> nodes(arena);
+  nodes.push_back({"audio_front_end",
+                   kFrontEnd.op_type,
+                   kFrontEnd.domain,
+                   "",
+                   operands.first(1),
+                   operands.from(1),
+                   {}});
+  nodes.append(source.nodes);
+  source.inputs = inputs;
+  source.nodes = nodes;
+}
+
+/// The model as its file has it, as far as the inputs go.
+inline onnx::Graph before_editing(Arena& arena, const onnx::Graph& model) {
+  constexpr int kInputsField = 11;
+  return {{}, {}, onnx::read_value_infos(arena, model.message, kInputsField), {}, {}};
+}
+
+/// The batch is left aside, since an option may have changed it.
+inline void require_shape(Value features, const onnx::ValueInfo& input) {
+  require_option(features.graph(), !input.has_shape || input.shape.size() == features.rank(),
+                 {"it gives ", features.shape(), ", but ", Quoted{input.name}, " has ",
+                  input.shape.size(), " axes"});
+  for (int axis = 1; axis < input.shape.size(); ++axis) {
+    const int64_t size = input.shape[axis].size;
+    require_option(features.graph(), size < 0 || features.dim(axis) == size,
+                   {"it gives ", features.shape(), ", but ", Quoted{input.name}, " has ", size,
+                    " on axis ", axis});
+  }
+}
+
+/// 1 at the real positions, for one example.
+inline Value mask_of(const Features& features, Type type) {
+  Graph& graph = features.values.graph();
+  if (features.real_length == features.length) return scalar(graph, type, 1);
+  return cast(iota(graph, features.length) < dim_scalar(graph, features.real_length), type);
+}
+
+inline void build_front_end(Call& call) {
+  const onnx::Graph model = before_editing(call.graph.scratch, call.owner);
+  const Value samples = call.input(0, 2, 2);
+  const Features features = features_of(samples, *call.graph.options().audio);
+  if (const onnx::ValueInfo* input = features_input(model)) require_shape(features.values, *input);
+  call.set_output(0, features.values);
+  if (const onnx::ValueInfo* mask = mask_input(model)) {
+    const Value row = mask_of(features, element_type(call.graph, mask->element_type));
+    call.set_typed_output(1, broadcast_to(row, {samples.dim(0), features.length}));
+  }
+}
+
+inline void require_front_end(Graph& graph) {
+  const bool is_built = any_of(graph.conversion.origins, [](const Origin* origin) {
+    return origin->op_type == kFrontEnd.op_type && origin->is_built;
+  });
+  require_option(graph, is_built && contains(port_names(graph, graph.input_ports), kInputName),
+                 {"--audio needs a model that reads input_features or input_values, or has only "
+                  "one input"});
+}
+
+}  // namespace audio
+
+namespace passes {
+
+struct AudioFrontEnd : Pass {
+  static constexpr std::string_view name = "AudioFrontEnd";
+
+  static void run(Graph& graph) {
+    if (!graph.options().audio) return;
+    audio::check_settings(graph, *graph.options().audio);
+    Source source = *graph.conversion.source;
+    Vector<OpEntry> operators(graph.arena);
+    operators.append(source.ops);
+    operators.push_back({&audio::kFrontEnd, audio::build_front_end});
+    source.ops = operators;
+    graph.conversion.source = graph.arena.make(source);
+    graph.conversion.edit_model = audio::prepend_front_end;
+    graph.builder.defer(audio::require_front_end);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- audio.hpp
+// passes::AudioFrontEnd, which carries out Options::audio. See docs/audio.md.
+
+namespace onnx2lite {
+
+using AudioPasses = Join<AllPasses, Passes<passes::AudioFrontEnd>>;
 
 }  // namespace onnx2lite
 #endif
@@ -45783,8 +49530,7 @@ inline bool reads_part(const Node& node) {
                           Builtin::StridedSlice, Builtin::Shape});
 }
 
-/// Weights come from the disk, and are rearranged or even rounded on the way. Counting that also
-/// bounds how much of a large model is in memory.
+/// Weights come from the disk, and are rearranged or even rounded on the way.
 inline int64_t steps_to_fetch(const Node& node) {
   int64_t steps = 0;
   for (const Value x : node.inputs) {
@@ -45915,7 +49661,8 @@ class Roundings {
     if (!has_rounded_weights_ || !steps.scales || !is_integer(steps.stored)) return {};
     const Span<Stride> walk = arena_.copy(steps.walk);
     for (Stride& loop : walk) loop.step = 0;
-    steps = {{Type::Float32, 0, 0, steps.scales}, array_of(arena_.array(1, 1.0F)).bytes(), walk};
+    steps = {
+        {Type::Float32, 0, 0, false, steps.scales}, array_of(arena_.array(1, 1.0F)).bytes(), walk};
     return interpreter::held_as(arena_, weights, weights.shape(), arena_.make(steps));
   }
 
@@ -46023,7 +49770,11 @@ class ReplicaMachine final : public interpreter::Machine {
   Span<Value> compute(interpreter::Frame& frame, const Node& node, Span<Value> operands) override {
     Span<Value> results = frame.nothing_for(node);
     if (node.is(Builtin::Custom)) return results;
-    if (arena_.attempt([&] { results = evaluate(frame, node, operands); })) {
+    const bool has_run = arena_.attempt([&] { results = evaluate(frame, node, operands); });
+    for (const Value x : node.inputs) {
+      if (x && x->constant) let_go(flow_.graph.conversion, *x->constant);
+    }
+    if (has_run) {
       // A result that is empty only on these inputs shows nothing of its node.
       const bool has_result = results[0] && (results[0].size() != 0 || node.output().size() == 0);
       if (has_result && !std::exchange(has_worked_[node.output()->id], true))
@@ -46832,6 +50583,122 @@ using SelfCheckedPasses = Join<AllPasses, Passes<passes::SelfCheck>>;
 }  // namespace onnx2lite
 #endif
 
+#if defined(ONNX2LITE_WITH_THREADS) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+
+// ---- support/threads.hpp
+// Threads, where the standard library has them. Without any, their work is done in turn.
+
+#include <vector>
+
+// <vector> has brought the library's own macros. Emscripten's threads need -pthread.
+#ifndef ONNX2LITE_THREADS
+#if !__has_include(<thread>) || (defined(__GLIBCXX__) && !defined(_GLIBCXX_HAS_GTHREADS)) || \
+    defined(_LIBCPP_HAS_NO_THREADS) || (defined(_LIBCPP_HAS_THREADS) && !_LIBCPP_HAS_THREADS) || \
+    (defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__))
+#define ONNX2LITE_THREADS 0
+#else
+#define ONNX2LITE_THREADS 1
+#endif
+#endif
+
+#if ONNX2LITE_THREADS
+#include <thread>
+#ifdef __linux__
+#include <sched.h>
+#endif
+#endif
+
+ONNX2LITE_DETAIL_BEGIN
+
+#if ONNX2LITE_THREADS
+
+inline constexpr unsigned kMostThreads = 256;
+
+/// The cores that this process may run on.
+inline unsigned usable_cores() {
+#if defined(__linux__) && defined(CPU_COUNT)
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return static_cast<unsigned>(CPU_COUNT(&cores));
+#endif
+  return std::thread::hardware_concurrency();
+}
+
+/// They are joined too if the caller's progress callback throws.
+class Threads {
+ public:
+  ~Threads() { join(); }
+
+  template <class Work>
+  void start(Work work) {
+    list_.emplace_back(work);
+  }
+
+  void join() {
+    for (; !list_.empty(); list_.pop_back()) list_.back().join();
+  }
+
+ private:
+  std::vector<std::thread> list_;
+};
+
+#else
+
+inline constexpr unsigned kMostThreads = 1;
+
+inline unsigned usable_cores() { return 1; }
+
+struct Threads {
+  template <class Work>
+  void start(Work work) {
+    work();
+  }
+
+  void join() {}
+};
+
+#endif
+
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_THREADS)
+
+// ---- threads.hpp
+// ThreadWorkers, which quantize large weights on all cores. See docs/cpp.md.
+
+#include <algorithm>
+#include <atomic>
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+/// For Options::workers. The calling thread is one of them, and the others live for one run().
+class ThreadWorkers final : public Workers {
+ public:
+  /// 0 stands for the cores that the process may use.
+  explicit ThreadWorkers(unsigned threads = 0)
+      : threads_(std::min(threads > 0 ? threads : detail::usable_cores(), detail::kMostThreads)) {}
+
+  void run(int count, Task task, const void* context) override {
+    std::atomic<int> next{0};
+    const auto work = [&] {
+      for (int index = next++; index < count; index = next++) task(context, index);
+    };
+    detail::Threads others;
+    for (int i = 1; i < std::min(count, static_cast<int>(threads_)); ++i) others.start(work);
+    work();
+    others.join();
+  }
+
+ private:
+  unsigned threads_;
+};
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
+#endif
+
 #if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
 // ---- calibration/float_islands.hpp
@@ -47624,6 +51491,14 @@ class SampleReader {
     if (!single)
       fail({"are ", given, ", but the input is ", declared(input),
             looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
+    for (int axis = 0; axis < single->size(); ++axis) {
+      const Atom* open = as_atom(declared(input)[axis]);
+      const int64_t length = (*single)[axis].number();
+      if (open && length > open->acceptance.most)
+        fail({"have ", length, " on axis ", axis, ", but the most is ", open->acceptance.most});
+      if (open && length < open->acceptance.least)
+        fail({"have ", length, " on axis ", axis, ", but the least is ", open->acceptance.least});
+    }
     const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
                             setting_for(graph_.options().normalizations, name.name);
     if (is_float(array->type) != is_float(type) && !are_pixels)
@@ -47669,82 +51544,6 @@ class SampleReader {
   int64_t count_ = 0;
   int64_t total_ = 0;
 };
-
-ONNX2LITE_DETAIL_END
-
-// ---- calibration/threads.hpp
-// Threads, where the standard library has them. Without any, the samples run one after another.
-
-#include <vector>
-
-// <vector> has brought the library's own macros. Emscripten's threads need -pthread.
-#ifndef ONNX2LITE_THREADS
-#if !__has_include(<thread>) || (defined(__GLIBCXX__) && !defined(_GLIBCXX_HAS_GTHREADS)) || \
-    defined(_LIBCPP_HAS_NO_THREADS) || (defined(_LIBCPP_HAS_THREADS) && !_LIBCPP_HAS_THREADS) || \
-    (defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__))
-#define ONNX2LITE_THREADS 0
-#else
-#define ONNX2LITE_THREADS 1
-#endif
-#endif
-
-#if ONNX2LITE_THREADS
-#include <thread>
-#ifdef __linux__
-#include <sched.h>
-#endif
-#endif
-
-ONNX2LITE_DETAIL_BEGIN
-
-#if ONNX2LITE_THREADS
-
-inline constexpr unsigned kMostThreads = 256;
-
-/// The cores that this process may run on.
-inline unsigned usable_cores() {
-#if defined(__linux__) && defined(CPU_COUNT)
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-    return static_cast<unsigned>(CPU_COUNT(&cores));
-#endif
-  return std::thread::hardware_concurrency();
-}
-
-/// They are joined too if the caller's progress callback throws.
-class Threads {
- public:
-  ~Threads() { join(); }
-
-  template <class Work>
-  void start(Work work) {
-    list_.emplace_back(work);
-  }
-
-  void join() {
-    for (; !list_.empty(); list_.pop_back()) list_.back().join();
-  }
-
- private:
-  std::vector<std::thread> list_;
-};
-
-#else
-
-inline constexpr unsigned kMostThreads = 1;
-
-inline unsigned usable_cores() { return 1; }
-
-struct Threads {
-  template <class Work>
-  void start(Work work) {
-    work();
-  }
-
-  void join() {}
-};
-
-#endif
 
 ONNX2LITE_DETAIL_END
 
@@ -48271,6 +52070,7 @@ struct TensorStatistics {
   Histogram equalized;        ///< The same after its Equalization.
   Equalization equalization;  ///< On the first of the tensors that share it.
   double terms = 0;           ///< For the result of a sum; see summed_terms().
+  uint32_t lineage = 0;       ///< See lineages_of().
 
   // For the result of a node with weights.
   std::vector<double> input_sums;  ///< Of each channel of its input, over `rows`.
@@ -49350,14 +53150,13 @@ inline int64_t summed_terms(const Node& node) {
 }
 
 /// A longer sum saturates, and a much shorter one is left with few steps.
-inline void require_similar_sum(const Node& node, double measured_terms) {
+inline void require_similar_sum(const Node& node, double measured_terms, const char* advice) {
   const auto terms = static_cast<double>(summed_terms(node));
   if (terms == 0 || measured_terms == 0) return;
   if (terms <= 1.25 * measured_terms && terms >= measured_terms / 4) return;
   refuse(node.graph().arena, ErrorCode::InvalidOption,
          {"the statistics were made with ", measured_terms, " terms in the sum ",
-          Quoted{node.origin ? node.origin->name : ""}, ", which now has ", terms,
-          "; give the sizes that they were made with, or calibrate again"});
+          Quoted{node.origin ? node.origin->name : ""}, ", which now has ", terms, advice});
 }
 
 ONNX2LITE_DETAIL_END
@@ -49671,6 +53470,47 @@ inline void mark(Node& layer) {
 }  // namespace hybrid_layers
 ONNX2LITE_DETAIL_END
 
+// ---- calibration/lineage.hpp
+// Tells the tensors inside one ONNX node apart by how they are computed. Their names go by their
+// order, and at other sizes that may differ.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A hash for each result but those of reshapes and transposes, which come and go with the sizes.
+/// 0 for those, and for any other tensor.
+inline TensorMap<uint32_t> lineages_of(const Graph& graph) {
+  TensorMap<uint32_t> ways(graph);
+  TensorMap<uint32_t> lineages(graph);
+  NameMap<int> repeats(graph.scratch);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Block* body : node.bodies) {
+      for (int i = 0; i < body->inputs.size(); ++i)
+        ways[body->inputs[i]] = Hasher().add_signed(i).finish();
+    }
+    if (is_rearrangement(node)) return;
+    uint32_t operands = 0;
+    for (const Value operand : node.inputs) {
+      const Value x = operand ? before_rearrangements(operand) : operand;
+      if (x && (!x->producer || x->producer->origin == node.origin)) operands += ways[x];
+    }
+    const std::string_view origin = node.origin ? node.origin->name : "";
+    Hasher way;
+    way.add_bytes(origin.data(), origin.size()).add(operands);
+    way.add(static_cast<uint64_t>(node.builtin()));
+    // The gates of a recurrent cell differ in nothing else.
+    if (node.is(Builtin::Slice) && node.starts().is_constant() && node.data().rank() > 0)
+      way.add_signed(elements(node.starts()).integer(node.data().rank() - 1));
+    for (const Value y : node.outputs) {
+      ways[y] = way.add(1).finish();
+      const int repeat = repeats[format(graph.scratch, {int64_t{ways[y]}})]++;
+      lineages[y] = Hasher().add(ways[y]).add_signed(repeat).finish();
+    }
+  });
+  return lineages;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- calibration/preparation.hpp
 // Applies statistics and a recipe to a graph that is about to be quantized.
 
@@ -49700,15 +53540,16 @@ class Preparation {
         found_(graph),
         extremes_(graph),
         forms_(graph),
-        is_hybrid_(graph) {
+        is_hybrid_(graph),
+        is_borrowed_(graph) {
     data.keys = statistics_keys(graph);
     data.conditions = conditions_of(graph);
+    find_statistics(lineages_of(graph));
+    share_across_rearrangements();
     for (const auto& [x, key] : data.keys) {
-      const auto found = data.statistics.find(key);
-      if (found == data.statistics.end()) continue;
-      found_[x] = &found->second;
+      if (!of(x)) continue;
       // Saved statistics leave an infinite range out.
-      const Range seen = found->second.histogram.range;
+      const Range seen = of(x)->histogram.range;
       extremes_[x] = seen.is_finite() ? seen : kAllValues;
     }
   }
@@ -49731,12 +53572,14 @@ class Preparation {
     if (data_.made_under) require_same_conditions(graph_, *data_.made_under, data_.conditions);
     require_same_loops();
     check_coverage();
+    const char* for_sums = advice("; give the sizes that they were made with, or calibrate again");
     for_each_node(graph_.main, [&](const Node& node) {
-      if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
+      if (of(node.output())) require_similar_sum(node, of(node.output())->terms, for_sums);
     });
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
-      const TensorStatistics* first = of(region->tensors[0]);
+      const TensorStatistics* first =
+          is_borrowed_[region->tensors[0]] ? nullptr : of(region->tensors[0]);
       if (!data_.recipe.equalizes || !first || !suits(first->equalization, *region)) continue;
       note_forms(*region, first->equalization, forms_);
       equalized.push_back(region);
@@ -49767,6 +53610,56 @@ class Preparation {
  private:
   TensorStatistics* of(Value x) const { return found_.get(x); }
 
+  /// Statistics that suited another signature are not mended by making them again.
+  const char* advice(const char* usual) const {
+    if (!follows_a_signature(graph_)) return usual;
+    return "; all signatures take the ranges of one, so give samples of the largest, or write a "
+           "file for each size";
+  }
+
+  TensorStatistics* entry_named(const std::string& key) const {
+    const auto found = data_.statistics.find(key);
+    return found == data_.statistics.end() ? nullptr : &found->second;
+  }
+
+  /// A name that goes by order counts only after the lineage, and if no other tensor has the entry.
+  void find_statistics(const TensorMap<uint32_t>& lineages) {
+    HashSet<TensorStatistics> known(graph_.scratch);
+    for (auto& [key, entry] : data_.statistics) {
+      if (entry.lineage != 0) known.insert(entry.lineage, &entry);
+    }
+    HashSet<TensorStatistics> claimed(graph_.scratch);
+    for (const auto& [x, key] : data_.keys) {
+      const uint32_t lineage = lineages.get(x);
+      TensorStatistics* named = entry_named(key);
+      const bool is_sure = named && named->lineage != 0 && (x->label || named->lineage == lineage);
+      found_[x] = is_sure ? named : known.find(lineage, [&](const TensorStatistics& entry) {
+        return entry.lineage == lineage;
+      });
+      if (of(x) && of(x)->lineage != 0) claimed.insert(of(x)->lineage, of(x));
+    }
+    for (const auto& [x, key] : data_.keys) {
+      TensorStatistics* named = of(x) ? nullptr : entry_named(key);
+      const auto is_named = [&](const TensorStatistics& entry) { return &entry == named; };
+      if (named && !claimed.find(named->lineage, is_named)) found_[x] = named;
+    }
+  }
+
+  /// The result of a reshape or transpose holds the values of its operand.
+  void share_across_rearrangements() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (!is_rearrangement(node) || !of(node.data())) return;
+      const Value y = node.output();
+      const Range right = of(node.data())->histogram.range;
+      const auto is_right = [&](Range range) {
+        return range.low == right.low && range.high == right.high;
+      };
+      if (of(y) && (y->label || is_right(of(y)->histogram.range))) return;
+      found_[y] = of(node.data());
+      is_borrowed_[y] = true;
+    });
+  }
+
   /// Another release or other flags make a few other tensors, which interval arithmetic bounds.
   void check_coverage() const {
     const auto total = static_cast<int64_t>(data_.keys.size());
@@ -49774,20 +53667,20 @@ class Preparation {
                                           [&](const auto& entry) { return !of(entry.first); });
     if (2 * missing > total)
       refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"the statistics have nothing on ", missing, " of ", total,
-              " tensors; they come from another model"});
+             {"the statistics have nothing on ", missing, " of ", total, " tensors",
+              advice("; they come from another model")});
     // The bound on a sum of many products is so wide that few steps are left for its values.
     for (const auto& [x, key] : data_.keys) {
       const Node* node = x->producer;
       if (node && weighted(*node) && !stays_float(*node) && !of(x))
         refuse(graph_.arena, ErrorCode::InvalidOption,
                {"the statistics have nothing on ", Quoted{key},
-                ", the result of a layer with weights; calibrate again"});
+                ", the result of a layer with weights", advice("; calibrate again")});
     }
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
-           {"the statistics have nothing on ", missing, " of ", total,
-            " tensors, whose ranges are estimated; calibrate again"});
+           {in_signature(graph_), "the statistics have nothing on ", missing, " of ", total,
+            " tensors, whose ranges are estimated", advice("; calibrate again")});
   }
 
   /// The tensors inside a node are named by their order, so those of a loop would pass for those of
@@ -49800,7 +53693,7 @@ class Preparation {
         refuse(graph_.arena, ErrorCode::InvalidOption,
                {"the statistics are of a conversion that chose otherwise between a loop and "
                 "unrolled steps for ",
-                Quoted{node->origin->name}, "; calibrate again with these flags"});
+                Quoted{node->origin->name}, advice("; calibrate again with these flags")});
     }
   }
 
@@ -49918,7 +53811,8 @@ class Preparation {
   TensorMap<TensorStatistics*> found_;
   Extremes extremes_;
   TensorMap<EqualizedForm> forms_;
-  TensorMap<bool> is_hybrid_;  ///< By the result of a layer.
+  TensorMap<bool> is_hybrid_;    ///< By the result of a layer.
+  TensorMap<bool> is_borrowed_;  ///< Its statistics are those of a tensor with the same values.
 };
 
 ONNX2LITE_DETAIL_END
@@ -50427,6 +54321,10 @@ class Trials final : private Calibrator {
     options_.progress = [this](const Progress&) { return progress_.advance(); };
     options_.dump_ir = nullptr;
     options_.self_check = false;
+    options_.signatures.clear();
+    for (const Named<Sizes>& signature : graph.options().signatures) {
+      if (signature.name == graph.conversion.signature) options_.signatures.push_back(signature);
+    }
   }
 
   /// Runs the graph as it stands, for the outputs that are right.
@@ -50960,13 +54858,15 @@ class Study {
     if (failure_ || samples_.seen() == 0 || results_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
     data_.made_under = conditions_of(graph_);
-    failure_.attempt(graph_.arena, [&] { count_terms(totals); });
+    failure_.attempt(graph_.arena, [&] { describe_results(totals); });
     for (const auto& [x, key] : statistics_keys(graph_))
       statistics_[x->id] = &(data_.statistics[key] = std::move(totals[x->id]));
   }
 
-  void count_terms(std::map<int, TensorStatistics>& totals) const {
+  void describe_results(std::map<int, TensorStatistics>& totals) const {
+    const TensorMap<uint32_t> lineages = lineages_of(graph_);
     for_each_node(graph_.main, [&](const Node& node) {
+      for (const Value y : node.outputs) totals[y->id].lineage = lineages.get(y);
       if (const int64_t terms = summed_terms(node); terms > 0)
         totals[node.output()->id].terms = static_cast<double>(terms);
     });
@@ -51176,17 +55076,35 @@ class Calibration final : public detail::Calibrator {
   /// A loop reads its input in 8 bits, which may miss a target. Ranges of unrolled steps are of no
   /// use to it.
   bool wants_unrolled(std::string_view node) const override {
-    if (data_.statistics.empty()) return target_sqnr > 0.0;
-    return data_.statistics.count(detail::key_of_loop(node)) == 0;
+    return data_.statistics.empty() ? target_sqnr > 0.0 : !has_loop(node);
+  }
+
+  bool has_loop(std::string_view node) const override {
+    return data_.statistics.count(detail::key_of_loop(node)) != 0;
+  }
+
+  bool has_samples_for(detail::Graph& graph) override {
+    if (!source_ || !data_.statistics.empty()) return true;
+    const SampleSource first_arrays = [this](View<TensorDescription> inputs) {
+      if (!peeked_) peeked_ = source_(inputs);
+      return *peeked_;
+    };
+    detail::SampleReader reader(graph, first_arrays, false);
+    detail::Sample sample;
+    return graph.arena.attempt([&] {
+      reader.describe_inputs();
+      reader.next(graph.arena, sample);
+    });
   }
 
   void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
     data_.method = method;
     data_.corrects_biases = corrects_biases;
-    results_ = StudyResults();
+    const bool is_measured = !follows_a_signature(graph);
+    if (is_measured) results_ = StudyResults();
     const bool needs_ranges = needs_calibration(graph.options().quantize);
-    if (source_ && data_.statistics.empty()) {
+    if (is_measured && source_ && data_.statistics.empty()) {
       study(graph, states_of(graph));
     } else if (needs_ranges && data_.weights_checksum &&
                *data_.weights_checksum != weights_checksum(graph)) {
@@ -51207,8 +55125,26 @@ class Calibration final : public detail::Calibrator {
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     apply_calibration(graph, data_, plan);
-    report_results(graph);
+    if (needs_ranges) share_ranges_of_states(graph, plan);
+    if (is_measured) report_results(graph);
     if (graph.conversion.imported) graph.conversion.samples = values_of(graph, data_.examples);
+  }
+
+  /// An app hands a state from one signature to another, where other tensors may stand for it.
+  void share_ranges_of_states(detail::Graph& graph, detail::QuantizationPlan& plan) {
+    using namespace detail;
+    const Span<const State> states = states_of(graph);
+    state_ranges_.resize(static_cast<std::size_t>(states.size()));
+    for (int i = 0; i < states.size(); ++i) {
+      const Value x = graph.main.inputs[states[i].input];
+      const Value y = graph.main.outputs[states[i].output];
+      Range& range = state_ranges_[static_cast<std::size_t>(i)];
+      if (follows_a_signature(graph)) {
+        for (const Value end : {x, y}) plan.set_range(end, range);
+      } else {
+        range = plan.range_of(x).with(plan.range_of(y));
+      }
+    }
   }
 
   /// Without a range, only floats give the right results.
@@ -51224,7 +55160,10 @@ class Calibration final : public detail::Calibrator {
   }
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
-    detail::Study(graph, states, threads, data_, results_).run(source_, target_sqnr);
+    const SampleSource all_arrays = [this](View<TensorDescription> inputs) {
+      return peeked_ ? *std::exchange(peeked_, std::nullopt) : source_(inputs);
+    };
+    detail::Study(graph, states, threads, data_, results_).run(all_arrays, target_sqnr);
     if (!data_.statistics.empty()) data_.weights_checksum = detail::weights_checksum(graph);
   }
 
@@ -51262,10 +55201,12 @@ class Calibration final : public detail::Calibrator {
   }
 
   SampleSource source_;
+  std::optional<std::vector<SampleArray>> peeked_;  ///< The source's first, until they have run.
   bool must_quantize_ = false;
   // Members, because a refusal may jump over locals.
   detail::CalibrationData data_;
   detail::StudyResults results_;
+  std::vector<detail::Range> state_ranges_;  ///< In the signature that was converted first.
 };
 
 }  // namespace ONNX2LITE_MODE
@@ -51325,6 +55266,7 @@ inline Json json_of(const Rounding& rounding) {
 inline Json json_of(const TensorStatistics& tensor) {
   Json entry = json_of(tensor.histogram);
   if (tensor.terms > 0) entry["terms"] = tensor.terms;
+  if (tensor.lineage != 0) entry["lineage"] = tensor.lineage;
   if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
   if (tensor.equalized.range.is_finite()) entry["equalized"] = json_of(tensor.equalized);
   if (!tensor.equalization.scales.empty())
@@ -51397,6 +55339,8 @@ struct Reader {
     is_valid &= entry.is_object();
     read(entry, tensor.histogram);
     if (entry.contains("terms")) tensor.terms = number(entry["terms"]);
+    if (entry.contains("lineage"))
+      tensor.lineage = static_cast<uint32_t>(truncate(number(entry["lineage"])));
     read(field(entry, "input_sums"), tensor.input_sums);
     if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
     read(field(entry, "equalized"), tensor.equalized);
@@ -51760,10 +55704,34 @@ inline Json describe(const xnnpack::Coverage& coverage) {
   return {{"partitions", coverage.partitions}, {"outside", outside}};
 }
 
+struct SignaturePorts {
+  std::string_view name;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+};
+
+inline Json describe_outputs(View<TensorDescription> ports) {
+  Json outputs = describe_all(ports);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i]["sqnr_db"] = ports[i].sqnr_db ? Json(*ports[i].sqnr_db) : Json();
+  return outputs;
+}
+
+inline Span<SignaturePorts> ports_of_signatures(const Conversion& conversion) {
+  Arena& arena = conversion.arena;
+  return arena.map(conversion.module.signatures, [&](const Signature& signature) {
+    const Graph& graph = *signature.graph;
+    return SignaturePorts{signature.name,
+                          describe_ports(arena, graph.main.inputs, graph.input_ports),
+                          describe_ports(arena, graph.main.outputs, graph.output_ports)};
+  });
+}
+
 /// Working these out may refuse, so it is done before there is any JSON to destroy.
 struct Analyses {
   xnnpack::Coverage coverage;
   Span<const LayerCost> layers;
+  Span<const SignaturePorts> signatures;
 };
 
 inline Json result_of(const Graph& graph, const Model& model, const Analyses& analyses) {
@@ -51783,11 +55751,13 @@ inline Json result_of(const Graph& graph, const Model& model, const Analyses& an
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
   Json layers = Json::array();
   for (const LayerCost& cost : analyses.layers) layers.push_back(describe_layer(cost));
-  Json outputs = describe_all(model.outputs);
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
+  Json signatures = Json::array();
+  for (const auto& [name, inputs, outputs] : analyses.signatures)
+    signatures.push_back(
+        {{"name", name}, {"inputs", describe_all(inputs)}, {"outputs", describe_outputs(outputs)}});
   return {{"inputs", describe_all(model.inputs)},
-          {"outputs", outputs},
+          {"outputs", describe_outputs(model.outputs)},
+          {"signatures", signatures},
           {"onnx_bytes", graph.conversion.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
@@ -51849,7 +55819,8 @@ class Report final : public detail::Observer {
   void observe(detail::Graph& graph, const Model& model) override {
     detail::json_report::Analyses analyses{};
     if (graph.conversion.errors.empty())
-      analyses = {detail::xnnpack::coverage_of(graph), detail::costs_of_layers(graph)};
+      analyses = {detail::xnnpack::coverage_of(graph), detail::costs_of_layers(graph),
+                  detail::json_report::ports_of_signatures(graph.conversion)};
     json_ = detail::json_report::report_of(graph, model, analyses);
   }
 
@@ -51861,115 +55832,6 @@ class Report final : public detail::Observer {
 #endif
 
 #if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
-
-// ---- language/chat_files.hpp
-// The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
-
-#include <flatbuffers/util.h>
-
-#include <functional>
-#include <map>
-#include <nlohmann/json.hpp>
-#include <optional>
-#include <sstream>
-#include <string>
-
-namespace onnx2lite {
-
-/// Gives the text of the file of that name, or nothing if there is none.
-using FileReader = std::function<std::optional<std::string>(const std::string& name)>;
-
-}  // namespace onnx2lite
-
-ONNX2LITE_DETAIL_BEGIN
-
-class ChatFiles {
- public:
-  using Json = nlohmann::json;
-
-  /// The first fault that is met goes into `cause`.
-  ChatFiles(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
-
-  /// Null if there is no such file. None is read before it is needed, so none fails in vain.
-  Json& json(const std::string& name) {
-    const auto [entry, is_new] = parsed_.try_emplace(name);
-    if (is_new) entry->second = parse(name);
-    return entry->second;
-  }
-
-  /// Whether the file is there and holds something else, or no JSON at all.
-  bool has_other(const std::string& name, const Json& json) const {
-    const std::optional<std::string> text = read_(name);
-    return text && !(Json::parse(*text, nullptr, false) == json);
-  }
-
-  /// Without a byte order mark.
-  std::optional<std::string> text(const std::string& name) {
-    std::optional<std::string> text = read_(name);
-    if (!text) return {};
-    if (text->rfind("\xEF\xBB\xBF", 0) == 0) text->erase(0, 3);
-    std::string escaped;
-    const bool is_utf8 = flatbuffers::EscapeString(text->c_str(), text->size(), &escaped,
-                                                   /*allow_non_utf8=*/false, /*natural_utf8=*/true);
-    // UTF-16 without a byte order mark is valid UTF-8, but full of NULs.
-    if (!is_utf8 || text->find('\0') != std::string::npos) fail(name + " is not UTF-8");
-    return text;
-  }
-
- private:
-  void fail(const std::string& cause) {
-    if (cause_->empty()) *cause_ = cause;
-  }
-
-  Json parse(const std::string& name) {
-    // Copying and printing recurse.
-    constexpr int kDeepest = 64;
-    std::optional<std::string> text = read_(name);
-    if (!text) return {};
-    // The tokenizer is passed on, to a reader that takes strict JSON alone.
-    if (name != "tokenizer.json") text = as_strict_json(*text);
-    Json json = Json::parse(*text, nullptr, false);
-    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object" + line_of_fault(*text));
-    return {};
-  }
-
-  static std::string line_of_fault(const std::string& text) {
-    std::istringstream stream(text);
-    if (Json::accept(stream)) return "";
-    const std::string read = text.substr(0, static_cast<std::size_t>(stream.tellg()));
-    return ": line " + std::to_string(1 + std::count(read.begin(), read.end(), '\n')) + " is wrong";
-  }
-
-  /// Python writes Infinity and NaN, which JSON lacks. They become null.
-  static std::string as_strict_json(std::string_view text) {
-    std::string strict;
-    bool is_in_string = false;
-    while (!text.empty()) {
-      std::string_view part = text.substr(0, is_in_string && text[0] == '\\' ? 2 : 1);
-      is_in_string ^= part == "\"";
-      for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
-        if (!is_in_string && text.substr(0, word.size()) == word) part = word;
-      }
-      strict += part.size() > 2 ? "null" : part;
-      text.remove_prefix(part.size());
-    }
-    return strict;
-  }
-
-  static int depth_of(const Json& json, int most) {
-    int depth = 0;
-    if (!json.is_structured() || most == 0) return depth;
-    for (const Json& part : json) depth = std::max(depth, 1 + depth_of(part, most - 1));
-    return depth;
-  }
-
-  FileReader read_;
-  std::string* cause_;
-  std::map<std::string, Json> parsed_;
-};
-
-ONNX2LITE_DETAIL_END
 
 // ---- language/jinja/builtins.hpp
 // Jinja's filters and tests and Python's methods, each in the MiniJinja of LiteRT-LM
@@ -53466,13 +57328,277 @@ inline std::optional<std::string> adapted(const std::string& text, const Special
 
 }  // namespace chat_template
 ONNX2LITE_DETAIL_END
+#endif
+
+#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)) || (defined(ONNX2LITE_WITH_AUDIO) && defined(ONNX2LITE_WITH_JSON))
+
+// ---- language/chat_files.hpp
+// The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
+
+#include <flatbuffers/util.h>
+
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <sstream>
+#include <string>
+
+namespace onnx2lite {
+
+/// Gives the text of the file of that name, or nothing if there is none.
+using FileReader = std::function<std::optional<std::string>(const std::string& name)>;
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ChatFiles {
+ public:
+  using Json = nlohmann::json;
+
+  /// The first fault that is met goes into `cause`.
+  ChatFiles(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
+
+  /// Null if there is no such file. None is read before it is needed, so none fails in vain.
+  Json& json(const std::string& name) {
+    const auto [entry, is_new] = parsed_.try_emplace(name);
+    if (is_new) entry->second = parse(name);
+    return entry->second;
+  }
+
+  /// Whether the file is there and holds something else, or no JSON at all.
+  bool has_other(const std::string& name, const Json& json) const {
+    const std::optional<std::string> text = read_(name);
+    return text && !(Json::parse(*text, nullptr, false) == json);
+  }
+
+  /// Without a byte order mark.
+  std::optional<std::string> text(const std::string& name) {
+    std::optional<std::string> text = read_(name);
+    if (!text) return {};
+    if (text->rfind("\xEF\xBB\xBF", 0) == 0) text->erase(0, 3);
+    std::string escaped;
+    const bool is_utf8 = flatbuffers::EscapeString(text->c_str(), text->size(), &escaped,
+                                                   /*allow_non_utf8=*/false, /*natural_utf8=*/true);
+    // UTF-16 without a byte order mark is valid UTF-8, but full of NULs.
+    if (!is_utf8 || text->find('\0') != std::string::npos) fail(name + " is not UTF-8");
+    return text;
+  }
+
+  void fail(const std::string& cause) {
+    if (cause_->empty()) *cause_ = cause;
+  }
+
+ private:
+  Json parse(const std::string& name) {
+    // Copying and printing recurse.
+    constexpr int kDeepest = 64;
+    std::optional<std::string> text = read_(name);
+    if (!text) return {};
+    // The tokenizer is passed on, to a reader that takes strict JSON alone.
+    if (name != "tokenizer.json") text = as_strict_json(*text);
+    Json json = Json::parse(*text, nullptr, false);
+    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
+    fail(name + " is no JSON object" + line_of_fault(*text));
+    return {};
+  }
+
+  static std::string line_of_fault(const std::string& text) {
+    std::istringstream stream(text);
+    if (Json::accept(stream)) return "";
+    const std::string read = text.substr(0, static_cast<std::size_t>(stream.tellg()));
+    return ": line " + std::to_string(1 + std::count(read.begin(), read.end(), '\n')) + " is wrong";
+  }
+
+  /// Python writes Infinity and NaN, which JSON lacks. They become null.
+  static std::string as_strict_json(std::string_view text) {
+    std::string strict;
+    bool is_in_string = false;
+    while (!text.empty()) {
+      std::string_view part = text.substr(0, is_in_string && text[0] == '\\' ? 2 : 1);
+      is_in_string ^= part == "\"";
+      for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+        if (!is_in_string && text.substr(0, word.size()) == word) part = word;
+      }
+      strict += part.size() > 2 ? "null" : part;
+      text.remove_prefix(part.size());
+    }
+    return strict;
+  }
+
+  static int depth_of(const Json& json, int most) {
+    int depth = 0;
+    if (!json.is_structured() || most == 0) return depth;
+    for (const Json& part : json) depth = std::max(depth, 1 + depth_of(part, most - 1));
+    return depth;
+  }
+
+  FileReader read_;
+  std::string* cause_;
+  std::map<std::string, Json> parsed_;
+};
+
+ONNX2LITE_DETAIL_END
+#endif
+
+#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
+
+// ---- language/model_settings.hpp
+// What the settings beside a language model say of its positions and of generating text. Needs
+// nlohmann_json.
+
+#include <algorithm>
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace model_settings {
+
+using Json = nlohmann::json;
+
+inline const Json& member(const Json& object, const std::string& key) {
+  static const Json kNothing;
+  const auto found = object.find(key);
+  return found == object.end() ? kNothing : *found;
+}
+
+inline std::optional<std::int32_t> number_in(const Json& json) {
+  const double number = json.is_number() ? json.get<double>() : -1;
+  if (number < 0 || number > INT32_MAX || number != std::floor(number)) return {};
+  return static_cast<std::int32_t>(number);
+}
+
+/// How many positions the decoder has, if a file says so.
+inline std::optional<std::int32_t> positions_in(ChatFiles& folder) {
+  constexpr std::int32_t kLongest = 1 << 24;
+  const Json& config = folder.json("config.json");
+  for (const Json* settings : {&member(config, "decoder"), &config, &member(config, "text_config"),
+                               &member(folder.json("genai_config.json"), "model")}) {
+    for (const char* key : {"max_target_positions", "max_position_embeddings", "n_positions",
+                            "max_seq_len", "context_length"}) {
+      const Json& given = member(*settings, key);
+      if (const std::optional<std::int32_t> length = number_in(given))
+        return std::min(*length, kLongest);
+      if (given.is_string())
+        folder.fail(std::string(key) + " is " + given.dump() + ", not a number");
+    }
+  }
+  return {};
+}
+
+/// The same, unless that is fewer than `wanted` and only the length that the model was trained at.
+inline std::optional<std::int64_t> positions_for(ChatFiles& folder, std::int64_t wanted) {
+  const std::optional<std::int32_t> stated = positions_in(folder);
+  if (!stated || wanted <= *stated) return stated;
+  const Json& config = folder.json("config.json");
+  if (config.contains("relative_attention_num_buckets")) return {};  // As in T5.
+  for (const Json* settings : {&config, &member(config, "text_config")}) {
+    for (const char* key : {"rope_scaling", "rope_parameters"}) {
+      const Json& scaling = member(*settings, key);
+      const Json& type = member(scaling, scaling.contains("rope_type") ? "rope_type" : "type");
+      const Json& factor = member(scaling, "factor");
+      if ((type != "yarn" && type != "linear") || !factor.is_number()) continue;
+      const double stretched =
+          factor.get<double>() *
+          number_in(member(scaling, "original_max_position_embeddings")).value_or(*stated);
+      return static_cast<std::int64_t>(std::clamp<double>(stretched, *stated, INT32_MAX));
+    }
+  }
+  return stated;
+}
+
+/// Each setting comes from the first file that has it.
+class GenerationReader {
+ public:
+  GenerationReader(const FileReader& read, std::string& cause) : folder_(read, cause) {}
+
+  Generation run() {
+    Generation generation;
+    generation.stop_tokens = tokens_of("eos_token_id");
+    if (generation.stop_tokens.empty())
+      folder_.fail(
+          "generation_config.json is missing or has no eos_token_id, and neither "
+          "config.json nor genai_config.json names a stop token");
+    generation.suppressed_tokens = tokens_of("suppress_tokens");
+    generation.suppressed_at_start = tokens_of("begin_suppress_tokens");
+    for (const Json& word : setting("bad_words_ids")) add_bad_word(word, generation);
+    for (const auto& [key, neutral] : kOtherWays) {
+      const Json& given = setting(key);
+      if (!given.is_null() && given != neutral) generation.ignored_settings.emplace_back(key);
+    }
+    return generation;
+  }
+
+ private:
+  /// Settings that change which token Transformers takes without sampling, and their neutral value.
+  static constexpr std::pair<const char*, int> kOtherWays[] = {
+      {"num_beams", 1},
+      {"repetition_penalty", 1},
+      {"no_repeat_ngram_size", 0},
+      {"min_length", 0},
+      {"min_new_tokens", 0},
+      {"forced_bos_token_id", -1},
+      {"forced_eos_token_id", -1},
+      {"encoder_repetition_penalty", 1},
+      {"encoder_no_repeat_ngram_size", 0},
+      {"penalty_alpha", 0},
+      {"guidance_scale", 1},
+      {"sequence_bias", -1},
+      {"exponential_decay_length_penalty", -1}};
+
+  const Json& setting(const std::string& key) {
+    const Json& own = member(folder_.json("generation_config.json"), key);
+    const bool is_complete =
+        key != "eos_token_id" && !folder_.json("generation_config.json").is_null();
+    if (!own.is_null() || is_complete) return own;
+    const Json& config = folder_.json("config.json");
+    const Json& built = folder_.json("genai_config.json");
+    for (const Json* settings : {&config, &member(config, "text_config"),
+                                 &member(config, "decoder"), &member(built, "search")}) {
+      if (!member(*settings, key).is_null()) return member(*settings, key);
+    }
+    return member(member(built, "model"), key);
+  }
+
+  std::vector<std::int32_t> tokens_in(const Json& list, const std::string& key) {
+    std::vector<std::int32_t> tokens;
+    for (const Json& one : list) {
+      const std::optional<std::int32_t> token = list.is_object() ? std::nullopt : number_in(one);
+      if (!token) folder_.fail(key + " has " + one.dump() + ", which is no token's id");
+      tokens.push_back(token.value_or(0));
+    }
+    return tokens;
+  }
+
+  std::vector<std::int32_t> tokens_of(const std::string& key) {
+    return tokens_in(setting(key), key);
+  }
+
+  /// A word of one token is a suppressed token, unless it is a stop token.
+  void add_bad_word(const Json& word, Generation& generation) {
+    const std::vector<std::int32_t> tokens = tokens_in(word, "bad_words_ids");
+    const std::vector<std::int32_t>& stops = generation.stop_tokens;
+    if (tokens.size() != 1) {
+      generation.ignored_settings.emplace_back("bad_words_ids of several tokens");
+    } else if (std::count(stops.begin(), stops.end(), tokens[0]) == 0) {
+      generation.suppressed_tokens.push_back(tokens[0]);
+    }
+  }
+
+  ChatFiles folder_;
+};
+
+}  // namespace model_settings
+ONNX2LITE_DETAIL_END
 
 // ---- language_json.hpp
-// Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
+// Reads a Chat or a Generation from the files that Hugging Face keeps with a model. Needs
+// nlohmann_json.
 
 #include <set>
 
 ONNX2LITE_DETAIL_BEGIN
+namespace model_settings {
 
 /// Each setting comes from the first folder that has it, in whichever file.
 class ChatReader {
@@ -53510,8 +57636,6 @@ class ChatReader {
   }
 
  private:
-  using Json = nlohmann::json;
-
   struct Template {
     std::string file;
     std::string text;
@@ -53536,18 +57660,6 @@ class ChatReader {
       }
     }
     return found;
-  }
-
-  static const Json& member(const Json& object, const std::string& key) {
-    static const Json kNothing;
-    const auto found = object.find(key);
-    return found == object.end() ? kNothing : *found;
-  }
-
-  static std::optional<std::int32_t> number_in(const Json& json) {
-    const double number = json.is_number() ? json.get<double>() : -1;
-    if (number < 0 || number > INT32_MAX || number != std::floor(number)) return {};
-    return static_cast<std::int32_t>(number);
   }
 
   /// A vocabulary maps texts to ids, or lists texts with their scores.
@@ -53702,19 +57814,8 @@ class ChatReader {
 
   std::int32_t context_length() {
     constexpr std::int32_t kUsualLength = 4096;
-    constexpr std::int32_t kLongest = 1 << 24;
     for (ChatFiles& folder : folders_) {
-      const Json& config = folder.json("config.json");
-      for (const Json* settings : {&config, &member(config, "text_config"),
-                                   &member(folder.json("genai_config.json"), "model")}) {
-        for (const char* key :
-             {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
-          const Json& given = member(*settings, key);
-          if (const std::optional<std::int32_t> length = number_in(given))
-            return std::min(*length, kLongest);
-          if (given.is_string()) fail(std::string(key) + " is " + given.dump() + ", not a number");
-        }
-      }
+      if (const std::optional<std::int32_t> length = positions_in(folder)) return *length;
     }
     return kUsualLength;
   }
@@ -53725,6 +57826,7 @@ class ChatReader {
   std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
 };
 
+}  // namespace model_settings
 ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
@@ -53732,13 +57834,209 @@ inline namespace ONNX2LITE_MODE {
 
 /// Nothing if a file is missing or unsuitable. `cause` then names it.
 inline std::optional<Chat> read_chat(const FileReader& read, std::string& cause) {
-  return detail::ChatReader({read}, cause).run();
+  return detail::model_settings::ChatReader({read}, cause).run();
 }
 
 /// The same from several folders, the model's own first. A later one gives only what those before
 /// lack, and nothing if it has another tokenizer.
 inline std::optional<Chat> read_chat(const std::vector<FileReader>& folders, std::string& cause) {
-  return detail::ChatReader(folders, cause).run();
+  return detail::model_settings::ChatReader(folders, cause).run();
+}
+
+/// The stop tokens and the suppressed ones. Nothing if a file is unsuitable, which `cause` then
+/// names.
+inline std::optional<Generation> read_generation(const FileReader& read, std::string& cause) {
+  cause.clear();
+  const Generation generation = detail::model_settings::GenerationReader(read, cause).run();
+  return cause.empty() ? std::optional(generation) : std::nullopt;
+}
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
+#endif
+
+#if (defined(ONNX2LITE_WITH_AUDIO) && defined(ONNX2LITE_WITH_JSON))
+
+// ---- audio_json.hpp
+// Reads AudioOptions from the settings that Transformers saves. Needs nlohmann_json.
+
+#include <cfloat>
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Reads the keys that Transformers reads, with its defaults. The others, such as Whisper's
+/// n_samples, mel_filters and do_normalize, have no effect there either.
+class AudioReader {
+ public:
+  static constexpr const char* kNoSettings =
+      "preprocessor_config.json is missing, and no processor_config.json has a feature_extractor";
+
+  AudioReader(const FileReader& read, std::string& cause) : cause_(cause), files_(read, cause) {
+    cause.clear();
+  }
+
+  std::optional<AudioOptions> run() {
+    find_settings();
+    const Json type = extractor_type();
+    if (setting("auto_map").contains("AutoFeatureExtractor"))
+      fail("has an auto_map, so its front end is code of its own");
+    options_.sampling_rate = count("sampling_rate", 16000);
+    if (type == "WhisperFeatureExtractor") {
+      read_whisper();
+    } else if (type == "ASTFeatureExtractor") {
+      read_ast();
+    } else if (type == "Speech2TextFeatureExtractor") {
+      read_speech2text();
+    } else if (type == "SeamlessM4TFeatureExtractor") {
+      read_seamless();
+    } else if (type == "Wav2Vec2FeatureExtractor") {
+      read_wav2vec2();
+    } else {
+      fail((type.is_null() ? "has no feature_extractor_type" : "names " + text_of(type)) +
+           "; the known front ends are WhisperFeatureExtractor, ASTFeatureExtractor, "
+           "Speech2TextFeatureExtractor, SeamlessM4TFeatureExtractor and Wav2Vec2FeatureExtractor");
+    }
+    return cause_.empty() ? std::optional(options_) : std::nullopt;
+  }
+
+ private:
+  using Json = nlohmann::json;
+
+  /// Transformers 5 saves a processor's parts in one file, and prefers that.
+  void find_settings() {
+    const Json& parts = files_.json(file_);
+    for (const char* key : {"feature_extractor", "audio_processor"}) {
+      if (!parts.contains(key) || !parts[key].is_object()) continue;
+      settings_ = parts[key];
+      return;
+    }
+    file_ = "preprocessor_config.json";
+    settings_ = files_.json(file_);
+    if (settings_.is_null()) files_.fail(kNoSettings);
+  }
+
+  /// Older settings name none, and then it goes by the type of the model.
+  Json extractor_type() {
+    if (Json named = setting("feature_extractor_type"); !named.is_null()) return named;
+    const Json& config = files_.json("config.json");
+    const Json model = config.contains("model_type") ? config["model_type"] : Json();
+    if (model == "speech_to_text") return "Speech2TextFeatureExtractor";
+    if (model == "whisper") return "WhisperFeatureExtractor";
+    for (const char* name : {"data2vec-audio", "hubert", "sew", "sew-d", "unispeech",
+                             "unispeech-sat", "wav2vec2", "wav2vec2-conformer", "wavlm"}) {
+      if (model == name) return "Wav2Vec2FeatureExtractor";
+    }
+    return {};
+  }
+
+  void read_whisper() {
+    options_.extractor = FeatureExtractor::Whisper;
+    options_.bands = count("feature_size", 80);
+    options_.frame_length = count("n_fft", 400);
+    options_.hop_length = count("hop_length", 160);
+    options_.max_length = std::int64_t{count("chunk_length", 30)} * options_.sampling_rate;
+    read_padding();
+    accept_only("dither", 0);
+  }
+
+  void read_ast() {
+    read_kaldi(FeatureExtractor::Ast, 128);
+    options_.max_length = count("max_length", 1024);
+    if (!flag("do_normalize")) return;
+    options_.mean = real("mean", -4.2677393F);
+    options_.deviation = 2 * real("std", 4.5689974F);
+  }
+
+  void read_speech2text() {
+    read_kaldi(FeatureExtractor::Speech2Text, 80);
+    accept_only("dither", 0);
+    if (!flag("do_ceptral_normalize")) return;
+    options_.normalizes_mean = flag("normalize_means");
+    options_.normalizes_variance = flag("normalize_vars");
+  }
+
+  void read_seamless() {
+    read_kaldi(FeatureExtractor::SeamlessM4T, 80);
+    read_padding();
+    accept_only("stride", 2);
+    options_.normalizes_mean = options_.normalizes_variance = true;
+  }
+
+  void read_wav2vec2() {
+    options_.extractor = FeatureExtractor::Wav2Vec2;
+    accept_only("feature_size", 1);
+    options_.normalizes_mean = options_.normalizes_variance = flag("do_normalize");
+  }
+
+  void read_kaldi(FeatureExtractor extractor, int usual_bands) {
+    options_.extractor = extractor;
+    options_.bands = count("num_mel_bins", usual_bands);
+    // At another rate, the length of their frames depends on whether torchaudio is installed.
+    if (extractor != FeatureExtractor::SeamlessM4T) accept_only("sampling_rate", 16000);
+  }
+
+  void read_padding() {
+    options_.padding_value = real("padding_value", 0);
+    accept_only("padding_side", "right");
+  }
+
+  Json setting(const char* key, const Json& absent = {}) const {
+    return settings_.contains(key) ? settings_[key] : absent;
+  }
+
+  int count(const char* key, int absent) {
+    const Json given = setting(key, absent);
+    const double number = given.is_number() ? given.get<double>() : 0;
+    if (number >= 1 && number <= INT32_MAX && number == std::floor(number))
+      return static_cast<int>(number);
+    reject(key, "a positive whole number");
+    return absent;
+  }
+
+  float real(const char* key, float absent) {
+    const Json given = setting(key, absent);
+    if (given.is_number() && std::abs(given.get<double>()) < double{FLT_MAX} / 2)
+      return given.get<float>();
+    reject(key, "a finite number");
+    return absent;
+  }
+
+  /// All are on by default.
+  bool flag(const char* key) {
+    const Json given = setting(key, true);
+    if (!given.is_boolean()) reject(key, "true or false");
+    return given == true;
+  }
+
+  void accept_only(const char* key, const Json& value) {
+    if (setting(key, value) != value) reject(key, text_of(value));
+  }
+
+  static std::string text_of(const Json& value) { return value.dump(-1, ' ', true); }
+
+  void reject(const char* key, const std::string& wanted) {
+    fail(std::string("has the ") + key + " " + text_of(setting(key)) + ", but only " + wanted +
+         " is supported");
+  }
+
+  void fail(const std::string& cause) { files_.fail(file_ + " " + cause); }
+
+  std::string& cause_;
+  ChatFiles files_;
+  std::string file_ = "processor_config.json";  ///< That has the settings.
+  Json settings_;
+  AudioOptions options_;
+};
+
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+/// Nothing if the file is missing, or describes what the library cannot do. `cause` then says so.
+inline std::optional<AudioOptions> read_audio_options(const FileReader& read, std::string& cause) {
+  return detail::AudioReader(read, cause).run();
 }
 
 }  // namespace ONNX2LITE_MODE

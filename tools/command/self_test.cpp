@@ -39,8 +39,8 @@ void check_ports(Span<const Value> values, Span<const Port> ports) {
 }
 
 void check_is_predictable(Graph& graph) {
-  if (graph.conversion.has_own_cache || graph.conversion.module.signatures.size() > 1)
-    give_up("the file has several signatures");
+  if (graph.conversion.module.signatures.size() > 1) give_up("the file has several signatures");
+  if (graph.conversion.has_own_cache) give_up("the file has a cache of its own");
   check_ports(graph.main.inputs, graph.input_ports);
   check_ports(graph.main.outputs, graph.output_ports);
   if (all_of(graph.main.outputs, [](Value y) { return y.size() == 0; }))

@@ -240,7 +240,7 @@ def test_failures_destroy_nothing(tmp_path):
         (run(source, "-o", source), "it is an input"),
         (run(source, "-o", tmp_path / "no" / "m"), "cannot write"),
         (run(source, "--report", tmp_path), "it is a folder"),
-        (run(tmp_path), "is a folder"),
+        (run(tmp_path), "not clear which model"),
         (run(tmp_path / "none.onnx"), "cannot read"),
     ]:
         assert done.returncode == 1 and message in done.stderr, done.stderr
