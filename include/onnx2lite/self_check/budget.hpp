@@ -11,7 +11,11 @@ namespace self_check {
 class Budget {
  public:
   static constexpr int64_t kStepsOfRun = 1'000'000'000;
-  static constexpr uint64_t kBytes = uint64_t{384} << 20;
+
+  /// A very large model is only checked in part anyway, and its scales take memory too.
+  static uint64_t bytes_for(const Conversion& conversion) {
+    return uint64_t{conversion.model_bytes >> 30 == 0 ? 384U : 256U} << 20;
+  }
 
   /// False, and nothing is spent, if there is not so much left.
   bool spend(int64_t steps) {

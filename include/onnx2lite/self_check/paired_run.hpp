@@ -34,7 +34,7 @@ class PairedRun {
   PairedRun(Pairing& pairing, Arena& arena)
       : pairing_(pairing),
         arena_(arena),
-        workspace_(arena, Budget::kBytes),
+        workspace_(arena, Budget::bytes_for(pairing.written.graph.conversion)),
         traces_(arena.array<Trace>(pairing.written.graph.tensor_count)) {}
 
   /// A difference that reaches an output, or null.

@@ -83,7 +83,8 @@ struct ToIntegers {
       const int64_t row = (first + index) / source.columns();
       const int64_t column = (first + index) % source.columns();
       for (int i = 0; i < integers.size(); ++i)
-        store(out + 4 * (index + i), load<std::int8_t>(&integers[i]) * scale_at(row, column + i));
+        store(out + 4 * (index + i),
+              static_cast<float>(load<std::int8_t>(&integers[i])) * scale_at(row, column + i));
     });
   }
 
