@@ -2,10 +2,11 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 
-from harness import run
+from harness import TfliteFile, run
 from harness.decoders import (
     DECODERS,
     HEAD_SIZE,
@@ -55,6 +56,18 @@ def test_greedy_tokens_are_those_of_onnx_runtime(tmp_path, name, flags):
         expected = greedy(model, prompt, 12)
         assert len(expected) > 1
         assert complete(path, prompt, 12) == expected
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_values_lie_with_their_time_last_and_are_read_so(tmp_path, name):
+    data = pack(export(tmp_path, DECODERS[name].build()), "--kv-cache", 80).read_bytes()
+    file = TfliteFile(data[data.index(b"TFL3") - 4 :])
+    assert file.shape("kv_cache_k_1")[2:] == [96, HEAD_SIZE]
+    assert file.shape("kv_cache_v_1")[2:] == [HEAD_SIZE, 96]
+    decode_step = file.model.subgraphs[0]
+    sizes = [np.prod(decode_step.tensors[op.outputs[0]].shape) for op in decode_step.operators]
+    # The four writes are all that gives a tensor as large as a cache.
+    assert sum(size >= np.prod(file.shape("kv_cache_v_1")) for size in sizes) == 4
 
 
 @pytest.mark.parametrize("positions", [POSITIONS - 60, POSITIONS])

@@ -10,6 +10,7 @@
 #include "onnx2lite/language/greedy_loop.hpp"
 #include "onnx2lite/language/signature_builder.hpp"
 #include "onnx2lite/language/single_token_prefill.hpp"
+#include "onnx2lite/language/transposed_values.hpp"
 #include "onnx2lite/language/trial_step.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -52,9 +53,12 @@ inline bool build_encode_and_decode(Graph& graph, Decoder& decoder, Encoding enc
 }
 
 inline bool build_decode_and_prefill(Graph& graph, Decoder& decoder) {
+  if (!SignatureBuilder(graph, decoder, "decode", 1).build(true) ||
+      !SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false))
+    return false;
+  if (graph.options().kv_cache->is_for_litert_lm) transpose_value_caches(graph, decoder.ports);
   describe_caches(graph, decoder.ports);
-  return SignatureBuilder(graph, decoder, "decode", 1).build(true) &&
-         SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false);
+  return true;
 }
 
 inline bool build_loop(Graph& graph, Decoder& decoder, std::optional<Encoder>& encoder,
