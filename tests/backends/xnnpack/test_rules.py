@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import check, model, rand
+from harness import check, convert, model, rand, reference, run_litert
 from harness.rules import LAST, POOL, Rule, rule_tests
 
 f32 = np.float32
@@ -22,10 +22,11 @@ RULES = {
             ATTEND + "m = MatMul(q, x)  y = Add(m, q)",
             ATTEND.replace("zero", "one") + "y = MatMul(q, x)",
             ATTEND + "r = Reshape(q, longer)  v = Reshape(x, taller)  y = MatMul(r, v)",
-            "p = Softmax(x)  f = Max(p, plane)  e = Equal(p, f)  n = Not(e)  q = Where(n, zero, p)  y = MatMul(q, x)",
+            "p = Softmax(x)  f = Max(p, floor)  e = Equal(p, f)  n = Not(e)  q = Where(n, zero, p)  y = MatMul(q, x)",
         ],
-        constants={"mask": np.where(np.tri(6, k=-1), 0, -np.inf).astype(f32)}
-        | {"longer": [1, 4, 3, 12], "taller": [1, 4, 12, 3]},
+        inputs="float[1,4,18,18] x",
+        constants={"mask": np.where(np.tri(18, k=-1), 0, -np.inf).astype(f32)}
+        | {"longer": [1, 4, 9, 36], "taller": [1, 4, 36, 9], "floor": rand(18, 18)},
     ),
     "unpacked_product": Rule(
         "y = MatMul(row, x)",
@@ -201,5 +202,21 @@ def test_attention_over_a_cache_with_fully_masked_rows(rows, length):
             feeds.append(data | {"q": rand(1, 2, count, 32), "visible": visible})
     file = check(model(text, zero=0.0, lowest=f32(-np.inf)), inputs=feeds)
     assert file.ops["BATCH_MATMUL"] == (0 if rows == 1 else 2)
-    assert file.ops["SUM"] == (3 if rows == 1 else 1)
+    assert file.ops["SUM"] == (0 if rows == 3 else 2)
     assert file.ops["TRANSPOSE"] == (rows == 3)
+
+
+@pytest.mark.parametrize("rows", [2, 10])
+@pytest.mark.parametrize("values", ["Identity(v)", "Transpose<perm=[0,2,1]>(v)"])
+def test_a_fully_masked_row_is_nan_where_the_values_are_not_finite(rows, values):
+    text = f"""(float[2,{rows},6] x, float[{rows},6] mask, float[2,6,6] v) => (y) {{
+      {ATTEND} t = {values}  y = MatMul(q, t) }}"""
+    v, mask = rand(2, 6, 6).copy(), np.zeros((rows, 6), f32)
+    v[0, 1, 0], v[0, 2, 3], v[1], mask[0] = np.inf, np.nan, 2e38, -np.inf
+    case, feed = model(text, zero=0.0), {"x": rand(2, rows, 6), "mask": mask, "v": v}
+    file, right = convert(case), reference(case, feed)["y"][:, 0]
+    assert np.isnan(right).sum() == 2
+    for xnnpack in (False, True):
+        found = run_litert(file, feed, xnnpack=xnnpack)["y"][:, 0]
+        # XNNPACK may clamp a NaN to -inf.
+        np.testing.assert_array_equal(np.where(np.isfinite(found), found, np.nan), right)

@@ -20,20 +20,32 @@ inline bool is_row_mark(Value floor) {
   return choice ? are_marks(choice->if_true()) && are_marks(choice->if_false()) : are_marks(source);
 }
 
+/// What a row of zeros on the left of a product gives: 0, or NaN where the values are not finite.
+inline Value product_of_zeros(const Node& product) {
+  const Value values = product.rhs();
+  const int last = values.rank() - 1;
+  const bool is_adjoint = product.option(option::kAdjY) != 0;
+  const Value sums = reduce_sum(values * 0, {is_adjoint ? last : last - 1});
+  return reshape(sums, values.shape().first(last - 1) + Shape{1, product.output().dim(-1)});
+}
+
 /// PyTorch exports Where(IsNaN(weights), 0, weights), and XNNPACK has neither operator. A softmax
 /// makes all of a row NaN or none of it, so the row's sum tells, and the product's row can be
-/// zeroed in its place.
+/// replaced instead. That reads the values again, which a few rows do not repay.
 inline Value zero_rows_after_product(const Match& m) {
+  constexpr int64_t kLeastRows = 9;
   const Value weights = m[X];
   const Value rows = m.root().lhs();
   const Node* floored = m[Y] ? m[Y]->producer : nullptr;
   const bool keeps_rows = m[Z].shape() == weights.shape() && rows.dim(-1) == weights.dim(-1);
   if (!keeps_rows || (floored && !is_row_mark(floored->rhs()))) return {};
+  if (surely_less(rows.dim(-2), kLeastRows)) return {};
   const Value sums = reduce_sum(weights, {weights.rank() - 1});
   const Value is_undefined = not_equal(sums, floored ? maximum(sums, floored->rhs()) : sums);
   const Value y =
       emit_like(m.root(), {reshape(weights, rows.shape()), m.root().rhs()}, *m.result());
-  return select(reshape(is_undefined, rows.shape().with(rows.rank() - 1, 1)), 0, y);
+  return select(reshape(is_undefined, rows.shape().with(rows.rank() - 1, 1)),
+                product_of_zeros(m.root()), y);
 }
 
 inline constexpr Pattern kWeights = op(Builtin::Softmax).as(X).allowing(kAnyNode);
