@@ -238,13 +238,26 @@ struct LowAndHigh {
   float high;
 };
 
-/// What range_of_constant() gives for a constant of float32, but faster for a large one.
+/// Among whole runs of numbers.
+inline bool has_nan(const float* numbers, int count) {
+  int found = 0;
+  for (int first = 0; first < count; first += Tile::kRun) {
+    for (int i = 0; i < Tile::kRun; ++i) found |= std::isnan(numbers[first + i]) ? 1 : 0;
+  }
+  return found != 0;
+}
+
+/// As range_of_constant(), but faster for a large one of float32. A NaN, which no integer stands
+/// for, leaves it without bounds.
 inline Range range_of_weights(Value x) {
+  constexpr Range kUnbounded{-HUGE_VAL, HUGE_VAL};
   constexpr int64_t kLeastElements = 1 << 12;
   const bool has_repeats =
       any_of(x->constant->walk, [](const Stride& loop) { return loop.step == 0; });
-  if (x.type() != Type::Float32 || x.size().number() < kLeastElements || has_repeats)
-    return range_of_constant(x);
+  if (x.type() != Type::Float32 || x.size().number() < kLeastElements || has_repeats) {
+    const bool are_numbers = all_elements(x, [](double weight) { return !std::isnan(weight); });
+    return are_numbers ? range_of_constant(x) : kUnbounded;
+  }
   // The order does not matter, so a transposed matrix is read as it is stored.
   Constant source = *x->constant;
   const Stride swapped[] = {source.walk.back(), source.walk[0]};
@@ -258,6 +271,7 @@ inline Range range_of_weights(Value x) {
     for (int row = 0; row < tile.rows; ++row) {
       const LowAndHigh extremes(tile.numbers[row], tile.columns);
       range = range.with(Range{extremes.low, extremes.high});
+      if (has_nan(tile.numbers[row], tile.columns)) range = kUnbounded;
     }
     Range& of_band = ranges[tile.row / TiledMatrix::kBandRows];
     of_band = of_band.with(range);

@@ -17,6 +17,7 @@
 #endif
 
 #if ONNX2LITE_THREADS
+#include <system_error>
 #include <thread>
 #ifdef __linux__
 #include <sched.h>
@@ -44,9 +45,18 @@ class Threads {
  public:
   ~Threads() { join(); }
 
+  /// If the system has no thread to spare, the caller does the work.
   template <class Work>
   void start(Work work) {
+#if ONNX2LITE_EXCEPTIONS
+    try {
+      list_.emplace_back(work);
+    } catch (const std::system_error&) {
+      work();
+    }
+#else
     list_.emplace_back(work);
+#endif
   }
 
   void join() {

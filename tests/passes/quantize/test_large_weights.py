@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import Builder, check, convert, rand
+from harness import Builder, check, convert, rand, run_litert
 from harness.command import COMMAND
 
 f16, f32 = np.float16, np.float32
@@ -53,3 +53,27 @@ def test_memory_holds_neither_the_source_nor_the_result(mode, tmp_path):
         )
 
     assert peak(18) - peak(2) < 16 * 1024 * 1024 * 0.4
+
+
+@pytest.mark.parametrize("columns", [11, 259])
+@pytest.mark.parametrize("mode", ["int4", "dynamic"])
+def test_a_nan_among_the_weights_reaches_its_own_column_alone(mode, columns):
+    g, weights = Builder(), rand(288, columns).copy()
+    weights[287, -1] = np.nan
+    file = convert(g.model(g.MatMul(g.input("x", [2, 288]), weights)), "--quantize", mode)
+    x = rand(2, 288, seed=1)
+    (y,) = run_litert(file, {"x": x}, xnnpack=False).values()
+    np.testing.assert_allclose(y, x @ weights, atol=1e-3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="glibc sizes a thread's stack by the limit")
+def test_the_file_is_the_same_if_no_thread_can_start(tmp_path):
+    onnx.save(tied(f32)[0].proto, tmp_path / "model.onnx")
+
+    def written(prelude):
+        words = [COMMAND, tmp_path / "model.onnx", "--quantize", "int4", "--threads", "3"]
+        script = prelude + 'exec "$0" "$@" -o -'
+        return subprocess.check_output(["sh", "-c", script, *words])
+
+    # A stack of a terabyte is more than the system promises.
+    assert written("ulimit -s 1000000000; ") == written("")
