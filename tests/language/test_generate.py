@@ -252,7 +252,7 @@ def test_the_builders_search_is_warned_of(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--target", "gpu"), "the loop runs only in LiteRT on the CPU"),
+        (("--target", "gpu"), "runs no loop; use --kv-cache N"),
         (("--value", "use_cache_branch:1"), "takes both branches"),
         (("--dim", "batch_siz=1"), "the nearest: 'batch_size', '[^b']"),
     ],

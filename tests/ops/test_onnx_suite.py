@@ -26,7 +26,7 @@ def computes_in_float64(name, case):
 def test_backend_case(name, form):
     exam = backend.exam(name, form == "frozen")
     if {name, f"{name}/{form}"} & REFUSALS:  # One that converts must leave the list.
-        refused(exam.case, *exam.pins, match=r"node '.*' \(\w+\): ")
+        refused(exam.case, *exam.pins, match=r"node '.*' \([\w.]+\): ")
         return
     process, data = attempt(exam.case, exam.pins)
     if data is None and computes_in_float64(name, exam.case):

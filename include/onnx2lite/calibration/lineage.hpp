@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

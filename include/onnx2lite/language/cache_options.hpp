@@ -21,8 +21,8 @@ inline void check_generation(Graph& graph, const CacheOptions& cache) {
                  {"a call generates from 1 to ", kMostTokens, " tokens, not ", count});
   require_option(graph, cache.places == 0 && cache.prefill_length == 0 && !cache.is_for_litert_lm,
                  {"a file that generates sizes its own cache, and is not for LiteRT-LM"});
-  require_option(graph, count == 1 || graph.options().target == Target::LiteRt,
-                 {"the loop runs only in LiteRT on the CPU; for a GPU, use --kv-cache N"});
+  require_option(graph, count == 1 || !graph.backend().has(Flaw::Missing, Builtin::While),
+                 {graph.backend().runtime, " runs no loop; use --kv-cache N"});
   for (const std::string& setting : cache.generation->ignored_settings)
     warn(graph, WarningCode::OptionIgnored,
          {"the loop takes the most likely token, and leaves out the model's ", setting});

@@ -3,7 +3,7 @@
 // weights once and alike.
 #pragma once
 
-#include "onnx2lite/backends/litert/compute_sizes.hpp"
+#include "onnx2lite/driver/pipeline.hpp"
 #include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/language/cache_options.hpp"
 #include "onnx2lite/language/encoder.hpp"
