@@ -17981,20 +17981,32 @@ inline bool is_row_mark(Value floor) {
   return choice ? are_marks(choice->if_true()) && are_marks(choice->if_false()) : are_marks(source);
 }
 
+/// What a row of zeros on the left of a product gives: 0, or NaN where the values are not finite.
+inline Value product_of_zeros(const Node& product) {
+  const Value values = product.rhs();
+  const int last = values.rank() - 1;
+  const bool is_adjoint = product.option(option::kAdjY) != 0;
+  const Value sums = reduce_sum(values * 0, {is_adjoint ? last : last - 1});
+  return reshape(sums, values.shape().first(last - 1) + Shape{1, product.output().dim(-1)});
+}
+
 /// PyTorch exports Where(IsNaN(weights), 0, weights), and XNNPACK has neither operator. A softmax
 /// makes all of a row NaN or none of it, so the row's sum tells, and the product's row can be
-/// zeroed in its place.
+/// replaced instead. That reads the values again, which a few rows do not repay.
 inline Value zero_rows_after_product(const Match& m) {
+  constexpr int64_t kLeastRows = 9;
   const Value weights = m[X];
   const Value rows = m.root().lhs();
   const Node* floored = m[Y] ? m[Y]->producer : nullptr;
   const bool keeps_rows = m[Z].shape() == weights.shape() && rows.dim(-1) == weights.dim(-1);
   if (!keeps_rows || (floored && !is_row_mark(floored->rhs()))) return {};
+  if (surely_less(rows.dim(-2), kLeastRows)) return {};
   const Value sums = reduce_sum(weights, {weights.rank() - 1});
   const Value is_undefined = not_equal(sums, floored ? maximum(sums, floored->rhs()) : sums);
   const Value y =
       emit_like(m.root(), {reshape(weights, rows.shape()), m.root().rhs()}, *m.result());
-  return select(reshape(is_undefined, rows.shape().with(rows.rank() - 1, 1)), 0, y);
+  return select(reshape(is_undefined, rows.shape().with(rows.rank() - 1, 1)),
+                product_of_zeros(m.root()), y);
 }
 
 inline constexpr Pattern kWeights = op(Builtin::Softmax).as(X).allowing(kAnyNode);
@@ -23760,13 +23772,26 @@ struct LowAndHigh {
   float high;
 };
 
-/// What range_of_constant() gives for a constant of float32, but faster for a large one.
+/// Among whole runs of numbers.
+inline bool has_nan(const float* numbers, int count) {
+  int found = 0;
+  for (int first = 0; first < count; first += Tile::kRun) {
+    for (int i = 0; i < Tile::kRun; ++i) found |= std::isnan(numbers[first + i]) ? 1 : 0;
+  }
+  return found != 0;
+}
+
+/// As range_of_constant(), but faster for a large one of float32. A NaN, which no integer stands
+/// for, leaves it without bounds.
 inline Range range_of_weights(Value x) {
+  constexpr Range kUnbounded{-HUGE_VAL, HUGE_VAL};
   constexpr int64_t kLeastElements = 1 << 12;
   const bool has_repeats =
       any_of(x->constant->walk, [](const Stride& loop) { return loop.step == 0; });
-  if (x.type() != Type::Float32 || x.size().number() < kLeastElements || has_repeats)
-    return range_of_constant(x);
+  if (x.type() != Type::Float32 || x.size().number() < kLeastElements || has_repeats) {
+    const bool are_numbers = all_elements(x, [](double weight) { return !std::isnan(weight); });
+    return are_numbers ? range_of_constant(x) : kUnbounded;
+  }
   // The order does not matter, so a transposed matrix is read as it is stored.
   Constant source = *x->constant;
   const Stride swapped[] = {source.walk.back(), source.walk[0]};
@@ -23780,6 +23805,7 @@ inline Range range_of_weights(Value x) {
     for (int row = 0; row < tile.rows; ++row) {
       const LowAndHigh extremes(tile.numbers[row], tile.columns);
       range = range.with(Range{extremes.low, extremes.high});
+      if (has_nan(tile.numbers[row], tile.columns)) range = kUnbounded;
     }
     Range& of_band = ranges[tile.row / TiledMatrix::kBandRows];
     of_band = of_band.with(range);
@@ -29577,7 +29603,8 @@ struct ToIntegers {
       const int64_t row = (first + index) / source.columns();
       const int64_t column = (first + index) % source.columns();
       for (int i = 0; i < integers.size(); ++i)
-        store(out + 4 * (index + i), load<std::int8_t>(&integers[i]) * scale_at(row, column + i));
+        store(out + 4 * (index + i),
+              static_cast<float>(load<std::int8_t>(&integers[i])) * scale_at(row, column + i));
     });
   }
 
@@ -45421,8 +45448,8 @@ inline void check_generation(Graph& graph, const CacheOptions& cache) {
                  {"a call generates from 1 to ", kMostTokens, " tokens, not ", count});
   require_option(graph, cache.places == 0 && cache.prefill_length == 0 && !cache.is_for_litert_lm,
                  {"a file that generates sizes its own cache, and is not for LiteRT-LM"});
-  require_option(graph, count == 1 || graph.options().target == Target::LiteRt,
-                 {"the loop runs only in LiteRT on the CPU; for a GPU, use --kv-cache N"});
+  require_option(graph, count == 1 || !graph.backend().has(Flaw::Missing, Builtin::While),
+                 {graph.backend().runtime, " runs no loop; use --kv-cache N"});
   for (const std::string& setting : cache.generation->ignored_settings)
     warn(graph, WarningCode::OptionIgnored,
          {"the loop takes the most likely token, and leaves out the model's ", setting});
@@ -46014,6 +46041,57 @@ struct SingleTokenPrefill : Pass {
 
 ONNX2LITE_DETAIL_END
 
+// ---- language/transposed_values.hpp
+// Gives the caches of values their axis of time last. A step can then read them as they lie, as it
+// does the keys, where XNNPACK would pack them element by element; see unpacked_product.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace transposed_values {
+
+/// The positions of the outputs for values. None unless each is one write into its cache, since
+/// LiteRT-LM takes one layout for all layers.
+inline Vector<int> outputs_of_values(Graph& graph, const DecoderPorts& ports) {
+  Vector<int> outputs(graph.arena);
+  for (const Past& past : ports.pasts) {
+    for (int i = 0; past.holds_values && i < graph.output_ports.size(); ++i) {
+      if (graph.output_ports[i].name != past.name) continue;
+      const Node* write = graph.main.outputs[i].made_by(Builtin::DynamicUpdateSlice);
+      const bool is_one_write = write && contains(graph.main.inputs, write->data());
+      if (!is_one_write || past.time_axis != past.shape.size() - 2) return Vector<int>(graph.arena);
+      outputs.push_back(i);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace transposed_values
+
+/// Only for LiteRT-LM, whose users never see a cache. `ports` gets the new axes.
+inline void transpose_value_caches(Graph& graph, DecoderPorts& ports) {
+  prune(graph);
+  const Vector<int> outputs = transposed_values::outputs_of_values(graph, ports);
+  if (outputs.empty()) return;
+  const auto swap_of = [](Value x) { return moving_axis(x.rank(), x.rank() - 2, x.rank() - 1); };
+  TensorMap<Value> caches(graph);  // By the result of their write.
+  for (const int i : outputs) {
+    const Value old = graph.main.outputs[i]->producer->data();
+    const Value fresh = renew_input(graph, index_of(graph.main.inputs, old), *old, swap_of(old));
+    emit_at_start(graph, graph.main, [&] { redirect(old, transpose_matrices(fresh)); });
+    caches[graph.main.outputs[i]] = fresh;
+  }
+  rewrite(graph, [&](Node& node) {
+    const Value cache = caches.get(node.output());
+    if (!cache) return;
+    const Value corner = gather(node.input(2), axis_list(graph, swap_of(cache)), 0);
+    replace(node,
+            transpose_matrices(update_slice(cache, transpose_matrices(node.update()), corner)));
+  });
+  for (const int i : outputs) graph.main.outputs[i] = transpose_matrices(graph.main.outputs[i]);
+  for (Past& past : ports.pasts) past.time_axis += past.holds_values ? 1 : 0;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- language/trial_step.hpp
 // Builds one step of a decoder aside, to learn what its inputs do not declare. Builders choose
 // other nodes for a size that is open, so that graph is of no further use.
@@ -46158,9 +46236,12 @@ inline bool build_encode_and_decode(Graph& graph, Decoder& decoder, Encoding enc
 }
 
 inline bool build_decode_and_prefill(Graph& graph, Decoder& decoder) {
+  if (!SignatureBuilder(graph, decoder, "decode", 1).build(true) ||
+      !SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false))
+    return false;
+  if (graph.options().kv_cache->is_for_litert_lm) transpose_value_caches(graph, decoder.ports);
   describe_caches(graph, decoder.ports);
-  return SignatureBuilder(graph, decoder, "decode", 1).build(true) &&
-         SignatureBuilder(graph, decoder, "prefill", CachePlan(graph).prefill_length).build(false);
+  return true;
 }
 
 inline bool build_loop(Graph& graph, Decoder& decoder, std::optional<Encoder>& encoder,
@@ -49502,7 +49583,11 @@ namespace self_check {
 class Budget {
  public:
   static constexpr int64_t kStepsOfRun = 1'000'000'000;
-  static constexpr uint64_t kBytes = uint64_t{384} << 20;
+
+  /// A very large model is only checked in part anyway, and its scales take memory too.
+  static uint64_t bytes_for(const Conversion& conversion) {
+    return uint64_t{conversion.model_bytes >> 30 == 0 ? 384U : 256U} << 20;
+  }
 
   /// False, and nothing is spent, if there is not so much left.
   bool spend(int64_t steps) {
@@ -50269,7 +50354,7 @@ class PairedRun {
   PairedRun(Pairing& pairing, Arena& arena)
       : pairing_(pairing),
         arena_(arena),
-        workspace_(arena, Budget::kBytes),
+        workspace_(arena, Budget::bytes_for(pairing.written.graph.conversion)),
         traces_(arena.array<Trace>(pairing.written.graph.tensor_count)) {}
 
   /// A difference that reaches an output, or null.
@@ -50602,6 +50687,7 @@ using SelfCheckedPasses = Join<AllPasses, Passes<passes::SelfCheck>>;
 #endif
 
 #if ONNX2LITE_THREADS
+#include <system_error>
 #include <thread>
 #ifdef __linux__
 #include <sched.h>
@@ -50629,9 +50715,18 @@ class Threads {
  public:
   ~Threads() { join(); }
 
+  /// If the system has no thread to spare, the caller does the work.
   template <class Work>
   void start(Work work) {
+#if ONNX2LITE_EXCEPTIONS
+    try {
+      list_.emplace_back(work);
+    } catch (const std::system_error&) {
+      work();
+    }
+#else
     list_.emplace_back(work);
+#endif
   }
 
   void join() {
