@@ -106,7 +106,7 @@ struct CacheOptions {
   Bytes encoder = {};                      ///< The other files of the export, if it has them.
   Bytes decoder_without_past = {};         ///< Unless it is merged with the one that is converted.
   const Generation* generation = nullptr;  ///< Puts the loop into the file, in place of `places`.
-  CacheDescriptions* descriptions = nullptr;  ///< Filled in for LiteRtLmSink, if there are states.
+  CacheDescriptions* descriptions = nullptr;  ///< Filled in for LiteRtLmSink.
 };
 
 /// Transformers' classes of these names, with FeatureExtractor after them.

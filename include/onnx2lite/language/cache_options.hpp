@@ -81,17 +81,37 @@ inline void check_names(Graph& graph, const Decoder& decoder,
   for (const auto& value : options.values) require_known(graph, "input", value.name, inputs);
 }
 
-/// LiteRT-LM finds keys and values by their names, but must be told of states.
+/// LiteRT-LM grows all keys along one axis, and all values along one.
+inline void require_growth(Graph& graph, Span<const Past> pasts) {
+  const auto grows = [](const Past& past) { return past.kind == Past::Kind::Cache; };
+  require_option(graph, any_of(pasts, grows),
+                 {"LiteRT-LM sizes a conversation by its keys and values, and this model has only "
+                  "states; give the longest with --kv-cache N"});
+  int time_axes[2] = {-1, -1};
+  for (const Past& past : pasts) {
+    if (!grows(past)) continue;
+    const int earlier = std::exchange(time_axes[past.holds_values ? 1 : 0], past.time_axis);
+    require_option(graph, earlier < 0 || earlier == past.time_axis,
+                   {"LiteRT-LM cannot grow ", Quoted{past.input->name},
+                    " along another axis than the layers before; fix the size with --kv-cache N"});
+  }
+}
+
+/// LiteRT-LM finds keys and values by their names, and takes axis 2 of the keys for the length of a
+/// fixed cache. It must be told of any other, and of states.
 inline void describe_caches(Graph& graph, const DecoderPorts& ports) {
   const CacheOptions& cache = *graph.options().kv_cache;
   if (cache.descriptions) cache.descriptions->clear();
-  if (!cache.is_for_litert_lm || !ports.has_states()) return;
-  const auto grows = [](const Past& past) { return past.kind == Past::Kind::Cache; };
-  require_option(graph, cache.places > 0 || any_of(ports.pasts, grows),
-                 {"LiteRT-LM sizes a conversation by its keys and values, and this model has only "
-                  "states; give the longest with --kv-cache N"});
+  if (!cache.is_for_litert_lm) return;
+  if (cache.places == 0) require_growth(graph, ports.pasts);
+  const auto is_usual = [&](const Past& past) {
+    if (past.kind == Past::Kind::State) return false;
+    return cache.places == 0 || past.holds_values ||
+           (past.shape.size() == 4 && past.time_axis == 2);
+  };
+  if (all_of(ports.pasts, is_usual)) return;
   require_option(graph, cache.descriptions != nullptr,
-                 {"LiteRT-LM must be told of this model's states; set CacheOptions::descriptions"});
+                 {"LiteRT-LM must be told of this model's caches; set CacheOptions::descriptions"});
   for (const Past& past : ports.pasts)
     cache.descriptions->push_back({std::string(past.name), past.holds_values, past.time_axis});
 }

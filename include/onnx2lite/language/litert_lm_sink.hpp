@@ -161,7 +161,7 @@ class LiteRtLmSink final : public Sink {
  public:
   LiteRtLmSink(const Chat& chat, Sink& sink) : chat_(&chat), sink_(&sink) {}
 
-  /// A model with states needs the `caches` that CacheOptions::descriptions points to.
+  /// States and rare layouts need the `caches` that CacheOptions::descriptions points to.
   LiteRtLmSink(const Chat& chat, const CacheDescriptions& caches, Sink& sink)
       : chat_(&chat), caches_(&caches), sink_(&sink) {}
 
