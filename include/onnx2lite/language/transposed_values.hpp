@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/language/decoder_ports.hpp"
+#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
