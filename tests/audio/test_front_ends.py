@@ -226,6 +226,8 @@ def test_the_only_input_may_have_any_name_and_the_file_may_lie_above(tmp_path):
     audio = speech(7000)[None]
     expected = extract("Whisper", audio, **SECOND)[0]
     np.testing.assert_allclose(run_litert(file, {"audio": audio})["y"], expected, atol=1e-4)
+    other = (tmp_path / "onnx").rename(tmp_path / "another_model")
+    refused(other / "model.onnx", "--audio", match="preprocessor_config.json is missing")
 
 
 @pytest.mark.parametrize(
@@ -283,7 +285,7 @@ def test_the_settings_must_be_there_and_are_not_overwritten(tmp_path):
     settings.write_text("{")
     refused(path, "--audio", match="preprocessor_config.json is no JSON object")
     settings.unlink()
-    refused(path, "--audio", match="and its parent: preprocessor_config.json is missing")
+    refused(path, "--audio", match="model.onnx: preprocessor_config.json is missing")
 
 
 @pytest.mark.parametrize("key", ["feature_extractor", "audio_processor"])

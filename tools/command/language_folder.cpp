@@ -7,15 +7,14 @@
 namespace onnx2lite::command {
 namespace {
 
-/// Hugging Face keeps a model's exports in the folder "onnx", and its settings above that.
 FileReader settings_beside(const Path& model, std::vector<Path>& paths) {
   if (model.empty() || model == "-") return [](const std::string&) { return std::nullopt; };
-  const Path folder = folder_of_model(model);
-  FileReader own = reader_of(folder, paths);
-  if (folder.filename() != "onnx") return own;
-  return [own, above = reader_of(folder.parent_path(), paths)](const std::string& name) {
-    const std::optional<std::string> text = own(name);
-    return text ? text : above(name);
+  return [folders = folders_of_settings(model), &paths](const std::string& name) {
+    std::optional<std::string> text;
+    for (const Path& folder : folders) {
+      if (!text) text = reader_of(folder, paths)(name);
+    }
+    return text;
   };
 }
 

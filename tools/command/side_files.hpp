@@ -6,10 +6,8 @@
 
 namespace onnx2lite::command {
 
-/// `model` is a file, or the folder itself.
 inline Path folder_of_model(const Path& model) {
-  const Path path = std::filesystem::is_directory(model) ? model / "" : model;
-  return std::filesystem::absolute(path).lexically_normal().parent_path();
+  return std::filesystem::absolute(model).lexically_normal().parent_path();
 }
 
 /// Adds each file that it reads to `paths`.
@@ -18,6 +16,14 @@ inline FileReader reader_of(const Path& folder, std::vector<Path>& paths) {
     if (!std::filesystem::exists(folder / name)) return {};
     return std::string(InputFile(paths.emplace_back(folder / name)).text());
   };
+}
+
+/// The model's own first. Hugging Face keeps a model's exports in the folder "onnx", and its
+/// settings above that. Above any other folder they may be another model's.
+inline std::vector<Path> folders_of_settings(const Path& model) {
+  const Path folder = folder_of_model(model);
+  if (folder.filename() != "onnx") return {folder};
+  return {folder, folder.parent_path()};
 }
 
 }  // namespace onnx2lite::command
