@@ -5,7 +5,18 @@ import itertools
 import numpy as np
 import pytest
 
-from harness import assert_close, check, convert, live, rand, reference, refused, run_litert, single
+from harness import (
+    assert_close,
+    check,
+    convert,
+    live,
+    model,
+    rand,
+    reference,
+    refused,
+    run_litert,
+    single,
+)
 from harness.evaluator import check_by_evaluator
 from harness.sizes import check_early
 
@@ -102,14 +113,30 @@ def test_a_token_that_is_not_finite_leaves_earlier_ones_alone(is_open, decays):
             assert_close(output[1], expected[1])
 
 
-def test_decays_above_one():
+@pytest.mark.parametrize("target", ["litert", "gpu"])
+def test_decays_above_one(target):
     arrays = tokens(64)
     arrays[4][:] = 0.5
     case = attention(arrays)
     expected, _ = reference(case, case.samples).values()
-    output, _ = run_litert(convert(case), case.samples).values()
+    output, _ = run_litert(convert(case, "--target", target), case.samples).values()
     scale = np.maximum.accumulate(abs(expected).max(2, keepdims=True), axis=1)
     assert_close(output / scale, expected / scale, rtol=0, atol=3e-5)
+
+
+@pytest.mark.parametrize(("gain", "is_one_chunk"), [(-0.5, True), (0.05, False)])
+def test_a_gpu_takes_chunks_only_after_a_gate_that_cannot_amplify(gain, is_one_chunk):
+    case = model(
+        """(float[2,40,8] q, float[2,40,8] k, float[2,40,6] v, float[2,40,2] a) => (y, state) {
+            decay, rate = com.microsoft.LinearAttentionGate(a, bias, gains, a)
+            y, state = com.microsoft.LinearAttention<q_num_heads=2, kv_num_heads=2>(
+                q, k, v, , decay, rate)
+        }""",
+        bias=rand(2),
+        gains=np.float32([-1, gain]),
+    )
+    file = check(case, "--target", "gpu", inputs={"k": tokens(40)[1]}, atol=3e-5)
+    assert (file.ops["BATCH_MATMUL"] < 40) == is_one_chunk
 
 
 def test_huge_keys_at_a_rate_of_zero_change_nothing():

@@ -1,6 +1,7 @@
 // Linear attention, whose past is one matrix for each head.
 #pragma once
 
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/ops/attention.hpp"
 #include "onnx2lite/primitives/tiered_loop.hpp"
 
@@ -75,10 +76,17 @@ class LinearRecurrence {
 
   Value input(Input index) const { return call_.input(index, 3, 3); }
   bool is_gated() const { return has_word("gated gated_delta", rule_); }
+  bool has_loops() const { return !graph_.backend().has(Flaw::Missing, Builtin::While); }
 
-  /// A decay for each feature takes that many times the memory between two tokens.
+  /// Under the delta rule, decays above 1 make the matrix products of a chunk cancel.
+  bool may_cancel() const {
+    return rule_ == "gated_delta" && proved_range(input(kDecay)).may_be_above(0);
+  }
+
+  /// Without loops, no chunk can be done again. A decay for each feature takes that many times the
+  /// memory between two tokens.
   int64_t longest_chunk() const {
-    if (call_.wants_output(2)) return 1;
+    if (call_.wants_output(2) || (!has_loops() && may_cancel())) return 1;
     return is_gated() && input(kDecay).dim(2) != heads_.states ? 16 : 64;
   }
 
@@ -185,14 +193,13 @@ class LinearRecurrence {
     return graph_.arena.copy(Values{output, decayed(state, overall) + written});
   }
 
-  /// The matrix products multiply later tokens by 0, which makes NaN of an infinity. And decays
-  /// above 1 make them cancel. Such a chunk is done again, token by token.
+  /// The matrix products multiply later tokens by 0, which makes NaN of an infinity. Such a
+  /// chunk is done again, token by token, and so is one whose products may have cancelled.
   Values after_chunk(Value state, const Tokens& tokens) const {
     const Values both = all_at_once(state, tokens);
     const Value output = both[0];
     // Shaders and integers have no infinities to rely on.
-    if (graph_.backend().has(Flaw::Missing, Builtin::While) || graph_.options().integer_only)
-      return both;
+    if (!has_loops() || graph_.options().integer_only) return both;
     constexpr double kNearOverflow = 1e37;  // The builtin kernels clamp an infinity.
     const Axes all{0, 1, 2, 3};
     Value is_sound = reduce_sum(square(output), all) < kNearOverflow;
