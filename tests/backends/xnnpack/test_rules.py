@@ -220,3 +220,18 @@ def test_a_fully_masked_row_is_nan_where_the_values_are_not_finite(rows, values)
         found = run_litert(file, feed, xnnpack=xnnpack)["y"][:, 0]
         # XNNPACK may clamp a NaN to -inf.
         np.testing.assert_array_equal(np.where(np.isfinite(found), found, np.nan), right)
+
+
+@pytest.mark.parametrize(("keys", "is_moved"), [("own", True), ("with_past", False)])
+def test_rows_after_a_past_of_the_caller_are_zeroed_in_the_weights(keys, is_moved):
+    case = model(
+        f"""(float[1,2,T,4] x, float[1,2,P,4] past, float[1,1,T,1] mask) => (y, with_past) {{
+            own = Neg(x)  with_past = Concat<axis=2>(past, own)
+            t = Transpose<perm=[0,1,3,2]>({keys})  s = MatMul(x, t)
+            {ATTEND.replace("(x,", "(s,")} y = MatMul(q, {keys})
+        }}""",
+        zero=f32(0),
+    )
+    mask = f32([0, -np.inf, 1]).reshape(1, 1, 3, 1)
+    file = check(case, dims={"T": [3], "P": [5]}, inputs={"mask": mask})
+    assert ("SUM" in file.ops) == is_moved

@@ -29,6 +29,14 @@ inline Value product_of_zeros(const Node& product) {
   return reshape(sums, values.shape().first(last - 1) + Shape{1, product.output().dim(-1)});
 }
 
+/// Keys beyond an open number of rows are a past. If the caller keeps it, most calls have one
+/// token.
+inline bool is_mostly_one_token(Value weights) {
+  if (weights.rank() < 2 || weights.graph().conversion.has_own_cache) return false;
+  const Dim rows = weights.dim(-2);
+  return !rows.is_known() && rows != weights.dim(-1) && surely_at_most(rows, weights.dim(-1));
+}
+
 /// PyTorch exports Where(IsNaN(weights), 0, weights), and XNNPACK has neither operator. A softmax
 /// makes all of a row NaN or none of it, so the row's sum tells, and the product's row can be
 /// replaced instead. That reads the values again, which a few rows do not repay.
@@ -39,7 +47,7 @@ inline Value zero_rows_after_product(const Match& m) {
   const Node* floored = m[Y] ? m[Y]->producer : nullptr;
   const bool keeps_rows = m[Z].shape() == weights.shape() && rows.dim(-1) == weights.dim(-1);
   if (!keeps_rows || (floored && !is_row_mark(floored->rhs()))) return {};
-  if (surely_less(rows.dim(-2), kLeastRows)) return {};
+  if (surely_less(rows.dim(-2), kLeastRows) || is_mostly_one_token(weights)) return {};
   const Value sums = reduce_sum(weights, {weights.rank() - 1});
   const Value is_undefined = not_equal(sums, floored ? maximum(sums, floored->rhs()) : sums);
   const Value y =
