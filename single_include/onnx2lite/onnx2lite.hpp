@@ -17990,6 +17990,14 @@ inline Value product_of_zeros(const Node& product) {
   return reshape(sums, values.shape().first(last - 1) + Shape{1, product.output().dim(-1)});
 }
 
+/// Keys beyond an open number of rows are a past. If the caller keeps it, most calls have one
+/// token.
+inline bool is_mostly_one_token(Value weights) {
+  if (weights.rank() < 2 || weights.graph().conversion.has_own_cache) return false;
+  const Dim rows = weights.dim(-2);
+  return !rows.is_known() && rows != weights.dim(-1) && surely_at_most(rows, weights.dim(-1));
+}
+
 /// PyTorch exports Where(IsNaN(weights), 0, weights), and XNNPACK has neither operator. A softmax
 /// makes all of a row NaN or none of it, so the row's sum tells, and the product's row can be
 /// replaced instead. That reads the values again, which a few rows do not repay.
@@ -18000,7 +18008,7 @@ inline Value zero_rows_after_product(const Match& m) {
   const Node* floored = m[Y] ? m[Y]->producer : nullptr;
   const bool keeps_rows = m[Z].shape() == weights.shape() && rows.dim(-1) == weights.dim(-1);
   if (!keeps_rows || (floored && !is_row_mark(floored->rhs()))) return {};
-  if (surely_less(rows.dim(-2), kLeastRows)) return {};
+  if (surely_less(rows.dim(-2), kLeastRows) || is_mostly_one_token(weights)) return {};
   const Value sums = reduce_sum(weights, {weights.rank() - 1});
   const Value is_undefined = not_equal(sums, floored ? maximum(sums, floored->rhs()) : sums);
   const Value y =
@@ -23400,7 +23408,8 @@ struct WarnOfFallbacks : Pass {
       needs_cpu.set(node.outputs, objection || any_of(node.inputs, waits_for_cpu));
     });
     warnings.warn_of_all(device->older ? device->older->name : "");
-    if (!any_of(graph.main.outputs, waits_for_cpu)) return;
+    // A cache settles the outputs.
+    if (graph.conversion.has_own_cache || !any_of(graph.main.outputs, waits_for_cpu)) return;
     const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,
@@ -37940,10 +37949,17 @@ class LinearRecurrence {
 
   Value input(Input index) const { return call_.input(index, 3, 3); }
   bool is_gated() const { return has_word("gated gated_delta", rule_); }
+  bool has_loops() const { return !graph_.backend().has(Flaw::Missing, Builtin::While); }
 
-  /// A decay for each feature takes that many times the memory between two tokens.
+  /// Under the delta rule, decays above 1 make the matrix products of a chunk cancel.
+  bool may_cancel() const {
+    return rule_ == "gated_delta" && proved_range(input(kDecay)).may_be_above(0);
+  }
+
+  /// Without loops, no chunk can be done again. A decay for each feature takes that many times the
+  /// memory between two tokens.
   int64_t longest_chunk() const {
-    if (call_.wants_output(2)) return 1;
+    if (call_.wants_output(2) || (!has_loops() && may_cancel())) return 1;
     return is_gated() && input(kDecay).dim(2) != heads_.states ? 16 : 64;
   }
 
@@ -38050,14 +38066,13 @@ class LinearRecurrence {
     return graph_.arena.copy(Values{output, decayed(state, overall) + written});
   }
 
-  /// The matrix products multiply later tokens by 0, which makes NaN of an infinity. And decays
-  /// above 1 make them cancel. Such a chunk is done again, token by token.
+  /// The matrix products multiply later tokens by 0, which makes NaN of an infinity. Such a
+  /// chunk is done again, token by token, and so is one whose products may have cancelled.
   Values after_chunk(Value state, const Tokens& tokens) const {
     const Values both = all_at_once(state, tokens);
     const Value output = both[0];
     // Shaders and integers have no infinities to rely on.
-    if (graph_.backend().has(Flaw::Missing, Builtin::While) || graph_.options().integer_only)
-      return both;
+    if (!has_loops() || graph_.options().integer_only) return both;
     constexpr double kNearOverflow = 1e37;  // The builtin kernels clamp an infinity.
     const Axes all{0, 1, 2, 3};
     Value is_sound = reduce_sum(square(output), all) < kNearOverflow;
@@ -45743,6 +45758,9 @@ class SignatureBuilder {
   /// How many positions count on from the first. Padding would advance a state for good, or
   /// make a text seem long.
   Dim real_tokens(Value positions) const {
+    require_option(graph_, graph_.backend().shapes == Shapes::Computed,
+                   {"this model must skip the padding of a chunk, and ", graph_.backend().runtime,
+                    " takes no computed shape; use --prefill-length 1"});
     const Value counted = slice_axis(positions, 0, 0, 1) + iota(graph_, positions.dim(0));
     const Value count = reduce_sum(cast(equal(positions, counted), Type::Int32), {0});
     const Dim length = open_element(count, 0, {1, bounds_of(positions.dim(0)).high});

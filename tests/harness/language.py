@@ -10,6 +10,8 @@ import numpy as np
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from .runtimes import signature_runner
+
 litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
 
 
@@ -75,11 +77,14 @@ class CachedDecoder:
         }
         self.position = 0
 
+    def _run(self, signature, inputs):
+        return self.runners[signature](**inputs)
+
     def _call(self, signature, tokens, length):
         padding = (0, length - len(tokens))
         positions = np.pad(self.position + np.arange(len(tokens), dtype=np.int32), padding)
         tokens_row = np.pad(np.array(tokens, np.int32), padding)[None]
-        outputs = self.runners[signature](tokens=tokens_row, input_pos=positions, **self.caches)
+        outputs = self._run(signature, {"tokens": tokens_row, "input_pos": positions} | self.caches)
         self.caches = {name: outputs[name] for name in self.caches}
         self.position += len(tokens)
         return outputs
@@ -91,6 +96,14 @@ class CachedDecoder:
     def decode(self, tokens):
         """The logits for each."""
         return np.stack([self._call("decode", [token], 1)["logits"][0, 0] for token in tokens])
+
+
+class GpuDecoder(CachedDecoder):
+    """The same in LiteRT's GPU accelerator, with the CPU for what that leaves."""
+
+    def __init__(self, file):
+        super().__init__(file.data)
+        self._run = signature_runner(file, "gpu and cpu")
 
 
 def engine(path, **settings):

@@ -193,26 +193,36 @@ def run_resized(file, runs):
     return results
 
 
-def run_signatures(file, feeds, runtime="interpreter"):
-    """The outputs by name of each signature in `feeds`, from one interpreter or `CompiledModel`."""
+def signature_runner(file, runtime="interpreter"):
+    """A function from a signature's name and inputs to its outputs, on one loaded model."""
     if runtime == "interpreter":
         interpreter = Interpreter(model_content=file.data, num_threads=1)
-    else:
-        devices = _DEVICES.GPU if runtime == "gpu" else _DEVICES.CPU
-        precision = compiled_model.GpuOptions(enforce_f32=True)
-        model = _compiled(file, compiled_model.Options(devices, gpu_options=precision))
-    results = {}
-    for name, inputs in feeds.items():
-        part = file.signatures[name]
-        if runtime == "interpreter":
+
+        def interpret(name, inputs):
+            part = file.signatures[name]
             given = dict(zip(part.inputs, _laid_out(part, inputs), strict=True))
             outputs = interpreter.get_signature_runner(name)(**given)
-            results[name] = _by_name(part, [outputs[output] for output in part.outputs])
-        else:
-            index = list(file.signatures).index(name)
-            _resize(model, part, inputs, index)
-            results[name] = _call(model, part, inputs, index)
-    return results
+            return _by_name(part, [outputs[output] for output in part.outputs])
+
+        return interpret
+    devices = {"gpu": _DEVICES.GPU, "gpu and cpu": _DEVICES.GPU | _DEVICES.CPU}
+    precision = compiled_model.GpuOptions(enforce_f32=True)
+    model = _compiled(
+        file, compiled_model.Options(devices.get(runtime, _DEVICES.CPU), gpu_options=precision)
+    )
+
+    def call(name, inputs):
+        part, index = file.signatures[name], list(file.signatures).index(name)
+        _resize(model, part, inputs, index)
+        return _call(model, part, inputs, index)
+
+    return call
+
+
+def run_signatures(file, feeds, runtime="interpreter"):
+    """The outputs by name of each signature in `feeds`, from one interpreter or `CompiledModel`."""
+    runner = signature_runner(file, runtime)
+    return {name: runner(name, inputs) for name, inputs in feeds.items()}
 
 
 def run_gpu(file, inputs, half=False):

@@ -9,7 +9,7 @@ import pytest
 
 from harness import ROOT, assert_close, check, convert, rand, refused, run, single
 from harness.decoders import DECODERS, HEAD_SIZE, POSITIONS, TOKENS, Decoder
-from harness.language import CachedDecoder, OnnxDecoder
+from harness.language import CachedDecoder, GpuDecoder, OnnxDecoder
 
 TEXT = rand(48, dtype=np.int64, low=0, high=len(TOKENS) - 1).tolist()
 
@@ -34,6 +34,17 @@ def test_the_cache_gives_the_logits_of_the_model(name, length):
     file = convert(case, "--kv-cache", 48, "--prefill-length", length)
     assert_decodes(case, file)
     assert_decodes(case, file, xnnpack=False, stale=1e6)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", DECODERS)
+def test_the_gpu_gives_the_logits_of_the_model(name):
+    case = DECODERS[name].build()
+    file = convert(case, "--kv-cache", 48, "--prefill-length", 8, "--target", "gpu")
+    assert "--outputs" not in file.stderr  # Such advice would be refused beside a cache.
+    decoder = GpuDecoder(file)
+    decoder.prefill(TEXT[:19])
+    assert_close(decoder.decode(TEXT[19:23]), expected_logits(case)[19:23], atol=2e-4)
 
 
 @pytest.mark.parametrize("name", DECODERS)

@@ -9,7 +9,7 @@ import pytest
 from harness import assert_close, convert, model, rand, refused
 from harness.decoders import HEAD_SIZE, TOKENS, Decoder, decode, encode, export
 from harness.hybrids import HYBRIDS, Hybrid, renamed
-from harness.language import CachedDecoder, OnnxDecoder, complete, engine
+from harness.language import CachedDecoder, GpuDecoder, OnnxDecoder, complete, engine
 
 TEXT = rand(40, dtype=np.int64, low=0, high=len(TOKENS) - 1).tolist()
 PROMPTS = ["The states of a hybrid decoder", "ab", "x", "nine char"]
@@ -53,6 +53,20 @@ def test_padding_advances_no_state(name):
             assert_close(decoder.decode(TEXT[end : end + 1]), expected[end : end + 1], atol=5e-4)
         decoder.position = 0  # A new text, on the states of the last.
         assert_close(decoder.decode(TEXT[:3]), expected[:3], atol=5e-4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", HYBRIDS)
+def test_the_gpu_takes_states_token_by_token(name):
+    case = case_of(name)
+    expected = OnnxDecoder(case.proto.SerializeToString(), HEAD_SIZE).logits(TEXT)
+    decoder = GpuDecoder(convert(case, "--kv-cache", 40, "--prefill-length", 1, "--target", "gpu"))
+    decoder.prefill(TEXT[:5])
+    assert_close(decoder.decode(TEXT[5:8]), expected[5:8], atol=5e-4)
+
+
+def test_the_gpu_cannot_skip_padding():
+    refused(case_of("builder"), *FIXED, "--target", "gpu", match="use --prefill-length 1")
 
 
 @pytest.mark.parametrize(

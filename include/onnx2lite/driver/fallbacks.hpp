@@ -90,7 +90,8 @@ struct WarnOfFallbacks : Pass {
       needs_cpu.set(node.outputs, objection || any_of(node.inputs, waits_for_cpu));
     });
     warnings.warn_of_all(device->older ? device->older->name : "");
-    if (!any_of(graph.main.outputs, waits_for_cpu)) return;
+    // A cache settles the outputs.
+    if (graph.conversion.has_own_cache || !any_of(graph.main.outputs, waits_for_cpu)) return;
     const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,

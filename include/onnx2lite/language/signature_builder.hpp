@@ -77,6 +77,9 @@ class SignatureBuilder {
   /// How many positions count on from the first. Padding would advance a state for good, or
   /// make a text seem long.
   Dim real_tokens(Value positions) const {
+    require_option(graph_, graph_.backend().shapes == Shapes::Computed,
+                   {"this model must skip the padding of a chunk, and ", graph_.backend().runtime,
+                    " takes no computed shape; use --prefill-length 1"});
     const Value counted = slice_axis(positions, 0, 0, 1) + iota(graph_, positions.dim(0));
     const Value count = reduce_sum(cast(equal(positions, counted), Type::Int32), {0});
     const Dim length = open_element(count, 0, {1, bounds_of(positions.dim(0)).high});
