@@ -204,6 +204,23 @@ def test_the_order_of_enumerators_steers_nothing():
     assert not [header for header in HEADERS if re.search(ordering, code_of(header))]
 
 
+@pytest.mark.parametrize("exceptions", ["-fexceptions", "-fno-exceptions"])
+def test_the_caller_does_the_work_of_a_thread_that_cannot_start(exceptions, tmp_path):
+    source = """#include <onnx2lite/support/threads.hpp>
+        int main() {
+          std::thread::id worker;
+          onnx2lite::detail::Threads threads;
+          threads.start([&] { worker = std::this_thread::get_id(); });
+          threads.join();
+          return worker == std::thread::id() ? 1 : worker == std::this_thread::get_id() ? 2 : 3;
+        }"""
+    compiler = ["g++", *ALONE, exceptions, "-pthread", "-xc++", "-"]
+    subprocess.run(compiler, input=source, text=True, cwd=tmp_path, check=True)
+    assert subprocess.call("./a.out", cwd=tmp_path) == 3
+    # A stack of a terabyte is more than the system promises.
+    assert subprocess.call("ulimit -s 1000000000; ./a.out", shell=True, cwd=tmp_path) == 2
+
+
 def test_both_exception_modes_link_into_one_program(tmp_path):
     source = """#include <onnx2lite/convert.hpp>
         using namespace onnx2lite;
