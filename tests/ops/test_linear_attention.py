@@ -124,6 +124,13 @@ def test_decays_above_one(target):
     assert_close(output / scale, expected / scale, rtol=0, atol=3e-5)
 
 
+@pytest.mark.parametrize("target", ["litert", "gpu"])
+def test_huge_decays_of_an_empty_state_do_not_overflow(target):
+    _, _, value, past, decay, _ = arrays = tokens(64)
+    past[:], value[:, :12], decay[:, :12] = 0, 0, 8
+    check(attention(arrays, update_rule="gated"), "--target", target)
+
+
 @pytest.mark.parametrize(("gain", "is_one_chunk"), [(-0.5, True), (0.05, False)])
 def test_a_gpu_takes_chunks_only_after_a_gate_that_cannot_amplify(gain, is_one_chunk):
     case = model(

@@ -78,15 +78,13 @@ class LinearRecurrence {
   bool is_gated() const { return has_word("gated gated_delta", rule_); }
   bool has_loops() const { return !graph_.backend().has(Flaw::Missing, Builtin::While); }
 
-  /// Under the delta rule, decays above 1 make the matrix products of a chunk cancel.
-  bool may_cancel() const {
-    return rule_ == "gated_delta" && proved_range(input(kDecay)).may_be_above(0);
-  }
+  /// Decays above 1 make the matrix products of a chunk overflow, or cancel.
+  bool may_amplify() const { return is_gated() && proved_range(input(kDecay)).may_be_above(0); }
 
   /// Without loops, no chunk can be done again. A decay for each feature takes that many times the
   /// memory between two tokens.
   int64_t longest_chunk() const {
-    if (call_.wants_output(2) || (!has_loops() && may_cancel())) return 1;
+    if (call_.wants_output(2) || (!has_loops() && may_amplify())) return 1;
     return is_gated() && input(kDecay).dim(2) != heads_.states ? 16 : 64;
   }
 
