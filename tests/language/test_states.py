@@ -65,6 +65,11 @@ def test_the_gpu_takes_states_token_by_token(name):
     assert_close(decoder.decode(TEXT[5:8]), expected[5:8], atol=5e-4)
 
 
+def test_the_gpu_cannot_grow_a_cache(tmp_path):
+    path = export(tmp_path, case_of("builder"))
+    refused(path, "--litertlm", "--target", "gpu", match="no cache that grows; use --kv-cache N")
+
+
 def test_the_gpu_cannot_skip_padding():
     refused(case_of("builder"), *FIXED, "--target", "gpu", match="use --prefill-length 1")
 

@@ -38,6 +38,9 @@ inline void check_cache_options(Graph& graph) {
                  {"a cache stays float; use --quantize dynamic or int4"});
   require_option(graph, !graph.backend().is_short_of_ram,
                  {graph.backend().runtime, " runs one signature only, so it takes no cache"});
+  const bool grows = cache.is_for_litert_lm && cache.places == 0;
+  require_option(graph, !grows || graph.backend().shapes == Shapes::Computed,
+                 {graph.backend().runtime, " takes no cache that grows; use --kv-cache N"});
   require_option(graph, !has_encoder || !cache.is_for_litert_lm,
                  {"LiteRT-LM runs no encoder; use --generate or --kv-cache for a .tflite file"});
   require_option(graph, !has_encoder || cache.prefill_length == 0,
