@@ -16775,6 +16775,12 @@ inline bool is_newer(const Node& node, Builtin builtin, int version) {
   return node.is(builtin) && version_of(node).number > version;
 }
 
+/// The accelerator leaves such a product to the CPU, as "Incompatible BatchMatMul shapes".
+inline bool broadcasts_matrices(const Node& node) {
+  const auto batch_of = [](Value x) { return x.shape().first(x.rank() - 2); };
+  return node.is(Builtin::BatchMatMul) && batch_of(node.lhs()) != batch_of(node.rhs());
+}
+
 inline const char* objection_to(const Node& node) {
   const Value x = node.input(0);
   if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
@@ -16786,9 +16792,13 @@ inline const char* objection_to(const Node& node) {
   if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
       !node.bias().made_by(Builtin::Dequantize))
     return "its bias is computed at run time";
+  // The accelerator says "Expected Int8, Int4, or Int2 quantized tensor".
+  if (node.is(Builtin::FullyConnected) && node.weights().type() == Type::Uint8)
+    return "its weights are uint8";
   if (node.is(Builtin::StridedSlice) && !all_known(x.shape()))
     return "its shape is open; pin it with --shape";
   if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (broadcasts_matrices(node)) return "it broadcasts one matrix over several";
   if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
       !is_any_of(node, {Builtin::Add, Builtin::Mul}))
     return "its operands are one tensor";
@@ -17335,6 +17345,21 @@ inline Value cast_of_integers(Node& node) {
     if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
     return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
   });
+}
+
+/// Neighbouring matrices that share their right operand are the rows of one.
+inline Value stacked_matrices(Node& node) {
+  const Value a = node.lhs();
+  const Value b = node.rhs();
+  const Value y = node.output();
+  if (!all_known(a.shape()) || !all_known(b.shape()) || a.rank() != b.rank()) return {};
+  const Shape batch = b.shape().first(b.rank() - 2);
+  int shared = batch.size();
+  while (shared > 0 && batch[shared - 1] == 1) --shared;
+  if (a.shape().first(shared) != batch.first(shared)) return {};
+  const Shape rows = batch + Shape{product(a.shape().range(shared, a.rank() - 1))};
+  const Value stacked = reshape(a, rows + Shape{a.dim(-1)});
+  return reshape(emit_like(node, {stacked, b}, shaped_like(y, rows + Shape{y.dim(-1)})), y.shape());
 }
 
 /// The accelerator aborts if a select or a product reads one tensor twice.
@@ -19736,6 +19761,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kGuarded, is_a<Builtin::Sqrt, Builtin::Rsqrt>, scaled_root_of_squares},
     {"gpu_tiny_floor", "A tiny floor under a divisor or a logarithm holds in float16",
      Fault::kGuarded, any_node, with_floor_kept},
+    {"gpu_shared_matrix", "Matrices that share their right operand are multiplied as one",
+     Fault::kSlow, broadcasts_matrices, stacked_matrices},
     {"gpu_broadcast", "BROADCAST_TO becomes TILE",
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_four_axes", "Every tensor gets 4 axes",
@@ -37951,15 +37978,13 @@ class LinearRecurrence {
   bool is_gated() const { return has_word("gated gated_delta", rule_); }
   bool has_loops() const { return !graph_.backend().has(Flaw::Missing, Builtin::While); }
 
-  /// Under the delta rule, decays above 1 make the matrix products of a chunk cancel.
-  bool may_cancel() const {
-    return rule_ == "gated_delta" && proved_range(input(kDecay)).may_be_above(0);
-  }
+  /// Decays above 1 make the matrix products of a chunk overflow, or cancel.
+  bool may_amplify() const { return is_gated() && proved_range(input(kDecay)).may_be_above(0); }
 
   /// Without loops, no chunk can be done again. A decay for each feature takes that many times the
   /// memory between two tokens.
   int64_t longest_chunk() const {
-    if (call_.wants_output(2) || (!has_loops() && may_cancel())) return 1;
+    if (call_.wants_output(2) || (!has_loops() && may_amplify())) return 1;
     return is_gated() && input(kDecay).dim(2) != heads_.states ? 16 : 64;
   }
 
@@ -45480,6 +45505,9 @@ inline void check_cache_options(Graph& graph) {
                  {"a cache stays float; use --quantize dynamic or int4"});
   require_option(graph, !graph.backend().is_short_of_ram,
                  {graph.backend().runtime, " runs one signature only, so it takes no cache"});
+  const bool grows = cache.is_for_litert_lm && cache.places == 0;
+  require_option(graph, !grows || graph.backend().shapes == Shapes::Computed,
+                 {graph.backend().runtime, " takes no cache that grows; use --kv-cache N"});
   require_option(graph, !has_encoder || !cache.is_for_litert_lm,
                  {"LiteRT-LM runs no encoder; use --generate or --kv-cache for a .tflite file"});
   require_option(graph, !has_encoder || cache.prefill_length == 0,

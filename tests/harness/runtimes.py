@@ -228,7 +228,14 @@ def run_signatures(file, feeds, runtime="interpreter"):
 def run_gpu(file, inputs, half=False):
     """The outputs by name from LiteRT's GPU accelerator, and whether it took the whole file."""
     precision = compiled_model.GpuOptions(enforce_f32=not half)
-    options = compiled_model.Options(_DEVICES.GPU | _DEVICES.CPU, gpu_options=precision)
-    model = _compiled(file, options)
+
+    def compiled_for(devices):
+        return _compiled(file, compiled_model.Options(devices, gpu_options=precision))
+
+    # is_fully_accelerated() counts XNNPACK too, so only a refusal without the CPU tells.
+    try:
+        model, is_whole = compiled_for(_DEVICES.GPU), True
+    except RuntimeError:
+        model, is_whole = compiled_for(_DEVICES.GPU | _DEVICES.CPU), False
     _resize(model, file, inputs)
-    return _call(model, file, inputs), model.is_fully_accelerated()
+    return _call(model, file, inputs), is_whole

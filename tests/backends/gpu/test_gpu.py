@@ -491,3 +491,20 @@ def test_the_accelerator_takes_an_open_batch_too(name, batch):
 def test_what_the_accelerator_cannot_do_with_open_sizes_is_refused(nodes):
     case = model(f"(float[3,4,2,N] x) => (y) {{ {nodes} }}", two=[2], last=[3])
     refused(case, "--target", "gpu", match="takes no computed shape")
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "stays"),
+    [
+        ([3], [1], True),
+        ([2, 3], [1, 1], True),
+        ([2, 3], [2, 1], True),
+        ([2, 3], [1, 3], False),
+        ([2, 1], [2, 3], False),
+        ([1, 3], [2, 1], False),
+    ],
+)
+def test_a_product_that_broadcasts_stays_on_the_gpu_or_warns(left, right, stays):
+    file = check(single("MatMul", live(rand(*left, 5, 4)), live(rand(*right, 4, 7))), *GPU)
+    assert file.is_whole_on_gpu == stays
+    assert ("broadcasts one matrix" in file.stderr) != stays

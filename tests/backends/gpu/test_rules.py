@@ -71,6 +71,7 @@ RULES = {
         "p = Pad(x, widths)  y = MaxPool<kernel_shape=[3,3]>(p)",
         widths=[0, 0, 1, 1, 0, 0, 1, 1],
     ),
+    "gpu_shared_matrix": of("float[2,3,5,4] x, float[2,1,4,7] v", "y = MatMul(x, v)", False),
     "gpu_same_operands": of("float[2,4,4] x", "y = MatMul(x, x)"),
     "gpu_spare_lanes": of(X, "e = Exp(x)  y = MatMul(e, w)", w=rand(6, 2)),
     "gpu_open_slice": of("float[N,6] x", "y = Slice(x, one, three, one)", one=[1], three=[3]),

@@ -156,6 +156,21 @@ inline Value cast_of_integers(Node& node) {
   });
 }
 
+/// Neighbouring matrices that share their right operand are the rows of one.
+inline Value stacked_matrices(Node& node) {
+  const Value a = node.lhs();
+  const Value b = node.rhs();
+  const Value y = node.output();
+  if (!all_known(a.shape()) || !all_known(b.shape()) || a.rank() != b.rank()) return {};
+  const Shape batch = b.shape().first(b.rank() - 2);
+  int shared = batch.size();
+  while (shared > 0 && batch[shared - 1] == 1) --shared;
+  if (a.shape().first(shared) != batch.first(shared)) return {};
+  const Shape rows = batch + Shape{product(a.shape().range(shared, a.rank() - 1))};
+  const Value stacked = reshape(a, rows + Shape{a.dim(-1)});
+  return reshape(emit_like(node, {stacked, b}, shaped_like(y, rows + Shape{y.dim(-1)})), y.shape());
+}
+
 /// The accelerator aborts if a select or a product reads one tensor twice.
 inline bool reads_tensor_twice(const Node& node) {
   return node.is(Builtin::SelectV2) ? node.if_true() == node.if_false()

@@ -48,6 +48,12 @@ inline bool is_newer(const Node& node, Builtin builtin, int version) {
   return node.is(builtin) && version_of(node).number > version;
 }
 
+/// The accelerator leaves such a product to the CPU, as "Incompatible BatchMatMul shapes".
+inline bool broadcasts_matrices(const Node& node) {
+  const auto batch_of = [](Value x) { return x.shape().first(x.rank() - 2); };
+  return node.is(Builtin::BatchMatMul) && batch_of(node.lhs()) != batch_of(node.rhs());
+}
+
 inline const char* objection_to(const Node& node) {
   const Value x = node.input(0);
   if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
@@ -59,9 +65,13 @@ inline const char* objection_to(const Node& node) {
   if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
       !node.bias().made_by(Builtin::Dequantize))
     return "its bias is computed at run time";
+  // The accelerator says "Expected Int8, Int4, or Int2 quantized tensor".
+  if (node.is(Builtin::FullyConnected) && node.weights().type() == Type::Uint8)
+    return "its weights are uint8";
   if (node.is(Builtin::StridedSlice) && !all_known(x.shape()))
     return "its shape is open; pin it with --shape";
   if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (broadcasts_matrices(node)) return "it broadcasts one matrix over several";
   if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
       !is_any_of(node, {Builtin::Add, Builtin::Mul}))
     return "its operands are one tensor";

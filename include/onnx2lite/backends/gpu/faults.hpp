@@ -76,6 +76,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kGuarded, is_a<Builtin::Sqrt, Builtin::Rsqrt>, scaled_root_of_squares},
     {"gpu_tiny_floor", "A tiny floor under a divisor or a logarithm holds in float16",
      Fault::kGuarded, any_node, with_floor_kept},
+    {"gpu_shared_matrix", "Matrices that share their right operand are multiplied as one",
+     Fault::kSlow, broadcasts_matrices, stacked_matrices},
     {"gpu_broadcast", "BROADCAST_TO becomes TILE",
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_four_axes", "Every tensor gets 4 axes",
