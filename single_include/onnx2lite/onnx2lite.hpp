@@ -16775,6 +16775,20 @@ inline bool is_newer(const Node& node, Builtin builtin, int version) {
   return node.is(builtin) && version_of(node).number > version;
 }
 
+inline bool is_binary(const Node& node) {
+  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
+}
+
+/// The float16 constant that a DEQUANTIZE makes `x` from, if any.
+inline Value stored_halves(Value x) {
+  const Node* decoding = x.made_by(Builtin::Dequantize);
+  const Value halves = decoding ? decoding->data() : Value();
+  return halves && halves.is_constant() && halves.type() == Type::Float16 ? halves : Value();
+}
+
+/// The accelerator takes both for constants.
+inline bool is_stored(Value x) { return x->constant || stored_halves(x); }
+
 /// The accelerator leaves such a product to the CPU, as "Incompatible BatchMatMul shapes".
 inline bool broadcasts_matrices(const Node& node) {
   const auto batch_of = [](Value x) { return x.shape().first(x.rank() - 2); };
@@ -16783,7 +16797,8 @@ inline bool broadcasts_matrices(const Node& node) {
 
 inline const char* objection_to(const Node& node) {
   const Value x = node.input(0);
-  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
+  if (stored_halves(node.output())) return nullptr;
+  if (all_of(node.inputs, [](Value operand) { return !operand || is_stored(operand); }))
     return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
                                                         : "all its operands are constants";
   if (has_64_bit_numbers(node)) return "it has 64-bit numbers";
@@ -16797,16 +16812,17 @@ inline const char* objection_to(const Node& node) {
     return "its weights are uint8";
   if (node.is(Builtin::StridedSlice) && !all_known(x.shape()))
     return "its shape is open; pin it with --shape";
-  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (node.is(Builtin::BatchMatMul) && is_stored(x)) return "its first operand is a constant";
+  if (weighted(node) && is_stored(data_of(node))) return "its input is a constant";
+  if (node.is(Builtin::Gather) && stored_halves(x)) return "its table is float16";
   if (broadcasts_matrices(node)) return "it broadcasts one matrix over several";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
-      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
+  if (is_binary(node) && x == node.rhs() && !is_any_of(node, {Builtin::Add, Builtin::Mul}))
     return "its operands are one tensor";
   if (node.is(Builtin::Prelu)) {
     const Value slope = node.slope();
     const bool fits = slope.dim(-1) == x.dim(-1) &&
                       (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
-    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
+    if (!is_stored(slope) || !fits) return "its slopes are no constant for each channel";
   }
   const bool is_too_new = is_newer(node, Builtin::Dequantize, 3) ||
                           is_newer(node, Builtin::StridedSlice, 2) ||
@@ -16933,6 +16949,363 @@ inline Value lift_to_four_axes(Node& node) {
 }
 
 }  // namespace gpu
+ONNX2LITE_DETAIL_END
+
+// ---- passes/quantize/nibbles.hpp
+// Tensors of 4-bit integers, whose bytes are made from a constant as the file is written.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What turns a stored number into the signed 4-bit integer of the file.
+struct Recoding {
+  std::int8_t factor = 1;
+  std::int8_t addend = 0;
+};
+
+class Nibbles : public Packing {
+ public:
+  /// Each recoding serves `run` numbers of `source` in a row. `run` is even, or covers them all.
+  Nibbles(Arena& arena, const Constant& source, Span<const Recoding> recodings, int64_t run)
+      : numbers_(source.raw()), recodings_(recodings), run_(run) {
+    const Span<Stride> loops = arena.copy(source.walk);
+    for (Stride& loop : loops) loop.scale_step = 0;
+    numbers_.walk = shortened(arena, loops);
+    fill = [](const Packing& self, int64_t first, Span<uint8_t> out) {
+      static_cast<const Nibbles&>(self).pack(first, out);
+    };
+  }
+
+ private:
+  static constexpr int kPiece = 256;
+
+  void unpack(int64_t first, Span<std::int8_t> out) const {
+    const bool is_in_order = numbers_.walk.size() == 1 && numbers_.walk[0].step == 1;
+    if (!is_in_order)
+      return read(numbers_, first,
+                  Array(Type::Int8, out.size(), reinterpret_cast<const uint8_t*>(out.data())));
+    for (int i = 0; i < out.size(); ++i)
+      out[i] = static_cast<std::int8_t>(numbers_.packed_number(first + i));
+  }
+
+  void pack(int64_t first, Span<uint8_t> out) const {
+    const int64_t end = std::min(numbers_.size(), first + int64_t{2} * out.size());
+    uint8_t* next = out.data();
+    while (first < end) {
+      const auto count =
+          static_cast<int>(std::min({int64_t{kPiece}, end - first, run_ - first % run_}));
+      std::int8_t piece[kPiece + 1] = {};
+      unpack(first, {piece, count});
+      const Recoding code = recodings_[first / run_];
+      const auto nibble = [&](int i) { return (piece[i] * code.factor + code.addend) & 15; };
+      for (int i = 0; i < count; i += 2)
+        *next++ = static_cast<uint8_t>(nibble(i) | nibble(i + 1) << 4);
+      first += count;
+    }
+  }
+
+  Constant numbers_;
+  Span<const Recoding> recodings_;
+  int64_t run_;
+};
+
+/// Whether a constant is stored as scaled integers of 4 bits or fewer.
+inline bool has_few_bits(Value x) {
+  return is_encoded(x) && x->constant->is_sub_byte() && !x->packing;
+}
+
+/// What to take from the numbers of such a constant so that they fit 4 signed bits: as near to
+/// `wanted` as may be.
+inline int32_t nearest_shift(const Constant& constant, int32_t wanted) {
+  const int lowest = is_signed(constant.stored) ? -(1 << (constant.bits - 1)) : 0;
+  return std::clamp<int32_t>(wanted, lowest + (1 << constant.bits) - 8, lowest + 8);
+}
+
+/// The scales or zero points of an encoded constant, with an axis for each loop of its walk.
+template <class Number>
+Array per_block(Arena& arena, const Constant& encoded, const Number* numbers) {
+  constexpr Type kType = std::is_integral_v<Number> ? Type::Int32 : Type::Float32;
+  Vector<Stride> walk(arena);
+  for (const Stride& loop : encoded.walk) {
+    if (loop.scale_step != 0) walk.push_back({loop.length, loop.scale_step, 0});
+  }
+  return dense(arena,
+               {Storage{kType}, reinterpret_cast<const uint8_t*>(numbers), shortened(arena, walk)},
+               kType);
+}
+
+/// As float32, or as float16 if that loses nothing.
+inline Value narrowest(Value floats) {
+  return fits_float16(floats) ? cast(cast(floats, Type::Float16), Type::Float32) : floats;
+}
+
+/// An encoded constant as (integers - zero_points) * scales, with an axis for each loop of a walk.
+struct Decoding {
+  Value integers;
+  Value zero_points;
+  Value scales;
+};
+
+/// With `packs`, the integers take 4 bits each.
+inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
+  Graph& graph = x.graph();
+  Shape shape;
+  Shape scales_shape;
+  for (const Stride& loop : source.walk) {
+    shape.push_back(loop.length);
+    scales_shape.push_back(loop.scale_step != 0 ? loop.length : 1);
+  }
+  const Array zeros =
+      source.zero_points ? per_block(graph.arena, source, source.zero_points) : Array();
+  const auto zero_at = [&](int64_t i) { return zeros.size() > 0 ? zeros.integer(i) : 0; };
+  const int32_t shift = packs ? nearest_shift(source, static_cast<int32_t>(zero_at(0))) : 0;
+
+  const Value integers = new_tensor(graph, {packs ? Type::Int8 : source.stored, shape});
+  integers->constant = graph.arena.make(source.raw());
+  if (packs) {
+    const Recoding code{1, static_cast<std::int8_t>(-shift)};
+    integers->packing =
+        graph.arena.make(Nibbles(graph.arena, source, graph.arena.array(1, code), kHuge));
+  }
+  const Value zero_points =
+      tabulate(graph, Type::Float32, scales_shape, [&](int64_t i) { return zero_at(i) - shift; });
+  const Array scales = per_block(graph.arena, source, source.scales);
+  return {integers, narrowest(zero_points),
+          narrowest(constant(graph, Type::Float32, scales_shape, scales))};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- passes/quantize/store_weights.hpp
+// Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace store_weights {
+
+/// Below this a DEQUANTIZE costs as many bytes as it saves.
+inline constexpr int64_t kFewElements = 128;
+
+inline bool is_worth_halves(Value x) {
+  return x.is_constant() && x.type() == Type::Float32 && x->constant->stored == Type::Float16 &&
+         !x->constant->scales && x.size().number() >= kFewElements;
+}
+
+inline Value from_halves(Value x) {
+  return dequantize(constant(x.graph(), {Type::Float16, x.shape()}, *x->constant));
+}
+
+inline void match_bias_to_weights(Node& node) {
+  Graph& graph = node.graph();
+  const std::optional<Weighted> at = weighted(node);
+  if (!at || node.output().type() != Type::Float32 || !has_narrow_weights(graph)) return;
+  Value& weights = node.inputs[at->weights];
+  Value& bias = node.inputs[at->bias];
+  const auto is_half = [](Value x) {
+    return x && x.is_constant() && x->constant->stored == Type::Float16 &&
+           x.size().number() >= kFewElements;
+  };
+  if (is_half(weights) && !needs_bias_like_weights(node)) return;
+  if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
+    bias = dequantize(cast(bias, Type::Float16));
+    return;
+  }
+  for (Value* x : {&weights, &bias}) {
+    if (is_half(*x)) *x = constant(graph, **x, *constant_of(graph.arena, elements(*x)));
+  }
+}
+
+/// Weights are stored as int8. A table of uint8 that is also such a matrix follows them, so that
+/// the file holds both as one.
+inline void make_tied_tables_signed(Graph& graph) {
+  Vector<Shape> matrices(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value weights = node.is(Builtin::FullyConnected) ? node.weights() : Value();
+    if (is_encoded(weights) && weights->constant->stored == Type::Uint8 &&
+        !contains(matrices, weights.shape()))
+      matrices.push_back(weights.shape());
+  });
+  if (matrices.empty() || graph.backend().is_short_of_ram) return;
+  apply_lowering(graph, [&](Node& node) {
+    const Value table = node.is(Builtin::Gather) ? node.data() : Value();
+    if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
+        !contains(matrices, table.shape()))
+      return Value();
+    const Quantization& quantization = *table->quantization;
+    const Value integers = stored_integers(
+        encoded(relabel(table, nullptr), quantization.scales, quantization.zero_points, {0, 0}), 0);
+    if (!integers || quantization.is_per_axis()) return Value();
+    return quantize(
+        emit_like(node, {integers, node.indices()}, shaped_like(integers, node.output().shape())),
+        Type::Uint8, &quantization);
+  });
+}
+
+/// Looks up the rows of a float16 table first, and widens only those. GATHER takes no float16 in
+/// 2.19, so it moves their bits as int16.
+inline Value gather_halves(const Node& node) {
+  constexpr int64_t kLeastElements = 1024;
+  const Value table = node.is(Builtin::Gather) ? node.data() : Value();
+  const bool is_half = table && table.is_constant() && table.type() == Type::Float32 &&
+                       table->constant->stored == Type::Float16 && !table->constant->scales;
+  if (!is_half || table->recipe || table.size().number() < kLeastElements ||
+      surely_at_most(table.size(), node.output().size()))
+    return {};
+  Graph& graph = node.graph();
+  const bool has_kernels = KernelLimits(node).takes(Type::Int16) &&
+                           KernelLimits(kBitcast, graph).exists() &&
+                           runtime_has(graph, kBitcast, When::Always);
+  if (!has_kernels) return {};
+  Constant bits = *table->constant;
+  bits.stored = Type::Int16;
+  const Shape& shape = node.output().shape();
+  const Value rows =
+      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.indices()},
+                {Type::Int16, shape});
+  return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
+}
+
+class StoredForms {
+ public:
+  explicit StoredForms(Graph& graph)
+      : graph_(graph),
+        stored_(graph),
+        budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
+                (computes_constants(graph) ? 16 << 10 : 16 << 20)) {}
+
+  Value stored(Value x) {
+    if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
+    Value known = stored_[x];
+    if (known && (!known->producer || known->producer->block->is_open)) return known;
+    known = is_inflated(x) ? computed(x) : decoded(x);
+    return stored_[x] = known ? known : x;
+  }
+
+ private:
+  /// Constants are faster than operators, so they may inflate the file a little.
+  bool is_inflated(Value x) {
+    const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
+    if (!x->recipe || graph_.backend().is_short_of_ram || !KernelLimits(*x->recipe).exists())
+      return false;
+    // Its lowering would fold it again.
+    if (x->recipe->primitive->lower && x->recipe->primitive->axes != AxisRule::Elementwise)
+      return false;
+    if (excess > budget_) return true;
+    budget_ -= excess;
+    return false;
+  }
+
+  Value computed(Value x) {
+    constexpr int kLongestRecipe = 64;
+    if (depth_ == kLongestRecipe) return {};
+    const Value core = unrepeated(x);
+    const Node& recipe =
+        core == x ? *x->recipe
+                  : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
+    const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
+    ++depth_;
+    for (Value& input : inputs) input = stored(input);
+    --depth_;
+    return emit_kept(copy_of(recipe, inputs, *x));
+  }
+
+  Value decoded(Value x) {
+    if (x.type() != Type::Float32 || graph_.backend().is_short_of_ram || x.rank() > 5) return {};
+    if (is_worth_halves(x)) return from_halves(x);
+    if (!computes_constants(graph_)) return {};
+    for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
+      if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
+    }
+    return is_encoded(x) ? decoded_in_blocks(x) : Value();
+  }
+
+  /// DEQUANTIZE takes neither blocks nor negative scales. Arithmetic is as exact, but it runs in
+  /// every call, which a few scales along one axis are not worth.
+  Value decoded_in_blocks(Value x) {
+    constexpr int kHighestRank = 5;
+    const Constant& source = *x->constant;
+    const ConstantView view(graph_.arena, source, x.shape());
+    const bool has_few_scales =
+        any_of(all_axes(x.rank()), [&](int axis) { return view.scales_only_along(axis); });
+    if ((has_few_scales && !source.is_sub_byte()) || source.walk.size() > kHighestRank) return {};
+    const Decoding parts =
+        decoding_of(x, source, source.is_sub_byte() && runtime_has(graph_, kCast, When::FourBits));
+    const Value floats = emit_kept(new_node(graph_, kCast, {parts.integers},
+                                            {TensorInfo{Type::Float32, parts.integers.shape()}}));
+    const Value steps = is_all(parts.zero_points, 0) ? floats : floats - stored(parts.zero_points);
+    return reshape(steps * stored(parts.scales), x.shape());
+  }
+
+  Graph& graph_;
+  TensorMap<Value> stored_;
+  int64_t budget_;
+  int depth_ = 0;
+};
+
+}  // namespace store_weights
+
+namespace passes {
+
+struct StoreWeights : Pass {
+  static constexpr std::string_view name = "StoreWeights";
+
+  static void run(Graph& graph) {
+    rewrite(graph, [](Node& node) {
+      store_weights::match_bias_to_weights(node);
+      if (const Value rows = store_weights::gather_halves(node)) replace(node, rows);
+    });
+    store_weights::make_tied_tables_signed(graph);
+    store_weights::StoredForms forms(graph);
+    substitute_operands(graph, [&](Value x) { return forms.stored(x); });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- backends/gpu/half_constants.hpp
+// The accelerator takes a DEQUANTIZE of a float16 constant for that constant
+// (FP16GraphPartitionHelper in delegates/utils.cc), with all the faults that a constant meets. So
+// the cures work on the constants themselves, and what they leave of them is stored narrow again.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
+
+/// A layer's weights and bias are left out: StoreWeights has matched their forms.
+inline void substitute_plain_operands(Graph& graph,
+                                      FunctionRef<Value(const Node&, Value)> substitute) {
+  rewrite(graph, [&](Node& node) {
+    const std::optional<Weighted> at = weighted(node);
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const bool is_of_layer = at && (i == at->weights || i == at->bias);
+      if (node.inputs[i] && !is_of_layer) node.inputs[i] = substitute(node, node.inputs[i]);
+    }
+  });
+}
+
+inline void expose_half_constants(Graph& graph) {
+  substitute_plain_operands(graph, [&](const Node& /*reader*/, Value x) {
+    const Value halves = stored_halves(x);
+    return halves ? constant(graph, *x, *halves->constant) : x;
+  });
+}
+
+/// SELECT_V2 misreads float16 constants. GATHER leaves the GPU for them, which only a large table
+/// is worth.
+inline bool is_better_narrow(const Node& reader, Value x) {
+  constexpr int64_t kLargeTable = 1 << 16;
+  if (!store_weights::is_worth_halves(x)) return false;
+  if (reader.is(Builtin::Gather)) return x.size().number() >= kLargeTable;
+  return is_binary(reader) || kGpu.objection_to(reader) ||
+         is_any_of(reader, {Builtin::BatchMatMul, Builtin::Concatenation});
+}
+
+inline void store_half_constants(Graph& graph) {
+  substitute_plain_operands(graph, [](const Node& reader, Value x) {
+    return is_better_narrow(reader, x) ? store_weights::from_halves(x) : x;
+  });
+}
+
+}  // namespace gpu
+
 ONNX2LITE_DETAIL_END
 
 // ---- passes/legalize/half/floors.hpp
@@ -17288,10 +17661,6 @@ inline Value constant_compared_last(Node& node) {
   return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
 }
 
-inline bool is_binary(const Node& node) {
-  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
-}
-
 inline bool is_rounded_in_float(Value x) {
   const double number = x.size() == 1 ? uniform_number(x).value_or(0) : 0;
   return static_cast<float>(number) != number;
@@ -17360,6 +17729,23 @@ inline Value stacked_matrices(Node& node) {
   const Shape rows = batch + Shape{product(a.shape().range(shared, a.rank() - 1))};
   const Value stacked = reshape(a, rows + Shape{a.dim(-1)});
   return reshape(emit_like(node, {stacked, b}, shaped_like(y, rows + Shape{y.dim(-1)})), y.shape());
+}
+
+/// Else each computed operand gets the whole batch, if that makes no tensor larger than all before.
+inline Value without_broadcast(Node& node) {
+  if (const Value stacked = stacked_matrices(node)) return stacked;
+  const Value y = node.output();
+  const Dim largest = maximum(y.size(), maximum(node.lhs().size(), node.rhs().size()));
+  const auto whole_shape = [&](Value x) {
+    return y.shape().first(y.rank() - 2) + x.shape().from(x.rank() - 2);
+  };
+  const auto can_be_whole = [&](Value x) {
+    if (x.shape() == whole_shape(x)) return true;
+    return !x->constant && !is_quantized(x) && surely_at_most(product(whole_shape(x)), largest);
+  };
+  if (!largest.is_known() || y.rank() > 4 || !all_of(node.inputs, can_be_whole)) return {};
+  const auto whole = [&](Value x) { return broadcast_to(x, whole_shape(x)); };
+  return emit_like(node, node.graph().arena.map(node.inputs, whole), *y);
 }
 
 /// The accelerator aborts if a select or a product reads one tensor twice.
@@ -19761,8 +20147,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kGuarded, is_a<Builtin::Sqrt, Builtin::Rsqrt>, scaled_root_of_squares},
     {"gpu_tiny_floor", "A tiny floor under a divisor or a logarithm holds in float16",
      Fault::kGuarded, any_node, with_floor_kept},
-    {"gpu_shared_matrix", "Matrices that share their right operand are multiplied as one",
-     Fault::kSlow, broadcasts_matrices, stacked_matrices},
+    {"gpu_shared_matrix", "Matrices that share an operand are stacked, or get copies of it",
+     Fault::kSlow, broadcasts_matrices, without_broadcast},
     {"gpu_broadcast", "BROADCAST_TO becomes TILE",
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_four_axes", "Every tensor gets 4 axes",
@@ -19828,6 +20214,7 @@ struct AvoidGpuFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
+    gpu::expose_half_constants(graph);
     int searched_tensors = -1;  // One search for all wrong forms serves until the graph changes.
     bool has_any = false;
     for (const Fault& fault : gpu::kFaults) {
@@ -19838,6 +20225,7 @@ struct AvoidGpuFaults : Pass {
       if (fault.cure_graph) fault.cure_graph(graph, cures, fault);
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
+    gpu::store_half_constants(graph);
     gpu::refuse_large_masks_that_leave(graph);
     graph.conversion.is_guarded = true;
   }
@@ -19894,10 +20282,10 @@ inline bool needs_no_guard(const Node& node) {
   if (y.type() != Type::Float32 || !all_known(y.shape())) return false;
   if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
   if (node.has_option(option::kFilterH) && node.data().made_by(Builtin::Pad)) return false;
-  const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
+  const auto is_plain = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
   if (weighted(node)) {
     const bool has_usual_axes = node.data().rank() == y.rank() && (y.rank() == 2 || y.rank() == 4);
-    return has_usual_axes && !node.data()->constant && all_of(node.inputs.from(1), is_stored);
+    return has_usual_axes && !node.data()->constant && all_of(node.inputs.from(1), is_plain);
   }
   if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
   if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;
@@ -29910,130 +30298,6 @@ inline Value column_sizes(Value x, Value gain) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- passes/quantize/nibbles.hpp
-// Tensors of 4-bit integers, whose bytes are made from a constant as the file is written.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What turns a stored number into the signed 4-bit integer of the file.
-struct Recoding {
-  std::int8_t factor = 1;
-  std::int8_t addend = 0;
-};
-
-class Nibbles : public Packing {
- public:
-  /// Each recoding serves `run` numbers of `source` in a row. `run` is even, or covers them all.
-  Nibbles(Arena& arena, const Constant& source, Span<const Recoding> recodings, int64_t run)
-      : numbers_(source.raw()), recodings_(recodings), run_(run) {
-    const Span<Stride> loops = arena.copy(source.walk);
-    for (Stride& loop : loops) loop.scale_step = 0;
-    numbers_.walk = shortened(arena, loops);
-    fill = [](const Packing& self, int64_t first, Span<uint8_t> out) {
-      static_cast<const Nibbles&>(self).pack(first, out);
-    };
-  }
-
- private:
-  static constexpr int kPiece = 256;
-
-  void unpack(int64_t first, Span<std::int8_t> out) const {
-    const bool is_in_order = numbers_.walk.size() == 1 && numbers_.walk[0].step == 1;
-    if (!is_in_order)
-      return read(numbers_, first,
-                  Array(Type::Int8, out.size(), reinterpret_cast<const uint8_t*>(out.data())));
-    for (int i = 0; i < out.size(); ++i)
-      out[i] = static_cast<std::int8_t>(numbers_.packed_number(first + i));
-  }
-
-  void pack(int64_t first, Span<uint8_t> out) const {
-    const int64_t end = std::min(numbers_.size(), first + int64_t{2} * out.size());
-    uint8_t* next = out.data();
-    while (first < end) {
-      const auto count =
-          static_cast<int>(std::min({int64_t{kPiece}, end - first, run_ - first % run_}));
-      std::int8_t piece[kPiece + 1] = {};
-      unpack(first, {piece, count});
-      const Recoding code = recodings_[first / run_];
-      const auto nibble = [&](int i) { return (piece[i] * code.factor + code.addend) & 15; };
-      for (int i = 0; i < count; i += 2)
-        *next++ = static_cast<uint8_t>(nibble(i) | nibble(i + 1) << 4);
-      first += count;
-    }
-  }
-
-  Constant numbers_;
-  Span<const Recoding> recodings_;
-  int64_t run_;
-};
-
-/// Whether a constant is stored as scaled integers of 4 bits or fewer.
-inline bool has_few_bits(Value x) {
-  return is_encoded(x) && x->constant->is_sub_byte() && !x->packing;
-}
-
-/// What to take from the numbers of such a constant so that they fit 4 signed bits: as near to
-/// `wanted` as may be.
-inline int32_t nearest_shift(const Constant& constant, int32_t wanted) {
-  const int lowest = is_signed(constant.stored) ? -(1 << (constant.bits - 1)) : 0;
-  return std::clamp<int32_t>(wanted, lowest + (1 << constant.bits) - 8, lowest + 8);
-}
-
-/// The scales or zero points of an encoded constant, with an axis for each loop of its walk.
-template <class Number>
-Array per_block(Arena& arena, const Constant& encoded, const Number* numbers) {
-  constexpr Type kType = std::is_integral_v<Number> ? Type::Int32 : Type::Float32;
-  Vector<Stride> walk(arena);
-  for (const Stride& loop : encoded.walk) {
-    if (loop.scale_step != 0) walk.push_back({loop.length, loop.scale_step, 0});
-  }
-  return dense(arena,
-               {Storage{kType}, reinterpret_cast<const uint8_t*>(numbers), shortened(arena, walk)},
-               kType);
-}
-
-/// As float32, or as float16 if that loses nothing.
-inline Value narrowest(Value floats) {
-  return fits_float16(floats) ? cast(cast(floats, Type::Float16), Type::Float32) : floats;
-}
-
-/// An encoded constant as (integers - zero_points) * scales, with an axis for each loop of a walk.
-struct Decoding {
-  Value integers;
-  Value zero_points;
-  Value scales;
-};
-
-/// With `packs`, the integers take 4 bits each.
-inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
-  Graph& graph = x.graph();
-  Shape shape;
-  Shape scales_shape;
-  for (const Stride& loop : source.walk) {
-    shape.push_back(loop.length);
-    scales_shape.push_back(loop.scale_step != 0 ? loop.length : 1);
-  }
-  const Array zeros =
-      source.zero_points ? per_block(graph.arena, source, source.zero_points) : Array();
-  const auto zero_at = [&](int64_t i) { return zeros.size() > 0 ? zeros.integer(i) : 0; };
-  const int32_t shift = packs ? nearest_shift(source, static_cast<int32_t>(zero_at(0))) : 0;
-
-  const Value integers = new_tensor(graph, {packs ? Type::Int8 : source.stored, shape});
-  integers->constant = graph.arena.make(source.raw());
-  if (packs) {
-    const Recoding code{1, static_cast<std::int8_t>(-shift)};
-    integers->packing =
-        graph.arena.make(Nibbles(graph.arena, source, graph.arena.array(1, code), kHuge));
-  }
-  const Value zero_points =
-      tabulate(graph, Type::Float32, scales_shape, [&](int64_t i) { return zero_at(i) - shift; });
-  const Array scales = per_block(graph.arena, source, source.scales);
-  return {integers, narrowest(zero_points),
-          narrowest(constant(graph, Type::Float32, scales_shape, scales))};
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- passes/quantize/blockwise_kernels.hpp
 // Dense layers and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
 
@@ -30761,184 +31025,6 @@ struct PackWeights : Pass {
 
 }  // namespace passes
 
-ONNX2LITE_DETAIL_END
-
-// ---- passes/quantize/store_weights.hpp
-// Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace store_weights {
-
-/// Below this a DEQUANTIZE costs as many bytes as it saves.
-inline constexpr int64_t kFewElements = 128;
-
-inline void match_bias_to_weights(Node& node) {
-  Graph& graph = node.graph();
-  const std::optional<Weighted> at = weighted(node);
-  if (!at || node.output().type() != Type::Float32 || !has_narrow_weights(graph)) return;
-  Value& weights = node.inputs[at->weights];
-  Value& bias = node.inputs[at->bias];
-  const auto is_half = [](Value x) {
-    return x && x.is_constant() && x->constant->stored == Type::Float16 &&
-           x.size().number() >= kFewElements;
-  };
-  if (is_half(weights) && !needs_bias_like_weights(node)) return;
-  if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
-    bias = dequantize(cast(bias, Type::Float16));
-    return;
-  }
-  for (Value* x : {&weights, &bias}) {
-    if (is_half(*x)) *x = constant(graph, **x, *constant_of(graph.arena, elements(*x)));
-  }
-}
-
-/// Weights are stored as int8. A table of uint8 that is also such a matrix follows them, so that
-/// the file holds both as one.
-inline void make_tied_tables_signed(Graph& graph) {
-  Vector<Shape> matrices(graph.arena);
-  for_each_node(graph.main, [&](const Node& node) {
-    const Value weights = node.is(Builtin::FullyConnected) ? node.weights() : Value();
-    if (is_encoded(weights) && weights->constant->stored == Type::Uint8 &&
-        !contains(matrices, weights.shape()))
-      matrices.push_back(weights.shape());
-  });
-  if (matrices.empty() || graph.backend().is_short_of_ram) return;
-  apply_lowering(graph, [&](Node& node) {
-    const Value table = node.is(Builtin::Gather) ? node.data() : Value();
-    if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
-        !contains(matrices, table.shape()))
-      return Value();
-    const Quantization& quantization = *table->quantization;
-    const Value integers = stored_integers(
-        encoded(relabel(table, nullptr), quantization.scales, quantization.zero_points, {0, 0}), 0);
-    if (!integers || quantization.is_per_axis()) return Value();
-    return quantize(
-        emit_like(node, {integers, node.indices()}, shaped_like(integers, node.output().shape())),
-        Type::Uint8, &quantization);
-  });
-}
-
-/// Looks up the rows of a float16 table first, and widens only those. GATHER takes no float16 in
-/// 2.19, so it moves their bits as int16.
-inline Value gather_halves(const Node& node) {
-  constexpr int64_t kLeastElements = 1024;
-  const Value table = node.is(Builtin::Gather) ? node.data() : Value();
-  const bool is_half = table && table.is_constant() && table.type() == Type::Float32 &&
-                       table->constant->stored == Type::Float16 && !table->constant->scales;
-  if (!is_half || table->recipe || table.size().number() < kLeastElements ||
-      surely_at_most(table.size(), node.output().size()))
-    return {};
-  Graph& graph = node.graph();
-  const bool has_kernels = KernelLimits(node).takes(Type::Int16) &&
-                           KernelLimits(kBitcast, graph).exists() &&
-                           runtime_has(graph, kBitcast, When::Always);
-  if (!has_kernels) return {};
-  Constant bits = *table->constant;
-  bits.stored = Type::Int16;
-  const Shape& shape = node.output().shape();
-  const Value rows =
-      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.indices()},
-                {Type::Int16, shape});
-  return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
-}
-
-class StoredForms {
- public:
-  explicit StoredForms(Graph& graph)
-      : graph_(graph),
-        stored_(graph),
-        budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
-                (computes_constants(graph) ? 16 << 10 : 16 << 20)) {}
-
-  Value stored(Value x) {
-    if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
-    Value known = stored_[x];
-    if (known && (!known->producer || known->producer->block->is_open)) return known;
-    known = is_inflated(x) ? computed(x) : decoded(x);
-    return stored_[x] = known ? known : x;
-  }
-
- private:
-  /// Constants are faster than operators, so they may inflate the file a little.
-  bool is_inflated(Value x) {
-    const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || graph_.backend().is_short_of_ram || !KernelLimits(*x->recipe).exists())
-      return false;
-    // Its lowering would fold it again.
-    if (x->recipe->primitive->lower && x->recipe->primitive->axes != AxisRule::Elementwise)
-      return false;
-    if (excess > budget_) return true;
-    budget_ -= excess;
-    return false;
-  }
-
-  Value computed(Value x) {
-    constexpr int kLongestRecipe = 64;
-    if (depth_ == kLongestRecipe) return {};
-    const Value core = unrepeated(x);
-    const Node& recipe =
-        core == x ? *x->recipe
-                  : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
-    const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
-    ++depth_;
-    for (Value& input : inputs) input = stored(input);
-    --depth_;
-    return emit_kept(copy_of(recipe, inputs, *x));
-  }
-
-  Value decoded(Value x) {
-    if (x.type() != Type::Float32 || graph_.backend().is_short_of_ram || x.rank() > 5) return {};
-    if (x->constant->stored == Type::Float16 && !x->constant->scales)
-      return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
-    if (!computes_constants(graph_)) return {};
-    for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
-      if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
-    }
-    return is_encoded(x) ? decoded_in_blocks(x) : Value();
-  }
-
-  /// DEQUANTIZE takes neither blocks nor negative scales. Arithmetic is as exact, but it runs in
-  /// every call, which a few scales along one axis are not worth.
-  Value decoded_in_blocks(Value x) {
-    constexpr int kHighestRank = 5;
-    const Constant& source = *x->constant;
-    const ConstantView view(graph_.arena, source, x.shape());
-    const bool has_few_scales =
-        any_of(all_axes(x.rank()), [&](int axis) { return view.scales_only_along(axis); });
-    if ((has_few_scales && !source.is_sub_byte()) || source.walk.size() > kHighestRank) return {};
-    const Decoding parts =
-        decoding_of(x, source, source.is_sub_byte() && runtime_has(graph_, kCast, When::FourBits));
-    const Value floats = emit_kept(new_node(graph_, kCast, {parts.integers},
-                                            {TensorInfo{Type::Float32, parts.integers.shape()}}));
-    const Value steps = is_all(parts.zero_points, 0) ? floats : floats - stored(parts.zero_points);
-    return reshape(steps * stored(parts.scales), x.shape());
-  }
-
-  Graph& graph_;
-  TensorMap<Value> stored_;
-  int64_t budget_;
-  int depth_ = 0;
-};
-
-}  // namespace store_weights
-
-namespace passes {
-
-struct StoreWeights : Pass {
-  static constexpr std::string_view name = "StoreWeights";
-
-  static void run(Graph& graph) {
-    rewrite(graph, [](Node& node) {
-      store_weights::match_bias_to_weights(node);
-      if (const Value rows = store_weights::gather_halves(node)) replace(node, rows);
-    });
-    store_weights::make_tied_tables_signed(graph);
-    store_weights::StoredForms forms(graph);
-    substitute_operands(graph, [&](Value x) { return forms.stored(x); });
-  }
-};
-
-}  // namespace passes
 ONNX2LITE_DETAIL_END
 
 // ---- passes/quantize/watch_growth.hpp

@@ -496,15 +496,16 @@ def test_what_the_accelerator_cannot_do_with_open_sizes_is_refused(nodes):
 @pytest.mark.parametrize(
     ("left", "right", "stays"),
     [
-        ([3], [1], True),
-        ([2, 3], [1, 1], True),
-        ([2, 3], [2, 1], True),
-        ([2, 3], [1, 3], False),
-        ([2, 1], [2, 3], False),
-        ([1, 3], [2, 1], False),
+        ([3, 1], [1], True),
+        ([2, 3, 1], [1, 1], True),
+        ([2, 3, 1], [2, 1], True),
+        ([2, 3, 5], [1, 3], True),
+        ([2, 1, 5], [2, 3], True),
+        ([1, 3, 5], [2, 1], True),
+        ([2, 3, 1], [1, 3], False),  # The copies would be the largest tensor.
     ],
 )
 def test_a_product_that_broadcasts_stays_on_the_gpu_or_warns(left, right, stays):
-    file = check(single("MatMul", live(rand(*left, 5, 4)), live(rand(*right, 4, 7))), *GPU)
+    file = check(single("MatMul", live(rand(*left, 4)), live(rand(*right, 4, 7))), *GPU)
     assert file.is_whole_on_gpu == stays
     assert ("broadcasts one matrix" in file.stderr) != stays

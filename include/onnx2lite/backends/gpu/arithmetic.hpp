@@ -1,6 +1,7 @@
 // Elementwise operators and products, in forms that the GPU accelerator gets right.
 #pragma once
 
+#include "onnx2lite/backends/gpu/coverage.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
@@ -97,10 +98,6 @@ inline Value constant_compared_last(Node& node) {
   return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
 }
 
-inline bool is_binary(const Node& node) {
-  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
-}
-
 inline bool is_rounded_in_float(Value x) {
   const double number = x.size() == 1 ? uniform_number(x).value_or(0) : 0;
   return static_cast<float>(number) != number;
@@ -169,6 +166,23 @@ inline Value stacked_matrices(Node& node) {
   const Shape rows = batch + Shape{product(a.shape().range(shared, a.rank() - 1))};
   const Value stacked = reshape(a, rows + Shape{a.dim(-1)});
   return reshape(emit_like(node, {stacked, b}, shaped_like(y, rows + Shape{y.dim(-1)})), y.shape());
+}
+
+/// Else each computed operand gets the whole batch, if that makes no tensor larger than all before.
+inline Value without_broadcast(Node& node) {
+  if (const Value stacked = stacked_matrices(node)) return stacked;
+  const Value y = node.output();
+  const Dim largest = maximum(y.size(), maximum(node.lhs().size(), node.rhs().size()));
+  const auto whole_shape = [&](Value x) {
+    return y.shape().first(y.rank() - 2) + x.shape().from(x.rank() - 2);
+  };
+  const auto can_be_whole = [&](Value x) {
+    if (x.shape() == whole_shape(x)) return true;
+    return !x->constant && !is_quantized(x) && surely_at_most(product(whole_shape(x)), largest);
+  };
+  if (!largest.is_known() || y.rank() > 4 || !all_of(node.inputs, can_be_whole)) return {};
+  const auto whole = [&](Value x) { return broadcast_to(x, whole_shape(x)); };
+  return emit_like(node, node.graph().arena.map(node.inputs, whole), *y);
 }
 
 /// The accelerator aborts if a select or a product reads one tensor twice.

@@ -48,10 +48,10 @@ inline bool needs_no_guard(const Node& node) {
   if (y.type() != Type::Float32 || !all_known(y.shape())) return false;
   if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
   if (node.has_option(option::kFilterH) && node.data().made_by(Builtin::Pad)) return false;
-  const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
+  const auto is_plain = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
   if (weighted(node)) {
     const bool has_usual_axes = node.data().rank() == y.rank() && (y.rank() == 2 || y.rank() == 4);
-    return has_usual_axes && !node.data()->constant && all_of(node.inputs.from(1), is_stored);
+    return has_usual_axes && !node.data()->constant && all_of(node.inputs.from(1), is_plain);
   }
   if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
   if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;

@@ -48,6 +48,20 @@ inline bool is_newer(const Node& node, Builtin builtin, int version) {
   return node.is(builtin) && version_of(node).number > version;
 }
 
+inline bool is_binary(const Node& node) {
+  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
+}
+
+/// The float16 constant that a DEQUANTIZE makes `x` from, if any.
+inline Value stored_halves(Value x) {
+  const Node* decoding = x.made_by(Builtin::Dequantize);
+  const Value halves = decoding ? decoding->data() : Value();
+  return halves && halves.is_constant() && halves.type() == Type::Float16 ? halves : Value();
+}
+
+/// The accelerator takes both for constants.
+inline bool is_stored(Value x) { return x->constant || stored_halves(x); }
+
 /// The accelerator leaves such a product to the CPU, as "Incompatible BatchMatMul shapes".
 inline bool broadcasts_matrices(const Node& node) {
   const auto batch_of = [](Value x) { return x.shape().first(x.rank() - 2); };
@@ -56,7 +70,8 @@ inline bool broadcasts_matrices(const Node& node) {
 
 inline const char* objection_to(const Node& node) {
   const Value x = node.input(0);
-  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
+  if (stored_halves(node.output())) return nullptr;
+  if (all_of(node.inputs, [](Value operand) { return !operand || is_stored(operand); }))
     return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
                                                         : "all its operands are constants";
   if (has_64_bit_numbers(node)) return "it has 64-bit numbers";
@@ -70,16 +85,17 @@ inline const char* objection_to(const Node& node) {
     return "its weights are uint8";
   if (node.is(Builtin::StridedSlice) && !all_known(x.shape()))
     return "its shape is open; pin it with --shape";
-  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (node.is(Builtin::BatchMatMul) && is_stored(x)) return "its first operand is a constant";
+  if (weighted(node) && is_stored(data_of(node))) return "its input is a constant";
+  if (node.is(Builtin::Gather) && stored_halves(x)) return "its table is float16";
   if (broadcasts_matrices(node)) return "it broadcasts one matrix over several";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
-      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
+  if (is_binary(node) && x == node.rhs() && !is_any_of(node, {Builtin::Add, Builtin::Mul}))
     return "its operands are one tensor";
   if (node.is(Builtin::Prelu)) {
     const Value slope = node.slope();
     const bool fits = slope.dim(-1) == x.dim(-1) &&
                       (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
-    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
+    if (!is_stored(slope) || !fits) return "its slopes are no constant for each channel";
   }
   const bool is_too_new = is_newer(node, Builtin::Dequantize, 3) ||
                           is_newer(node, Builtin::StridedSlice, 2) ||

@@ -4,6 +4,7 @@
 
 #include "onnx2lite/backends/gpu/along_axes.hpp"
 #include "onnx2lite/backends/gpu/four_axes.hpp"
+#include "onnx2lite/backends/gpu/half_constants.hpp"
 #include "onnx2lite/backends/gpu/half_range.hpp"
 #include "onnx2lite/backends/gpu/merges.hpp"
 #include "onnx2lite/backends/gpu/moves.hpp"
@@ -76,8 +77,8 @@ inline constexpr Fault kFaults[] = {
      Fault::kGuarded, is_a<Builtin::Sqrt, Builtin::Rsqrt>, scaled_root_of_squares},
     {"gpu_tiny_floor", "A tiny floor under a divisor or a logarithm holds in float16",
      Fault::kGuarded, any_node, with_floor_kept},
-    {"gpu_shared_matrix", "Matrices that share their right operand are multiplied as one",
-     Fault::kSlow, broadcasts_matrices, stacked_matrices},
+    {"gpu_shared_matrix", "Matrices that share an operand are stacked, or get copies of it",
+     Fault::kSlow, broadcasts_matrices, without_broadcast},
     {"gpu_broadcast", "BROADCAST_TO becomes TILE",
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_four_axes", "Every tensor gets 4 axes",
@@ -143,6 +144,7 @@ struct AvoidGpuFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
+    gpu::expose_half_constants(graph);
     int searched_tensors = -1;  // One search for all wrong forms serves until the graph changes.
     bool has_any = false;
     for (const Fault& fault : gpu::kFaults) {
@@ -153,6 +155,7 @@ struct AvoidGpuFaults : Pass {
       if (fault.cure_graph) fault.cure_graph(graph, cures, fault);
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
+    gpu::store_half_constants(graph);
     gpu::refuse_large_masks_that_leave(graph);
     graph.conversion.is_guarded = true;
   }

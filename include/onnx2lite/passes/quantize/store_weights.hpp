@@ -13,6 +13,15 @@ namespace store_weights {
 /// Below this a DEQUANTIZE costs as many bytes as it saves.
 inline constexpr int64_t kFewElements = 128;
 
+inline bool is_worth_halves(Value x) {
+  return x.is_constant() && x.type() == Type::Float32 && x->constant->stored == Type::Float16 &&
+         !x->constant->scales && x.size().number() >= kFewElements;
+}
+
+inline Value from_halves(Value x) {
+  return dequantize(constant(x.graph(), {Type::Float16, x.shape()}, *x->constant));
+}
+
 inline void match_bias_to_weights(Node& node) {
   Graph& graph = node.graph();
   const std::optional<Weighted> at = weighted(node);
@@ -129,8 +138,7 @@ class StoredForms {
 
   Value decoded(Value x) {
     if (x.type() != Type::Float32 || graph_.backend().is_short_of_ram || x.rank() > 5) return {};
-    if (x->constant->stored == Type::Float16 && !x->constant->scales)
-      return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
+    if (is_worth_halves(x)) return from_halves(x);
     if (!computes_constants(graph_)) return {};
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
