@@ -16804,9 +16804,6 @@ inline const char* objection_to(const Node& node) {
   if (has_64_bit_numbers(node)) return "it has 64-bit numbers";
   if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
     return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
-      !node.bias().made_by(Builtin::Dequantize))
-    return "its bias is computed at run time";
   // The accelerator says "Expected Int8, Int4, or Int2 quantized tensor".
   if (node.is(Builtin::FullyConnected) && node.weights().type() == Type::Uint8)
     return "its weights are uint8";
@@ -17270,22 +17267,28 @@ ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
 
 /// A layer's weights and bias are left out: StoreWeights has matched their forms.
-inline void substitute_plain_operands(Graph& graph,
-                                      FunctionRef<Value(const Node&, Value)> substitute) {
-  rewrite(graph, [&](Node& node) {
-    const std::optional<Weighted> at = weighted(node);
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const bool is_of_layer = at && (i == at->weights || i == at->bias);
-      if (node.inputs[i] && !is_of_layer) node.inputs[i] = substitute(node, node.inputs[i]);
-    }
+inline Value substitute_plain_operands(Node& node, FunctionRef<Value(Value)> substitute) {
+  const std::optional<Weighted> at = weighted(node);
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const bool is_of_layer = at && (i == at->weights || i == at->bias);
+    if (node.inputs[i] && !is_of_layer) node.inputs[i] = substitute(node.inputs[i]);
+  }
+  return {};
+}
+
+inline bool reads_stored_halves(const Node& node) {
+  return any_of(node.inputs, [](Value x) { return x && stored_halves(x); });
+}
+
+inline Value expose_halves(Node& node) {
+  return substitute_plain_operands(node, [&](Value x) {
+    const Value halves = stored_halves(x);
+    return halves ? constant(node.graph(), *x, *halves->constant) : x;
   });
 }
 
-inline void expose_half_constants(Graph& graph) {
-  substitute_plain_operands(graph, [&](const Node& /*reader*/, Value x) {
-    const Value halves = stored_halves(x);
-    return halves ? constant(graph, *x, *halves->constant) : x;
-  });
+inline bool reads_exposed_halves(const Node& node) {
+  return any_of(node.inputs, [](Value x) { return x && store_weights::is_worth_halves(x); });
 }
 
 /// SELECT_V2 misreads float16 constants. GATHER leaves the GPU for them, which only a large table
@@ -17298,10 +17301,9 @@ inline bool is_better_narrow(const Node& reader, Value x) {
          is_any_of(reader, {Builtin::BatchMatMul, Builtin::Concatenation});
 }
 
-inline void store_half_constants(Graph& graph) {
-  substitute_plain_operands(graph, [](const Node& reader, Value x) {
-    return is_better_narrow(reader, x) ? store_weights::from_halves(x) : x;
-  });
+inline Value store_halves(Node& node) {
+  return substitute_plain_operands(
+      node, [&](Value x) { return is_better_narrow(node, x) ? store_weights::from_halves(x) : x; });
 }
 
 }  // namespace gpu
@@ -17637,11 +17639,26 @@ inline bool is_broadcasting_select(const Node& node) {
          });
 }
 
+/// The file would hold a constant's copies, and a TILE of it would run on the CPU. So many copies
+/// are made by subtracting computed zeros, which unlike adding them keeps the sign of a zero.
+inline Value whole_operand(const Node& select, Value x) {
+  constexpr int64_t kMostCopies = 1 << 18;
+  const Value y = select.output();
+  const auto* computed = std::find_if(select.inputs.begin(), select.inputs.end(),
+                                      [](Value v) { return !v->constant; });
+  if (!x.is_constant() || y.type() != Type::Float32 || computed == select.inputs.end() ||
+      !all_known(y.shape()) || y.size().number() - x.size().number() <= kMostCopies)
+    return broadcast_to(x, y.shape());
+  const Value bits = computed->type() == Type::Bool ? *computed : *computed < 0;
+  const Value copies = cast(x, y.type()) - broadcast_to(cast(bits, y.type()), y.shape()) * 0;
+  return x.type() == Type::Bool ? copies > 0 : copies;
+}
+
 inline Value whole_select(Node& node) {
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i)
-    inputs[i] = is_taken_as_scalar(node, i) ? reshape(inputs[i], {})
-                                            : broadcast_to(inputs[i], node.output().shape());
+    inputs[i] =
+        is_taken_as_scalar(node, i) ? reshape(inputs[i], {}) : whole_operand(node, inputs[i]);
   return emit_like(node, inputs, *node.output());
 }
 
@@ -18186,6 +18203,26 @@ inline Value pool_of_padding(Node& node) {
   const auto [before, after] = widths_of(*padding);
   const Value wider = pad(padding->data(), before, after.with(2, after[2] + 1));
   return emit_like(node, {slice(wider, zeros(4), node.data().shape())}, *node.output());
+}
+
+/// The parsers count a layer's computed operands, take a second one for its weights, and abort.
+inline bool has_computed_bias(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && node.input(at->bias) && !is_stored(node.input(at->bias));
+}
+
+inline Value bias_added_after(Node& node) {
+  const Value y = node.output();
+  const int position = weighted(node)->bias;
+  const Value bias = node.inputs[position];
+  if (y.type() != Type::Float32) return {};  // No quantized layer is made with such a bias.
+  Node& plain = copy_of(node, node.inputs, *y);
+  const Value nothing = full(node.graph(), Type::Float32, bias.shape(), 0);
+  // See needs_bias_like_weights().
+  plain.inputs[position] =
+      stored_halves(node.weights()) ? dequantize(cast(nothing, Type::Float16)) : nothing;
+  set_option(plain, option::kActivation, Activation::None);
+  return emit(kAdd, {emit(plain)[0], bias}, *y, {{option::kActivation, node.activation()}});
 }
 
 inline bool has_one_cell(Value weights) { return weights.dim(1) == 1 && weights.dim(2) == 1; }
@@ -20091,6 +20128,10 @@ namespace gpu {
 /// In the order of their cures, each of which may emit the forms after it.
 // clang-format off
 inline constexpr Fault kFaults[] = {
+    {"gpu_half_constants", "Float16 constants get the cures that others get",
+     Fault::kGuarded, reads_stored_halves, expose_halves},
+    {"gpu_computed_bias", "A bias that is computed is added after its layer",
+     Fault::kWrong, has_computed_bias, bias_added_after},
     {"gpu_segments", "Reductions over segments compare each id with each position",
      Fault::kGuarded, reduces_segments, dense_segments},
     {"gpu_update_slice", "DYNAMIC_UPDATE_SLICE becomes joins or a select",
@@ -20173,6 +20214,9 @@ inline constexpr Fault kFaults[] = {
      Fault::kGuarded, is_a<Builtin::PadV2>, unmerged_pad},
     {"gpu_sum_of_pad", "A copy keeps a pad from merging into a sum that broadcasts",
      Fault::kWrong, is_broadcasting_sum_of_pad, sum_of_copies},
+    {"gpu_half_constants", "",
+     Fault::kGuarded, reads_exposed_halves, store_halves},
+    // It comes last, since it must know the partitions of the file.
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",
      Fault::kGuarded, any_node, nullptr, keep_tensors_that_leave},
 };
@@ -20214,7 +20258,6 @@ struct AvoidGpuFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
-    gpu::expose_half_constants(graph);
     int searched_tensors = -1;  // One search for all wrong forms serves until the graph changes.
     bool has_any = false;
     for (const Fault& fault : gpu::kFaults) {
@@ -20225,7 +20268,6 @@ struct AvoidGpuFaults : Pass {
       if (fault.cure_graph) fault.cure_graph(graph, cures, fault);
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
-    gpu::store_half_constants(graph);
     gpu::refuse_large_masks_that_leave(graph);
     graph.conversion.is_guarded = true;
   }
@@ -49866,6 +49908,8 @@ class Roundings {
     Value& y = results[0];
     if (!y || !is_float(y.type()) || y.size() == 0) return results;
     if (table_steps) y = jitter(0).by_steps(y, floats_in(arena_, *table_steps->constant));
+    if (looks_up() && is_rounded_to_halves(operands[0]))
+      y = jitter(0).relative(y, bits_of(Type::Float16));
     y = shaken_result(y, unrounded);
     return results;
   }
@@ -49883,6 +49927,10 @@ class Roundings {
   }
 
   bool looks_up() const { return is_any_of(node_, {Builtin::Gather, Builtin::EmbeddingLookup}); }
+
+  bool is_rounded_to_halves(Value x) const {
+    return has_rounded_weights_ && x->constant->stored == Type::Float16;
+  }
 
   bool is_exact() const {
     return commutes_with_rounding(node_) || only_copies(node_) || is_comparison(node_) ||
@@ -49949,8 +49997,7 @@ class Roundings {
     if (quantizes_dynamically()) return jitter(index).by_steps(x, {1});
     if (const Value steps = steps_of_weights(x))
       return shaken_by_position(index, x, floats_in(arena_, *steps->constant));
-    if (has_rounded_weights_ && x->constant->stored == Type::Float16)
-      return jitter(index).relative(x, bits_of(Type::Float16));
+    if (is_rounded_to_halves(x)) return jitter(index).relative(x, bits_of(Type::Float16));
     return is_exact() ? x : jitter(index).relative(x, kTrustedBits);
   }
 

@@ -47,6 +47,17 @@ def test_the_gpu_gives_the_logits_of_the_model(name):
     assert_close(decoder.decode(TEXT[19:23]), expected_logits(case)[19:23], atol=2e-4)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", DECODERS)
+def test_the_gpu_gives_the_cpus_logits_with_float16_weights(name):
+    flags = ("--kv-cache", 48, "--prefill-length", 8, "--target", "gpu", "--quantize", "float16")
+    file = convert(DECODERS[name].build(), *flags)
+    on_gpu, on_cpu = GpuDecoder(file), CachedDecoder(file.data)
+    for decoder in (on_gpu, on_cpu):
+        decoder.prefill(TEXT[:19])
+    assert_close(on_gpu.decode(TEXT[19:23]), on_cpu.decode(TEXT[19:23]), atol=2e-4)
+
+
 @pytest.mark.parametrize("name", DECODERS)
 def test_the_signatures_share_their_weights_and_update_in_place(name):
     case = DECODERS[name].build()

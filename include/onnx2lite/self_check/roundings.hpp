@@ -46,6 +46,8 @@ class Roundings {
     Value& y = results[0];
     if (!y || !is_float(y.type()) || y.size() == 0) return results;
     if (table_steps) y = jitter(0).by_steps(y, floats_in(arena_, *table_steps->constant));
+    if (looks_up() && is_rounded_to_halves(operands[0]))
+      y = jitter(0).relative(y, bits_of(Type::Float16));
     y = shaken_result(y, unrounded);
     return results;
   }
@@ -63,6 +65,10 @@ class Roundings {
   }
 
   bool looks_up() const { return is_any_of(node_, {Builtin::Gather, Builtin::EmbeddingLookup}); }
+
+  bool is_rounded_to_halves(Value x) const {
+    return has_rounded_weights_ && x->constant->stored == Type::Float16;
+  }
 
   bool is_exact() const {
     return commutes_with_rounding(node_) || only_copies(node_) || is_comparison(node_) ||
@@ -129,8 +135,7 @@ class Roundings {
     if (quantizes_dynamically()) return jitter(index).by_steps(x, {1});
     if (const Value steps = steps_of_weights(x))
       return shaken_by_position(index, x, floats_in(arena_, *steps->constant));
-    if (has_rounded_weights_ && x->constant->stored == Type::Float16)
-      return jitter(index).relative(x, bits_of(Type::Float16));
+    if (is_rounded_to_halves(x)) return jitter(index).relative(x, bits_of(Type::Float16));
     return is_exact() ? x : jitter(index).relative(x, kTrustedBits);
   }
 

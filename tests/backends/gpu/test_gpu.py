@@ -18,7 +18,7 @@ from harness import (
     single,
 )
 from harness.random_graphs import check_seed
-from harness.runtimes import run_gpu
+from harness.runtimes import run_gpu, run_litert
 
 pytestmark = pytest.mark.full
 f32, i8 = np.float32, np.int8
@@ -509,3 +509,63 @@ def test_a_product_that_broadcasts_stays_on_the_gpu_or_warns(left, right, stays)
     file = check(single("MatMul", live(rand(*left, 4)), live(rand(*right, 4, 7))), *GPU)
     assert file.is_whole_on_gpu == stays
     assert ("broadcasts one matrix" in file.stderr) != stays
+
+
+@pytest.mark.parametrize("flags", [(), ("--quantize", "float16")])
+@pytest.mark.parametrize("weights_are_live", [False, True])
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        ("Conv", [16, 16, 3, 3]),
+        ("Conv", [16, 16, 1, 1]),
+        ("Conv<group=16>", [16, 1, 3, 3]),
+        ("ConvTranspose", [16, 16, 3, 3]),
+    ],
+)
+def test_a_computed_bias_is_added_before_the_activation(layer, shape, weights_are_live, flags):
+    weights = rand(*shape).astype(np.float16).astype(f32)
+    more_inputs, constants = (f", float{shape} w", {}) if weights_are_live else ("", {"w": weights})
+    case = model(
+        f"""(float[1,16,5,5] x, float[16] b{more_inputs}) => (y) {{
+            c = {layer}(x, w, b)  y = Relu(c)
+        }}""",
+        **constants,
+    )
+    assert check(case, *GPU, *flags).is_whole_on_gpu
+
+
+def test_a_quantized_convolution_takes_a_computed_bias():
+    case = model(
+        """(int8[1,8,5,5] x, int32[8] b) => (int8[1,8,3,3] y) {
+            y = QLinearConv(x, s, z, w, s, z, t, z, b)
+        }""",
+        s=0.01,
+        t=0.05,
+        z=i8(0),
+        w=rand(8, 8, 3, 3, dtype=i8),
+    )
+    assert check(case, *GPU, steps=1).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("filler", [f32(-np.inf), f32(0.5), rand(128, 128)])
+@pytest.mark.parametrize("condition", ["Identity(mask)", "Greater(x, t)", "Greater(r, zero)"])
+def test_the_constants_of_a_large_select_are_stored_once(condition, filler):
+    case = model(
+        f"""(float[2,12,128,128] x, float[128] r) => (y) {{
+            t = Sin(x)  m = {condition}  y = Where(m, t, filler)
+        }}""",
+        mask=np.tril(np.ones((128, 128), bool)),
+        zero=0.0,
+        filler=filler,
+    )
+    file = check(case, *GPU, inputs={"x": np.round(rand(2, 12, 128, 128), 1)})
+    assert file.is_whole_on_gpu
+    assert len(file.data) < 3 * 4 * 128 * 128
+
+
+def test_a_large_select_keeps_the_sign_of_a_zero():
+    zeros = np.array([0.0, -0.0] * 64, f32)
+    case = model("(float[4096,128] x, bool[4096,128] m) => (y) { y = Where(m, x, k) }", k=zeros)
+    feed = {"x": rand(4096, 128), "m": np.zeros((4096, 128), bool)}
+    y = run_litert(convert(case, *GPU), feed)["y"]
+    assert (np.signbit(y) == np.signbit(zeros)).all()

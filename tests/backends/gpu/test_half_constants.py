@@ -63,3 +63,28 @@ def test_a_large_mask_stays_on_the_gpu_beside_a_stack_of_matrices():
     """If the file were split there, the mask would come out all false."""
     nodes = "p = MatMul(t, k)  m = Greater(x, t)  n = Not(m)  y = Where(n, p, x)"
     assert check(with_halves([3, 100000, 64], nodes, [3, 64, 64]), *GPU).is_whole_on_gpu
+
+
+def test_what_is_read_again_after_a_large_table_is_kept():
+    """The lookup splits the file, and the accelerator would merge `t` into its sum."""
+    case = model(
+        """(float[4,32] x, float[4,32] v, int32[4] i) => (y, z) {
+            k = Cast<to=1>(h)  t = Add(x, v)  z = ReduceSum(t, axes)  g = Gather(k, i)  y = Add(g, t)
+        }""",
+        h=np.ones((2048, 32), np.float16),
+        axes=[1],
+    )
+    assert not check(case, *GPU, inputs={"i": np.arange(4, dtype=np.int32)}).is_whole_on_gpu
+
+
+def test_a_small_table_may_be_rounded():
+    table, rows = rand(16, 32), np.arange(4, dtype=np.int32)
+    file = check(
+        model("(int32[4] i) => (y) { y = Gather(k, i) }", k=table),
+        *GPU,
+        "--quantize",
+        "float16",
+        inputs={"i": rows},
+        expected=[table[rows].astype(np.float16).astype(np.float32)],
+    )
+    assert file.is_whole_on_gpu

@@ -74,11 +74,26 @@ inline bool is_broadcasting_select(const Node& node) {
          });
 }
 
+/// The file would hold a constant's copies, and a TILE of it would run on the CPU. So many copies
+/// are made by subtracting computed zeros, which unlike adding them keeps the sign of a zero.
+inline Value whole_operand(const Node& select, Value x) {
+  constexpr int64_t kMostCopies = 1 << 18;
+  const Value y = select.output();
+  const auto* computed = std::find_if(select.inputs.begin(), select.inputs.end(),
+                                      [](Value v) { return !v->constant; });
+  if (!x.is_constant() || y.type() != Type::Float32 || computed == select.inputs.end() ||
+      !all_known(y.shape()) || y.size().number() - x.size().number() <= kMostCopies)
+    return broadcast_to(x, y.shape());
+  const Value bits = computed->type() == Type::Bool ? *computed : *computed < 0;
+  const Value copies = cast(x, y.type()) - broadcast_to(cast(bits, y.type()), y.shape()) * 0;
+  return x.type() == Type::Bool ? copies > 0 : copies;
+}
+
 inline Value whole_select(Node& node) {
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i)
-    inputs[i] = is_taken_as_scalar(node, i) ? reshape(inputs[i], {})
-                                            : broadcast_to(inputs[i], node.output().shape());
+    inputs[i] =
+        is_taken_as_scalar(node, i) ? reshape(inputs[i], {}) : whole_operand(node, inputs[i]);
   return emit_like(node, inputs, *node.output());
 }
 

@@ -77,9 +77,6 @@ inline const char* objection_to(const Node& node) {
   if (has_64_bit_numbers(node)) return "it has 64-bit numbers";
   if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
     return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
-      !node.bias().made_by(Builtin::Dequantize))
-    return "its bias is computed at run time";
   // The accelerator says "Expected Int8, Int4, or Int2 quantized tensor".
   if (node.is(Builtin::FullyConnected) && node.weights().type() == Type::Uint8)
     return "its weights are uint8";

@@ -21,6 +21,10 @@ namespace gpu {
 /// In the order of their cures, each of which may emit the forms after it.
 // clang-format off
 inline constexpr Fault kFaults[] = {
+    {"gpu_half_constants", "Float16 constants get the cures that others get",
+     Fault::kGuarded, reads_stored_halves, expose_halves},
+    {"gpu_computed_bias", "A bias that is computed is added after its layer",
+     Fault::kWrong, has_computed_bias, bias_added_after},
     {"gpu_segments", "Reductions over segments compare each id with each position",
      Fault::kGuarded, reduces_segments, dense_segments},
     {"gpu_update_slice", "DYNAMIC_UPDATE_SLICE becomes joins or a select",
@@ -103,6 +107,9 @@ inline constexpr Fault kFaults[] = {
      Fault::kGuarded, is_a<Builtin::PadV2>, unmerged_pad},
     {"gpu_sum_of_pad", "A copy keeps a pad from merging into a sum that broadcasts",
      Fault::kWrong, is_broadcasting_sum_of_pad, sum_of_copies},
+    {"gpu_half_constants", "",
+     Fault::kGuarded, reads_exposed_halves, store_halves},
+    // It comes last, since it must know the partitions of the file.
     {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",
      Fault::kGuarded, any_node, nullptr, keep_tensors_that_leave},
 };
@@ -144,7 +151,6 @@ struct AvoidGpuFaults : Pass {
 
   static void run(Graph& graph) {
     const Cures cures(graph);
-    gpu::expose_half_constants(graph);
     int searched_tensors = -1;  // One search for all wrong forms serves until the graph changes.
     bool has_any = false;
     for (const Fault& fault : gpu::kFaults) {
@@ -155,7 +161,6 @@ struct AvoidGpuFaults : Pass {
       if (fault.cure_graph) fault.cure_graph(graph, cures, fault);
       if (fault.cure) cures.sweep(fault, fault.cure);
     }
-    gpu::store_half_constants(graph);
     gpu::refuse_large_masks_that_leave(graph);
     graph.conversion.is_guarded = true;
   }

@@ -10,22 +10,28 @@ ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
 
 /// A layer's weights and bias are left out: StoreWeights has matched their forms.
-inline void substitute_plain_operands(Graph& graph,
-                                      FunctionRef<Value(const Node&, Value)> substitute) {
-  rewrite(graph, [&](Node& node) {
-    const std::optional<Weighted> at = weighted(node);
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const bool is_of_layer = at && (i == at->weights || i == at->bias);
-      if (node.inputs[i] && !is_of_layer) node.inputs[i] = substitute(node, node.inputs[i]);
-    }
+inline Value substitute_plain_operands(Node& node, FunctionRef<Value(Value)> substitute) {
+  const std::optional<Weighted> at = weighted(node);
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const bool is_of_layer = at && (i == at->weights || i == at->bias);
+    if (node.inputs[i] && !is_of_layer) node.inputs[i] = substitute(node.inputs[i]);
+  }
+  return {};
+}
+
+inline bool reads_stored_halves(const Node& node) {
+  return any_of(node.inputs, [](Value x) { return x && stored_halves(x); });
+}
+
+inline Value expose_halves(Node& node) {
+  return substitute_plain_operands(node, [&](Value x) {
+    const Value halves = stored_halves(x);
+    return halves ? constant(node.graph(), *x, *halves->constant) : x;
   });
 }
 
-inline void expose_half_constants(Graph& graph) {
-  substitute_plain_operands(graph, [&](const Node& /*reader*/, Value x) {
-    const Value halves = stored_halves(x);
-    return halves ? constant(graph, *x, *halves->constant) : x;
-  });
+inline bool reads_exposed_halves(const Node& node) {
+  return any_of(node.inputs, [](Value x) { return x && store_weights::is_worth_halves(x); });
 }
 
 /// SELECT_V2 misreads float16 constants. GATHER leaves the GPU for them, which only a large table
@@ -38,10 +44,9 @@ inline bool is_better_narrow(const Node& reader, Value x) {
          is_any_of(reader, {Builtin::BatchMatMul, Builtin::Concatenation});
 }
 
-inline void store_half_constants(Graph& graph) {
-  substitute_plain_operands(graph, [](const Node& reader, Value x) {
-    return is_better_narrow(reader, x) ? store_weights::from_halves(x) : x;
-  });
+inline Value store_halves(Node& node) {
+  return substitute_plain_operands(
+      node, [&](Value x) { return is_better_narrow(node, x) ? store_weights::from_halves(x) : x; });
 }
 
 }  // namespace gpu

@@ -1,7 +1,9 @@
 // Convolutions and pools, in forms that the GPU accelerator gets right.
 #pragma once
 
+#include "onnx2lite/backends/gpu/coverage.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
@@ -16,6 +18,26 @@ inline Value pool_of_padding(Node& node) {
   const auto [before, after] = widths_of(*padding);
   const Value wider = pad(padding->data(), before, after.with(2, after[2] + 1));
   return emit_like(node, {slice(wider, zeros(4), node.data().shape())}, *node.output());
+}
+
+/// The parsers count a layer's computed operands, take a second one for its weights, and abort.
+inline bool has_computed_bias(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && node.input(at->bias) && !is_stored(node.input(at->bias));
+}
+
+inline Value bias_added_after(Node& node) {
+  const Value y = node.output();
+  const int position = weighted(node)->bias;
+  const Value bias = node.inputs[position];
+  if (y.type() != Type::Float32) return {};  // No quantized layer is made with such a bias.
+  Node& plain = copy_of(node, node.inputs, *y);
+  const Value nothing = full(node.graph(), Type::Float32, bias.shape(), 0);
+  // See needs_bias_like_weights().
+  plain.inputs[position] =
+      stored_halves(node.weights()) ? dequantize(cast(nothing, Type::Float16)) : nothing;
+  set_option(plain, option::kActivation, Activation::None);
+  return emit(kAdd, {emit(plain)[0], bias}, *y, {{option::kActivation, node.activation()}});
 }
 
 inline bool has_one_cell(Value weights) { return weights.dim(1) == 1 && weights.dim(2) == 1; }
