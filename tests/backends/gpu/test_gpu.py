@@ -547,7 +547,7 @@ def test_a_quantized_convolution_takes_a_computed_bias():
     assert check(case, *GPU, steps=1).is_whole_on_gpu
 
 
-@pytest.mark.parametrize("filler", [f32(-np.inf), f32(0.5), rand(128, 128)])
+@pytest.mark.parametrize("filler", [f32(0.5), rand(128, 128), np.full(128, -1e9, f32)])
 @pytest.mark.parametrize("condition", ["Identity(mask)", "Greater(x, t)", "Greater(r, zero)"])
 def test_the_constants_of_a_large_select_are_stored_once(condition, filler):
     case = model(
@@ -569,3 +569,22 @@ def test_a_large_select_keeps_the_sign_of_a_zero():
     feed = {"x": rand(4096, 128), "m": np.zeros((4096, 128), bool)}
     y = run_litert(convert(case, *GPU), feed)["y"]
     assert (np.signbit(y) == np.signbit(zeros)).all()
+
+
+@pytest.mark.parametrize("filler", [f32(-np.inf), np.array([1, np.inf, np.nan] * 200, f32)])
+def test_a_large_select_keeps_an_infinity(filler):
+    case = model(
+        "(float[600,600] x) => (y) { m = Less(x, zero)  w = Where(m, x, k)  y = IsInf(w) }",
+        zero=0.0,
+        k=filler,
+    )
+    check(case, *GPU)
+
+
+def test_a_mask_of_few_copies_stays_boolean():
+    case = model(
+        "(float[3,512,512] x) => (y) { y = Where(mask, x, zero) }",
+        mask=np.tril(np.ones((512, 512), bool)),
+        zero=0.0,
+    )
+    assert len(check(case, *GPU).data) < 4 * 512 * 512

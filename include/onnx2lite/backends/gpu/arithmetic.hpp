@@ -74,16 +74,23 @@ inline bool is_broadcasting_select(const Node& node) {
          });
 }
 
-/// The file would hold a constant's copies, and a TILE of it would run on the CPU. So many copies
-/// are made by subtracting computed zeros, which unlike adding them keeps the sign of a zero.
+/// Whether the copies of a constant would swell the file, and a SUB can make them. The builtin one
+/// clamps an infinity.
+inline bool is_better_spread(Value x, Value y) {
+  constexpr int64_t kMostBytes = 1 << 18;
+  if (!x.is_constant() || y.type() != Type::Float32 || !all_known(y.shape())) return false;
+  const int64_t growth =
+      y.size().number() * size_of(x.type()) - x.size().number() * size_of(y.type());
+  return growth > kMostBytes && std::isfinite(proved_range(x).magnitude());
+}
+
+/// A TILE of a constant would run on the CPU, so its copies come from subtracting computed zeros.
+/// Adding them would lose the sign of a zero.
 inline Value whole_operand(const Node& select, Value x) {
-  constexpr int64_t kMostCopies = 1 << 18;
   const Value y = select.output();
   const auto* computed = std::find_if(select.inputs.begin(), select.inputs.end(),
                                       [](Value v) { return !v->constant; });
-  if (!x.is_constant() || y.type() != Type::Float32 || computed == select.inputs.end() ||
-      !all_known(y.shape()) || y.size().number() - x.size().number() <= kMostCopies)
-    return broadcast_to(x, y.shape());
+  if (computed == select.inputs.end() || !is_better_spread(x, y)) return broadcast_to(x, y.shape());
   const Value bits = computed->type() == Type::Bool ? *computed : *computed < 0;
   const Value copies = cast(x, y.type()) - broadcast_to(cast(bits, y.type()), y.shape()) * 0;
   return x.type() == Type::Bool ? copies > 0 : copies;

@@ -3,7 +3,6 @@
 
 #include "onnx2lite/backends/gpu/coverage.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {
@@ -32,10 +31,7 @@ inline Value bias_added_after(Node& node) {
   const Value bias = node.inputs[position];
   if (y.type() != Type::Float32) return {};  // No quantized layer is made with such a bias.
   Node& plain = copy_of(node, node.inputs, *y);
-  const Value nothing = full(node.graph(), Type::Float32, bias.shape(), 0);
-  // See needs_bias_like_weights().
-  plain.inputs[position] =
-      stored_halves(node.weights()) ? dequantize(cast(nothing, Type::Float16)) : nothing;
+  plain.inputs[position] = full(node.graph(), Type::Float32, bias.shape(), 0);
   set_option(plain, option::kActivation, Activation::None);
   return emit(kAdd, {emit(plain)[0], bias}, *y, {{option::kActivation, node.activation()}});
 }
