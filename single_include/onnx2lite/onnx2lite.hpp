@@ -16646,11 +16646,18 @@ inline Value spelt_normalization(Node& node) {
   return centered - log(reduce_sum(exp(centered), last));
 }
 
+/// The scores of a fully masked row may differ from each other, however low they are. So the floor
+/// is laid under their distances from the row's peak, where it meets only weights of 0.
+inline Value floored_below_peak(Value x) {
+  const Value peak = half_masks::raised_in_half(reduce_max(x, {x.rank() - 1}));
+  return maximum(x - maximum(peak, -FLT_MAX), half_masks::kMaskedScore);
+}
+
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(Node& node) {
   const Value x = node.data();
   if (x.type() != Type::Float32) return {};
-  Value scores = half_masks::raised(x);
+  Value scores = half_masks::is_masked(x) ? floored_below_peak(x) : half_masks::raised(x);
   if (proved_range(scores).low < -FLT_MAX) scores = maximum(scores, -FLT_MAX);
   return scores == x ? Value() : emit_like(node, {scores}, *x);
 }
@@ -17639,16 +17646,23 @@ inline bool is_broadcasting_select(const Node& node) {
          });
 }
 
-/// The file would hold a constant's copies, and a TILE of it would run on the CPU. So many copies
-/// are made by subtracting computed zeros, which unlike adding them keeps the sign of a zero.
+/// Whether the copies of a constant would swell the file, and a SUB can make them. The builtin one
+/// clamps an infinity.
+inline bool is_better_spread(Value x, Value y) {
+  constexpr int64_t kMostBytes = 1 << 18;
+  if (!x.is_constant() || y.type() != Type::Float32 || !all_known(y.shape())) return false;
+  const int64_t growth =
+      y.size().number() * size_of(x.type()) - x.size().number() * size_of(y.type());
+  return growth > kMostBytes && std::isfinite(proved_range(x).magnitude());
+}
+
+/// A TILE of a constant would run on the CPU, so its copies come from subtracting computed zeros.
+/// Adding them would lose the sign of a zero.
 inline Value whole_operand(const Node& select, Value x) {
-  constexpr int64_t kMostCopies = 1 << 18;
   const Value y = select.output();
   const auto* computed = std::find_if(select.inputs.begin(), select.inputs.end(),
                                       [](Value v) { return !v->constant; });
-  if (!x.is_constant() || y.type() != Type::Float32 || computed == select.inputs.end() ||
-      !all_known(y.shape()) || y.size().number() - x.size().number() <= kMostCopies)
-    return broadcast_to(x, y.shape());
+  if (computed == select.inputs.end() || !is_better_spread(x, y)) return broadcast_to(x, y.shape());
   const Value bits = computed->type() == Type::Bool ? *computed : *computed < 0;
   const Value copies = cast(x, y.type()) - broadcast_to(cast(bits, y.type()), y.shape()) * 0;
   return x.type() == Type::Bool ? copies > 0 : copies;
@@ -18217,10 +18231,7 @@ inline Value bias_added_after(Node& node) {
   const Value bias = node.inputs[position];
   if (y.type() != Type::Float32) return {};  // No quantized layer is made with such a bias.
   Node& plain = copy_of(node, node.inputs, *y);
-  const Value nothing = full(node.graph(), Type::Float32, bias.shape(), 0);
-  // See needs_bias_like_weights().
-  plain.inputs[position] =
-      stored_halves(node.weights()) ? dequantize(cast(nothing, Type::Float16)) : nothing;
+  plain.inputs[position] = full(node.graph(), Type::Float32, bias.shape(), 0);
   set_option(plain, option::kActivation, Activation::None);
   return emit(kAdd, {emit(plain)[0], bias}, *y, {{option::kActivation, node.activation()}});
 }

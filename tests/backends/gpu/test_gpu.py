@@ -588,3 +588,23 @@ def test_a_mask_of_few_copies_stays_boolean():
         zero=0.0,
     )
     assert len(check(case, *GPU).data) < 4 * 512 * 512
+
+
+@pytest.mark.parametrize("length", [6, 8])
+@pytest.mark.parametrize("low", [-1e5, -1e9, -1e38])
+def test_a_fully_masked_row_keeps_its_differences(low, length):
+    """Padding on the left masks the first rows once, and the causal mask parts of them twice."""
+    case = model(
+        f"""(float[2,{length},{length}] x, bool[{length}] m) => (y) {{
+            t = Floor(x)  c = Add(t, causal)  b = Where(m, zero, low)  s = Add(c, b)  y = Softmax(s)
+        }}""",
+        causal=np.triu(np.full((length, length), low, f32), 1),
+        zero=0.0,
+        low=low,
+    )
+    feed = {"x": rand(2, length, length), "m": np.arange(length) >= 3}
+    file = check(case, *GPU, inputs=feed)
+    assert file.is_whole_on_gpu
+    in_half = run_gpu(file, feed, half=True)[0]["y"]
+    assert_close(in_half.sum(-1), np.ones((2, length), f32), atol=5e-3)
+    assert_close(in_half[:, 3:], reference(case, feed)["y"][:, 3:], atol=5e-3)

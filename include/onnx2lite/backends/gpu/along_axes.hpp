@@ -46,11 +46,18 @@ inline Value spelt_normalization(Node& node) {
   return centered - log(reduce_sum(exp(centered), last));
 }
 
+/// The scores of a fully masked row may differ from each other, however low they are. So the floor
+/// is laid under their distances from the row's peak, where it meets only weights of 0.
+inline Value floored_below_peak(Value x) {
+  const Value peak = half_masks::raised_in_half(reduce_max(x, {x.rank() - 1}));
+  return maximum(x - maximum(peak, -FLT_MAX), half_masks::kMaskedScore);
+}
+
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(Node& node) {
   const Value x = node.data();
   if (x.type() != Type::Float32) return {};
-  Value scores = half_masks::raised(x);
+  Value scores = half_masks::is_masked(x) ? floored_below_peak(x) : half_masks::raised(x);
   if (proved_range(scores).low < -FLT_MAX) scores = maximum(scores, -FLT_MAX);
   return scores == x ? Value() : emit_like(node, {scores}, *x);
 }
