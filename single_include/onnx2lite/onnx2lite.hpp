@@ -16524,12 +16524,18 @@ inline Value raised_in_half(Value x) {
   return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
 }
 
+/// In float16 a last factor does not bring back what was -inf before it.
+inline bool may_be_too_low(Value scores) {
+  const auto is_low = [](Value x) { return guessed_range(x).may_be_below(kMaskedScore); };
+  const Node* scaling = before_rearrangements(scores).made_by(Trait::kScales);
+  return is_low(scores) || (scaling && any_of(scaling->inputs, is_low));
+}
+
 /// A softmax gives NaN for a row that is all -inf. The terms of a sum are left to
 /// raised_input_mask().
 inline Value raised(Value scores) {
   if (is_masked(scores)) return maximum(scores, kMaskedScore);
-  const bool is_low =
-      !scores.made_by(Builtin::Add) && guessed_range(scores).may_be_below(kMaskedScore);
+  const bool is_low = !scores.made_by(Builtin::Add) && may_be_too_low(scores);
   return is_low ? raised_in_half(scores) : scores;
 }
 
@@ -16642,7 +16648,10 @@ inline Value spelt_normalization(Node& node) {
   const Axes last{x.rank() - 1};
   if (node.is(Builtin::L2Normalization))
     return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
-  const Value centered = x - reduce_max(x, last);
+  // A row of a finite mask is all -inf in float16. A mask of -inf must stay that.
+  const bool has_finite_mask = half_masks::is_masked(x) && !guessed_range(x).may_be_below(-FLT_MAX);
+  const Value scores = has_finite_mask ? half_masks::raised_in_half(x) : x;
+  const Value centered = scores - reduce_max(scores, last);
   return centered - log(reduce_sum(exp(centered), last));
 }
 
@@ -20307,7 +20316,20 @@ inline void require_weights_to_fit(const Node& node) {
   }
 }
 
+/// Else the results are sized in the call (kernels/if.cc), which fails the model's compilation.
+inline void require_branches_alike(const Node& node) {
+  for (int i = 0; i < node.outputs.size(); ++i) {
+    const Shape& first = node.bodies[0]->outputs[i].shape();
+    const Shape& second = node.bodies[1]->outputs[i].shape();
+    if (first == second) continue;
+    unsupported(node.graph(), {node.graph().backend().runtime,
+                               " takes no branches that give different shapes, as ", first, " and ",
+                               second, "; choose one with --value"});
+  }
+}
+
 inline void check_limits(const Node& node) {
+  if (node.is(Builtin::If)) require_branches_alike(node);
   if (any_of(node.inputs, [](Value x) { return x && !x->constant && x.size() == 0; }))
     unsupported(node.graph(), {node.graph().backend().runtime, " cannot run a ", node.name(),
                                " on an empty tensor"});

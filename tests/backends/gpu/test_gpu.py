@@ -391,6 +391,16 @@ def test_a_branch_sees_what_the_gpu_has_computed(flag):
     check(case, *GPU, inputs={"c": flag})
 
 
+def test_branches_that_differ_in_a_later_result_are_refused():
+    case = model("""(float[2,4] x, bool c) => (y, z) {
+        y, z = If(c) <then_branch = yes () => (a, b) { a = Exp(x)  b = Concat<axis=0>(x, x) },
+                      else_branch = no () => (d, e) { d = Neg(x)  e = Abs(x) }> }""")
+    refused(case, *GPU, match=r"different shapes.*--value")
+    expected = reference(case, {"x": TABLE[:2], "c": np.array(True)})
+    outputs, _ = run_gpu(convert(case, *GPU, "--value", "c:1"), {"x": TABLE[:2]})
+    assert_close(outputs["z"], expected["z"])
+
+
 @pytest.mark.parametrize("target", ["gpu", "edgetpu"])
 def test_the_bits_of_an_int64_are_not_narrowed(target):
     case = single("BitCast", np.float64([1.5]), to=7, opset=26)
@@ -608,3 +618,32 @@ def test_a_fully_masked_row_keeps_its_differences(low, length):
     in_half = run_gpu(file, feed, half=True)[0]["y"]
     assert_close(in_half.sum(-1), np.ones((2, length), f32), atol=5e-3)
     assert_close(in_half[:, 3:], reference(case, feed)["y"][:, 3:], atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "low", "open_count"),
+    [
+        ("u = Mul(w, factor)  y = Softmax(u)", -1e5, 4),
+        ("u = Mul(w, factor)  y = Softmax(u)", -1e5, 0),
+        ("y = LogSoftmax(w)", -1e9, 0),
+    ],
+)
+def test_a_mask_beyond_float16_gives_no_nan(nodes, low, open_count):
+    case = model(
+        f"(float[1,8] x, bool[1,8] m) => (y) {{ w = Where(m, x, low)  {nodes} }}",
+        low=low,
+        factor=0.125,
+    )
+    feed = {"x": rand(1, 8), "m": np.arange(8)[None] >= 8 - open_count}
+    in_half, _ = run_gpu(check(case, *GPU, inputs=feed), feed, half=True)
+    assert_close(in_half["y"], reference(case, feed)["y"], atol=5e-3)
+
+
+def test_a_log_softmax_keeps_a_mask_of_minus_infinity_in_float16():
+    case = model(
+        "(float[1,8] x, bool[1,8] m) => (y) { w = Where(m, x, low)  y = LogSoftmax(w) }",
+        low=-np.inf,
+    )
+    feed = {"x": rand(1, 8), "m": np.arange(8)[None] >= 4}
+    in_half, _ = run_gpu(check(case, *GPU, inputs=feed), feed, half=True)
+    assert np.isneginf(in_half["y"][0, :4]).all()

@@ -42,7 +42,10 @@ inline Value spelt_normalization(Node& node) {
   const Axes last{x.rank() - 1};
   if (node.is(Builtin::L2Normalization))
     return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
-  const Value centered = x - reduce_max(x, last);
+  // A row of a finite mask is all -inf in float16. A mask of -inf must stay that.
+  const bool has_finite_mask = half_masks::is_masked(x) && !guessed_range(x).may_be_below(-FLT_MAX);
+  const Value scores = has_finite_mask ? half_masks::raised_in_half(x) : x;
+  const Value centered = scores - reduce_max(scores, last);
   return centered - log(reduce_sum(exp(centered), last));
 }
 

@@ -20,7 +20,20 @@ inline void require_weights_to_fit(const Node& node) {
   }
 }
 
+/// Else the results are sized in the call (kernels/if.cc), which fails the model's compilation.
+inline void require_branches_alike(const Node& node) {
+  for (int i = 0; i < node.outputs.size(); ++i) {
+    const Shape& first = node.bodies[0]->outputs[i].shape();
+    const Shape& second = node.bodies[1]->outputs[i].shape();
+    if (first == second) continue;
+    unsupported(node.graph(), {node.graph().backend().runtime,
+                               " takes no branches that give different shapes, as ", first, " and ",
+                               second, "; choose one with --value"});
+  }
+}
+
 inline void check_limits(const Node& node) {
+  if (node.is(Builtin::If)) require_branches_alike(node);
   if (any_of(node.inputs, [](Value x) { return x && !x->constant && x.size() == 0; }))
     unsupported(node.graph(), {node.graph().backend().runtime, " cannot run a ", node.name(),
                                " on an empty tensor"});

@@ -42,12 +42,18 @@ inline Value raised_in_half(Value x) {
   return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
 }
 
+/// In float16 a last factor does not bring back what was -inf before it.
+inline bool may_be_too_low(Value scores) {
+  const auto is_low = [](Value x) { return guessed_range(x).may_be_below(kMaskedScore); };
+  const Node* scaling = before_rearrangements(scores).made_by(Trait::kScales);
+  return is_low(scores) || (scaling && any_of(scaling->inputs, is_low));
+}
+
 /// A softmax gives NaN for a row that is all -inf. The terms of a sum are left to
 /// raised_input_mask().
 inline Value raised(Value scores) {
   if (is_masked(scores)) return maximum(scores, kMaskedScore);
-  const bool is_low =
-      !scores.made_by(Builtin::Add) && guessed_range(scores).may_be_below(kMaskedScore);
+  const bool is_low = !scores.made_by(Builtin::Add) && may_be_too_low(scores);
   return is_low ? raised_in_half(scores) : scores;
 }
 
