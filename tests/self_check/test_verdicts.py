@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import Builder, convert, model, rand, refused
+from harness import Builder, check, convert, model, rand, refused
 from harness.decoders import Decoder
 
 RELU = model("(float[N,3] x) => (y) { y = Relu(x) }")
@@ -130,10 +130,11 @@ def test_scores_beyond_half_precision_count_only_on_samples(verdict_of, tmp_path
         low=3e5,
         mask=np.triu(np.full((8, 8), -1e9, np.float32), 1),
     )
-    verdict_of(case, "--target", "gpu")
+    verdict_of(case, "--allow-float16")
     np.save(tmp_path / "samples.npy", rand(4, 8, 8))
     samples = ["--quantize", "float16", "--calibration", tmp_path / "samples.npy"]
-    refused(case, "--target", "gpu", *samples, match="too large for half precision")
+    refused(case, "--allow-float16", *samples, match="too large for half precision")
+    check(case, "--target", "gpu", *samples)  # Its floor follows the peak, so float32 is right.
 
 
 SENSITIVE = {

@@ -28,6 +28,12 @@ RULES = {
     "gpu_update_slice": of("float[5,2] x, float[1,2] v", "y = ScatterND(x, at, v)", at=[[2]]),
     "gpu_long_arg_max": of("float[2,100] x", "y = ArgMax<axis=1>(x)"),
     "gpu_grouped_pointwise": on_int8("1,8,4,4", "b = Conv<group=2>(a, k)", (8, 4, 1, 1)),
+    "gpu_half_constants": of(
+        "float[1,2,8,8] x",
+        "k = Cast<to=1>(h)  y = Add(x, k)",
+        h=rand(2, 2, 8, 8).astype(np.float16),
+    ),
+    "gpu_computed_bias": of(f"{IMAGE}, float[2] b", "y = Conv(x, w, b)", w=rand(2, 3, 3, 3)),
     "gpu_remainder": of(PAIR, "y = Mod<fmod=1>(x, v)"),
     "gpu_zero_times_huge": of(X, "m = Relu(x)  y = Mul(m, huge)", huge=-1e9),
     "gpu_input_mask": of(PAIR, "t = Tanh(x)  a = Add(t, v)  y = Softmax(a)"),

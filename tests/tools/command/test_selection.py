@@ -78,7 +78,7 @@ def test_what_the_self_check_refuses_gets_no_converter(tmp_path):
         mask=np.triu(np.full((8, 8), -1e9, np.float32), 1),
     )
     np.save(tmp_path / "samples.npy", rand(4, 8, 8))
-    flags = ["--target", "gpu", "--quantize", "float16", "--calibration", tmp_path / "samples.npy"]
+    flags = ["--allow-float16", "--quantize", "float16", "--calibration", tmp_path / "samples.npy"]
     done = run(saved(case, tmp_path / "model.onnx"), *flags, "--emit-opset")
     assert done.returncode == 1 and "too large for half precision" in done.stderr
 
