@@ -19,6 +19,7 @@ BANNER = """\
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
 // adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
 // ONNX2LITE_WITH_AUDIO adds AudioFrontEnd, and with JSON read_audio_options.
+// ONNX2LITE_WITH_TASK adds TaskMetadata, and with JSON complete_task.
 // ONNX2LITE_WITH_MICRO_RESOLVER adds MicroBuiltins.
 // ONNX2LITE_THIN only declares convert(), for a program that compiles it once.
 #pragma once
@@ -62,12 +63,14 @@ def single_header() -> str:
         "defined(ONNX2LITE_WITH_MICRO_RESOLVER)": ["micro_resolver"],
         "defined(ONNX2LITE_WITH_LANGUAGE)": ["language"],
         "defined(ONNX2LITE_WITH_AUDIO)": ["audio"],
+        "defined(ONNX2LITE_WITH_TASK)": ["task"],
         "defined(ONNX2LITE_WITH_SELF_CHECK)": ["self_check"],
         "defined(ONNX2LITE_WITH_THREADS)": ["threads"],
         "defined(ONNX2LITE_WITH_CALIBRATION)": ["calibration"],
         "defined(ONNX2LITE_WITH_JSON)": ["calibration_json", "report"],
         "defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)": ["language_json"],
         "defined(ONNX2LITE_WITH_AUDIO) && defined(ONNX2LITE_WITH_JSON)": ["audio_json"],
+        "defined(ONNX2LITE_WITH_TASK) && defined(ONNX2LITE_WITH_JSON)": ["task_json"],
     }
     # A header is there under any of the conditions whose parts include it.
     conditions: dict[str, list[str]] = {}

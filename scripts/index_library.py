@@ -19,6 +19,7 @@ ENTRIES = [
     "micro_resolver",
     "language",
     "audio",
+    "task",
     "calibration",
     "calibration_json",
 ]

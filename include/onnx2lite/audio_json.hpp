@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "onnx2lite/api/options.hpp"
-#include "onnx2lite/language/chat_files.hpp"
+#include "onnx2lite/language/settings_folder.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -167,7 +167,7 @@ class AudioReader {
   void fail(const std::string& cause) { files_.fail(file_ + " " + cause); }
 
   std::string& cause_;
-  ChatFiles files_;
+  SettingsFolder files_;
   std::string file_ = "processor_config.json";  ///< That has the settings.
   Json settings_;
   AudioOptions options_;

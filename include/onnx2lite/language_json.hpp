@@ -98,7 +98,7 @@ class ChatReader {
   }
 
   /// Such as bos_token or pad_token, which Transformers passes to the template.
-  static std::map<std::string, std::string> named_tokens(ChatFiles& folder) {
+  static std::map<std::string, std::string> named_tokens(SettingsFolder& folder) {
     std::map<std::string, std::string> named;
     const Json& settings = folder.json("tokenizer_config.json");
     for (const Json* tokens : {&settings, &member(settings, "extra_special_tokens"),
@@ -127,7 +127,7 @@ class ChatReader {
         if (std::count(stops.begin(), stops.end(), *id) == 0) stops.push_back(*id);
       }
     };
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       for (const char* file : {"generation_config.json", "config.json"})
         add(file, member(folder.json(file), "eos_token_id"));
       add("genai_config.json",
@@ -142,7 +142,7 @@ class ChatReader {
   }
 
   std::optional<Template> find_template() {
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       if (const std::optional<std::string> text = folder.text("chat_template.jinja")) {
         if (text->find("messages") == std::string::npos)
           fail("chat_template.jinja is no chat template: it does not use the messages");
@@ -162,7 +162,7 @@ class ChatReader {
 
   /// The id that the model's settings give for a token such as bos_token, if they give just one.
   std::optional<std::int32_t> configured_id(const std::string& name) {
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       const Json& config = folder.json("config.json");
       for (const Json* settings :
            {&std::as_const(folder.json("generation_config.json")), &config,
@@ -196,7 +196,7 @@ class ChatReader {
                       std::optional<std::int32_t> start) {
     chat_template::SpecialTokens tokens;
     for (const std::int32_t id : stops) tokens.stops.push_back(texts_[id]);
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       tokens.named.merge(named_tokens(folder));
       if (!tokens.named.empty() && &folder >= tokenizer_folder_) break;
     }
@@ -225,15 +225,15 @@ class ChatReader {
 
   std::int32_t context_length() {
     constexpr std::int32_t kUsualLength = 4096;
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       if (const std::optional<std::int32_t> length = positions_in(folder)) return *length;
     }
     return kUsualLength;
   }
 
   std::string& cause_;
-  std::vector<ChatFiles> folders_;
-  const ChatFiles* tokenizer_folder_ = nullptr;
+  std::vector<SettingsFolder> folders_;
+  const SettingsFolder* tokenizer_folder_ = nullptr;
   std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
 };
 

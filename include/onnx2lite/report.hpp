@@ -182,6 +182,12 @@ inline Span<SignaturePorts> ports_of_signatures(const Conversion& conversion) {
   });
 }
 
+inline Json lines_of(std::string_view text) {
+  Json lines = Json::array();
+  for_each_line(text, [&](std::string_view line) { lines.push_back(line); });
+  return lines;
+}
+
 /// Working these out may refuse, so it is done before there is any JSON to destroy.
 struct Analyses {
   xnnpack::Coverage coverage;
@@ -220,6 +226,7 @@ inline Json result_of(const Graph& graph, const Model& model, const Analyses& an
           {"multiply_accumulates", work},
           {"operators", counts},
           {"self_check", describe(model.self_check)},
+          {"additions", lines_of(model.additions)},
           {"xnnpack", xnnpack::is_used(graph) ? describe(analyses.coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},

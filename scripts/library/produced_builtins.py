@@ -44,7 +44,7 @@ LISTS = ("AllOps", "pipeline::All", "Backends")
 
 
 def produced_builtins() -> str:
-    library = read_library(["onnx2lite", "language", "audio", "self_check"])
+    library = read_library(["onnx2lite", "language", "audio", "task", "self_check"])
     named: dict[str, list[Piece]] = groups_of(library)
     for piece in library.pieces:
         named[name_of(piece)].append(piece)

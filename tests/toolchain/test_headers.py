@@ -17,6 +17,7 @@ STRICT = ["-fno-exceptions", "-fno-rtti", "-Wall", "-Wextra", "-Wconversion", "-
 LIBRARY = ROOT / "include" / "onnx2lite"
 HEADERS = sorted(path.relative_to(LIBRARY.parent) for path in LIBRARY.rglob("*.hpp"))
 ALONE = ["-std=c++17", f"-I{LIBRARY.parent}"]
+ALL_PARTS = " ".join(f"-DONNX2LITE_WITH_{part}" for part in ("JSON", "LANGUAGE", "AUDIO", "TASK"))
 WHOLE = """#include <onnx2lite/onnx2lite.hpp>
 bool converts(onnx2lite::Bytes model) { return onnx2lite::convert(model).ok(); }"""
 
@@ -71,9 +72,9 @@ def test_each_header_compiles_alone(header, precompiled):
 @pytest.mark.parametrize(
     "compiler",
     [
-        "g++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE -DONNX2LITE_WITH_AUDIO",
+        f"g++ -std=c++17 {ALL_PARTS}",
         "g++ -std=c++20 -DONNX2LITE_WITH_LANGUAGE -DONNX2LITE_WITH_SELF_CHECK",
-        "clang++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE -DONNX2LITE_WITH_AUDIO",
+        f"clang++ -std=c++17 {ALL_PARTS}",
         "clang++ -std=c++20 -stdlib=libc++",
         "arm-none-eabi-g++ -std=c++17 -mcpu=cortex-m4 --specs=nano.specs -Wno-psabi",
         "aarch64-linux-gnu-g++ -std=c++17 -DONNX2LITE_WITH_CALIBRATION",
@@ -164,9 +165,9 @@ LAYERS = """api support onnx ir analysis rewrite primitives import ops tflite
     passes passes/simplify passes/layout passes/fuse passes/quantize passes/interface
     passes/schedule passes/legalize
     backends backends/litert backends/xnnpack backends/gpu backends/micro backends/ethos
-    backends/edgetpu evaluate driver self_check calibration language audio .""".split()  # noqa: SIM905
+    backends/edgetpu evaluate driver self_check calibration language audio task .""".split()  # noqa: SIM905
 KNOW_ONNX = ("onnx/", "import/", "ops/")
-MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "audio/", "onnx2lite.hpp")
+MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "audio/", "task", "onnx2lite.hpp")
 
 
 def layer_of(name):

@@ -3,13 +3,14 @@
 #include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/language.hpp"
 #include "onnx2lite/self_check.hpp"
+#include "onnx2lite/task.hpp"
 #include "rule_list.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
 
 detail::Span<const detail::PassEntry> all_passes() {
-  return detail::table_of(Join<LanguagePasses, AudioPasses, SelfCheckedPasses>{});
+  return detail::table_of(Join<LanguagePasses, AudioPasses, TaskPasses, SelfCheckedPasses>{});
 }
 
 std::vector<RuleEntry> all_rules() {

@@ -1,6 +1,7 @@
 #include "archive.hpp"
 
 #include <unzip.h>
+#include <zip.h>
 
 #include <algorithm>
 
@@ -42,7 +43,57 @@ zlib_filefunc64_def functions_on(Archive::Cursor& start) {
   return functions;
 }
 
+/// The end of a file, from `start` on.
+struct Tail {
+  std::uint64_t start = 0;
+  std::size_t position = 0;
+  std::vector<std::uint8_t> bytes = {};
+};
+
+zlib_filefunc64_def functions_on(Tail& empty) {
+  zlib_filefunc64_def functions{};
+  functions.opaque = &empty;
+  functions.zopen64_file = [](void* opaque, const void*, int) { return opaque; };
+  functions.zclose_file = functions.zerror_file = [](void*, void*) { return 0; };
+  functions.ztell64_file = [](void*, void* stream) -> ZPOS64_T {
+    return static_cast<Tail*>(stream)->start + static_cast<Tail*>(stream)->position;
+  };
+  functions.zwrite_file = [](void*, void* stream, const void* data, uLong size) {
+    Tail& tail = *static_cast<Tail*>(stream);
+    tail.bytes.resize(std::max<std::size_t>(tail.bytes.size(), tail.position + size));
+    std::copy_n(static_cast<const std::uint8_t*>(data), size, tail.bytes.data() + tail.position);
+    tail.position += size;
+    return size;
+  };
+  // It only goes back to a member's header, to put in the size and the CRC.
+  functions.zseek64_file = [](void*, void* stream, ZPOS64_T offset, int origin) {
+    Tail& tail = *static_cast<Tail*>(stream);
+    if (origin != ZLIB_FILEFUNC_SEEK_SET || offset - tail.start > tail.bytes.size()) return -1L;
+    tail.position = static_cast<std::size_t>(offset - tail.start);
+    return 0L;
+  };
+  return functions;
+}
+
 }  // namespace
+
+std::vector<std::uint8_t> stored_archive(View<AttachedFile> files, std::uint64_t offset) {
+  Tail tail{offset};
+  zlib_filefunc64_def functions = functions_on(tail);
+  const zipFile archive = zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions);
+  zip_fileinfo earliest{};
+  earliest.tmz_date.tm_year = 1980;
+  earliest.tmz_date.tm_mday = 1;
+  const bool has_all = std::all_of(files.begin(), files.end(), [&](const AttachedFile& file) {
+    return zipOpenNewFileInZip(archive, std::string(file.name).c_str(), &earliest, nullptr, 0,
+                               nullptr, 0, nullptr, /*method=*/0, /*level=*/0) == ZIP_OK &&
+           zipWriteInFileInZip(archive, file.bytes.data(),
+                               static_cast<unsigned>(file.bytes.size())) == ZIP_OK &&
+           zipCloseFileInZip(archive) == ZIP_OK;
+  });
+  if (zipClose(archive, nullptr) != ZIP_OK || !has_all) return {};
+  return std::move(tail.bytes);
+}
 
 Archive::Archive(Bytes bytes) : cursor_{bytes} {
   zlib_filefunc64_def functions = functions_on(cursor_);

@@ -1,11 +1,11 @@
-// The members of a ZIP archive that lies in memory.
+// Reads and writes ZIP archives that lie in memory.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "onnx2lite/api/view.hpp"
+#include "onnx2lite/task/options.hpp"
 
 namespace onnx2lite::command {
 
@@ -39,5 +39,9 @@ class Archive {
   void* handle_ = nullptr;
   std::uint64_t left_ = 0;
 };
+
+/// The files as they are, without compression or dates. It is to begin at `offset` in a file. Empty
+/// if it cannot be written.
+std::vector<std::uint8_t> stored_archive(View<AttachedFile> files, std::uint64_t offset);
 
 }  // namespace onnx2lite::command

@@ -54,13 +54,40 @@ Syntax<RangeMethod> range_method() {
                                         {"min-max", RangeMethod::MinMax}});
 }
 
-Syntax<ElementType> element_type() {
-  auto types = choice<ElementType>("TYPE", {{"int8", ElementType::Int8},
-                                            {"uint8", ElementType::Uint8},
-                                            {"int16", ElementType::Int16},
-                                            {"float32", ElementType::Float32}});
+Syntax<ElementType> element_type(bool is_of_input) {
+  std::vector<std::pair<const char*, ElementType>> choices{{"int8", ElementType::Int8},
+                                                           {"uint8", ElementType::Uint8},
+                                                           {"int16", ElementType::Int16},
+                                                           {"float32", ElementType::Float32}};
+  if (is_of_input) choices.emplace_back("int32", ElementType::Int32);
+  Syntax<ElementType> types = choice("TYPE", choices);
   types.python_type += " | type";  // Such as numpy.int8.
   return types;
+}
+
+Syntax<Task> task_name() {
+  std::vector<std::pair<const char*, Task>> tasks;
+  for (const Task task : {Task::ImageClassifier, Task::ImageEmbedder, Task::ImageSegmenter,
+                          Task::ObjectDetector, Task::TextClassifier, Task::TextEmbedder})
+    tasks.emplace_back(name_of(task).data(), task);
+  return choice("TASK", tasks);
+}
+
+Syntax<Scores> scores() {
+  return choice<Scores>(
+      "KIND", {{"softmax", Scores::Softmax}, {"sigmoid", Scores::Sigmoid}, {"raw", Scores::Raw}});
+}
+
+Syntax<Pooling> pooling() {
+  return choice<Pooling>("MODE",
+                         {{"mean", Pooling::Mean}, {"cls", Pooling::Cls}, {"max", Pooling::Max}});
+}
+
+Syntax<DetectorHead> detector_head() {
+  return choice<DetectorHead>("HEAD", {{"yolov5", DetectorHead::YoloV5},
+                                       {"yolov8", DetectorHead::YoloV8},
+                                       {"end-to-end", DetectorHead::EndToEnd},
+                                       {"detr", DetectorHead::Detr}});
 }
 
 Syntax<double> decibels() {
@@ -234,10 +261,11 @@ FlagGroup quantization_flags(Settings& settings) {
                "Do not quantize these nodes or operator types"),
           Flag("--split-outputs", options.split_outputs,
                "Give each part of a concatenated output a tensor and scale of its own"),
-          Flag("--input-type", named_or_for_all(element_type()), options.input_types,
-               "Add or drop the conversion at an input, to give it this type"),
-          Flag("--output-type", named_or_for_all(element_type()), options.output_types,
-               "The same for outputs"),
+          Flag("--input-type", named_or_for_all(element_type(true)), options.input_types,
+               "Add or drop the conversion at an input, or narrow an int64 one, to give it this "
+               "type"),
+          Flag("--output-type", named_or_for_all(element_type(false)), options.output_types,
+               "Add or drop the conversion at an output, to give it this type"),
           Flag("--input-scale", named_or_for_all(scale_and_zero_point()), options.input_scales,
                "Pin an input's scale and zero point"),
           Flag("--mean", numbers("R,G,B"), settings.normalization.mean,
@@ -281,6 +309,28 @@ FlagGroup audio_flags(Settings& settings) {
                 "Take samples: build in the front end that preprocessor_config.json describes")}};
 }
 
+FlagGroup mediapipe_flags(Settings& settings) {
+  using namespace syntax;
+  TaskOptions& task = settings.task;
+  return {"MediaPipe",
+          {
+              Flag("--task", task_name(), task.task,
+                   "Make the file for this task, with what the model and its folder describe"),
+              Flag("--labels", "FILE", settings.labels,
+                   "Attach the names of the classes, one on each line")
+                  .only_if([&] { return !gives_embeddings(task.task); }, "suits no embedder"),
+              Flag("--scores", scores(), task.scores, "What turns the model's logits into scores")
+                  .only_if([&] { return task.task != Task::None && !gives_embeddings(task.task); },
+                           "needs a --task that has classes"),
+              Flag("--pooling", pooling(), task.pooling, "What makes one embedding of many")
+                  .only_if([&] { return gives_embeddings(task.task); },
+                           "needs --task text-embedder or image-embedder"),
+              Flag("--head", detector_head(), task.head, "How the detector gives its boxes")
+                  .only_if([&] { return task.task == Task::ObjectDetector; },
+                           "needs --task object-detector"),
+          }};
+}
+
 FlagGroup information_flags(Settings& settings) {
   return {
       "Information",
@@ -322,11 +372,17 @@ std::vector<FlagGroup> flag_table(Settings& settings) {
   const Flag output("-o,--output", "FILE", settings.output, "The file to write [MODEL.tflite]");
   const Flag keywords =
       Flag("--list-keywords", settings.lists_keywords, "For scripts/generate.py").not_in_python();
-  return {{"Options", {output}},           interface_flags(settings.options),
-          runtime_flags(settings.options), microcontroller_flags(settings),
-          quantization_flags(settings),    language_model_flags(settings),
-          audio_flags(settings),           information_flags(settings),
-          debugging_flags(settings),       {"", {keywords}}};
+  return {{"Options", {output}},
+          interface_flags(settings.options),
+          runtime_flags(settings.options),
+          microcontroller_flags(settings),
+          quantization_flags(settings),
+          language_model_flags(settings),
+          audio_flags(settings),
+          mediapipe_flags(settings),
+          information_flags(settings),
+          debugging_flags(settings),
+          {"", {keywords}}};
 }
 
 }  // namespace onnx2lite::command

@@ -17,6 +17,7 @@ constexpr const char* kExamples = R"(Examples:
   onnx2lite model.onnx -o out.tflite --shape image:1,3,224,224 --io-layout channels-last
   onnx2lite model.onnx --quantize int8 --calibration samples.npz --target micro --emit-c model.cc
   onnx2lite decoder/model.onnx -o chat.litertlm --quantize dynamic
+  onnx2lite resnet-50 --task image-classifier
   onnx2lite whisper-tiny --audio --generate 128
 
 Exit status: 0 written, 1 refused with a message and no file, 2 wrong usage.)";
@@ -52,7 +53,8 @@ void complete_options(Settings& settings) {
     options.kv_cache = options.kv_cache.value_or(CacheOptions());
     options.kv_cache->is_for_litert_lm = settings.writes_litert_lm;
   }
-  if (settings.folds_normalization)
+  // A task folds it once the files have completed it.
+  if (settings.folds_normalization && settings.task.task == Task::None)
     options.normalizations.push_back({"", std::exchange(settings.normalization, {})});
 }
 

@@ -15,6 +15,7 @@
 #include "onnx2lite/threads.hpp"
 #include "self_test.hpp"
 #include "tables.hpp"
+#include "task_folder.hpp"
 
 namespace onnx2lite::command {
 
@@ -117,6 +118,7 @@ struct Job::Parts final : detail::Observer {
   ExternalFiles external;
   std::optional<AudioFolder> audio_folder;
   std::optional<LanguageFolder> language;
+  std::optional<TaskFolder> task;
   ThreadWorkers workers{settings.threads.value_or(0)};
   SampleFiles samples;
   Calibration calibration;
@@ -141,6 +143,10 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
   if (parts.settings.reads_audio_options)
     options().audio = parts.audio_folder.emplace(parts.files.model).options;
   if (options().kv_cache) parts.language.emplace(parts.files, parts.settings);
+  // A smaller converter is to write the same file, and has no archive unless it is asked for.
+  const bool is_for_selection = parts.settings.emits_opset || !parts.settings.cut_header.empty();
+  if (parts.settings.has_metadata() || !is_for_selection)
+    parts.task.emplace(parts.files.model, parts.model, parts.settings);
   const Path samples = std::filesystem::u8path(parts.settings.samples);
   if (std::filesystem::is_directory(samples)) {
     use_samples(read_folder(samples, parts.settings));
@@ -225,7 +231,9 @@ bool Job::is_cured_by_integer_only(ErrorCode code) const {
 const Settings& Job::settings() const { return parts_->settings; }
 Options& Job::options() { return parts_->settings.options; }
 Bytes Job::model() const { return parts_->model; }
-std::string Job::sources() const { return parts_->files.announcement(); }
+std::string Job::sources() const {
+  return parts_->files.announcement() + (parts_->task ? parts_->task->announcement() : "");
+}
 
 std::vector<Bytes> Job::models() const {
   std::vector<Bytes> all{model()};
@@ -247,6 +255,8 @@ std::vector<Path> Job::inputs() const {
   paths.push_back(std::filesystem::u8path(parts_->settings.samples));
   if (const std::optional<AudioFolder>& audio = parts_->audio_folder)
     paths.insert(paths.end(), audio->paths.begin(), audio->paths.end());
+  if (const std::optional<TaskFolder>& task = parts_->task)
+    paths.insert(paths.end(), task->paths().begin(), task->paths().end());
   for (const Bytes file : models()) {
     for (const std::string_view location : external_locations(file))
       paths.push_back(parts_->external.path_of(location));

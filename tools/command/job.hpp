@@ -39,7 +39,8 @@ class Job {
   Bytes model() const;
   /// The same, and the other files of an encoder-decoder.
   std::vector<Bytes> models() const;
-  /// Which they are, unless the caller has named the only one.
+  /// Which they are, unless the caller has named the only one, and where a task's settings are
+  /// from.
   std::string sources() const;
   /// Lets the pages of weights that have been written leave memory.
   void release(Bytes weights) const;

@@ -5,20 +5,6 @@
 #include "side_files.hpp"
 
 namespace onnx2lite::command {
-namespace {
-
-FileReader settings_beside(const Path& model, std::vector<Path>& paths) {
-  if (model.empty() || model == "-") return [](const std::string&) { return std::nullopt; };
-  return [folders = folders_of_settings(model), &paths](const std::string& name) {
-    std::optional<std::string> text;
-    for (const Path& folder : folders) {
-      if (!text) text = reader_of(folder, paths)(name);
-    }
-    return text;
-  };
-}
-
-}  // namespace
 
 LanguageFolder::LanguageFolder(const ModelFiles& files, Settings& settings) {
   CacheOptions& cache = *settings.options.kv_cache;
@@ -33,7 +19,7 @@ LanguageFolder::LanguageFolder(const ModelFiles& files, Settings& settings) {
 
   const FileReader read = settings_beside(files.model, paths);
   std::string cause;
-  detail::ChatFiles folder(read, cause);
+  detail::SettingsFolder folder(read, cause);
   const std::optional<std::int64_t> positions =
       detail::model_settings::positions_for(folder, settings.new_tokens.value_or(cache.places));
   if (cache.is_for_litert_lm) {

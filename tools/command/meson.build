@@ -60,6 +60,7 @@ command_lib = static_library(
   'self_test_text.cpp',
   'source_text.cpp',
   'summary.cpp',
+  'task_folder.cpp',
   'tflite_file.cpp',
   'trial_run.cpp',
   dependencies: command_deps,

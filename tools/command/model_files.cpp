@@ -58,7 +58,7 @@ Path built_file(const Path& folder, const std::string& role) {
   using detail::model_settings::member;
   std::vector<Path> read;
   std::string cause;
-  detail::ChatFiles files(reader_of(folder, read), cause);
+  detail::SettingsFolder files(reader_of(folder, read), cause);
   const auto& name =
       member(member(member(files.json("genai_config.json"), "model"), role), "filename");
   if (!cause.empty()) throw Failure("in " + folder.u8string() + ": " + cause);

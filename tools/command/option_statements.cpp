@@ -145,6 +145,9 @@ std::vector<std::string> option_statements(const Settings& settings) {
   if (settings.new_tokens)
     lines.emplace_back(
         "// The program sets options.kv_cache->generation, as read_generation() gives it.");
+  if (settings.has_metadata())
+    lines.emplace_back(
+        "// The program sets options.task to TaskOptions that can write an archive.");
   if (settings.samples.empty()) return lines;
   lines.emplace_back("// The program sets options.calibration to a Calibration with its samples.");
   assign("// calibration.method", settings.range_method, defaults.range_method);

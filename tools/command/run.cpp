@@ -93,8 +93,9 @@ std::optional<std::string> listing_of(const Settings& settings) {
 std::vector<std::string> without_folders(std::vector<std::string> arguments,
                                          const Settings& settings) {
   std::vector<std::string> paths = settings.models;
-  paths.insert(paths.end(), {settings.samples, settings.cut_header, settings.output,
-                             settings.c_source, settings.report, settings.saved_statistics});
+  paths.insert(paths.end(),
+               {settings.samples, settings.labels, settings.cut_header, settings.output,
+                settings.c_source, settings.report, settings.saved_statistics});
   for (std::string& argument : arguments) {
     for (const std::string& text : paths) {
       const Path path = std::filesystem::u8path(text);

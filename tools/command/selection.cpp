@@ -110,6 +110,7 @@ class Trials {
     }
     for (const PassEntry& pass : all_passes()) {
       if (pass.name == "AudioFrontEnd" && !options().audio) continue;
+      if (pass.name.rfind("Task", 0) == 0 && !options().task) continue;
       const bool checks = pass.name == "SelfCheck" || pass.name == "KeepImportedGraph";
       const bool is_for_cache = pass.name == "KvCache" || pass.name == "SplitSignatures" ||
                                 pass.name == "SingleTokenPrefill";
@@ -185,6 +186,7 @@ std::vector<std::string> optional_headers(const Settings& settings) {
   std::vector<std::string> headers;
   if (settings.options.kv_cache) headers.emplace_back("language");
   if (settings.reads_audio_options) headers.emplace_back("audio");
+  if (settings.has_metadata()) headers.emplace_back("task");
   if (settings.samples.empty()) return headers;
   const bool is_saved = lower_case_extension(std::filesystem::u8path(settings.samples)) == ".json";
   headers.emplace_back(is_saved ? "calibration_json" : "calibration");
@@ -195,6 +197,7 @@ std::vector<std::string> optional_headers(const Settings& settings) {
 std::string macro_of(const std::string& header) {
   return header == "language"      ? "ONNX2LITE_WITH_LANGUAGE"
          : header == "audio"       ? "ONNX2LITE_WITH_AUDIO"
+         : header == "task"        ? "ONNX2LITE_WITH_TASK"
          : header == "calibration" ? "ONNX2LITE_WITH_CALIBRATION"
                                    : "ONNX2LITE_WITH_JSON";
 }

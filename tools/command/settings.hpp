@@ -7,6 +7,7 @@
 
 #include "onnx2lite/api/options.hpp"
 #include "onnx2lite/calibration/method.hpp"
+#include "onnx2lite/task/options.hpp"
 
 namespace onnx2lite::command {
 
@@ -30,11 +31,15 @@ struct Settings {
   std::optional<double> target_sqnr;
   std::optional<unsigned> threads;
   bool corrects_biases = true;
-  Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
+  Normalization normalization;  ///< For images, unless it is folded into the model.
   bool folds_normalization = false;
 
   bool reads_audio_options = false;        ///< From the model's folder.
   std::optional<std::int64_t> new_tokens;  ///< For a file that generates them in one call.
+
+  // MediaPipe.
+  TaskOptions task;  ///< As far as the flags give it.
+  std::string labels;
 
   // What is printed and checked.
   bool is_quiet = false;
@@ -48,6 +53,9 @@ struct Settings {
   bool lists_keywords = false;
   bool emits_opset = false;
   std::string cut_header;
+
+  /// Whether the flags ask for a task, or for labels.
+  bool has_metadata() const { return task.task != Task::None || !labels.empty(); }
 
   bool has_normalization() const {
     return !normalization.mean.empty() || !normalization.deviation.empty();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files.hpp"
-#include "onnx2lite/language/chat_files.hpp"
+#include "onnx2lite/language/settings_folder.hpp"
 
 namespace onnx2lite::command {
 
@@ -24,6 +24,18 @@ inline std::vector<Path> folders_of_settings(const Path& model) {
   const Path folder = folder_of_model(model);
   if (folder.filename() != "onnx") return {folder};
   return {folder, folder.parent_path()};
+}
+
+/// Takes each file from the first of those folders that has it.
+inline FileReader settings_beside(const Path& model, std::vector<Path>& paths) {
+  if (model.empty() || model == "-") return [](const std::string&) { return std::nullopt; };
+  return [folders = folders_of_settings(model), &paths](const std::string& name) {
+    std::optional<std::string> text;
+    for (const Path& folder : folders) {
+      if (!text) text = reader_of(folder, paths)(name);
+    }
+    return text;
+  };
 }
 
 }  // namespace onnx2lite::command

@@ -5,6 +5,7 @@
 
 #include "arena_text.hpp"
 #include "listings.hpp"
+#include "onnx2lite/support/text.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -75,6 +76,9 @@ std::string summary(const Model& model, std::uint64_t file_size) {
   std::ostringstream out;
   print_ports(out, "  input   ", model.inputs);
   print_ports(out, "  output  ", model.outputs);
+  detail::for_each_line(model.additions, [&](std::string_view addition) {
+    out << "  added   " << printable(addition) << "\n";
+  });
   std::vector<OperatorCount> kinds(model.operators.begin(), model.operators.end());
   std::stable_sort(kinds.begin(), kinds.end(), [](const OperatorCount& a, const OperatorCount& b) {
     return a.count > b.count;

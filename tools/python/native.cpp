@@ -168,14 +168,15 @@ PyObject* resolve(PyObject* flags) {
       {"outputs", options.outputs},
       {"target", detail::Backends::of(options.target).name},
       {"has_samples", !settings.samples.empty()},
-      {"other_interface", !options.inputs.empty()        ? "--inputs"
-                          : options.split_outputs        ? "--split-outputs"
-                          : options.fixed_nms            ? "--fixed-nms"
-                          : settings.folds_normalization ? "--fold-normalization"
-                          : settings.reads_audio_options ? "--audio"
-                          : settings.new_tokens          ? "--generate"
-                          : options.kv_cache             ? "--kv-cache"
-                                                         : ""}};
+      {"other_interface", settings.task.task != Task::None ? "--task"
+                          : !options.inputs.empty()        ? "--inputs"
+                          : options.split_outputs          ? "--split-outputs"
+                          : options.fixed_nms              ? "--fixed-nms"
+                          : settings.folds_normalization   ? "--fold-normalization"
+                          : settings.reads_audio_options   ? "--audio"
+                          : settings.new_tokens            ? "--generate"
+                          : options.kv_cache               ? "--kv-cache"
+                                                           : ""}};
   return text_of(resolved);
 }
 

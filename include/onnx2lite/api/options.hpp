@@ -92,6 +92,7 @@ struct Debugging {
 
 struct CacheDescriptions;
 struct Generation;
+struct TaskOptions;
 
 /// For a decoder with past and present tensors. See language.hpp.
 struct CacheOptions {
@@ -142,7 +143,8 @@ struct Options {
   /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
   Layout io_layout = Layout::ChannelsFirst;
   std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion from or to float. An empty name stands for all.
+  /// Adds or drops the conversion from or to float, or with Int32 narrows an int64 input. An empty
+  /// name stands for all.
   std::vector<Named<ElementType>> input_types;
   std::vector<Named<ElementType>> output_types;
   /// Ties each state input to the output that `value` names: one type, layout and quantization.
@@ -186,6 +188,9 @@ struct Options {
 
   // Audio.
   std::optional<AudioOptions> audio;  ///< Makes the file take samples, as the input `audio`.
+
+  // MediaPipe.
+  const TaskOptions* task = nullptr;  ///< The task to make the file for, or labels. See task.hpp.
 
   // Resources and callbacks.
   Limits limits;

@@ -143,7 +143,7 @@ class ConstantInput {
         return true;
     }
     return !has_scale && input_->uses > 0 &&
-           lacks_range(input_, setting_for(graph_.options().input_types, name_));
+           lacks_range(input_, converted_type(graph_.options().input_types, name_));
   }
 
   void refuse_samples(const char* last_advice) const {

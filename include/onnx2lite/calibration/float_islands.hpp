@@ -37,7 +37,7 @@ inline bool is_float_input(Value x) {
   const int index = index_of(graph.main.inputs, x);
   if (index < 0 || !may_keep_floats(graph)) return false;
   const std::string_view name = graph.input_ports[index].name;
-  const Type* type = setting_for(graph.options().input_types, name);
+  const Type* type = converted_type(graph.options().input_types, name);
   return (!type || *type == Type::Float32) && !setting_for(graph.options().input_scales, name) &&
          !setting_for(graph.options().states, name);
 }

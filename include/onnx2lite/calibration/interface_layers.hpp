@@ -35,7 +35,7 @@ inline void adopt_unnamed_nodes(Graph& graph, const Recipe& recipe) {
 /// The scale that a float tensor needs for the integer type that `types` gives its port, if any.
 inline QParams asked_qparams(const std::vector<Named<Type>>& types, const Port& port, Value x,
                              QuantizationPlan& plan) {
-  const Type* type = setting_for(types, port.name);
+  const Type* type = converted_type(types, port.name);
   if (!type || !is_integer(*type) || x.type() != Type::Float32) return {};
   return plan.covering(x, *type == Type::Int16 ? Type::Int16 : Type::Int8);
 }

@@ -212,7 +212,8 @@ class SampleReader {
     const SampleArray* array = array_for(input);
     if (!array) {
       shape = graph_.main.inputs[input].shape();
-      if (!is_state(input)) fail({"are missing; name each array after its input"});
+      const bool is_read = graph_.main.inputs[input]->uses > 0;
+      if (is_read && !is_state(input)) fail({"are missing; name each array after its input"});
       for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
       return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
     }

@@ -35,10 +35,11 @@ inline void warn_of_missing_passes(Graph& graph) {
     if (is_asked_for && !has_pass(graph, pass))
       warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
   };
-  const bool converts_edges =
-      !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
+  const bool converts_edges = converts_ports(options) || !options.states.empty();
   const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
-  expect(!options.normalizations.empty() || options.split_outputs, "EditInterface");
+  const bool narrows_inputs = any_of(options.input_types, narrows_input);
+  expect(!options.normalizations.empty() || options.split_outputs || narrows_inputs,
+         "EditInterface");
   expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), "ChooseLayout");
   expect(!options.group_conv, "SplitGroups");
   expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
@@ -47,6 +48,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.quantize == Quantize::Int4, "PackWeights");
   expect(options.kv_cache.has_value(), "KvCache");
   expect(options.audio.has_value(), "AudioFrontEnd");
+  expect(options.task != nullptr, "TaskMetadata");
   expect(!options.signatures.empty(), "Signatures");
   expect(options.max_arena.has_value(), "FitArena");
   expect(options.cpu != Cpu::Any, "PlanForCmsisNn");

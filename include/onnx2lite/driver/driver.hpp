@@ -158,6 +158,7 @@ class Driver {
     model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
+    if (kExplains) model.additions = kept_.copy(conversion_.additions);
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }

@@ -34,6 +34,11 @@ struct KvCache;
 struct SingleTokenPrefill;
 // In audio.hpp.
 struct AudioFrontEnd;
+// In task.hpp.
+struct TaskInputs;
+struct TaskOutputs;
+struct TaskHead;
+struct TaskMetadata;
 // In self_check.hpp.
 struct KeepImportedGraph;
 struct SelfCheck;
@@ -52,8 +57,8 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, AudioFrontEnd, Signatures, KvCache, ImportModel, EditInterface,
-           KeepImportedGraph, CheckPortNames>,
+    Passes<Begin<Phase::Import>, TaskInputs, AudioFrontEnd, Signatures, KvCache, ImportModel,
+           TaskOutputs, EditInterface, KeepImportedGraph, CheckPortNames>,
 
     Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, SameLayouts, ChooseLayout, Fuse,
            FuseLayers>,
@@ -61,7 +66,7 @@ using Order = Join<
     Passes<Begin<Phase::Quantize>, SplitGroups, ComposeMissing, FuseQuantized, PackWeights,
            QuantizeWeights>,
 
-    Passes<Begin<Phase::Legalize>, ConvertInterface, SubpixelConvolutions, StoreWeights,
+    Passes<Begin<Phase::Legalize>, TaskHead, ConvertInterface, SubpixelConvolutions, StoreWeights,
            NarrowIntegers, KeepIndicesExact, ComposeWideTypes>,
     BackendPasses<Slot::Restructuring>,
     Passes<MergeSlices>,
@@ -75,7 +80,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, TaskMetadata>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -83,8 +88,9 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
-using OfOptionalHeaders = Passes<AudioFrontEnd, KvCache, SplitSignatures, SingleTokenPrefill,
-                                 KeepImportedGraph, SelfCheck>;
+using OfOptionalHeaders =
+    Passes<AudioFrontEnd, KvCache, SplitSignatures, SingleTokenPrefill, TaskInputs, TaskOutputs,
+           TaskHead, TaskMetadata, KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
 using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 

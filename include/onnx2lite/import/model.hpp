@@ -20,6 +20,14 @@ inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions
     require_known(graph, "node or operator type", name, names);
 }
 
+/// Adds an input of the file.
+inline Value add_port(Graph& graph, InputShapes& shapes, const onnx::ValueInfo& input, Type type) {
+  const Value x = shapes.add(input, type);
+  graph.input_ports.push_back({input.name});
+  set_label(x, input.name);
+  return x;
+}
+
 class ModelImporter {
  public:
   /// `pins` has the shapes, dims and batch.
@@ -113,10 +121,10 @@ class ModelImporter {
     Value x;
     if (const double* number = setting_for(options_.values, input.name)) {
       x = pinned_value(graph_, input, *number);
+    } else if (graph_.conversion.adapt_input) {
+      x = graph_.conversion.adapt_input(graph_, shapes_, input);
     } else {
-      x = shapes_.add(input, type);
-      graph_.input_ports.push_back({input.name});
-      set_label(x, input.name);
+      x = add_port(graph_, shapes_, input, type);
     }
     scope_.define(input.name) = {widened({x})};
   }

@@ -7,18 +7,27 @@
 #include "onnx2lite/ir/backend.hpp"
 #include "onnx2lite/ir/node.hpp"
 
+namespace onnx2lite {
+struct AttachedFile;
+}
+
 ONNX2LITE_DETAIL_BEGIN
 
+class InputShapes;
 struct Source;
 namespace onnx {
 struct Model;
-}
+struct ValueInfo;
+}  // namespace onnx
 
 struct Property {
   std::string_view key;
   std::string_view value;
   bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
 };
+
+/// With the name of a node after it, the key of that classifier's labels.
+inline constexpr std::string_view kTextLabelsKey = "onnx2lite.labels:";
 
 struct Signature {
   std::string_view name;
@@ -33,6 +42,9 @@ struct Module {
 
   Span<const Signature> signatures;
   Vector<Property> metadata;
+  Span<const AttachedFile> attachments = {};  ///< The files that the metadata names.
+  /// Gives their archive, which follows all else at that offset.
+  Bytes (*archive)(Graph&, uint64_t offset) = nullptr;
 };
 
 /// The elements of a TensorProto that does not hold them as raw bytes.
@@ -57,6 +69,7 @@ struct ArenaPlan {
 struct FasterKernels;
 struct SignatureRounds;
 struct StripLifetimes;
+struct TaskPlan;
 
 struct Conversion {
   Arena& arena;
@@ -66,6 +79,9 @@ struct Conversion {
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
   void (*edit_model)(Graph&, onnx::Model&) = nullptr;  ///< Sees each model before it is built.
+  /// Takes the place of add_port(), and gives what the model is to read.
+  Value (*adapt_input)(Graph&, InputShapes&, const onnx::ValueInfo&) = nullptr;
+  TaskPlan* task = nullptr;
   Sink* sink = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
@@ -98,7 +114,8 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  const char* advice = "";  ///< See Model::advice.
+  const char* advice = "";          ///< See Model::advice.
+  std::string_view additions = {};  ///< See Model::additions.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };

@@ -33,14 +33,29 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info,
 
 /// The last setting for this name, else the last one for all, whose name is empty.
 template <class T>
-const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name,
+                     bool (*is_left_out)(const Named<T>&) = nullptr) {
   const T* named = nullptr;
   const T* general = nullptr;
   for (const Named<T>& setting : settings) {
+    if (is_left_out && is_left_out(setting)) continue;
     if (setting.name == name) named = &setting.value;
     if (setting.name.empty()) general = &setting.value;
   }
   return named ? named : general;
+}
+
+/// Whether an entry of Options::input_types is for int64 inputs. The others are for quantization.
+inline bool narrows_input(const Named<Type>& setting) { return setting.value == Type::Int32; }
+
+/// Whether the options add or drop a conversion between floats and quantized integers.
+inline bool converts_ports(const Options& options) {
+  return !options.output_types.empty() || !all_of(options.input_types, narrows_input);
+}
+
+/// The type that such a conversion is to give a port, or null.
+inline const Type* converted_type(const std::vector<Named<Type>>& settings, std::string_view name) {
+  return setting_for(settings, name, narrows_input);
 }
 
 /// Refuses a name that is not among `known`, and suggests the nearest ones.

@@ -53,10 +53,10 @@ inline void check_cache_options(Graph& graph) {
   const bool cuts_ports =
       !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
   const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty();
-  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
-                              !options.normalizations.empty() || !options.input_scales.empty();
+  const bool edits_ports = !options.input_types.empty() || !options.output_types.empty() ||
+                           !options.normalizations.empty() || !options.input_scales.empty();
   // A file that generates shows no cache, so the encoder's inputs are as in any other.
-  const bool edits_caches = !cache.generation && (moves_ports || converts_ports);
+  const bool edits_caches = !cache.generation && (moves_ports || edits_ports);
   require_option(graph, !shapes_ports && !cuts_ports && !edits_caches && options.states.empty(),
                  {"a cache settles the inputs and outputs, so no other option may shape, "
                   "cut, move or convert them"});

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "onnx2lite/language/chat_files.hpp"
 #include "onnx2lite/language/generation.hpp"
+#include "onnx2lite/language/settings_folder.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace model_settings {
@@ -26,7 +26,7 @@ inline std::optional<std::int32_t> number_in(const Json& json) {
 }
 
 /// How many positions the decoder has, if a file says so.
-inline std::optional<std::int32_t> positions_in(ChatFiles& folder) {
+inline std::optional<std::int32_t> positions_in(SettingsFolder& folder) {
   constexpr std::int32_t kLongest = 1 << 24;
   const Json& config = folder.json("config.json");
   for (const Json* settings : {&member(config, "decoder"), &config, &member(config, "text_config"),
@@ -44,7 +44,7 @@ inline std::optional<std::int32_t> positions_in(ChatFiles& folder) {
 }
 
 /// The same, unless that is fewer than `wanted` and only the length that the model was trained at.
-inline std::optional<std::int64_t> positions_for(ChatFiles& folder, std::int64_t wanted) {
+inline std::optional<std::int64_t> positions_for(SettingsFolder& folder, std::int64_t wanted) {
   const std::optional<std::int32_t> stated = positions_in(folder);
   if (!stated || wanted <= *stated) return stated;
   const Json& config = folder.json("config.json");
@@ -142,7 +142,7 @@ class GenerationReader {
     }
   }
 
-  ChatFiles folder_;
+  SettingsFolder folder_;
 };
 
 }  // namespace model_settings

@@ -1,6 +1,7 @@
 // Where a node rounds, and by how much it may.
 #pragma once
 
+#include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/self_check/jitter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -10,7 +11,7 @@ namespace self_check {
 /// then clip what lies outside its range.
 inline bool chooses_ranges(const Options& options) {
   return needs_calibration(options.quantize) || options.integer_only || !options.states.empty() ||
-         !options.input_types.empty() || !options.output_types.empty();
+         converts_ports(options);
 }
 
 /// Whether the file's weights may differ from the model's.

@@ -169,6 +169,18 @@ std::string_view explain(Arena& /*arena*/, Code code, OmittedMessage cause) {
   arena.fail({code, explain(arena, code, cause)});
 }
 
+/// A line ends with LF, CRLF or CR, and the last one may lack that.
+template <class Visit>
+void for_each_line(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const std::size_t length = std::min(text.find_first_of("\r\n"), text.size());
+    visit(std::string_view(text.data(), length));
+    text.remove_prefix(length);
+    const bool is_crlf = text.size() > 1 && text[0] == '\r' && text[1] == '\n';
+    text.remove_prefix(std::min<std::size_t>(is_crlf ? 2 : 1, text.size()));
+  }
+}
+
 /// Whether a list of words, separated by spaces, has this one.
 constexpr bool has_word(std::string_view words, std::string_view word) {
   while (!words.empty()) {

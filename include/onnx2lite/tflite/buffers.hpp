@@ -59,7 +59,7 @@ class Buffers {
     return position;
   }
 
-  void write(Sink& sink, Bytes tables, uint64_t total) {
+  void write(Sink& sink, Bytes tables, Bytes archive, uint64_t total) {
     uint64_t largest = 0;
     for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
     const uint64_t capacity =
@@ -96,6 +96,7 @@ class Buffers {
         if (count > kLeastChunk) report_progress(graph_, "write", position, total);
       }
     }
+    if (!archive.empty()) put(archive);
   }
 
  private:

@@ -63,8 +63,14 @@ class Tables {
   /// How far from the end of the tables the last field begins.
   uint32_t mark() const { return builder_->GetSize(); }
 
-  Span<uint8_t> finish(Ref root) {
-    builder_->Finish(flatbuffers::Offset<void>(root), schema::kFileIdentifier);
+  /// For a FlatBuffer within this one.
+  Ref aligned_bytes(Span<const uint8_t> bytes) {
+    builder_->ForceVectorAlignment(static_cast<std::size_t>(bytes.size()), 1, 16);
+    return numbers(bytes);
+  }
+
+  Span<uint8_t> finish(Ref root, const char* identifier) {
+    builder_->Finish(flatbuffers::Offset<void>(root), identifier);
     return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
   }
 

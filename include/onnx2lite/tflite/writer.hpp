@@ -17,12 +17,16 @@ class Writer {
     const bool is_outside = checked_size_bound() > INT32_MAX;
     if (is_outside && graph_.backend().largest_file <= INT32_MAX)
       unsupported(graph_, {graph_.backend().runtime, " cannot load a model of over 2 GB"});
+    if (is_outside && graph_.conversion.task)
+      unsupported(graph_, {"MediaPipe cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
-    const Span<uint8_t> bytes =
-        tables_.finish(model_table(buffer_tables(is_outside, marks), metadata));
+    const Ref root = model_table(buffer_tables(is_outside, marks), metadata);
+    const Span<uint8_t> bytes = tables_.finish(root, schema::kFileIdentifier);
     const auto size = static_cast<uint32_t>(bytes.size());
-    const uint64_t total = buffers_.lay_out(size);
+    const uint64_t end = buffers_.lay_out(size);
+    const Bytes archive = module_.archive ? module_.archive(graph_, end) : Bytes();
+    const uint64_t total = end + archive.size();
     for (int i = 0; i < marks.size(); ++i) {
       const uint32_t at = size - marks[i];
       const uint64_t offset = buffers_.list()[i]->offset;
@@ -33,7 +37,7 @@ class Writer {
         store(&bytes[at], static_cast<uint32_t>(offset - sizeof(uint32_t) - at));
       }
     }
-    buffers_.write(sink, {bytes.data(), size}, total);
+    buffers_.write(sink, {bytes.data(), size}, archive, total);
     return total;
   }
 

@@ -45,6 +45,18 @@ inline std::string_view transform_of(const Call& call) {
   return call.choice("post_transform", "NONE LOGISTIC SOFTMAX SOFTMAX_ZERO");
 }
 
+/// TFLite has no text, so the file keeps such labels in its metadata, each followed by a NUL byte.
+inline void keep_text_labels(const Call& call, Span<const std::string_view> labels) {
+  Graph& graph = call.graph;
+  const std::string_view key = format(graph.arena, {kTextLabelsKey, graph.builder.origin->name});
+  Vector<Property>& entries = graph.conversion.module.metadata;
+  if (labels.empty() || any_of(entries, [&](const Property& entry) { return entry.key == key; }))
+    return;
+  Text list(graph.arena);
+  for (const std::string_view label : labels) list.add({label}).put('\0');
+  entries.push_back({key, list.view()});
+}
+
 class Labels {
  public:
   Labels(const Call& call, std::string_view numbers_name)
@@ -55,6 +67,7 @@ class Labels {
       list.add({i > 0 ? ", " : "", i, " for ", Quoted{texts_[i]}});
     if (!texts_.empty())
       warn(call.graph, WarningCode::InterfaceChanged, {"the labels become indices: ", list.view()});
+    keep_text_labels(call, texts_);
   }
 
   int count() const { return texts_.empty() ? numbers_.size() : texts_.size(); }

@@ -133,6 +133,7 @@ struct ZipMap {
   static Value build(Call& call) {
     warn(call.graph, WarningCode::InterfaceChanged,
          {"TFLite has no maps, so this stays a tensor with a column for each label"});
+    keep_text_labels(call, call.texts("classlabels_strings"));
     return call.input(0);
   }
 };

@@ -13,12 +13,11 @@ struct ConvertInterface : Pass {
   static void run(Graph& graph) {
     const Options& options = graph.options();
     const Span<State> states = states_of(graph);
-    const bool has_types = !options.input_types.empty() || !options.output_types.empty();
-    const bool is_asked_for = has_types || !states.empty() || options.integer_only;
+    const bool is_asked_for = converts_ports(options) || !states.empty() || options.integer_only;
     if (!is_asked_for && !fuse_quantized::has_rounding(graph)) return;
     for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
     prune(graph);
-    if (QuantizationPlan plan(graph, Type::Undefined); !options.input_types.empty())
+    if (QuantizationPlan plan(graph, Type::Undefined); !all_of(options.input_types, narrows_input))
       use_integer_kernels(graph, plan);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
@@ -34,7 +33,7 @@ struct ConvertInterface : Pass {
   /// The type asked for, or null if it is that of `x`. A setting for all skips what has no scale.
   static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view port,
                                  Value x, QParams qparams, const Node* neighbour) {
-    const Type* type = setting_for(settings, port);
+    const Type* type = converted_type(settings, port);
     if (!type || *type == x.type()) return nullptr;
     const bool is_named =
         any_of(settings, [&](const Named<Type>& setting) { return setting.name == port; });
@@ -101,7 +100,7 @@ struct ConvertInterface : Pass {
 
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
-    if (!setting_for(graph.options().input_types, graph.input_ports[index].name)) return;
+    if (!converted_type(graph.options().input_types, graph.input_ports[index].name)) return;
     const QParams pinned = fuse_quantized::pinned_qparams(graph, index, Type::Int8);
     const QParams qparams = pinned ? pinned : qparams_of_input(graph, x);
     const Type* type = wanted_type(graph.options().input_types, graph.input_ports[index].name, x,

@@ -1,4 +1,5 @@
-// Options::normalizations and Options::split_outputs, which speak of ONNX's layout.
+// Options::normalizations and Options::split_outputs, which speak of ONNX's layout, and int32 in
+// Options::input_types.
 #pragma once
 
 #include "onnx2lite/ir/ports.hpp"
@@ -13,6 +14,7 @@ struct EditInterface : Pass {
 
   static void run(Graph& graph) {
     if (!graph.options().normalizations.empty()) normalize_inputs(graph);
+    if (any_of(graph.options().input_types, narrows_input)) narrow_inputs(graph);
     if (graph.options().split_outputs) {
       prune(graph);
       split_outputs(graph);
@@ -22,6 +24,28 @@ struct EditInterface : Pass {
   }
 
  private:
+  /// The model still computes in int64, so it is exact for all that the inputs can hold.
+  static void narrow_inputs(Graph& graph) {
+    bool has_int32 = false;
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const std::string_view port = graph.input_ports[i].name;
+      const Value x = graph.main.inputs[i];
+      for (const Named<Type>& setting : graph.options().input_types) {
+        const bool is_wide_integer = x.type() == Type::Int64 || x.type() == Type::Int32;
+        const bool is_named = setting.name == port;
+        if (!narrows_input(setting) || !(is_named || setting.name.empty())) continue;
+        require_option(graph, is_wide_integer || !is_named,
+                       {Quoted{port}, " cannot become int32: it is ", x.type(), ", not int64"});
+        has_int32 |= is_wide_integer;
+        if (graph.main.inputs[i].type() != Type::Int64) continue;
+        replace_input(graph, i, {Type::Int32, {}}, [](Value y) { return cast(y, Type::Int64); });
+        count_pattern(graph);
+      }
+    }
+    if (!has_int32)
+      warn(graph, WarningCode::OptionIgnored, {"no input is int64, so none becomes int32"});
+  }
+
   /// It has rows, columns, and 1, 3 or 4 channels before or after them.
   static bool is_image(Value x) {
     const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };

@@ -64,7 +64,7 @@ inline Value fold_across_rounding(const Match& m, QuantizationPlan& plan) {
 inline void pin_interface(Graph& graph, QuantizationPlan& plan) {
   for (int i = 0; plan.has_int16_nodes && i < graph.main.inputs.size(); ++i) {
     const Value x = graph.main.inputs[i];
-    const Type* asked = setting_for(graph.options().input_types, graph.input_ports[i].name);
+    const Type* asked = converted_type(graph.options().input_types, graph.input_ports[i].name);
     if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
       plan.pin(x, plan.chosen(x, Type::Int8));
   }
@@ -84,7 +84,7 @@ inline QParams pinned_qparams(Graph& graph, int input, Type otherwise) {
   const ScaleAndZeroPoint* pinned =
       setting_for(graph.options().input_scales, graph.input_ports[input].name);
   if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
-  const Type* asked = setting_for(graph.options().input_types, graph.input_ports[input].name);
+  const Type* asked = converted_type(graph.options().input_types, graph.input_ports[input].name);
   const Type type = asked && is_integer(*asked) ? *asked : otherwise;
   const int64_t zero = pinned->zero_point;
   const bool is_scale = pinned->scale > 0 && std::isnormal(pinned->scale);

@@ -26,7 +26,7 @@ inline bool arrives_as_integers(Value x) {
   const Graph& graph = x.graph();
   const auto& types = graph.options().input_types;
   const int input = x->producer || types.empty() ? -1 : index_of(graph.main.inputs, x);
-  const Type* asked = input < 0 ? nullptr : setting_for(types, graph.input_ports[input].name);
+  const Type* asked = input < 0 ? nullptr : converted_type(types, graph.input_ports[input].name);
   return asked && is_integer(*asked);
 }
 

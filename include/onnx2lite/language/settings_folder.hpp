@@ -1,4 +1,4 @@
-// The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
+// The files of settings beside a model, as Python would read them. Needs nlohmann_json.
 #pragma once
 
 #include <flatbuffers/util.h>
@@ -21,12 +21,12 @@ using FileReader = std::function<std::optional<std::string>(const std::string& n
 
 ONNX2LITE_DETAIL_BEGIN
 
-class ChatFiles {
+class SettingsFolder {
  public:
   using Json = nlohmann::json;
 
   /// The first fault that is met goes into `cause`.
-  ChatFiles(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
+  SettingsFolder(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
 
   /// Null if there is no such file. None is read before it is needed, so none fails in vain.
   Json& json(const std::string& name) {
@@ -67,8 +67,10 @@ class ChatFiles {
     // The tokenizer is passed on, to a reader that takes strict JSON alone.
     if (name != "tokenizer.json") text = as_strict_json(*text);
     Json json = Json::parse(*text, nullptr, false);
-    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object" + line_of_fault(*text));
+    const bool is_list = name == "modules.json";
+    if ((is_list ? json.is_array() : json.is_object()) && depth_of(json, kDeepest) < kDeepest)
+      return json;
+    fail(name + " is no JSON " + (is_list ? "list" : "object") + line_of_fault(*text));
     return {};
   }
 

@@ -1,0 +1,139 @@
+// The files of labels and of the vocabulary, and the outputs that the labels belong to.
+#pragma once
+
+#include "onnx2lite/task/detector.hpp"
+#include "onnx2lite/task/schema.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+inline constexpr std::string_view kLabelFile = "labels.txt";
+inline constexpr std::string_view kVocabularyFile = "vocab.txt";
+
+using LabelType = schema::AssociatedFileType::Member;
+
+struct Labels {
+  Span<const std::string_view> names;
+  /// By output. If none has them, they are the model's as a whole.
+  Span<LabelType> types;
+};
+
+inline bool has_line_break(std::string_view text) {
+  return text.find_first_of("\r\n") != std::string_view::npos;
+}
+
+/// MediaPipe drops an empty last line (label_map_util.cc).
+inline std::string_view label_file(Graph& graph, Span<const std::string_view> labels) {
+  Text lines(graph.arena);
+  for (const std::string_view label : labels) {
+    require_option(graph, !has_line_break(label),
+                   {"the label ", Quoted{label}, " has a line break; give others with --labels"});
+    lines.add({label}).put('\n');
+  }
+  if (labels.back().empty()) lines.put('\n');
+  return lines.view();
+}
+
+/// MediaPipe skips an empty line, which would shift all later ids (vocab_utils.cc). Its tokenizer
+/// splits a text at spaces and brackets, so it finds neither such a token nor the one in its place.
+inline std::string_view vocabulary_file(Graph& graph, const std::vector<std::string>& tokens) {
+  Text lines(graph.arena);
+  for (const std::string_view token : tokens)
+    lines.add({token.empty() || has_line_break(token) ? "[unused]" : token}).put('\n');
+  return lines.view();
+}
+
+/// What keep_text_labels() has left in the metadata, if it is one list that a file can hold.
+inline Span<const std::string_view> own_labels(Graph& graph) {
+  std::string_view list;
+  for (const Property& entry : graph.conversion.module.metadata) {
+    if (entry.key.rfind(kTextLabelsKey, 0) != 0) continue;
+    if ((!list.empty() && entry.value != list) || has_line_break(entry.value)) return {};
+    list = entry.value;
+  }
+  Vector<std::string_view> labels(graph.arena);
+  for (std::size_t end = 0; (end = list.find('\0')) < list.size(); list.remove_prefix(end + 1))
+    labels.push_back({list.data(), end});
+  return labels;
+}
+
+/// How so many labels go with an output of a model that is made for no task.
+inline LabelType label_type_of(Value y, int64_t count) {
+  if (is_float(y.type()) || is_quantized(y)) {
+    const bool has_axis =
+        y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
+    return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
+  }
+  const ProvedRange range = proved_range(y);
+  const bool are_classes = range.low == 0 && range.high == static_cast<double>(count - 1);
+  return are_classes ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+}
+
+/// Whether the outputs may hold so many classes in another way: as those of a detector, or as
+/// integers of which nothing is known.
+inline bool may_have_classes(Graph& graph, int64_t count) {
+  const bool is_detr = contains(port_names(graph, graph.output_ports), "pred_boxes");
+  return any_of(graph.main.outputs, [&](Value y) {
+    if (is_integer(y.type()) && !is_quantized(y))
+      return proved_range(y).may_be_above(std::numeric_limits<int16_t>::max());
+    if (y.rank() != 3) return false;
+    const auto has_axis = [&](int64_t size) { return y.dim(1) == size || y.dim(2) == size; };
+    return is_detr ? has_axis(count + 1)
+                   : has_axis(detector::kCoordinates + count) ||
+                         has_axis(detector::kCoordinates + 1 + count) ||
+                         has_axis(detector::kEndToEndColumns);
+  });
+}
+
+inline Labels labels_of(Graph& graph) {
+  const TaskOptions& options = *graph.options().task;
+  Labels labels{graph.arena.map(options.labels, [](std::string_view label) { return label; }),
+                graph.arena.array(graph.main.outputs.size(), LabelType::kUnknown)};
+  if (gives_embeddings(options.task)) return {{}, labels.types};
+  if (options.task == Task::ObjectDetector) {
+    // The other type is silently ignored (detection_postprocessing_graph.cc).
+    labels.types[1] = detector::gives_candidates(plan_of(graph).head)
+                          ? LabelType::kTensorAxisLabels
+                          : LabelType::kTensorValueLabels;
+    return labels;
+  }
+  // A microcontroller has no use for an archive.
+  if (labels.names.empty() && options.archive && !graph.backend().is_short_of_ram)
+    labels.names = own_labels(graph);
+  if (labels.names.empty()) return labels;
+  const int64_t count = labels.names.size();
+  for (int i = 0; i < labels.types.size(); ++i)
+    labels.types[i] = label_type_of(graph.main.outputs[i], count);
+  const bool suit =
+      options.labels.empty() || may_have_classes(graph, count) ||
+      any_of(labels.types, [](LabelType type) { return type != LabelType::kUnknown; });
+  require_option(
+      graph, suit,
+      {"there are ", count, " labels, but no output has as many classes: the model gives ",
+       described_outputs(graph)});
+  return labels;
+}
+
+inline Bytes archive_at(Graph& graph, uint64_t offset) {
+  const Span<const AttachedFile> files = graph.conversion.module.attachments;
+  const std::optional<Bytes> archive =
+      graph.options().task->archive({files.data(), static_cast<std::size_t>(files.size())}, offset);
+  if (!archive) refuse(graph.arena, ErrorCode::WriteFailed, {"the archive could not be written"});
+  return *archive;
+}
+
+inline void attach_files(Graph& graph, const Labels& labels) {
+  const TaskOptions& options = *graph.options().task;
+  Vector<AttachedFile> files(graph.arena);
+  if (!labels.names.empty()) files.push_back({kLabelFile, label_file(graph, labels.names)});
+  if (takes_text(options.task))
+    files.push_back({kVocabularyFile, vocabulary_file(graph, options.vocabulary)});
+  if (files.empty()) return;
+  require_option(graph, options.archive != nullptr,
+                 {"labels and vocabularies go into a ZIP archive; set TaskOptions::archive"});
+  graph.conversion.module.attachments = files;
+  graph.conversion.module.archive = archive_at;
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END

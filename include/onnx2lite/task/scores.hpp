@@ -1,0 +1,120 @@
+// The outputs of classifiers and segmenters. MediaPipe takes their numbers for probabilities.
+#pragma once
+
+#include "onnx2lite/analysis/ranges.hpp"
+#include "onnx2lite/analysis/sources.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/softmax.hpp"
+#include "onnx2lite/task/plan.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+/// The rounding of a quantized model may leave them a step outside.
+inline bool are_fractions(Value x) { return proved_range(x).lies_within({-0.01, 1.01}); }
+
+/// Whether it is a softmax or sigmoid that is spelt out, as exp(x) / sum or 1 / (1 + exp(-x)).
+inline bool is_spelt_probability(Value y) {
+  const auto is_exp = [](Value x) { return before_rearrangements(x).made_by(Builtin::Exp); };
+  while (y.made_by(Builtin::Cast) || before_rearrangements(y) != y) y = y->producer->data();
+  if (const Node* power = is_exp(y))
+    return before_rearrangements(power->data()).made_by(Builtin::LogSoftmax);
+  const Node* quotient = y.made_by(Builtin::Div);
+  const Node* total = quotient ? before_rearrangements(quotient->rhs())->producer : nullptr;
+  if (!total) return false;
+  if (total->is(Builtin::Sum)) return is_exp(quotient->lhs()) && is_exp(total->data());
+  return total->is(Builtin::Add) && is_all(quotient->lhs(), 1) && any_of(total->inputs, is_exp);
+}
+
+/// The first node after the last layers that may have made probabilities, or null.
+inline const Node* squashing_before(Value y) {
+  Graph& graph = y.graph();
+  const Span<bool> is_source = graph.arena.array<bool>(graph.tensor_count);
+  is_source[y->id] = true;
+  mark_sources(graph, is_source, [](const Node& node, int) { return !weighted(node); });
+  const Node* first = nullptr;
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool squashes = is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
+    if (!first && squashes && is_source[node.output()->id]) first = &node;
+  });
+  return first;
+}
+
+/// What the output at this position needs to hold probabilities of so many classes.
+inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
+  prune(graph);
+  const Value y = graph.main.outputs[output];
+  const std::optional<Scores> given = plan_of(graph).options.scores;
+  if (are_fractions(y) || is_spelt_probability(y)) return Scores::Raw;
+  if (classes == 1 && given == Scores::Softmax)
+    refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
+  if (given) return *given;
+  if (const Node* node = squashing_before(y)) {
+    graph.builder.work_for(*node);
+    refuse_model(graph, {"cannot tell whether the output after this node holds logits; give "
+                         "--scores softmax or sigmoid if it does, and else --scores raw"});
+  }
+  return classes == 1 ? Scores::Sigmoid : Scores::Softmax;
+}
+
+inline const char* name_of_activation(Scores scores) {
+  return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
+}
+
+/// The classes are on the last axis.
+inline Value activated(Value logits, Scores scores) {
+  if (scores == Scores::Raw) return logits;
+  return scores == Scores::Softmax ? softmax(logits, logits.rank() - 1) : sigmoid(logits);
+}
+
+inline void add_activation(Graph& graph) {
+  set_outputs(graph, {activated(graph.main.outputs[0], plan_of(graph).scores)});
+}
+
+/// Whether all elements lie along one axis, so that they can become [1, size].
+inline bool is_one_row(Value y) {
+  return y.size().is_known() && (y.size() == 1 || contains(y.shape(), y.size()));
+}
+
+inline void prepare_classifier(Graph& graph) {
+  static constexpr std::string_view kNames[] = {"scores"};
+  TaskPlan& plan = plan_of(graph);
+  const int64_t classes = label_count(graph);
+  const auto fits = [&](Value y) { return is_one_row(y) && y.size() == classes; };
+  keep_outputs(graph, {choose_output(graph, "logits", fits,
+                                     {"with a score for each of the ", classes, " labels"})});
+  set_outputs(graph, {reshape(graph.main.outputs[0], {1, classes})});
+  plan.scores = missing_activation(graph, 0, classes);
+  if (plan.scores == Scores::Raw) return;
+  note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
+  plan.add_head = add_activation;
+  plan.output_names = {kNames, 1};
+}
+
+/// MediaPipe takes the last axis for the classes, whatever it is. It applies the activation itself,
+/// and has a byte for a pixel's class (tensors_to_segmentation_calculator.cc).
+inline void prepare_segmenter(Graph& graph) {
+  constexpr int64_t kMostClasses = 256;
+  TaskPlan& plan = plan_of(graph);
+  const int64_t classes = label_count(graph);
+  if (classes > kMostClasses)
+    refuse_model(graph, {"tells ", kMostClasses, " classes apart at most, not ", classes});
+  // The output has its classes where the input has its colours.
+  const int axis = plan.has_channels_last ? 3 : 1;
+  const auto fits = [&](Value y) {
+    if (!y.size().is_known() || y.rank() < 3 || y.dim(0) != 1) return false;
+    return y.rank() == 3 ? classes == 1 : y.rank() == 4 && y.dim(axis) == classes;
+  };
+  keep_outputs(graph,
+               {choose_output(graph, "logits out", fits,
+                              {"with a map for each of the ", classes, " labels on axis ", axis})});
+  if (const Value y = graph.main.outputs[0]; y.rank() == 3)
+    set_outputs(graph, {unsqueeze(y, axis)});
+  graph.output_ports[0].is_channels_last = !plan.has_channels_last;
+  plan.scores = missing_activation(graph, 0, classes);
+  if (plan.scores != Scores::Raw)
+    note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
