@@ -13,7 +13,8 @@ if [[ $tier == --all ]]; then
   packages+=(doctest-dev python3-dev git cmake ccache clang clang-format clang-tidy libclang-rt-dev
     libc++-dev libc++abi-dev gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
     qemu-system-arm qemu-user-static g++-aarch64-linux-gnu g++-mingw-w64-x86-64-posix
-    libz-mingw-w64-dev chromium libvulkan1 libx11-dev arduino-core-avr emscripten)
+    libz-mingw-w64-dev chromium libvulkan1 libx11-dev arduino-core-avr emscripten esbuild node-jszip
+    libegl1 libgles2 libgl1 libglib2.0-0)
   wheels+=(-r tests/requirements-all.txt)
 fi
 

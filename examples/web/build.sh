@@ -1,5 +1,6 @@
 #!/bin/sh
-# Builds the page into OUT, with Debian's emscripten, libflatbuffers-dev and nlohmann-json3-dev.
+# Builds the page into OUT, with Debian's emscripten, libflatbuffers-dev, nlohmann-json3-dev,
+# esbuild and node-jszip.
 #   python3 -m http.server --directory OUT
 set -eu
 here=$(dirname "$0")
@@ -14,4 +15,7 @@ em++ -std=c++17 -Oz -DNDEBUG -fno-exceptions -fno-rtti -I"$here/../../include" -
   -s ENVIRONMENT=worker -s MODULARIZE=1 -s EXPORT_NAME=loadConverter -s FILESYSTEM=0 \
   -s ALLOW_MEMORY_GROWTH=1 -s EXPORTED_FUNCTIONS=_forget_files,_add_file,_convert_file \
   -s EXPORTED_RUNTIME_METHODS=ccall --no-entry "$here/converter.cpp" -o "$out/converter.js"
+esbuild /usr/share/nodejs/jszip/lib/index.js --bundle --minify --log-level=warning \
+  --platform=neutral --main-fields=main --external:readable-stream --format=iife \
+  --global-name=JSZip --outfile="$out/jszip.js"
 cp "$here/index.html" "$here/page.js" "$here/worker.js" "$out"

@@ -2,6 +2,7 @@
 const byId = id => document.getElementById(id);
 const worker = new Worker("worker.js");
 let model = null;
+let chosen = [];  // Pairs of a path and a file.
 let turn = 0;
 
 function add(parent, tag, text = "", properties = {}) {
@@ -24,9 +25,32 @@ function offerSize(kind, name, value) {
   add(label, "input", "", { name, value, pattern, title: "Numbers with commas between them; ? leaves one open" }).dataset.kind = kind;
 }
 
-function convert(files) {
+const NUMBER = "\\s*-?(\\d{1,9}\\.?\\d*|\\.\\d+)\\s*";
+for (const id of ["mean", "std"]) Object.assign(byId(id), { pattern: `${NUMBER}(,${NUMBER},${NUMBER})?`, title: "One number, or R,G,B, for pixels from 0 to 255" });
+
+// Shows the fields that the task has, and gives their values.
+function taskFields() {
+  for (const label of document.querySelectorAll("[data-tasks]")) {
+    label.hidden = label.firstElementChild.disabled = !label.dataset.tasks.includes(byId("task").value);
+  }
+  const textOf = id => byId(id).disabled ? "" : byId(id).value.trim();
+  const form = { task: Number(textOf("task")) };
+  for (const id of ["scores", "pooling", "head"]) form[id] = textOf(id) ? Number(textOf(id)) : null;
+  for (const id of ["mean", "std"]) form[id] = textOf(id) ? textOf(id).split(",").map(Number) : [];
+  // No path of a chosen file begins with a slash.
+  if (textOf("labels")) form.labels = `/${byId("labels").files[0].name}`;
+  return form;
+}
+
+let sent = [];  // What the worker has.
+function convert() {
+  const task = taskFields();
   if (!model || !byId("options").reportValidity()) return;
-  const form = { shapes: Object.create(null), dims: Object.create(null), selfCheck: byId("selfCheck").checked };
+  const all = task.labels ? [...chosen, [task.labels, byId("labels").files[0]]] : chosen;
+  const files = all.length === sent.length && all.every(([, file], i) => file === sent[i][1]) ? null : all;
+  sent = all;
+  const form = { ...task, shapes: Object.create(null), dims: Object.create(null) };
+  for (const id of ["selfCheck", "narrowsInputs"]) form[id] = byId(id).checked;
   for (const id of ["layout", "target", "quantize"]) form[id] = Number(byId(id).value);
   for (const field of fields().filter(field => field.value.trim())) {
     const sizes = field.value.split(/[,x]/).map(size => size.trim() === "?" ? -1 : Number(size));
@@ -38,11 +62,14 @@ function convert(files) {
 }
 
 function take(list) {
-  const files = [...list];
+  const files = [...list].map(file => [file.webkitRelativePath || file.name, file]);
   if (!files.length) return;
-  model = (files.find(file => /\.onnx$/i.test(file.name)) ?? files[0]).name;
+  const withName = pattern => files.find(([, file]) => pattern.test(file.name));
+  [model] = withName(/^model\.onnx$/) ?? withName(/\.onnx$/i) ?? files[0];
+  // A repository has its weights in other forms too.
+  chosen = files.filter(([path]) => path === model || !/\.(onnx|safetensors|h5|msgpack|ot)$|\/\.git\//i.test(path));
   byId("sizes").replaceChildren();
-  convert(files);
+  convert();
 }
 
 const spelt = shape => shape.map(size => size < 0 ? "?" : size).join(",");
@@ -56,6 +83,8 @@ worker.onerror = () => { byId("status").textContent = "The converter did not loa
 worker.onmessage = ({ data: result }) => {
   if (result.turn !== turn) return;
   for (const id of ["errors", "warnings"]) fill(id, result[id], (list, text) => add(list, "li", text));
+  const additions = [...result.sources ?? [], ...result.additions?.split("\n").filter(Boolean) ?? []];
+  fill("additions", additions, (list, text) => add(list, "li", text));
   for (const id of ["inputs", "outputs"]) fill(id, result[id], addPort);
   fill("operators", result.operators?.sort((a, b) => b[1] - a[1]), (list, [name, count]) => add(list, "li", `${count} ${name}`));
   for (const { name, shape, isMoved } of result.inputs ?? []) {
@@ -71,14 +100,15 @@ worker.onmessage = ({ data: result }) => {
   }
   const link = byId("download");
   URL.revokeObjectURL(link.href);
-  Object.assign(link, { href: URL.createObjectURL(result.file), download: `${model.replace(/\.onnx$/i, "")}.tflite`, hidden: false });
+  Object.assign(link, { href: URL.createObjectURL(result.file), download: `${model.replace(/\/.*|\.onnx$/i, "")}.tflite`, hidden: false });
   link.textContent = `Download ${link.download}`;
   const { verdict, checked, operators, reason } = result.selfCheck;
   const extent = verdict === "partly" ? `, ${checked} of ${operators} operators` : "";
-  byId("status").textContent = `${model} became ${result.size.toLocaleString("en")} bytes. Self-check: ${verdict}${extent}${reason && `; ${reason}`}.`;
+  byId("status").textContent = `${model} became ${result.file.size.toLocaleString("en")} bytes. Self-check: ${verdict}${extent}${reason && `; ${reason}`}.`;
 };
 
-byId("files").onchange = event => take(event.target.files);
+taskFields();
+byId("files").onchange = byId("folder").onchange = event => take(event.target.files);
 byId("options").onchange = () => convert();
 byId("options").onsubmit = event => event.preventDefault();
 document.ondragover = event => event.preventDefault();

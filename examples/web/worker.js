@@ -1,17 +1,26 @@
 // Converts off the page's thread. A message has the model's name, the options, and any new files.
-importScripts("converter.js");
+importScripts("converter.js", "jszip.js");
 const loaded = loadConverter();
+
+// Labels and vocabularies follow the model as an archive that is not compressed.
+async function archiveOf(attachments) {
+  const entries = Object.entries(attachments ?? {});
+  const archive = new JSZip();
+  for (const [name, text] of entries) archive.file(name, text, { date: new Date(Date.UTC(1980, 0)) });
+  return entries.length ? archive.generateAsync({ type: "uint8array", compression: "STORE" }) : new Uint8Array();
+}
 
 async function convert({ name, form, files }) {
   const converter = await loaded;
   if (files) converter.ccall("forget_files");
-  for (const file of files ?? []) {
+  for (const [path, file] of files ?? []) {
     const bytes = new Uint8Array(await file.arrayBuffer());
-    const address = converter.ccall("add_file", "number", ["string", "number"], [file.name, bytes.length]);
+    const address = converter.ccall("add_file", "number", ["string", "number"], [path, bytes.length]);
     converter.HEAPU8.set(bytes, address);
   }
   const result = JSON.parse(converter.ccall("convert_file", "string", ["string", "string"], [name, JSON.stringify(form)]));
-  return { ...result, file: new Blob([converter.HEAPU8.slice(result.address, result.address + result.size)]) };
+  const model = converter.HEAPU8.slice(result.address, result.address + result.size);
+  return { ...result, file: new Blob([model, await archiveOf(result.attachments)]) };
 }
 
 let last = Promise.resolve();

@@ -3,6 +3,7 @@
 // for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
 // adds KvCache and LiteRtLmSink, and with JSON read_chat. ONNX2LITE_WITH_SELF_CHECK adds SelfCheck.
 // ONNX2LITE_WITH_AUDIO adds AudioFrontEnd, and with JSON read_audio_options.
+// ONNX2LITE_WITH_TASK adds TaskMetadata, and with JSON complete_task.
 // ONNX2LITE_WITH_MICRO_RESOLVER adds MicroBuiltins.
 // ONNX2LITE_THIN only declares convert(), for a program that compiles it once.
 #pragma once
@@ -384,6 +385,7 @@ struct Debugging {
 
 struct CacheDescriptions;
 struct Generation;
+struct TaskOptions;
 
 /// For a decoder with past and present tensors. See language.hpp.
 struct CacheOptions {
@@ -434,7 +436,8 @@ struct Options {
   /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
   Layout io_layout = Layout::ChannelsFirst;
   std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion from or to float. An empty name stands for all.
+  /// Adds or drops the conversion from or to float, or with Int32 narrows an int64 input. An empty
+  /// name stands for all.
   std::vector<Named<ElementType>> input_types;
   std::vector<Named<ElementType>> output_types;
   /// Ties each state input to the output that `value` names: one type, layout and quantization.
@@ -478,6 +481,9 @@ struct Options {
 
   // Audio.
   std::optional<AudioOptions> audio;  ///< Makes the file take samples, as the input `audio`.
+
+  // MediaPipe.
+  const TaskOptions* task = nullptr;  ///< The task to make the file for, or labels. See task.hpp.
 
   // Resources and callbacks.
   Limits limits;
@@ -926,6 +932,7 @@ struct Model {
   std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
   std::string_view advice;         ///< An option that would give a much faster file, or nothing.
   SelfCheckResult self_check;
+  std::string_view additions;  ///< What Options::task has added to the model, a line for each.
 };
 
 /// A value, or the errors that prevented it. It owns what its views point to.
@@ -2612,6 +2619,18 @@ std::string_view explain(Arena& /*arena*/, Code code, OmittedMessage cause) {
 /// Leaves for the nearest Arena::attempt(), whose caller adds the node's name.
 [[noreturn]] inline void refuse(Arena& arena, ErrorCode code, Cause cause) {
   arena.fail({code, explain(arena, code, cause)});
+}
+
+/// A line ends with LF, CRLF or CR, and the last one may lack that.
+template <class Visit>
+void for_each_line(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const std::size_t length = std::min(text.find_first_of("\r\n"), text.size());
+    visit(std::string_view(text.data(), length));
+    text.remove_prefix(length);
+    const bool is_crlf = text.size() > 1 && text[0] == '\r' && text[1] == '\n';
+    text.remove_prefix(std::min<std::size_t>(is_crlf ? 2 : 1, text.size()));
+  }
 }
 
 /// Whether a list of words, separated by spaces, has this one.
@@ -4305,18 +4324,27 @@ ONNX2LITE_DETAIL_END
 // ---- ir/conversion.hpp
 // What the graphs of one conversion share: what was asked for, and what has come of it.
 
+namespace onnx2lite {
+struct AttachedFile;
+}
+
 ONNX2LITE_DETAIL_BEGIN
 
+class InputShapes;
 struct Source;
 namespace onnx {
 struct Model;
-}
+struct ValueInfo;
+}  // namespace onnx
 
 struct Property {
   std::string_view key;
   std::string_view value;
   bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
 };
+
+/// With the name of a node after it, the key of that classifier's labels.
+inline constexpr std::string_view kTextLabelsKey = "onnx2lite.labels:";
 
 struct Signature {
   std::string_view name;
@@ -4331,6 +4359,9 @@ struct Module {
 
   Span<const Signature> signatures;
   Vector<Property> metadata;
+  Span<const AttachedFile> attachments = {};  ///< The files that the metadata names.
+  /// Gives their archive, which follows all else at that offset.
+  Bytes (*archive)(Graph&, uint64_t offset) = nullptr;
 };
 
 /// The elements of a TensorProto that does not hold them as raw bytes.
@@ -4355,6 +4386,7 @@ struct ArenaPlan {
 struct FasterKernels;
 struct SignatureRounds;
 struct StripLifetimes;
+struct TaskPlan;
 
 struct Conversion {
   Arena& arena;
@@ -4364,6 +4396,9 @@ struct Conversion {
   int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
   const Source* source = nullptr;
   void (*edit_model)(Graph&, onnx::Model&) = nullptr;  ///< Sees each model before it is built.
+  /// Takes the place of add_port(), and gives what the model is to read.
+  Value (*adapt_input)(Graph&, InputShapes&, const onnx::ValueInfo&) = nullptr;
+  TaskPlan* task = nullptr;
   Sink* sink = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
@@ -4396,7 +4431,8 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  const char* advice = "";  ///< See Model::advice.
+  const char* advice = "";          ///< See Model::advice.
+  std::string_view additions = {};  ///< See Model::additions.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };
@@ -12973,14 +13009,29 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info,
 
 /// The last setting for this name, else the last one for all, whose name is empty.
 template <class T>
-const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name,
+                     bool (*is_left_out)(const Named<T>&) = nullptr) {
   const T* named = nullptr;
   const T* general = nullptr;
   for (const Named<T>& setting : settings) {
+    if (is_left_out && is_left_out(setting)) continue;
     if (setting.name == name) named = &setting.value;
     if (setting.name.empty()) general = &setting.value;
   }
   return named ? named : general;
+}
+
+/// Whether an entry of Options::input_types is for int64 inputs. The others are for quantization.
+inline bool narrows_input(const Named<Type>& setting) { return setting.value == Type::Int32; }
+
+/// Whether the options add or drop a conversion between floats and quantized integers.
+inline bool converts_ports(const Options& options) {
+  return !options.output_types.empty() || !all_of(options.input_types, narrows_input);
+}
+
+/// The type that such a conversion is to give a port, or null.
+inline const Type* converted_type(const std::vector<Named<Type>>& settings, std::string_view name) {
+  return setting_for(settings, name, narrows_input);
 }
 
 /// Refuses a name that is not among `known`, and suggests the nearest ones.
@@ -23420,6 +23471,14 @@ inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions
     require_known(graph, "node or operator type", name, names);
 }
 
+/// Adds an input of the file.
+inline Value add_port(Graph& graph, InputShapes& shapes, const onnx::ValueInfo& input, Type type) {
+  const Value x = shapes.add(input, type);
+  graph.input_ports.push_back({input.name});
+  set_label(x, input.name);
+  return x;
+}
+
 class ModelImporter {
  public:
   /// `pins` has the shapes, dims and batch.
@@ -23513,10 +23572,10 @@ class ModelImporter {
     Value x;
     if (const double* number = setting_for(options_.values, input.name)) {
       x = pinned_value(graph_, input, *number);
+    } else if (graph_.conversion.adapt_input) {
+      x = graph_.conversion.adapt_input(graph_, shapes_, input);
     } else {
-      x = shapes_.add(input, type);
-      graph_.input_ports.push_back({input.name});
-      set_label(x, input.name);
+      x = add_port(graph_, shapes_, input, type);
     }
     scope_.define(input.name) = {widened({x})};
   }
@@ -23664,10 +23723,11 @@ inline void warn_of_missing_passes(Graph& graph) {
     if (is_asked_for && !has_pass(graph, pass))
       warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
   };
-  const bool converts_edges =
-      !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
+  const bool converts_edges = converts_ports(options) || !options.states.empty();
   const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
-  expect(!options.normalizations.empty() || options.split_outputs, "EditInterface");
+  const bool narrows_inputs = any_of(options.input_types, narrows_input);
+  expect(!options.normalizations.empty() || options.split_outputs || narrows_inputs,
+         "EditInterface");
   expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), "ChooseLayout");
   expect(!options.group_conv, "SplitGroups");
   expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
@@ -23676,6 +23736,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.quantize == Quantize::Int4, "PackWeights");
   expect(options.kv_cache.has_value(), "KvCache");
   expect(options.audio.has_value(), "AudioFrontEnd");
+  expect(options.task != nullptr, "TaskMetadata");
   expect(!options.signatures.empty(), "Signatures");
   expect(options.max_arena.has_value(), "FitArena");
   expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
@@ -27484,7 +27545,7 @@ inline bool arrives_as_integers(Value x) {
   const Graph& graph = x.graph();
   const auto& types = graph.options().input_types;
   const int input = x->producer || types.empty() ? -1 : index_of(graph.main.inputs, x);
-  const Type* asked = input < 0 ? nullptr : setting_for(types, graph.input_ports[input].name);
+  const Type* asked = input < 0 ? nullptr : converted_type(types, graph.input_ports[input].name);
   return asked && is_integer(*asked);
 }
 
@@ -28130,7 +28191,7 @@ inline Value fold_across_rounding(const Match& m, QuantizationPlan& plan) {
 inline void pin_interface(Graph& graph, QuantizationPlan& plan) {
   for (int i = 0; plan.has_int16_nodes && i < graph.main.inputs.size(); ++i) {
     const Value x = graph.main.inputs[i];
-    const Type* asked = setting_for(graph.options().input_types, graph.input_ports[i].name);
+    const Type* asked = converted_type(graph.options().input_types, graph.input_ports[i].name);
     if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
       plan.pin(x, plan.chosen(x, Type::Int8));
   }
@@ -28150,7 +28211,7 @@ inline QParams pinned_qparams(Graph& graph, int input, Type otherwise) {
   const ScaleAndZeroPoint* pinned =
       setting_for(graph.options().input_scales, graph.input_ports[input].name);
   if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
-  const Type* asked = setting_for(graph.options().input_types, graph.input_ports[input].name);
+  const Type* asked = converted_type(graph.options().input_types, graph.input_ports[input].name);
   const Type type = asked && is_integer(*asked) ? *asked : otherwise;
   const int64_t zero = pinned->zero_point;
   const bool is_scale = pinned->scale > 0 && std::isnormal(pinned->scale);
@@ -28262,12 +28323,11 @@ struct ConvertInterface : Pass {
   static void run(Graph& graph) {
     const Options& options = graph.options();
     const Span<State> states = states_of(graph);
-    const bool has_types = !options.input_types.empty() || !options.output_types.empty();
-    const bool is_asked_for = has_types || !states.empty() || options.integer_only;
+    const bool is_asked_for = converts_ports(options) || !states.empty() || options.integer_only;
     if (!is_asked_for && !fuse_quantized::has_rounding(graph)) return;
     for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
     prune(graph);
-    if (QuantizationPlan plan(graph, Type::Undefined); !options.input_types.empty())
+    if (QuantizationPlan plan(graph, Type::Undefined); !all_of(options.input_types, narrows_input))
       use_integer_kernels(graph, plan);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
@@ -28283,7 +28343,7 @@ struct ConvertInterface : Pass {
   /// The type asked for, or null if it is that of `x`. A setting for all skips what has no scale.
   static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view port,
                                  Value x, QParams qparams, const Node* neighbour) {
-    const Type* type = setting_for(settings, port);
+    const Type* type = converted_type(settings, port);
     if (!type || *type == x.type()) return nullptr;
     const bool is_named =
         any_of(settings, [&](const Named<Type>& setting) { return setting.name == port; });
@@ -28350,7 +28410,7 @@ struct ConvertInterface : Pass {
 
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
-    if (!setting_for(graph.options().input_types, graph.input_ports[index].name)) return;
+    if (!converted_type(graph.options().input_types, graph.input_ports[index].name)) return;
     const QParams pinned = fuse_quantized::pinned_qparams(graph, index, Type::Int8);
     const QParams qparams = pinned ? pinned : qparams_of_input(graph, x);
     const Type* type = wanted_type(graph.options().input_types, graph.input_ports[index].name, x,
@@ -28430,7 +28490,8 @@ struct ConvertInterface : Pass {
 ONNX2LITE_DETAIL_END
 
 // ---- passes/interface/edit_interface.hpp
-// Options::normalizations and Options::split_outputs, which speak of ONNX's layout.
+// Options::normalizations and Options::split_outputs, which speak of ONNX's layout, and int32 in
+// Options::input_types.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
@@ -28440,6 +28501,7 @@ struct EditInterface : Pass {
 
   static void run(Graph& graph) {
     if (!graph.options().normalizations.empty()) normalize_inputs(graph);
+    if (any_of(graph.options().input_types, narrows_input)) narrow_inputs(graph);
     if (graph.options().split_outputs) {
       prune(graph);
       split_outputs(graph);
@@ -28449,6 +28511,28 @@ struct EditInterface : Pass {
   }
 
  private:
+  /// The model still computes in int64, so it is exact for all that the inputs can hold.
+  static void narrow_inputs(Graph& graph) {
+    bool has_int32 = false;
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const std::string_view port = graph.input_ports[i].name;
+      const Value x = graph.main.inputs[i];
+      for (const Named<Type>& setting : graph.options().input_types) {
+        const bool is_wide_integer = x.type() == Type::Int64 || x.type() == Type::Int32;
+        const bool is_named = setting.name == port;
+        if (!narrows_input(setting) || !(is_named || setting.name.empty())) continue;
+        require_option(graph, is_wide_integer || !is_named,
+                       {Quoted{port}, " cannot become int32: it is ", x.type(), ", not int64"});
+        has_int32 |= is_wide_integer;
+        if (graph.main.inputs[i].type() != Type::Int64) continue;
+        replace_input(graph, i, {Type::Int32, {}}, [](Value y) { return cast(y, Type::Int64); });
+        count_pattern(graph);
+      }
+    }
+    if (!has_int32)
+      warn(graph, WarningCode::OptionIgnored, {"no input is int64, so none becomes int32"});
+  }
+
   /// It has rows, columns, and 1, 3 or 4 channels before or after them.
   static bool is_image(Value x) {
     const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
@@ -32420,6 +32504,11 @@ struct KvCache;
 struct SingleTokenPrefill;
 // In audio.hpp.
 struct AudioFrontEnd;
+// In task.hpp.
+struct TaskInputs;
+struct TaskOutputs;
+struct TaskHead;
+struct TaskMetadata;
 // In self_check.hpp.
 struct KeepImportedGraph;
 struct SelfCheck;
@@ -32438,8 +32527,8 @@ struct Begin {};
 
 // clang-format off
 using Order = Join<
-    Passes<Begin<Phase::Import>, AudioFrontEnd, Signatures, KvCache, ImportModel, EditInterface,
-           KeepImportedGraph, CheckPortNames>,
+    Passes<Begin<Phase::Import>, TaskInputs, AudioFrontEnd, Signatures, KvCache, ImportModel,
+           TaskOutputs, EditInterface, KeepImportedGraph, CheckPortNames>,
 
     Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, SameLayouts, ChooseLayout, Fuse,
            FuseLayers>,
@@ -32447,7 +32536,7 @@ using Order = Join<
     Passes<Begin<Phase::Quantize>, SplitGroups, ComposeMissing, FuseQuantized, PackWeights,
            QuantizeWeights>,
 
-    Passes<Begin<Phase::Legalize>, ConvertInterface, SubpixelConvolutions, StoreWeights,
+    Passes<Begin<Phase::Legalize>, TaskHead, ConvertInterface, SubpixelConvolutions, StoreWeights,
            NarrowIntegers, KeepIndicesExact, ComposeWideTypes>,
     BackendPasses<Slot::Restructuring>,
     Passes<MergeSlices>,
@@ -32461,7 +32550,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, TaskMetadata>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -32469,8 +32558,9 @@ using Order = Join<
 using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
 using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
                      Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
-using OfOptionalHeaders = Passes<AudioFrontEnd, KvCache, SplitSignatures, SingleTokenPrefill,
-                                 KeepImportedGraph, SelfCheck>;
+using OfOptionalHeaders =
+    Passes<AudioFrontEnd, KvCache, SplitSignatures, SingleTokenPrefill, TaskInputs, TaskOutputs,
+           TaskHead, TaskMetadata, KeepImportedGraph, SelfCheck>;
 /// FuseLayers is a part of Fuse.
 using All = Without<Order, Join<Core, Marks, OfOptionalHeaders, Passes<FuseLayers>>>;
 
@@ -32901,7 +32991,7 @@ class Buffers {
     return position;
   }
 
-  void write(Sink& sink, Bytes tables, uint64_t total) {
+  void write(Sink& sink, Bytes tables, Bytes archive, uint64_t total) {
     uint64_t largest = 0;
     for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
     const uint64_t capacity =
@@ -32938,6 +33028,7 @@ class Buffers {
         if (count > kLeastChunk) report_progress(graph_, "write", position, total);
       }
     }
+    if (!archive.empty()) put(archive);
   }
 
  private:
@@ -33113,8 +33204,14 @@ class Tables {
   /// How far from the end of the tables the last field begins.
   uint32_t mark() const { return builder_->GetSize(); }
 
-  Span<uint8_t> finish(Ref root) {
-    builder_->Finish(flatbuffers::Offset<void>(root), schema::kFileIdentifier);
+  /// For a FlatBuffer within this one.
+  Ref aligned_bytes(Span<const uint8_t> bytes) {
+    builder_->ForceVectorAlignment(static_cast<std::size_t>(bytes.size()), 1, 16);
+    return numbers(bytes);
+  }
+
+  Span<uint8_t> finish(Ref root, const char* identifier) {
+    builder_->Finish(flatbuffers::Offset<void>(root), identifier);
     return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
   }
 
@@ -33454,12 +33551,16 @@ class Writer {
     const bool is_outside = checked_size_bound() > INT32_MAX;
     if (is_outside && graph_.backend().largest_file <= INT32_MAX)
       unsupported(graph_, {graph_.backend().runtime, " cannot load a model of over 2 GB"});
+    if (is_outside && graph_.conversion.task)
+      unsupported(graph_, {"MediaPipe cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
-    const Span<uint8_t> bytes =
-        tables_.finish(model_table(buffer_tables(is_outside, marks), metadata));
+    const Ref root = model_table(buffer_tables(is_outside, marks), metadata);
+    const Span<uint8_t> bytes = tables_.finish(root, schema::kFileIdentifier);
     const auto size = static_cast<uint32_t>(bytes.size());
-    const uint64_t total = buffers_.lay_out(size);
+    const uint64_t end = buffers_.lay_out(size);
+    const Bytes archive = module_.archive ? module_.archive(graph_, end) : Bytes();
+    const uint64_t total = end + archive.size();
     for (int i = 0; i < marks.size(); ++i) {
       const uint32_t at = size - marks[i];
       const uint64_t offset = buffers_.list()[i]->offset;
@@ -33470,7 +33571,7 @@ class Writer {
         store(&bytes[at], static_cast<uint32_t>(offset - sizeof(uint32_t) - at));
       }
     }
-    buffers_.write(sink, {bytes.data(), size}, total);
+    buffers_.write(sink, {bytes.data(), size}, archive, total);
     return total;
   }
 
@@ -33750,6 +33851,7 @@ class Driver {
     model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
+    if (kExplains) model.additions = kept_.copy(conversion_.additions);
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }
@@ -40652,6 +40754,18 @@ inline std::string_view transform_of(const Call& call) {
   return call.choice("post_transform", "NONE LOGISTIC SOFTMAX SOFTMAX_ZERO");
 }
 
+/// TFLite has no text, so the file keeps such labels in its metadata, each followed by a NUL byte.
+inline void keep_text_labels(const Call& call, Span<const std::string_view> labels) {
+  Graph& graph = call.graph;
+  const std::string_view key = format(graph.arena, {kTextLabelsKey, graph.builder.origin->name});
+  Vector<Property>& entries = graph.conversion.module.metadata;
+  if (labels.empty() || any_of(entries, [&](const Property& entry) { return entry.key == key; }))
+    return;
+  Text list(graph.arena);
+  for (const std::string_view label : labels) list.add({label}).put('\0');
+  entries.push_back({key, list.view()});
+}
+
 class Labels {
  public:
   Labels(const Call& call, std::string_view numbers_name)
@@ -40662,6 +40776,7 @@ class Labels {
       list.add({i > 0 ? ", " : "", i, " for ", Quoted{texts_[i]}});
     if (!texts_.empty())
       warn(call.graph, WarningCode::InterfaceChanged, {"the labels become indices: ", list.view()});
+    keep_text_labels(call, texts_);
   }
 
   int count() const { return texts_.empty() ? numbers_.size() : texts_.size(); }
@@ -41027,6 +41142,7 @@ struct ZipMap {
   static Value build(Call& call) {
     warn(call.graph, WarningCode::InterfaceChanged,
          {"TFLite has no maps, so this stays a tensor with a column for each label"});
+    keep_text_labels(call, call.texts("classlabels_strings"));
     return call.input(0);
   }
 };
@@ -44429,6 +44545,21 @@ using Table = TableOf<
     Produces<passes::SubpixelConvolutions, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Pad,
         B::PadV2, B::StridedSlice>,
     Produces<passes::TabulateActivations, B::Split, B::Tanh>,
+    Produces<passes::TaskHead, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
+        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
+        B::Sum>,
+    Produces<passes::TaskInputs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
+        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
+        B::Sum>,
+    Produces<passes::TaskMetadata, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
+        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
+        B::Sum>,
+    Produces<passes::TaskOutputs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
+        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
+        B::Sum>,
+    Produces<passes::TaskPass, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
+        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
+        B::Sum>,
     Produces<passes::TuneForGpu, B::BroadcastTo>,
     Produces<passes::TuneForMicro, B::AveragePool2D, B::BroadcastTo, B::DepthwiseConv2D,
         B::FullyConnected, B::MaxPool2D, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::SelectV2>,
@@ -45144,7 +45275,7 @@ class Decoder {
 ONNX2LITE_DETAIL_END
 #endif
 
-#if defined(ONNX2LITE_WITH_LANGUAGE) || (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
+#if defined(ONNX2LITE_WITH_LANGUAGE) || (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)) || (defined(ONNX2LITE_WITH_TASK) && defined(ONNX2LITE_WITH_JSON))
 
 // ---- language/generation.hpp
 // What a file that generates text needs to know beside its decoder.
@@ -45681,10 +45812,10 @@ inline void check_cache_options(Graph& graph) {
   const bool cuts_ports =
       !options.inputs.empty() || !options.outputs.empty() || options.split_outputs;
   const bool moves_ports = options.io_layout != Layout::ChannelsFirst || !options.layouts.empty();
-  const bool converts_ports = !options.input_types.empty() || !options.output_types.empty() ||
-                              !options.normalizations.empty() || !options.input_scales.empty();
+  const bool edits_ports = !options.input_types.empty() || !options.output_types.empty() ||
+                           !options.normalizations.empty() || !options.input_scales.empty();
   // A file that generates shows no cache, so the encoder's inputs are as in any other.
-  const bool edits_caches = !cache.generation && (moves_ports || converts_ports);
+  const bool edits_caches = !cache.generation && (moves_ports || edits_ports);
   require_option(graph, !shapes_ports && !cuts_ports && !edits_caches && options.states.empty(),
                  {"a cache settles the inputs and outputs, so no other option may shape, "
                   "cut, move or convert them"});
@@ -47169,6 +47300,1603 @@ ONNX2LITE_DETAIL_END
 namespace onnx2lite {
 
 using AudioPasses = Join<AllPasses, Passes<passes::AudioFrontEnd>>;
+
+}  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_TASK) || (defined(ONNX2LITE_WITH_TASK) && defined(ONNX2LITE_WITH_JSON))
+
+// ---- task/options.hpp
+// What Options::task points to. See docs/mediapipe.md.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnx2lite {
+
+/// The classes of MediaPipe Tasks. With None the model stays as it is, and only gets its labels.
+enum class Task {
+  None,
+  ImageClassifier,
+  ImageEmbedder,
+  ImageSegmenter,
+  ObjectDetector,
+  TextClassifier,
+  TextEmbedder,
+};
+
+/// What turns logits into scores.
+enum class Scores { Softmax, Sigmoid, Raw };
+
+/// What makes one embedding of those of many tokens, or of a feature map.
+enum class Pooling { Cls, Mean, Max };
+
+/// How a detector gives its boxes. All but Detr's are in pixels of the input.
+enum class DetectorHead {
+  YoloV5,    ///< [1, boxes, 5 + classes]: centre, size, objectness and scores.
+  YoloV8,    ///< [1, 4 + classes, boxes]: centre, size and scores.
+  EndToEnd,  ///< [1, boxes, 6]: corners, score and class, as from YOLO26 and YOLOv10.
+  Detr,      ///< Logits, and [1, boxes, 4]: centre and size in fractions of the input.
+};
+
+constexpr std::string_view name_of(Task task) {
+  constexpr const char* kNames[] = {"none",
+                                    "image-classifier",
+                                    "image-embedder",
+                                    "image-segmenter",
+                                    "object-detector",
+                                    "text-classifier",
+                                    "text-embedder"};
+  return kNames[static_cast<int>(task)];
+}
+
+constexpr bool takes_text(Task task) {
+  return task == Task::TextClassifier || task == Task::TextEmbedder;
+}
+
+constexpr bool takes_images(Task task) { return task != Task::None && !takes_text(task); }
+
+constexpr bool gives_embeddings(Task task) {
+  return task == Task::ImageEmbedder || task == Task::TextEmbedder;
+}
+
+/// A member of the archive at the end of the file.
+struct AttachedFile {
+  std::string_view name;
+  Bytes bytes;
+};
+
+/// What is left empty here is told from the graph, or else refused. An image's normalization goes
+/// into Options::normalizations.
+struct TaskOptions {
+  Task task = Task::None;
+  std::vector<std::string> labels;  ///< By class. DETR's class for no object has none.
+  std::optional<Scores> scores;     ///< Not applied to a model that gives probabilities.
+  std::optional<DetectorHead> head;
+  std::optional<Pooling> pooling;
+  bool normalizes_embedding = false;  ///< Gives what is pooled a length of 1.
+
+  std::int64_t height = 0;  ///< Of the image, where the model and Options::shapes leave it open.
+  std::int64_t width = 0;
+  bool takes_bgr = false;
+
+  /// By id, of an uncased WordPiece tokenizer, with [CLS], [SEP] and [UNK].
+  std::vector<std::string> vocabulary;
+  std::int64_t most_tokens = 0;  ///< A longer text is cut to so many. 0 for no limit.
+
+  /// Returns a ZIP archive of the files, stored and not deflated, or nothing if that fails. It will
+  /// begin at `offset` in the file. Its bytes must live until convert() returns. A caller that
+  /// appends it later returns no bytes.
+  std::function<std::optional<Bytes>(View<AttachedFile> files, std::uint64_t offset)> archive;
+};
+
+}  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_TASK)
+
+// ---- task/plan.hpp
+// What the passes of a task have found out, and what they share to choose the outputs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct TaskPlan {
+  /// In the order of kTextInputNames.
+  enum TextInput : uint8_t { kIds, kMask, kSegments };
+
+  const TaskOptions& options;
+  int text_inputs[3] = {-1, -1, -1};  ///< Their positions.
+  bool has_own_length = false;        ///< The model itself fixes the number of tokens.
+  int64_t height = 0;
+  int64_t width = 0;
+  bool has_channels_last = false;  ///< In the model already.
+  Scores scores = Scores::Raw;     ///< What is yet to be applied.
+  DetectorHead head{};
+  /// Makes the file's outputs of the model's. It runs after quantization, so that it stays float
+  /// and the samples measure the model alone.
+  void (*add_head)(Graph&) = nullptr;
+  Span<const std::string_view> output_names = {};  ///< Of what it makes.
+};
+
+namespace task {
+
+/// MediaPipe finds the inputs by these names in the metadata (bert_preprocessor_calculator.cc).
+inline constexpr std::string_view kTextInputNames[] = {"ids", "mask", "segment_ids"};
+
+inline TaskPlan& plan_of(const Graph& graph) { return *graph.conversion.task; }
+
+inline int64_t label_count(const Graph& graph) {
+  return static_cast<int64_t>(plan_of(graph).options.labels.size());
+}
+
+/// Adds a line to Model::additions.
+inline void note(Graph& graph, Message addition) {
+  graph.conversion.additions =
+      format(graph.arena, {graph.conversion.additions, format(graph.arena, addition), "\n"});
+}
+
+/// Refuses a model that is not what the task takes.
+[[noreturn]] inline void refuse_model(Graph& graph, Message cause) {
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"--task ", name_of(plan_of(graph).options.task), " ", format(graph.arena, cause)});
+}
+
+/// Like refuse_model(), but it goes on, so that the user learns of all missing flags at once.
+inline void ask_for_flag(Graph& graph, Message cause) {
+  collect_errors(graph, [&] { refuse_model(graph, cause); });
+}
+
+inline void expect_labels(Graph& graph) {
+  if (label_count(graph) > 0 || gives_embeddings(plan_of(graph).options.task)) return;
+  ask_for_flag(graph, {"needs the names of the classes, which neither the model nor the files "
+                       "beside it have; give --labels FILE, with one on each line"});
+}
+
+/// What the options or the model make of an axis of an input. -1 if it stays open.
+inline int64_t pinned_size(const Graph& graph, const onnx::ValueInfo& input, int axis) {
+  const auto* shape = setting_for(graph.options().shapes, input.name);
+  if (shape && axis < static_cast<int>(shape->size()) && shape->data()[axis] >= 0)
+    return shape->data()[axis];
+  if (axis >= input.shape.size()) return -1;
+  const int64_t* size = pinned_dim(graph.options(), input.shape[axis].name);
+  return std::max<int64_t>(size ? *size : input.shape[axis].size, -1);
+}
+
+/// Adds the input with these sizes after its batch, which is 1.
+inline Value add_single_input(Graph& graph, InputShapes& shapes, onnx::ValueInfo input, Type type,
+                              Span<const onnx::Dimension> sizes) {
+  const int64_t batch = pinned_size(graph, input, 0);
+  Vector<onnx::Dimension> shape(graph.arena);
+  shape.push_back({batch < 0 ? 1 : batch, {}});
+  shape.append(sizes);
+  input.has_shape = true;
+  input.shape = shape;
+  const Value x = add_port(graph, shapes, input, type);
+  if (x.dim(0) != 1)
+    refuse_model(graph, {"takes a batch of 1, but ", Quoted{input.name}, " is ", x.shape(),
+                         "; give --batch 1"});
+  return x;
+}
+
+/// Later nodes are then not merged with twins that are gone.
+inline void drop_unread_nodes(Graph& graph) {
+  prune(graph);
+  graph.builder.shared_nodes.clear();
+}
+
+inline std::string_view described_outputs(Graph& graph) {
+  Text list(graph.arena);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    list.add({i > 0 ? ", " : "", Quoted{graph.output_ports[i].name}, " ", y.type(), y.shape()});
+  }
+  return list.view();
+}
+
+template <class Fits>
+bool has_output(const Graph& graph, const Fits& fits) {
+  return any_of(graph.main.outputs, [&](Value y) { return is_float(y.type()) && fits(y); });
+}
+
+/// The position of the float output that fits. Among several, one of the `usual_names` decides.
+template <class Fits>
+int choose_output(Graph& graph, std::string_view usual_names, const Fits& fits, Message wanted) {
+  Vector<int> fitting(graph.arena);
+  Vector<int> usual(graph.arena);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    if (!is_float(graph.main.outputs[i].type()) || !fits(graph.main.outputs[i])) continue;
+    fitting.push_back(i);
+    if (has_word(usual_names, graph.output_ports[i].name)) usual.push_back(i);
+  }
+  if (fitting.size() == 1) return fitting[0];
+  if (usual.size() == 1) return usual[0];
+  refuse_model(graph,
+               {"needs one float output ", format(graph.arena, wanted), ", but the model gives ",
+                described_outputs(graph), fitting.empty() ? "" : "; choose with --outputs"});
+}
+
+/// Drops all others, and makes these float32.
+inline void keep_outputs(Graph& graph, Span<const int> positions) {
+  Text dropped(graph.arena);
+  for (int i = 0; i < graph.output_ports.size(); ++i) {
+    if (!contains(positions, i))
+      dropped.add({dropped.empty() ? "" : ", ", Quoted{graph.output_ports[i].name}});
+  }
+  if (!dropped.empty()) note(graph, {"no output for ", dropped.view()});
+  const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
+  const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
+  for (const int i : positions) {
+    graph.main.outputs.push_back(cast(outputs[i], Type::Float32));
+    graph.output_ports.push_back(ports[i]);
+  }
+}
+
+inline void set_outputs(Graph& graph, Span<const Value> outputs) {
+  graph.main.outputs.resize(0);
+  graph.main.outputs.append(outputs);
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/checks.hpp
+// Refuses the options, and the finished graphs, that MediaPipe would reject or misread.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+inline void check_options(Graph& graph) {
+  const Options& options = graph.options();
+  const TaskOptions& own = plan_of(graph).options;
+  const auto exclude = [&](bool is_given, const char* flag) {
+    if (is_given) refuse_model(graph, {"does not go with ", flag});
+  };
+  exclude(!options.signatures.empty(), "--signature");
+  exclude(options.kv_cache.has_value(), "a language model's cache");
+  exclude(options.audio.has_value(), "--audio");
+  exclude(!options.inputs.empty(), "--inputs");
+  exclude(!options.states.empty(), "--state");
+  exclude(options.split_outputs, "--split-outputs");
+  exclude(options.fused_lstm, "--fused-lstm, whose state would carry over");
+  exclude(options.batch.value_or(1) != 1, "a batch other than 1");
+  exclude(graph.backend().is_short_of_ram, "a microcontroller as the target");
+  exclude(takes_text(own.task) && !options.normalizations.empty(), "--mean and --std");
+  exclude(
+      own.task == Task::ObjectDetector && (!options.output_types.empty() || options.integer_only),
+      "--output-type or --integer-only: its boxes and classes are floats");
+  if (!options.layouts.empty())
+    warn(graph, WarningCode::OptionIgnored, {"--task chooses the layouts, and not --io-layout"});
+}
+
+/// MediaPipe puts raw pixels into a uint8 input, whatever its scale (image_preprocessing_graph.cc).
+inline void check_image_input(Graph& graph) {
+  const Value x = graph.main.inputs[0];
+  const Quoted name{graph.input_ports[0].name};
+  if (x.type() != Type::Float32 && x.type() != Type::Uint8)
+    refuse_model(graph, {"gives float32 or uint8, but ", name, " is ", x.type()});
+  const Quantization* quantization = x->quantization;
+  if (quantization && (quantization->scales[0] != 1 || quantization->zero_points[0] != 0))
+    refuse_model(graph,
+                 {"gives raw pixels, which need a scale of 1 and a zero point of 0, but ", name,
+                  " has ", quantization->scales[0], " and ", quantization->zero_points[0]});
+}
+
+inline void check_file(Graph& graph) {
+  for (const Node* node : graph.main.nodes) {
+    if (node->bodies.empty() && !node->is(Builtin::Custom)) continue;
+    // Each task's graph counts the subgraphs, as in classification_postprocessing_graph.cc.
+    graph.builder.work_for(*node);
+    refuse_model(
+        graph,
+        {"runs no ", node->name(), ", since MediaPipe takes one subgraph of builtin operators",
+         graph.symbols.count > 0 ? "; pinning the sizes with --shape may avoid it" : ""});
+  }
+  if (takes_images(plan_of(graph).options.task)) check_image_input(graph);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Type type = graph.main.outputs[i].type();
+    if (type != Type::Float32 && type != Type::Uint8)
+      refuse_model(graph, {"takes float32 or uint8, but ", Quoted{graph.output_ports[i].name},
+                           " is ", type});
+  }
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/scores.hpp
+// The outputs of classifiers and segmenters. MediaPipe takes their numbers for probabilities.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+/// The rounding of a quantized model may leave them a step outside.
+inline bool are_fractions(Value x) { return proved_range(x).lies_within({-0.01, 1.01}); }
+
+/// Whether it is a softmax or sigmoid that is spelt out, as exp(x) / sum or 1 / (1 + exp(-x)).
+inline bool is_spelt_probability(Value y) {
+  const auto is_exp = [](Value x) { return before_rearrangements(x).made_by(Builtin::Exp); };
+  while (y.made_by(Builtin::Cast) || before_rearrangements(y) != y) y = y->producer->data();
+  if (const Node* power = is_exp(y))
+    return before_rearrangements(power->data()).made_by(Builtin::LogSoftmax);
+  const Node* quotient = y.made_by(Builtin::Div);
+  const Node* total = quotient ? before_rearrangements(quotient->rhs())->producer : nullptr;
+  if (!total) return false;
+  if (total->is(Builtin::Sum)) return is_exp(quotient->lhs()) && is_exp(total->data());
+  return total->is(Builtin::Add) && is_all(quotient->lhs(), 1) && any_of(total->inputs, is_exp);
+}
+
+/// The first node after the last layers that may have made probabilities, or null.
+inline const Node* squashing_before(Value y) {
+  Graph& graph = y.graph();
+  const Span<bool> is_source = graph.arena.array<bool>(graph.tensor_count);
+  is_source[y->id] = true;
+  mark_sources(graph, is_source, [](const Node& node, int) { return !weighted(node); });
+  const Node* first = nullptr;
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool squashes = is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
+    if (!first && squashes && is_source[node.output()->id]) first = &node;
+  });
+  return first;
+}
+
+/// What the output at this position needs to hold probabilities of so many classes.
+inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
+  drop_unread_nodes(graph);
+  const Value y = graph.main.outputs[output];
+  const std::optional<Scores> given = plan_of(graph).options.scores;
+  if (are_fractions(y) || is_spelt_probability(y)) return Scores::Raw;
+  if (classes == 1 && given == Scores::Softmax)
+    refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
+  if (given) return *given;
+  if (const Node* node = squashing_before(y)) {
+    graph.builder.work_for(*node);
+    refuse_model(graph, {"cannot tell whether the output after this node holds logits; give "
+                         "--scores softmax or sigmoid if it does, and else --scores raw"});
+  }
+  return classes == 1 ? Scores::Sigmoid : Scores::Softmax;
+}
+
+inline const char* name_of_activation(Scores scores) {
+  return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
+}
+
+/// The classes are on the last axis.
+inline Value activated(Value logits, Scores scores) {
+  if (scores == Scores::Raw) return logits;
+  return scores == Scores::Softmax ? softmax(logits, logits.rank() - 1) : sigmoid(logits);
+}
+
+inline void add_activation(Graph& graph) {
+  set_outputs(graph, {activated(graph.main.outputs[0], plan_of(graph).scores)});
+}
+
+/// Whether all elements lie along one axis, so that they can become [1, size].
+inline bool is_one_row(Value y) {
+  return y.size().is_known() && (y.size() == 1 || contains(y.shape(), y.size()));
+}
+
+inline void prepare_classifier(Graph& graph) {
+  static constexpr std::string_view kNames[] = {"scores"};
+  TaskPlan& plan = plan_of(graph);
+  const int64_t classes = label_count(graph);
+  const auto fits = [&](Value y) { return is_one_row(y) && y.size() == classes; };
+  keep_outputs(graph, {choose_output(graph, "logits", fits,
+                                     {"with a score for each of the ", classes, " labels"})});
+  set_outputs(graph, {reshape(graph.main.outputs[0], {1, classes})});
+  plan.scores = missing_activation(graph, 0, classes);
+  if (plan.scores == Scores::Raw) return;
+  note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
+  plan.add_head = add_activation;
+  plan.output_names = {kNames, 1};
+}
+
+/// MediaPipe takes the last axis for the classes, whatever it is. It applies the activation itself,
+/// and has a byte for a pixel's class (tensors_to_segmentation_calculator.cc).
+inline void prepare_segmenter(Graph& graph) {
+  constexpr int64_t kMostClasses = 256;
+  TaskPlan& plan = plan_of(graph);
+  const int64_t classes = label_count(graph);
+  if (classes > kMostClasses)
+    refuse_model(graph, {"tells ", kMostClasses, " classes apart at most, not ", classes});
+  // The output has its classes where the input has its colours.
+  const int axis = plan.has_channels_last ? 3 : 1;
+  const auto fits = [&](Value y) {
+    if (!y.size().is_known() || y.rank() < 3 || y.dim(0) != 1) return false;
+    return y.rank() == 3 ? classes == 1 : y.rank() == 4 && y.dim(axis) == classes;
+  };
+  keep_outputs(graph,
+               {choose_output(graph, "logits out", fits,
+                              {"with a map for each of the ", classes, " labels on axis ", axis})});
+  if (const Value y = graph.main.outputs[0]; y.rank() == 3)
+    set_outputs(graph, {unsqueeze(y, axis)});
+  graph.output_ports[0].is_channels_last = !plan.has_channels_last;
+  plan.scores = missing_activation(graph, 0, classes);
+  if (plan.scores != Scores::Raw)
+    note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/text_inputs.hpp
+// The inputs of the tasks that take text: three of int32, [1, tokens], which BERT's tokenizer fills
+// (text_model_utils.cc and bert_preprocessor_calculator.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task::text {
+
+/// Transformers' names, for the inputs that are added.
+inline constexpr std::string_view kUsualNames[] = {"input_ids", "attention_mask", "token_type_ids"};
+
+/// Other masks may well be 1 for the padding, so only these names are trusted.
+inline TaskPlan::TextInput role_of(std::string_view name) {
+  if (has_word("attention_mask attention_masks input_mask input_masks mask", name))
+    return TaskPlan::kMask;
+  const bool are_segments = has_word("token_type_ids input_type_ids type_ids segment_ids", name);
+  return are_segments ? TaskPlan::kSegments : TaskPlan::kIds;
+}
+
+/// As a tokenizer cuts a long text: the last token is [SEP], and stays.
+inline Value truncated(Value tokens, Dim length) {
+  if (length == tokens.dim(1)) return tokens;
+  return concat({slice_axis(tokens, 1, 0, length - 1), slice_axis(tokens, 1, tokens.dim(1) - 1, 1)},
+                1);
+}
+
+/// -1 if it stays open. MediaPipe then gives a text at its own length, and else pads or cuts it.
+inline int64_t length_for(Graph& graph, const onnx::ValueInfo& input) {
+  TaskPlan& plan = plan_of(graph);
+  if (!graph.main.inputs.empty()) {
+    const Dim first = graph.main.inputs[0].dim(1);
+    return first.is_known() ? first.number() : -1;
+  }
+  plan.has_own_length = input.has_shape && input.shape[1].size > 0;
+  int64_t length = pinned_size(graph, input, 1);
+  for (const auto& [name, shape] : graph.options().shapes) {
+    if (shape.size() == 2 && shape[1] >= 0) length = shape[1];
+  }
+  const int64_t most = plan.options.most_tokens;
+  if (length >= 0 || most == 0) return length;
+  const bool stays_open = graph.backend().shapes == Shapes::Computed;
+  note(graph, {stays_open ? "a cut of longer texts to " : "a fixed length of ", most, " tokens"});
+  return stays_open ? -1 : most;
+}
+
+inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo& input) {
+  TaskPlan& plan = plan_of(graph);
+  const Type type = element_type(graph, input.element_type);
+  const TaskPlan::TextInput role = role_of(input.name);
+  if ((input.has_shape && input.shape.size() != 2) || (role == TaskPlan::kIds && !is_integer(type)))
+    refuse_model(graph, {"gives integers of the shape [1, tokens], but ", Quoted{input.name},
+                         " is ", type, " with ", input.shape.size(), " axes"});
+  if (const int other = plan.text_inputs[role]; other >= 0)
+    refuse_model(graph,
+                 {"gives input_ids, attention_mask and token_type_ids, and cannot tell what ",
+                  Quoted{input.name}, " is beside ", Quoted{graph.input_ports[other].name}});
+  plan.text_inputs[role] = graph.main.inputs.size();
+  const onnx::Dimension length{length_for(graph, input), "sequence_length"};
+  const Value x = add_single_input(graph, shapes, input, Type::Int32, {&length, 1});
+  if (type != Type::Int32) note(graph, {"int32 for ", Quoted{input.name}});
+  if (x.dim(1) != graph.main.inputs[0].dim(1) || surely_less(x.dim(1), 2))
+    refuse_model(graph, {"needs one length of 2 or more for all inputs, but ", Quoted{input.name},
+                         " is ", x.shape()});
+  assume_at_least(graph, x.dim(1), 2);  // [CLS] and [SEP].
+  const bool is_cut = !x.dim(1).is_known() && plan.options.most_tokens > 0;
+  return cast(is_cut ? truncated(x, minimum(x.dim(1), Dim(plan.options.most_tokens))) : x, type);
+}
+
+inline void check_vocabulary(Graph& graph) {
+  const TaskOptions& options = plan_of(graph).options;
+  if (options.vocabulary.empty())
+    refuse_model(graph, {"needs the vocabulary; put tokenizer.json or vocab.txt beside the model"});
+  for (const std::string_view token : {"[CLS]", "[SEP]", "[UNK]"}) {
+    if (!any_of(options.vocabulary, [&](std::string_view own) { return own == token; }))
+      refuse_model(graph, {"uses the token ", token, ", which the vocabulary lacks"});
+  }
+  if (options.most_tokens < 0 || options.most_tokens == 1)
+    refuse_model(graph, {"needs room for 2 tokens or more, not ", options.most_tokens});
+  note(graph, {"a vocabulary of ", options.vocabulary.size(),
+               " tokens; MediaPipe lowers only A to Z, and keeps accents"});
+}
+
+/// MediaPipe pads with the id 0, which a model without a mask reads like any other token.
+inline void check_padding(Graph& graph, Value ids) {
+  const TaskPlan& plan = plan_of(graph);
+  const bool is_used_to_it = plan.has_own_length && plan.options.vocabulary[0] == "[PAD]";
+  if (plan.text_inputs[TaskPlan::kMask] >= 0 || !ids.dim(1).is_known() || is_used_to_it) return;
+  refuse_model(graph, {"pads each text to ", ids.dim(1),
+                       " tokens, but the model has no attention_mask to leave the padding out"});
+}
+
+/// Adds those that the model lacks.
+inline void complete_inputs(Graph& graph) {
+  TaskPlan& plan = plan_of(graph);
+  if (plan.text_inputs[TaskPlan::kIds] < 0) refuse_model(graph, {"needs an input for the tokens"});
+  check_vocabulary(graph);
+  const Value ids = graph.main.inputs[plan.text_inputs[TaskPlan::kIds]];
+  check_padding(graph, ids);
+  const int own_inputs = graph.main.inputs.size();
+  for (const int role : {TaskPlan::kMask, TaskPlan::kSegments}) {
+    if (plan.text_inputs[role] >= 0) continue;
+    plan.text_inputs[role] = graph.main.inputs.size();
+    set_label(new_input(graph, graph.main, {Type::Int32, ids.shape()}), kUsualNames[role]);
+    graph.input_ports.push_back({kUsualNames[role]});
+    note(graph, {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
+  }
+  untie_inputs(graph, [&](int i) { return i >= own_inputs; });
+}
+
+}  // namespace task::text
+ONNX2LITE_DETAIL_END
+
+// ---- task/embedding.hpp
+// The output of an embedder. MediaPipe takes all of its numbers for one vector, so it is pooled.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+/// 1 for each real token, as [1, tokens, 1]. Null where all are real.
+inline Value real_tokens(Graph& graph, Dim length) {
+  const TaskPlan& plan = plan_of(graph);
+  if (!takes_text(plan.options.task)) return {};
+  const Value mask = graph.main.inputs[plan.text_inputs[TaskPlan::kMask]];
+  if (mask->uses == 0 && !length.is_known()) return {};
+  return unsqueeze(cast(text::truncated(mask, length), Type::Float32), 2);
+}
+
+/// From [1, tokens, width] to [1, 1, width].
+inline Value pooled(Value states, Pooling pooling) {
+  if (pooling == Pooling::Cls) return slice_axis(states, 1, 0, 1);
+  const Value is_real = real_tokens(states.graph(), states.dim(1));
+  if (pooling == Pooling::Max) {
+    constexpr double kBelowAll = -1e9;  // As in Sentence Transformers.
+    return reduce_max(is_real ? select(is_real > 0, states, kBelowAll) : states, {1});
+  }
+  if (!is_real) return reduce_mean(states, {1});
+  return reduce_sum(states * (is_real / maximum(reduce_sum(is_real, {1}), 1)), {1});
+}
+
+/// As torch.nn.functional.normalize.
+inline Value with_unit_length(Value x) {
+  constexpr double kLeastLength = 1e-12;
+  return x / maximum(sqrt(reduce_sum(square(x), {1})), kLeastLength);
+}
+
+/// Whether it has a vector for each token, or for each place of a feature map.
+inline bool can_be_pooled(Value y) {
+  const TaskPlan& plan = plan_of(y.graph());
+  if (y.rank() < 3 || y.dim(0) != 1 || is_one_row(y)) return false;
+  if (!takes_text(plan.options.task))
+    return y.rank() == 3 || (y.rank() == 4 && plan.options.pooling != Pooling::Cls);
+  const Dim given = y.graph().main.inputs[plan.text_inputs[TaskPlan::kIds]].dim(1);
+  const bool has_all_tokens =
+      y.dim(1) == given || y.dim(1) == minimum(given, Dim(plan.options.most_tokens));
+  return y.rank() == 3 && has_all_tokens && y.dim(2).is_known();
+}
+
+inline void add_pooling(Graph& graph, Pooling pooling) {
+  constexpr const char* kNames[] = {"the first token", "the mean", "the maximum"};
+  const TaskPlan& plan = plan_of(graph);
+  keep_outputs(graph, {choose_output(graph, "last_hidden_state token_embeddings", can_be_pooled,
+                                     {"to pool"})});
+  drop_unread_nodes(graph);
+  note(graph,
+       {"pooling: ", kNames[static_cast<int>(pooling)], " of ", Quoted{graph.output_ports[0].name},
+        plan.options.normalizes_embedding ? ", scaled to a length of 1" : ""});
+  Value states = graph.main.outputs[0];
+  if (states.rank() == 4)
+    states = merge_axes(plan.has_channels_last ? states : channels_last(states), 1, 3);
+  graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
+  graph.builder.precision = Precision::Delicate;
+  const Value embedding = reshape(pooled(states, pooling), {1, states.dim(2)});
+  set_outputs(graph, {plan.options.normalizes_embedding ? with_unit_length(embedding) : embedding});
+  graph.builder.work_for_no_node();
+  graph.output_ports[0] = {"embedding"};
+}
+
+inline void prepare_embedder(Graph& graph) {
+  const TaskOptions& options = plan_of(graph).options;
+  const bool has_states = has_output(graph, can_be_pooled);
+  if (options.pooling && has_states) return add_pooling(graph, *options.pooling);
+  const auto names = port_names(graph, graph.output_ports);
+  // BERT's pooler is trained to tell the next sentence, and few embedders use it.
+  const bool is_unclear = takes_text(options.task) && !contains(names, "sentence_embedding") &&
+                          contains(names, "pooler_output");
+  const bool has_vector = has_output(graph, is_one_row);
+  if (has_states && (!has_vector || is_unclear))
+    refuse_model(graph,
+                 {"needs one vector, but the model gives ", described_outputs(graph),
+                  ", and no file beside it says how to pool; give --pooling mean, cls or max",
+                  has_vector ? ", or --outputs pooler_output" : ""});
+  const bool has_projection = contains(names, "image_embeds") || contains(names, "text_embeds");
+  keep_outputs(graph, {choose_output(graph,
+                                     has_projection ? "image_embeds text_embeds"
+                                                    : "sentence_embedding pooler_output",
+                                     is_one_row, {"that is one vector"})});
+  set_outputs(graph, {reshape(graph.main.outputs[0], {1, graph.main.outputs[0].size()})});
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_TASK) || defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+
+// ---- calibration/sample_checks.hpp
+// Tells samples that are of no use: those that do not vary, and those that are not the raw pixels
+// that a folded normalization takes.
+
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr const char* kUseRealSamples =
+    "; calibrate with inputs like those that the model will get";
+
+/// How the samples of one input vary.
+class Variation {
+ public:
+  void add(const Array& values, const Shape& shape) {
+    if (!range_.is_finite()) find_channel_axes(shape);
+    for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
+    for (Channels& channels : axes_) channels.add(values, shape);
+  }
+
+  /// Unknown before the first sample.
+  Range range() const { return range_; }
+
+  bool is_one_value() const { return range_.is_finite() && range_.low == range_.high; }
+  bool has_several_values() const { return range_.is_finite() && range_.low != range_.high; }
+
+  /// The number of channels if each is one value, as in a black image once it is normalized.
+  /// Else 0.
+  int64_t flat_channels() const {
+    for (const Channels& channels : axes_) {
+      if (channels.are_flat && has_several_values()) return channels.count;
+    }
+    return 0;
+  }
+
+ private:
+  /// One axis, taken for that of the channels.
+  struct Channels {
+    int axis = 0;
+    int64_t count = 0;
+    std::vector<double> first_values;
+    bool are_flat = true;
+
+    void add(const Array& values, const Shape& shape) {
+      are_flat &= shape[axis] == count;
+      const int64_t stride = product(shape.from(axis + 1)).number();
+      for (int64_t i = 0; are_flat && i < values.size(); ++i) {
+        const auto channel = static_cast<std::size_t>(i / stride % count);
+        if (channel == first_values.size()) first_values.push_back(values.real(i));
+        are_flat = values.real(i) == first_values[channel];
+      }
+    }
+  };
+
+  /// A few equal numbers in a row may be chance.
+  void find_channel_axes(const Shape& shape) {
+    constexpr int64_t kLeastPositions = 16;
+    for (int axis = 0; shape.size() > 2 && axis < shape.size(); ++axis) {
+      const int64_t count = shape[axis].number();
+      if (count > 1 && product(shape).number() / count >= kLeastPositions)
+        axes_.push_back({axis, count, {}, true});
+    }
+  }
+
+  Range range_;
+  std::vector<Channels> axes_;
+};
+
+inline constexpr const char* kUnitPixels =
+    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
+    "by 255";
+
+inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
+  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
+  return any_of(normalization.mean, is_fraction) &&
+         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
+         all_of(normalization.deviation, is_fraction);
+}
+
+/// Whether samples within `seen` have been through the normalization already.
+inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
+  constexpr double kLargestNormalized = 8;
+  constexpr double kLeastPixelDeviation = 32;
+  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
+    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
+  };
+  const double mean = least(normalization.mean, 0);
+  const double deviation = least(normalization.deviation, 1);
+  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
+  const bool is_sliver = deviation >= kLeastPixelDeviation &&
+                         seen.high - seen.low < deviation / 4 &&
+                         seen.magnitude() <= kLargestNormalized;
+  // Resizing may undershoot black, but by less.
+  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
+  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
+  return is_sliver || is_below_black;
+}
+
+/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
+/// they then fill most of its 256 steps. `shape` is the sample's.
+inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
+  const Port& port = graph.input_ports[input];
+  const auto* pinned = setting_for(graph.options().input_scales, port.name);
+  if (!port.is_normalized || !pinned) return;
+  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
+  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
+  Range seen;
+  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
+  const double deviation = normalization.deviation[0];
+  const double steps = (seen.high - seen.low) * deviation / pinned->scale;
+  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
+  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
+  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
+}
+
+/// `seen` is the range of the samples of an input that is normalized.
+inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
+  constexpr double kFarAboveOne = 32;
+  const Quoted name{graph.input_ports[input].name};
+  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
+  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
+  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
+            " and look normalized already; with --fold-normalization, give raw pixels"});
+}
+
+ONNX2LITE_DETAIL_END
+#endif
+
+#if defined(ONNX2LITE_WITH_TASK)
+
+// ---- task/image_input.hpp
+// The input of the tasks that take images: one of [1, height, width, 3], with RGB from 0 to 255
+// (image_tensor_specs.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task::image {
+
+inline constexpr int64_t kColours = 3;
+
+/// DETR's mask of the pixels that are no padding. MediaPipe pads none.
+inline Value full_mask(Graph& graph, const onnx::ValueInfo& input) {
+  const TaskPlan& plan = plan_of(graph);
+  const auto size = [&](int axis, int64_t of_image) {
+    const int64_t own = pinned_size(graph, input, axis);
+    return own < 0 ? of_image : own;
+  };
+  note(graph, {"ones for ", Quoted{input.name}});
+  return full(graph, element_type(graph, input.element_type),
+              {1, size(1, plan.height), size(2, plan.width)}, 1);
+}
+
+/// Exporters may leave the channels open too.
+inline bool has_channels_last(const Graph& graph, const onnx::ValueInfo& input) {
+  const int64_t first = pinned_size(graph, input, 1);
+  const int64_t last = pinned_size(graph, input, 3);
+  if (first == kColours) return false;
+  const bool is_named_so =
+      input.shape.size() == 4 && input.shape[3].name.find("channel") != std::string_view::npos;
+  return last == 1 || last == kColours || last == 4 || is_named_so;
+}
+
+inline void expect_normalization(Graph& graph, std::string_view input) {
+  const Normalization* given = setting_for(graph.options().normalizations, input);
+  if (!given || given->mean.empty() || given->deviation.empty()) {
+    ask_for_flag(graph,
+                 {"needs to know how the pixels are normalized, which neither the model nor "
+                  "the files beside it say; give --mean and --std, for pixels from 0 to 255"});
+  } else if (is_meant_for_unit_pixels(*given)) {
+    ask_for_flag(graph, {"gets pixels from 0 to 255, but ", kUnitPixels});
+  } else {
+    note(graph, {"the normalization (pixel - ", Span<const float>(given->mean), ") / ",
+                 Span<const float>(given->deviation)});
+  }
+}
+
+/// MediaPipe scales each picture to the size that the file declares, so that cannot stay open.
+inline void pin_size(Graph& graph, const onnx::ValueInfo& input, int rows_axis) {
+  TaskPlan& plan = plan_of(graph);
+  plan.height = pinned_size(graph, input, rows_axis);
+  plan.width = pinned_size(graph, input, rows_axis + 1);
+  const bool is_open = plan.height < 0 || plan.width < 0;
+  if (plan.height < 0) plan.height = plan.options.height;
+  if (plan.width < 0) plan.width = plan.options.width;
+  if (plan.height <= 0 || plan.width <= 0)
+    refuse_model(graph, {"needs the size to scale pictures to, which neither the model nor the "
+                         "files beside it fix; give --shape ",
+                         input.name, plan.has_channels_last ? ":1,H,W,3" : ":1,3,H,W"});
+  if (is_open) note(graph, {"a height of ", plan.height, " and a width of ", plan.width});
+}
+
+inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo& input) {
+  TaskPlan& plan = plan_of(graph);
+  const Quoted name{input.name};
+  if (input.name == "pixel_mask" && plan.height > 0) return full_mask(graph, input);
+  if (!graph.main.inputs.empty())
+    refuse_model(graph, {"gives the model an image alone, but it also takes ", name,
+                         "; --value makes a constant of a scalar"});
+  const Type type = element_type(graph, input.element_type);
+  if ((input.has_shape && input.shape.size() != 4) || !(is_float(type) || type == Type::Uint8))
+    refuse_model(graph, {"needs an image of 4 axes, as floats or uint8, but ", name, " is ", type,
+                         " with ", input.shape.size()});
+  plan.has_channels_last = has_channels_last(graph, input);
+  const int channel_axis = plan.has_channels_last ? 3 : 1;
+  if (const int64_t count = pinned_size(graph, input, channel_axis);
+      count >= 0 && count != kColours)
+    refuse_model(graph, {"gives the 3 channels of RGB, but ", name, " has ", count});
+  if (is_float(type)) expect_normalization(graph, input.name);
+  expect_labels(graph);
+  pin_size(graph, input, plan.has_channels_last ? 1 : 2);
+
+  onnx::Dimension sizes[] = {{kColours, {}}, {plan.height, {}}, {plan.width, {}}};
+  if (plan.has_channels_last) std::rotate(sizes, sizes + 1, sizes + 3);
+  const Value x =
+      add_single_input(graph, shapes, input, is_float(type) ? Type::Float32 : type, {sizes, 3});
+  graph.input_ports.back().is_channels_last = !plan.has_channels_last;
+  if (!plan.options.takes_bgr) return cast(x, type);
+  note(graph, {"a change from RGB to BGR"});
+  const auto colour = [&](int i) { return slice_axis(x, channel_axis, i, 1); };
+  return cast(concat({colour(2), colour(1), colour(0)}, channel_axis), type);
+}
+
+}  // namespace task::image
+ONNX2LITE_DETAIL_END
+
+// ---- task/detector.hpp
+// The outputs of a detector, in one of MediaPipe's two forms (detection_postprocessing_graph.cc).
+// With two outputs it suppresses overlapping boxes itself. With four it takes them as they come.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task::detector {
+
+/// MediaPipe finds the outputs by these names in the metadata.
+inline constexpr std::string_view kCandidateNames[] = {"location", "score"};
+inline constexpr std::string_view kDetectionNames[] = {"location", "category", "score",
+                                                       "number of detections"};
+
+inline constexpr int64_t kCoordinates = 4;
+inline constexpr int64_t kEndToEndColumns = 6;
+
+inline bool gives_candidates(DetectorHead head) {
+  return head == DetectorHead::YoloV5 || head == DetectorHead::YoloV8;
+}
+
+/// Whether it is [1, rows, columns], at fixed sizes.
+inline bool is_table(Value y) { return y.rank() == 3 && y.dim(0) == 1 && y.size().is_known(); }
+
+inline bool has_columns(Value y, int64_t count) { return is_table(y) && y.dim(2) == count; }
+
+/// Whether it is the one output of a head of the YOLO family.
+inline bool has_form_of(DetectorHead head, Value y, int64_t classes) {
+  if (head == DetectorHead::YoloV5) return has_columns(y, kCoordinates + 1 + classes);
+  if (head == DetectorHead::YoloV8) return is_table(y) && y.dim(1) == kCoordinates + classes;
+  return has_columns(y, kEndToEndColumns);
+}
+
+// The heads. Each gets the boxes as rows.
+
+inline Value columns(Value rows, int64_t first, int64_t count = 1) {
+  return slice_axis(rows, 2, first, count);
+}
+
+inline Value divided_by(Value boxes, int64_t first, int64_t second) {
+  const double inverse[] = {1.0 / static_cast<double>(first), 1.0 / static_cast<double>(second)};
+  return boxes * tabulate(boxes.graph(), Type::Float32, {kCoordinates},
+                          [&](int64_t i) { return inverse[i % 2]; });
+}
+
+/// MediaPipe reads a box as the centre's y and x, the height and the width.
+inline void add_candidates(Graph& graph) {
+  const TaskPlan& plan = plan_of(graph);
+  const Value rows = graph.main.outputs[0];
+  const Value boxes =
+      concat({columns(rows, 1), columns(rows, 0), columns(rows, 3), columns(rows, 2)}, 2);
+  const bool has_objectness = plan.head == DetectorHead::YoloV5;
+  const Value scores = columns(rows, kCoordinates + (has_objectness ? 1 : 0), label_count(graph));
+  set_outputs(graph, {divided_by(boxes, plan.height, plan.width),
+                      has_objectness ? scores * columns(rows, kCoordinates) : scores});
+}
+
+/// For max_results, MediaPipe takes the first boxes, so the best come first
+/// (tensors_to_detections_calculator.cc). Those with a score of 0 are padding.
+inline void set_detections(Value corners, Value classes, Value scores) {
+  const Dim count = corners.dim(1);
+  const Ranking ranking = top_k(reshape(scores, {1, count}), count);
+  const Value order = flatten(ranking.positions);
+  set_outputs(corners.graph(),
+              {gather(corners, order, 1), gather(reshape(classes, {1, count}), order, 1),
+               ranking.values, flatten(reduce_sum(cast(ranking.values > 0, Type::Float32), {1}))});
+}
+
+inline void add_end_to_end_detections(Graph& graph) {
+  const TaskPlan& plan = plan_of(graph);
+  const Value rows = graph.main.outputs[0];
+  set_detections(divided_by(columns(rows, 0, kCoordinates), plan.width, plan.height),
+                 columns(rows, kCoordinates + 1), columns(rows, kCoordinates));
+}
+
+/// Each query gives its best class but that for no object.
+inline void add_detr_detections(Graph& graph) {
+  const Value scores =
+      columns(activated(graph.main.outputs[0], plan_of(graph).scores), 0, label_count(graph));
+  const Value centres = columns(graph.main.outputs[1], 0, 2);
+  const Value halves = columns(graph.main.outputs[1], 2, 2) * 0.5;
+  set_detections(concat({centres - halves, centres + halves}, 2),
+                 cast(arg_max(scores, 2), Type::Float32), reduce_max(scores, {2}));
+}
+
+// Telling the heads apart.
+
+inline bool looks_like_detr(Graph& graph) {
+  if (contains(port_names(graph, graph.output_ports), "pred_boxes")) return true;
+  const auto are_boxes = [](Value y) {
+    return has_columns(y, kCoordinates) && before_rearrangements(y).made_by(Builtin::Logistic);
+  };
+  const auto are_logits = [&](Value y) { return has_columns(y, label_count(graph) + 1); };
+  return graph.main.outputs.size() == 2 && has_output(graph, are_boxes) &&
+         has_output(graph, are_logits);
+}
+
+/// YOLOX has the columns of YOLOv5, with boxes that are yet to be decoded. It has one for each cell
+/// of its three grids, and YOLOv5 three.
+inline bool looks_like_yolox(Value y) {
+  const TaskPlan& plan = plan_of(y.graph());
+  int64_t cells = 0;
+  for (const int64_t stride : {8, 16, 32})
+    cells += (plan.height + stride - 1) / stride * ((plan.width + stride - 1) / stride);
+  return y.dim(1) == cells;
+}
+
+/// Only an end-to-end head does.
+inline bool selects_boxes(const Graph& graph) {
+  return has_node(graph, [](const Node& node) {
+    return is_any_of(node, {Builtin::TopK, Builtin::NonMaxSuppressionV4});
+  });
+}
+
+inline DetectorHead head_of(Graph& graph) {
+  if (looks_like_detr(graph)) return DetectorHead::Detr;
+  const int64_t classes = label_count(graph);
+  const bool is_end_to_end = selects_boxes(graph);
+  Vector<DetectorHead> fitting(graph.arena);
+  for (const auto head : {DetectorHead::YoloV5, DetectorHead::YoloV8, DetectorHead::EndToEnd}) {
+    const auto fits = [&](Value y) {
+      return has_form_of(head, y, classes) &&
+             !(head == DetectorHead::YoloV5 && looks_like_yolox(y));
+    };
+    if (is_end_to_end != gives_candidates(head) && has_output(graph, fits)) fitting.push_back(head);
+  }
+  if (fitting.size() == 1) return fitting[0];
+  refuse_model(graph, {"cannot tell how to read ", described_outputs(graph), " for ", classes,
+                       " labels. Check their count, or give --head: yolov5 is [1,boxes,",
+                       kCoordinates + 1 + classes, "] with decoded boxes, yolov8 is [1,",
+                       kCoordinates + classes,
+                       ",boxes], end-to-end is [1,boxes,6], and detr has logits "
+                       "and boxes"});
+}
+
+inline void prepare_detr(Graph& graph) {
+  TaskPlan& plan = plan_of(graph);
+  const bool has_no_object = plan.options.scores != Scores::Sigmoid;
+  const int64_t count = label_count(graph) + (has_no_object ? 1 : 0);
+  const int boxes =
+      choose_output(graph, "pred_boxes boxes", [](Value y) { return has_columns(y, kCoordinates); },
+                    {"of boxes"});
+  const Value box_rows = graph.main.outputs[boxes];
+  const auto are_logits = [&](Value y) {
+    return y != box_rows && has_columns(y, count) && y.dim(1) == box_rows.dim(1);
+  };
+  const int logits =
+      choose_output(graph, "logits pred_logits", are_logits,
+                    {"with a logit for each of the ", label_count(graph), " labels",
+                     has_no_object ? " and, unless --scores is sigmoid, one for no object" : ""});
+  keep_outputs(graph, {logits, boxes});
+  plan.scores = missing_activation(graph, 0, count);
+  if (plan.scores != Scores::Raw)
+    note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
+  plan.add_head = add_detr_detections;
+}
+
+inline void prepare_yolo(Graph& graph) {
+  TaskPlan& plan = plan_of(graph);
+  const int64_t classes = label_count(graph);
+  const auto fits = [&](Value y) { return has_form_of(plan.head, y, classes); };
+  keep_outputs(graph, {choose_output(graph, "output0 output", fits,
+                                     {"with that head's boxes for ", classes, " labels"})});
+  drop_unread_nodes(graph);
+  const Value y = graph.main.outputs[0];
+  const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
+  if (are_fractions(join ? join->inputs[0] : y))
+    refuse_model(graph, {"reads the boxes of ", Quoted{graph.output_ports[0].name},
+                         " as pixels, but they lie between 0 and 1, as those of RT-DETR do"});
+  if (plan.head == DetectorHead::YoloV8) set_outputs(graph, {transpose_matrices(y)});
+  plan.add_head = gives_candidates(plan.head) ? add_candidates : add_end_to_end_detections;
+}
+
+inline void prepare(Graph& graph) {
+  constexpr const char* kNames[] = {"YOLOv5's head", "YOLOv8's head", "an end-to-end head",
+                                    "DETR's head"};
+  TaskPlan& plan = plan_of(graph);
+  plan.head = plan.options.head ? *plan.options.head : head_of(graph);
+  plan.head == DetectorHead::Detr ? prepare_detr(graph) : prepare_yolo(graph);
+  using Names = Span<const std::string_view>;
+  const bool has_overlaps = gives_candidates(plan.head);
+  plan.output_names = has_overlaps ? Names(kCandidateNames, 2) : Names(kDetectionNames, 4);
+  note(graph, {"the boxes and scores of ", kNames[static_cast<int>(plan.head)],
+               has_overlaps ? ", whose overlaps MediaPipe suppresses" : ", with the best first"});
+}
+
+}  // namespace task::detector
+ONNX2LITE_DETAIL_END
+
+// ---- task/schema.hpp
+// The numbers of the schemas of TFLite's model metadata, and of MediaPipe's two custom entries.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task::schema {
+
+inline constexpr const char* kMetadataIdentifier = "M001";
+inline constexpr const char* kCustomIdentifier = "V001";
+
+// The slots of each table's fields. A union takes two: its type, and its table.
+struct ModelMetadata {
+  enum Slot { kSubgraphMetadata = 3 };
+};
+struct SubGraphMetadata {
+  enum Slot {
+    kInputTensorMetadata = 2,
+    kOutputTensorMetadata = 3,
+    kAssociatedFiles = 4,
+    kInputProcessUnits = 5,
+    kCustomMetadata = 9
+  };
+};
+struct TensorMetadata {
+  enum Slot { kName = 0, kContent = 3, kProcessUnits = 4, kAssociatedFiles = 6 };
+};
+struct Content {
+  enum Slot { kContentPropertiesType = 0, kContentProperties = 1 };
+};
+struct ImageProperties {
+  enum Slot { kColorSpace = 0 };
+};
+struct BoundingBoxProperties {
+  enum Slot { kIndex = 0, kType = 1, kCoordinateType = 2 };
+};
+struct ProcessUnit {
+  enum Slot { kOptionsType = 0, kOptions = 1 };
+};
+struct NormalizationOptions {
+  enum Slot { kMean = 0, kStd = 1 };
+};
+struct BertTokenizerOptions {
+  enum Slot { kVocabFile = 0 };
+};
+struct AssociatedFile {
+  enum Slot { kName = 0, kType = 2 };
+};
+struct CustomMetadata {
+  enum Slot { kName = 0, kData = 1 };
+};
+struct ImageSegmenterOptions {
+  enum Slot { kActivation = 0 };
+};
+struct ObjectDetectorOptions {
+  enum Slot { kSsdAnchorsOptions = 1, kTensorsDecodingOptions = 2 };
+};
+struct SsdAnchorsOptions {
+  enum Slot { kFixedAnchorsSchema = 0 };
+};
+struct FixedAnchorsSchema {
+  enum Slot { kAnchors = 0 };
+};
+struct FixedAnchor {
+  enum Slot { kWidth = 2, kHeight = 3 };
+};
+struct TensorsDecodingOptions {
+  enum Slot {
+    kNumClasses = 0,
+    kNumBoxes = 1,
+    kNumCoords = 2,
+    kNumValuesPerKeypoint = 5,
+    kXScale = 6,
+    kYScale = 7,
+    kWScale = 8,
+    kHScale = 9
+  };
+};
+
+// The members of unions and enumerations.
+struct ContentProperties {
+  enum Member { kImageProperties = 2, kBoundingBoxProperties = 3 };
+};
+struct ProcessUnitOptions {
+  enum Member { kNormalizationOptions = 1, kBertTokenizerOptions = 4 };
+};
+struct AssociatedFileType {
+  enum Member { kUnknown = 0, kTensorAxisLabels = 2, kTensorValueLabels = 3, kVocabulary = 5 };
+};
+struct ColorSpaceType {
+  enum Member { kRgb = 1 };
+};
+struct BoundingBoxType {
+  enum Member { kBoundaries = 1 };
+};
+struct CoordinateType {
+  enum Member { kRatio = 0 };
+};
+struct Activation {
+  enum Member { kNone = 0, kSigmoid = 1, kSoftmax = 2 };
+};
+
+}  // namespace task::schema
+ONNX2LITE_DETAIL_END
+
+// ---- task/attachments.hpp
+// The files of labels and of the vocabulary, and the outputs that the labels belong to.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+inline constexpr std::string_view kLabelFile = "labels.txt";
+inline constexpr std::string_view kVocabularyFile = "vocab.txt";
+
+using LabelType = schema::AssociatedFileType::Member;
+
+struct Labels {
+  Span<const std::string_view> names;
+  /// By output. If none has them, they are the model's as a whole.
+  Span<LabelType> types;
+};
+
+inline bool has_line_break(std::string_view text) {
+  return text.find_first_of("\r\n") != std::string_view::npos;
+}
+
+/// MediaPipe drops an empty last line (label_map_util.cc).
+inline std::string_view label_file(Graph& graph, Span<const std::string_view> labels) {
+  Text lines(graph.arena);
+  for (const std::string_view label : labels) {
+    require_option(graph, !has_line_break(label),
+                   {"the label ", Quoted{label}, " has a line break; give others with --labels"});
+    lines.add({label}).put('\n');
+  }
+  if (labels.back().empty()) lines.put('\n');
+  return lines.view();
+}
+
+/// MediaPipe skips an empty line, which would shift all later ids (vocab_utils.cc). Its tokenizer
+/// splits a text at spaces and brackets, so it finds neither such a token nor the one in its place.
+inline std::string_view vocabulary_file(Graph& graph, const std::vector<std::string>& tokens) {
+  Text lines(graph.arena);
+  for (const std::string_view token : tokens)
+    lines.add({token.empty() || has_line_break(token) ? "[unused]" : token}).put('\n');
+  return lines.view();
+}
+
+/// What keep_text_labels() has left in the metadata, if it is one list that a file can hold.
+inline Span<const std::string_view> own_labels(Graph& graph) {
+  std::string_view list;
+  for (const Property& entry : graph.conversion.module.metadata) {
+    if (entry.key.rfind(kTextLabelsKey, 0) != 0) continue;
+    if ((!list.empty() && entry.value != list) || has_line_break(entry.value)) return {};
+    list = entry.value;
+  }
+  Vector<std::string_view> labels(graph.arena);
+  for (std::size_t end = 0; (end = list.find('\0')) < list.size(); list.remove_prefix(end + 1))
+    labels.push_back({list.data(), end});
+  return labels;
+}
+
+/// Whether these integers are the best of so many classes.
+inline bool are_classes(Value y, int64_t count) {
+  const ProvedRange range = proved_range(y);
+  while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
+    y = data_of(*y->producer);
+  if (const Node* best = y.made_by(Builtin::ArgMax))
+    return best->data().dim(worked_axes(*best)[0]) == count;
+  return range.low == 0 && range.high == static_cast<double>(count - 1);
+}
+
+/// How so many labels go with an output of a model that is made for no task.
+inline LabelType label_type_of(Value y, int64_t count) {
+  if (is_float(y.type()) || is_quantized(y)) {
+    const bool has_axis =
+        y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
+    return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
+  }
+  const bool has_values = is_integer(y.type()) && are_classes(y, count);
+  return has_values ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+}
+
+/// Whether the outputs may hold so many classes in another way: as those of a detector, or as
+/// integers of which nothing is known.
+inline bool may_have_classes(Graph& graph, int64_t count) {
+  const bool is_detr = contains(port_names(graph, graph.output_ports), "pred_boxes");
+  return any_of(graph.main.outputs, [&](Value y) {
+    if (is_integer(y.type()) && !is_quantized(y))
+      return proved_range(y).may_be_above(std::numeric_limits<int16_t>::max());
+    if (y.rank() != 3) return false;
+    const auto has_axis = [&](int64_t size) { return y.dim(1) == size || y.dim(2) == size; };
+    return is_detr ? has_axis(count + 1)
+                   : has_axis(detector::kCoordinates + count) ||
+                         has_axis(detector::kCoordinates + 1 + count) ||
+                         (has_axis(detector::kEndToEndColumns) && detector::selects_boxes(graph));
+  });
+}
+
+inline Labels labels_of(Graph& graph) {
+  const TaskOptions& options = *graph.options().task;
+  Labels labels{graph.arena.map(options.labels, [](std::string_view label) { return label; }),
+                graph.arena.array(graph.main.outputs.size(), LabelType::kUnknown)};
+  if (gives_embeddings(options.task)) return {{}, labels.types};
+  if (options.task == Task::ObjectDetector) {
+    // The other type is silently ignored (detection_postprocessing_graph.cc).
+    labels.types[1] = detector::gives_candidates(plan_of(graph).head)
+                          ? LabelType::kTensorAxisLabels
+                          : LabelType::kTensorValueLabels;
+    return labels;
+  }
+  // A microcontroller has no use for an archive.
+  if (labels.names.empty() && options.archive && !graph.backend().is_short_of_ram)
+    labels.names = own_labels(graph);
+  if (labels.names.empty()) return labels;
+  const int64_t count = labels.names.size();
+  for (int i = 0; i < labels.types.size(); ++i)
+    labels.types[i] = label_type_of(graph.main.outputs[i], count);
+  const bool suit =
+      options.labels.empty() || may_have_classes(graph, count) ||
+      any_of(labels.types, [](LabelType type) { return type != LabelType::kUnknown; });
+  require_option(
+      graph, suit,
+      {"there are ", count, " labels, but no output has as many classes: the model gives ",
+       described_outputs(graph)});
+  return labels;
+}
+
+inline Bytes archive_at(Graph& graph, uint64_t offset) {
+  const Span<const AttachedFile> files = graph.conversion.module.attachments;
+  const std::optional<Bytes> archive =
+      graph.options().task->archive({files.data(), static_cast<std::size_t>(files.size())}, offset);
+  if (!archive) refuse(graph.arena, ErrorCode::WriteFailed, {"the archive could not be written"});
+  return *archive;
+}
+
+inline void attach_files(Graph& graph, const Labels& labels) {
+  const TaskOptions& options = *graph.options().task;
+  Vector<AttachedFile> files(graph.arena);
+  if (!labels.names.empty()) files.push_back({kLabelFile, label_file(graph, labels.names)});
+  if (takes_text(options.task))
+    files.push_back({kVocabularyFile, vocabulary_file(graph, options.vocabulary)});
+  if (files.empty()) return;
+  require_option(graph, options.archive != nullptr,
+                 {"labels and vocabularies go into a ZIP archive; set TaskOptions::archive"});
+  graph.conversion.module.attachments = files;
+  graph.conversion.module.archive = archive_at;
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/metadata.hpp
+// Writes the entry TFLITE_METADATA, from which MediaPipe learns what the tensors hold.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+class MetadataWriter {
+ public:
+  MetadataWriter(Graph& graph, const Labels& labels) : graph_(graph), labels_(labels) {}
+
+  /// It lies in the scratch memory.
+  Span<const uint8_t> write() {
+    using Table = schema::SubGraphMetadata;
+    Vector<Ref> inputs(arena_);
+    for (int i = 0; i < graph_.input_ports.size(); ++i) inputs.push_back(input(i));
+    Vector<Ref> outputs(arena_);
+    for (int i = 0; i < graph_.output_ports.size(); ++i) outputs.push_back(output(i));
+    const Ref input_list = tables_.refs(inputs);
+    const Ref output_list = tables_.refs(outputs);
+    const bool has_free_labels =
+        !labels_.names.empty() &&
+        all_of(labels_.types, [](LabelType type) { return type == LabelType::kUnknown; });
+    const Ref files = has_free_labels ? file_list(kLabelFile, LabelType::kTensorValueLabels) : 0;
+    const Ref units = takes_text(task_) ? tokenizer() : 0;
+    const Ref custom = custom_entries();
+    const Ref subgraphs = tables_.refs({tables_.begin()
+                                            .ref(Table::kInputTensorMetadata, input_list)
+                                            .ref(Table::kOutputTensorMetadata, output_list)
+                                            .ref(Table::kAssociatedFiles, files)
+                                            .ref(Table::kInputProcessUnits, units)
+                                            .ref(Table::kCustomMetadata, custom)
+                                            .end()});
+    const Ref root = tables_.begin().ref(schema::ModelMetadata::kSubgraphMetadata, subgraphs).end();
+    return tables_.finish(root, schema::kMetadataIdentifier);
+  }
+
+ private:
+  using Ref = Tables::Ref;
+
+  static constexpr std::size_t kExpectedBytes = 1024;
+
+  /// An entry without a name ends MediaPipe's process.
+  Ref tensor(std::string_view name, Ref content, Ref units, Ref files) {
+    using Table = schema::TensorMetadata;
+    const Ref text = tables_.string(name);
+    return tables_.begin()
+        .ref(Table::kName, text)
+        .ref(Table::kContent, content)
+        .ref(Table::kProcessUnits, units)
+        .ref(Table::kAssociatedFiles, files)
+        .end();
+  }
+
+  Ref input(int index) {
+    std::string_view name = graph_.input_ports[index].name;
+    if (takes_images(task_)) return tensor(name, image_content(), raw_pixels(), 0);
+    if (takes_text(task_))
+      name = kTextInputNames[index_of(Span<const int>(plan_of(graph_).text_inputs, 3), index)];
+    return tensor(name, 0, 0, 0);
+  }
+
+  Ref output(int index) {
+    const bool holds_boxes = task_ == Task::ObjectDetector && index == 0;
+    const Ref content = holds_boxes ? box_content() : 0;
+    const LabelType type = labels_.types[index];
+    const Ref files = type == LabelType::kUnknown ? 0 : file_list(kLabelFile, type);
+    return tensor(graph_.output_ports[index].name, content, 0, files);
+  }
+
+  Ref file_list(std::string_view name, schema::AssociatedFileType::Member type) {
+    using Table = schema::AssociatedFile;
+    const Ref text = tables_.string(name);
+    return tables_.refs({tables_.begin().ref(Table::kName, text).byte(Table::kType, type).end()});
+  }
+
+  Ref content(schema::ContentProperties::Member type, Ref properties) {
+    return tables_.begin()
+        .byte(schema::Content::kContentPropertiesType, type)
+        .ref(schema::Content::kContentProperties, properties)
+        .end();
+  }
+
+  Ref image_content() {
+    const Ref properties =
+        tables_.begin()
+            .byte(schema::ImageProperties::kColorSpace, schema::ColorSpaceType::kRgb)
+            .end();
+    return content(schema::ContentProperties::kImageProperties, properties);
+  }
+
+  /// Corners in fractions, x before y. MediaPipe takes no other, and ignores it for candidates.
+  Ref box_content() {
+    using Table = schema::BoundingBoxProperties;
+    const Ref order = tables_.numbers<uint32_t>({0, 1, 2, 3});
+    const Ref properties = tables_.begin()
+                               .ref(Table::kIndex, order)
+                               .byte(Table::kType, schema::BoundingBoxType::kBoundaries)
+                               .byte(Table::kCoordinateType, schema::CoordinateType::kRatio)
+                               .end();
+    return content(schema::ContentProperties::kBoundingBoxProperties, properties);
+  }
+
+  Ref unit_list(schema::ProcessUnitOptions::Member type, Ref options) {
+    return tables_.refs({tables_.begin()
+                             .byte(schema::ProcessUnit::kOptionsType, type)
+                             .ref(schema::ProcessUnit::kOptions, options)
+                             .end()});
+  }
+
+  /// MediaPipe cannot normalize by channel (image_preprocessing_graph.cc), so the model does it
+  /// all.
+  Ref raw_pixels() {
+    using Table = schema::NormalizationOptions;
+    const Ref mean = tables_.numbers<float>({0});
+    const Ref deviation = tables_.numbers<float>({1});
+    return unit_list(schema::ProcessUnitOptions::kNormalizationOptions,
+                     tables_.begin().ref(Table::kMean, mean).ref(Table::kStd, deviation).end());
+  }
+
+  Ref tokenizer() {
+    const Ref files = file_list(kVocabularyFile, schema::AssociatedFileType::kVocabulary);
+    return unit_list(schema::ProcessUnitOptions::kBertTokenizerOptions,
+                     tables_.begin().ref(schema::BertTokenizerOptions::kVocabFile, files).end());
+  }
+
+  Ref custom_entries() {
+    const bool has_candidates =
+        task_ == Task::ObjectDetector && detector::gives_candidates(plan_of(graph_).head);
+    if (!has_candidates && task_ != Task::ImageSegmenter) return 0;
+    Tables own(arena_, kExpectedBytes);
+    const Ref root = has_candidates ? detector_options(own) : segmenter_options(own);
+    const Ref data = tables_.aligned_bytes(own.finish(root, schema::kCustomIdentifier));
+    const Ref name = tables_.string(has_candidates ? "DETECTOR_METADATA" : "SEGMENTER_METADATA");
+    return tables_.refs({tables_.begin()
+                             .ref(schema::CustomMetadata::kName, name)
+                             .ref(schema::CustomMetadata::kData, data)
+                             .end()});
+  }
+
+  Ref segmenter_options(Tables& own) const {
+    const Scores scores = plan_of(graph_).scores;
+    const int activation = scores == Scores::Softmax   ? schema::Activation::kSoftmax
+                           : scores == Scores::Sigmoid ? schema::Activation::kSigmoid
+                                                       : schema::Activation::kNone;
+    return own.begin().byte(schema::ImageSegmenterOptions::kActivation, activation).end();
+  }
+
+  /// The boxes are decoded already, so each gets an anchor and scales that change nothing. With too
+  /// few anchors, or other than 2 values for a keypoint, MediaPipe ends the process
+  /// (tensors_to_detections_calculator.cc).
+  Ref detector_options(Tables& own) const {
+    using Decoding = schema::TensorsDecodingOptions;
+    const auto boxes = static_cast<int>(graph_.main.outputs[0].dim(1).number());
+    const Ref anchor = own.begin()
+                           .number(schema::FixedAnchor::kWidth, 1.0F)
+                           .number(schema::FixedAnchor::kHeight, 1.0F)
+                           .end();
+    Ref anchors = own.refs(arena_.array(boxes, anchor));
+    anchors = own.begin().ref(schema::FixedAnchorsSchema::kAnchors, anchors).end();
+    anchors = own.begin().ref(schema::SsdAnchorsOptions::kFixedAnchorsSchema, anchors).end();
+    own.begin()
+        .integer(Decoding::kNumClasses, labels_.names.size())
+        .integer(Decoding::kNumBoxes, boxes)
+        .integer(Decoding::kNumCoords, detector::kCoordinates)
+        .integer(Decoding::kNumValuesPerKeypoint, 2);
+    for (const int scale :
+         {Decoding::kXScale, Decoding::kYScale, Decoding::kWScale, Decoding::kHScale})
+      own.number(scale, 1.0F);
+    const Ref decoding = own.end();
+    return own.begin()
+        .ref(schema::ObjectDetectorOptions::kSsdAnchorsOptions, anchors)
+        .ref(schema::ObjectDetectorOptions::kTensorsDecodingOptions, decoding)
+        .end();
+  }
+
+  Graph& graph_;
+  const Labels& labels_;
+  Task task_ = graph_.options().task->task;
+  Arena& arena_ = graph_.scratch;
+  Tables tables_{arena_, kExpectedBytes};
+};
+
+inline void add_metadata(Graph& graph, const Labels& labels) {
+  const Span<const uint8_t> bytes = MetadataWriter(graph, labels).write();
+  const std::string_view entry(reinterpret_cast<const char*>(bytes.data()),
+                               static_cast<std::size_t>(bytes.size()));
+  graph.conversion.module.metadata.push_back({"TFLITE_METADATA", graph.arena.copy(entry), true});
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/passes.hpp
+// The passes that carry out Options::task. Each needs the others, so a converter names any one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct TaskInputs;
+struct TaskOutputs;
+struct TaskHead;
+struct TaskMetadata;
+
+struct TaskPass : Pass {
+  using Needs =
+      Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
+};
+
+/// Has the model imported at the sizes and types that MediaPipe gives.
+struct TaskInputs : TaskPass {
+  static constexpr std::string_view name = "TaskInputs";
+
+  static void run(Graph& graph) {
+    const TaskOptions* options = graph.options().task;
+    if (!options) return;
+    require_option(graph, options->labels.empty() || !graph.options().strip,
+                   {"--strip would leave out the labels"});
+    if (options->task == Task::None) return;
+    graph.conversion.task = graph.arena.make(TaskPlan{*options});
+    task::check_options(graph);
+    graph.conversion.adapt_input =
+        takes_text(options->task) ? task::text::add_input : task::image::add_input;
+  }
+};
+
+/// Adds what TaskOutputs has left for after the quantization.
+struct TaskHead : TaskPass {
+  static constexpr std::string_view name = "TaskHead";
+
+  static void run(Graph& graph) {
+    TaskPlan* plan = graph.conversion.task;
+    if (!plan || !plan->add_head) return;
+    // The self-check is to compare like with like.
+    for (Graph* one : {&graph, graph.conversion.imported}) {
+      if (!one) continue;
+      task::drop_unread_nodes(*one);
+      plan->add_head(*one);
+      task::drop_unread_nodes(*one);
+    }
+    plan->add_head = nullptr;
+    std::optional<float> least_sqnr;
+    for (const Port& port : graph.output_ports) {
+      if (!least_sqnr || port.sqnr_db < least_sqnr) least_sqnr = port.sqnr_db;
+    }
+    graph.output_ports.resize(0);
+    for (const std::string_view port : plan->output_names) {
+      graph.output_ports.push_back({port});
+      graph.output_ports.back().sqnr_db = least_sqnr;
+    }
+  }
+};
+
+/// Completes the inputs, and chooses the outputs and what is to follow them.
+struct TaskOutputs : TaskPass {
+  static constexpr std::string_view name = "TaskOutputs";
+
+  static void run(Graph& graph) {
+    if (!graph.conversion.task) return;
+    const Task kind = task::plan_of(graph).options.task;
+    if (takes_text(kind)) {
+      task::text::complete_inputs(graph);
+      task::expect_labels(graph);
+    } else if (graph.main.inputs.empty()) {
+      task::refuse_model(graph, {"needs an input for the image"});
+    }
+    if (!graph.conversion.errors.empty()) return;
+    task::drop_unread_nodes(graph);
+    prepare_outputs(graph, kind);
+    task::drop_unread_nodes(graph);
+    // An integer output needs the head to be quantized with the model.
+    if (graph.options().integer_only || !graph.options().output_types.empty()) TaskHead::run(graph);
+    for (Port& port : graph.input_ports) port.has_settled_layout = true;
+    for (Port& port : graph.output_ports) port.has_settled_layout = true;
+  }
+
+ private:
+  static void prepare_outputs(Graph& graph, Task kind) {
+    if (gives_embeddings(kind)) return task::prepare_embedder(graph);
+    if (kind == Task::ImageSegmenter) return task::prepare_segmenter(graph);
+    if (kind == Task::ObjectDetector) return task::detector::prepare(graph);
+    task::prepare_classifier(graph);
+  }
+};
+
+struct TaskMetadata : TaskPass {
+  static constexpr std::string_view name = "TaskMetadata";
+
+  static void run(Graph& graph) {
+    if (!graph.options().task) return;
+    if (graph.conversion.task) task::check_file(graph);
+    const task::Labels labels = task::labels_of(graph);
+    if (!graph.conversion.task && labels.names.empty()) return;
+    task::add_metadata(graph, labels);
+    task::attach_files(graph, labels);
+    if (!labels.names.empty()) task::note(graph, {labels.names.size(), " labels"});
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- task.hpp
+// The passes that make a file for a task of MediaPipe, or give it labels. See docs/mediapipe.md.
+
+namespace onnx2lite {
+
+using TaskPasses = Join<AllPasses, Passes<passes::TaskMetadata>>;
 
 }  // namespace onnx2lite
 #endif
@@ -49905,7 +51633,7 @@ namespace self_check {
 /// then clip what lies outside its range.
 inline bool chooses_ranges(const Options& options) {
   return needs_calibration(options.quantize) || options.integer_only || !options.states.empty() ||
-         !options.input_types.empty() || !options.output_types.empty();
+         converts_ports(options);
 }
 
 /// Whether the file's weights may differ from the model's.
@@ -51099,7 +52827,7 @@ inline bool is_float_input(Value x) {
   const int index = index_of(graph.main.inputs, x);
   if (index < 0 || !may_keep_floats(graph)) return false;
   const std::string_view name = graph.input_ports[index].name;
-  const Type* type = setting_for(graph.options().input_types, name);
+  const Type* type = converted_type(graph.options().input_types, name);
   return (!type || *type == Type::Float32) && !setting_for(graph.options().input_scales, name) &&
          !setting_for(graph.options().states, name);
 }
@@ -51497,137 +53225,6 @@ class ProgressMeter {
 
 ONNX2LITE_DETAIL_END
 
-// ---- calibration/sample_checks.hpp
-// Tells samples that are of no use: those that do not vary, and those that are not the raw pixels
-// that a folded normalization takes.
-
-#include <vector>
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr const char* kUseRealSamples =
-    "; calibrate with inputs like those that the model will get";
-
-/// How the samples of one input vary.
-class Variation {
- public:
-  void add(const Array& values, const Shape& shape) {
-    if (!range_.is_finite()) find_channel_axes(shape);
-    for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
-    for (Channels& channels : axes_) channels.add(values, shape);
-  }
-
-  /// Unknown before the first sample.
-  Range range() const { return range_; }
-
-  bool is_one_value() const { return range_.is_finite() && range_.low == range_.high; }
-  bool has_several_values() const { return range_.is_finite() && range_.low != range_.high; }
-
-  /// The number of channels if each is one value, as in a black image once it is normalized.
-  /// Else 0.
-  int64_t flat_channels() const {
-    for (const Channels& channels : axes_) {
-      if (channels.are_flat && has_several_values()) return channels.count;
-    }
-    return 0;
-  }
-
- private:
-  /// One axis, taken for that of the channels.
-  struct Channels {
-    int axis = 0;
-    int64_t count = 0;
-    std::vector<double> first_values;
-    bool are_flat = true;
-
-    void add(const Array& values, const Shape& shape) {
-      are_flat &= shape[axis] == count;
-      const int64_t stride = product(shape.from(axis + 1)).number();
-      for (int64_t i = 0; are_flat && i < values.size(); ++i) {
-        const auto channel = static_cast<std::size_t>(i / stride % count);
-        if (channel == first_values.size()) first_values.push_back(values.real(i));
-        are_flat = values.real(i) == first_values[channel];
-      }
-    }
-  };
-
-  /// A few equal numbers in a row may be chance.
-  void find_channel_axes(const Shape& shape) {
-    constexpr int64_t kLeastPositions = 16;
-    for (int axis = 0; shape.size() > 2 && axis < shape.size(); ++axis) {
-      const int64_t count = shape[axis].number();
-      if (count > 1 && product(shape).number() / count >= kLeastPositions)
-        axes_.push_back({axis, count, {}, true});
-    }
-  }
-
-  Range range_;
-  std::vector<Channels> axes_;
-};
-
-inline constexpr const char* kUnitPixels =
-    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
-    "by 255";
-
-inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
-  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return any_of(normalization.mean, is_fraction) &&
-         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
-         all_of(normalization.deviation, is_fraction);
-}
-
-/// Whether samples within `seen` have been through the normalization already.
-inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
-  constexpr double kLargestNormalized = 8;
-  constexpr double kLeastPixelDeviation = 32;
-  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
-    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
-  };
-  const double mean = least(normalization.mean, 0);
-  const double deviation = least(normalization.deviation, 1);
-  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
-  const bool is_sliver = deviation >= kLeastPixelDeviation &&
-                         seen.high - seen.low < deviation / 4 &&
-                         seen.magnitude() <= kLargestNormalized;
-  // Resizing may undershoot black, but by less.
-  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
-  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
-  return is_sliver || is_below_black;
-}
-
-/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
-/// they then fill most of its 256 steps. `shape` is the sample's.
-inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
-  const Port& port = graph.input_ports[input];
-  const auto* pinned = setting_for(graph.options().input_scales, port.name);
-  if (!port.is_normalized || !pinned) return;
-  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
-  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
-  Range seen;
-  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
-  const double deviation = normalization.deviation[0];
-  const double steps = (seen.high - seen.low) * deviation / pinned->scale;
-  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
-  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
-  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
-}
-
-/// `seen` is the range of the samples of an input that is normalized.
-inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
-  constexpr double kFarAboveOne = 32;
-  const Quoted name{graph.input_ports[input].name};
-  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
-  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
-    refuse(arena, ErrorCode::InvalidOption,
-           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
-  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
-    refuse(arena, ErrorCode::InvalidOption,
-           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
-            " and look normalized already; with --fold-normalization, give raw pixels"});
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- calibration/samples.hpp
 // Sample inputs as the caller has them, cut into the inputs of single runs.
 
@@ -51837,7 +53434,8 @@ class SampleReader {
     const SampleArray* array = array_for(input);
     if (!array) {
       shape = graph_.main.inputs[input].shape();
-      if (!is_state(input)) fail({"are missing; name each array after its input"});
+      const bool is_read = graph_.main.inputs[input]->uses > 0;
+      if (is_read && !is_state(input)) fail({"are missing; name each array after its input"});
       for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
       return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
     }
@@ -53667,7 +55265,7 @@ class ConstantInput {
         return true;
     }
     return !has_scale && input_->uses > 0 &&
-           lacks_range(input_, setting_for(graph_.options().input_types, name_));
+           lacks_range(input_, converted_type(graph_.options().input_types, name_));
   }
 
   void refuse_samples(const char* last_advice) const {
@@ -54214,7 +55812,7 @@ inline void adopt_unnamed_nodes(Graph& graph, const Recipe& recipe) {
 /// The scale that a float tensor needs for the integer type that `types` gives its port, if any.
 inline QParams asked_qparams(const std::vector<Named<Type>>& types, const Port& port, Value x,
                              QuantizationPlan& plan) {
-  const Type* type = setting_for(types, port.name);
+  const Type* type = converted_type(types, port.name);
   if (!type || !is_integer(*type) || x.type() != Type::Float32) return {};
   return plan.covering(x, *type == Type::Int16 ? Type::Int16 : Type::Int8);
 }
@@ -56090,6 +57688,12 @@ inline Span<SignaturePorts> ports_of_signatures(const Conversion& conversion) {
   });
 }
 
+inline Json lines_of(std::string_view text) {
+  Json lines = Json::array();
+  for_each_line(text, [&](std::string_view line) { lines.push_back(line); });
+  return lines;
+}
+
 /// Working these out may refuse, so it is done before there is any JSON to destroy.
 struct Analyses {
   xnnpack::Coverage coverage;
@@ -56128,6 +57732,7 @@ inline Json result_of(const Graph& graph, const Model& model, const Analyses& an
           {"multiply_accumulates", work},
           {"operators", counts},
           {"self_check", describe(model.self_check)},
+          {"additions", lines_of(model.additions)},
           {"xnnpack", xnnpack::is_used(graph) ? describe(analyses.coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
@@ -57693,10 +59298,10 @@ inline std::optional<std::string> adapted(const std::string& text, const Special
 ONNX2LITE_DETAIL_END
 #endif
 
-#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)) || (defined(ONNX2LITE_WITH_AUDIO) && defined(ONNX2LITE_WITH_JSON))
+#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)) || (defined(ONNX2LITE_WITH_AUDIO) && defined(ONNX2LITE_WITH_JSON)) || (defined(ONNX2LITE_WITH_TASK) && defined(ONNX2LITE_WITH_JSON))
 
-// ---- language/chat_files.hpp
-// The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
+// ---- language/settings_folder.hpp
+// The files of settings beside a model, as Python would read them. Needs nlohmann_json.
 
 #include <flatbuffers/util.h>
 
@@ -57716,12 +59321,12 @@ using FileReader = std::function<std::optional<std::string>(const std::string& n
 
 ONNX2LITE_DETAIL_BEGIN
 
-class ChatFiles {
+class SettingsFolder {
  public:
   using Json = nlohmann::json;
 
   /// The first fault that is met goes into `cause`.
-  ChatFiles(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
+  SettingsFolder(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
 
   /// Null if there is no such file. None is read before it is needed, so none fails in vain.
   Json& json(const std::string& name) {
@@ -57762,8 +59367,10 @@ class ChatFiles {
     // The tokenizer is passed on, to a reader that takes strict JSON alone.
     if (name != "tokenizer.json") text = as_strict_json(*text);
     Json json = Json::parse(*text, nullptr, false);
-    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object" + line_of_fault(*text));
+    const bool is_list = name == "modules.json";
+    if ((is_list ? json.is_array() : json.is_object()) && depth_of(json, kDeepest) < kDeepest)
+      return json;
+    fail(name + " is no JSON " + (is_list ? "list" : "object") + line_of_fault(*text));
     return {};
   }
 
@@ -57805,7 +59412,7 @@ class ChatFiles {
 ONNX2LITE_DETAIL_END
 #endif
 
-#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
+#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)) || (defined(ONNX2LITE_WITH_TASK) && defined(ONNX2LITE_WITH_JSON))
 
 // ---- language/model_settings.hpp
 // What the settings beside a language model say of its positions and of generating text. Needs
@@ -57832,7 +59439,7 @@ inline std::optional<std::int32_t> number_in(const Json& json) {
 }
 
 /// How many positions the decoder has, if a file says so.
-inline std::optional<std::int32_t> positions_in(ChatFiles& folder) {
+inline std::optional<std::int32_t> positions_in(SettingsFolder& folder) {
   constexpr std::int32_t kLongest = 1 << 24;
   const Json& config = folder.json("config.json");
   for (const Json* settings : {&member(config, "decoder"), &config, &member(config, "text_config"),
@@ -57850,7 +59457,7 @@ inline std::optional<std::int32_t> positions_in(ChatFiles& folder) {
 }
 
 /// The same, unless that is fewer than `wanted` and only the length that the model was trained at.
-inline std::optional<std::int64_t> positions_for(ChatFiles& folder, std::int64_t wanted) {
+inline std::optional<std::int64_t> positions_for(SettingsFolder& folder, std::int64_t wanted) {
   const std::optional<std::int32_t> stated = positions_in(folder);
   if (!stated || wanted <= *stated) return stated;
   const Json& config = folder.json("config.json");
@@ -57948,11 +59555,14 @@ class GenerationReader {
     }
   }
 
-  ChatFiles folder_;
+  SettingsFolder folder_;
 };
 
 }  // namespace model_settings
 ONNX2LITE_DETAIL_END
+#endif
+
+#if (defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON))
 
 // ---- language_json.hpp
 // Reads a Chat or a Generation from the files that Hugging Face keeps with a model. Needs
@@ -58050,7 +59660,7 @@ class ChatReader {
   }
 
   /// Such as bos_token or pad_token, which Transformers passes to the template.
-  static std::map<std::string, std::string> named_tokens(ChatFiles& folder) {
+  static std::map<std::string, std::string> named_tokens(SettingsFolder& folder) {
     std::map<std::string, std::string> named;
     const Json& settings = folder.json("tokenizer_config.json");
     for (const Json* tokens : {&settings, &member(settings, "extra_special_tokens"),
@@ -58079,7 +59689,7 @@ class ChatReader {
         if (std::count(stops.begin(), stops.end(), *id) == 0) stops.push_back(*id);
       }
     };
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       for (const char* file : {"generation_config.json", "config.json"})
         add(file, member(folder.json(file), "eos_token_id"));
       add("genai_config.json",
@@ -58094,7 +59704,7 @@ class ChatReader {
   }
 
   std::optional<Template> find_template() {
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       if (const std::optional<std::string> text = folder.text("chat_template.jinja")) {
         if (text->find("messages") == std::string::npos)
           fail("chat_template.jinja is no chat template: it does not use the messages");
@@ -58114,7 +59724,7 @@ class ChatReader {
 
   /// The id that the model's settings give for a token such as bos_token, if they give just one.
   std::optional<std::int32_t> configured_id(const std::string& name) {
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       const Json& config = folder.json("config.json");
       for (const Json* settings :
            {&std::as_const(folder.json("generation_config.json")), &config,
@@ -58148,7 +59758,7 @@ class ChatReader {
                       std::optional<std::int32_t> start) {
     chat_template::SpecialTokens tokens;
     for (const std::int32_t id : stops) tokens.stops.push_back(texts_[id]);
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       tokens.named.merge(named_tokens(folder));
       if (!tokens.named.empty() && &folder >= tokenizer_folder_) break;
     }
@@ -58177,15 +59787,15 @@ class ChatReader {
 
   std::int32_t context_length() {
     constexpr std::int32_t kUsualLength = 4096;
-    for (ChatFiles& folder : folders_) {
+    for (SettingsFolder& folder : folders_) {
       if (const std::optional<std::int32_t> length = positions_in(folder)) return *length;
     }
     return kUsualLength;
   }
 
   std::string& cause_;
-  std::vector<ChatFiles> folders_;
-  const ChatFiles* tokenizer_folder_ = nullptr;
+  std::vector<SettingsFolder> folders_;
+  const SettingsFolder* tokenizer_folder_ = nullptr;
   std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
 };
 
@@ -58386,7 +59996,7 @@ class AudioReader {
   void fail(const std::string& cause) { files_.fail(file_ + " " + cause); }
 
   std::string& cause_;
-  ChatFiles files_;
+  SettingsFolder files_;
   std::string file_ = "processor_config.json";  ///< That has the settings.
   Json settings_;
   AudioOptions options_;
@@ -58400,6 +60010,699 @@ inline namespace ONNX2LITE_MODE {
 /// Nothing if the file is missing, or describes what the library cannot do. `cause` then says so.
 inline std::optional<AudioOptions> read_audio_options(const FileReader& read, std::string& cause) {
   return detail::AudioReader(read, cause).run();
+}
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
+#endif
+
+#if (defined(ONNX2LITE_WITH_TASK) && defined(ONNX2LITE_WITH_JSON))
+
+// ---- task/settings.hpp
+// What the readers of a task's settings fill in, and what they share. Needs nlohmann_json.
+
+#include <charconv>
+
+namespace onnx2lite {
+
+/// All that a conversion for a task needs to be told.
+struct TaskSettings {
+  TaskOptions options;
+  Normalization normalization;       ///< For pixels from 0 to 255.
+  std::vector<std::string> sources;  ///< Where something was found, as "labels from config.json".
+
+  /// These settings must outlive the conversion.
+  void apply_to(Options& all) const {
+    all.task = &options;
+    const bool has_normalization = !normalization.mean.empty() || !normalization.deviation.empty();
+    if (has_normalization) all.normalizations.push_back({"", normalization});
+    // MediaPipe puts raw pixels into a uint8 input.
+    for (const auto& [name, type] : all.input_types) {
+      if (takes_images(options.task) && type == ElementType::Uint8 && all.input_scales.empty())
+        all.input_scales.push_back({name, {1, 0}});
+    }
+  }
+};
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+using model_settings::Json;
+using model_settings::member;
+using model_settings::number_in;
+
+inline std::string text_of(const Json& json) {
+  return json.is_string() ? json.get<std::string>() : "";
+}
+
+inline bool is_among(const Json& json, std::string_view words) {
+  return json.is_string() && has_word(words, json.get_ref<const std::string&>());
+}
+
+/// The most classes or tokens that a list may have by its ids.
+inline constexpr std::size_t kMostIds = 1 << 22;
+
+/// Puts a name at its id, and leaves those that are skipped empty. False for an id past the limit.
+inline bool put_at(std::vector<std::string>& names, std::size_t id, std::string name) {
+  if (id >= kMostIds) return false;
+  if (id >= names.size()) names.resize(id + 1);
+  names[id] = std::move(name);
+  return true;
+}
+
+/// kMostIds for a text that is no number.
+inline std::size_t id_in(const std::string& text) {
+  std::size_t id = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id);
+  return error == std::errc() && end == text.data() + text.size() ? id : kMostIds;
+}
+
+/// From a list of texts, or an object that has them by id. Nothing for any other value.
+inline std::optional<std::vector<std::string>> labels_in(const Json& json) {
+  if (!json.is_structured()) return {};
+  std::vector<std::string> labels;
+  for (const auto& item : json.items()) {
+    const Json& label = item.value();
+    if (!label.is_string() && !label.is_number()) return {};
+    if (!put_at(labels, id_in(item.key()), label.is_string() ? text_of(label) : label.dump()))
+      return {};
+  }
+  return labels;
+}
+
+/// What the caller has set stays.
+inline void offer_labels(TaskSettings& settings, const std::vector<std::string>& labels,
+                         const std::string& source) {
+  if (!settings.options.labels.empty() || labels.empty()) return;
+  settings.options.labels = labels;
+  settings.sources.push_back("labels from " + source);
+}
+
+inline void offer_normalization(TaskSettings& settings, const Normalization& found,
+                                const std::string& source) {
+  Normalization& own = settings.normalization;
+  if (!own.mean.empty() && !own.deviation.empty()) return;
+  if (own.mean.empty()) own.mean = found.mean;
+  if (own.deviation.empty()) own.deviation = found.deviation;
+  settings.sources.push_back("normalization from " + source);
+}
+
+inline void offer_size(TaskSettings& settings, const Json& height, const Json& width) {
+  if (settings.options.height > 0 || !number_in(height) || !number_in(width)) return;
+  settings.options.height = number_in(height).value_or(0);
+  settings.options.width = number_in(width).value_or(0);
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/image_settings.hpp
+// How an image is prepared, by the files of Transformers and of timm. Needs nlohmann_json.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+class ImageSettingsReader {
+ public:
+  ImageSettingsReader(SettingsFolder& folder, TaskSettings& settings)
+      : folder_(folder), settings_(settings) {}
+
+  void run() {
+    const Json& config = folder_.json("config.json");
+    // Optimum writes timm's settings at the top.
+    const Json& timm = config.contains("pretrained_cfg") ? config["pretrained_cfg"] : config;
+    find_processor();
+    const std::optional<Normalization> of_processor = processor_normalization();
+    const std::optional<Normalization> of_timm = timm_normalization(timm);
+    const Normalization& given = settings_.normalization;
+    const bool is_needed = given.mean.empty() || given.deviation.empty();
+    if (is_needed && of_processor && of_timm && !agree(*of_processor, *of_timm))
+      folder_.fail(file_ + " and config.json differ on the normalization; give --mean and --std");
+    if (of_processor) offer_normalization(settings_, *of_processor, file_);
+    if (of_timm) offer_normalization(settings_, *of_timm, "config.json");
+    read_processor_size();
+    const Json& size = member(timm, "input_size");
+    if (size.is_array() && size.size() == 3) offer_size(settings_, size[1], size[2]);
+    settings_.options.takes_bgr |=
+        flag("do_flip_channel_order", flag("do_flip_channels", is_mobile_vit()));
+  }
+
+ private:
+  /// Transformers 5 saves a processor's parts in one file, and prefers that.
+  void find_processor() {
+    processor_ = member(folder_.json(file_), "image_processor");
+    if (processor_.is_object()) return;
+    file_ = "preprocessor_config.json";
+    processor_ = folder_.json(file_);
+  }
+
+  const Json& setting(const char* key) const { return member(processor_, key); }
+
+  bool flag(const char* key, bool absent) {
+    const Json& given = setting(key);
+    if (!given.is_null() && !given.is_boolean())
+      folder_.fail(file_ + " has the " + key + " " + given.dump() + ", not true or false");
+    return given.is_boolean() ? given.get<bool>() : absent;
+  }
+
+  /// Its processor has no normalization, and gives BGR.
+  bool is_mobile_vit() const {
+    const std::string type =
+        text_of(setting("image_processor_type")) + text_of(setting("feature_extractor_type"));
+    return type.rfind("MobileViT", 0) == 0;
+  }
+
+  /// For each colour. Empty unless it is one number, or a list of one or three.
+  static std::vector<double> numbers_in(const Json& json) {
+    std::vector<double> numbers;
+    for (const Json& one : json) {
+      if (!one.is_number() || json.is_object()) return {};
+      numbers.push_back(one.get<double>());
+    }
+    if (numbers.size() == 1) numbers.resize(3, double{numbers[0]});
+    return numbers.size() == 3 ? numbers : std::vector<double>();
+  }
+
+  /// Of (pixel * factor - mean) / deviation.
+  static std::optional<Normalization> for_raw_pixels(double factor, const std::vector<double>& mean,
+                                                     const std::vector<double>& deviation) {
+    Normalization raw;
+    for (const double number : mean) raw.mean.push_back(static_cast<float>(number / factor));
+    for (const double number : deviation)
+      raw.deviation.push_back(static_cast<float>(number / factor));
+    const auto is_finite = [](float number) { return std::isfinite(number); };
+    const bool is_whole = !mean.empty() && !deviation.empty() && all_of(raw.mean, is_finite) &&
+                          all_of(raw.deviation, is_finite);
+    return is_whole ? std::optional(raw) : std::nullopt;
+  }
+
+  /// Nothing where a class's own defaults, or its own code, would decide.
+  std::optional<Normalization> processor_normalization() {
+    const Json& own_code = setting("auto_map");
+    if (!processor_.is_object() || own_code.contains("AutoImageProcessor") ||
+        own_code.contains("AutoFeatureExtractor"))
+      return {};
+    const Json& given_factor = setting("rescale_factor");
+    if (!given_factor.is_null() && !given_factor.is_number()) return {};
+    double factor = given_factor.is_number() ? given_factor.get<double>() : 1.0 / 255;
+    const bool rescales = flag("do_rescale", true);
+    if (!rescales) factor = 1;
+    const bool normalizes = flag("do_normalize", !is_mobile_vit());
+    std::vector<double> mean = numbers_in(normalizes ? setting("image_mean") : Json(0));
+    std::vector<double> deviation = numbers_in(normalizes ? setting("image_std") : Json(1));
+    // EfficientNet's processor may subtract 1 after rescaling, and divide once more at the end.
+    if (rescales && flag("rescale_offset", false)) {
+      for (double& number : mean) number += 1;
+    }
+    if (flag("include_top", false)) {
+      const std::vector<double> again = numbers_in(setting("image_std"));
+      if (again.empty()) return {};
+      for (std::size_t i = 0; i < deviation.size(); ++i) deviation[i] *= again[i];
+    }
+    return for_raw_pixels(factor, mean, deviation);
+  }
+
+  static std::optional<Normalization> timm_normalization(const Json& timm) {
+    return for_raw_pixels(1.0 / 255, numbers_in(member(timm, "mean")),
+                          numbers_in(member(timm, "std")));
+  }
+
+  static bool agree(const Normalization& a, const Normalization& b) {
+    const auto is_near = [](float x, float y) { return std::abs(x - y) < 0.01F; };
+    return std::equal(a.mean.begin(), a.mean.end(), b.mean.begin(), is_near) &&
+           std::equal(a.deviation.begin(), a.deviation.end(), b.deviation.begin(), is_near);
+  }
+
+  /// A shortest edge alone leaves the other open, unless a square is then cut out.
+  void read_processor_size() {
+    const bool crops = flag("do_center_crop", processor_.contains("crop_size"));
+    if (!crops && !flag("do_resize", true)) return;
+    const Json& size = setting(crops ? "crop_size" : "size");
+    offer_size(settings_, member(size, "height"), member(size, "width"));
+    if (size.is_number() && (crops || !processor_.contains("max_size")))
+      offer_size(settings_, size, size);
+    if (processor_.contains("crop_pct"))
+      offer_size(settings_, member(size, "shortest_edge"), member(size, "shortest_edge"));
+  }
+
+  SettingsFolder& folder_;
+  TaskSettings& settings_;
+  std::string file_ = "processor_config.json";  ///< That has the processor.
+  Json processor_;
+};
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/output_settings.hpp
+// What a model's outputs mean, by the files of Transformers, timm and Sentence Transformers. Needs
+// nlohmann_json.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+inline void read_config_labels(SettingsFolder& folder, TaskSettings& settings) {
+  const Json& config = folder.json("config.json");
+  for (const Json* given :
+       {&member(config, "label_names"), &member(member(config, "pretrained_cfg"), "label_names"),
+        &member(config, "id2label")}) {
+    if (given->is_null() || !settings.options.labels.empty()) continue;
+    const auto labels = labels_in(*given);
+    if (!labels) return folder.fail("the labels in config.json are no names by id; give --labels");
+    offer_labels(settings, *labels, "config.json");
+  }
+}
+
+/// As Transformers' pipelines choose it.
+inline std::optional<Scores> scores_by(const Json& config) {
+  const Json& problem = member(config, "problem_type");
+  if (problem == "regression") return Scores::Raw;
+  // These detectors have no class for no object.
+  const bool has_own_scores =
+      is_among(member(config, "model_type"),
+               "conditional_detr d_fine dab-detr deformable_detr deta rt_detr rt_detr_v2");
+  if (problem == "multi_label_classification" || has_own_scores) return Scores::Sigmoid;
+  return {};
+}
+
+inline void read_classes(SettingsFolder& folder, TaskSettings& settings) {
+  read_config_labels(folder, settings);
+  const Json& config = folder.json("config.json");
+  TaskOptions& options = settings.options;
+  if (!options.scores) options.scores = scores_by(config);
+  if (!options.head && is_among(member(config, "model_type"), "detr table-transformer yolos"))
+    options.head = DetectorHead::Detr;
+}
+
+/// Older files have a switch for each mode, and newer ones its name.
+inline std::optional<Pooling> pooling_in(SettingsFolder& folder, const std::string& file) {
+  const Json& config = folder.json(file);
+  const std::string prefix = "pooling_mode_";
+  std::vector<std::string> modes;
+  for (const Json& mode : member(config, "pooling_mode")) modes.push_back(text_of(mode));
+  for (const auto& item : config.items()) {
+    if (item.key().rfind(prefix, 0) == 0 && item.value() == true)
+      modes.push_back(item.key().substr(prefix.size()));
+  }
+  const std::string mode = modes.size() == 1 ? modes[0] : "";
+  if (has_word("cls cls_token", mode)) return Pooling::Cls;
+  if (has_word("mean mean_tokens", mode)) return Pooling::Mean;
+  if (has_word("max max_tokens", mode)) return Pooling::Max;
+  folder.fail(config.is_null()
+                  ? file + " is missing; give --pooling mean, cls or max"
+                  : file + " pools by " + Json(modes).dump(-1, ' ', true) +
+                        ", not by one of mean, cls and max; export the model with its pooling");
+  return {};
+}
+
+/// For a model that lacks the modules after the transformer.
+inline void read_pooling(SettingsFolder& folder, TaskSettings& settings) {
+  TaskOptions& options = settings.options;
+  std::string file = "1_Pooling/config.json";
+  const Json& modules = folder.json("modules.json");
+  for (const Json& module : modules) {
+    std::string type = text_of(member(module, "type"));
+    type.erase(0, type.rfind('.') + 1);
+    const std::string path = text_of(member(module, "path"));
+    const bool is_own_folder = !path.empty() && path.find_first_of("./\\:") == std::string::npos;
+    if (type == "Pooling" && is_own_folder) {
+      file = path + "/config.json";
+    } else if (type == "Normalize") {
+      options.normalizes_embedding = true;
+    } else if (type != "Transformer") {
+      folder.fail("modules.json has the module " + Json(type).dump(-1, ' ', true) +
+                  ", which the model lacks; export it with its output sentence_embedding");
+    }
+  }
+  if (options.pooling || (modules.is_null() && folder.json(file).is_null())) return;
+  options.pooling = pooling_in(folder, file);
+  settings.sources.push_back("pooling from " + file);
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/tokenizer_settings.hpp
+// The vocabulary of a model, if MediaPipe's tokenizer gives its ids. That is BERT's: it lowers the
+// case, splits at spaces, punctuation and Chinese characters, and takes the longest pieces
+// (bert_tokenizer.h). Needs nlohmann_json.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+class TokenizerReader {
+ public:
+  TokenizerReader(SettingsFolder& folder, TaskSettings& settings)
+      : folder_(folder), settings_(settings) {}
+
+  void run() {
+    read_most_tokens();
+    if (!vocabulary_.empty()) return;
+    if (const Json& tokenizer = folder_.json("tokenizer.json"); tokenizer.is_object()) {
+      read_pipeline(tokenizer);
+    } else if (const std::optional<std::string> lines = folder_.text("vocab.txt")) {
+      read_lines(*lines);
+    } else if (config_.is_object()) {
+      return mismatch("it has neither tokenizer.json nor vocab.txt");
+    } else {
+      return;
+    }
+    check_config();
+    check_case();
+    check_size();
+    rename(first_, "[CLS]");
+    rename(last_, "[SEP]");
+    rename(unknown_, "[UNK]");
+  }
+
+ private:
+  static constexpr int kLongestWord = 100;
+
+  void mismatch(const std::string& cause) {
+    folder_.fail(
+        "MediaPipe has only BERT's uncased tokenizer, which would not match the model's: " + cause);
+  }
+
+  void expect(const Json& settings, const char* key, const Json& wanted) {
+    const Json& given = member(settings, key);
+    if (!given.is_null() && given != wanted)
+      mismatch(std::string("its ") + key + " is " + given.dump(-1, ' ', true));
+  }
+
+  void expect_part(const Json& tokenizer, const char* part, const char* type) {
+    const Json& given = member(member(tokenizer, part), "type");
+    if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
+  }
+
+  /// MediaPipe would split such a token up.
+  void expect_only_special(const Json& added_tokens) {
+    for (const Json& token : added_tokens) {
+      if (member(token, "special") == false)
+        mismatch("it has the added token " + member(token, "content").dump(-1, ' ', true));
+    }
+  }
+
+  void read_most_tokens() {
+    std::int64_t& most = settings_.options.most_tokens;
+    if (most > 0) return;
+    for (const Json* limit :
+         {&member(sentence_config_, "max_seq_length"), &member(config_, "model_max_length"),
+          &member(folder_.json("config.json"), "max_position_embeddings")}) {
+      const std::int64_t count = number_in(*limit).value_or(0);
+      if (count > 0) most = most > 0 ? std::min(most, count) : count;
+    }
+    if (most > 0) expect(config_, "truncation_side", "right");
+  }
+
+  void read_pipeline(const Json& tokenizer) {
+    const Json& model = member(tokenizer, "model");
+    // Older files do not name the type.
+    if (model.contains("type") || !model.contains("max_input_chars_per_word"))
+      expect_part(tokenizer, "model", "WordPiece");
+    expect(model, "continuing_subword_prefix", "##");
+    expect(model, "max_input_chars_per_word", kLongestWord);
+    expect_part(tokenizer, "normalizer", "BertNormalizer");
+    expect(member(tokenizer, "normalizer"), "handle_chinese_chars", true);
+    expect_part(tokenizer, "pre_tokenizer", "BertPreTokenizer");
+    expect_only_special(member(tokenizer, "added_tokens"));
+    lowers_case_ = member(member(tokenizer, "normalizer"), "lowercase");
+    unknown_ = text_of(member(model, "unk_token"));
+    read_ends(member(tokenizer, "post_processor"));
+    const auto add = [&](const std::string& token, const Json& id) {
+      const auto place = static_cast<std::size_t>(number_in(id).value_or(kMostIds));
+      if (!put_at(vocabulary_, place, token))
+        folder_.fail("tokenizer.json has the id " + id.dump(-1, ' ', true));
+    };
+    if (const Json& pieces = member(model, "vocab"); pieces.is_object()) {
+      for (const auto& piece : pieces.items()) add(piece.key(), piece.value());
+    }
+    for (const Json& token : member(tokenizer, "added_tokens"))
+      add(text_of(member(token, "content")), member(token, "id"));
+    settings_.sources.emplace_back("vocabulary from tokenizer.json");
+  }
+
+  /// MediaPipe puts one token before the text and one after it, all in segment 0.
+  void read_ends(const Json& processor) {
+    const Json& first = member(processor, "cls");
+    const Json& last = member(processor, "sep");
+    if (first.is_array() && last.is_array() && !first.empty() && !last.empty()) {
+      first_ = text_of(first[0]);
+      last_ = text_of(last[0]);
+      return;
+    }
+    const Json& parts = member(processor, "single");
+    if (!parts.is_array() || parts.size() != 3 || !parts[1].contains("Sequence"))
+      return mismatch("it does not put one token before the text and one after it");
+    for (const Json& part : parts) {
+      for (const Json& piece : part) expect(piece, "type_id", 0);
+    }
+    first_ = text_of(member(member(parts[0], "SpecialToken"), "id"));
+    last_ = text_of(member(member(parts[2], "SpecialToken"), "id"));
+  }
+
+  /// Other tokenizers have such a file too.
+  void read_lines(const std::string& lines) {
+    const Json& model = folder_.json("config.json");
+    std::string type = text_of(member(config_, "tokenizer_class"));
+    if (type.empty()) type = text_of(member(model, "tokenizer_class"));
+    type = type.empty() ? text_of(member(model, "model_type"))
+                        : type.substr(0, type.find("Tokenizer"));
+    std::transform(type.begin(), type.end(), type.begin(), flatbuffers::CharToLower);
+    if (!type.empty() &&
+        !has_word("bert convbert distilbert electra ernie mobilebert mpnet squeezebert", type))
+      mismatch("it is that of " + type);
+    if (type == "mpnet") std::tie(first_, last_) = std::pair("<s>", "</s>");
+    for (const auto& [key, token] :
+         {std::pair("cls_token", &first_), std::pair("sep_token", &last_),
+          std::pair("unk_token", &unknown_)}) {
+      const Json& given = member(config_, key);
+      if (!given.is_null()) *token = text_of(given.is_object() ? member(given, "content") : given);
+    }
+    for_each_line(lines, [&](std::string_view token) { vocabulary_.emplace_back(token); });
+    while (!vocabulary_.empty() && vocabulary_.back().empty()) vocabulary_.pop_back();
+    const Json& added = folder_.json("added_tokens.json");
+    for (const auto& token : added.items()) {
+      if (number_in(token.value()).value_or(0) >= static_cast<std::int64_t>(vocabulary_.size()))
+        mismatch("added_tokens.json has " + Json(token.key()).dump(-1, ' ', true));
+    }
+    settings_.sources.emplace_back("vocabulary from vocab.txt");
+  }
+
+  void check_config() {
+    expect(config_, "do_basic_tokenize", true);
+    expect(config_, "tokenize_chinese_chars", true);
+    expect(config_, "never_split", Json::array());
+    expect_only_special(member(config_, "added_tokens_decoder"));
+    if (member(config_, "auto_map").contains("AutoTokenizer")) mismatch("it is code of its own");
+  }
+
+  /// Where no file says, the vocabulary shows it. Special tokens are in brackets.
+  void check_case() {
+    if (member(sentence_config_, "do_lower_case") == true) return;
+    const Json& stated =
+        config_.contains("do_lower_case") ? config_["do_lower_case"] : lowers_case_;
+    const auto is_cased = [](const std::string& token) {
+      return token[0] != '[' && token[0] != '<' &&
+             any_of(token, [](char letter) { return letter >= 'A' && letter <= 'Z'; });
+    };
+    if (stated.is_null() ? any_of(vocabulary_, is_cased) : stated != true || lowers_case_ == false)
+      mismatch("it is cased");
+  }
+
+  void check_size() {
+    const std::optional<std::int32_t> rows =
+        number_in(member(folder_.json("config.json"), "vocab_size"));
+    if (rows && vocabulary_.size() > static_cast<std::size_t>(*rows))
+      folder_.fail("the vocabulary has " + std::to_string(vocabulary_.size()) +
+                   " tokens, but by config.json the model has only " + std::to_string(*rows));
+  }
+
+  /// MediaPipe looks these up by BERT's names. A text never gives one, as it is split at brackets.
+  void rename(const std::string& own, const std::string& usual) {
+    if (own == usual) return;
+    const auto found = std::find(vocabulary_.begin(), vocabulary_.end(), own);
+    const bool is_bracketed = !own.empty() && (own[0] == '[' || own[0] == '<');
+    if (found == vocabulary_.end() || !is_bracketed)
+      return mismatch("it has " + Json(own).dump(-1, ' ', true) + " for " + usual);
+    std::replace(vocabulary_.begin(), vocabulary_.end(), usual, std::string());
+    *found = usual;
+  }
+
+  SettingsFolder& folder_;
+  TaskSettings& settings_;
+  std::vector<std::string>& vocabulary_ = settings_.options.vocabulary;
+  const Json& config_ = folder_.json("tokenizer_config.json");
+  const Json& sentence_config_ = folder_.json("sentence_bert_config.json");
+  Json lowers_case_;  ///< By tokenizer.json.
+  std::string first_ = "[CLS]";
+  std::string last_ = "[SEP]";
+  std::string unknown_ = "[UNK]";
+};
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/ultralytics.hpp
+// What Ultralytics' exporters write into a model's own metadata. Needs nlohmann_json.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task::ultralytics {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// Takes a text as Python's repr() writes it off `rest`, and gives it as JSON.
+inline std::string take_python_text(std::string_view& rest) {
+  const char quote = rest[0];
+  std::string json = "\"";
+  for (rest.remove_prefix(1); !rest.empty() && rest[0] != quote;) {
+    const std::string_view part = rest.substr(0, rest[0] == '\\' ? 2 : 1);
+    json += part == "\\'" ? "'" : part == "\"" ? "\\\"" : part == "\\x" ? "\\u00" : part;
+    rest.remove_prefix(part.size());
+  }
+  if (rest.empty()) return json;
+  rest.remove_prefix(1);
+  return json + "\"";
+}
+
+/// From Python's list, or its dict with numbers as keys. Discarded if it is neither, nor JSON.
+inline Json parse_python(std::string_view text) {
+  const bool is_dict = text.substr(0, 1) == "{";
+  std::string json;
+  int depth = 0;
+  while (!text.empty()) {
+    const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+    if (text[0] == '\'' || text[0] == '"') {
+      json += take_python_text(text);
+    } else if (is_dict && digits > 0) {
+      json.append("\"").append(text.substr(0, digits)).append("\"");
+      text.remove_prefix(digits);
+    } else {
+      if ((text[0] == '[' || text[0] == '{') && ++depth > 1) return Json::value_t::discarded;
+      json += text[0];
+      text.remove_prefix(1);
+    }
+  }
+  return Json::parse(json, nullptr, false);
+}
+
+/// The exporter of YOLOv5's own repository writes only the names and the stride.
+inline bool is_author_of(const Metadata& metadata) {
+  const auto author = metadata.find("author");
+  if (author != metadata.end() && author->second == "Ultralytics") return true;
+  return metadata.count("names") != 0 && metadata.count("stride") + metadata.count("imgsz") > 0;
+}
+
+/// A pose, a mask or an angle beside the boxes would be read as more classes.
+inline void check_task(Metadata& metadata, Task task, SettingsFolder& folder) {
+  const std::string& own = metadata["task"];
+  const char* wanted = task == Task::ImageClassifier  ? "classify"
+                       : task == Task::ObjectDetector ? "detect"
+                       : task == Task::ImageSegmenter ? "semantic"
+                                                      : nullptr;
+  if (wanted && !own.empty() && own != wanted)
+    folder.fail("the model is Ultralytics' for the task " + own + ", but --task " +
+                std::string(name_of(task)) + " takes one for " + wanted);
+  const std::string& description = metadata["description"];
+  const bool is_rt_detr = metadata["head"] == "RTDETRDecoder" ||
+                          description.find("rtdetr") != std::string::npos ||
+                          description.find("RT-DETR") != std::string::npos;
+  if (task == Task::ObjectDetector && is_rt_detr)
+    folder.fail("the head of Ultralytics' RT-DETR is not known; that of Transformers' export is");
+}
+
+inline void read(Metadata metadata, SettingsFolder& folder, TaskSettings& settings) {
+  const std::string source = "the model's metadata";
+  TaskOptions& options = settings.options;
+  check_task(metadata, options.task, folder);
+  // YOLOv5's classifiers take ImageNet's normalization, and have the metadata of its detectors.
+  if (options.task == Task::ObjectDetector || !metadata["task"].empty())
+    offer_normalization(settings, {{0}, {255}}, source);
+  const Json size = parse_python(metadata["imgsz"]);
+  if (size.is_array() && size.size() == 2) offer_size(settings, size[0], size[1]);
+  if (!options.head && metadata["end2end"] == "True") options.head = DetectorHead::EndToEnd;
+  if (gives_embeddings(options.task) || metadata["names"].empty()) return;
+  const auto names = labels_in(parse_python(metadata["names"]));
+  if (!names && options.labels.empty())
+    folder.fail("the names in the model's metadata are no list of labels; give --labels");
+  // An end-to-end head does not show how many classes it has.
+  if (names && !options.labels.empty() && names->size() != options.labels.size())
+    folder.fail("there are " + std::to_string(options.labels.size()) +
+                " labels, but the model's metadata names " + std::to_string(names->size()) +
+                " classes");
+  if (names) offer_labels(settings, *names, source);
+}
+
+}  // namespace task::ultralytics
+ONNX2LITE_DETAIL_END
+
+// ---- task_json.hpp
+// Reads TaskOptions from a model's own metadata, and from the files that Hugging Face and timm keep
+// beside it. Needs nlohmann_json.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+struct ModelFacts {
+  explicit ModelFacts(Bytes bytes) {
+    Arena arena(nullptr);
+    onnx::Model model;
+    // The conversion reports the damage.
+    if (!arena.attempt([&] { model = onnx::read_model(arena, bytes); })) return;
+    for (const onnx::Entry& entry : model.metadata) metadata[std::string(entry.key)] = entry.value;
+    pools = any_of(model.graph.outputs, [](const onnx::ValueInfo& output) {
+      return output.name == "sentence_embedding";
+    });
+  }
+
+  ultralytics::Metadata metadata;
+  bool pools = false;
+};
+
+inline void read_settings(Bytes bytes, SettingsFolder& folder, TaskSettings& settings) {
+  const Task task = settings.options.task;
+  const ModelFacts model(bytes);
+  // Files beside such a model would be another's.
+  if (takes_images(task) && ultralytics::is_author_of(model.metadata))
+    return ultralytics::read(model.metadata, folder, settings);
+  if (takes_images(task)) ImageSettingsReader(folder, settings).run();
+  if (takes_text(task)) TokenizerReader(folder, settings).run();
+  if (!gives_embeddings(task)) read_classes(folder, settings);
+  if (task == Task::TextEmbedder && !model.pools) read_pooling(folder, settings);
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+/// Fills in what `given` leaves empty, as far as the model and its files tell. Nothing if they
+/// describe what MediaPipe cannot do. `cause` then says so.
+inline std::optional<TaskSettings> complete_task(TaskSettings given, Bytes model,
+                                                 const FileReader& read, std::string& cause) {
+  cause.clear();
+  detail::SettingsFolder folder(read, cause);
+  if (given.options.task != Task::None) detail::task::read_settings(model, folder, given);
+  return cause.empty() ? std::optional(std::move(given)) : std::nullopt;
+}
+
+/// One from each line of the file of that name. An empty line is a class without a name, unless no
+/// other follows.
+inline std::optional<std::vector<std::string>> read_labels(const FileReader& read,
+                                                           const std::string& name,
+                                                           std::string& cause) {
+  cause.clear();
+  detail::SettingsFolder folder(read, cause);
+  const std::string text = folder.text(name).value_or("");
+  std::vector<std::string> labels;
+  detail::for_each_line(text, [&](std::string_view line) {
+    labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
+  });
+  while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  if (labels.empty()) folder.fail(name + " has no labels");
+  return cause.empty() ? std::optional(std::move(labels)) : std::nullopt;
 }
 
 }  // namespace ONNX2LITE_MODE

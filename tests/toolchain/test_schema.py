@@ -1,5 +1,6 @@
-"""The numbers that stand in for TFLite's schema, against the schema itself."""
+"""The numbers that stand in for the schemas of TFLite and of its metadata, against those."""
 
+import importlib.metadata
 import inspect
 import re
 
@@ -9,7 +10,8 @@ from ai_edge_litert import schema_py_generated as schema
 from harness import ROOT
 
 pytestmark = pytest.mark.full
-SOURCE = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
+METADATA_SCHEMA = ROOT / "include/onnx2lite/task/schema.hpp"
+SOURCE = "".join(p.read_text() for p in (ROOT / "include").rglob("*.hpp") if p != METADATA_SCHEMA)
 # Where ours are shorter.
 NAMES = {
     "activation": "fusedactivationfunction",
@@ -92,3 +94,30 @@ def test_the_numbers_for_four_bits():
     numbers = dict(re.findall(r"constexpr int (kInt4|kBlockwiseDetails) = (\d+);", SOURCE))
     assert int(numbers["kInt4"]) == schema.TensorType.INT4
     assert int(numbers["kBlockwiseDetails"]) == schema.QuantizationDetails.BlockwiseQuantization
+
+
+def metadata_declarations():
+    """By name, the slots of each table, and the numbers of each union and enumeration."""
+    folder = importlib.metadata.distribution("mediapipe").locate_file("mediapipe/tasks/metadata")
+    text = re.sub(r"//.*", "", "".join(path.read_text() for path in folder.glob("*.fbs")))
+    found = re.findall(r"(table|union|enum) (\w+)[^{]*\{(.*?)\}", text, re.S)
+    unions = {name for kind, name, _ in found if kind == "union"}
+    declarations = {}
+    for kind, name, body in found:
+        members = re.findall(r"[A-Za-z]\w*", body)
+        if kind == "table":
+            members = []
+            for field, type_name in re.findall(r"(\w+) *: *\[?(\w+)[^;]*;", body):
+                members += [f"{field}type", field] if type_name in unions else [field]
+        first = 1 if kind == "union" else 0
+        declarations[name] = {m.replace("_", "").lower(): i for i, m in enumerate(members, first)}
+    return declarations
+
+
+def test_the_numbers_of_the_metadata():
+    declared = metadata_declarations()
+    ours = re.findall(r"struct (\w+) \{\s*enum \w+ \{(.*?)\}", METADATA_SCHEMA.read_text(), re.S)
+    assert len(ours) > 20
+    for name, members in ours:
+        for member, number in re.findall(r"k(\w+) = (\d+)", members):
+            assert declared[name][member.lower()] == int(number), (name, member)

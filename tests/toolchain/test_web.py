@@ -2,15 +2,19 @@
 
 import functools
 import http.server
+import io
 import shutil
 import subprocess
 import threading
+import zipfile
 
 import onnx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness import ROOT, Builder, convert, rand, single
+from harness import task_models as models
+from harness.mediapipe_tasks import run_task
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("web")]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -84,3 +88,38 @@ def test_a_refusal_is_readable(page, tmp_path):
     page.set_input_files("#files", [tmp_path / "m.onnx"])
     expect(page.locator("#errors")).to_contain_text(f"node '{MARKUP}' (Unknown)", timeout=60_000)
     expect(page.locator("#download")).to_be_hidden()
+
+
+def assert_same_task(data, expected, task, inputs):
+    """The archives are those of two libraries."""
+    archives = [zipfile.ZipFile(io.BytesIO(file)) for file in (data, expected)]
+    ours, theirs = ({name: one.read(name) for name in one.namelist()} for one in archives)
+    assert ours == theirs
+    assert data.startswith(expected[: archives[1].infolist()[0].header_offset])
+    assert str(run_task(data, task, inputs)) == str(run_task(expected, task, inputs))
+
+
+def test_a_task_from_the_folder_of_an_export(page, tmp_path):
+    folder = models.save(tmp_path / "export", models.text_embedder(), models.sentence_files())
+    (folder / "onnx").mkdir()
+    (folder / "model.onnx").rename(folder / "onnx" / "model.onnx")
+    page.select_option("#task", label="Text embedder")
+    page.set_input_files("#folder", folder)
+    expect(page.locator("#additions")).to_contain_text("pooling: the mean", timeout=60_000)
+    expected = convert(folder, "--task", "text-embedder").data
+    assert_same_task(downloaded(page), expected, "text-embedder", ["a good cat"])
+
+
+def test_a_task_from_what_the_refusals_ask_for(page, tmp_path):
+    folder = models.save(tmp_path, models.image_classifier(), {"l.txt": "\ufeffa\r\nMöwe\r\nc\r\n"})
+    page.select_option("#task", label="Image classifier")
+    page.set_input_files("#files", [folder / "model.onnx"])
+    expect(page.locator("#errors")).to_contain_text("--mean and --std", timeout=60_000)
+    page.set_input_files("#labels", folder / "l.txt")
+    for field, text in (("#mean", "120, 110,100"), ("#std", "60"), ("#sizes input", "1,3,32,48")):
+        page.fill(field, text)
+        page.keyboard.press("Tab")
+    flags = ["--labels", folder / "l.txt", "--mean", "120,110,100", "--std", 60]
+    flags += ["--task", "image-classifier", "--shape", "pixel_values:1,3,32,48"]
+    expected = convert(folder, *flags).data
+    assert_same_task(downloaded(page), expected, "image-classifier", models.pictures(1))

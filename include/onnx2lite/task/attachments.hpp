@@ -57,6 +57,16 @@ inline Span<const std::string_view> own_labels(Graph& graph) {
   return labels;
 }
 
+/// Whether these integers are the best of so many classes.
+inline bool are_classes(Value y, int64_t count) {
+  const ProvedRange range = proved_range(y);
+  while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
+    y = data_of(*y->producer);
+  if (const Node* best = y.made_by(Builtin::ArgMax))
+    return best->data().dim(axes_in(best->axes())[0]) == count;
+  return range.low == 0 && range.high == static_cast<double>(count - 1);
+}
+
 /// How so many labels go with an output of a model that is made for no task.
 inline LabelType label_type_of(Value y, int64_t count) {
   if (is_float(y.type()) || is_quantized(y)) {
@@ -64,9 +74,8 @@ inline LabelType label_type_of(Value y, int64_t count) {
         y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
     return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
   }
-  const ProvedRange range = proved_range(y);
-  const bool are_classes = range.low == 0 && range.high == static_cast<double>(count - 1);
-  return are_classes ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  const bool has_values = is_integer(y.type()) && are_classes(y, count);
+  return has_values ? LabelType::kTensorValueLabels : LabelType::kUnknown;
 }
 
 /// Whether the outputs may hold so many classes in another way: as those of a detector, or as
@@ -81,7 +90,7 @@ inline bool may_have_classes(Graph& graph, int64_t count) {
     return is_detr ? has_axis(count + 1)
                    : has_axis(detector::kCoordinates + count) ||
                          has_axis(detector::kCoordinates + 1 + count) ||
-                         has_axis(detector::kEndToEndColumns);
+                         (has_axis(detector::kEndToEndColumns) && detector::selects_boxes(graph));
   });
 }
 

@@ -20,8 +20,7 @@ inline void check_options(Graph& graph) {
   exclude(options.split_outputs, "--split-outputs");
   exclude(options.fused_lstm, "--fused-lstm, whose state would carry over");
   exclude(options.batch.value_or(1) != 1, "a batch other than 1");
-  exclude(graph.backend().is_short_of_ram || graph.backend().is_compiled != nullptr,
-          "a target other than litert and gpu");
+  exclude(graph.backend().is_short_of_ram, "a microcontroller as the target");
   exclude(takes_text(own.task) && !options.normalizations.empty(), "--mean and --std");
   exclude(
       own.task == Task::ObjectDetector && (!options.output_types.empty() || options.integer_only),

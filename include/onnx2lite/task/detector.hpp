@@ -108,19 +108,24 @@ inline bool looks_like_yolox(Value y) {
   return y.dim(1) == cells;
 }
 
+/// Only an end-to-end head does.
+inline bool selects_boxes(const Graph& graph) {
+  return has_node(graph, [](const Node& node) {
+    return is_any_of(node, {Builtin::TopK, Builtin::NonMaxSuppressionV4});
+  });
+}
+
 inline DetectorHead head_of(Graph& graph) {
   if (looks_like_detr(graph)) return DetectorHead::Detr;
   const int64_t classes = label_count(graph);
-  const bool selects_boxes = has_node(graph, [](const Node& node) {
-    return is_any_of(node, {Builtin::TopK, Builtin::NonMaxSuppressionV4});
-  });
+  const bool is_end_to_end = selects_boxes(graph);
   Vector<DetectorHead> fitting(graph.arena);
   for (const auto head : {DetectorHead::YoloV5, DetectorHead::YoloV8, DetectorHead::EndToEnd}) {
     const auto fits = [&](Value y) {
       return has_form_of(head, y, classes) &&
              !(head == DetectorHead::YoloV5 && looks_like_yolox(y));
     };
-    if (selects_boxes != gives_candidates(head) && has_output(graph, fits)) fitting.push_back(head);
+    if (is_end_to_end != gives_candidates(head) && has_output(graph, fits)) fitting.push_back(head);
   }
   if (fitting.size() == 1) return fitting[0];
   refuse_model(graph, {"cannot tell how to read ", described_outputs(graph), " for ", classes,
@@ -159,7 +164,7 @@ inline void prepare_yolo(Graph& graph) {
   const auto fits = [&](Value y) { return has_form_of(plan.head, y, classes); };
   keep_outputs(graph, {choose_output(graph, "output0 output", fits,
                                      {"with that head's boxes for ", classes, " labels"})});
-  prune(graph);
+  drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
   const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
   if (are_fractions(join ? join->inputs[0] : y))

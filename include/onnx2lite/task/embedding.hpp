@@ -51,13 +51,13 @@ inline void add_pooling(Graph& graph, Pooling pooling) {
   const TaskPlan& plan = plan_of(graph);
   keep_outputs(graph, {choose_output(graph, "last_hidden_state token_embeddings", can_be_pooled,
                                      {"to pool"})});
-  prune(graph);
+  drop_unread_nodes(graph);
   note(graph,
        {"pooling: ", kNames[static_cast<int>(pooling)], " of ", Quoted{graph.output_ports[0].name},
         plan.options.normalizes_embedding ? ", scaled to a length of 1" : ""});
   Value states = graph.main.outputs[0];
   if (states.rank() == 4)
-    states = merge_axes(plan.has_channels_last ? states : channels_last(states), 1, 2);
+    states = merge_axes(plan.has_channels_last ? states : channels_last(states), 1, 3);
   graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
   graph.builder.precision = Precision::Delicate;
   const Value embedding = reshape(pooled(states, pooling), {1, states.dim(2)});

@@ -59,12 +59,12 @@ class MetadataWriter {
     if (takes_images(task_)) return tensor(name, image_content(), raw_pixels(), 0);
     if (takes_text(task_))
       name = kTextInputNames[index_of(Span<const int>(plan_of(graph_).text_inputs, 3), index)];
-    return tensor(name, feature_content(), 0, 0);
+    return tensor(name, 0, 0, 0);
   }
 
   Ref output(int index) {
     const bool holds_boxes = task_ == Task::ObjectDetector && index == 0;
-    const Ref content = holds_boxes ? box_content() : feature_content();
+    const Ref content = holds_boxes ? box_content() : 0;
     const LabelType type = labels_.types[index];
     const Ref files = type == LabelType::kUnknown ? 0 : file_list(kLabelFile, type);
     return tensor(graph_.output_ports[index].name, content, 0, files);
@@ -81,10 +81,6 @@ class MetadataWriter {
         .byte(schema::Content::kContentPropertiesType, type)
         .ref(schema::Content::kContentProperties, properties)
         .end();
-  }
-
-  Ref feature_content() {
-    return content(schema::ContentProperties::kFeatureProperties, tables_.begin().end());
   }
 
   Ref image_content() {

@@ -48,9 +48,9 @@ struct TaskHead : TaskPass {
     // The self-check is to compare like with like.
     for (Graph* one : {&graph, graph.conversion.imported}) {
       if (!one) continue;
-      one->builder.shared_nodes.clear();
+      task::drop_unread_nodes(*one);
       plan->add_head(*one);
-      prune(*one);
+      task::drop_unread_nodes(*one);
     }
     plan->add_head = nullptr;
     std::optional<float> least_sqnr;
@@ -79,8 +79,9 @@ struct TaskOutputs : TaskPass {
       task::refuse_model(graph, {"needs an input for the image"});
     }
     if (!graph.conversion.errors.empty()) return;
+    task::drop_unread_nodes(graph);
     prepare_outputs(graph, kind);
-    prune(graph);
+    task::drop_unread_nodes(graph);
     // An integer output needs the head to be quantized with the model.
     if (graph.options().integer_only || !graph.options().output_types.empty()) TaskHead::run(graph);
     for (Port& port : graph.input_ports) port.has_settled_layout = true;

@@ -84,6 +84,12 @@ inline Value add_single_input(Graph& graph, InputShapes& shapes, onnx::ValueInfo
   return x;
 }
 
+/// Later nodes are then not merged with twins that are gone.
+inline void drop_unread_nodes(Graph& graph) {
+  prune(graph);
+  graph.builder.shared_nodes.clear();
+}
+
 inline std::string_view described_outputs(Graph& graph) {
   Text list(graph.arena);
   for (int i = 0; i < graph.main.outputs.size(); ++i) {

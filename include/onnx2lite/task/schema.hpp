@@ -79,7 +79,7 @@ struct TensorsDecodingOptions {
 
 // The members of unions and enumerations.
 struct ContentProperties {
-  enum Member { kFeatureProperties = 1, kImageProperties = 2, kBoundingBoxProperties = 3 };
+  enum Member { kImageProperties = 2, kBoundingBoxProperties = 3 };
 };
 struct ProcessUnitOptions {
   enum Member { kNormalizationOptions = 1, kBertTokenizerOptions = 4 };

@@ -42,7 +42,7 @@ inline const Node* squashing_before(Value y) {
 
 /// What the output at this position needs to hold probabilities of so many classes.
 inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
-  prune(graph);
+  drop_unread_nodes(graph);
   const Value y = graph.main.outputs[output];
   const std::optional<Scores> given = plan_of(graph).options.scores;
   if (are_fractions(y) || is_spelt_probability(y)) return Scores::Raw;
