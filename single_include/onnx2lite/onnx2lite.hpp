@@ -44557,9 +44557,6 @@ using Table = TableOf<
     Produces<passes::TaskOutputs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
         B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
         B::Sum>,
-    Produces<passes::TaskPass, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
-        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
-        B::Sum>,
     Produces<passes::TuneForGpu, B::BroadcastTo>,
     Produces<passes::TuneForMicro, B::AveragePool2D, B::BroadcastTo, B::DepthwiseConv2D,
         B::FullyConnected, B::MaxPool2D, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::SelectV2>,
@@ -48506,7 +48503,7 @@ inline bool are_classes(Value y, int64_t count) {
   while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
     y = data_of(*y->producer);
   if (const Node* best = y.made_by(Builtin::ArgMax))
-    return best->data().dim(worked_axes(*best)[0]) == count;
+    return best->data().dim(axes_in(best->axes())[0]) == count;
   return range.low == 0 && range.high == static_cast<double>(count - 1);
 }
 
@@ -48793,14 +48790,13 @@ struct TaskOutputs;
 struct TaskHead;
 struct TaskMetadata;
 
-struct TaskPass : Pass {
-  using Needs =
-      Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
-};
+using TaskNeeds =
+    Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
 
 /// Has the model imported at the sizes and types that MediaPipe gives.
-struct TaskInputs : TaskPass {
+struct TaskInputs : Pass {
   static constexpr std::string_view name = "TaskInputs";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     const TaskOptions* options = graph.options().task;
@@ -48816,8 +48812,9 @@ struct TaskInputs : TaskPass {
 };
 
 /// Adds what TaskOutputs has left for after the quantization.
-struct TaskHead : TaskPass {
+struct TaskHead : Pass {
   static constexpr std::string_view name = "TaskHead";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     TaskPlan* plan = graph.conversion.task;
@@ -48843,8 +48840,9 @@ struct TaskHead : TaskPass {
 };
 
 /// Completes the inputs, and chooses the outputs and what is to follow them.
-struct TaskOutputs : TaskPass {
+struct TaskOutputs : Pass {
   static constexpr std::string_view name = "TaskOutputs";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     if (!graph.conversion.task) return;
@@ -48874,8 +48872,9 @@ struct TaskOutputs : TaskPass {
   }
 };
 
-struct TaskMetadata : TaskPass {
+struct TaskMetadata : Pass {
   static constexpr std::string_view name = "TaskMetadata";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     if (!graph.options().task) return;

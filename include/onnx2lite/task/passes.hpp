@@ -16,14 +16,13 @@ struct TaskOutputs;
 struct TaskHead;
 struct TaskMetadata;
 
-struct TaskPass : Pass {
-  using Needs =
-      Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
-};
+using TaskNeeds =
+    Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
 
 /// Has the model imported at the sizes and types that MediaPipe gives.
-struct TaskInputs : TaskPass {
+struct TaskInputs : Pass {
   static constexpr std::string_view name = "TaskInputs";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     const TaskOptions* options = graph.options().task;
@@ -39,8 +38,9 @@ struct TaskInputs : TaskPass {
 };
 
 /// Adds what TaskOutputs has left for after the quantization.
-struct TaskHead : TaskPass {
+struct TaskHead : Pass {
   static constexpr std::string_view name = "TaskHead";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     TaskPlan* plan = graph.conversion.task;
@@ -66,8 +66,9 @@ struct TaskHead : TaskPass {
 };
 
 /// Completes the inputs, and chooses the outputs and what is to follow them.
-struct TaskOutputs : TaskPass {
+struct TaskOutputs : Pass {
   static constexpr std::string_view name = "TaskOutputs";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     if (!graph.conversion.task) return;
@@ -97,8 +98,9 @@ struct TaskOutputs : TaskPass {
   }
 };
 
-struct TaskMetadata : TaskPass {
+struct TaskMetadata : Pass {
   static constexpr std::string_view name = "TaskMetadata";
+  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     if (!graph.options().task) return;
