@@ -32,13 +32,15 @@ def wheel(release):
 @pytest.fixture(scope="session")
 def python(wheel, tmp_path_factory):
     """Runs this environment's Python, with its test dependencies, and the package on its path."""
+    from harness.mediapipe_tasks import OFFLINE
+
     site = tmp_path_factory.mktemp("site")
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "--quiet", "--target", site, wheel], check=True
     )
 
     def run(*arguments, cwd=site):
-        environment = os.environ | {"PYTHONPATH": str(site), "TMPDIR": str(cwd)}
+        environment = os.environ | OFFLINE | {"PYTHONPATH": str(site), "TMPDIR": str(cwd)}
         del environment["ORT_DISABLE_TELEMETRY"]  # The check must see to that itself.
         return subprocess.run(
             [sys.executable, *map(str, arguments)],

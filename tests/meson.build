@@ -15,6 +15,7 @@ unit_sources = files(
   'passes/quantize/streaming_test.cpp',
   'rewrite/pattern_test.cpp',
   'rewrite/rewrite_test.cpp',
+  'task/archive_test.cpp',
   'tflite/writer_test.cpp',
 )
 unit_args = [

@@ -1,10 +1,9 @@
 // The library as a program sees it.
 #include <doctest/doctest.h>
 
-#include <fstream>
-#include <iterator>
 #include <thread>
 
+#include "digits.hpp"
 #include "onnx2lite/onnx2lite.hpp"
 
 namespace onnx2lite {
@@ -17,11 +16,6 @@ static_assert(std::is_same_v<Join<OpSet<ops::Add, ops::Mul>, OpSet<ops::Mul, ops
                              OpSet<ops::Add, ops::Mul, ops::Shape>>);
 static_assert(
     std::is_same_v<Without<OpSet<ops::Add, ops::Mul>, OpSet<ops::Add, ops::Sub>>, OpSet<ops::Mul>>);
-
-std::string digits() {
-  std::ifstream file(DIGITS, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
 
 std::vector<std::uint8_t> bytes_of(const Result<Model>& result) {
   return {result->bytes.begin(), result->bytes.end()};

@@ -9,8 +9,9 @@ import sys
 import onnx
 import pytest
 import soundfile
+from PIL import Image
 
-from harness import COMMAND, ROOT, audio, model, rand
+from harness import COMMAND, ROOT, audio, model, rand, task_models
 from harness.decoders import Decoder, export
 from harness.hybrids import export_like_whisper
 
@@ -42,6 +43,8 @@ def readers_files(tmp_path_factory):
     audio.export(folder / "speech", encoder, "Whisper")
     export_like_whisper(folder / "whisper")
     soundfile.write(folder / "speech.wav", rand(8000), 16000)
+    task_models.save(folder / "resnet", task_models.image_classifier(), task_models.IMAGE_FILES)
+    Image.fromarray(task_models.pictures(1)[0]).save(folder / "photo.jpg")
     subprocess.run(
         [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=folder, check=True
     )

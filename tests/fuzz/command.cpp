@@ -10,6 +10,7 @@
 #include "job.hpp"
 #include "listings.hpp"
 #include "onnx2lite/language_json.hpp"
+#include "onnx2lite/task_json.hpp"
 #include "tflite_file.hpp"
 #include "verdict.hpp"
 
@@ -25,16 +26,29 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 /// The files' names and contents take turns, with a NUL between them.
-void read_chat_files(std::string_view files) {
-  const std::vector<std::string> parts = split(files, '\0');
-  const auto read = [&](const std::string& name) -> std::optional<std::string> {
+FileReader reader_of(std::string_view files) {
+  return [parts = split(files, '\0')](const std::string& name) -> std::optional<std::string> {
     for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
       if (parts[i] == name) return parts[i + 1];
     }
     return {};
   };
+}
+
+void read_chat_files(const FileReader& read) {
   std::string cause;
   if (!read_chat(read, cause) && cause.empty()) std::abort();
+}
+
+void read_task_files(const FileReader& read) {
+  const std::string model = read("model.onnx").value_or("");
+  std::string cause;
+  for (const Task task : {Task::ObjectDetector, Task::TextEmbedder}) {
+    TaskSettings given;
+    given.options.task = task;
+    if (!complete_task(given, model, read, cause) && cause.empty()) std::abort();
+  }
+  if (!read_labels(read, "vocab.txt", cause) && cause.empty()) std::abort();
 }
 
 bool is_worth_decoding(std::string_view image) {
@@ -52,11 +66,13 @@ void describe(const Model& model) {
   for (const char* name : {"model.cc", "model.c"}) command::firmware_sources(model, name, nullptr);
 }
 
-/// A Job writes no file, so the samples are the only path among the flags that counts.
+/// A Job writes no file, so the samples and the labels are the only paths among the flags that
+/// count.
 void convert_with(const std::vector<std::string>& flags, const std::string& samples, Bytes input) {
   std::optional<command::Settings> settings = command::parse_flags(flags);
   if (!settings) return;
   settings->samples = samples;
+  settings->labels.clear();
   settings->verifies = true;
   command::Job job(*settings, "model.onnx");
   job.use_report();
@@ -77,7 +93,9 @@ void run(Bytes input) {
   const std::string_view file = text.substr(end + 1);
   flags.erase(flags.begin());
   if (reader == "chat") {
-    read_chat_files(file);
+    read_chat_files(reader_of(file));
+  } else if (reader == "task") {
+    read_task_files(reader_of(file));
   } else if (reader == "tflite") {
     const std::vector<std::uint8_t> aligned(file.begin(), file.end());
     const Bytes bytes(aligned.data(), aligned.size());

@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image
 
-from harness import ROOT, convert, rand, run
+from harness import ROOT, convert, rand, run, task_models
 from harness.decoders import tokenizer
 
 MODEL = ROOT / "examples" / "digits" / "digits.onnx"
@@ -20,6 +21,7 @@ FLAGS = [
     "-b 1 --target=gpu --quantize=dynamic --keep-float=Gemm --allow-custom --fixed-nms=3",
     "--mean=1 --std=2 --fold-normalization --allow-float16 --allow-empty-batch --stop-after=4",
     "--value=image:1 --state=image=scores --disable-rule=fold_columns --kv-cache=8",
+    "--task=image-embedder --shape=image:1,3,8,8 --mean=1 --std=2 --pooling=max --input-type=int32",
     "-ois image:1,1,8,8 -onimc scores",
 ]
 QUANTIZING = [
@@ -49,6 +51,11 @@ def _images():
         yield _saved(lambda file, kind=kind: image.save(file, kind))
 
 
+def _joined(files):
+    texts = {name: c if isinstance(c, str) else json.dumps(c) for name, c in files.items()}
+    return "\0".join(f"{name}\0{text}" for name, text in texts.items()).encode()
+
+
 def _chat():
     template = "{% for m in messages %}{{ m.get('role', '') + m['content'] | trim }}{% endfor %}"
     files = {
@@ -56,7 +63,25 @@ def _chat():
         "config.json": {"max_position_embeddings": 64, "eos_token_id": [2]},
         "tokenizer_config.json": {"bos_token": "<s>", "chat_template": template},
     }
-    return "\0".join(f"{name}\0{json.dumps(content)}" for name, content in files.items()).encode()
+    return _joined(files)
+
+
+def _task_files():
+    files = task_models.sentence_files() | task_models.IMAGE_FILES
+    named = {name if "." in name else f"{name}.json": content for name, content in files.items()}
+    yield _joined(named)
+    wordpiece = {"type": "WordPiece", "unk_token": "<unk>", "vocab": {"<unk>": 0, "[CLS]": 1}}
+    pipeline = {
+        "model": wordpiece,
+        "normalizer": {"type": "BertNormalizer", "lowercase": True},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+        "added_tokens": [{"id": 2, "content": "[SEP]", "special": True}],
+    }
+    yield _joined(named | {"tokenizer.json": pipeline})
+    proto = onnx.ModelProto(graph=onnx.GraphProto(name="g"))
+    onnx.helper.set_model_props(proto, task_models.ultralytics())
+    yield b"model.onnx\0" + proto.SerializeToString()
 
 
 def _statistics(folder):
@@ -77,6 +102,7 @@ def write_command_seeds(folder):
         *((f"json {flags}", _statistics(folder)) for flags in QUANTIZING),
         ("tflite", convert(MODEL).data),
         ("chat", _chat()),
+        *(("task", files) for files in _task_files()),
     ]
     for number, (words, data) in enumerate(seeds):
         Path(folder, "corpus", str(number)).write_bytes(

@@ -7,12 +7,12 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 import numpy as np
 
+# MediaPipe reports its use to Google through libcurl, which stops at a proxy of no known kind.
+OFFLINE = {"https_proxy": "none://offline", "no_proxy": "", "NO_PROXY": ""}
+
 
 def _keep_offline():
-    # MediaPipe reports its use to Google through libcurl, which stops at a proxy of no known kind.
-    for name in ("no_proxy", "NO_PROXY"):
-        os.environ.pop(name, None)
-    os.environ["https_proxy"] = "none://offline"
+    os.environ.update(OFFLINE)
 
 
 @functools.cache

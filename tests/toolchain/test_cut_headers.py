@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.schema_py_generated import BuiltinOperator
 
-from harness import ROOT, Builder, audio, convert, live, model, rand, run, single
+from harness import ROOT, Builder, audio, convert, live, model, rand, run, single, task_models
 from harness.decoders import Decoder
 
 pytestmark = pytest.mark.full
@@ -115,6 +115,27 @@ def test_the_header_has_the_front_end_of_an_audio_model(tmp_path):
     cut(path, tmp_path, "--audio")
     build("clang++", tmp_path, MINIMAL)
     assert output_of(tmp_path, path) == convert(path, "--audio").data
+
+
+def test_the_program_gives_the_task(tmp_path):
+    folder = task_models.save(tmp_path / "m", task_models.image_embedder(), task_models.IMAGE_FILES)
+    cut(folder, tmp_path, "--task", "image-embedder")
+    (tmp_path / "main.cpp").write_text("""
+        #include <onnx2lite/onnx2lite.hpp>
+        #include "files.hpp"
+        using namespace onnx2lite;
+        int main(int argc, char** argv) {
+          TaskOptions task;
+          task.task = Task::ImageEmbedder;
+          task.height = 32;
+          task.width = 48;
+          Options options = default_options();
+          options.task = &task;
+          return convert_file(argc, argv, [&](const std::string& onnx) { return convert(onnx, options); });
+        }""")
+    build("clang++", tmp_path, f"-I{MINIMAL.parent}", "main.cpp")
+    expected = convert(folder, "--task", "image-embedder").data
+    assert output_of(tmp_path, folder / "model.onnx") == expected
 
 
 def test_the_program_gives_the_samples(tmp_path):

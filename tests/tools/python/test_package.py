@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from harness import ROOT, convert, run
+from harness import ROOT, convert, run, task_models
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
@@ -185,3 +185,18 @@ def test_convert(name, python, tmp_path):
         path = pathlib.Path({str(DIGITS)!r})""")
     done = python("-c", start + textwrap.dedent(SCRIPTS[name]), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_task(python, tmp_path):
+    files = {"preprocessor_config": task_models.PROCESSOR, "names.txt": "a\nb\nc\n"}
+    folder = task_models.save(tmp_path / "m", task_models.image_classifier(), files)
+    script = """
+        import onnx2lite
+        options = {"task": "image-classifier", "labels": "m/names.txt", "std": (50, 60, 70)}
+        model, report = onnx2lite.convert("m", **options)
+        assert "3 labels" in report["result"]["additions"]
+        open("a", "wb").write(model)"""
+    done = python("-c", textwrap.dedent(script), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    flags = ["--task", "image-classifier", "--labels", folder / "names.txt", "--std", "50,60,70"]
+    assert (tmp_path / "a").read_bytes() == convert(folder, *flags).data
