@@ -209,7 +209,8 @@ class Dependencies:
                     if piece.names == ["faults"]:
                         yield from found.children
                     # A pass that is needed or built on is whole.
-                    if is_pass(found) and (piece.names in (["Needs"], ["Core"]) or is_pass(piece)):
+                    lists_passes = piece.names in (["Needs"], ["TaskNeeds"], ["Core"])
+                    if is_pass(found) and (lists_passes or is_pass(piece)):
                         yield from found.children
 
     def class_behind_pointer(self, member: Piece) -> Iterator[Piece]:
