@@ -68,6 +68,7 @@ std::optional<TaskSettings> task_of(const Json& form, const std::string& model,
   given.options.scores = chosen<Scores>(form["scores"]);
   given.options.pooling = chosen<Pooling>(form["pooling"]);
   given.options.head = chosen<DetectorHead>(form["head"]);
+  given.options.takes_bgr = form["bgr"].get<bool>();
   given.normalization = {form["mean"], form["std"]};
   if (form.contains("labels")) {
     const auto labels = read_labels(text_at, form["labels"], cause);

@@ -50,7 +50,7 @@ function convert() {
   const files = all.length === sent.length && all.every(([, file], i) => file === sent[i][1]) ? null : all;
   sent = all;
   const form = { ...task, shapes: Object.create(null), dims: Object.create(null) };
-  for (const id of ["selfCheck", "narrowsInputs"]) form[id] = byId(id).checked;
+  for (const id of ["selfCheck", "narrowsInputs", "bgr"]) form[id] = byId(id).checked;
   for (const id of ["layout", "target", "quantize"]) form[id] = Number(byId(id).value);
   for (const field of fields().filter(field => field.value.trim())) {
     const sizes = field.value.split(/[,x]/).map(size => size.trim() === "?" ? -1 : Number(size));

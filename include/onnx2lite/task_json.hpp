@@ -36,7 +36,8 @@ inline void read_settings(Bytes bytes, SettingsFolder& folder, TaskSettings& set
   if (takes_images(task)) ImageSettingsReader(folder, settings).run();
   if (takes_text(task)) TokenizerReader(folder, settings).run();
   if (!gives_embeddings(task)) read_classes(folder, settings);
-  if (task == Task::TextEmbedder && !model.pools) read_pooling(folder, settings);
+  const bool is_to_pool = settings.options.pooling || !model.pools;
+  if (task == Task::TextEmbedder && is_to_pool) read_pooling(folder, settings);
 }
 
 }  // namespace task

@@ -167,7 +167,11 @@ class Dependencies:
         if piece.kind is Kind.ENTRY:
             subjects = [s for s in self.needs[piece] if is_pass(s) or is_operator(s)]
             assert subjects, f"no cut would keep {piece.header.text[piece.start : piece.end]}"
-            for subject in subjects:
+
+            # The list sees only the declaration of a pass that an optional header defines.
+            names = [subject.names[0] for subject in subjects if is_pass(subject)]
+            subjects += [s for name in names for s in self.declared[name] if is_pass(s)]
+            for subject in dict.fromkeys(subjects):
                 # A pass that is only named, and cannot run, needs no entry.
                 runs = [c for c in subject.children if is_pass(subject) and c.names == ["run"]]
                 self.needs[runs[0] if runs else subject].append(piece)
@@ -209,8 +213,7 @@ class Dependencies:
                     if piece.names == ["faults"]:
                         yield from found.children
                     # A pass that is needed or built on is whole.
-                    lists_passes = piece.names in (["Needs"], ["TaskNeeds"], ["Core"])
-                    if is_pass(found) and (lists_passes or is_pass(piece)):
+                    if is_pass(found) and (piece.names in (["Needs"], ["Core"]) or is_pass(piece)):
                         yield from found.children
 
     def class_behind_pointer(self, member: Piece) -> Iterator[Piece]:

@@ -28511,25 +28511,29 @@ struct EditInterface : Pass {
   }
 
  private:
-  /// The model still computes in int64, so it is exact for all that the inputs can hold.
+  static bool is_state(const Graph& graph, std::string_view input) {
+    return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
+  }
+
+  /// The model still computes in int64, so it is exact for all that the inputs can hold. A state
+  /// keeps the type of its output.
   static void narrow_inputs(Graph& graph) {
-    bool has_int32 = false;
+    const auto is_asked_for = [&](std::string_view name) {
+      return any_of(graph.options().input_types, [&](const Named<Type>& setting) {
+        return narrows_input(setting) && setting.name == name;
+      });
+    };
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       const std::string_view port = graph.input_ports[i].name;
-      const Value x = graph.main.inputs[i];
-      for (const Named<Type>& setting : graph.options().input_types) {
-        const bool is_wide_integer = x.type() == Type::Int64 || x.type() == Type::Int32;
-        const bool is_named = setting.name == port;
-        if (!narrows_input(setting) || !(is_named || setting.name.empty())) continue;
-        require_option(graph, is_wide_integer || !is_named,
-                       {Quoted{port}, " cannot become int32: it is ", x.type(), ", not int64"});
-        has_int32 |= is_wide_integer;
-        if (graph.main.inputs[i].type() != Type::Int64) continue;
-        replace_input(graph, i, {Type::Int32, {}}, [](Value y) { return cast(y, Type::Int64); });
-        count_pattern(graph);
-      }
+      const Type type = graph.main.inputs[i].type();
+      require_option(graph, !is_asked_for(port) || type == Type::Int64 || type == Type::Int32,
+                     {Quoted{port}, " cannot become int32: it is ", type, ", not int64"});
+      const bool is_meant = is_asked_for(port) || (is_asked_for("") && !is_state(graph, port));
+      if (!is_meant || type != Type::Int64) continue;
+      replace_input(graph, i, {Type::Int32, {}}, [](Value x) { return cast(x, Type::Int64); });
+      count_pattern(graph);
     }
-    if (!has_int32)
+    if (!any_of(graph.main.inputs, [](Value x) { return x.type() == Type::Int32; }))
       warn(graph, WarningCode::OptionIgnored, {"no input is int64, so none becomes int32"});
   }
 
@@ -28545,14 +28549,12 @@ struct EditInterface : Pass {
     const Value x = graph.main.inputs[input];
     const auto& settings = graph.options().normalizations;
     const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
-    const bool is_state =
-        any_of(graph.options().states, [&](const auto& tie) { return tie.name == port; });
-    if (is_named && is_state)
+    if (is_named && is_state(graph, port))
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
         graph.main.inputs.size() - static_cast<int>(graph.options().states.size()) == 1;
-    const bool is_meant = is_named || (!is_state && (is_alone || is_image(x)));
+    const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
     return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
 
@@ -28599,9 +28601,9 @@ struct EditInterface : Pass {
     const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
     const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
     for (int i = 0; i < outputs.size(); ++i) {
-      const bool is_state = any_of(graph.options().states,
-                                   [&](const auto& tie) { return tie.value == ports[i].name; });
-      const Span<Value> parts = is_state ? Span<Value>() : parts_of(outputs[i]);
+      const bool is_tied = any_of(graph.options().states,
+                                  [&](const auto& tie) { return tie.value == ports[i].name; });
+      const Span<Value> parts = is_tied ? Span<Value>() : parts_of(outputs[i]);
       if (parts.empty()) {
         graph.main.outputs.push_back(outputs[i]);
         graph.output_ports.push_back(ports[i]);
@@ -44545,18 +44547,14 @@ using Table = TableOf<
     Produces<passes::SubpixelConvolutions, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Pad,
         B::PadV2, B::StridedSlice>,
     Produces<passes::TabulateActivations, B::Split, B::Tanh>,
-    Produces<passes::TaskHead, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
-        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
-        B::Sum>,
-    Produces<passes::TaskInputs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
-        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
-        B::Sum>,
-    Produces<passes::TaskMetadata, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
-        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
-        B::Sum>,
-    Produces<passes::TaskOutputs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Logistic, B::Mean,
-        B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt, B::Square, B::StridedSlice,
-        B::Sum>,
+    Produces<passes::TaskHead>,
+    Produces<passes::TaskInputs, B::BroadcastTo, B::Minimum, B::StridedSlice>,
+    Produces<passes::TaskMetadata, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Dequantize, B::Floor,
+        B::Logistic, B::Mean, B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
+    Produces<passes::TaskOutputs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Dequantize, B::Floor,
+        B::Logistic, B::Mean, B::Minimum, B::ReduceMax, B::SelectV2, B::Softmax, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum>,
     Produces<passes::TuneForGpu, B::BroadcastTo>,
     Produces<passes::TuneForMicro, B::AveragePool2D, B::BroadcastTo, B::DepthwiseConv2D,
         B::FullyConnected, B::MaxPool2D, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::SelectV2>,
@@ -47411,6 +47409,7 @@ struct TaskPlan {
   int64_t height = 0;
   int64_t width = 0;
   bool has_channels_last = false;  ///< In the model already.
+  bool takes_bytes = false;        ///< The model itself has its image as uint8.
   Scores scores = Scores::Raw;     ///< What is yet to be applied.
   DetectorHead head{};
   /// Makes the file's outputs of the model's. It runs after quantization, so that it stays float
@@ -47532,6 +47531,22 @@ inline void keep_outputs(Graph& graph, Span<const int> positions) {
   }
 }
 
+/// Whether the two axes from `first` on have the proportions of the image, up to rounding.
+inline bool has_rows_and_columns_at(Value map, int first) {
+  const TaskPlan& plan = plan_of(map.graph());
+  const Dim skew = map.dim(first) * plan.width - map.dim(first + 1) * plan.height;
+  return skew.is_known() && std::abs(skew.number()) < std::max(plan.height, plan.width);
+}
+
+/// The integers of a quantized model stand for floats.
+inline void dequantize_outputs(Graph& graph) {
+  drop_unread_nodes(graph);
+  for (Value& y : graph.main.outputs) {
+    const Node* relabel = y.made_by(Builtin::Relabel);
+    if (relabel && is_quantized(relabel->data())) y = dequantize(relabel->data());
+  }
+}
+
 inline void set_outputs(Graph& graph, Span<const Value> outputs) {
   graph.main.outputs.resize(0);
   graph.main.outputs.append(outputs);
@@ -47545,6 +47560,12 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace task {
+
+inline bool wants_integer_outputs(const Options& options) {
+  return options.integer_only || any_of(options.output_types, [](const Named<Type>& type) {
+           return is_integer(type.value);
+         });
+}
 
 inline void check_options(Graph& graph) {
   const Options& options = graph.options();
@@ -47562,9 +47583,8 @@ inline void check_options(Graph& graph) {
   exclude(options.batch.value_or(1) != 1, "a batch other than 1");
   exclude(graph.backend().is_short_of_ram, "a microcontroller as the target");
   exclude(takes_text(own.task) && !options.normalizations.empty(), "--mean and --std");
-  exclude(
-      own.task == Task::ObjectDetector && (!options.output_types.empty() || options.integer_only),
-      "--output-type or --integer-only: its boxes and classes are floats");
+  exclude(own.task == Task::ObjectDetector && wants_integer_outputs(options),
+          "--output-type or --integer-only: its boxes and classes are floats");
   if (!options.layouts.empty())
     warn(graph, WarningCode::OptionIgnored, {"--task chooses the layouts, and not --io-layout"});
 }
@@ -47575,6 +47595,11 @@ inline void check_image_input(Graph& graph) {
   const Quoted name{graph.input_ports[0].name};
   if (x.type() != Type::Float32 && x.type() != Type::Uint8)
     refuse_model(graph, {"gives float32 or uint8, but ", name, " is ", x.type()});
+  if (plan_of(graph).takes_bytes) {
+    if (x.type() != Type::Uint8)
+      refuse_model(graph, {"gives raw pixels, so ", name, " stays uint8"});
+    return;
+  }
   const Quantization* quantization = x->quantization;
   if (quantization && (quantization->scales[0] != 1 || quantization->zero_points[0] != 0))
     refuse_model(graph,
@@ -47626,16 +47651,32 @@ inline bool is_spelt_probability(Value y) {
   return total->is(Builtin::Add) && is_all(quotient->lhs(), 1) && any_of(total->inputs, is_exp);
 }
 
-/// The first node after the last layers that may have made probabilities, or null.
+/// Whether it may make probabilities.
+inline bool squashes(const Node& node) {
+  if (node.is(Builtin::Div)) return before_rearrangements(node.rhs()).made_by(Builtin::Sum);
+  return is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
+}
+
+/// Whether a result that holds probabilities may have them from this operand. A layer makes logits,
+/// unless it mixes or enlarges those of a softmax. The range of a whole tensor is a layer's scale.
+inline bool hands_on_scores(const Node& node, int operand) {
+  if (is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return node.output().size() != 1;
+  const std::optional<Weighted> layer = weighted(node);
+  if (!layer) return true;
+  const Value x = node.inputs[operand];
+  return x && before_rearrangements(x).made_by(Builtin::Softmax) &&
+         node.inputs[layer->weights]->constant;
+}
+
+/// The first node after the last layers that squashes, or null.
 inline const Node* squashing_before(Value y) {
   Graph& graph = y.graph();
   const Span<bool> is_source = graph.arena.array<bool>(graph.tensor_count);
   is_source[y->id] = true;
-  mark_sources(graph, is_source, [](const Node& node, int) { return !weighted(node); });
+  mark_sources(graph, is_source, [](const Node& node, int i) { return hands_on_scores(node, i); });
   const Node* first = nullptr;
   for_each_node(graph.main, [&](const Node& node) {
-    const bool squashes = is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
-    if (!first && squashes && is_source[node.output()->id]) first = &node;
+    if (!first && is_source[node.output()->id] && squashes(node)) first = &node;
   });
   return first;
 }
@@ -47645,14 +47686,17 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[output];
   const std::optional<Scores> given = plan_of(graph).options.scores;
-  if (are_fractions(y) || is_spelt_probability(y)) return Scores::Raw;
+  const Node* squashing = squashing_before(y);
+  if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) return Scores::Raw;
   if (classes == 1 && given == Scores::Softmax)
     refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
   if (given) return *given;
-  if (const Node* node = squashing_before(y)) {
-    graph.builder.work_for(*node);
-    refuse_model(graph, {"cannot tell whether the output after this node holds logits; give "
-                         "--scores softmax or sigmoid if it does, and else --scores raw"});
+  // Logits are seldom kept from being negative.
+  if (squashing || !proved_range(y).may_be_below(0)) {
+    if (squashing) graph.builder.work_for(*squashing);
+    refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[output].name},
+                         " holds logits; give --scores softmax or sigmoid if it does, and else "
+                         "--scores raw"});
   }
   return classes == 1 ? Scores::Sigmoid : Scores::Softmax;
 }
@@ -47691,6 +47735,29 @@ inline void prepare_classifier(Graph& graph) {
   plan.output_names = {kNames, 1};
 }
 
+/// A model that gives the best class of each pixel has their scores before that.
+inline void undo_choice_of_classes(Graph& graph) {
+  Value& y = graph.main.outputs[0];
+  Value classes = before_rearrangements(y);
+  while (classes.made_by(Builtin::Cast)) classes = before_rearrangements(classes->producer->data());
+  const Node* best = classes.made_by(Builtin::ArgMax);
+  if (graph.main.outputs.size() > 1 || !best) return;
+  y = best->data();
+  note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
+}
+
+/// That of the input's colours, or else the other if the image's proportions show it. -1 if
+/// neither.
+inline int class_axis_of(Value y, int64_t classes) {
+  const bool is_input_last = plan_of(y.graph()).has_channels_last;
+  const int usual = is_input_last ? 3 : 1;
+  if (!y.size().is_known() || y.rank() < 3 || y.rank() > 4 || y.dim(0) != 1) return -1;
+  if (y.rank() == 3) return classes == 1 ? usual : -1;
+  if (y.dim(usual) == classes) return usual;
+  const int other = is_input_last ? 1 : 3;
+  return y.dim(other) == classes && has_rows_and_columns_at(y, is_input_last ? 2 : 1) ? other : -1;
+}
+
 /// MediaPipe takes the last axis for the classes, whatever it is. It applies the activation itself,
 /// and has a byte for a pixel's class (tensors_to_segmentation_calculator.cc).
 inline void prepare_segmenter(Graph& graph) {
@@ -47699,18 +47766,14 @@ inline void prepare_segmenter(Graph& graph) {
   const int64_t classes = label_count(graph);
   if (classes > kMostClasses)
     refuse_model(graph, {"tells ", kMostClasses, " classes apart at most, not ", classes});
-  // The output has its classes where the input has its colours.
-  const int axis = plan.has_channels_last ? 3 : 1;
-  const auto fits = [&](Value y) {
-    if (!y.size().is_known() || y.rank() < 3 || y.dim(0) != 1) return false;
-    return y.rank() == 3 ? classes == 1 : y.rank() == 4 && y.dim(axis) == classes;
-  };
-  keep_outputs(graph,
-               {choose_output(graph, "logits out", fits,
-                              {"with a map for each of the ", classes, " labels on axis ", axis})});
-  if (const Value y = graph.main.outputs[0]; y.rank() == 3)
-    set_outputs(graph, {unsqueeze(y, axis)});
-  graph.output_ports[0].is_channels_last = !plan.has_channels_last;
+  undo_choice_of_classes(graph);
+  const auto fits = [&](Value y) { return class_axis_of(y, classes) >= 0; };
+  keep_outputs(graph, {choose_output(graph, "logits out", fits,
+                                     {"with a map for each of the ", classes, " labels"})});
+  const Value maps = graph.main.outputs[0];
+  const int axis = class_axis_of(maps, classes);
+  if (maps.rank() == 3) set_outputs(graph, {unsqueeze(maps, axis)});
+  graph.output_ports[0].is_channels_last = axis == 1;
   plan.scores = missing_activation(graph, 0, classes);
   if (plan.scores != Scores::Raw)
     note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
@@ -47804,19 +47867,44 @@ inline void check_vocabulary(Graph& graph) {
 inline void check_padding(Graph& graph, Value ids) {
   const TaskPlan& plan = plan_of(graph);
   const bool is_used_to_it = plan.has_own_length && plan.options.vocabulary[0] == "[PAD]";
-  if (plan.text_inputs[TaskPlan::kMask] >= 0 || !ids.dim(1).is_known() || is_used_to_it) return;
+  const int mask = plan.text_inputs[TaskPlan::kMask];
+  const bool reads_mask = mask >= 0 && graph.main.inputs[mask]->uses > 0;
+  if (reads_mask || !ids.dim(1).is_known() || is_used_to_it) return;
   refuse_model(graph, {"pads each text to ", ids.dim(1),
-                       " tokens, but the model has no attention_mask to leave the padding out"});
+                       " tokens, but the model reads no attention_mask to leave the padding out"});
 }
 
-/// Adds those that the model lacks.
+/// The largest table that the ids pick from is that of the tokens.
+inline void check_table(Graph& graph, Value ids) {
+  TensorMap<bool> holds_ids(graph);
+  holds_ids[ids] = true;
+  int64_t rows = 0;
+  for (const Node* node : graph.main.nodes) {
+    if (!any_of(node->inputs, [&](Value x) { return holds_ids.get(x); })) continue;
+    if (node->is(Builtin::Gather) && !holds_ids[node->data()]) {
+      const Dim length = node->data().dim(node->option(option::kAxis).integer());
+      rows = std::max(rows, length.is_known() ? length.number() : INT64_MAX);
+    } else if (node->is(Builtin::Cast) || node->is(Builtin::Sub) || only_copies(*node)) {
+      holds_ids.set(node->outputs, is_integer(node->output().type()));
+    }
+  }
+  const auto tokens = static_cast<int64_t>(plan_of(graph).options.vocabulary.size());
+  if (rows > 0 && rows < tokens)
+    refuse_model(graph, {"has a vocabulary of ", tokens, " tokens, but the model only ", rows});
+}
+
+/// Adds those that the model lacks. MediaPipe wants all three declared at one size, even an open
+/// one (text_preprocessing_graph.cc), so those that are not read are tied to the ids too.
 inline void complete_inputs(Graph& graph) {
   TaskPlan& plan = plan_of(graph);
-  if (plan.text_inputs[TaskPlan::kIds] < 0) refuse_model(graph, {"needs an input for the tokens"});
+  const int position = plan.text_inputs[TaskPlan::kIds];
+  if (position < 0 || graph.main.inputs[position]->uses == 0)
+    refuse_model(graph, {"needs a model that reads the tokens"});
+  const Value ids = graph.main.inputs[position];
   check_vocabulary(graph);
-  const Value ids = graph.main.inputs[plan.text_inputs[TaskPlan::kIds]];
+  check_table(graph, ids);
   check_padding(graph, ids);
-  const int own_inputs = graph.main.inputs.size();
+  for (const Value x : graph.main.inputs) set_shape(x, ids.shape());
   for (const int role : {TaskPlan::kMask, TaskPlan::kSegments}) {
     if (plan.text_inputs[role] >= 0) continue;
     plan.text_inputs[role] = graph.main.inputs.size();
@@ -47824,7 +47912,6 @@ inline void complete_inputs(Graph& graph) {
     graph.input_ports.push_back({kUsualNames[role]});
     note(graph, {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
   }
-  untie_inputs(graph, [&](int i) { return i >= own_inputs; });
 }
 
 }  // namespace task::text
@@ -47875,23 +47962,35 @@ inline bool can_be_pooled(Value y) {
   return y.rank() == 3 && has_all_tokens && y.dim(2).is_known();
 }
 
+/// As [1, places, channels]. Swin and others have the channels last, whatever their input has.
+inline Value places_of(Value map) {
+  const bool has_channels_last = has_rows_and_columns_at(map, 1);
+  if (has_channels_last == has_rows_and_columns_at(map, 2))
+    refuse_model(map.graph(), {"cannot tell which axis of ", map.shape(),
+                               " has the channels; export the model with its pooling"});
+  return merge_axes(has_channels_last ? map : channels_last(map), 1, 3);
+}
+
+/// Gives the embedding a node of its own, by which calibration knows its steps.
+inline void set_embedding(Graph& graph, FunctionRef<Value()> pool) {
+  const bool normalizes = plan_of(graph).options.normalizes_embedding;
+  if (normalizes) note(graph, {"scaling to a length of 1"});
+  graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
+  graph.builder.precision = Precision::Delicate;
+  set_outputs(graph, {normalizes ? with_unit_length(pool()) : pool()});
+  graph.builder.work_for_no_node();
+}
+
 inline void add_pooling(Graph& graph, Pooling pooling) {
   constexpr const char* kNames[] = {"the first token", "the mean", "the maximum"};
-  const TaskPlan& plan = plan_of(graph);
   keep_outputs(graph, {choose_output(graph, "last_hidden_state token_embeddings", can_be_pooled,
                                      {"to pool"})});
   drop_unread_nodes(graph);
-  note(graph,
-       {"pooling: ", kNames[static_cast<int>(pooling)], " of ", Quoted{graph.output_ports[0].name},
-        plan.options.normalizes_embedding ? ", scaled to a length of 1" : ""});
-  Value states = graph.main.outputs[0];
-  if (states.rank() == 4)
-    states = merge_axes(plan.has_channels_last ? states : channels_last(states), 1, 3);
-  graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
-  graph.builder.precision = Precision::Delicate;
-  const Value embedding = reshape(pooled(states, pooling), {1, states.dim(2)});
-  set_outputs(graph, {plan.options.normalizes_embedding ? with_unit_length(embedding) : embedding});
-  graph.builder.work_for_no_node();
+  note(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
+               Quoted{graph.output_ports[0].name}});
+  const Value y = graph.main.outputs[0];
+  const Value states = y.rank() == 4 ? places_of(y) : y;
+  set_embedding(graph, [&] { return reshape(pooled(states, pooling), {1, states.dim(2)}); });
   graph.output_ports[0] = {"embedding"};
 }
 
@@ -47905,16 +48004,23 @@ inline void prepare_embedder(Graph& graph) {
                           contains(names, "pooler_output");
   const bool has_vector = has_output(graph, is_one_row);
   if (has_states && (!has_vector || is_unclear))
-    refuse_model(graph,
-                 {"needs one vector, but the model gives ", described_outputs(graph),
-                  ", and no file beside it says how to pool; give --pooling mean, cls or max",
-                  has_vector ? ", or --outputs pooler_output" : ""});
+    refuse_model(graph, {"needs one vector, but the model gives ", described_outputs(graph),
+                         ", and its pooling is not known; give --pooling mean, cls or max",
+                         has_vector ? ", or --outputs pooler_output" : ""});
   const bool has_projection = contains(names, "image_embeds") || contains(names, "text_embeds");
   keep_outputs(graph, {choose_output(graph,
                                      has_projection ? "image_embeds text_embeds"
                                                     : "sentence_embedding pooler_output",
                                      is_one_row, {"that is one vector"})});
-  set_outputs(graph, {reshape(graph.main.outputs[0], {1, graph.main.outputs[0].size()})});
+  const Value vector = reshape(graph.main.outputs[0], {1, graph.main.outputs[0].size()});
+  const std::string_view name = graph.output_ports[0].name;
+  if (options.pooling && name == "pooler_output" && graph.options().outputs.empty())
+    refuse_model(graph, {"is to pool, but the model gives only 'pooler_output'; export it with "
+                         "last_hidden_state, or give --outputs pooler_output"});
+  if (options.pooling)
+    warn(graph, WarningCode::OptionIgnored, {Quoted{name}, " is one vector, so it is not pooled"});
+  if (name == "pooler_output") return set_outputs(graph, {vector});
+  set_embedding(graph, [&] { return vector; });
 }
 
 }  // namespace task
@@ -48133,6 +48239,7 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
   if (const int64_t count = pinned_size(graph, input, channel_axis);
       count >= 0 && count != kColours)
     refuse_model(graph, {"gives the 3 channels of RGB, but ", name, " has ", count});
+  plan.takes_bytes = type == Type::Uint8;
   if (is_float(type)) expect_normalization(graph, input.name);
   expect_labels(graph);
   pin_size(graph, input, plan.has_channels_last ? 1 : 2);
@@ -48146,6 +48253,24 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
   note(graph, {"a change from RGB to BGR"});
   const auto colour = [&](int i) { return slice_axis(x, channel_axis, i, 1); };
   return cast(concat({colour(2), colour(1), colour(0)}, channel_axis), type);
+}
+
+/// The bytes of a quantized model are pixels only if they stand for a usual range of those.
+inline void check_input(Graph& graph) {
+  if (graph.main.inputs.empty()) refuse_model(graph, {"needs an input for the image"});
+  for (const Node* node : graph.main.nodes) {
+    const bool scales_input = node->is(Builtin::Relabel) && is_quantized(node->output()) &&
+                              before_rearrangements(node->data()) == graph.main.inputs[0];
+    if (!scales_input) continue;
+    const Range own = QParams::of(node->output()).range();
+    const auto is_near = [&](const Range& usual) {
+      return std::abs(own.low - usual.low) + std::abs(own.high - usual.high) < usual.high / 32;
+    };
+    if (!any_of(Span<const Range>({{0, 1}, {-1, 1}, {0, 255}, {-128, 127}}), is_near))
+      refuse_model(graph, {"gives raw pixels, but the bytes of ", Quoted{graph.input_ports[0].name},
+                           " stand for ", own.low, " to ", own.high,
+                           "; export the model with a float input"});
+  }
 }
 
 }  // namespace task::image
@@ -48188,21 +48313,34 @@ inline Value columns(Value rows, int64_t first, int64_t count = 1) {
   return slice_axis(rows, 2, first, count);
 }
 
-inline Value divided_by(Value boxes, int64_t first, int64_t second) {
-  const double inverse[] = {1.0 / static_cast<double>(first), 1.0 / static_cast<double>(second)};
-  return boxes * tabulate(boxes.graph(), Type::Float32, {kCoordinates},
-                          [&](int64_t i) { return inverse[i % 2]; });
+/// Of corners, x before y.
+inline Value in_fractions(Value pixels) {
+  const TaskPlan& plan = plan_of(pixels.graph());
+  const auto inverse = [&](int64_t i) {
+    return 1.0 / static_cast<double>(i % 2 == 0 ? plan.width : plan.height);
+  };
+  return pixels * tabulate(pixels.graph(), Type::Float32, {kCoordinates}, inverse);
 }
+
+/// Of the centre and size with which the rows begin.
+inline Value corners_of(Value rows) {
+  const Value halves = columns(rows, 2, 2) * 0.5;
+  return concat({columns(rows, 0, 2) - halves, columns(rows, 0, 2) + halves}, 2);
+}
+
+/// MediaPipe would move a box that begins outside into the picture, at its full size
+/// (detection_transformation_calculator.cc).
+inline Value within_picture(Value corners) { return minimum(maximum(corners, 0), 1); }
 
 /// MediaPipe reads a box as the centre's y and x, the height and the width.
 inline void add_candidates(Graph& graph) {
-  const TaskPlan& plan = plan_of(graph);
   const Value rows = graph.main.outputs[0];
-  const Value boxes =
-      concat({columns(rows, 1), columns(rows, 0), columns(rows, 3), columns(rows, 2)}, 2);
-  const bool has_objectness = plan.head == DetectorHead::YoloV5;
+  const Value corners = within_picture(in_fractions(corners_of(rows)));
+  const Value first = concat({columns(corners, 1), columns(corners, 0)}, 2);
+  const Value last = concat({columns(corners, 3), columns(corners, 2)}, 2);
+  const bool has_objectness = plan_of(graph).head == DetectorHead::YoloV5;
   const Value scores = columns(rows, kCoordinates + (has_objectness ? 1 : 0), label_count(graph));
-  set_outputs(graph, {divided_by(boxes, plan.height, plan.width),
+  set_outputs(graph, {concat({(first + last) * 0.5, last - first}, 2),
                       has_objectness ? scores * columns(rows, kCoordinates) : scores});
 }
 
@@ -48212,26 +48350,24 @@ inline void set_detections(Value corners, Value classes, Value scores) {
   const Dim count = corners.dim(1);
   const Ranking ranking = top_k(reshape(scores, {1, count}), count);
   const Value order = flatten(ranking.positions);
-  set_outputs(corners.graph(),
-              {gather(corners, order, 1), gather(reshape(classes, {1, count}), order, 1),
-               ranking.values, flatten(reduce_sum(cast(ranking.values > 0, Type::Float32), {1}))});
+  set_outputs(corners.graph(), {gather(within_picture(corners), order, 1),
+                                gather(reshape(classes, {1, count}), order, 1), ranking.values,
+                                flatten(reduce_sum(cast(ranking.values > 0, Type::Float32), {1}))});
 }
 
+/// A quantized model may be a step off a class's number.
 inline void add_end_to_end_detections(Graph& graph) {
-  const TaskPlan& plan = plan_of(graph);
   const Value rows = graph.main.outputs[0];
-  set_detections(divided_by(columns(rows, 0, kCoordinates), plan.width, plan.height),
-                 columns(rows, kCoordinates + 1), columns(rows, kCoordinates));
+  set_detections(in_fractions(columns(rows, 0, kCoordinates)),
+                 floor(columns(rows, kCoordinates + 1) + 0.5), columns(rows, kCoordinates));
 }
 
 /// Each query gives its best class but that for no object.
 inline void add_detr_detections(Graph& graph) {
   const Value scores =
       columns(activated(graph.main.outputs[0], plan_of(graph).scores), 0, label_count(graph));
-  const Value centres = columns(graph.main.outputs[1], 0, 2);
-  const Value halves = columns(graph.main.outputs[1], 2, 2) * 0.5;
-  set_detections(concat({centres - halves, centres + halves}, 2),
-                 cast(arg_max(scores, 2), Type::Float32), reduce_max(scores, {2}));
+  set_detections(corners_of(graph.main.outputs[1]), cast(arg_max(scores, 2), Type::Float32),
+                 reduce_max(scores, {2}));
 }
 
 // Telling the heads apart.
@@ -48253,7 +48389,7 @@ inline bool looks_like_yolox(Value y) {
   int64_t cells = 0;
   for (const int64_t stride : {8, 16, 32})
     cells += (plan.height + stride - 1) / stride * ((plan.width + stride - 1) / stride);
-  return y.dim(1) == cells;
+  return is_table(y) && y.dim(1) == cells;
 }
 
 /// Only an end-to-end head does.
@@ -48269,19 +48405,18 @@ inline DetectorHead head_of(Graph& graph) {
   const bool is_end_to_end = selects_boxes(graph);
   Vector<DetectorHead> fitting(graph.arena);
   for (const auto head : {DetectorHead::YoloV5, DetectorHead::YoloV8, DetectorHead::EndToEnd}) {
-    const auto fits = [&](Value y) {
-      return has_form_of(head, y, classes) &&
-             !(head == DetectorHead::YoloV5 && looks_like_yolox(y));
-    };
+    const auto fits = [&](Value y) { return has_form_of(head, y, classes); };
     if (is_end_to_end != gives_candidates(head) && has_output(graph, fits)) fitting.push_back(head);
   }
-  if (fitting.size() == 1) return fitting[0];
-  refuse_model(graph, {"cannot tell how to read ", described_outputs(graph), " for ", classes,
-                       " labels. Check their count, or give --head: yolov5 is [1,boxes,",
-                       kCoordinates + 1 + classes, "] with decoded boxes, yolov8 is [1,",
-                       kCoordinates + classes,
-                       ",boxes], end-to-end is [1,boxes,6], and detr has logits "
-                       "and boxes"});
+  if (fitting.size() != 1)
+    refuse_model(graph, {"cannot tell how to read ", described_outputs(graph), " for ", classes,
+                         " labels. Check their count, or give --head: yolov5 is [1,boxes,",
+                         kCoordinates + 1 + classes, "], yolov8 is [1,", kCoordinates + classes,
+                         ",boxes], end-to-end is [1,boxes,6], and detr has logits and boxes"});
+  if (fitting[0] == DetectorHead::YoloV5 && has_output(graph, looks_like_yolox))
+    refuse_model(graph, {"has no head for YOLOX, whose boxes are not decoded. If these are, as "
+                         "YOLOv6's are, give --head yolov5"});
+  return fitting[0];
 }
 
 inline void prepare_detr(Graph& graph) {
@@ -48315,9 +48450,12 @@ inline void prepare_yolo(Graph& graph) {
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
   const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
-  if (are_fractions(join ? join->inputs[0] : y))
+  const double quarter = static_cast<double>(std::min(plan.height, plan.width)) / 4;
+  if (!proved_range(join ? join->inputs[0] : y).may_be_above(std::max(quarter, 1.01)))
     refuse_model(graph, {"reads the boxes of ", Quoted{graph.output_ports[0].name},
-                         " as pixels, but they lie between 0 and 1, as those of RT-DETR do"});
+                         " as pixels, but they are fractions of the image"});
+  if (plan.options.scores.value_or(Scores::Raw) != Scores::Raw)
+    refuse_model(graph, {"takes this head's scores as they are, so --scores does not apply"});
   if (plan.head == DetectorHead::YoloV8) set_outputs(graph, {transpose_matrices(y)});
   plan.add_head = gives_candidates(plan.head) ? add_candidates : add_end_to_end_detections;
 }
@@ -48456,6 +48594,10 @@ struct Labels {
   Span<const std::string_view> names;
   /// By output. If none has them, they are the model's as a whole.
   Span<LabelType> types;
+
+  bool have_output() const {
+    return any_of(types, [](LabelType type) { return type != LabelType::kUnknown; });
+  }
 };
 
 inline bool has_line_break(std::string_view text) {
@@ -48497,41 +48639,56 @@ inline Span<const std::string_view> own_labels(Graph& graph) {
   return labels;
 }
 
-/// Whether these integers are the best of so many classes.
-inline bool are_classes(Value y, int64_t count) {
-  const ProvedRange range = proved_range(y);
+/// How many classes these integers are picked from, if that shows.
+inline std::optional<Dim> classes_behind(Value y) {
+  if (!is_integer(y.type()) || is_quantized(y)) return {};
   while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
     y = data_of(*y->producer);
   if (const Node* best = y.made_by(Builtin::ArgMax))
-    return best->data().dim(axes_in(best->axes())[0]) == count;
-  return range.low == 0 && range.high == static_cast<double>(count - 1);
+    return best->data().dim(axes_in(best->axes())[0]);
+  if (const Node* best = y.made_by(Builtin::TopK)) return best->data().dim(-1);
+  return {};
 }
 
 /// How so many labels go with an output of a model that is made for no task.
 inline LabelType label_type_of(Value y, int64_t count) {
-  if (is_float(y.type()) || is_quantized(y)) {
-    const bool has_axis =
-        y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
-    return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
-  }
-  const bool has_values = is_integer(y.type()) && are_classes(y, count);
-  return has_values ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  if (is_integer(y.type()) && !is_quantized(y))
+    return classes_behind(y) == Dim(count) ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  const bool has_axis = y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
+  return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
 }
 
-/// Whether the outputs may hold so many classes in another way: as those of a detector, or as
-/// integers of which nothing is known.
-inline bool may_have_classes(Graph& graph, int64_t count) {
+/// Whether the classes may be among the values of an integer output. Beside one table of scores
+/// they are not, or that table would have as many.
+inline bool may_be_in_integers(const Graph& graph) {
+  const Span<const Value> outputs = graph.main.outputs;
+  const auto holds_integers = [](Value y) { return is_integer(y.type()) && !is_quantized(y); };
+  const auto others =
+      outputs.size() - std::count_if(outputs.begin(), outputs.end(), holds_integers);
+  const auto shows_count = [&](Value y) {
+    return classes_behind(y) || (others == 1 && !holds_integers(y) && y.rank() == 2);
+  };
+  return any_of(outputs, holds_integers) && !any_of(outputs, shows_count);
+}
+
+/// Whether the outputs are those of a detector for so many classes.
+inline bool is_detector_of(Graph& graph, int64_t count) {
   const bool is_detr = contains(port_names(graph, graph.output_ports), "pred_boxes");
   return any_of(graph.main.outputs, [&](Value y) {
-    if (is_integer(y.type()) && !is_quantized(y))
-      return proved_range(y).may_be_above(std::numeric_limits<int16_t>::max());
     if (y.rank() != 3) return false;
     const auto has_axis = [&](int64_t size) { return y.dim(1) == size || y.dim(2) == size; };
-    return is_detr ? has_axis(count + 1)
-                   : has_axis(detector::kCoordinates + count) ||
-                         has_axis(detector::kCoordinates + 1 + count) ||
-                         (has_axis(detector::kEndToEndColumns) && detector::selects_boxes(graph));
+    if (is_detr) return has_axis(count + 1);
+    return has_axis(detector::kCoordinates + count) ||
+           has_axis(detector::kCoordinates + 1 + count) ||
+           (has_axis(detector::kEndToEndColumns) && detector::selects_boxes(graph));
   });
+}
+
+/// Other nodes may have put a classifier's classes into another order.
+inline bool is_from_classifier(Value y) {
+  while (y->producer && (y.made_by(Builtin::Cast) || y->producer->has(Trait::kSetsScale)))
+    y = y->producer->data();
+  return y->producer && y->producer->origin && y->producer->origin->domain == "ai.onnx.ml";
 }
 
 inline Labels labels_of(Graph& graph) {
@@ -48551,11 +48708,13 @@ inline Labels labels_of(Graph& graph) {
     labels.names = own_labels(graph);
   if (labels.names.empty()) return labels;
   const int64_t count = labels.names.size();
-  for (int i = 0; i < labels.types.size(); ++i)
-    labels.types[i] = label_type_of(graph.main.outputs[i], count);
+  const bool are_own = options.labels.empty();
+  for (int i = 0; i < labels.types.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    if (!are_own || is_from_classifier(y)) labels.types[i] = label_type_of(y, count);
+  }
   const bool suit =
-      options.labels.empty() || may_have_classes(graph, count) ||
-      any_of(labels.types, [](LabelType type) { return type != LabelType::kUnknown; });
+      are_own || labels.have_output() || may_be_in_integers(graph) || is_detector_of(graph, count);
   require_option(
       graph, suit,
       {"there are ", count, " labels, but no output has as many classes: the model gives ",
@@ -48606,9 +48765,7 @@ class MetadataWriter {
     for (int i = 0; i < graph_.output_ports.size(); ++i) outputs.push_back(output(i));
     const Ref input_list = tables_.refs(inputs);
     const Ref output_list = tables_.refs(outputs);
-    const bool has_free_labels =
-        !labels_.names.empty() &&
-        all_of(labels_.types, [](LabelType type) { return type == LabelType::kUnknown; });
+    const bool has_free_labels = !labels_.names.empty() && !labels_.have_output();
     const Ref files = has_free_labels ? file_list(kLabelFile, LabelType::kTensorValueLabels) : 0;
     const Ref units = takes_text(task_) ? tokenizer() : 0;
     const Ref custom = custom_entries();
@@ -48780,23 +48937,14 @@ inline void add_metadata(Graph& graph, const Labels& labels) {
 ONNX2LITE_DETAIL_END
 
 // ---- task/passes.hpp
-// The passes that carry out Options::task. Each needs the others, so a converter names any one.
+// The passes that carry out Options::task. A converter names TaskMetadata, which needs the others.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
 
-struct TaskInputs;
-struct TaskOutputs;
-struct TaskHead;
-struct TaskMetadata;
-
-using TaskNeeds =
-    Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
-
 /// Has the model imported at the sizes and types that MediaPipe gives.
 struct TaskInputs : Pass {
   static constexpr std::string_view name = "TaskInputs";
-  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     const TaskOptions* options = graph.options().task;
@@ -48814,7 +48962,6 @@ struct TaskInputs : Pass {
 /// Adds what TaskOutputs has left for after the quantization.
 struct TaskHead : Pass {
   static constexpr std::string_view name = "TaskHead";
-  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     TaskPlan* plan = graph.conversion.task;
@@ -48842,7 +48989,6 @@ struct TaskHead : Pass {
 /// Completes the inputs, and chooses the outputs and what is to follow them.
 struct TaskOutputs : Pass {
   static constexpr std::string_view name = "TaskOutputs";
-  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     if (!graph.conversion.task) return;
@@ -48850,15 +48996,15 @@ struct TaskOutputs : Pass {
     if (takes_text(kind)) {
       task::text::complete_inputs(graph);
       task::expect_labels(graph);
-    } else if (graph.main.inputs.empty()) {
-      task::refuse_model(graph, {"needs an input for the image"});
+    } else {
+      task::image::check_input(graph);
     }
     if (!graph.conversion.errors.empty()) return;
-    task::drop_unread_nodes(graph);
+    task::dequantize_outputs(graph);
     prepare_outputs(graph, kind);
     task::drop_unread_nodes(graph);
     // An integer output needs the head to be quantized with the model.
-    if (graph.options().integer_only || !graph.options().output_types.empty()) TaskHead::run(graph);
+    if (task::wants_integer_outputs(graph.options())) TaskHead::run(graph);
     for (Port& port : graph.input_ports) port.has_settled_layout = true;
     for (Port& port : graph.output_ports) port.has_settled_layout = true;
   }
@@ -48874,7 +49020,7 @@ struct TaskOutputs : Pass {
 
 struct TaskMetadata : Pass {
   static constexpr std::string_view name = "TaskMetadata";
-  using Needs = TaskNeeds;
+  using Needs = Passes<TaskInputs, TaskOutputs, TaskHead, EditInterface, ChooseLayout>;
 
   static void run(Graph& graph) {
     if (!graph.options().task) return;
@@ -60145,7 +60291,7 @@ class ImageSettingsReader {
     const Json& size = member(timm, "input_size");
     if (size.is_array() && size.size() == 3) offer_size(settings_, size[1], size[2]);
     settings_.options.takes_bgr |=
-        flag("do_flip_channel_order", flag("do_flip_channels", is_mobile_vit()));
+        flag("do_flip_channel_order", flag("do_flip_channels", is_of("MobileViT")));
   }
 
  private:
@@ -60166,11 +60312,11 @@ class ImageSettingsReader {
     return given.is_boolean() ? given.get<bool>() : absent;
   }
 
-  /// Its processor has no normalization, and gives BGR.
-  bool is_mobile_vit() const {
+  /// Some classes have other defaults. MobileViT's has no normalization, and gives BGR.
+  bool is_of(const char* model) const {
     const std::string type =
         text_of(setting("image_processor_type")) + text_of(setting("feature_extractor_type"));
-    return type.rfind("MobileViT", 0) == 0;
+    return type.rfind(model, 0) == 0;
   }
 
   /// For each colour. Empty unless it is one number, or a list of one or three.
@@ -60197,7 +60343,7 @@ class ImageSettingsReader {
     return is_whole ? std::optional(raw) : std::nullopt;
   }
 
-  /// Nothing where a class's own defaults, or its own code, would decide.
+  /// Nothing where it leaves the numbers to its class, or has code of its own.
   std::optional<Normalization> processor_normalization() {
     const Json& own_code = setting("auto_map");
     if (!processor_.is_object() || own_code.contains("AutoImageProcessor") ||
@@ -60208,14 +60354,14 @@ class ImageSettingsReader {
     double factor = given_factor.is_number() ? given_factor.get<double>() : 1.0 / 255;
     const bool rescales = flag("do_rescale", true);
     if (!rescales) factor = 1;
-    const bool normalizes = flag("do_normalize", !is_mobile_vit());
+    const bool normalizes = flag("do_normalize", !is_of("MobileViT") && !is_of("RTDetr"));
     std::vector<double> mean = numbers_in(normalizes ? setting("image_mean") : Json(0));
     std::vector<double> deviation = numbers_in(normalizes ? setting("image_std") : Json(1));
     // EfficientNet's processor may subtract 1 after rescaling, and divide once more at the end.
     if (rescales && flag("rescale_offset", false)) {
       for (double& number : mean) number += 1;
     }
-    if (flag("include_top", false)) {
+    if (flag("include_top", is_of("EfficientNet"))) {
       const std::vector<double> again = numbers_in(setting("image_std"));
       if (again.empty()) return {};
       for (std::size_t i = 0; i < deviation.size(); ++i) deviation[i] *= again[i];
@@ -60395,24 +60541,38 @@ class TokenizerReader {
     if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
   }
 
-  /// MediaPipe would split such a token up.
-  void expect_only_special(const Json& added_tokens) {
+  /// MediaPipe would split an added token up. Those that every such tokenizer has are in no text.
+  void expect_no_added(const Json& added_tokens) {
     for (const Json& token : added_tokens) {
-      if (member(token, "special") == false)
-        mismatch("it has the added token " + member(token, "content").dump(-1, ' ', true));
+      const Json& content = token.is_object() ? member(token, "content") : token;
+      if (!is_among(content, "[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>"))
+        mismatch("it has the added token " + content.dump(-1, ' ', true));
     }
+  }
+
+  /// Some count their positions from after the id of the padding.
+  std::int64_t positions() {
+    const Json& model = folder_.json("config.json");
+    const std::int64_t rows = number_in(member(model, "max_position_embeddings")).value_or(0);
+    const bool is_shifted =
+        is_among(member(model, "model_type"), "camembert longformer mpnet roberta xlm-roberta");
+    return is_shifted ? rows - 1 - number_in(member(model, "pad_token_id")).value_or(1) : rows;
   }
 
   void read_most_tokens() {
     std::int64_t& most = settings_.options.most_tokens;
     if (most > 0) return;
-    for (const Json* limit :
-         {&member(sentence_config_, "max_seq_length"), &member(config_, "model_max_length"),
-          &member(folder_.json("config.json"), "max_position_embeddings")}) {
-      const std::int64_t count = number_in(*limit).value_or(0);
+    const auto limit_to = [&](std::int64_t count) {
       if (count > 0) most = most > 0 ? std::min(most, count) : count;
-    }
-    if (most > 0) expect(config_, "truncation_side", "right");
+    };
+    limit_to(number_in(member(sentence_config_, "max_seq_length")).value_or(0));
+    limit_to(number_in(member(config_, "model_max_length")).value_or(0));
+    limit_to(positions());
+    // This is only that of the last call before it was saved.
+    const Json& truncation = member(folder_.json("tokenizer.json"), "truncation");
+    if (most == 0) limit_to(number_in(member(truncation, "max_length")).value_or(0));
+    expect(config_, "truncation_side", "right");
+    if (!config_.contains("truncation_side")) expect(truncation, "direction", "Right");
   }
 
   void read_pipeline(const Json& tokenizer) {
@@ -60425,7 +60585,7 @@ class TokenizerReader {
     expect_part(tokenizer, "normalizer", "BertNormalizer");
     expect(member(tokenizer, "normalizer"), "handle_chinese_chars", true);
     expect_part(tokenizer, "pre_tokenizer", "BertPreTokenizer");
-    expect_only_special(member(tokenizer, "added_tokens"));
+    expect_no_added(member(tokenizer, "added_tokens"));
     lowers_case_ = member(member(tokenizer, "normalizer"), "lowercase");
     unknown_ = text_of(member(model, "unk_token"));
     read_ends(member(tokenizer, "post_processor"));
@@ -60476,11 +60636,12 @@ class TokenizerReader {
     for (const auto& [key, token] :
          {std::pair("cls_token", &first_), std::pair("sep_token", &last_),
           std::pair("unk_token", &unknown_)}) {
-      const Json& given = member(config_, key);
+      const Json& given = member(config_.contains(key) ? config_ : special_tokens_, key);
       if (!given.is_null()) *token = text_of(given.is_object() ? member(given, "content") : given);
     }
     for_each_line(lines, [&](std::string_view token) { vocabulary_.emplace_back(token); });
-    while (!vocabulary_.empty() && vocabulary_.back().empty()) vocabulary_.pop_back();
+    while (!vocabulary_.empty() && vocabulary_.back().find_first_not_of(" \t") == std::string::npos)
+      vocabulary_.pop_back();
     const Json& added = folder_.json("added_tokens.json");
     for (const auto& token : added.items()) {
       if (number_in(token.value()).value_or(0) >= static_cast<std::int64_t>(vocabulary_.size()))
@@ -60493,7 +60654,9 @@ class TokenizerReader {
     expect(config_, "do_basic_tokenize", true);
     expect(config_, "tokenize_chinese_chars", true);
     expect(config_, "never_split", Json::array());
-    expect_only_special(member(config_, "added_tokens_decoder"));
+    expect_no_added(member(config_, "added_tokens_decoder"));
+    expect_no_added(member(config_, "additional_special_tokens"));
+    expect_no_added(member(special_tokens_, "additional_special_tokens"));
     if (member(config_, "auto_map").contains("AutoTokenizer")) mismatch("it is code of its own");
   }
 
@@ -60534,6 +60697,7 @@ class TokenizerReader {
   std::vector<std::string>& vocabulary_ = settings_.options.vocabulary;
   const Json& config_ = folder_.json("tokenizer_config.json");
   const Json& sentence_config_ = folder_.json("sentence_bert_config.json");
+  const Json& special_tokens_ = folder_.json("special_tokens_map.json");
   Json lowers_case_;  ///< By tokenizer.json.
   std::string first_ = "[CLS]";
   std::string last_ = "[SEP]";
@@ -60603,10 +60767,11 @@ inline void check_task(Metadata& metadata, Task task, SettingsFolder& folder) {
   if (wanted && !own.empty() && own != wanted)
     folder.fail("the model is Ultralytics' for the task " + own + ", but --task " +
                 std::string(name_of(task)) + " takes one for " + wanted);
+  // Older exporters name the head only in the description, before the path of the training data.
   const std::string& description = metadata["description"];
-  const bool is_rt_detr = metadata["head"] == "RTDETRDecoder" ||
-                          description.find("rtdetr") != std::string::npos ||
-                          description.find("RT-DETR") != std::string::npos;
+  const std::string name = metadata["head"] + description.substr(0, description.find("trained on"));
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  const bool is_rt_detr = has("RTDETR") || has("rtdetr") || has("RT-DETR");
   if (task == Task::ObjectDetector && is_rt_detr)
     folder.fail("the head of Ultralytics' RT-DETR is not known; that of Transformers' export is");
 }
@@ -60668,7 +60833,8 @@ inline void read_settings(Bytes bytes, SettingsFolder& folder, TaskSettings& set
   if (takes_images(task)) ImageSettingsReader(folder, settings).run();
   if (takes_text(task)) TokenizerReader(folder, settings).run();
   if (!gives_embeddings(task)) read_classes(folder, settings);
-  if (task == Task::TextEmbedder && !model.pools) read_pooling(folder, settings);
+  const bool is_to_pool = settings.options.pooling || !model.pools;
+  if (task == Task::TextEmbedder && is_to_pool) read_pooling(folder, settings);
 }
 
 }  // namespace task

@@ -77,6 +77,15 @@ def image_classifier(end=lambda g, logits: logits, classes=3, **options):
     return named(g, logits=end(g, g.Gemm(pooled, rand(8, classes), rand(classes))))
 
 
+def quantized_classifier(scale, zero_point):
+    """With uint8 at both ends."""
+    g = Builder()
+    steps = g.input("pixel_values", [1, HEIGHT, WIDTH, 3], np.uint8)
+    x = g.DequantizeLinear(steps, scale, np.uint8(zero_point))
+    scores = g.Softmax(g.MatMul(g.ReduceMean(x, [1, 2], keepdims=0), rand(3, 3) * 2))
+    return named(g, steps=g.QuantizeLinear(scores, 1 / 256, np.uint8(0)))
+
+
 def image_embedder(*outputs):
     g = Builder()
     maps = features(g)

@@ -59,7 +59,7 @@ def decode_detr(case, picture, activate=lambda logits: softmax(logits)[:, :-1], 
 
 
 def assert_detects(found, expected, error=1e-5, scale=1, names=NAMES):
-    """MediaPipe cuts a box's origin and its size to whole pixels, and keeps it in the picture."""
+    """MediaPipe cuts a box's origin and its size to whole pixels."""
     boxes, classes, scores = expected
     assert len(found) == len(boxes)
     assert [score for _, score, _ in found] == sorted((s for _, s, _ in found), reverse=True)
@@ -129,13 +129,29 @@ def test_heads_with_six_columns_are_told_apart(tmp_path, make, decode, classes):
     assert_detects(detect(folder, [picture])[0], decode(case, picture))
 
 
-def test_boxes_that_overlap_stay_and_padding_goes(tmp_path):
-    rows = np.float32([[[4, 4, 20, 20, 0.5, 2], [0] * 6, [5, 4, 21, 20, 0.9, 1]]])
+def always(rows):
     g = Builder()
     nothing = g.Mul(g.ReduceMax(g.input("pixel_values", [1, 3, HEIGHT, WIDTH]), keepdims=0), 1e-9)
-    case = models.named(g, output0=g.Mul(rows, g.Add(nothing, 1.0)))
-    [found] = detect(save(tmp_path, case, **ultralytics(end2end="True")), pictures(1))
-    assert_detects(found, (rows[0, ::2, :4], [2, 1], [0.5, 0.9]))
+    return models.named(g, output0=g.Mul(np.float32([rows]), g.Add(nothing, 1.0)))
+
+
+def test_boxes_that_overlap_stay_and_padding_goes(tmp_path):
+    rows = np.float32([[4, 4, 20, 20, 0.5, 1.97], [0] * 6, [5, 4, 21, 20, 0.9, 1]])
+    [found] = detect(save(tmp_path, always(rows), **ultralytics(end2end="True")), pictures(1))
+    assert_detects(found, (rows[::2, :4], [2, 1], [0.5, 0.9]))
+
+
+@pytest.mark.parametrize(
+    ("head", "rows"),
+    [
+        ("end-to-end", [[-10, -5, 10, 11, 0.9, 0], [30, 20, 60, 40, 0.8, 2]]),
+        ("yolov5", [[0, 3, 20, 16, 1, 0.9, 0, 0], [45, 30, 30, 20, 1, 0, 0, 0.8]]),
+    ],
+)
+def test_boxes_end_at_the_edges_of_the_picture(tmp_path, head, rows):
+    [found] = detect(save(tmp_path, always(rows), **ultralytics()), pictures(1), "--head", head)
+    boxes = np.float32([[0, 0, 10, 11], [30, 20, WIDTH, HEIGHT]])
+    assert_detects(found, (boxes, [0, 2], [0.9, 0.8]))
 
 
 def test_detr_with_a_pixel_mask(tmp_path):

@@ -60,6 +60,13 @@ def test_a_classifier_with_integers_at_its_ends(tmp_path, flags):
     assert_allclose(scores_in(found), softmax(outputs(case))[:3], atol=0.05)
 
 
+def quantized_dynamically(g, x):
+    """The scale of the last layer comes from what lies before it."""
+    steps, scale, zero = g.DynamicQuantizeLinear(g.Round(g.Mul(g.Sigmoid(x), 0.0001)), outputs=3)
+    sums = g.MatMulInteger(steps, rand(3, 3, dtype=np.int8), zero)
+    return g.Add(g.Mul(g.Cast(sums, to=onnx.TensorProto.FLOAT), scale), [1.0, -1.0, 0.0])
+
+
 def spelt_softmax(g, logits):
     powers = g.Exp(logits)
     return g.Div(powers, g.ReduceSum(powers, [1]))
@@ -74,7 +81,10 @@ def spelt_softmax(g, logits):
         (spelt_softmax, {}, [], None),
         (lambda g, x: g.Exp(g.LogSoftmax(x)), {}, [], None),
         (lambda g, x: g.LogSoftmax(x), {}, [], softmax),
-        (lambda g, x: g.Relu(x), {}, [], softmax),
+        (lambda g, x: g.Relu(x), {}, ["--scores", "softmax"], softmax),
+        (lambda g, x: g.Clip(x, 0.0, 1.0), {}, [], None),
+        (lambda g, x: g.Clip(x, 0.0, 1.0), {}, ["--scores", "softmax"], softmax),
+        (quantized_dynamically, {}, [], softmax),
         (lambda g, x: x, {"problem_type": "multi_label_classification"}, [], sigmoid),
         (lambda g, x: g.Sigmoid(x), {"problem_type": "multi_label_classification"}, [], None),
         (lambda g, x: x, {"problem_type": "regression"}, [], None),
@@ -112,6 +122,20 @@ def test_a_model_that_takes_bgr(tmp_path):
     assert_allclose(scores_in(results(folder, "image-classifier")), softmax(expected), atol=1e-5)
 
 
+def test_bgr_by_the_flag(tmp_path):
+    case = models.image_classifier()
+    found = results(save(tmp_path, case, IMAGE_FILES), "image-classifier", "--bgr")
+    expected = outputs(case, prepare=lambda x: normalized(x)[:, ::-1])
+    assert_allclose(scores_in(found), softmax(expected), atol=1e-5)
+
+
+def test_a_quantized_model_with_bytes_at_both_ends(tmp_path):
+    case = models.quantized_classifier(scale=1 / 128, zero_point=128)
+    found = results(save(tmp_path, case, {"config": IMAGE_FILES["config"]}), "image-classifier")
+    expected = outputs(case, "steps", prepare=lambda x: x[None]) / 256
+    assert_allclose(scores_in(found), expected, atol=1 / 255)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint8])
 def test_a_model_with_its_channels_last(tmp_path, dtype):
     g = Builder()
@@ -139,6 +163,13 @@ def test_a_feature_map_is_pooled(tmp_path, pooling):
     assert_allclose(found, expected, atol=1e-5)
 
 
+def test_a_feature_map_with_its_channels_last_is_pooled(tmp_path):
+    g = Builder()
+    case = models.named(g, last_hidden_state=g.Transpose(models.features(g), perm=[0, 2, 3, 1]))
+    found = results(save(tmp_path, case, IMAGE_FILES), "image-embedder", "--pooling", "mean")
+    assert_allclose(found, outputs(case, "last_hidden_state").mean((1, 2)), atol=1e-5)
+
+
 def test_a_segmenter(tmp_path, image_mode):
     case = models.image_segmenter()
     folder = save(tmp_path / "m", case, IMAGE_FILES)
@@ -164,3 +195,17 @@ def test_the_ends_of_segmenters(tmp_path, classes, end, then):
     found = results(save(tmp_path, case, files), "image-segmenter")
     expected = outputs(case).reshape(-1, classes, HEIGHT, WIDTH)
     assert_allclose([maps for _, maps in found], then(expected) if then else expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda g, x: g.Cast(g.ArgMax(x, axis=1, keepdims=0), to=onnx.TensorProto.UINT8),
+        lambda g, x: g.Transpose(x, perm=[0, 2, 3, 1]),
+    ],
+    ids=["best class", "channels last"],
+)
+def test_a_segmenter_that_ends_in_another_form(tmp_path, end):
+    found = results(save(tmp_path, models.image_segmenter(end), IMAGE_FILES), "image-segmenter")
+    expected = softmax(outputs(models.image_segmenter()), 1)
+    assert_allclose([maps for _, maps in found], expected, atol=1e-5)

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness import Builder, check, convert, rand, refused, run, single
+from harness import Builder, check, convert, live, rand, refused, run, single
 from harness import task_models as models
 from harness.task_models import NAMES, pictures, save
 
@@ -103,17 +103,23 @@ def test_outputs_that_have_classes(tmp_path, case, layout):
     refused(case, *flags, *written(tmp_path, CLEAN * 5), match="there are 15 labels")
 
 
-def classifier_with(labels):
+def test_the_best_classes_show_their_count(tmp_path):
+    case = single("TopK", live(rand(2, 3), ["N", 3]), [2], outputs=2)
+    assert labels_in(convert(case, *written(tmp_path, CLEAN))) == CLEAN
+    refused(case, *written(tmp_path, CLEAN * 2), match="there are 6 labels")
+
+
+def classifier_with(labels, then=lambda g, outputs: outputs):
     g = Builder()
     outputs = g.node(
         "ai.onnx.ml.LinearClassifier",
-        g.input("x", [2, 4]),
+        g.input("x", ["N", 4]),
         outputs=2,
         name="flowers",
         classlabels_strings=labels,
         coefficients=rand(12).tolist(),
     )
-    return g.model(*outputs)
+    return g.model(*then(g, outputs))
 
 
 def test_a_classifier_keeps_its_text_labels(tmp_path):
@@ -126,12 +132,27 @@ def test_a_classifier_keeps_its_text_labels(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("labels", "flags"), [(NAMES, ["--target", "micro"]), (["a", "b\nc", "d"], [])]
+    ("labels", "flags"), [(NAMES, ["--target", "micro", "-b", 1]), (["a", "b\nc", "d"], [])]
 )
 def test_without_an_archive_they_are_in_the_metadata_alone(labels, flags):
     file = convert(classifier_with(labels), *flags)
     assert file.metadata["onnx2lite.labels:flowers"].decode().split("\0") == [*labels, ""]
     assert not zipfile.is_zipfile(io.BytesIO(file.data))
+
+
+@pytest.mark.full
+def test_they_name_no_output_whose_classes_were_reordered():
+    def labelled_outputs(file):
+        from mediapipe.tasks.metadata.metadata_schema_py_generated import ModelMetadataT
+
+        [graph] = ModelMetadataT.InitFromPackedBuf(
+            file.metadata["TFLITE_METADATA"]
+        ).subgraphMetadata
+        return [[f.type for f in one.associatedFiles or []] for one in graph.outputTensorMetadata]
+
+    assert labelled_outputs(convert(classifier_with(NAMES))) == [[3], [2]]
+    mixed = classifier_with(NAMES, lambda g, y: [y[0], g.Gather(y[1], [2, 0, 1], axis=1)])
+    assert labelled_outputs(convert(mixed)) == [[3], []]
 
 
 @pytest.mark.full
@@ -146,3 +167,9 @@ def test_mediapipe_reads_them(tmp_path):
     )
     means = pictures(1).mean((0, 1, 2))
     assert found == {i: (NAMES[i], pytest.approx(means[i], 1e-5)) for i in range(3)}
+
+
+def test_a_tflite_file_takes_none(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(convert(single("Relu", rand(1, 3))).data)
+    done = run(tmp_path / "m.tflite", "--emit-c", tmp_path / "m.cc", *written(tmp_path, CLEAN))
+    assert (done.returncode, "need the ONNX model" in done.stderr) == (2, True)

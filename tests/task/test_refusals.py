@@ -1,7 +1,6 @@
 """Models and flags whose files MediaPipe would reject, or misread in silence."""
 
 import numpy as np
-import onnx
 import pytest
 
 from harness import Builder, convert, model, rand, refused, run
@@ -37,6 +36,7 @@ def test_a_fixed_batch_becomes_one_by_the_flag(tmp_path):
     [
         ("int64[1,n] x, int64[1,n] key_padding_mask", [], "cannot tell what 'key_padding_mask' is"),
         ("int64[1,n] x, int64[1,n] position_ids", [], "cannot tell what 'position_ids' is"),
+        ("int64[1,n] x, int64[1,n] mask", ["--dim", "n=8"], "reads no attention_mask"),
         ("float[1,n] x", [], "gives integers"),
         ("int64[n] x", [], r"the shape \[1, tokens\]"),
         ("int64[1,1] x", [], "length of 2 or more"),
@@ -117,6 +117,15 @@ def test_a_second_subgraph(tmp_path):
             r"Softmax.*--scores",
         ),
         (models.image_classifier(lambda g, x: g.ArgMax(x, axis=1)), [], "gives 'logits' int64"),
+        (models.image_classifier(lambda g, x: g.Relu(x)), [], "cannot tell whether 'logits' holds"),
+        (models.image_classifier(lambda g, x: g.MatMul(g.Softmax(x), rand(3, 3))), [], "--scores"),
+        (models.image_classifier(lambda g, x: g.Div(x, g.ReduceSum(x))), [], "--scores"),
+        (
+            models.quantized_classifier(0.0187, 114),
+            [],
+            "the bytes of 'pixel_values' stand for -2.1",
+        ),
+        (models.quantized_classifier(1 / 128, 128), ["--input-type", "float32"], "stays uint8"),
         (models.image_segmenter(), [], "a score for each of the 3 labels"),
     ],
 )
@@ -139,9 +148,18 @@ def test_more_classes_than_a_mask_can_hold(tmp_path):
     refused(folder, "--task", "image-segmenter", match="256 classes apart at most")
 
 
-def test_a_segmenter_that_gives_classes(tmp_path):
-    case = models.image_segmenter(
-        lambda g, x: g.Cast(g.ArgMax(x, axis=1), to=onnx.TensorProto.FLOAT)
-    )
+def test_a_segmenter_with_another_count(tmp_path):
+    case = models.image_segmenter(classes=4)
     folder = save(tmp_path, case, IMAGE_FILES)
-    refused(folder, "--task", "image-segmenter", match="a map for each of the 3 labels on axis 1")
+    refused(folder, "--task", "image-segmenter", match="a map for each of the 3 labels")
+
+
+def test_a_feature_map_whose_channels_do_not_show(tmp_path):
+    folder = save(tmp_path, models.image_embedder("last_hidden_state"), IMAGE_FILES)
+    flags = ["--pooling", "mean", "--shape", "pixel_values:1,3,32,32"]
+    refused(folder, "--task", "image-embedder", *flags, match=r"which axis of \[1,8,8,8\]")
+
+
+def test_a_model_that_does_not_read_its_tokens(tmp_path):
+    case = model("(int64[1,n] input_ids, int64[1,n] mask) => (y) { y = Identity(mask) }")
+    refused(save(tmp_path, case, TEXT_FILES), "--task", "text-classifier", match="reads the tokens")

@@ -55,6 +55,12 @@ def with_processor(**settings):
         (with_processor(image_mean=0.5, image_std=[0.25], rescale_factor=0.01), [], (50, 25)),
         (with_processor(image_mean=0, image_std=0.5, rescale_offset=True), [], (255, 127.5)),
         (with_processor(image_mean=0, image_std=0.5, include_top=True), [], (0, 63.75)),
+        (
+            with_processor(image_mean=0, image_std=0.5, image_processor_type="EfficientNet"),
+            [],
+            (0, 63.75),
+        ),
+        (with_processor(image_processor_type="RTDetrImageProcessor"), [], (0, 255)),
         (IMAGE_FILES, ["--mean", 100], (100, IMAGENET[1])),
         (IMAGE_FILES, ["--mean", "1,2,3", "--std", 64, "--fold-normalization"], ([1, 2, 3], 64)),
     ],
@@ -172,6 +178,7 @@ def test_ultralytics_names_as_python_writes_them(tmp_path, spell):
         (models.yolov8, ultralytics() | {"names": "[" * 10**5}, [], "no list of labels"),
         (models.yolov8, ultralytics([*NAMES, "fox"]), [], "4 labels. Check their count"),
         (models.yolov8, ultralytics(), ["--head", "yolov5"], "that head's boxes for 3 labels"),
+        (models.yolov8, ultralytics(), ["--scores", "sigmoid"], "--scores does not apply"),
         # The objectness of one class is no score, and that class no index.
         (lambda: models.yolov5(1), ultralytics(), [], "Check their count"),
         (lambda: models.detr(3), ultralytics(), [], "one for no object"),
@@ -191,15 +198,21 @@ def test_yolox_is_not_taken_for_yolov5(tmp_path):
     x = g.input("images", [1, 3, 32, 32])
     grids = [g.Conv(x, rand(8, 3, 1, 1), strides=[step, step]) for step in (8, 16, 32)]
     rows = g.Transpose(g.Concat(*(g.Reshape(y, [1, 8, -1]) for y in grids), axis=2), perm=[0, 2, 1])
-    refused(save(tmp_path, g.model(rows), **ultralytics()), *DETECT, match="with decoded boxes")
+    refused(save(tmp_path, g.model(rows), **ultralytics()), *DETECT, match="no head for YOLOX")
 
 
-def test_boxes_in_fractions_are_not_taken_for_pixels(tmp_path):
+@pytest.mark.parametrize("most", [1.0, 2.5])
+def test_boxes_in_fractions_are_not_taken_for_pixels(tmp_path, most):
     g = Builder()
-    x = g.Reshape(g.input("images", [1, 3, 4, 4]), [1, 8, 6])
+    x = g.Reshape(g.input("images", [1, 3, 32, 32]), [1, -1, 6])
     boxes, rest = g.Split(x, [4, 2], axis=2, outputs=2)
-    case = g.model(g.Concat(g.Sigmoid(boxes), rest, axis=2))
-    refused(save(tmp_path, case, **ultralytics(end2end="True")), *DETECT, match="between 0 and 1")
+    case = g.model(g.Concat(g.Mul(g.Sigmoid(boxes), most), rest, axis=2))
+    refused(save(tmp_path, case, **ultralytics(end2end="True")), *DETECT, match="are fractions")
+
+
+def test_the_training_data_do_not_name_the_head(tmp_path):
+    metadata = ultralytics(description="Ultralytics YOLOv8n model trained on rtdetr/data.yaml")
+    assert "YOLOv8's head" in convert(save(tmp_path, models.yolov8(), **metadata), *DETECT).stdout
 
 
 def test_yolov5s_metadata_gives_a_classifier_no_normalization(tmp_path):
@@ -222,6 +235,8 @@ def with_tokenizer(**settings):
         (with_tokenizer(truncation_side="left"), "truncation_side"),
         (with_tokenizer(unk_token="the"), r'"the" for \[UNK\]'),
         (TEXT_FILES | {"added_tokens": {"covid-19": 99}}, "covid-19"),
+        (with_tokenizer(additional_special_tokens=["[E1]"]), r'added token "\[E1\]"'),
+        (TEXT_FILES | {"vocab.txt": TEXT_FILES["vocab.txt"] + "more\n"}, "24 tokens, .* only 23"),
         (TEXT_FILES | {"vocab.txt": None}, "neither tokenizer.json nor vocab.txt"),
         (TEXT_FILES | {"vocab.txt": "[UNK]\n[SEP]\n"}, r"\[CLS\], which the vocabulary lacks"),
         (TEXT_FILES | {"config": LABELS | {"vocab_size": 9}}, "the model has only 9"),
@@ -234,12 +249,28 @@ def test_a_tokenizer_that_would_not_match(tmp_path, files, cause):
     )
 
 
+def test_special_tokens_by_their_own_file(tmp_path):
+    files = TEXT_FILES | {"special_tokens_map": {"cls_token": {"content": "[MASK]"}}}
+    file = convert(save(tmp_path, models.text_classifier(), files), "--task", "text-classifier")
+    assert attached(file, "vocab.txt")[:5] == ["[PAD]", "[UNK]", "[unused]", "[SEP]", "[CLS]"]
+
+
+@pytest.mark.parametrize(("kind", "most"), [("bert", 10), ("mpnet", 8)])
+def test_the_positions_limit_the_tokens(tmp_path, kind, most):
+    files = with_tokenizer(tokenizer_class="BertTokenizer", model_max_length=1e30)
+    files["config"] = LABELS | {"model_type": kind, "max_position_embeddings": 10}
+    file = convert(save(tmp_path, models.text_classifier(), files), "--task", "text-classifier")
+    assert f"a cut of longer texts to {most} tokens" in file.stdout
+
+
 def test_a_vocabulary_as_windows_saves_it(tmp_path):
     clean = convert(
         save(tmp_path, models.text_classifier(), TEXT_FILES), "--task", "text-classifier"
     )
     assert attached(clean, "vocab.txt") == VOCABULARY
-    (tmp_path / "vocab.txt").write_bytes(("\r\n".join(VOCABULARY) + "\r\n\r\n").encode("utf-8-sig"))
+    (tmp_path / "vocab.txt").write_bytes(
+        ("\r\n".join(VOCABULARY) + "\r\n \r\n").encode("utf-8-sig")
+    )
     assert convert(tmp_path, "--task", "text-classifier").data == clean.data
 
 
@@ -250,6 +281,7 @@ def test_a_vocabulary_as_windows_saves_it(tmp_path):
         (["last_hidden_state", "pooler_output"], TEXT_FILES, "or --outputs pooler_output"),
         (["last_hidden_state"], models.sentence_files("lasttoken"), r'pools by \["lasttoken"\]'),
         (["last_hidden_state"], models.sentence_files(modules=["Transformer", "Dense"]), "Dense"),
+        (["pooler_output"], models.sentence_files(), "gives only 'pooler_output'"),
         ([], models.sentence_files() | {"1_Pooling/config": None}, "config.json is missing"),
     ],
 )

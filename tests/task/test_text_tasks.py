@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from tokenizers import BertWordPieceTokenizer
 
-from harness import convert, reference, refused
+from harness import Builder, convert, rand, reference, refused
 from harness import task_models as models
 from harness.mediapipe_tasks import run_task
 from harness.task_models import MOST_TOKENS, NAMES, TEXT_FILES, VOCABULARY, save, softmax
@@ -69,6 +69,15 @@ def test_inputs_in_any_order_and_of_any_length(tmp_path, inputs, length, flags):
     assert_classifies(folder, models.text_classifier(inputs), *flags)
 
 
+@pytest.mark.parametrize("idle", [[], ["attention_mask", "token_type_ids"]], ids=str)
+def test_idle_inputs_are_declared_as_long_as_the_layers_need(tmp_path, idle):
+    g = Builder()
+    ids, *_ = (g.input(name, ["n", "length"], np.int64) for name in ["input_ids", *idle])
+    x = g.Transpose(g.Gather(rand(len(VOCABULARY), 4), ids), perm=[0, 2, 1])
+    case = models.named(g, logits=g.ReduceMax(g.Conv(x, rand(3, 4, 2)), [2], keepdims=0))
+    assert_classifies(save(tmp_path, case, TEXT_FILES), case)
+
+
 def test_the_vocabulary_of_tokenizer_json_with_other_special_tokens(tmp_path):
     vocabulary = ["<s>", "<pad>", "</s>", "[CLS]", "<unk>", "", *VOCABULARY[6:]]
     tokenizer = tokenizer_of(vocabulary, cls_token="<s>", sep_token="</s>", unk_token="<unk>")
@@ -80,6 +89,9 @@ def test_the_vocabulary_of_tokenizer_json_with_other_special_tokens(tmp_path):
 def test_a_tokenizer_json_that_is_cased_or_has_added_tokens(tmp_path):
     with_more = tokenizer_of()
     with_more.add_tokens(["covid-19"])
+    with_marker = tokenizer_of()
+    with_marker.add_special_tokens(["[E1]"])
+
     other_model = json.loads(tokenizer_of().to_str())
     other_model["model"]["type"] = "BPE"
     for text, cause in [
@@ -87,6 +99,8 @@ def test_a_tokenizer_json_that_is_cased_or_has_added_tokens(tmp_path):
         (tokenizer_of(handle_chinese_chars=False).to_str(), "handle_chinese_chars is false"),
         (tokenizer_of().to_str().replace('_prefix":"##"', '_prefix":"@@"'), 'prefix is "@@"'),
         (with_more.to_str(), 'the added token "covid-19"'),
+        (with_marker.to_str(), "E1"),
+        (tokenizer_of().to_str().replace('"Right"', '"Left"'), 'direction is "Left"'),
         (json.dumps(other_model), 'its model is "BPE"'),
     ]:
         folder = save(tmp_path, models.text_classifier(), TEXT_FILES | {"tokenizer.json": text})
@@ -131,3 +145,9 @@ def test_a_model_that_pools_itself(tmp_path):
     files = models.sentence_files(modules=["Transformer", "Pooling", "Dense"])
     found = embeddings(save(tmp_path, case, files))
     assert_allclose(found, outputs(case, "sentence_embedding"), atol=1e-5)
+
+
+def test_the_flag_pools_anew_and_the_folder_still_normalizes(tmp_path):
+    case = models.text_embedder("last_hidden_state", "sentence_embedding")
+    found = embeddings(save(tmp_path, case, models.sentence_files()), "--pooling", "max")
+    assert_allclose(found, [unit(x.max(0)) for x in outputs(case, "last_hidden_state")], atol=1e-5)

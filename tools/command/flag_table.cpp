@@ -312,23 +312,26 @@ FlagGroup audio_flags(Settings& settings) {
 FlagGroup mediapipe_flags(Settings& settings) {
   using namespace syntax;
   TaskOptions& task = settings.task;
-  return {"MediaPipe",
-          {
-              Flag("--task", task_name(), task.task,
-                   "Make the file for this task, with what the model and its folder describe"),
-              Flag("--labels", "FILE", settings.labels,
-                   "Attach the names of the classes, one on each line")
-                  .only_if([&] { return !gives_embeddings(task.task); }, "suits no embedder"),
-              Flag("--scores", scores(), task.scores, "What turns the model's logits into scores")
-                  .only_if([&] { return task.task != Task::None && !gives_embeddings(task.task); },
-                           "needs a --task that has classes"),
-              Flag("--pooling", pooling(), task.pooling, "What makes one embedding of many")
-                  .only_if([&] { return gives_embeddings(task.task); },
-                           "needs --task text-embedder or image-embedder"),
-              Flag("--head", detector_head(), task.head, "How the detector gives its boxes")
-                  .only_if([&] { return task.task == Task::ObjectDetector; },
-                           "needs --task object-detector"),
-          }};
+  return {
+      "MediaPipe",
+      {
+          Flag("--task", task_name(), task.task,
+               "Make the file for this task, with what the model and its folder describe"),
+          Flag("--labels", "FILE", settings.labels,
+               "Attach the names of the classes, one on each line")
+              .only_if([&] { return !gives_embeddings(task.task); }, "suits no embedder"),
+          Flag("--bgr", task.takes_bgr, "The model takes BGR; --mean and --std stay R,G,B")
+              .only_if([&] { return takes_images(task.task); }, "needs a --task that takes images"),
+          Flag("--scores", scores(), task.scores, "What turns the model's logits into scores")
+              .only_if([&] { return task.task != Task::None && !gives_embeddings(task.task); },
+                       "needs a --task that has classes"),
+          Flag("--pooling", pooling(), task.pooling, "What makes one embedding of many")
+              .only_if([&] { return gives_embeddings(task.task); },
+                       "needs --task text-embedder or image-embedder"),
+          Flag("--head", detector_head(), task.head, "How the detector gives its boxes")
+              .only_if([&] { return task.task == Task::ObjectDetector; },
+                       "needs --task object-detector"),
+      }};
 }
 
 FlagGroup information_flags(Settings& settings) {

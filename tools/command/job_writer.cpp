@@ -72,6 +72,9 @@ std::string JobWriter::wrap_tflite() {
     throw Failure(std::string(settings_.adds_self_test ? "--self-test" : "--layers") +
                       " needs the ONNX model: a TFLite file is only wrapped, and not analyzed",
                   Failure::kWrongUsage);
+  if (settings_.has_metadata())
+    throw Failure("--task and --labels need the ONNX model: a TFLite file is only wrapped",
+                  Failure::kWrongUsage);
   const TfliteFile file(job_.model());
   if (emits_c()) write_firmware(file.model);
   outputs_.commit();

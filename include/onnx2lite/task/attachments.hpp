@@ -16,6 +16,10 @@ struct Labels {
   Span<const std::string_view> names;
   /// By output. If none has them, they are the model's as a whole.
   Span<LabelType> types;
+
+  bool have_output() const {
+    return any_of(types, [](LabelType type) { return type != LabelType::kUnknown; });
+  }
 };
 
 inline bool has_line_break(std::string_view text) {
@@ -57,41 +61,56 @@ inline Span<const std::string_view> own_labels(Graph& graph) {
   return labels;
 }
 
-/// Whether these integers are the best of so many classes.
-inline bool are_classes(Value y, int64_t count) {
-  const ProvedRange range = proved_range(y);
+/// How many classes these integers are picked from, if that shows.
+inline std::optional<Dim> classes_behind(Value y) {
+  if (!is_integer(y.type()) || is_quantized(y)) return {};
   while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
     y = data_of(*y->producer);
   if (const Node* best = y.made_by(Builtin::ArgMax))
-    return best->data().dim(axes_in(best->axes())[0]) == count;
-  return range.low == 0 && range.high == static_cast<double>(count - 1);
+    return best->data().dim(axes_in(best->axes())[0]);
+  if (const Node* best = y.made_by(Builtin::TopK)) return best->data().dim(-1);
+  return {};
 }
 
 /// How so many labels go with an output of a model that is made for no task.
 inline LabelType label_type_of(Value y, int64_t count) {
-  if (is_float(y.type()) || is_quantized(y)) {
-    const bool has_axis =
-        y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
-    return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
-  }
-  const bool has_values = is_integer(y.type()) && are_classes(y, count);
-  return has_values ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  if (is_integer(y.type()) && !is_quantized(y))
+    return classes_behind(y) == Dim(count) ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  const bool has_axis = y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
+  return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
 }
 
-/// Whether the outputs may hold so many classes in another way: as those of a detector, or as
-/// integers of which nothing is known.
-inline bool may_have_classes(Graph& graph, int64_t count) {
+/// Whether the classes may be among the values of an integer output. Beside one table of scores
+/// they are not, or that table would have as many.
+inline bool may_be_in_integers(const Graph& graph) {
+  const Span<const Value> outputs = graph.main.outputs;
+  const auto holds_integers = [](Value y) { return is_integer(y.type()) && !is_quantized(y); };
+  const auto others =
+      outputs.size() - std::count_if(outputs.begin(), outputs.end(), holds_integers);
+  const auto shows_count = [&](Value y) {
+    return classes_behind(y) || (others == 1 && !holds_integers(y) && y.rank() == 2);
+  };
+  return any_of(outputs, holds_integers) && !any_of(outputs, shows_count);
+}
+
+/// Whether the outputs are those of a detector for so many classes.
+inline bool is_detector_of(Graph& graph, int64_t count) {
   const bool is_detr = contains(port_names(graph, graph.output_ports), "pred_boxes");
   return any_of(graph.main.outputs, [&](Value y) {
-    if (is_integer(y.type()) && !is_quantized(y))
-      return proved_range(y).may_be_above(std::numeric_limits<int16_t>::max());
     if (y.rank() != 3) return false;
     const auto has_axis = [&](int64_t size) { return y.dim(1) == size || y.dim(2) == size; };
-    return is_detr ? has_axis(count + 1)
-                   : has_axis(detector::kCoordinates + count) ||
-                         has_axis(detector::kCoordinates + 1 + count) ||
-                         (has_axis(detector::kEndToEndColumns) && detector::selects_boxes(graph));
+    if (is_detr) return has_axis(count + 1);
+    return has_axis(detector::kCoordinates + count) ||
+           has_axis(detector::kCoordinates + 1 + count) ||
+           (has_axis(detector::kEndToEndColumns) && detector::selects_boxes(graph));
   });
+}
+
+/// Other nodes may have put a classifier's classes into another order.
+inline bool is_from_classifier(Value y) {
+  while (y->producer && (y.made_by(Builtin::Cast) || y->producer->has(Trait::kSetsScale)))
+    y = y->producer->data();
+  return y->producer && y->producer->origin && y->producer->origin->domain == "ai.onnx.ml";
 }
 
 inline Labels labels_of(Graph& graph) {
@@ -111,11 +130,13 @@ inline Labels labels_of(Graph& graph) {
     labels.names = own_labels(graph);
   if (labels.names.empty()) return labels;
   const int64_t count = labels.names.size();
-  for (int i = 0; i < labels.types.size(); ++i)
-    labels.types[i] = label_type_of(graph.main.outputs[i], count);
+  const bool are_own = options.labels.empty();
+  for (int i = 0; i < labels.types.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    if (!are_own || is_from_classifier(y)) labels.types[i] = label_type_of(y, count);
+  }
   const bool suit =
-      options.labels.empty() || may_have_classes(graph, count) ||
-      any_of(labels.types, [](LabelType type) { return type != LabelType::kUnknown; });
+      are_own || labels.have_output() || may_be_in_integers(graph) || is_detector_of(graph, count);
   require_option(
       graph, suit,
       {"there are ", count, " labels, but no output has as many classes: the model gives ",

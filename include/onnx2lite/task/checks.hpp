@@ -6,6 +6,12 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace task {
 
+inline bool wants_integer_outputs(const Options& options) {
+  return options.integer_only || any_of(options.output_types, [](const Named<Type>& type) {
+           return is_integer(type.value);
+         });
+}
+
 inline void check_options(Graph& graph) {
   const Options& options = graph.options();
   const TaskOptions& own = plan_of(graph).options;
@@ -22,9 +28,8 @@ inline void check_options(Graph& graph) {
   exclude(options.batch.value_or(1) != 1, "a batch other than 1");
   exclude(graph.backend().is_short_of_ram, "a microcontroller as the target");
   exclude(takes_text(own.task) && !options.normalizations.empty(), "--mean and --std");
-  exclude(
-      own.task == Task::ObjectDetector && (!options.output_types.empty() || options.integer_only),
-      "--output-type or --integer-only: its boxes and classes are floats");
+  exclude(own.task == Task::ObjectDetector && wants_integer_outputs(options),
+          "--output-type or --integer-only: its boxes and classes are floats");
   if (!options.layouts.empty())
     warn(graph, WarningCode::OptionIgnored, {"--task chooses the layouts, and not --io-layout"});
 }
@@ -35,6 +40,11 @@ inline void check_image_input(Graph& graph) {
   const Quoted name{graph.input_ports[0].name};
   if (x.type() != Type::Float32 && x.type() != Type::Uint8)
     refuse_model(graph, {"gives float32 or uint8, but ", name, " is ", x.type()});
+  if (plan_of(graph).takes_bytes) {
+    if (x.type() != Type::Uint8)
+      refuse_model(graph, {"gives raw pixels, so ", name, " stays uint8"});
+    return;
+  }
   const Quantization* quantization = x->quantization;
   if (quantization && (quantization->scales[0] != 1 || quantization->zero_points[0] != 0))
     refuse_model(graph,

@@ -40,21 +40,34 @@ inline Value columns(Value rows, int64_t first, int64_t count = 1) {
   return slice_axis(rows, 2, first, count);
 }
 
-inline Value divided_by(Value boxes, int64_t first, int64_t second) {
-  const double inverse[] = {1.0 / static_cast<double>(first), 1.0 / static_cast<double>(second)};
-  return boxes * tabulate(boxes.graph(), Type::Float32, {kCoordinates},
-                          [&](int64_t i) { return inverse[i % 2]; });
+/// Of corners, x before y.
+inline Value in_fractions(Value pixels) {
+  const TaskPlan& plan = plan_of(pixels.graph());
+  const auto inverse = [&](int64_t i) {
+    return 1.0 / static_cast<double>(i % 2 == 0 ? plan.width : plan.height);
+  };
+  return pixels * tabulate(pixels.graph(), Type::Float32, {kCoordinates}, inverse);
 }
+
+/// Of the centre and size with which the rows begin.
+inline Value corners_of(Value rows) {
+  const Value halves = columns(rows, 2, 2) * 0.5;
+  return concat({columns(rows, 0, 2) - halves, columns(rows, 0, 2) + halves}, 2);
+}
+
+/// MediaPipe would move a box that begins outside into the picture, at its full size
+/// (detection_transformation_calculator.cc).
+inline Value within_picture(Value corners) { return minimum(maximum(corners, 0), 1); }
 
 /// MediaPipe reads a box as the centre's y and x, the height and the width.
 inline void add_candidates(Graph& graph) {
-  const TaskPlan& plan = plan_of(graph);
   const Value rows = graph.main.outputs[0];
-  const Value boxes =
-      concat({columns(rows, 1), columns(rows, 0), columns(rows, 3), columns(rows, 2)}, 2);
-  const bool has_objectness = plan.head == DetectorHead::YoloV5;
+  const Value corners = within_picture(in_fractions(corners_of(rows)));
+  const Value first = concat({columns(corners, 1), columns(corners, 0)}, 2);
+  const Value last = concat({columns(corners, 3), columns(corners, 2)}, 2);
+  const bool has_objectness = plan_of(graph).head == DetectorHead::YoloV5;
   const Value scores = columns(rows, kCoordinates + (has_objectness ? 1 : 0), label_count(graph));
-  set_outputs(graph, {divided_by(boxes, plan.height, plan.width),
+  set_outputs(graph, {concat({(first + last) * 0.5, last - first}, 2),
                       has_objectness ? scores * columns(rows, kCoordinates) : scores});
 }
 
@@ -64,26 +77,24 @@ inline void set_detections(Value corners, Value classes, Value scores) {
   const Dim count = corners.dim(1);
   const Ranking ranking = top_k(reshape(scores, {1, count}), count);
   const Value order = flatten(ranking.positions);
-  set_outputs(corners.graph(),
-              {gather(corners, order, 1), gather(reshape(classes, {1, count}), order, 1),
-               ranking.values, flatten(reduce_sum(cast(ranking.values > 0, Type::Float32), {1}))});
+  set_outputs(corners.graph(), {gather(within_picture(corners), order, 1),
+                                gather(reshape(classes, {1, count}), order, 1), ranking.values,
+                                flatten(reduce_sum(cast(ranking.values > 0, Type::Float32), {1}))});
 }
 
+/// A quantized model may be a step off a class's number.
 inline void add_end_to_end_detections(Graph& graph) {
-  const TaskPlan& plan = plan_of(graph);
   const Value rows = graph.main.outputs[0];
-  set_detections(divided_by(columns(rows, 0, kCoordinates), plan.width, plan.height),
-                 columns(rows, kCoordinates + 1), columns(rows, kCoordinates));
+  set_detections(in_fractions(columns(rows, 0, kCoordinates)),
+                 floor(columns(rows, kCoordinates + 1) + 0.5), columns(rows, kCoordinates));
 }
 
 /// Each query gives its best class but that for no object.
 inline void add_detr_detections(Graph& graph) {
   const Value scores =
       columns(activated(graph.main.outputs[0], plan_of(graph).scores), 0, label_count(graph));
-  const Value centres = columns(graph.main.outputs[1], 0, 2);
-  const Value halves = columns(graph.main.outputs[1], 2, 2) * 0.5;
-  set_detections(concat({centres - halves, centres + halves}, 2),
-                 cast(arg_max(scores, 2), Type::Float32), reduce_max(scores, {2}));
+  set_detections(corners_of(graph.main.outputs[1]), cast(arg_max(scores, 2), Type::Float32),
+                 reduce_max(scores, {2}));
 }
 
 // Telling the heads apart.
@@ -105,7 +116,7 @@ inline bool looks_like_yolox(Value y) {
   int64_t cells = 0;
   for (const int64_t stride : {8, 16, 32})
     cells += (plan.height + stride - 1) / stride * ((plan.width + stride - 1) / stride);
-  return y.dim(1) == cells;
+  return is_table(y) && y.dim(1) == cells;
 }
 
 /// Only an end-to-end head does.
@@ -121,19 +132,18 @@ inline DetectorHead head_of(Graph& graph) {
   const bool is_end_to_end = selects_boxes(graph);
   Vector<DetectorHead> fitting(graph.arena);
   for (const auto head : {DetectorHead::YoloV5, DetectorHead::YoloV8, DetectorHead::EndToEnd}) {
-    const auto fits = [&](Value y) {
-      return has_form_of(head, y, classes) &&
-             !(head == DetectorHead::YoloV5 && looks_like_yolox(y));
-    };
+    const auto fits = [&](Value y) { return has_form_of(head, y, classes); };
     if (is_end_to_end != gives_candidates(head) && has_output(graph, fits)) fitting.push_back(head);
   }
-  if (fitting.size() == 1) return fitting[0];
-  refuse_model(graph, {"cannot tell how to read ", described_outputs(graph), " for ", classes,
-                       " labels. Check their count, or give --head: yolov5 is [1,boxes,",
-                       kCoordinates + 1 + classes, "] with decoded boxes, yolov8 is [1,",
-                       kCoordinates + classes,
-                       ",boxes], end-to-end is [1,boxes,6], and detr has logits "
-                       "and boxes"});
+  if (fitting.size() != 1)
+    refuse_model(graph, {"cannot tell how to read ", described_outputs(graph), " for ", classes,
+                         " labels. Check their count, or give --head: yolov5 is [1,boxes,",
+                         kCoordinates + 1 + classes, "], yolov8 is [1,", kCoordinates + classes,
+                         ",boxes], end-to-end is [1,boxes,6], and detr has logits and boxes"});
+  if (fitting[0] == DetectorHead::YoloV5 && has_output(graph, looks_like_yolox))
+    refuse_model(graph, {"has no head for YOLOX, whose boxes are not decoded. If these are, as "
+                         "YOLOv6's are, give --head yolov5"});
+  return fitting[0];
 }
 
 inline void prepare_detr(Graph& graph) {
@@ -167,9 +177,12 @@ inline void prepare_yolo(Graph& graph) {
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
   const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
-  if (are_fractions(join ? join->inputs[0] : y))
+  const double quarter = static_cast<double>(std::min(plan.height, plan.width)) / 4;
+  if (!proved_range(join ? join->inputs[0] : y).may_be_above(std::max(quarter, 1.01)))
     refuse_model(graph, {"reads the boxes of ", Quoted{graph.output_ports[0].name},
-                         " as pixels, but they lie between 0 and 1, as those of RT-DETR do"});
+                         " as pixels, but they are fractions of the image"});
+  if (plan.options.scores.value_or(Scores::Raw) != Scores::Raw)
+    refuse_model(graph, {"takes this head's scores as they are, so --scores does not apply"});
   if (plan.head == DetectorHead::YoloV8) set_outputs(graph, {transpose_matrices(y)});
   plan.add_head = gives_candidates(plan.head) ? add_candidates : add_end_to_end_detections;
 }

@@ -46,23 +46,35 @@ inline bool can_be_pooled(Value y) {
   return y.rank() == 3 && has_all_tokens && y.dim(2).is_known();
 }
 
+/// As [1, places, channels]. Swin and others have the channels last, whatever their input has.
+inline Value places_of(Value map) {
+  const bool has_channels_last = has_rows_and_columns_at(map, 1);
+  if (has_channels_last == has_rows_and_columns_at(map, 2))
+    refuse_model(map.graph(), {"cannot tell which axis of ", map.shape(),
+                               " has the channels; export the model with its pooling"});
+  return merge_axes(has_channels_last ? map : channels_last(map), 1, 3);
+}
+
+/// Gives the embedding a node of its own, by which calibration knows its steps.
+inline void set_embedding(Graph& graph, FunctionRef<Value()> pool) {
+  const bool normalizes = plan_of(graph).options.normalizes_embedding;
+  if (normalizes) note(graph, {"scaling to a length of 1"});
+  graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
+  graph.builder.precision = Precision::Delicate;
+  set_outputs(graph, {normalizes ? with_unit_length(pool()) : pool()});
+  graph.builder.work_for_no_node();
+}
+
 inline void add_pooling(Graph& graph, Pooling pooling) {
   constexpr const char* kNames[] = {"the first token", "the mean", "the maximum"};
-  const TaskPlan& plan = plan_of(graph);
   keep_outputs(graph, {choose_output(graph, "last_hidden_state token_embeddings", can_be_pooled,
                                      {"to pool"})});
   drop_unread_nodes(graph);
-  note(graph,
-       {"pooling: ", kNames[static_cast<int>(pooling)], " of ", Quoted{graph.output_ports[0].name},
-        plan.options.normalizes_embedding ? ", scaled to a length of 1" : ""});
-  Value states = graph.main.outputs[0];
-  if (states.rank() == 4)
-    states = merge_axes(plan.has_channels_last ? states : channels_last(states), 1, 3);
-  graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
-  graph.builder.precision = Precision::Delicate;
-  const Value embedding = reshape(pooled(states, pooling), {1, states.dim(2)});
-  set_outputs(graph, {plan.options.normalizes_embedding ? with_unit_length(embedding) : embedding});
-  graph.builder.work_for_no_node();
+  note(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
+               Quoted{graph.output_ports[0].name}});
+  const Value y = graph.main.outputs[0];
+  const Value states = y.rank() == 4 ? places_of(y) : y;
+  set_embedding(graph, [&] { return reshape(pooled(states, pooling), {1, states.dim(2)}); });
   graph.output_ports[0] = {"embedding"};
 }
 
@@ -76,16 +88,23 @@ inline void prepare_embedder(Graph& graph) {
                           contains(names, "pooler_output");
   const bool has_vector = has_output(graph, is_one_row);
   if (has_states && (!has_vector || is_unclear))
-    refuse_model(graph,
-                 {"needs one vector, but the model gives ", described_outputs(graph),
-                  ", and no file beside it says how to pool; give --pooling mean, cls or max",
-                  has_vector ? ", or --outputs pooler_output" : ""});
+    refuse_model(graph, {"needs one vector, but the model gives ", described_outputs(graph),
+                         ", and its pooling is not known; give --pooling mean, cls or max",
+                         has_vector ? ", or --outputs pooler_output" : ""});
   const bool has_projection = contains(names, "image_embeds") || contains(names, "text_embeds");
   keep_outputs(graph, {choose_output(graph,
                                      has_projection ? "image_embeds text_embeds"
                                                     : "sentence_embedding pooler_output",
                                      is_one_row, {"that is one vector"})});
-  set_outputs(graph, {reshape(graph.main.outputs[0], {1, graph.main.outputs[0].size()})});
+  const Value vector = reshape(graph.main.outputs[0], {1, graph.main.outputs[0].size()});
+  const std::string_view name = graph.output_ports[0].name;
+  if (options.pooling && name == "pooler_output" && graph.options().outputs.empty())
+    refuse_model(graph, {"is to pool, but the model gives only 'pooler_output'; export it with "
+                         "last_hidden_state, or give --outputs pooler_output"});
+  if (options.pooling)
+    warn(graph, WarningCode::OptionIgnored, {Quoted{name}, " is one vector, so it is not pooled"});
+  if (name == "pooler_output") return set_outputs(graph, {vector});
+  set_embedding(graph, [&] { return vector; });
 }
 
 }  // namespace task

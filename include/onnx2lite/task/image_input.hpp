@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/calibration/sample_checks.hpp"
+#include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/task/plan.hpp"
 
@@ -78,6 +79,7 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
   if (const int64_t count = pinned_size(graph, input, channel_axis);
       count >= 0 && count != kColours)
     refuse_model(graph, {"gives the 3 channels of RGB, but ", name, " has ", count});
+  plan.takes_bytes = type == Type::Uint8;
   if (is_float(type)) expect_normalization(graph, input.name);
   expect_labels(graph);
   pin_size(graph, input, plan.has_channels_last ? 1 : 2);
@@ -91,6 +93,24 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
   note(graph, {"a change from RGB to BGR"});
   const auto colour = [&](int i) { return slice_axis(x, channel_axis, i, 1); };
   return cast(concat({colour(2), colour(1), colour(0)}, channel_axis), type);
+}
+
+/// The bytes of a quantized model are pixels only if they stand for a usual range of those.
+inline void check_input(Graph& graph) {
+  if (graph.main.inputs.empty()) refuse_model(graph, {"needs an input for the image"});
+  for (const Node* node : graph.main.nodes) {
+    const bool scales_input = node->is(Builtin::Relabel) && is_quantized(node->output()) &&
+                              before_rearrangements(node->data()) == graph.main.inputs[0];
+    if (!scales_input) continue;
+    const Range own = QParams::of(node->output()).range();
+    const auto is_near = [&](const Range& usual) {
+      return std::abs(own.low - usual.low) + std::abs(own.high - usual.high) < usual.high / 32;
+    };
+    if (!any_of(Span<const Range>({{0, 1}, {-1, 1}, {0, 255}, {-128, 127}}), is_near))
+      refuse_model(graph, {"gives raw pixels, but the bytes of ", Quoted{graph.input_ports[0].name},
+                           " stand for ", own.low, " to ", own.high,
+                           "; export the model with a float input"});
+  }
 }
 
 }  // namespace task::image

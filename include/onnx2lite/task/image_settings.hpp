@@ -28,7 +28,7 @@ class ImageSettingsReader {
     const Json& size = member(timm, "input_size");
     if (size.is_array() && size.size() == 3) offer_size(settings_, size[1], size[2]);
     settings_.options.takes_bgr |=
-        flag("do_flip_channel_order", flag("do_flip_channels", is_mobile_vit()));
+        flag("do_flip_channel_order", flag("do_flip_channels", is_of("MobileViT")));
   }
 
  private:
@@ -49,11 +49,11 @@ class ImageSettingsReader {
     return given.is_boolean() ? given.get<bool>() : absent;
   }
 
-  /// Its processor has no normalization, and gives BGR.
-  bool is_mobile_vit() const {
+  /// Some classes have other defaults. MobileViT's has no normalization, and gives BGR.
+  bool is_of(const char* model) const {
     const std::string type =
         text_of(setting("image_processor_type")) + text_of(setting("feature_extractor_type"));
-    return type.rfind("MobileViT", 0) == 0;
+    return type.rfind(model, 0) == 0;
   }
 
   /// For each colour. Empty unless it is one number, or a list of one or three.
@@ -80,7 +80,7 @@ class ImageSettingsReader {
     return is_whole ? std::optional(raw) : std::nullopt;
   }
 
-  /// Nothing where a class's own defaults, or its own code, would decide.
+  /// Nothing where it leaves the numbers to its class, or has code of its own.
   std::optional<Normalization> processor_normalization() {
     const Json& own_code = setting("auto_map");
     if (!processor_.is_object() || own_code.contains("AutoImageProcessor") ||
@@ -91,14 +91,14 @@ class ImageSettingsReader {
     double factor = given_factor.is_number() ? given_factor.get<double>() : 1.0 / 255;
     const bool rescales = flag("do_rescale", true);
     if (!rescales) factor = 1;
-    const bool normalizes = flag("do_normalize", !is_mobile_vit());
+    const bool normalizes = flag("do_normalize", !is_of("MobileViT") && !is_of("RTDetr"));
     std::vector<double> mean = numbers_in(normalizes ? setting("image_mean") : Json(0));
     std::vector<double> deviation = numbers_in(normalizes ? setting("image_std") : Json(1));
     // EfficientNet's processor may subtract 1 after rescaling, and divide once more at the end.
     if (rescales && flag("rescale_offset", false)) {
       for (double& number : mean) number += 1;
     }
-    if (flag("include_top", false)) {
+    if (flag("include_top", is_of("EfficientNet"))) {
       const std::vector<double> again = numbers_in(setting("image_std"));
       if (again.empty()) return {};
       for (std::size_t i = 0; i < deviation.size(); ++i) deviation[i] *= again[i];

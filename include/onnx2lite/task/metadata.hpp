@@ -20,9 +20,7 @@ class MetadataWriter {
     for (int i = 0; i < graph_.output_ports.size(); ++i) outputs.push_back(output(i));
     const Ref input_list = tables_.refs(inputs);
     const Ref output_list = tables_.refs(outputs);
-    const bool has_free_labels =
-        !labels_.names.empty() &&
-        all_of(labels_.types, [](LabelType type) { return type == LabelType::kUnknown; });
+    const bool has_free_labels = !labels_.names.empty() && !labels_.have_output();
     const Ref files = has_free_labels ? file_list(kLabelFile, LabelType::kTensorValueLabels) : 0;
     const Ref units = takes_text(task_) ? tokenizer() : 0;
     const Ref custom = custom_entries();

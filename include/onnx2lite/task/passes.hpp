@@ -1,4 +1,4 @@
-// The passes that carry out Options::task. Each needs the others, so a converter names any one.
+// The passes that carry out Options::task. A converter names TaskMetadata, which needs the others.
 #pragma once
 
 #include "onnx2lite/passes/interface/edit_interface.hpp"
@@ -11,18 +11,9 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
 
-struct TaskInputs;
-struct TaskOutputs;
-struct TaskHead;
-struct TaskMetadata;
-
-using TaskNeeds =
-    Passes<TaskInputs, TaskOutputs, TaskHead, TaskMetadata, EditInterface, ChooseLayout>;
-
 /// Has the model imported at the sizes and types that MediaPipe gives.
 struct TaskInputs : Pass {
   static constexpr std::string_view name = "TaskInputs";
-  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     const TaskOptions* options = graph.options().task;
@@ -40,7 +31,6 @@ struct TaskInputs : Pass {
 /// Adds what TaskOutputs has left for after the quantization.
 struct TaskHead : Pass {
   static constexpr std::string_view name = "TaskHead";
-  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     TaskPlan* plan = graph.conversion.task;
@@ -68,7 +58,6 @@ struct TaskHead : Pass {
 /// Completes the inputs, and chooses the outputs and what is to follow them.
 struct TaskOutputs : Pass {
   static constexpr std::string_view name = "TaskOutputs";
-  using Needs = TaskNeeds;
 
   static void run(Graph& graph) {
     if (!graph.conversion.task) return;
@@ -76,15 +65,15 @@ struct TaskOutputs : Pass {
     if (takes_text(kind)) {
       task::text::complete_inputs(graph);
       task::expect_labels(graph);
-    } else if (graph.main.inputs.empty()) {
-      task::refuse_model(graph, {"needs an input for the image"});
+    } else {
+      task::image::check_input(graph);
     }
     if (!graph.conversion.errors.empty()) return;
-    task::drop_unread_nodes(graph);
+    task::dequantize_outputs(graph);
     prepare_outputs(graph, kind);
     task::drop_unread_nodes(graph);
     // An integer output needs the head to be quantized with the model.
-    if (graph.options().integer_only || !graph.options().output_types.empty()) TaskHead::run(graph);
+    if (task::wants_integer_outputs(graph.options())) TaskHead::run(graph);
     for (Port& port : graph.input_ports) port.has_settled_layout = true;
     for (Port& port : graph.output_ports) port.has_settled_layout = true;
   }
@@ -100,7 +89,7 @@ struct TaskOutputs : Pass {
 
 struct TaskMetadata : Pass {
   static constexpr std::string_view name = "TaskMetadata";
-  using Needs = TaskNeeds;
+  using Needs = Passes<TaskInputs, TaskOutputs, TaskHead, EditInterface, ChooseLayout>;
 
   static void run(Graph& graph) {
     if (!graph.options().task) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/model.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/task/options.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -16,6 +17,7 @@ struct TaskPlan {
   int64_t height = 0;
   int64_t width = 0;
   bool has_channels_last = false;  ///< In the model already.
+  bool takes_bytes = false;        ///< The model itself has its image as uint8.
   Scores scores = Scores::Raw;     ///< What is yet to be applied.
   DetectorHead head{};
   /// Makes the file's outputs of the model's. It runs after quantization, so that it stays float
@@ -134,6 +136,22 @@ inline void keep_outputs(Graph& graph, Span<const int> positions) {
   for (const int i : positions) {
     graph.main.outputs.push_back(cast(outputs[i], Type::Float32));
     graph.output_ports.push_back(ports[i]);
+  }
+}
+
+/// Whether the two axes from `first` on have the proportions of the image, up to rounding.
+inline bool has_rows_and_columns_at(Value map, int first) {
+  const TaskPlan& plan = plan_of(map.graph());
+  const Dim skew = map.dim(first) * plan.width - map.dim(first + 1) * plan.height;
+  return skew.is_known() && std::abs(skew.number()) < std::max(plan.height, plan.width);
+}
+
+/// The integers of a quantized model stand for floats.
+inline void dequantize_outputs(Graph& graph) {
+  drop_unread_nodes(graph);
+  for (Value& y : graph.main.outputs) {
+    const Node* relabel = y.made_by(Builtin::Relabel);
+    if (relabel && is_quantized(relabel->data())) y = dequantize(relabel->data());
   }
 }
 

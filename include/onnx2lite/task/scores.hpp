@@ -26,16 +26,32 @@ inline bool is_spelt_probability(Value y) {
   return total->is(Builtin::Add) && is_all(quotient->lhs(), 1) && any_of(total->inputs, is_exp);
 }
 
-/// The first node after the last layers that may have made probabilities, or null.
+/// Whether it may make probabilities.
+inline bool squashes(const Node& node) {
+  if (node.is(Builtin::Div)) return before_rearrangements(node.rhs()).made_by(Builtin::Sum);
+  return is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
+}
+
+/// Whether a result that holds probabilities may have them from this operand. A layer makes logits,
+/// unless it mixes or enlarges those of a softmax. The range of a whole tensor is a layer's scale.
+inline bool hands_on_scores(const Node& node, int operand) {
+  if (is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return node.output().size() != 1;
+  const std::optional<Weighted> layer = weighted(node);
+  if (!layer) return true;
+  const Value x = node.inputs[operand];
+  return x && before_rearrangements(x).made_by(Builtin::Softmax) &&
+         node.inputs[layer->weights]->constant;
+}
+
+/// The first node after the last layers that squashes, or null.
 inline const Node* squashing_before(Value y) {
   Graph& graph = y.graph();
   const Span<bool> is_source = graph.arena.array<bool>(graph.tensor_count);
   is_source[y->id] = true;
-  mark_sources(graph, is_source, [](const Node& node, int) { return !weighted(node); });
+  mark_sources(graph, is_source, [](const Node& node, int i) { return hands_on_scores(node, i); });
   const Node* first = nullptr;
   for_each_node(graph.main, [&](const Node& node) {
-    const bool squashes = is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
-    if (!first && squashes && is_source[node.output()->id]) first = &node;
+    if (!first && is_source[node.output()->id] && squashes(node)) first = &node;
   });
   return first;
 }
@@ -45,14 +61,17 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[output];
   const std::optional<Scores> given = plan_of(graph).options.scores;
-  if (are_fractions(y) || is_spelt_probability(y)) return Scores::Raw;
+  const Node* squashing = squashing_before(y);
+  if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) return Scores::Raw;
   if (classes == 1 && given == Scores::Softmax)
     refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
   if (given) return *given;
-  if (const Node* node = squashing_before(y)) {
-    graph.builder.work_for(*node);
-    refuse_model(graph, {"cannot tell whether the output after this node holds logits; give "
-                         "--scores softmax or sigmoid if it does, and else --scores raw"});
+  // Logits are seldom kept from being negative.
+  if (squashing || !proved_range(y).may_be_below(0)) {
+    if (squashing) graph.builder.work_for(*squashing);
+    refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[output].name},
+                         " holds logits; give --scores softmax or sigmoid if it does, and else "
+                         "--scores raw"});
   }
   return classes == 1 ? Scores::Sigmoid : Scores::Softmax;
 }
@@ -91,6 +110,29 @@ inline void prepare_classifier(Graph& graph) {
   plan.output_names = {kNames, 1};
 }
 
+/// A model that gives the best class of each pixel has their scores before that.
+inline void undo_choice_of_classes(Graph& graph) {
+  Value& y = graph.main.outputs[0];
+  Value classes = before_rearrangements(y);
+  while (classes.made_by(Builtin::Cast)) classes = before_rearrangements(classes->producer->data());
+  const Node* best = classes.made_by(Builtin::ArgMax);
+  if (graph.main.outputs.size() > 1 || !best) return;
+  y = best->data();
+  note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
+}
+
+/// That of the input's colours, or else the other if the image's proportions show it. -1 if
+/// neither.
+inline int class_axis_of(Value y, int64_t classes) {
+  const bool is_input_last = plan_of(y.graph()).has_channels_last;
+  const int usual = is_input_last ? 3 : 1;
+  if (!y.size().is_known() || y.rank() < 3 || y.rank() > 4 || y.dim(0) != 1) return -1;
+  if (y.rank() == 3) return classes == 1 ? usual : -1;
+  if (y.dim(usual) == classes) return usual;
+  const int other = is_input_last ? 1 : 3;
+  return y.dim(other) == classes && has_rows_and_columns_at(y, is_input_last ? 2 : 1) ? other : -1;
+}
+
 /// MediaPipe takes the last axis for the classes, whatever it is. It applies the activation itself,
 /// and has a byte for a pixel's class (tensors_to_segmentation_calculator.cc).
 inline void prepare_segmenter(Graph& graph) {
@@ -99,18 +141,14 @@ inline void prepare_segmenter(Graph& graph) {
   const int64_t classes = label_count(graph);
   if (classes > kMostClasses)
     refuse_model(graph, {"tells ", kMostClasses, " classes apart at most, not ", classes});
-  // The output has its classes where the input has its colours.
-  const int axis = plan.has_channels_last ? 3 : 1;
-  const auto fits = [&](Value y) {
-    if (!y.size().is_known() || y.rank() < 3 || y.dim(0) != 1) return false;
-    return y.rank() == 3 ? classes == 1 : y.rank() == 4 && y.dim(axis) == classes;
-  };
-  keep_outputs(graph,
-               {choose_output(graph, "logits out", fits,
-                              {"with a map for each of the ", classes, " labels on axis ", axis})});
-  if (const Value y = graph.main.outputs[0]; y.rank() == 3)
-    set_outputs(graph, {unsqueeze(y, axis)});
-  graph.output_ports[0].is_channels_last = !plan.has_channels_last;
+  undo_choice_of_classes(graph);
+  const auto fits = [&](Value y) { return class_axis_of(y, classes) >= 0; };
+  keep_outputs(graph, {choose_output(graph, "logits out", fits,
+                                     {"with a map for each of the ", classes, " labels"})});
+  const Value maps = graph.main.outputs[0];
+  const int axis = class_axis_of(maps, classes);
+  if (maps.rank() == 3) set_outputs(graph, {unsqueeze(maps, axis)});
+  graph.output_ports[0].is_channels_last = axis == 1;
   plan.scores = missing_activation(graph, 0, classes);
   if (plan.scores != Scores::Raw)
     note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});

@@ -87,19 +87,44 @@ inline void check_vocabulary(Graph& graph) {
 inline void check_padding(Graph& graph, Value ids) {
   const TaskPlan& plan = plan_of(graph);
   const bool is_used_to_it = plan.has_own_length && plan.options.vocabulary[0] == "[PAD]";
-  if (plan.text_inputs[TaskPlan::kMask] >= 0 || !ids.dim(1).is_known() || is_used_to_it) return;
+  const int mask = plan.text_inputs[TaskPlan::kMask];
+  const bool reads_mask = mask >= 0 && graph.main.inputs[mask]->uses > 0;
+  if (reads_mask || !ids.dim(1).is_known() || is_used_to_it) return;
   refuse_model(graph, {"pads each text to ", ids.dim(1),
-                       " tokens, but the model has no attention_mask to leave the padding out"});
+                       " tokens, but the model reads no attention_mask to leave the padding out"});
 }
 
-/// Adds those that the model lacks.
+/// The largest table that the ids pick from is that of the tokens.
+inline void check_table(Graph& graph, Value ids) {
+  TensorMap<bool> holds_ids(graph);
+  holds_ids[ids] = true;
+  int64_t rows = 0;
+  for (const Node* node : graph.main.nodes) {
+    if (!any_of(node->inputs, [&](Value x) { return holds_ids.get(x); })) continue;
+    if (node->is(Builtin::Gather) && !holds_ids[node->data()]) {
+      const Dim length = node->data().dim(node->option(option::kAxis).integer());
+      rows = std::max(rows, length.is_known() ? length.number() : INT64_MAX);
+    } else if (node->is(Builtin::Cast) || node->is(Builtin::Sub) || only_copies(*node)) {
+      holds_ids.set(node->outputs, is_integer(node->output().type()));
+    }
+  }
+  const auto tokens = static_cast<int64_t>(plan_of(graph).options.vocabulary.size());
+  if (rows > 0 && rows < tokens)
+    refuse_model(graph, {"has a vocabulary of ", tokens, " tokens, but the model only ", rows});
+}
+
+/// Adds those that the model lacks. MediaPipe wants all three declared at one size, even an open
+/// one (text_preprocessing_graph.cc), so those that are not read are tied to the ids too.
 inline void complete_inputs(Graph& graph) {
   TaskPlan& plan = plan_of(graph);
-  if (plan.text_inputs[TaskPlan::kIds] < 0) refuse_model(graph, {"needs an input for the tokens"});
+  const int position = plan.text_inputs[TaskPlan::kIds];
+  if (position < 0 || graph.main.inputs[position]->uses == 0)
+    refuse_model(graph, {"needs a model that reads the tokens"});
+  const Value ids = graph.main.inputs[position];
   check_vocabulary(graph);
-  const Value ids = graph.main.inputs[plan.text_inputs[TaskPlan::kIds]];
+  check_table(graph, ids);
   check_padding(graph, ids);
-  const int own_inputs = graph.main.inputs.size();
+  for (const Value x : graph.main.inputs) set_shape(x, ids.shape());
   for (const int role : {TaskPlan::kMask, TaskPlan::kSegments}) {
     if (plan.text_inputs[role] >= 0) continue;
     plan.text_inputs[role] = graph.main.inputs.size();
@@ -107,7 +132,6 @@ inline void complete_inputs(Graph& graph) {
     graph.input_ports.push_back({kUsualNames[role]});
     note(graph, {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
   }
-  untie_inputs(graph, [&](int i) { return i >= own_inputs; });
 }
 
 }  // namespace task::text

@@ -52,24 +52,38 @@ class TokenizerReader {
     if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
   }
 
-  /// MediaPipe would split such a token up.
-  void expect_only_special(const Json& added_tokens) {
+  /// MediaPipe would split an added token up. Those that every such tokenizer has are in no text.
+  void expect_no_added(const Json& added_tokens) {
     for (const Json& token : added_tokens) {
-      if (member(token, "special") == false)
-        mismatch("it has the added token " + member(token, "content").dump(-1, ' ', true));
+      const Json& content = token.is_object() ? member(token, "content") : token;
+      if (!is_among(content, "[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>"))
+        mismatch("it has the added token " + content.dump(-1, ' ', true));
     }
+  }
+
+  /// Some count their positions from after the id of the padding.
+  std::int64_t positions() {
+    const Json& model = folder_.json("config.json");
+    const std::int64_t rows = number_in(member(model, "max_position_embeddings")).value_or(0);
+    const bool is_shifted =
+        is_among(member(model, "model_type"), "camembert longformer mpnet roberta xlm-roberta");
+    return is_shifted ? rows - 1 - number_in(member(model, "pad_token_id")).value_or(1) : rows;
   }
 
   void read_most_tokens() {
     std::int64_t& most = settings_.options.most_tokens;
     if (most > 0) return;
-    for (const Json* limit :
-         {&member(sentence_config_, "max_seq_length"), &member(config_, "model_max_length"),
-          &member(folder_.json("config.json"), "max_position_embeddings")}) {
-      const std::int64_t count = number_in(*limit).value_or(0);
+    const auto limit_to = [&](std::int64_t count) {
       if (count > 0) most = most > 0 ? std::min(most, count) : count;
-    }
-    if (most > 0) expect(config_, "truncation_side", "right");
+    };
+    limit_to(number_in(member(sentence_config_, "max_seq_length")).value_or(0));
+    limit_to(number_in(member(config_, "model_max_length")).value_or(0));
+    limit_to(positions());
+    // This is only that of the last call before it was saved.
+    const Json& truncation = member(folder_.json("tokenizer.json"), "truncation");
+    if (most == 0) limit_to(number_in(member(truncation, "max_length")).value_or(0));
+    expect(config_, "truncation_side", "right");
+    if (!config_.contains("truncation_side")) expect(truncation, "direction", "Right");
   }
 
   void read_pipeline(const Json& tokenizer) {
@@ -82,7 +96,7 @@ class TokenizerReader {
     expect_part(tokenizer, "normalizer", "BertNormalizer");
     expect(member(tokenizer, "normalizer"), "handle_chinese_chars", true);
     expect_part(tokenizer, "pre_tokenizer", "BertPreTokenizer");
-    expect_only_special(member(tokenizer, "added_tokens"));
+    expect_no_added(member(tokenizer, "added_tokens"));
     lowers_case_ = member(member(tokenizer, "normalizer"), "lowercase");
     unknown_ = text_of(member(model, "unk_token"));
     read_ends(member(tokenizer, "post_processor"));
@@ -133,11 +147,12 @@ class TokenizerReader {
     for (const auto& [key, token] :
          {std::pair("cls_token", &first_), std::pair("sep_token", &last_),
           std::pair("unk_token", &unknown_)}) {
-      const Json& given = member(config_, key);
+      const Json& given = member(config_.contains(key) ? config_ : special_tokens_, key);
       if (!given.is_null()) *token = text_of(given.is_object() ? member(given, "content") : given);
     }
     for_each_line(lines, [&](std::string_view token) { vocabulary_.emplace_back(token); });
-    while (!vocabulary_.empty() && vocabulary_.back().empty()) vocabulary_.pop_back();
+    while (!vocabulary_.empty() && vocabulary_.back().find_first_not_of(" \t") == std::string::npos)
+      vocabulary_.pop_back();
     const Json& added = folder_.json("added_tokens.json");
     for (const auto& token : added.items()) {
       if (number_in(token.value()).value_or(0) >= static_cast<std::int64_t>(vocabulary_.size()))
@@ -150,7 +165,9 @@ class TokenizerReader {
     expect(config_, "do_basic_tokenize", true);
     expect(config_, "tokenize_chinese_chars", true);
     expect(config_, "never_split", Json::array());
-    expect_only_special(member(config_, "added_tokens_decoder"));
+    expect_no_added(member(config_, "added_tokens_decoder"));
+    expect_no_added(member(config_, "additional_special_tokens"));
+    expect_no_added(member(special_tokens_, "additional_special_tokens"));
     if (member(config_, "auto_map").contains("AutoTokenizer")) mismatch("it is code of its own");
   }
 
@@ -191,6 +208,7 @@ class TokenizerReader {
   std::vector<std::string>& vocabulary_ = settings_.options.vocabulary;
   const Json& config_ = folder_.json("tokenizer_config.json");
   const Json& sentence_config_ = folder_.json("sentence_bert_config.json");
+  const Json& special_tokens_ = folder_.json("special_tokens_map.json");
   Json lowers_case_;  ///< By tokenizer.json.
   std::string first_ = "[CLS]";
   std::string last_ = "[SEP]";

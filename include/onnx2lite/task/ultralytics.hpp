@@ -60,10 +60,11 @@ inline void check_task(Metadata& metadata, Task task, SettingsFolder& folder) {
   if (wanted && !own.empty() && own != wanted)
     folder.fail("the model is Ultralytics' for the task " + own + ", but --task " +
                 std::string(name_of(task)) + " takes one for " + wanted);
+  // Older exporters name the head only in the description, before the path of the training data.
   const std::string& description = metadata["description"];
-  const bool is_rt_detr = metadata["head"] == "RTDETRDecoder" ||
-                          description.find("rtdetr") != std::string::npos ||
-                          description.find("RT-DETR") != std::string::npos;
+  const std::string name = metadata["head"] + description.substr(0, description.find("trained on"));
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  const bool is_rt_detr = has("RTDETR") || has("rtdetr") || has("RT-DETR");
   if (task == Task::ObjectDetector && is_rt_detr)
     folder.fail("the head of Ultralytics' RT-DETR is not known; that of Transformers' export is");
 }

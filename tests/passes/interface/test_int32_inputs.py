@@ -59,3 +59,8 @@ def test_beside_quantization(tmp_path, others):
 def test_an_input_that_is_no_int64():
     refused(LOOKUP, "--input-type", "x:int32", match="'x' cannot become int32: it is float32")
     convert(model("(float[3] x) => (y) { y = Relu(x) }"), *NARROW).assert_warns("no input is int64")
+
+
+def test_a_state_keeps_the_type_of_its_output():
+    case = model("(int64[1] x, int64[1] count) => (next) { next = Add(count, x) }")
+    assert types_of(convert(case, *NARROW, "--state", "count=next")) == [np.int32, np.int64]

@@ -195,6 +195,7 @@ def convert(
     ]
     | None = None,
     labels: _Path | None = None,
+    bgr: bool = False,
     scores: Literal["softmax", "sigmoid", "raw"] | None = None,
     pooling: Literal["mean", "cls", "max"] | None = None,
     head: Literal["yolov5", "yolov8", "end-to-end", "detr"] | None = None,

@@ -24,25 +24,29 @@ struct EditInterface : Pass {
   }
 
  private:
-  /// The model still computes in int64, so it is exact for all that the inputs can hold.
+  static bool is_state(const Graph& graph, std::string_view input) {
+    return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
+  }
+
+  /// The model still computes in int64, so it is exact for all that the inputs can hold. A state
+  /// keeps the type of its output.
   static void narrow_inputs(Graph& graph) {
-    bool has_int32 = false;
+    const auto is_asked_for = [&](std::string_view name) {
+      return any_of(graph.options().input_types, [&](const Named<Type>& setting) {
+        return narrows_input(setting) && setting.name == name;
+      });
+    };
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       const std::string_view port = graph.input_ports[i].name;
-      const Value x = graph.main.inputs[i];
-      for (const Named<Type>& setting : graph.options().input_types) {
-        const bool is_wide_integer = x.type() == Type::Int64 || x.type() == Type::Int32;
-        const bool is_named = setting.name == port;
-        if (!narrows_input(setting) || !(is_named || setting.name.empty())) continue;
-        require_option(graph, is_wide_integer || !is_named,
-                       {Quoted{port}, " cannot become int32: it is ", x.type(), ", not int64"});
-        has_int32 |= is_wide_integer;
-        if (graph.main.inputs[i].type() != Type::Int64) continue;
-        replace_input(graph, i, {Type::Int32, {}}, [](Value y) { return cast(y, Type::Int64); });
-        count_pattern(graph);
-      }
+      const Type type = graph.main.inputs[i].type();
+      require_option(graph, !is_asked_for(port) || type == Type::Int64 || type == Type::Int32,
+                     {Quoted{port}, " cannot become int32: it is ", type, ", not int64"});
+      const bool is_meant = is_asked_for(port) || (is_asked_for("") && !is_state(graph, port));
+      if (!is_meant || type != Type::Int64) continue;
+      replace_input(graph, i, {Type::Int32, {}}, [](Value x) { return cast(x, Type::Int64); });
+      count_pattern(graph);
     }
-    if (!has_int32)
+    if (!any_of(graph.main.inputs, [](Value x) { return x.type() == Type::Int32; }))
       warn(graph, WarningCode::OptionIgnored, {"no input is int64, so none becomes int32"});
   }
 
@@ -58,14 +62,12 @@ struct EditInterface : Pass {
     const Value x = graph.main.inputs[input];
     const auto& settings = graph.options().normalizations;
     const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
-    const bool is_state =
-        any_of(graph.options().states, [&](const auto& tie) { return tie.name == port; });
-    if (is_named && is_state)
+    if (is_named && is_state(graph, port))
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
         graph.main.inputs.size() - static_cast<int>(graph.options().states.size()) == 1;
-    const bool is_meant = is_named || (!is_state && (is_alone || is_image(x)));
+    const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
     return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
 
@@ -112,9 +114,9 @@ struct EditInterface : Pass {
     const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
     const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
     for (int i = 0; i < outputs.size(); ++i) {
-      const bool is_state = any_of(graph.options().states,
-                                   [&](const auto& tie) { return tie.value == ports[i].name; });
-      const Span<Value> parts = is_state ? Span<Value>() : parts_of(outputs[i]);
+      const bool is_tied = any_of(graph.options().states,
+                                  [&](const auto& tie) { return tie.value == ports[i].name; });
+      const Span<Value> parts = is_tied ? Span<Value>() : parts_of(outputs[i]);
       if (parts.empty()) {
         graph.main.outputs.push_back(outputs[i]);
         graph.output_ports.push_back(ports[i]);
