@@ -167,7 +167,6 @@ class Dependencies:
         if piece.kind is Kind.ENTRY:
             subjects = [s for s in self.needs[piece] if is_pass(s) or is_operator(s)]
             assert subjects, f"no cut would keep {piece.header.text[piece.start : piece.end]}"
-
             # The list sees only the declaration of a pass that an optional header defines.
             names = [subject.names[0] for subject in subjects if is_pass(subject)]
             subjects += [s for name in names for s in self.declared[name] if is_pass(s)]

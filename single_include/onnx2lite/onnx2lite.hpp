@@ -47653,7 +47653,10 @@ inline bool is_spelt_probability(Value y) {
 
 /// Whether it may make probabilities.
 inline bool squashes(const Node& node) {
-  if (node.is(Builtin::Div)) return before_rearrangements(node.rhs()).made_by(Builtin::Sum);
+  if (node.is(Builtin::Div)) {
+    const bool are_shares = !node.rhs()->constant && !proved_range(node.lhs()).may_be_below(0);
+    return are_shares || before_rearrangements(node.rhs()).made_by(Builtin::Sum);
+  }
   return is_any_of(node, {Builtin::Softmax, Builtin::Logistic, Builtin::Exp});
 }
 
@@ -47691,9 +47694,8 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
   if (classes == 1 && given == Scores::Softmax)
     refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
   if (given) return *given;
-  // Logits are seldom kept from being negative.
-  if (squashing || !proved_range(y).may_be_below(0)) {
-    if (squashing) graph.builder.work_for(*squashing);
+  if (squashing) {
+    graph.builder.work_for(*squashing);
     refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[output].name},
                          " holds logits; give --scores softmax or sigmoid if it does, and else "
                          "--scores raw"});

@@ -81,7 +81,7 @@ def spelt_softmax(g, logits):
         (spelt_softmax, {}, [], None),
         (lambda g, x: g.Exp(g.LogSoftmax(x)), {}, [], None),
         (lambda g, x: g.LogSoftmax(x), {}, [], softmax),
-        (lambda g, x: g.Relu(x), {}, ["--scores", "softmax"], softmax),
+        (lambda g, x: g.Relu(x), {}, [], softmax),
         (lambda g, x: g.Clip(x, 0.0, 1.0), {}, [], None),
         (lambda g, x: g.Clip(x, 0.0, 1.0), {}, ["--scores", "softmax"], softmax),
         (quantized_dynamically, {}, [], softmax),

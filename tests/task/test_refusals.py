@@ -108,6 +108,10 @@ def test_a_second_subgraph(tmp_path):
     refused(save(tmp_path, case, IMAGE_FILES), *CLASSIFY, match=r"\(If\).*takes one subgraph")
 
 
+def relu_shares(g, x):
+    return g.Div(g.Relu(x), g.Max(g.ReduceSum(g.Relu(x)), 1e-9))
+
+
 @pytest.mark.parametrize(
     ("case", "flags", "cause"),
     [
@@ -117,7 +121,7 @@ def test_a_second_subgraph(tmp_path):
             r"Softmax.*--scores",
         ),
         (models.image_classifier(lambda g, x: g.ArgMax(x, axis=1)), [], "gives 'logits' int64"),
-        (models.image_classifier(lambda g, x: g.Relu(x)), [], "cannot tell whether 'logits' holds"),
+        (models.image_classifier(relu_shares), [], "cannot tell whether 'logits' holds"),
         (models.image_classifier(lambda g, x: g.MatMul(g.Softmax(x), rand(3, 3))), [], "--scores"),
         (models.image_classifier(lambda g, x: g.Div(x, g.ReduceSum(x))), [], "--scores"),
         (
