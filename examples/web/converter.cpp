@@ -36,6 +36,7 @@ Options options_of(const Json& form, const std::string& folder) {
   options.io_layout = form["layout"].get<Layout>();
   options.target = form["target"].get<Target>();
   options.quantize = form["quantize"].get<Quantize>();
+  options.outputs = form["outputs"];
   options.self_check = form["selfCheck"].get<bool>();
   for (const auto& [name, shape] : form["shapes"].items()) options.shapes.push_back({name, shape});
   for (const auto& [name, size] : form["dims"].items()) options.dims.push_back({name, size});

@@ -22,7 +22,7 @@ function offerSize(kind, name, value) {
   if (fields().some(field => field.dataset.kind === kind && field.name === name)) return;
   const label = add(byId("sizes"), "label", `${kind === "dims" ? "Size" : "Shape of"} ${name}`);
   const pattern = kind === "dims" ? "\\s*\\d{1,9}\\s*" : "\\s*(\\d{1,9}|\\?)(\\s*[,x]\\s*(\\d{1,9}|\\?))*\\s*";
-  add(label, "input", "", { name, value, pattern, title: "Numbers with commas between them; ? leaves one open" }).dataset.kind = kind;
+  add(label, "input", "", { name, value, pattern, title: "Numbers with commas between them; ? leaves one open", defaultValue: value }).dataset.kind = kind;
 }
 
 const NUMBER = "\\s*-?(\\d{1,9}\\.?\\d*|\\.\\d+)\\s*";
@@ -52,7 +52,9 @@ function convert() {
   const form = { ...task, shapes: Object.create(null), dims: Object.create(null) };
   for (const id of ["selfCheck", "narrowsInputs", "bgr"]) form[id] = byId(id).checked;
   for (const id of ["layout", "target", "quantize"]) form[id] = Number(byId(id).value);
-  for (const field of fields().filter(field => field.value.trim())) {
+  form.outputs = byId("kept").value.split(",").map(name => name.trim()).filter(Boolean);
+  // An untouched field may be that of an input which a task has added.
+  for (const field of fields().filter(field => field.value.trim() && field.value !== field.defaultValue)) {
     const sizes = field.value.split(/[,x]/).map(size => size.trim() === "?" ? -1 : Number(size));
     form[field.dataset.kind][field.name] = field.dataset.kind === "dims" ? sizes[0] : sizes;
   }
@@ -66,8 +68,9 @@ function take(list) {
   if (!files.length) return;
   const withName = pattern => files.find(([, file]) => pattern.test(file.name));
   [model] = withName(/^model\.onnx$/) ?? withName(/\.onnx$/i) ?? files[0];
-  // A repository has its weights in other forms too.
-  chosen = files.filter(([path]) => path === model || !/\.(onnx|safetensors|h5|msgpack|ot)$|\/\.git\//i.test(path));
+  // A folder may have the weights in other forms too.
+  const isOtherForm = path => /\/(\.git\/|(pytorch_model\.bin|model\.safetensors)$|.*\.(onnx|pt|h5|msgpack|ot)$)/i.test(path);
+  chosen = files.filter(([path]) => path === model || !isOtherForm(path));
   byId("sizes").replaceChildren();
   convert();
 }

@@ -47531,13 +47531,6 @@ inline void keep_outputs(Graph& graph, Span<const int> positions) {
   }
 }
 
-/// Whether the two axes from `first` on have the proportions of the image, up to rounding.
-inline bool has_rows_and_columns_at(Value map, int first) {
-  const TaskPlan& plan = plan_of(map.graph());
-  const Dim skew = map.dim(first) * plan.width - map.dim(first + 1) * plan.height;
-  return skew.is_known() && std::abs(skew.number()) < std::max(plan.height, plan.width);
-}
-
 /// The integers of a quantized model stand for floats.
 inline void dequantize_outputs(Graph& graph) {
   drop_unread_nodes(graph);
@@ -47545,6 +47538,14 @@ inline void dequantize_outputs(Graph& graph) {
     const Node* relabel = y.made_by(Builtin::Relabel);
     if (relabel && is_quantized(relabel->data())) y = dequantize(relabel->data());
   }
+}
+
+/// What the elements of `x` are copies of, perhaps in another type. A join counts as its first
+/// part.
+inline Value before_copies(Value x) {
+  while (x->producer && (x.made_by(Builtin::Cast) || only_copies(*x->producer)))
+    x = data_of(*x->producer);
+  return x;
 }
 
 inline void set_outputs(Graph& graph, Span<const Value> outputs) {
@@ -47629,6 +47630,46 @@ inline void check_file(Graph& graph) {
 }  // namespace task
 ONNX2LITE_DETAIL_END
 
+// ---- task/feature_maps.hpp
+// Tells whether a tensor of 4 axes has its channels first or last. That need not be as in the
+// input.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+/// By the last layer, which has its channels last. -1 if a reshape hides it.
+inline int channel_axis_by_layer(Value map) {
+  Axes axes = all_axes(4);  // Where those of the map are in `x`.
+  for (Value x = map; x->producer && x.rank() == 4; x = data_of(*x->producer)) {
+    const Node& node = *x->producer;
+    if (weighted(node) && node.inputs[weighted(node)->weights]->constant) return index_of(axes, 3);
+    if (node.is(Builtin::Transpose)) {
+      axes = pick(axes_in(node.permutation()), axes);
+    } else if (is_rearrangement(node) || node.inputs.empty()) {
+      break;
+    }
+  }
+  return -1;
+}
+
+/// Whether the two axes from `first` on have the proportions of the image, up to rounding.
+inline bool has_rows_and_columns_at(Value map, int first) {
+  const TaskPlan& plan = plan_of(map.graph());
+  const Dim skew = map.dim(first) * plan.width - map.dim(first + 1) * plan.height;
+  return skew.is_known() && std::abs(skew.number()) < std::max(plan.height, plan.width);
+}
+
+/// 1 or 3, or nothing if neither the graph nor the sizes show it.
+inline std::optional<int> channel_axis_of(Value map) {
+  if (const int axis = channel_axis_by_layer(map); axis == 1 || axis == 3) return axis;
+  const bool is_last = has_rows_and_columns_at(map, 1);
+  if (is_last == has_rows_and_columns_at(map, 2)) return {};
+  return is_last ? 3 : 1;
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
 // ---- task/scores.hpp
 // The outputs of classifiers and segmenters. MediaPipe takes their numbers for probabilities.
 
@@ -47661,14 +47702,16 @@ inline bool squashes(const Node& node) {
 }
 
 /// Whether a result that holds probabilities may have them from this operand. A layer makes logits,
-/// unless it mixes or enlarges those of a softmax. The range of a whole tensor is a layer's scale.
+/// unless it mixes those of a softmax, or has no negative weight, as a blur has none. The range of
+/// a whole tensor is a layer's scale.
 inline bool hands_on_scores(const Node& node, int operand) {
   if (is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return node.output().size() != 1;
   const std::optional<Weighted> layer = weighted(node);
   if (!layer) return true;
-  const Value x = node.inputs[operand];
-  return x && before_rearrangements(x).made_by(Builtin::Softmax) &&
-         node.inputs[layer->weights]->constant;
+  const Value weights = node.inputs[layer->weights];
+  if (!weights->constant || operand != layer->data) return false;
+  return before_rearrangements(node.inputs[operand]).made_by(Builtin::Softmax) ||
+         !proved_range(weights).may_be_below(0);
 }
 
 /// The first node after the last layers that squashes, or null.
@@ -47748,16 +47791,13 @@ inline void undo_choice_of_classes(Graph& graph) {
   note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
 }
 
-/// That of the input's colours, or else the other if the image's proportions show it. -1 if
-/// neither.
+/// Where nothing shows it, it is the axis of the input's colours. -1 if it has another size.
 inline int class_axis_of(Value y, int64_t classes) {
-  const bool is_input_last = plan_of(y.graph()).has_channels_last;
-  const int usual = is_input_last ? 3 : 1;
+  const int usual = plan_of(y.graph()).has_channels_last ? 3 : 1;
   if (!y.size().is_known() || y.rank() < 3 || y.rank() > 4 || y.dim(0) != 1) return -1;
   if (y.rank() == 3) return classes == 1 ? usual : -1;
-  if (y.dim(usual) == classes) return usual;
-  const int other = is_input_last ? 1 : 3;
-  return y.dim(other) == classes && has_rows_and_columns_at(y, is_input_last ? 2 : 1) ? other : -1;
+  const int axis = channel_axis_of(y).value_or(usual);
+  return y.dim(axis) == classes ? axis : -1;
 }
 
 /// MediaPipe takes the last axis for the classes, whatever it is. It applies the activation itself,
@@ -47866,11 +47906,11 @@ inline void check_vocabulary(Graph& graph) {
 }
 
 /// MediaPipe pads with the id 0, which a model without a mask reads like any other token.
-inline void check_padding(Graph& graph, Value ids) {
+inline void check_padding(Graph& graph) {
   const TaskPlan& plan = plan_of(graph);
+  const Value ids = graph.main.inputs[plan.text_inputs[TaskPlan::kIds]];
   const bool is_used_to_it = plan.has_own_length && plan.options.vocabulary[0] == "[PAD]";
-  const int mask = plan.text_inputs[TaskPlan::kMask];
-  const bool reads_mask = mask >= 0 && graph.main.inputs[mask]->uses > 0;
+  const bool reads_mask = graph.main.inputs[plan.text_inputs[TaskPlan::kMask]]->uses > 0;
   if (reads_mask || !ids.dim(1).is_known() || is_used_to_it) return;
   refuse_model(graph, {"pads each text to ", ids.dim(1),
                        " tokens, but the model reads no attention_mask to leave the padding out"});
@@ -47905,7 +47945,6 @@ inline void complete_inputs(Graph& graph) {
   const Value ids = graph.main.inputs[position];
   check_vocabulary(graph);
   check_table(graph, ids);
-  check_padding(graph, ids);
   for (const Value x : graph.main.inputs) set_shape(x, ids.shape());
   for (const int role : {TaskPlan::kMask, TaskPlan::kSegments}) {
     if (plan.text_inputs[role] >= 0) continue;
@@ -47964,13 +48003,13 @@ inline bool can_be_pooled(Value y) {
   return y.rank() == 3 && has_all_tokens && y.dim(2).is_known();
 }
 
-/// As [1, places, channels]. Swin and others have the channels last, whatever their input has.
+/// As [1, places, channels].
 inline Value places_of(Value map) {
-  const bool has_channels_last = has_rows_and_columns_at(map, 1);
-  if (has_channels_last == has_rows_and_columns_at(map, 2))
+  const std::optional<int> axis = channel_axis_of(map);
+  if (!axis)
     refuse_model(map.graph(), {"cannot tell which axis of ", map.shape(),
                                " has the channels; export the model with its pooling"});
-  return merge_axes(has_channels_last ? map : channels_last(map), 1, 3);
+  return merge_axes(axis == 3 ? map : channels_last(map), 1, 3);
 }
 
 /// Gives the embedding a node of its own, by which calibration knows its steps.
@@ -47988,6 +48027,7 @@ inline void add_pooling(Graph& graph, Pooling pooling) {
   keep_outputs(graph, {choose_output(graph, "last_hidden_state token_embeddings", can_be_pooled,
                                      {"to pool"})});
   drop_unread_nodes(graph);
+  if (takes_text(plan_of(graph).options.task)) text::check_padding(graph);
   note(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
                Quoted{graph.output_ports[0].name}});
   const Value y = graph.main.outputs[0];
@@ -48261,9 +48301,8 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
 inline void check_input(Graph& graph) {
   if (graph.main.inputs.empty()) refuse_model(graph, {"needs an input for the image"});
   for (const Node* node : graph.main.nodes) {
-    const bool scales_input = node->is(Builtin::Relabel) && is_quantized(node->output()) &&
-                              before_rearrangements(node->data()) == graph.main.inputs[0];
-    if (!scales_input) continue;
+    if (!node->is(Builtin::Relabel) || !is_quantized(node->output())) continue;
+    if (before_copies(node->data()) != graph.main.inputs[0]) continue;
     const Range own = QParams::of(node->output()).range();
     const auto is_near = [&](const Range& usual) {
       return std::abs(own.low - usual.low) + std::abs(own.high - usual.high) < usual.high / 32;
@@ -48443,6 +48482,18 @@ inline void prepare_detr(Graph& graph) {
   plan.add_head = add_detr_detections;
 }
 
+/// Where the output is joined from parts, the boxes are in the first ones.
+inline bool boxes_may_pass(Value y, double limit) {
+  const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
+  if (!join) return proved_range(y).may_be_above(limit);
+  Dim seen = 0;
+  for (const Value part : join->inputs) {
+    if (surely_less(seen, kCoordinates) && proved_range(part).may_be_above(limit)) return true;
+    seen = seen + part.dim(join->option(option::kAxis).integer());
+  }
+  return false;
+}
+
 inline void prepare_yolo(Graph& graph) {
   TaskPlan& plan = plan_of(graph);
   const int64_t classes = label_count(graph);
@@ -48451,9 +48502,8 @@ inline void prepare_yolo(Graph& graph) {
                                      {"with that head's boxes for ", classes, " labels"})});
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
-  const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
   const double quarter = static_cast<double>(std::min(plan.height, plan.width)) / 4;
-  if (!proved_range(join ? join->inputs[0] : y).may_be_above(std::max(quarter, 1.01)))
+  if (!boxes_may_pass(y, std::max(quarter, 1.01)))
     refuse_model(graph, {"reads the boxes of ", Quoted{graph.output_ports[0].name},
                          " as pixels, but they are fractions of the image"});
   if (plan.options.scores.value_or(Scores::Raw) != Scores::Raw)
@@ -48641,34 +48691,35 @@ inline Span<const std::string_view> own_labels(Graph& graph) {
   return labels;
 }
 
-/// How many classes these integers are picked from, if that shows.
+inline bool holds_integers(Value x) { return is_integer(x.type()) && !is_quantized(x); }
+
+/// How many classes the best are picked from, if `y` holds those or their scores.
 inline std::optional<Dim> classes_behind(Value y) {
-  if (!is_integer(y.type()) || is_quantized(y)) return {};
-  while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
-    y = data_of(*y->producer);
-  if (const Node* best = y.made_by(Builtin::ArgMax))
-    return best->data().dim(axes_in(best->axes())[0]);
-  if (const Node* best = y.made_by(Builtin::TopK)) return best->data().dim(-1);
+  const Value best = before_copies(y);
+  if (const Node* node = best.made_by(Builtin::ArgMax))
+    return node->data().dim(axes_in(node->axes())[0]);
+  if (const Node* node = best.made_by(Builtin::TopK)) return node->data().dim(-1);
   return {};
 }
 
 /// How so many labels go with an output of a model that is made for no task.
 inline LabelType label_type_of(Value y, int64_t count) {
-  if (is_integer(y.type()) && !is_quantized(y))
-    return classes_behind(y) == Dim(count) ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  if (const std::optional<Dim> classes = classes_behind(y)) {
+    const bool has_values = *classes == count && holds_integers(before_copies(y));
+    return has_values ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  }
   const bool has_axis = y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
-  return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
+  return has_axis && !holds_integers(y) ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
 }
 
 /// Whether the classes may be among the values of an integer output. Beside one table of scores
 /// they are not, or that table would have as many.
 inline bool may_be_in_integers(const Graph& graph) {
   const Span<const Value> outputs = graph.main.outputs;
-  const auto holds_integers = [](Value y) { return is_integer(y.type()) && !is_quantized(y); };
   const auto others =
       outputs.size() - std::count_if(outputs.begin(), outputs.end(), holds_integers);
   const auto shows_count = [&](Value y) {
-    return classes_behind(y) || (others == 1 && !holds_integers(y) && y.rank() == 2);
+    return holds_integers(y) ? classes_behind(y).has_value() : others == 1 && y.rank() == 2;
   };
   return any_of(outputs, holds_integers) && !any_of(outputs, shows_count);
 }
@@ -49005,6 +49056,7 @@ struct TaskOutputs : Pass {
     task::dequantize_outputs(graph);
     prepare_outputs(graph, kind);
     task::drop_unread_nodes(graph);
+    if (takes_text(kind)) task::text::check_padding(graph);
     // An integer output needs the head to be quantized with the model.
     if (task::wants_integer_outputs(graph.options())) TaskHead::run(graph);
     for (Port& port : graph.input_ports) port.has_settled_layout = true;
@@ -60478,9 +60530,10 @@ inline void read_pooling(SettingsFolder& folder, TaskSettings& settings) {
       file = path + "/config.json";
     } else if (type == "Normalize") {
       options.normalizes_embedding = true;
-    } else if (type != "Transformer") {
+    } else if (type != "Transformer" && !options.pooling) {
       folder.fail("modules.json has the module " + Json(type).dump(-1, ' ', true) +
-                  ", which the model lacks; export it with its output sentence_embedding");
+                  "; export the model with it, as the output sentence_embedding, or leave it out "
+                  "with --pooling");
     }
   }
   if (options.pooling || (modules.is_null() && folder.json(file).is_null())) return;
@@ -60543,12 +60596,23 @@ class TokenizerReader {
     if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
   }
 
+  static std::string content_of(const Json& token) {
+    return text_of(token.is_object() ? member(token, "content") : token);
+  }
+
+  const Json& special_token(const char* key) const {
+    return member(config_.contains(key) ? config_ : special_tokens_, key);
+  }
+
   /// MediaPipe would split an added token up. Those that every such tokenizer has are in no text.
   void expect_no_added(const Json& added_tokens) {
+    const std::string own[] = {first_, last_, unknown_, content_of(special_token("pad_token")),
+                               content_of(special_token("mask_token"))};
     for (const Json& token : added_tokens) {
-      const Json& content = token.is_object() ? member(token, "content") : token;
-      if (!is_among(content, "[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>"))
-        mismatch("it has the added token " + content.dump(-1, ' ', true));
+      const std::string content = content_of(token);
+      if (!has_word("[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>", content) &&
+          std::count(std::begin(own), std::end(own), content) == 0)
+        mismatch("it has the added token " + Json(content).dump(-1, ' ', true));
     }
   }
 
@@ -60558,7 +60622,9 @@ class TokenizerReader {
     const std::int64_t rows = number_in(member(model, "max_position_embeddings")).value_or(0);
     const bool is_shifted =
         is_among(member(model, "model_type"), "camembert longformer mpnet roberta xlm-roberta");
-    return is_shifted ? rows - 1 - number_in(member(model, "pad_token_id")).value_or(1) : rows;
+    // MPNet takes that for 1, whatever its settings say.
+    const std::int64_t padding = std::max(number_in(member(model, "pad_token_id")).value_or(1), 1);
+    return is_shifted ? rows - 1 - padding : rows;
   }
 
   void read_most_tokens() {
@@ -60587,10 +60653,10 @@ class TokenizerReader {
     expect_part(tokenizer, "normalizer", "BertNormalizer");
     expect(member(tokenizer, "normalizer"), "handle_chinese_chars", true);
     expect_part(tokenizer, "pre_tokenizer", "BertPreTokenizer");
-    expect_no_added(member(tokenizer, "added_tokens"));
     lowers_case_ = member(member(tokenizer, "normalizer"), "lowercase");
     unknown_ = text_of(member(model, "unk_token"));
     read_ends(member(tokenizer, "post_processor"));
+    expect_no_added(member(tokenizer, "added_tokens"));
     const auto add = [&](const std::string& token, const Json& id) {
       const auto place = static_cast<std::size_t>(number_in(id).value_or(kMostIds));
       if (!put_at(vocabulary_, place, token))
@@ -60638,8 +60704,7 @@ class TokenizerReader {
     for (const auto& [key, token] :
          {std::pair("cls_token", &first_), std::pair("sep_token", &last_),
           std::pair("unk_token", &unknown_)}) {
-      const Json& given = member(config_.contains(key) ? config_ : special_tokens_, key);
-      if (!given.is_null()) *token = text_of(given.is_object() ? member(given, "content") : given);
+      if (!special_token(key).is_null()) *token = content_of(special_token(key));
     }
     for_each_line(lines, [&](std::string_view token) { vocabulary_.emplace_back(token); });
     while (!vocabulary_.empty() && vocabulary_.back().find_first_not_of(" \t") == std::string::npos)

@@ -163,11 +163,21 @@ def test_a_feature_map_is_pooled(tmp_path, pooling):
     assert_allclose(found, expected, atol=1e-5)
 
 
-def test_a_feature_map_with_its_channels_last_is_pooled(tmp_path):
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 2, 3, 1]], ids=str)
+@pytest.mark.parametrize(("channels", "kernel"), [(19, 5), (8, 25), (32, 1)])
+def test_the_last_layer_shows_the_channels_of_a_map(tmp_path, order, channels, kernel):
     g = Builder()
-    case = models.named(g, last_hidden_state=g.Transpose(models.features(g), perm=[0, 2, 3, 1]))
-    found = results(save(tmp_path, case, IMAGE_FILES), "image-embedder", "--pooling", "mean")
-    assert_allclose(found, outputs(case, "last_hidden_state").mean((1, 2)), atol=1e-5)
+    x = g.input("pixel_values", [1, 3, HEIGHT, WIDTH])
+    maps = g.Tanh(g.Conv(x, rand(channels, 3, kernel, kernel) / kernel**2))
+    expected = outputs(models.named(g, logits=maps))
+    files = IMAGE_FILES | {"config": {"label_names": [f"c{i}" for i in range(channels)]}}
+    folder = save(tmp_path, g.model(g.Transpose(maps, perm=order)), files)
+    found = results(folder, "image-embedder", "--pooling", "mean")
+    # Each term of a sum in float32 may add half a last bit, and for a flat picture they all do.
+    assert_allclose(found, expected.mean((2, 3)), atol=HEIGHT * WIDTH * 2.0**-24)
+    if kernel == 1:
+        found = results(folder, "image-segmenter")
+        assert_allclose([masks for _, masks in found], softmax(expected, 1), atol=1e-5)
 
 
 def test_a_segmenter(tmp_path, image_mode):

@@ -107,6 +107,7 @@ def test_the_best_classes_show_their_count(tmp_path):
     case = single("TopK", live(rand(2, 3), ["N", 3]), [2], outputs=2)
     assert labels_in(convert(case, *written(tmp_path, CLEAN))) == CLEAN
     refused(case, *written(tmp_path, CLEAN * 2), match="there are 6 labels")
+    refused(case, *written(tmp_path, "a\nb"), match="there are 2 labels")
 
 
 def classifier_with(labels, then=lambda g, outputs: outputs):

@@ -36,12 +36,9 @@ def test_a_fixed_batch_becomes_one_by_the_flag(tmp_path):
     [
         ("int64[1,n] x, int64[1,n] key_padding_mask", [], "cannot tell what 'key_padding_mask' is"),
         ("int64[1,n] x, int64[1,n] position_ids", [], "cannot tell what 'position_ids' is"),
-        ("int64[1,n] x, int64[1,n] mask", ["--dim", "n=8"], "reads no attention_mask"),
         ("float[1,n] x", [], "gives integers"),
         ("int64[n] x", [], r"the shape \[1, tokens\]"),
         ("int64[1,1] x", [], "length of 2 or more"),
-        ("int64[1,n] x", ["--dim", "n=8"], "no attention_mask to leave the padding out"),
-        ("int64[1,n] x", ["--target", "gpu"], "no attention_mask to leave the padding out"),
         ("int64[1,n] x", ["--mean", 1], "does not go with --mean"),
     ],
 )
@@ -129,6 +126,12 @@ def relu_shares(g, x):
             [],
             "the bytes of 'pixel_values' stand for -2.1",
         ),
+        (models.quantized_classifier(0.0187, 114), ["--bgr"], "the bytes of 'pixel_values'"),
+        (
+            models.image_classifier(lambda g, x: g.MatMul(g.Sigmoid(x), np.full((3, 3), 0.3, "f"))),
+            [],
+            "--scores",
+        ),
         (models.quantized_classifier(1 / 128, 128), ["--input-type", "float32"], "stays uint8"),
         (models.image_segmenter(), [], "a score for each of the 3 labels"),
     ],
@@ -159,7 +162,9 @@ def test_a_segmenter_with_another_count(tmp_path):
 
 
 def test_a_feature_map_whose_channels_do_not_show(tmp_path):
-    folder = save(tmp_path, models.image_embedder("last_hidden_state"), IMAGE_FILES)
+    g = Builder()
+    case = g.model(g.Reshape(g.Relu(g.Reshape(models.features(g), [8, 64])), [1, 8, 8, 8]))
+    folder = save(tmp_path, case, IMAGE_FILES)
     flags = ["--pooling", "mean", "--shape", "pixel_values:1,3,32,32"]
     refused(folder, "--task", "image-embedder", *flags, match=r"which axis of \[1,8,8,8\]")
 
@@ -167,3 +172,27 @@ def test_a_feature_map_whose_channels_do_not_show(tmp_path):
 def test_a_model_that_does_not_read_its_tokens(tmp_path):
     case = model("(int64[1,n] input_ids, int64[1,n] mask) => (y) { y = Identity(mask) }")
     refused(save(tmp_path, case, TEXT_FILES), "--task", "text-classifier", match="reads the tokens")
+
+
+@pytest.mark.parametrize("flags", [["--dim", "n=8"], ["--target", "gpu"]])
+@pytest.mark.parametrize("task", ["text-classifier", "text-embedder"])
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_padding_that_the_model_would_read(tmp_path, task, flags, has_mask):
+    g = Builder()
+    states = g.Gather(rand(len(models.VOCABULARY), 3), g.input("input_ids", [1, "n"], np.int64))
+    outputs = {"last_hidden_state": states, "logits": g.ReduceMean(states, [1], keepdims=0)}
+    if has_mask:
+        outputs["count"] = g.ReduceSum(g.input("attention_mask", [1, "n"], np.int64))
+    folder = save(tmp_path, models.named(g, **outputs), models.sentence_files())
+    refused(folder, "--task", task, *flags, match="reads no attention_mask")
+
+
+@pytest.mark.parametrize("squash", [lambda g, x: g.Softmax(x, axis=1), lambda g, x: g.Sigmoid(x)])
+def test_probabilities_that_a_fixed_layer_enlarges(tmp_path, squash):
+    def end(g, x):
+        return g.ConvTranspose(
+            squash(g, x), np.ones((3, 1, 4, 4), "f") / 4, group=3, strides=[2, 2]
+        )
+
+    folder = save(tmp_path, models.image_segmenter(end), IMAGE_FILES)
+    refused(folder, "--task", "image-segmenter", match="give --scores")

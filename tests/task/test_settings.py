@@ -210,6 +210,13 @@ def test_boxes_in_fractions_are_not_taken_for_pixels(tmp_path, most):
     refused(save(tmp_path, case, **ultralytics(end2end="True")), *DETECT, match="are fractions")
 
 
+def test_only_the_far_corners_need_be_large(tmp_path):
+    g = Builder()
+    x = g.Sigmoid(g.Reshape(g.input("images", [1, 3, 32, 32]), [1, -1, 2]))
+    case = g.model(g.Concat(g.Mul(x, 4.0), g.Mul(x, 30.0), x, axis=2))
+    assert convert(save(tmp_path, case, **ultralytics(end2end="True")), *DETECT).shape("score")
+
+
 def test_the_training_data_do_not_name_the_head(tmp_path):
     metadata = ultralytics(description="Ultralytics YOLOv8n model trained on rtdetr/data.yaml")
     assert "YOLOv8's head" in convert(save(tmp_path, models.yolov8(), **metadata), *DETECT).stdout

@@ -79,8 +79,8 @@ def test_idle_inputs_are_declared_as_long_as_the_layers_need(tmp_path, idle):
 
 
 def test_the_vocabulary_of_tokenizer_json_with_other_special_tokens(tmp_path):
-    vocabulary = ["<s>", "<pad>", "</s>", "[CLS]", "<unk>", "", *VOCABULARY[6:]]
-    tokenizer = tokenizer_of(vocabulary, cls_token="<s>", sep_token="</s>", unk_token="<unk>")
+    vocabulary = ["[BOS]", "<pad>", "</s>", "[CLS]", "<unk>", "", *VOCABULARY[6:]]
+    tokenizer = tokenizer_of(vocabulary, cls_token="[BOS]", sep_token="</s>", unk_token="<unk>")
     case = models.text_classifier()
     files = TEXT_FILES | {"vocab.txt": None, "tokenizer.json": tokenizer.to_str()}
     assert_classifies(save(tmp_path, case, files), case, tokenizer=tokenizer)
@@ -149,5 +149,6 @@ def test_a_model_that_pools_itself(tmp_path):
 
 def test_the_flag_pools_anew_and_the_folder_still_normalizes(tmp_path):
     case = models.text_embedder("last_hidden_state", "sentence_embedding")
-    found = embeddings(save(tmp_path, case, models.sentence_files()), "--pooling", "max")
+    files = models.sentence_files(modules=["Transformer", "Pooling", "Dense", "Normalize"])
+    found = embeddings(save(tmp_path, case, files), "--pooling", "max")
     assert_allclose(found, [unit(x.max(0)) for x in outputs(case, "last_hidden_state")], atol=1e-5)

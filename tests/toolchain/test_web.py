@@ -100,7 +100,8 @@ def assert_same_task(data, expected, task, inputs):
 
 
 def test_a_task_from_the_folder_of_an_export(page, tmp_path):
-    folder = models.save(tmp_path / "export", models.text_embedder(), models.sentence_files())
+    case = models.text_embedder(inputs=models.BERT_INPUTS[:2])
+    folder = models.save(tmp_path / "export", case, models.sentence_files())
     (folder / "onnx").mkdir()
     (folder / "model.onnx").rename(folder / "onnx" / "model.onnx")
     page.select_option("#task", label="Text embedder")
@@ -108,6 +109,8 @@ def test_a_task_from_the_folder_of_an_export(page, tmp_path):
     expect(page.locator("#additions")).to_contain_text("pooling: the mean", timeout=60_000)
     expected = convert(folder, "--task", "text-embedder").data
     assert_same_task(downloaded(page), expected, "text-embedder", ["a good cat"])
+    page.select_option("#pooling", label="max")
+    expect(page.locator("#additions")).to_contain_text("pooling: the maximum")
 
 
 def test_a_task_from_what_the_refusals_ask_for(page, tmp_path):

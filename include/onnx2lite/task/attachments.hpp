@@ -61,34 +61,35 @@ inline Span<const std::string_view> own_labels(Graph& graph) {
   return labels;
 }
 
-/// How many classes these integers are picked from, if that shows.
+inline bool holds_integers(Value x) { return is_integer(x.type()) && !is_quantized(x); }
+
+/// How many classes the best are picked from, if `y` holds those or their scores.
 inline std::optional<Dim> classes_behind(Value y) {
-  if (!is_integer(y.type()) || is_quantized(y)) return {};
-  while (y->producer && (y.made_by(Builtin::Cast) || only_copies(*y->producer)))
-    y = data_of(*y->producer);
-  if (const Node* best = y.made_by(Builtin::ArgMax))
-    return best->data().dim(axes_in(best->axes())[0]);
-  if (const Node* best = y.made_by(Builtin::TopK)) return best->data().dim(-1);
+  const Value best = before_copies(y);
+  if (const Node* node = best.made_by(Builtin::ArgMax))
+    return node->data().dim(axes_in(node->axes())[0]);
+  if (const Node* node = best.made_by(Builtin::TopK)) return node->data().dim(-1);
   return {};
 }
 
 /// How so many labels go with an output of a model that is made for no task.
 inline LabelType label_type_of(Value y, int64_t count) {
-  if (is_integer(y.type()) && !is_quantized(y))
-    return classes_behind(y) == Dim(count) ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  if (const std::optional<Dim> classes = classes_behind(y)) {
+    const bool has_values = *classes == count && holds_integers(before_copies(y));
+    return has_values ? LabelType::kTensorValueLabels : LabelType::kUnknown;
+  }
   const bool has_axis = y.rank() > 0 && (y.dim(-1) == count || (y.rank() > 2 && y.dim(1) == count));
-  return has_axis ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
+  return has_axis && !holds_integers(y) ? LabelType::kTensorAxisLabels : LabelType::kUnknown;
 }
 
 /// Whether the classes may be among the values of an integer output. Beside one table of scores
 /// they are not, or that table would have as many.
 inline bool may_be_in_integers(const Graph& graph) {
   const Span<const Value> outputs = graph.main.outputs;
-  const auto holds_integers = [](Value y) { return is_integer(y.type()) && !is_quantized(y); };
   const auto others =
       outputs.size() - std::count_if(outputs.begin(), outputs.end(), holds_integers);
   const auto shows_count = [&](Value y) {
-    return classes_behind(y) || (others == 1 && !holds_integers(y) && y.rank() == 2);
+    return holds_integers(y) ? classes_behind(y).has_value() : others == 1 && y.rank() == 2;
   };
   return any_of(outputs, holds_integers) && !any_of(outputs, shows_count);
 }

@@ -168,6 +168,18 @@ inline void prepare_detr(Graph& graph) {
   plan.add_head = add_detr_detections;
 }
 
+/// Where the output is joined from parts, the boxes are in the first ones.
+inline bool boxes_may_pass(Value y, double limit) {
+  const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
+  if (!join) return proved_range(y).may_be_above(limit);
+  Dim seen = 0;
+  for (const Value part : join->inputs) {
+    if (surely_less(seen, kCoordinates) && proved_range(part).may_be_above(limit)) return true;
+    seen = seen + part.dim(join->option(option::kAxis).integer());
+  }
+  return false;
+}
+
 inline void prepare_yolo(Graph& graph) {
   TaskPlan& plan = plan_of(graph);
   const int64_t classes = label_count(graph);
@@ -176,9 +188,8 @@ inline void prepare_yolo(Graph& graph) {
                                      {"with that head's boxes for ", classes, " labels"})});
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
-  const Node* join = before_rearrangements(y).made_by(Builtin::Concatenation);
   const double quarter = static_cast<double>(std::min(plan.height, plan.width)) / 4;
-  if (!proved_range(join ? join->inputs[0] : y).may_be_above(std::max(quarter, 1.01)))
+  if (!boxes_may_pass(y, std::max(quarter, 1.01)))
     refuse_model(graph, {"reads the boxes of ", Quoted{graph.output_ports[0].name},
                          " as pixels, but they are fractions of the image"});
   if (plan.options.scores.value_or(Scores::Raw) != Scores::Raw)

@@ -46,13 +46,13 @@ inline bool can_be_pooled(Value y) {
   return y.rank() == 3 && has_all_tokens && y.dim(2).is_known();
 }
 
-/// As [1, places, channels]. Swin and others have the channels last, whatever their input has.
+/// As [1, places, channels].
 inline Value places_of(Value map) {
-  const bool has_channels_last = has_rows_and_columns_at(map, 1);
-  if (has_channels_last == has_rows_and_columns_at(map, 2))
+  const std::optional<int> axis = channel_axis_of(map);
+  if (!axis)
     refuse_model(map.graph(), {"cannot tell which axis of ", map.shape(),
                                " has the channels; export the model with its pooling"});
-  return merge_axes(has_channels_last ? map : channels_last(map), 1, 3);
+  return merge_axes(axis == 3 ? map : channels_last(map), 1, 3);
 }
 
 /// Gives the embedding a node of its own, by which calibration knows its steps.
@@ -70,6 +70,7 @@ inline void add_pooling(Graph& graph, Pooling pooling) {
   keep_outputs(graph, {choose_output(graph, "last_hidden_state token_embeddings", can_be_pooled,
                                      {"to pool"})});
   drop_unread_nodes(graph);
+  if (takes_text(plan_of(graph).options.task)) text::check_padding(graph);
   note(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
                Quoted{graph.output_ports[0].name}});
   const Value y = graph.main.outputs[0];

@@ -99,9 +99,8 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
 inline void check_input(Graph& graph) {
   if (graph.main.inputs.empty()) refuse_model(graph, {"needs an input for the image"});
   for (const Node* node : graph.main.nodes) {
-    const bool scales_input = node->is(Builtin::Relabel) && is_quantized(node->output()) &&
-                              before_rearrangements(node->data()) == graph.main.inputs[0];
-    if (!scales_input) continue;
+    if (!node->is(Builtin::Relabel) || !is_quantized(node->output())) continue;
+    if (before_copies(node->data()) != graph.main.inputs[0]) continue;
     const Range own = QParams::of(node->output()).range();
     const auto is_near = [&](const Range& usual) {
       return std::abs(own.low - usual.low) + std::abs(own.high - usual.high) < usual.high / 32;

@@ -75,9 +75,10 @@ inline void read_pooling(SettingsFolder& folder, TaskSettings& settings) {
       file = path + "/config.json";
     } else if (type == "Normalize") {
       options.normalizes_embedding = true;
-    } else if (type != "Transformer") {
+    } else if (type != "Transformer" && !options.pooling) {
       folder.fail("modules.json has the module " + Json(type).dump(-1, ' ', true) +
-                  ", which the model lacks; export it with its output sentence_embedding");
+                  "; export the model with it, as the output sentence_embedding, or leave it out "
+                  "with --pooling");
     }
   }
   if (options.pooling || (modules.is_null() && folder.json(file).is_null())) return;

@@ -72,6 +72,7 @@ struct TaskOutputs : Pass {
     task::dequantize_outputs(graph);
     prepare_outputs(graph, kind);
     task::drop_unread_nodes(graph);
+    if (takes_text(kind)) task::text::check_padding(graph);
     // An integer output needs the head to be quantized with the model.
     if (task::wants_integer_outputs(graph.options())) TaskHead::run(graph);
     for (Port& port : graph.input_ports) port.has_settled_layout = true;

@@ -139,13 +139,6 @@ inline void keep_outputs(Graph& graph, Span<const int> positions) {
   }
 }
 
-/// Whether the two axes from `first` on have the proportions of the image, up to rounding.
-inline bool has_rows_and_columns_at(Value map, int first) {
-  const TaskPlan& plan = plan_of(map.graph());
-  const Dim skew = map.dim(first) * plan.width - map.dim(first + 1) * plan.height;
-  return skew.is_known() && std::abs(skew.number()) < std::max(plan.height, plan.width);
-}
-
 /// The integers of a quantized model stand for floats.
 inline void dequantize_outputs(Graph& graph) {
   drop_unread_nodes(graph);
@@ -153,6 +146,14 @@ inline void dequantize_outputs(Graph& graph) {
     const Node* relabel = y.made_by(Builtin::Relabel);
     if (relabel && is_quantized(relabel->data())) y = dequantize(relabel->data());
   }
+}
+
+/// What the elements of `x` are copies of, perhaps in another type. A join counts as its first
+/// part.
+inline Value before_copies(Value x) {
+  while (x->producer && (x.made_by(Builtin::Cast) || only_copies(*x->producer)))
+    x = data_of(*x->producer);
+  return x;
 }
 
 inline void set_outputs(Graph& graph, Span<const Value> outputs) {

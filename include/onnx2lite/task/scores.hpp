@@ -5,7 +5,7 @@
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
-#include "onnx2lite/task/plan.hpp"
+#include "onnx2lite/task/feature_maps.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace task {
@@ -36,14 +36,16 @@ inline bool squashes(const Node& node) {
 }
 
 /// Whether a result that holds probabilities may have them from this operand. A layer makes logits,
-/// unless it mixes or enlarges those of a softmax. The range of a whole tensor is a layer's scale.
+/// unless it mixes those of a softmax, or has no negative weight, as a blur has none. The range of
+/// a whole tensor is a layer's scale.
 inline bool hands_on_scores(const Node& node, int operand) {
   if (is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return node.output().size() != 1;
   const std::optional<Weighted> layer = weighted(node);
   if (!layer) return true;
-  const Value x = node.inputs[operand];
-  return x && before_rearrangements(x).made_by(Builtin::Softmax) &&
-         node.inputs[layer->weights]->constant;
+  const Value weights = node.inputs[layer->weights];
+  if (!weights->constant || operand != layer->data) return false;
+  return before_rearrangements(node.inputs[operand]).made_by(Builtin::Softmax) ||
+         !proved_range(weights).may_be_below(0);
 }
 
 /// The first node after the last layers that squashes, or null.
@@ -123,16 +125,13 @@ inline void undo_choice_of_classes(Graph& graph) {
   note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
 }
 
-/// That of the input's colours, or else the other if the image's proportions show it. -1 if
-/// neither.
+/// Where nothing shows it, it is the axis of the input's colours. -1 if it has another size.
 inline int class_axis_of(Value y, int64_t classes) {
-  const bool is_input_last = plan_of(y.graph()).has_channels_last;
-  const int usual = is_input_last ? 3 : 1;
+  const int usual = plan_of(y.graph()).has_channels_last ? 3 : 1;
   if (!y.size().is_known() || y.rank() < 3 || y.rank() > 4 || y.dim(0) != 1) return -1;
   if (y.rank() == 3) return classes == 1 ? usual : -1;
-  if (y.dim(usual) == classes) return usual;
-  const int other = is_input_last ? 1 : 3;
-  return y.dim(other) == classes && has_rows_and_columns_at(y, is_input_last ? 2 : 1) ? other : -1;
+  const int axis = channel_axis_of(y).value_or(usual);
+  return y.dim(axis) == classes ? axis : -1;
 }
 
 /// MediaPipe takes the last axis for the classes, whatever it is. It applies the activation itself,

@@ -84,11 +84,11 @@ inline void check_vocabulary(Graph& graph) {
 }
 
 /// MediaPipe pads with the id 0, which a model without a mask reads like any other token.
-inline void check_padding(Graph& graph, Value ids) {
+inline void check_padding(Graph& graph) {
   const TaskPlan& plan = plan_of(graph);
+  const Value ids = graph.main.inputs[plan.text_inputs[TaskPlan::kIds]];
   const bool is_used_to_it = plan.has_own_length && plan.options.vocabulary[0] == "[PAD]";
-  const int mask = plan.text_inputs[TaskPlan::kMask];
-  const bool reads_mask = mask >= 0 && graph.main.inputs[mask]->uses > 0;
+  const bool reads_mask = graph.main.inputs[plan.text_inputs[TaskPlan::kMask]]->uses > 0;
   if (reads_mask || !ids.dim(1).is_known() || is_used_to_it) return;
   refuse_model(graph, {"pads each text to ", ids.dim(1),
                        " tokens, but the model reads no attention_mask to leave the padding out"});
@@ -123,7 +123,6 @@ inline void complete_inputs(Graph& graph) {
   const Value ids = graph.main.inputs[position];
   check_vocabulary(graph);
   check_table(graph, ids);
-  check_padding(graph, ids);
   for (const Value x : graph.main.inputs) set_shape(x, ids.shape());
   for (const int role : {TaskPlan::kMask, TaskPlan::kSegments}) {
     if (plan.text_inputs[role] >= 0) continue;

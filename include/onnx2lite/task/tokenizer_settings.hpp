@@ -52,12 +52,23 @@ class TokenizerReader {
     if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
   }
 
+  static std::string content_of(const Json& token) {
+    return text_of(token.is_object() ? member(token, "content") : token);
+  }
+
+  const Json& special_token(const char* key) const {
+    return member(config_.contains(key) ? config_ : special_tokens_, key);
+  }
+
   /// MediaPipe would split an added token up. Those that every such tokenizer has are in no text.
   void expect_no_added(const Json& added_tokens) {
+    const std::string own[] = {first_, last_, unknown_, content_of(special_token("pad_token")),
+                               content_of(special_token("mask_token"))};
     for (const Json& token : added_tokens) {
-      const Json& content = token.is_object() ? member(token, "content") : token;
-      if (!is_among(content, "[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>"))
-        mismatch("it has the added token " + content.dump(-1, ' ', true));
+      const std::string content = content_of(token);
+      if (!has_word("[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>", content) &&
+          std::count(std::begin(own), std::end(own), content) == 0)
+        mismatch("it has the added token " + Json(content).dump(-1, ' ', true));
     }
   }
 
@@ -67,7 +78,9 @@ class TokenizerReader {
     const std::int64_t rows = number_in(member(model, "max_position_embeddings")).value_or(0);
     const bool is_shifted =
         is_among(member(model, "model_type"), "camembert longformer mpnet roberta xlm-roberta");
-    return is_shifted ? rows - 1 - number_in(member(model, "pad_token_id")).value_or(1) : rows;
+    // MPNet takes that for 1, whatever its settings say.
+    const std::int64_t padding = std::max(number_in(member(model, "pad_token_id")).value_or(1), 1);
+    return is_shifted ? rows - 1 - padding : rows;
   }
 
   void read_most_tokens() {
@@ -96,10 +109,10 @@ class TokenizerReader {
     expect_part(tokenizer, "normalizer", "BertNormalizer");
     expect(member(tokenizer, "normalizer"), "handle_chinese_chars", true);
     expect_part(tokenizer, "pre_tokenizer", "BertPreTokenizer");
-    expect_no_added(member(tokenizer, "added_tokens"));
     lowers_case_ = member(member(tokenizer, "normalizer"), "lowercase");
     unknown_ = text_of(member(model, "unk_token"));
     read_ends(member(tokenizer, "post_processor"));
+    expect_no_added(member(tokenizer, "added_tokens"));
     const auto add = [&](const std::string& token, const Json& id) {
       const auto place = static_cast<std::size_t>(number_in(id).value_or(kMostIds));
       if (!put_at(vocabulary_, place, token))
@@ -147,8 +160,7 @@ class TokenizerReader {
     for (const auto& [key, token] :
          {std::pair("cls_token", &first_), std::pair("sep_token", &last_),
           std::pair("unk_token", &unknown_)}) {
-      const Json& given = member(config_.contains(key) ? config_ : special_tokens_, key);
-      if (!given.is_null()) *token = text_of(given.is_object() ? member(given, "content") : given);
+      if (!special_token(key).is_null()) *token = content_of(special_token(key));
     }
     for_each_line(lines, [&](std::string_view token) { vocabulary_.emplace_back(token); });
     while (!vocabulary_.empty() && vocabulary_.back().find_first_not_of(" \t") == std::string::npos)
