@@ -126,3 +126,16 @@ def test_a_task_from_what_the_refusals_ask_for(page, tmp_path):
     flags += ["--task", "image-classifier", "--shape", "pixel_values:1,3,32,48"]
     expected = convert(folder, *flags).data
     assert_same_task(downloaded(page), expected, "image-classifier", models.pictures(1))
+
+
+def test_each_detector_gives_the_commands_bytes(page, tmp_path):
+    """The two are built by different compilers, which evaluate arguments in different orders."""
+    page.select_option("#task", label="Object detector")
+    for make in (models.yolov5, models.yolov8, models.yolo26, models.detr):
+        folder = models.save(tmp_path / make.__name__, make(), **models.ultralytics())
+        page.set_input_files("#folder", folder)
+        expect(page.locator("#download")).to_have_text(
+            f"Download {folder.name}.tflite", timeout=60_000
+        )
+        expected = convert(folder, "--task", "object-detector").data
+        assert_same_task(downloaded(page), expected, "object-detector", models.pictures(1))

@@ -85,16 +85,18 @@ inline void set_detections(Value corners, Value classes, Value scores) {
 /// A quantized model may be a step off a class's number.
 inline void add_end_to_end_detections(Graph& graph) {
   const Value rows = graph.main.outputs[0];
-  set_detections(in_fractions(columns(rows, 0, kCoordinates)),
-                 floor(columns(rows, kCoordinates + 1) + 0.5), columns(rows, kCoordinates));
+  const Value corners = in_fractions(columns(rows, 0, kCoordinates));
+  const Value classes = floor(columns(rows, kCoordinates + 1) + 0.5);
+  set_detections(corners, classes, columns(rows, kCoordinates));
 }
 
 /// Each query gives its best class but that for no object.
 inline void add_detr_detections(Graph& graph) {
   const Value scores =
       columns(activated(graph.main.outputs[0], plan_of(graph).scores), 0, label_count(graph));
-  set_detections(corners_of(graph.main.outputs[1]), cast(arg_max(scores, 2), Type::Float32),
-                 reduce_max(scores, {2}));
+  const Value corners = corners_of(graph.main.outputs[1]);
+  const Value classes = cast(arg_max(scores, 2), Type::Float32);
+  set_detections(corners, classes, reduce_max(scores, {2}));
 }
 
 // Telling the heads apart.

@@ -4,6 +4,7 @@
 
 #include "onnx2lite/calibration/sample_checks.hpp"
 #include "onnx2lite/passes/quantize/qparams.hpp"
+#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/task/plan.hpp"
 

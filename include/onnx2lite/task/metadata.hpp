@@ -54,7 +54,10 @@ class MetadataWriter {
 
   Ref input(int index) {
     std::string_view name = graph_.input_ports[index].name;
-    if (takes_images(task_)) return tensor(name, image_content(), raw_pixels(), 0);
+    if (takes_images(task_)) {
+      const Ref content = image_content();
+      return tensor(name, content, raw_pixels(), 0);
+    }
     if (takes_text(task_))
       name = kTextInputNames[index_of(Span<const int>(plan_of(graph_).text_inputs, 3), index)];
     return tensor(name, 0, 0, 0);

@@ -114,5 +114,5 @@ def test_every_option_that_shapes_a_file_is_printed():
     fields = set(re.findall(r"(\w+)(?: = [^;]*)?;", body))
     statements = (ROOT / "tools" / "command" / "option_statements.cpp").read_text()
     of_the_program = {"calibration", "observer", "allocator", "external_data", "progress"}
-    of_the_program |= {"self_check", "dump_ir", "workers"}
+    of_the_program |= {"self_check", "dump_ir", "workers", "task"}
     assert fields - set(re.findall(r"ASSIGN\(options\.(\w+)", statements)) == of_the_program
