@@ -2,7 +2,6 @@
 
 The structs are those of tools/command/library_index.hpp."""
 
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -60,11 +59,10 @@ const LibraryIndex kLibrary{{
 
 
 def shown(piece: Piece, start: int, end: int) -> str:
-    """The comments of inner code stay behind, since they speak of much that a cut leaves out. Its
-    headers keep their first sentence."""
+    """The comments of inner code stay behind, since they speak of much that a cut leaves out."""
     text = piece.header.text[start:end]
     if piece.kind is Kind.FILE and not any(map(is_public, piece.walk())):
-        return re.sub(r"(?s)\.\s.*", ".\n", text)
+        return without_comments(text)
     return without_comments(text) if piece.scope[:2] == DETAIL else text
 
 

@@ -45,7 +45,13 @@ def output_of(folder, path):
 def keyword_spotter():
     g = Builder()
     steps = g.Transpose(g.input("x", [1, 49, 10]), perm=[1, 0, 2])
-    states = g.LSTM(steps, rand(1, 64, 10), rand(1, 64, 16), rand(1, 128), hidden_size=16)
+    # PyTorch's exporter computes the first state from the size of the batch.
+    batch = g.Unsqueeze(g.Gather(g.Shape(steps), np.int64(1)), [0])
+    first = g.Expand(
+        g.Constant(value=np.zeros((1, 1, 16), "f")), g.Concat([1], batch, [16], axis=0)
+    )
+    weights = (rand(1, 64, 10), rand(1, 64, 16), rand(1, 128))
+    states = g.LSTM(steps, *weights, None, first, first, hidden_size=16)
     last = g.Gather(g.Squeeze(states, [1]), np.int64(-1), axis=0)
     return g.model(g.Gemm(last, rand(12, 16), rand(12), transB=1))
 
