@@ -61,9 +61,8 @@ const LibraryIndex kLibrary{{
 def shown(piece: Piece, start: int, end: int) -> str:
     """The comments of inner code stay behind, since they speak of much that a cut leaves out."""
     text = piece.header.text[start:end]
-    if piece.kind is Kind.FILE and not any(map(is_public, piece.walk())):
-        return without_comments(text)
-    return without_comments(text) if piece.scope[:2] == DETAIL else text
+    is_inner_file = piece.kind is Kind.FILE and not any(map(is_public, piece.walk()))
+    return without_comments(text) if is_inner_file or piece.scope[:2] == DETAIL else text
 
 
 def segments_of(piece: Piece) -> Iterator[tuple[Piece, str]]:

@@ -47679,10 +47679,17 @@ namespace task {
 /// The rounding of a quantized model may leave them a step outside.
 inline bool are_fractions(Value x) { return proved_range(x).lies_within({-0.01, 1.01}); }
 
+/// What `x` is a cast, reshape or transpose of, however many there are.
+inline Value before_casts_and_rearrangements(Value x) {
+  x = before_rearrangements(x);
+  while (x.made_by(Builtin::Cast)) x = before_rearrangements(x->producer->data());
+  return x;
+}
+
 /// Whether it is a softmax or sigmoid that is spelt out, as exp(x) / sum or 1 / (1 + exp(-x)).
 inline bool is_spelt_probability(Value y) {
   const auto is_exp = [](Value x) { return before_rearrangements(x).made_by(Builtin::Exp); };
-  while (y.made_by(Builtin::Cast) || before_rearrangements(y) != y) y = y->producer->data();
+  y = before_casts_and_rearrangements(y);
   if (const Node* power = is_exp(y))
     return before_rearrangements(power->data()).made_by(Builtin::LogSoftmax);
   const Node* quotient = y.made_by(Builtin::Div);
@@ -47727,10 +47734,10 @@ inline const Node* squashing_before(Value y) {
   return first;
 }
 
-/// What the output at this position needs to hold probabilities of so many classes.
-inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
+/// What the first output needs to hold probabilities of so many classes.
+inline Scores missing_activation(Graph& graph, int64_t classes) {
   drop_unread_nodes(graph);
-  const Value y = graph.main.outputs[output];
+  const Value y = graph.main.outputs[0];
   const std::optional<Scores> given = plan_of(graph).options.scores;
   const Node* squashing = squashing_before(y);
   if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) return Scores::Raw;
@@ -47739,7 +47746,7 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
   if (given) return *given;
   if (squashing) {
     graph.builder.work_for(*squashing);
-    refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[output].name},
+    refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[0].name},
                          " holds logits; give --scores softmax or sigmoid if it does, and else "
                          "--scores raw"});
   }
@@ -47748,6 +47755,13 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
 
 inline const char* name_of_activation(Scores scores) {
   return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
+}
+
+/// For a head that applies the activation itself.
+inline void plan_activation(Graph& graph, int64_t classes) {
+  const Scores scores = plan_of(graph).scores = missing_activation(graph, classes);
+  if (scores != Scores::Raw)
+    note(graph, {name_of_activation(scores), " after ", Quoted{graph.output_ports[0].name}});
 }
 
 /// The classes are on the last axis.
@@ -47773,9 +47787,8 @@ inline void prepare_classifier(Graph& graph) {
   keep_outputs(graph, {choose_output(graph, "logits", fits,
                                      {"with a score for each of the ", classes, " labels"})});
   set_outputs(graph, {reshape(graph.main.outputs[0], {1, classes})});
-  plan.scores = missing_activation(graph, 0, classes);
+  plan_activation(graph, classes);
   if (plan.scores == Scores::Raw) return;
-  note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
   plan.add_head = add_activation;
   plan.output_names = {kNames, 1};
 }
@@ -47783,9 +47796,7 @@ inline void prepare_classifier(Graph& graph) {
 /// A model that gives the best class of each pixel has their scores before that.
 inline void undo_choice_of_classes(Graph& graph) {
   Value& y = graph.main.outputs[0];
-  Value classes = before_rearrangements(y);
-  while (classes.made_by(Builtin::Cast)) classes = before_rearrangements(classes->producer->data());
-  const Node* best = classes.made_by(Builtin::ArgMax);
+  const Node* best = before_casts_and_rearrangements(y).made_by(Builtin::ArgMax);
   if (graph.main.outputs.size() > 1 || !best) return;
   y = best->data();
   note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
@@ -47816,7 +47827,7 @@ inline void prepare_segmenter(Graph& graph) {
   const int axis = class_axis_of(maps, classes);
   if (maps.rank() == 3) set_outputs(graph, {unsqueeze(maps, axis)});
   graph.output_ports[0].is_channels_last = axis == 1;
-  plan.scores = missing_activation(graph, 0, classes);
+  plan.scores = missing_activation(graph, classes);
   if (plan.scores != Scores::Raw)
     note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
 }
@@ -48478,9 +48489,7 @@ inline void prepare_detr(Graph& graph) {
                     {"with a logit for each of the ", label_count(graph), " labels",
                      has_no_object ? " and, unless --scores is sigmoid, one for no object" : ""});
   keep_outputs(graph, {logits, boxes});
-  plan.scores = missing_activation(graph, 0, count);
-  if (plan.scores != Scores::Raw)
-    note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
+  plan_activation(graph, count);
   plan.add_head = add_detr_detections;
 }
 
@@ -60261,6 +60270,9 @@ inline std::string text_of(const Json& json) {
   return json.is_string() ? json.get<std::string>() : "";
 }
 
+/// For a message: as JSON, in ASCII.
+inline std::string shown(const Json& json) { return json.dump(-1, ' ', true); }
+
 inline bool is_among(const Json& json, std::string_view words) {
   return json.is_string() && has_word(words, json.get_ref<const std::string&>());
 }
@@ -60516,7 +60528,7 @@ inline std::optional<Pooling> pooling_in(SettingsFolder& folder, const std::stri
   if (has_word("max max_tokens", mode)) return Pooling::Max;
   folder.fail(config.is_null()
                   ? file + " is missing; give --pooling mean, cls or max"
-                  : file + " pools by " + Json(modes).dump(-1, ' ', true) +
+                  : file + " pools by " + shown(modes) +
                         ", not by one of mean, cls and max; export the model with its pooling");
   return {};
 }
@@ -60536,7 +60548,7 @@ inline void read_pooling(SettingsFolder& folder, TaskSettings& settings) {
     } else if (type == "Normalize") {
       options.normalizes_embedding = true;
     } else if (type != "Transformer" && !options.pooling) {
-      folder.fail("modules.json has the module " + Json(type).dump(-1, ' ', true) +
+      folder.fail("modules.json has the module " + shown(type) +
                   "; export the model with it, as the output sentence_embedding, or leave it out "
                   "with --pooling");
     }
@@ -60593,12 +60605,12 @@ class TokenizerReader {
   void expect(const Json& settings, const char* key, const Json& wanted) {
     const Json& given = member(settings, key);
     if (!given.is_null() && given != wanted)
-      mismatch(std::string("its ") + key + " is " + given.dump(-1, ' ', true));
+      mismatch(std::string("its ") + key + " is " + shown(given));
   }
 
   void expect_part(const Json& tokenizer, const char* part, const char* type) {
     const Json& given = member(member(tokenizer, part), "type");
-    if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
+    if (given != type) mismatch(std::string("its ") + part + " is " + shown(given));
   }
 
   static std::string content_of(const Json& token) {
@@ -60617,7 +60629,7 @@ class TokenizerReader {
       const std::string content = content_of(token);
       if (!has_word("[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>", content) &&
           std::count(std::begin(own), std::end(own), content) == 0)
-        mismatch("it has the added token " + Json(content).dump(-1, ' ', true));
+        mismatch("it has the added token " + shown(content));
     }
   }
 
@@ -60665,7 +60677,7 @@ class TokenizerReader {
     const auto add = [&](const std::string& token, const Json& id) {
       const auto place = static_cast<std::size_t>(number_in(id).value_or(kMostIds));
       if (!put_at(vocabulary_, place, token))
-        folder_.fail("tokenizer.json has the id " + id.dump(-1, ' ', true));
+        folder_.fail("tokenizer.json has the id " + shown(id));
     };
     if (const Json& pieces = member(model, "vocab"); pieces.is_object()) {
       for (const auto& piece : pieces.items()) add(piece.key(), piece.value());
@@ -60717,7 +60729,7 @@ class TokenizerReader {
     const Json& added = folder_.json("added_tokens.json");
     for (const auto& token : added.items()) {
       if (number_in(token.value()).value_or(0) >= static_cast<std::int64_t>(vocabulary_.size()))
-        mismatch("added_tokens.json has " + Json(token.key()).dump(-1, ' ', true));
+        mismatch("added_tokens.json has " + shown(token.key()));
     }
     settings_.sources.emplace_back("vocabulary from vocab.txt");
   }
@@ -60759,7 +60771,7 @@ class TokenizerReader {
     const auto found = std::find(vocabulary_.begin(), vocabulary_.end(), own);
     const bool is_bracketed = !own.empty() && (own[0] == '[' || own[0] == '<');
     if (found == vocabulary_.end() || !is_bracketed)
-      return mismatch("it has " + Json(own).dump(-1, ' ', true) + " for " + usual);
+      return mismatch("it has " + shown(own) + " for " + usual);
     std::replace(vocabulary_.begin(), vocabulary_.end(), usual, std::string());
     *found = usual;
   }

@@ -164,9 +164,7 @@ inline void prepare_detr(Graph& graph) {
                     {"with a logit for each of the ", label_count(graph), " labels",
                      has_no_object ? " and, unless --scores is sigmoid, one for no object" : ""});
   keep_outputs(graph, {logits, boxes});
-  plan.scores = missing_activation(graph, 0, count);
-  if (plan.scores != Scores::Raw)
-    note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
+  plan_activation(graph, count);
   plan.add_head = add_detr_detections;
 }
 

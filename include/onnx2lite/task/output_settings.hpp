@@ -56,7 +56,7 @@ inline std::optional<Pooling> pooling_in(SettingsFolder& folder, const std::stri
   if (has_word("max max_tokens", mode)) return Pooling::Max;
   folder.fail(config.is_null()
                   ? file + " is missing; give --pooling mean, cls or max"
-                  : file + " pools by " + Json(modes).dump(-1, ' ', true) +
+                  : file + " pools by " + shown(modes) +
                         ", not by one of mean, cls and max; export the model with its pooling");
   return {};
 }
@@ -76,7 +76,7 @@ inline void read_pooling(SettingsFolder& folder, TaskSettings& settings) {
     } else if (type == "Normalize") {
       options.normalizes_embedding = true;
     } else if (type != "Transformer" && !options.pooling) {
-      folder.fail("modules.json has the module " + Json(type).dump(-1, ' ', true) +
+      folder.fail("modules.json has the module " + shown(type) +
                   "; export the model with it, as the output sentence_embedding, or leave it out "
                   "with --pooling");
     }

@@ -13,10 +13,17 @@ namespace task {
 /// The rounding of a quantized model may leave them a step outside.
 inline bool are_fractions(Value x) { return proved_range(x).lies_within({-0.01, 1.01}); }
 
+/// What `x` is a cast, reshape or transpose of, however many there are.
+inline Value before_casts_and_rearrangements(Value x) {
+  x = before_rearrangements(x);
+  while (x.made_by(Builtin::Cast)) x = before_rearrangements(x->producer->data());
+  return x;
+}
+
 /// Whether it is a softmax or sigmoid that is spelt out, as exp(x) / sum or 1 / (1 + exp(-x)).
 inline bool is_spelt_probability(Value y) {
   const auto is_exp = [](Value x) { return before_rearrangements(x).made_by(Builtin::Exp); };
-  while (y.made_by(Builtin::Cast) || before_rearrangements(y) != y) y = y->producer->data();
+  y = before_casts_and_rearrangements(y);
   if (const Node* power = is_exp(y))
     return before_rearrangements(power->data()).made_by(Builtin::LogSoftmax);
   const Node* quotient = y.made_by(Builtin::Div);
@@ -61,10 +68,10 @@ inline const Node* squashing_before(Value y) {
   return first;
 }
 
-/// What the output at this position needs to hold probabilities of so many classes.
-inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
+/// What the first output needs to hold probabilities of so many classes.
+inline Scores missing_activation(Graph& graph, int64_t classes) {
   drop_unread_nodes(graph);
-  const Value y = graph.main.outputs[output];
+  const Value y = graph.main.outputs[0];
   const std::optional<Scores> given = plan_of(graph).options.scores;
   const Node* squashing = squashing_before(y);
   if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) return Scores::Raw;
@@ -73,7 +80,7 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
   if (given) return *given;
   if (squashing) {
     graph.builder.work_for(*squashing);
-    refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[output].name},
+    refuse_model(graph, {"cannot tell whether ", Quoted{graph.output_ports[0].name},
                          " holds logits; give --scores softmax or sigmoid if it does, and else "
                          "--scores raw"});
   }
@@ -82,6 +89,13 @@ inline Scores missing_activation(Graph& graph, int output, int64_t classes) {
 
 inline const char* name_of_activation(Scores scores) {
   return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
+}
+
+/// For a head that applies the activation itself.
+inline void plan_activation(Graph& graph, int64_t classes) {
+  const Scores scores = plan_of(graph).scores = missing_activation(graph, classes);
+  if (scores != Scores::Raw)
+    note(graph, {name_of_activation(scores), " after ", Quoted{graph.output_ports[0].name}});
 }
 
 /// The classes are on the last axis.
@@ -107,9 +121,8 @@ inline void prepare_classifier(Graph& graph) {
   keep_outputs(graph, {choose_output(graph, "logits", fits,
                                      {"with a score for each of the ", classes, " labels"})});
   set_outputs(graph, {reshape(graph.main.outputs[0], {1, classes})});
-  plan.scores = missing_activation(graph, 0, classes);
+  plan_activation(graph, classes);
   if (plan.scores == Scores::Raw) return;
-  note(graph, {name_of_activation(plan.scores), " after ", Quoted{graph.output_ports[0].name}});
   plan.add_head = add_activation;
   plan.output_names = {kNames, 1};
 }
@@ -117,9 +130,7 @@ inline void prepare_classifier(Graph& graph) {
 /// A model that gives the best class of each pixel has their scores before that.
 inline void undo_choice_of_classes(Graph& graph) {
   Value& y = graph.main.outputs[0];
-  Value classes = before_rearrangements(y);
-  while (classes.made_by(Builtin::Cast)) classes = before_rearrangements(classes->producer->data());
-  const Node* best = classes.made_by(Builtin::ArgMax);
+  const Node* best = before_casts_and_rearrangements(y).made_by(Builtin::ArgMax);
   if (graph.main.outputs.size() > 1 || !best) return;
   y = best->data();
   note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
@@ -150,7 +161,7 @@ inline void prepare_segmenter(Graph& graph) {
   const int axis = class_axis_of(maps, classes);
   if (maps.rank() == 3) set_outputs(graph, {unsqueeze(maps, axis)});
   graph.output_ports[0].is_channels_last = axis == 1;
-  plan.scores = missing_activation(graph, 0, classes);
+  plan.scores = missing_activation(graph, classes);
   if (plan.scores != Scores::Raw)
     note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
 }

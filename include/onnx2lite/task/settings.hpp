@@ -42,6 +42,9 @@ inline std::string text_of(const Json& json) {
   return json.is_string() ? json.get<std::string>() : "";
 }
 
+/// For a message: as JSON, in ASCII.
+inline std::string shown(const Json& json) { return json.dump(-1, ' ', true); }
+
 inline bool is_among(const Json& json, std::string_view words) {
   return json.is_string() && has_word(words, json.get_ref<const std::string&>());
 }

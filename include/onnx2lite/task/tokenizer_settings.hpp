@@ -44,12 +44,12 @@ class TokenizerReader {
   void expect(const Json& settings, const char* key, const Json& wanted) {
     const Json& given = member(settings, key);
     if (!given.is_null() && given != wanted)
-      mismatch(std::string("its ") + key + " is " + given.dump(-1, ' ', true));
+      mismatch(std::string("its ") + key + " is " + shown(given));
   }
 
   void expect_part(const Json& tokenizer, const char* part, const char* type) {
     const Json& given = member(member(tokenizer, part), "type");
-    if (given != type) mismatch(std::string("its ") + part + " is " + given.dump(-1, ' ', true));
+    if (given != type) mismatch(std::string("its ") + part + " is " + shown(given));
   }
 
   static std::string content_of(const Json& token) {
@@ -68,7 +68,7 @@ class TokenizerReader {
       const std::string content = content_of(token);
       if (!has_word("[CLS] [SEP] [PAD] [UNK] [MASK] <s> </s> <pad> <unk> <mask>", content) &&
           std::count(std::begin(own), std::end(own), content) == 0)
-        mismatch("it has the added token " + Json(content).dump(-1, ' ', true));
+        mismatch("it has the added token " + shown(content));
     }
   }
 
@@ -116,7 +116,7 @@ class TokenizerReader {
     const auto add = [&](const std::string& token, const Json& id) {
       const auto place = static_cast<std::size_t>(number_in(id).value_or(kMostIds));
       if (!put_at(vocabulary_, place, token))
-        folder_.fail("tokenizer.json has the id " + id.dump(-1, ' ', true));
+        folder_.fail("tokenizer.json has the id " + shown(id));
     };
     if (const Json& pieces = member(model, "vocab"); pieces.is_object()) {
       for (const auto& piece : pieces.items()) add(piece.key(), piece.value());
@@ -168,7 +168,7 @@ class TokenizerReader {
     const Json& added = folder_.json("added_tokens.json");
     for (const auto& token : added.items()) {
       if (number_in(token.value()).value_or(0) >= static_cast<std::int64_t>(vocabulary_.size()))
-        mismatch("added_tokens.json has " + Json(token.key()).dump(-1, ' ', true));
+        mismatch("added_tokens.json has " + shown(token.key()));
     }
     settings_.sources.emplace_back("vocabulary from vocab.txt");
   }
@@ -210,7 +210,7 @@ class TokenizerReader {
     const auto found = std::find(vocabulary_.begin(), vocabulary_.end(), own);
     const bool is_bracketed = !own.empty() && (own[0] == '[' || own[0] == '<');
     if (found == vocabulary_.end() || !is_bracketed)
-      return mismatch("it has " + Json(own).dump(-1, ' ', true) + " for " + usual);
+      return mismatch("it has " + shown(own) + " for " + usual);
     std::replace(vocabulary_.begin(), vocabulary_.end(), usual, std::string());
     *found = usual;
   }
