@@ -451,6 +451,7 @@ struct Options {
   std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
   bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
+  bool winograd = false;        ///< Makes large convolutions faster, and the file larger.
   bool allow_custom = false;    ///< Writes unknown operators as custom operators.
   /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
   bool allow_narrowing = false;
@@ -932,7 +933,7 @@ struct Model {
   std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
   std::string_view advice;         ///< An option that would give a much faster file, or nothing.
   SelfCheckResult self_check;
-  std::string_view additions;  ///< What Options::task has added to the model, a line for each.
+  std::string_view additions;  ///< What options have added to the model, a line for each.
 };
 
 /// A value, or the errors that prevented it. It owns what its views point to.
@@ -4431,7 +4432,7 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  const char* advice = "";          ///< See Model::advice.
+  std::string_view advice = {};     ///< See Model::advice.
   std::string_view additions = {};  ///< See Model::additions.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
@@ -5107,6 +5108,12 @@ inline void warn(Graph& graph, WarningCode code, Cause cause) {
   const Warning warning = diagnostic(graph, code, explain(graph.arena, code, cause));
   if (!std::exchange(conversion.was_warned[warning.message], true))
     conversion.warnings.push_back(warning);
+}
+
+/// Adds a line to Model::additions.
+inline void note_addition(Graph& graph, Message addition) {
+  graph.conversion.additions =
+      format(graph.arena, {graph.conversion.additions, format(graph.arena, addition), "\n"});
 }
 
 /// Refuses a model that breaks ONNX's rules.
@@ -10898,6 +10905,24 @@ inline int64_t nearest_pixel(int64_t position, int64_t from, int64_t to, Alignme
   return alignment != Alignment::Origin || pixel == in_fixed_point ? pixel : -1;
 }
 
+/// How often a RESIZE_NEAREST_NEIGHBOR of fixed sizes repeats each row or column, or 0 if it does
+/// more than that.
+inline int64_t pixel_repeats(const Node& node, int axis) {
+  const Value x = node.data();
+  if (!all_known(node.output().shape() + x.shape()) || x.size() == 0 ||
+      node.option(option::kAlignCorners) != 0)
+    return 0;
+  const int64_t from = x.dim(axis).number();
+  const int64_t to = node.output().dim(axis).number();
+  const Alignment alignment =
+      node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
+  if (to % from != 0) return 0;
+  for (int64_t position = 0; position < to; ++position) {
+    if (nearest_pixel(position, from, to, alignment) != position / (to / from)) return 0;
+  }
+  return to / from;
+}
+
 inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
 
 /// Keys' cubic convolution.
@@ -13569,44 +13594,6 @@ inline void refine_for_strips(Graph& graph, Span<Node* const> order, Lifetimes& 
 
 ONNX2LITE_DETAIL_END
 
-// ---- analysis/layers.hpp
-// Which nodes are layers that a network has learned, and how much work they are.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
-inline bool is_learned_layer(const Node& node) {
-  if (node.is(Builtin::SequenceLstm)) return true;
-  const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !holds_whole_numbers(x, HUGE_VAL) &&
-           !uniform_number(x);
-  };
-  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
-  const std::optional<Weighted> at = weighted(node);
-  return at && is_learned(node.inputs[at->weights]);
-}
-
-/// The number of elements, if each open size is `open`.
-inline int64_t known_size(const Shape& shape, int64_t open = 1) {
-  int64_t size = 1;
-  for (const Dim dim : shape)
-    size = saturating_multiply(size, dim.is_known() ? dim.number() : open);
-  return size;
-}
-
-inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
-  const std::optional<Weighted> at = weighted(node);
-  if (!at) return 0;
-  const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
-                             known_size(node.inputs[at->weights].shape()));
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- backends/micro/windows.hpp
 // Convolutions and pools in the forms that CMSIS-NN gets right.
 
@@ -13710,10 +13697,48 @@ inline Value pool_of_one_image(Node& node) {
 }  // namespace micro
 ONNX2LITE_DETAIL_END
 
-// ---- backends/micro/arena/strips.hpp
-// Runs a stretch of nodes on a few rows of an image at a time, with the same results. The strips go
-// from the last rows to the first, so that the image can give back its end; see
-// strip_lifetimes.hpp.
+// ---- analysis/layers.hpp
+// Which nodes are layers that a network has learned, and how much work they are.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
+inline bool is_learned(Value weights) {
+  return weights.is_constant() && weights.type() == Type::Float32 &&
+         !holds_whole_numbers(weights, HUGE_VAL) && !uniform_number(weights);
+}
+
+inline bool is_learned_layer(const Node& node) {
+  if (node.is(Builtin::SequenceLstm)) return true;
+  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
+  const std::optional<Weighted> at = weighted(node);
+  return at && is_learned(node.inputs[at->weights]);
+}
+
+/// The number of elements, if each open size is `open`.
+inline int64_t known_size(const Shape& shape, int64_t open = 1) {
+  int64_t size = 1;
+  for (const Dim dim : shape)
+    size = saturating_multiply(size, dim.is_known() ? dim.number() : open);
+  return size;
+}
+
+inline int64_t multiply_accumulates(const Node& node) {
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
+  const std::optional<Weighted> at = weighted(node);
+  if (!at) return 0;
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? data_of(node) : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- passes/schedule/strips.hpp
+// Runs a stretch of nodes on a few rows of an image at a time, with the same results. The back ends
+// choose the stretches and the strips: to fit an arena, or to stay in a cache.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace strips {
@@ -13787,7 +13812,7 @@ struct Image {
   bool can_shrink = false;    ///< Its last rows are its last bytes.
 };
 
-/// What the search asks about a local node, worked out once.
+/// What a search asks about a local node, worked out once.
 struct Layer {
   const Node* node = nullptr;  ///< Null for one that is not local.
   Slide slide;                 ///< Along the rows.
@@ -13795,12 +13820,8 @@ struct Layer {
   Image result;
   int64_t padded_row_bytes = 0;  ///< Of the rows that its window slides over, if it has one.
   int64_t work_per_row = 0;
-  int64_t records = 0;
+  int64_t records = 0;  ///< Bytes that the runtime keeps for each copy of the node.
 };
-
-/// About what the interpreter keeps for any operator and its result, and for a SLICE or a PAD.
-inline constexpr int64_t kRecordBytes = 88;
-inline constexpr int64_t kCopyRecordBytes = 152;
 
 inline Layer layer_of(const Node& node) {
   Layer layer{&node, row_slide_of(node), node.graph().scratch.array<Image>(node.inputs.size()),
@@ -13818,85 +13839,19 @@ inline Layer layer_of(const Node& node) {
         layer.operands[0].row_bytes / width * (across.before + width + across.after).number();
   }
   layer.work_per_row = multiply_accumulates(node) / layer.result.height;
-  layer.records = kRecordBytes + micro_kernels::lasting_bytes(node, true);
   return layer;
 }
-
-/// What running in strips takes.
-struct Cost {
-  int64_t work = 0;     ///< Multiply-accumulates, and bytes that are copied.
-  int64_t records = 0;  ///< Bytes that the interpreter keeps for the operators.
-
-  int64_t weighed(int64_t work_per_byte) const { return work + work_per_byte * records; }
-  friend Cost operator+(Cost a, Cost b) { return {a.work + b.work, a.records + b.records}; }
-};
 
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
+  static constexpr int kLongest = kMaxRank;
+
   /// `start` is the position of the first in its block.
   Stretch(Span<const Layer> layers, int start) : layers_(layers), start_(start) {}
 
+  Span<const Layer> layers() const { return layers_; }
   Value result() const { return layers_.back().node->output(); }
-
-  /// Cuts the result into strips, each as tall as `room` allows: the bytes beyond those that are
-  /// alive before the stretch. Returns the cost beyond that of the whole, or nothing if no strip
-  /// fits, or once `take` returns false for a strip and the cost so far.
-  std::optional<Cost> cut(int64_t room, FunctionRef<bool(Rows, Cost)> take) const {
-    Cost cost;
-    for (const Layer& layer : layers_)
-      cost = cost + Cost{-layer.work_per_row * layer.result.height, -layer.records};
-    const Image& image = layers_.back().result;
-    int64_t guess = 1;
-    for (int64_t last = image.height; last > 0; last -= guess) {
-      const int64_t left = room - (image.height - last) * image.row_bytes;
-      guess = tallest(guess, std::min(last, image.height - 1), [&](int64_t height) {
-        const std::optional<Estimate> strip = estimate({last - height, last});
-        return !strip || strip->bytes <= left;
-      });
-      const Rows rows{last - guess, last};
-      const std::optional<Estimate> strip = guess > 0 ? estimate(rows) : std::nullopt;
-      if (!strip || !take(rows, cost = cost + strip->cost)) return {};
-    }
-    return cost;
-  }
-
-  /// Emits the strips that cut() finds, and gives the node that joins them.
-  Node& emit_strips(int64_t room) const {
-    Graph& graph = result().graph();
-    Vector<Value> parts(graph.scratch);
-    cut(room, [&](Rows rows, Cost) {
-      parts.push_back(emit_strip(*trace(rows)));
-      return true;
-    });
-    std::reverse(parts.begin(), parts.end());
-    const int most = graph.backend().most_joined_tensors;
-    Span<Value> left = parts;
-    for (; left.size() > most; left = left.from(most - 1))
-      left[most - 1] = concat(left.first(most), 1);
-    return *concat(left, 1)->producer;
-  }
-
-  static constexpr int kLongest = kMaxRank;
-
- private:
-  struct Estimate {
-    int64_t bytes = 0;  ///< The most by which a strip raises the memory in use.
-    Cost cost;
-  };
-
-  /// The greatest height up to `most` that fits, or 0. It is mostly near `guess`.
-  static int64_t tallest(int64_t guess, int64_t most, FunctionRef<bool(int64_t)> fits) {
-    int64_t low = 0;
-    int64_t next = std::min(guess, most);
-    for (int64_t step = 1; low < most; step *= 2) {
-      const bool is_fitting = fits(next);
-      (is_fitting ? low : most) = is_fitting ? next : next - 1;
-      step = std::min(step, (most - low + 1) / 2);
-      next = is_fitting ? low + step : most + 1 - step;
-    }
-    return low;
-  }
 
   /// Negative for a tensor from outside.
   int maker_of(const Image& operand) const { return operand.maker - start_; }
@@ -13919,6 +13874,151 @@ class Stretch {
     return made;
   }
 
+  /// `place` emits the copy of a node for this strip.
+  Value emit_strip(const PerAxis<Rows>& made, FunctionRef<Value(Node&)> place) const {
+    PerAxis<Value> results;
+    for (int i = 0; i < layers_.size(); ++i) {
+      const Node& node = *layers_[i].node;
+      node.graph().builder.work_for(node);
+      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+      const Rows wanted = rows_read(layers_[i].slide, made[i]);
+      for (int k = 0; k < inputs.size(); ++k) {
+        if (!is_cut(node, k)) continue;
+        const Rows read = wanted.within(layers_[i].operands[k].height);
+        const int maker = maker_of(layers_[i].operands[k]);
+        inputs[k] = maker < 0
+                        ? rows_of(inputs[k], read.first, read.count())
+                        : rows_of(results[maker], read.first - made[maker].first, read.count());
+        if (has_window(node) || is_pad(node))
+          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
+      }
+      if (is_pad(node)) {
+        results.push_back(inputs[0]);
+        continue;
+      }
+      Node& strip = copy_of(
+          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
+      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
+      results.push_back(place(strip));
+    }
+    return results.back();
+  }
+
+ private:
+  /// slice() would look through a crop that made `x`, and keep the whole image alive instead.
+  static Value rows_of(Value x, int64_t first, int64_t count) {
+    if (x.dim(1) == count) return x;
+    const Shape shape = x.shape().with(1, count);
+    return emit(kSlice, {x, dim_list(x.graph(), Shape{0, first, 0, 0}), dim_list(x.graph(), shape)},
+                shaped_like(x, shape));
+  }
+
+  static Value padded(const Node& node, Value x, Dim above, Dim below) {
+    if (is_pad(node))
+      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
+                 node.bias());
+    const Slide across = slide_of(node, 2);
+    Value filler;
+    if (node.is(Builtin::MaxPool2D)) {
+      const Value lowest = scalar_like(
+          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
+      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
+    }
+    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
+  }
+
+  Span<const Layer> layers_;
+  int start_;
+};
+
+}  // namespace strips
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/micro/arena/strips.hpp
+// Cuts a stretch into the tallest strips that fit. They go from the last rows to the first, so that
+// the image can give back its end; see strip_lifetimes.hpp.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace strips {
+
+/// About what the interpreter keeps for any operator and its result, and for a SLICE or a PAD.
+inline constexpr int64_t kRecordBytes = 88;
+inline constexpr int64_t kCopyRecordBytes = 152;
+
+/// What running in strips takes.
+struct Cost {
+  int64_t work = 0;     ///< Multiply-accumulates, and bytes that are copied.
+  int64_t records = 0;  ///< Bytes that the interpreter keeps for the operators.
+
+  int64_t weighed(int64_t work_per_byte) const { return work + work_per_byte * records; }
+  friend Cost operator+(Cost a, Cost b) { return {a.work + b.work, a.records + b.records}; }
+};
+
+class FittedStretch : public Stretch {
+ public:
+  using Stretch::Stretch;
+
+  /// Cuts the result into strips, each as tall as `room` allows: the bytes beyond those that are
+  /// alive before the stretch. Returns the cost beyond that of the whole, or nothing if no strip
+  /// fits, or once `take` returns false for a strip and the cost so far.
+  std::optional<Cost> cut(int64_t room, FunctionRef<bool(Rows, Cost)> take) const {
+    Cost cost;
+    for (const Layer& layer : layers())
+      cost = cost + Cost{-layer.work_per_row * layer.result.height, -layer.records};
+    const Image& image = layers().back().result;
+    int64_t guess = 1;
+    for (int64_t last = image.height; last > 0; last -= guess) {
+      const int64_t left = room - (image.height - last) * image.row_bytes;
+      guess = tallest(guess, std::min(last, image.height - 1), [&](int64_t height) {
+        const std::optional<Estimate> strip = estimate({last - height, last});
+        return !strip || strip->bytes <= left;
+      });
+      const Rows rows{last - guess, last};
+      const std::optional<Estimate> strip = guess > 0 ? estimate(rows) : std::nullopt;
+      if (!strip || !take(rows, cost = cost + strip->cost)) return {};
+    }
+    return cost;
+  }
+
+  /// Emits the strips that cut() finds, and gives the node that joins them.
+  Node& emit_strips(int64_t room) const {
+    Graph& graph = result().graph();
+    Vector<Value> parts(graph.scratch);
+    cut(room, [&](Rows rows, Cost) {
+      parts.push_back(emit_strip(*trace(rows), [](Node& strip) {
+        // A strip of one row takes another path through CMSIS-NN than the whole image.
+        return micro::misplaces_last_windows(strip) ? micro::on_one_column(strip) : emit(strip)[0];
+      }));
+      return true;
+    });
+    std::reverse(parts.begin(), parts.end());
+    const int most = graph.backend().most_joined_tensors;
+    Span<Value> left = parts;
+    for (; left.size() > most; left = left.from(most - 1))
+      left[most - 1] = concat(left.first(most), 1);
+    return *concat(left, 1)->producer;
+  }
+
+ private:
+  struct Estimate {
+    int64_t bytes = 0;  ///< The most by which a strip raises the memory in use.
+    Cost cost;
+  };
+
+  /// The greatest height up to `most` that fits, or 0. It is mostly near `guess`.
+  static int64_t tallest(int64_t guess, int64_t most, FunctionRef<bool(int64_t)> fits) {
+    int64_t low = 0;
+    int64_t next = std::min(guess, most);
+    for (int64_t step = 1; low < most; step *= 2) {
+      const bool is_fitting = fits(next);
+      (is_fitting ? low : most) = is_fitting ? next : next - 1;
+      step = std::min(step, (most - low + 1) / 2);
+      next = is_fitting ? low + step : most + 1 - step;
+    }
+    return low;
+  }
+
   /// Plays emit_strip() through.
   std::optional<Estimate> estimate(Rows rows) const {
     const std::optional<PerAxis<Rows>> made = trace(rows);
@@ -13935,8 +14035,8 @@ class Stretch {
       peak = std::max(peak, alive + bytes);
       alive += bytes - freed - std::exchange(freed_late, 0);
     };
-    for (int i = 0; i < layers_.size(); ++i) {
-      const Layer& layer = layers_[i];
+    for (int i = 0; i < layers().size(); ++i) {
+      const Layer& layer = layers()[i];
       const Rows wanted = rows_read(layer.slide, (*made)[i]);
       int64_t dying = 0;
       for (const Image& x : layer.operands) {
@@ -13969,62 +14069,6 @@ class Stretch {
     }
     return Estimate{peak - given_back, cost};
   }
-
-  /// slice() would look through a crop that made `x`, and keep the whole image alive instead.
-  static Value rows_of(Value x, int64_t first, int64_t count) {
-    if (x.dim(1) == count) return x;
-    const Shape shape = x.shape().with(1, count);
-    return emit(kSlice, {x, dim_list(x.graph(), Shape{0, first, 0, 0}), dim_list(x.graph(), shape)},
-                shaped_like(x, shape));
-  }
-
-  static Value padded(const Node& node, Value x, Dim above, Dim below) {
-    if (is_pad(node))
-      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
-                 node.bias());
-    const Slide across = slide_of(node, 2);
-    Value filler;
-    if (node.is(Builtin::MaxPool2D)) {
-      const Value lowest = scalar_like(
-          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
-      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
-    }
-    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
-  }
-
-  Value emit_strip(const PerAxis<Rows>& made) const {
-    PerAxis<Value> results;
-    for (int i = 0; i < layers_.size(); ++i) {
-      const Node& node = *layers_[i].node;
-      node.graph().builder.work_for(node);
-      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-      const Rows wanted = rows_read(layers_[i].slide, made[i]);
-      for (int k = 0; k < inputs.size(); ++k) {
-        if (!is_cut(node, k)) continue;
-        const Rows read = wanted.within(layers_[i].operands[k].height);
-        const int maker = maker_of(layers_[i].operands[k]);
-        inputs[k] = maker < 0
-                        ? rows_of(inputs[k], read.first, read.count())
-                        : rows_of(results[maker], read.first - made[maker].first, read.count());
-        if (has_window(node) || is_pad(node))
-          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
-      }
-      if (is_pad(node)) {
-        results.push_back(inputs[0]);
-        continue;
-      }
-      Node& strip = copy_of(
-          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
-      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
-      // A strip of one row takes another path through CMSIS-NN than the whole image.
-      results.push_back(micro::misplaces_last_windows(strip) ? micro::on_one_column(strip)
-                                                             : emit(strip)[0]);
-    }
-    return results.back();
-  }
-
-  Span<const Layer> layers_;
-  int start_;
 };
 
 }  // namespace strips
@@ -14106,6 +14150,7 @@ class ArenaFitter {
   void add_layer(int position) {
     const Node& node = *nodes_[position];
     layers_[position] = strips::layer_of(node);
+    layers_[position].records = strips::kRecordBytes + micro_kernels::lasting_bytes(node, true);
     for (int k = 0; k < node.inputs.size(); ++k) {
       const Value x = node.inputs[k];
       if (!x || x->constant) continue;
@@ -14117,7 +14162,7 @@ class ArenaFitter {
     }
   }
 
-  strips::Stretch stretch(int first, int last) const {
+  strips::FittedStretch stretch(int first, int last) const {
     return {layers_.from(first).first(last - first + 1), first};
   }
 
@@ -14240,7 +14285,7 @@ class ArenaFitter {
         const int first = routes_[ends_[i]].first;
         block.nodes.append(nodes_.first(first).from(done));
         graph_.builder.shared_nodes.clear();
-        const strips::Stretch part = stretch(first, ends_[i] - 1);
+        const strips::FittedStretch part = stretch(first, ends_[i] - 1);
         const int64_t room = peak - load_before(first);
         const auto is_affordable = [&](strips::Rows, strips::Cost so_far) {
           return so_far.records < peak_;
@@ -18696,51 +18741,207 @@ inline Value fold_columns(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- backends/xnnpack/sliding_layer.hpp
+// A float convolution apart from any node, for rules that make several of one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace xnnpack {
+
+struct SlidingLayer {
+  Value image;
+  Value weights;
+  Window window;
+  Value bias = {};
+  Activation activation = Activation::None;
+
+  /// The PAD before the node becomes a part of the window.
+  static SlidingLayer of(const Node& node) {
+    const auto [image, window] = image_and_window(node, node.data().made_by(Builtin::Pad));
+    return {image, node.weights(), window, node.bias(), node.activation()};
+  }
+
+  /// XNNPACK merges a PAD that nothing else reads into the convolution. A negative width crops.
+  Value emit_as(const Primitive& primitive) const {
+    const Slide& down = window[0];
+    const Slide& across = window[1];
+    const Dim channels = weights.dim(primitive.channel_axis);
+    const Shape shape{image.dim(0), down.positions(image.dim(1)), across.positions(image.dim(2)),
+                      channels};
+    const std::optional<Padding> mode = convolution_padding(image.shape(), window);
+    const Value x = mode ? image
+                         : pad_or_crop(image, {0, down.before, across.before, 0},
+                                       {0, down.after, across.after, 0});
+    const Value addend = convolutions::bias_or_zeros(bias, x, channels);
+    Node& node = new_convolution(primitive, {x, weights, addend}, {x.type(), shape}, window,
+                                 mode.value_or(Padding::Valid));
+    set_option(node, option::kActivation, activation);
+    return emit(node)[0];
+  }
+};
+
+/// The last sum takes the activation. There are at least two terms.
+inline Value activated_sum(Span<const Value> terms, Activation activation) {
+  Value sum = terms[0];
+  for (int i = 1; i < terms.size(); ++i) {
+    const bool is_last = i + 1 == terms.size();
+    sum = emit(kAdd, {sum, terms[i]}, *sum,
+               {{option::kActivation, is_last ? activation : Activation::None}});
+  }
+  return sum;
+}
+
+}  // namespace xnnpack
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/large_windows.hpp
+// A depthwise window that is too large for XNNPACK's kernels, as a sum of ones that they take.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace large_windows {
+using xnnpack::SlidingLayer;
+
+/// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
+/// (operators/convolution-nhwc.c).
+inline constexpr int kMostTaps = 25;
+
+/// Taps along one axis. They lie evenly about the middle of the window, so that SAME pads every
+/// part as it does the whole.
+struct Taps {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t step = 1;
+
+  /// Into every other one and the rest, or into the outermost two and the rest.
+  std::pair<Taps, Taps> split(bool alternates) const {
+    if (alternates)
+      return {{first, count - count / 2, 2 * step}, {first + step, count / 2, 2 * step}};
+    return {{first, 2, (count - 1) * step}, {first + step, count - 2, step}};
+  }
+
+  Slide within(const Slide& whole) const {
+    const int64_t taps_after = whole.kernel - 1 - first - (count - 1) * step;
+    return {count, whole.stride, count == 1 ? 1 : step * whole.dilation,
+            whole.before - first * whole.dilation, whole.after - taps_after * whole.dilation};
+  }
+};
+
+/// Cuts a window into the parts that take the least time in all: 7x7 into 4x2, 4x5 and 3x7.
+class WindowCuts {
+ public:
+  explicit WindowCuts(const SlidingLayer& layer)
+      : layer_(layer),
+        whole_{{0, layer.window[0].kernel}, {0, layer.window[1].kernel}},
+        cuts_(scratch().array<Cut>((whole_[0].count + 1) * (whole_[1].count + 1))) {
+    for (int64_t rows = 1; rows <= whole_[0].count; ++rows) {
+      for (int64_t columns = 1; columns <= whole_[1].count; ++columns)
+        find_cut({{0, rows}, {0, columns}});
+    }
+  }
+
+  Value emit_sum() const {
+    Vector<Part> waiting(scratch());
+    Vector<Value> terms(scratch());
+    for (waiting.push_back(whole_); !waiting.empty();) {
+      const Part part = waiting.pop_back();
+      const Cut cut = cut_of(part);
+      if (cut.axis < 0) {
+        terms.push_back(emit_part(part, terms.empty() ? layer_.bias : Value()));
+        continue;
+      }
+      const auto [one, other] = part[cut.axis].split(cut.alternates);
+      waiting.append({part.with(cut.axis, other), part.with(cut.axis, one)});
+    }
+    return xnnpack::activated_sum(terms, layer_.activation);
+  }
+
+ private:
+  using Part = PerAxis<Taps>;
+
+  struct Cut {
+    int cost = 0;   ///< In taps.
+    int axis = -1;  ///< Negative for a part that stays whole.
+    bool alternates = false;
+  };
+
+  static constexpr int kCostOfSum = 3;
+
+  /// A kernel works through all of its taps, however few the window has (configs/dwconv-config.c).
+  static int cost_of_kernel(int64_t taps) {
+    for (const int size : {3, 4, 9, kMostTaps}) {
+      if (taps <= size) return size;
+    }
+    return INT_MAX;
+  }
+
+  Arena& scratch() const { return layer_.image.graph().scratch; }
+  Cut& cut_of(const Part& part) const {
+    return cuts_[part[0].count * (whole_[1].count + 1) + part[1].count];
+  }
+
+  void find_cut(const Part& part) const {
+    Cut& best = cut_of(part) = {cost_of_kernel(part[0].count * part[1].count)};
+    for (const int axis : {0, 1}) {
+      for (const bool alternates : {false, true}) {
+        if (part[axis].count < 3 || (alternates && part[axis].count % 2 == 0)) continue;
+        const auto [one, other] = part[axis].split(alternates);
+        const int cost =
+            cut_of(part.with(axis, one)).cost + cut_of(part.with(axis, other)).cost + kCostOfSum;
+        if (cost < best.cost) best = {cost, axis, alternates};
+      }
+    }
+  }
+
+  Value emit_part(const Part& part, Value bias) const {
+    SlidingLayer term{layer_.image, layer_.weights, layer_.window, bias};
+    for (const int axis : {0, 1}) {
+      const Taps& taps = part[axis];
+      term.weights = slice_axis(term.weights, 1 + axis, taps.first, taps.count, taps.step);
+      term.window[axis] = taps.within(layer_.window[axis]);
+    }
+    return term.emit_as(kDepthwiseConv2D);
+  }
+
+  const SlidingLayer& layer_;
+  Part whole_;
+  Span<Cut> cuts_;  ///< By the rows and columns of a part.
+};
+
+inline int64_t taps_of(const SlidingLayer& layer) {
+  return layer.window[0].kernel * layer.window[1].kernel;
+}
+
+/// Whether emit_depthwise() gives the layer's window to the fast kernels.
+inline bool has_fast_form(const SlidingLayer& layer) {
+  constexpr int64_t kLargestWindow = 4096;
+  const auto can_be_cut = [](const Slide& slide) {
+    return slide.extent() <= kLongestStep && all_known({slide.before, slide.after});
+  };
+  return taps_of(layer) <= kMostTaps ||
+         (taps_of(layer) <= kLargestWindow && all_of(layer.window, can_be_cut));
+}
+
+/// For one filter in each channel.
+inline Value emit_depthwise(const SlidingLayer& layer) {
+  return taps_of(layer) <= kMostTaps ? layer.emit_as(kDepthwiseConv2D)
+                                     : WindowCuts(layer).emit_sum();
+}
+
+}  // namespace large_windows
+
+ONNX2LITE_DETAIL_END
+
 // ---- backends/xnnpack/depthwise_shapes.hpp
 // Float convolutions in the shapes that XNNPACK's depthwise kernels take.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace depthwise_shapes {
+using namespace large_windows;
 
-/// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
-/// (operators/convolution-nhwc.c).
-inline constexpr int64_t kMostTaps = 25;
-
-/// Rows that lie evenly about the middle make smaller windows, with the same padding.
 inline Value split_large_depthwise(Node& node) {
-  if (node.option(option::kDepthMultiplier) != 1 || node.option(option::kPadding) != Padding::Same)
-    return {};
-  const Value weights = node.weights();
-  const Slide down = slide_of(node, 1);
-  const int64_t width = weights.dim(2).number();
-  const bool splits_by_rows = down.kernel % 2 == 1 && down.stride == 1 && 2 * width <= kMostTaps;
-  if (down.kernel * width <= kMostTaps || !splits_by_rows || weights.dim(3).number() < 8) return {};
-  const int64_t middle = down.kernel / 2;
-  const bool takes_three = 3 * width <= kMostTaps;
-  Value sum;
-  for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
-    const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
-    const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
-    const Value taps = slice_axis(weights, 1, middle - reach, rows, step);
-    const Value bias = sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias();
-    const Value part = emit_like(
-        node, {node.data(), taps, bias}, *node.output(),
-        {{option::kDilationH, step * down.dilation}, {option::kActivation, Activation::None}});
-    const Activation activation =
-        reach == (takes_three ? 1 : 0) ? node.activation() : Activation::None;
-    sum = sum ? emit(kAdd, {sum, part}, *node.output(), {{option::kActivation, activation}}) : part;
-  }
-  return sum;
-}
-
-/// The node's window with other weights, one filter for each channel.
-inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
-  const Value x = node.data();
-  Node& layer = new_convolution(
-      kDepthwiseConv2D, {x, weights, bias}, {x.type(), node.output().shape().with(3, x.dim(3))},
-      window_of(node), static_cast<Padding>(node.option(option::kPadding).integer()));
-  set_option(layer, option::kActivation, activation);
-  return emit(layer)[0];
+  const SlidingLayer layer = SlidingLayer::of(node);
+  if (node.option(option::kDepthMultiplier) != 1 || layer.weights.dim(3).number() < 8) return {};
+  return taps_of(layer) > kMostTaps && has_fast_form(layer) ? emit_depthwise(layer) : Value();
 }
 
 /// A convolution fills its vectors with the channels of its result, and a depthwise one with those
@@ -18751,38 +18952,35 @@ inline Value thin_result_by_depthwise(Node& node) {
   Graph& graph = node.graph();
   const Value weights = node.weights();
   const Value y = node.output();
-  const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
+  const SlidingLayer layer = SlidingLayer::of(node);
   const Dim channels = weights.dim(3);
-  const bool fits_kernel = channels.number() <= kMostDepthwiseChannels && taps <= kMostTaps;
+  const bool fits_kernel = channels.number() <= kMostDepthwiseChannels && has_fast_form(layer);
   const bool is_small =
-      channels.number() < 8 || taps < 9 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
+      channels.number() < 8 || taps_of(layer) < 9 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
   if (y.dim(3) != 1 || !fits_kernel || is_small) return {};
-  const Value terms =
-      as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
-  Node& sum =
-      new_convolution(kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.bias()},
-                      *y, Window::filled(2, {}), Padding::Valid);
-  set_option(sum, option::kActivation, node.activation());
-  return emit(sum)[0];
+  const Value terms = emit_depthwise({layer.image, weights, layer.window});
+  const Value ones = full(graph, y.type(), {1, 1, 1, channels}, 1);
+  return SlidingLayer{terms, ones, Window::filled(2, {}), layer.bias, layer.activation}.emit_as(
+      kConv2D);
 }
 
 /// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
 inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
-  constexpr int64_t kLeastPixels = 256;
+  constexpr int64_t kLeastPixels = 196;
   const int count = node.option(option::kDepthMultiplier).integer();
   if (count < 2 || count > kMostParts || node.weights()->uses != 1) return {};
   const Value y = node.output();
   const Dim channels = node.data().dim(3);
   const bool is_small = channels.number() < 16 || surely_less(y.dim(1) * y.dim(2), kLeastPixels);
-  if (is_small || (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps) return {};
+  SlidingLayer layer = SlidingLayer::of(node);
+  if (is_small || !has_fast_form(layer)) return {};
   const Dim numbers = product(y.shape().first(3)) * channels;
   PerAxis<Value> parts;
   for (int i = 0; i < count; ++i) {
-    const Value part =
-        as_depthwise(node, slice_axis(node.weights(), 3, i, channels, count),
-                     slice_axis(node.bias(), 0, i, channels, count), node.activation());
-    parts.push_back(reshape(part, {1, numbers}));
+    layer.weights = slice_axis(node.weights(), 3, i, channels, count);
+    layer.bias = slice_axis(node.bias(), 0, i, channels, count);
+    parts.push_back(reshape(emit_depthwise(layer), {1, numbers}));
   }
   constexpr const char* kReason = "it is faster than a depthwise convolution with a multiplier";
   return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
@@ -18942,20 +19140,11 @@ inline Value upsample_by_joining(Node& node) {
   constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
   Value x = node.data();
   const Shape& shape = node.output().shape();
-  if (!all_known(shape + x.shape()) || x.size() == 0 || x.type() == Type::Int16 ||
-      node.option(option::kAlignCorners) != 0)
-    return {};
+  if (x.type() == Type::Int16) return {};
   for (const int axis : {1, 2}) {
-    const int64_t from = x.dim(axis).number();
-    const int64_t to = shape[axis].number();
-    const Alignment alignment =
-        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
-    const int64_t factor = to / from;
+    const int64_t factor = pixel_repeats(node, axis);
     const bool takes_two_joins = factor % kMostParts == 0 && factor <= kMostParts * kMostParts;
-    if (to % from != 0 || (factor > kMostParts && !takes_two_joins)) return {};
-    for (int64_t position = 0; position < to; ++position) {
-      if (nearest_pixel(position, from, to, alignment) != position / factor) return {};
-    }
+    if (factor == 0 || (factor > kMostParts && !takes_two_joins)) return {};
   }
   for (const int axis : {2, 1}) {
     while (x.dim(axis) != shape[axis]) {
@@ -20534,6 +20723,8 @@ inline constexpr Column kBuiltins{
 };
 // clang-format on
 
+inline constexpr int kMostJoined = 5;
+
 inline bool is_used(const Graph& graph) { return graph.backend().target == Target::LiteRt; }
 
 /// Null if it takes the node.
@@ -20555,7 +20746,6 @@ inline const char* objection_to(const Node& node) {
       return "an operand that it needs beforehand is computed at run time";
   }
   if (node.is(Builtin::StridedSlice) && !is_all(node.strides(), 1)) return "its steps are not 1";
-  constexpr int kMostJoined = 5;
   const bool joins_too_many = node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined;
   return joins_too_many ? "it joins more than 5 tensors" : nullptr;
 }
@@ -20655,6 +20845,218 @@ struct AllowFloat16 : Pass {
       if (const char* danger = allow_float16::danger_to(node))
         warn(graph, WarningCode::PrecisionLost, {"in float16, ", danger});
     });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/costs.hpp
+// What XNNPACK's work takes, in multiply-accumulates of float32, as fitted to whole networks with
+// AVX2. They are whole numbers, so that every platform makes the same choices.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace xnnpack {
+
+inline constexpr int kCostOfWriting = 16;  ///< An element, by a depthwise layer, a sum or a copy.
+inline constexpr int kCostOfWeight = 10;   ///< Fetching it once in each call.
+inline constexpr int kCostOfOperator = 20'000;
+
+}  // namespace xnnpack
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/cache_strips.hpp
+// A chain of layers whose inner tensors are much larger than its ends, as in MobileNet, waits for
+// memory. In strips of rows those tensors stay in the core's own cache.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace cache_strips {
+using strips::Image;
+using strips::Layer;
+using strips::Rows;
+using strips::Stretch;
+
+inline constexpr Rule kRule{"cache_strips",
+                            "Runs layers with large inner tensors in strips that fit the cache"};
+
+/// A stretch is cut if one of its inner tensors has so many bytes.
+inline constexpr int64_t kLarge = 3 << 20;
+/// What its largest tensor has in each strip, at the least. Thinner ones are slow on two threads.
+inline constexpr int64_t kStripBytes = 1 << 20;
+/// Tensors below this stay in the cache as they are.
+inline constexpr int64_t kSmall = 1 << 19;
+inline constexpr int64_t kMostStrips = 25;
+/// Of a byte that leaves the cache and comes back, and of one that is copied.
+inline constexpr int64_t kCostOfMiss = 3;
+inline constexpr int64_t kCostOfCopy = 3;
+
+inline int64_t bytes_of(const Image& image) { return image.height * image.row_bytes; }
+
+inline bool can_run_in_strips(const Node& node) {
+  const auto is_fixed = [](Value x) { return !x || all_known(x.shape()); };
+  if (!all_of(node.inputs, is_fixed) || !all_of(node.outputs, is_fixed)) return false;
+  // A hybrid kernel would round each strip by a scale of its own.
+  const bool is_hybrid =
+      weighted(node) && is_quantized(node.weights()) && !is_quantized(node.data());
+  // A strip of a padded pool would need a PADV2.
+  const bool is_padded_pool = is_pool(node) && node.option(option::kPadding) != Padding::Valid;
+  return !is_hybrid && !is_padded_pool && strips::is_local(node) && !xnnpack::objection_to(node);
+}
+
+inline bool is_inner_image(const Stretch& stretch, const Layer& layer) {
+  return &layer != &stretch.layers().back() && !layer.node->is(Builtin::Pad);
+}
+
+inline Rows strip_of(const Stretch& stretch, int64_t index, int64_t count) {
+  const int64_t height = stretch.layers().back().result.height;
+  return {height * index / count, height * (index + 1) / count};
+}
+
+/// What so many strips spare, less the rows that are made twice, the copies at both ends, and the
+/// weights, which XNNPACK packs anew for each operator.
+inline int64_t gain_of(const Stretch& stretch, int64_t count) {
+  const Span<const Layer> layers = stretch.layers();
+  int64_t gain =
+      -bytes_of(layers.back().result) * kCostOfCopy * (count > xnnpack::kMostJoined ? 2 : 1);
+  for (const Layer& layer : layers) {
+    const bool is_missed = is_inner_image(stretch, layer) && bytes_of(layer.result) > kSmall;
+    gain += layer.work_per_row * layer.result.height +
+            (is_missed ? bytes_of(layer.result) * kCostOfMiss : 0);
+  }
+  for (int64_t index = 0; index < count; ++index) {
+    const std::optional<PerAxis<Rows>> made = stretch.trace(strip_of(stretch, index, count));
+    if (!made) return 0;
+    for (int i = 0; i < layers.size(); ++i) {
+      const Layer& layer = layers[i];
+      const int64_t weights = weighted(*layer.node) ? known_size(layer.node->weights().shape()) : 0;
+      gain -= (*made)[i].count() * layer.work_per_row + weights * xnnpack::kCostOfWeight +
+              xnnpack::kCostOfOperator;
+      for (const Image& x : layer.operands) {
+        const int64_t read = strips::rows_read(layer.slide, (*made)[i]).within(x.height).count();
+        const int maker = stretch.maker_of(x);
+        if (maker < 0 || read < (*made)[maker].count()) gain -= read * x.row_bytes * kCostOfCopy;
+      }
+    }
+  }
+  return gain;
+}
+
+inline Value emit_strips(const Stretch& stretch, int64_t count) {
+  Vector<Value> parts(stretch.result().graph().scratch);
+  for (int64_t index = 0; index < count; ++index) {
+    parts.push_back(stretch.emit_strip(*stretch.trace(strip_of(stretch, index, count)),
+                                       [](Node& strip) { return emit(strip)[0]; }));
+  }
+  Vector<Value> groups(stretch.result().graph().scratch);
+  for (int first = 0; first < parts.size(); first += xnnpack::kMostJoined) {
+    const int size = std::min(parts.size() - first, xnnpack::kMostJoined);
+    groups.push_back(concat(Span<Value>(parts).from(first).first(size), 1));
+  }
+  return concat(groups, 1);
+}
+
+/// Finds the stretches of the main block that gain the most in all.
+class Planner {
+ public:
+  explicit Planner(Graph& graph) : nodes_(graph.scratch), ends_(graph) {
+    // XNNPACK widens stored weights before all else.
+    for (const Node* node : graph.main.nodes) {
+      if (!node->is(Builtin::Dequantize) || !node->data()->constant) nodes_.push_back(node);
+    }
+    layers_ = graph.scratch.array<Layer>(nodes_.size());
+    routes_ = graph.scratch.array<Route>(nodes_.size() + 1);
+    for (int last = 0; last < nodes_.size(); ++last) {
+      ends_.set(nodes_[last]->outputs, last + 1);
+      routes_[last + 1] = {routes_[last].gain};
+      if (!can_run_in_strips(*nodes_[last])) continue;
+      add_layer(last);
+      for (int first = last - 1; is_stretch(first, last); --first) consider(first, last);
+    }
+    for (int end = nodes_.size(); end > 0;
+         end = routes_[end].strips > 0 ? routes_[end].first : end - 1)
+      routes_[end].is_taken = routes_[end].strips > 0;
+  }
+
+  /// Null unless the node ends a stretch.
+  Value in_strips(const Node& node) const {
+    const int end = ends_.get(node.output());
+    const Route& route = routes_[end];
+    return route.is_taken ? emit_strips(stretch(route.first, end - 1), route.strips) : Value();
+  }
+
+ private:
+  /// The best way to run the nodes before a position, and the stretch that it ends in.
+  struct Route {
+    int64_t gain = 0;
+    int first = 0;
+    int64_t strips = 0;
+    bool is_taken = false;
+  };
+
+  void add_layer(int position) {
+    const Node& node = *nodes_[position];
+    Layer& layer = layers_[position] = strips::layer_of(node);
+    // Elementwise operators and depthwise layers take as long as they write.
+    if (!node.is(Builtin::Conv2D) && !strips::is_pad(node))
+      layer.work_per_row +=
+          layer.result.row_bytes / size_of(node.output().type()) * xnnpack::kCostOfWriting / 2;
+    for (int k = 0; k < node.inputs.size(); ++k)
+      layer.operands[k].maker = ends_.get(node.inputs[k]) - 1;
+  }
+
+  Stretch stretch(int first, int last) const {
+    return {layers_.from(first).first(last - first + 1), first};
+  }
+
+  /// Given that the nodes after `first` are one.
+  bool is_stretch(int first, int last) const {
+    if (first < 0 || last - first >= Stretch::kLongest || !layers_[first].node) return false;
+    const Value y = nodes_[first]->output();
+    int64_t reads = 0;
+    for (int i = first + 1; i <= last; ++i)
+      reads += std::count(nodes_[i]->inputs.begin(), nodes_[i]->inputs.end(), y);
+    return reads == y->uses;
+  }
+
+  void consider(int first, int last) {
+    const Stretch part = stretch(first, last);
+    int64_t largest = 0;
+    for (const Layer& layer : part.layers()) {
+      // XNNPACK merges a PAD into the convolution after it, so the two stay together.
+      const bool follows_pad = layer.node->data().made_by(Builtin::Pad);
+      if (follows_pad && part.maker_of(layer.operands[0]) < 0) return;
+      if (is_inner_image(part, layer)) largest = std::max(largest, bytes_of(layer.result));
+    }
+    if (largest < kLarge || strips::is_pad(*nodes_[last])) return;
+    const int64_t count =
+        std::min({largest / kStripBytes, kMostStrips, layers_[last].result.height / 2});
+    const int64_t gain = count > 1 ? gain_of(part, count) - largest : 0;
+    if (routes_[first].gain + gain > routes_[last + 1].gain)
+      routes_[last + 1] = {routes_[first].gain + gain, first, count};
+  }
+
+  Vector<const Node*> nodes_;
+  TensorMap<int> ends_;  ///< The position after the node that makes a tensor.
+  Span<Layer> layers_;
+  Span<Route> routes_;
+};
+
+}  // namespace cache_strips
+
+namespace passes {
+
+struct CacheStrips : Pass {
+  static constexpr std::string_view name = "CacheStrips";
+  static constexpr Slot slot = Slot::Tuning;
+  static constexpr Rules rules = cache_strips::kRule;
+
+  static void run(Graph& graph) {
+    prune_if_changed(graph);
+    const cache_strips::Planner planner(graph);
+    apply_rule(graph, cache_strips::kRule,
+               [&](const Match& m) { return planner.in_strips(m.root()); });
   }
 };
 
@@ -20881,6 +21283,190 @@ class SplitLayers {
 };
 
 }  // namespace parallel_layers
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/chained_layers.hpp
+// Linear steps in a row, in the order that takes the fewest products: a float layer runs where the
+// image is smallest, and two layers become one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace chained_layers {
+using namespace pattern;
+using parallel_layers::bias_of;
+using xnnpack::kCostOfWriting;
+
+/// Whether a layer mixes all channels, by weights of its own that it has learned.
+inline bool is_dense(Value y) {
+  const Node* layer = parallel_layers::float_layer(y);
+  return layer && !layer->is(Builtin::DepthwiseConv2D) && is_learned_layer(*layer);
+}
+
+inline bool is_pointwise(Value y) {
+  return is_dense(y) &&
+         (y.made_by(Builtin::FullyConnected) || is_identity(window_of(*y->producer)));
+}
+
+inline bool has_twice_the_pixels(Value larger, Value smaller) {
+  const auto is_at_least = [&](int axis, int factor) {
+    return surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
+  };
+  return (is_at_least(1, 2) && is_at_least(2, 1)) || (is_at_least(1, 1) && is_at_least(2, 2));
+}
+
+/// As between the blocks of DenseNet.
+inline constexpr Rule kPoolBeforeLayer{
+    "pool_before_layer", "Averages before a 1x1 convolution, which then has fewer pixels",
+    op(Builtin::AveragePool2D, {op(Builtin::Conv2D).where(is_pointwise).as(X)})
+        .root_allowing(kFusedActivation),
+    [](const Match& m) {
+      return m[X].dim(3).number() > kCostOfWriting && has_twice_the_pixels(m[X], m.result());
+    },
+    [](const Match& m) {
+      const Node& layer = m.node(X);
+      const Value x = layer.data();
+      const Value pooled =
+          emit_like(m.root(), {x}, {x.type(), m.result().shape().with(3, x.dim(3))},
+                    {{option::kActivation, Activation::None}});
+      return emit_like(layer, {pooled, layer.weights(), layer.bias()}, *m.result(),
+                       {{option::kActivation, m.root().activation()}});
+    }};
+
+/// A convolution of an enlarged image, or of a join that has some, as in the decoders of SegFormer,
+/// YOLO and U-Net. Each such image gets its share of the weights while it is still small.
+class EnlargedInputs {
+ public:
+  explicit EnlargedInputs(const Node& node) : node_(node), window_(window_of(node)) {
+    const Node* join = only_from(node.data(), Builtin::Concatenation);
+    const bool joins_channels = join && join->option(option::kAxis) == 3;
+    parts_ = joins_channels ? join->inputs : node.inputs.first(1);
+  }
+
+  Value emit_sum() const {
+    const auto is_worth = [&](Value x) { return is_worth_moving(x); };
+    if (parts_.size() > kMaxRank - 1 || !any_of(parts_, is_worth)) return {};
+    PerAxis<Value> terms;
+    // A single term has no sum to take the activation, so its bias comes in one.
+    const bool adds_bias = parts_.size() == 1 && node_.activation() != Activation::None;
+    const auto bias = [&] { return terms.empty() && !adds_bias ? node_.bias() : Value(); };
+    PerAxis<Value> others;
+    PerAxis<Value> other_weights;
+    Dim first = 0;
+    for (Value x : parts_) {
+      x = x.current();
+      const Value weights = slice_axis(node_.weights(), 3, first, x.dim(3));
+      first = first + x.dim(3);
+      if (is_worth(x)) {
+        terms.push_back(is_identity(window_) ? resized(*x->producer, weights, bias())
+                                             : spread_out(*x->producer, weights, bias()));
+        continue;
+      }
+      others.push_back(x);
+      other_weights.push_back(weights);
+    }
+    if (!others.empty()) {
+      const Value image = concat(others, 3);
+      terms.push_back(
+          xnnpack::SlidingLayer{image, concat(other_weights, 3), window_}.emit_as(kConv2D));
+    }
+    if (adds_bias) terms.push_back(node_.bias());
+    return xnnpack::activated_sum(terms, node_.activation());
+  }
+
+ private:
+  bool is_worth_moving(Value x) const {
+    static constexpr Pattern kResize = any_op()
+                                           .where([](Value y) {
+                                             return y.made_by(Builtin::ResizeBilinear) ||
+                                                    y.made_by(Builtin::ResizeNearestNeighbor);
+                                           })
+                                           .allowing(kOtherReaders);
+    if (!match(kResize, x) || !has_twice_the_pixels(x, x->producer->data())) return false;
+    // For each pixel: half of the products and the larger image are spared, and a sum is added.
+    const int64_t inputs = x.dim(3).number();
+    const int64_t outputs = node_.output().dim(3).number();
+    const int64_t spared = inputs * outputs * window_[0].kernel * window_[1].kernel / 2 +
+                           (x->uses == 1 ? inputs * kCostOfWriting : 0);
+    const bool gains = spared > 2 * outputs * kCostOfWriting;
+    return gains && (is_identity(window_) || doubles_under_window(*x->producer));
+  }
+
+  /// Whether a window of 3x3 sees only 2x2 pixels of the smaller image. Its weights then grow by
+  /// 16/9, which a small image is not worth.
+  bool doubles_under_window(const Node& resize) const {
+    constexpr int64_t kLeastPixels = 1024;
+    const Value y = node_.output();
+    const auto is_plain = [](const Slide& slide) {
+      return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1 && slide.before == 1;
+    };
+    return resize.is(Builtin::ResizeNearestNeighbor) && all_of(window_, is_plain) &&
+           pixel_repeats(resize, 1) == 2 && pixel_repeats(resize, 2) == 2 &&
+           (y.dim(1) * y.dim(2)).number() >= kLeastPixels;
+  }
+
+  Value resized(const Node& resize, Value weights, Value bias) const {
+    const Value small =
+        xnnpack::SlidingLayer{resize.data(), weights, window_, bias}.emit_as(kConv2D);
+    return emit_like(resize, {small, resize.input(1)}, *node_.output());
+  }
+
+  /// Each tap of the transposed convolution is the sum of those that saw one pixel.
+  Value spread_out(const Node& resize, Value weights, Value bias) const {
+    for (const int axis : {1, 2}) {
+      const Value mirrored = reverse(weights, axis);
+      const Value earlier = pad_axis(mirrored, axis, 0, 1);
+      weights = earlier + pad_axis(mirrored, axis, 1, 0);
+    }
+    const Value y = node_.output();
+    bias = convolutions::bias_or_zeros(bias, y, y.dim(3));
+    return emit(kTransposeConv, {dim_list(y.graph(), y.shape()), weights, resize.data(), bias}, *y,
+                {{option::kPadding, Padding::Same}, {option::kStrideH, 2}, {option::kStrideW, 2}});
+  }
+
+  const Node& node_;
+  Window window_;
+  Span<const Value> parts_;
+};
+
+inline constexpr Rule kLayerBeforeResize{
+    "layer_before_resize", "Convolves an image before it is enlarged, where it has fewer pixels",
+    op(Builtin::Conv2D).where(is_dense).allowing(kFusedActivation),
+    [](Node& node) { return EnlargedInputs(node).emit_sum(); }};
+
+inline Value merge_chained_layers(const Match& m) {
+  const Node& first = m.node(X);
+  const Node& second = m.root();
+  const int64_t inputs = first.data().dim(-1).number();
+  const int64_t inner = m[X].dim(-1).number();
+  const int64_t outputs = m.result().dim(-1).number();
+  const bool has_own_weights = first.weights()->uses == 1 && second.weights()->uses == 1;
+  if (second.data().dim(-1) != inner || !has_own_weights ||
+      inputs * outputs >= inner * (inputs + outputs) ||
+      saturating_multiply(inputs * outputs, inner) > kFoldedProducts)
+    return {};
+  const Value later = reshape(second.weights(), {outputs, inner});
+  const Value weights = matmul(later, reshape(first.weights(), {inner, inputs}));
+  const Value shift = bias_of(first);
+  const Value bias = fully_connected(shift, later, bias_of(second));
+  const auto is_finite = [](Value c) {
+    return c.is_constant() && all_elements(c, [](double x) { return std::isfinite(x); });
+  };
+  if (!is_finite(weights) || !is_finite(bias)) return {};
+  const Value x =
+      reshape(first.data(), second.data().shape().with(second.data().rank() - 1, inputs));
+  const Shape& shape = second.weights().shape();
+  return emit_like(second, {x, reshape(weights, shape.with(shape.size() - 1, inputs)), bias},
+                   *m.result());
+}
+
+inline constexpr Rule kMergeChainedLayers{
+    "merge_chained_layers", "Makes one dense layer of two in a row, if it has fewer weights",
+    any_op({reshape(any_op().where(is_pointwise).as(X)).if_any()})
+        .where(is_pointwise)
+        .root_allowing(kFusedActivation),
+    merge_chained_layers};
+
+}  // namespace chained_layers
 
 ONNX2LITE_DETAIL_END
 
@@ -21252,7 +21838,9 @@ inline constexpr Rule kRules[] = {
     {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
      drop_idle_floor},
     fast_attention::kZeroRowsAfterProduct,
-    pool_padding::kPoolWithoutPad};
+    pool_padding::kPoolWithoutPad,
+    chained_layers::kPoolBeforeLayer,
+    chained_layers::kLayerBeforeResize};
 
 }  // namespace spare_work
 
@@ -21261,12 +21849,14 @@ namespace passes {
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Slot slot = Slot::Restructuring;
-  static constexpr Rules rules[] = {spare_work::kRules, parallel_layers::kSplitLayer,
-                                    parallel_layers::kMergeThinHeads, kFoldShuffles};
+  static constexpr Rules rules[] = {spare_work::kRules, chained_layers::kMergeChainedLayers,
+                                    parallel_layers::kSplitLayer, parallel_layers::kMergeThinHeads,
+                                    kFoldShuffles};
 
   static void run(Graph& graph) {
     using namespace parallel_layers;
     apply_rules(graph, spare_work::kRules);
+    apply_rules(graph, chained_layers::kMergeChainedLayers);
     const SplitLayers split(graph);
     const ThinHeads heads(graph);
     const auto part = [&](const Match& m) { return split.part(m.root()); };
@@ -21280,6 +21870,452 @@ struct SpareWork : Pass {
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/winograd/tiling.hpp
+// Winograd's F(m, r) makes m outputs of a filter of r taps from m + r - 1 products, one for each
+// point at which two polynomials are evaluated (Lavin and Gray, arXiv:1509.09308).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace winograd {
+
+/// XNNPACK joins at most five tensors, and the first and last points need no joining.
+inline constexpr int kMostPoints = 7;
+
+/// The points between 0 and infinity, by the number of all points. These amplify rounding least
+/// among short binary fractions, whose powers float32 holds exactly. Pairs of opposite sign make
+/// every other factor of the first and last point 0.
+inline constexpr double kInnerPoints[kMostPoints + 1][kMostPoints - 2] = {
+    {}, {}, {}, {1}, {1, -1}, {0.75, -0.75, 2}, {0.625, -0.625, 1.5, -1.5}, {0.5, -0.5, 1, -1, 3}};
+
+/// The method along one axis. A longer filter is cut into pieces of `taps`, which must then equal
+/// `outputs`, so that each piece sees the next tile.
+struct Tiling {
+  int outputs = 1;
+  int taps = 1;
+
+  bool is_direct() const { return outputs == 1; }
+  int points() const { return outputs + taps - 1; }
+  int infinity() const { return points() - 1; }
+  int64_t pieces(const Slide& slide) const { return (slide.kernel + taps - 1) / taps; }
+
+  /// Of the result, along an axis that has `length` positions.
+  Dim tiles(const Slide& slide, Dim length) const {
+    return ceil_div(length, slide.dilation * outputs) * slide.dilation;
+  }
+
+  /// Term `i` of a polynomial of `terms` terms at a point. At infinity only the highest counts.
+  double power(int point, int i, int terms) const {
+    if (point == infinity()) return i == terms - 1 ? 1 : 0;
+    double result = 1;
+    while (i-- > 0) result *= at(point);
+    return result;
+  }
+
+  /// The factors of a tile's inputs: the terms of the polynomial that is 0 at the other points.
+  PerAxis<double> input_factors(int point) const {
+    auto terms = PerAxis<double>::filled(points(), 0);
+    terms[0] = 1;
+    for (int other = 0; other < infinity(); ++other) {
+      for (int i = points(); other != point && i-- > 0;)
+        terms[i] = (i > 0 ? terms[i - 1] : 0) - at(other) * terms[i];
+    }
+    return terms;
+  }
+
+  /// That polynomial at the point itself, by which the weights are divided.
+  double divisor(int point) const {
+    double result = 1;
+    for (int other = 0; point != infinity() && other < infinity(); ++other)
+      result *= other == point ? 1 : at(point) - at(other);
+    return result;
+  }
+
+ private:
+  double at(int point) const { return point == 0 ? 0 : kInnerPoints[points()][point - 1]; }
+};
+
+/// Along the height, and along the width.
+using Tilings = PerAxis<Tiling>;
+
+}  // namespace winograd
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/winograd/convolution.hpp
+// A convolution by Winograd's method, one axis after the other, in operators that XNNPACK has.
+// Strided depthwise layers transform the input, a smaller convolution multiplies at each point, and
+// depthwise layers over the joined products give the outputs.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace winograd {
+using Layer = xnnpack::SlidingLayer;
+
+/// Depthwise weights that have the same taps along one axis for every channel.
+inline Value same_taps(Value x, int axis, int count, FunctionRef<double(int)> tap) {
+  const int64_t channels = x.dim(3).number();
+  return tabulate(x.graph(), x.type(), Shape{1, 1, 1, channels}.with(axis, count),
+                  [&](int64_t i) { return tap(static_cast<int>(i / channels)); });
+}
+
+/// One layer, cut into tiles along axis 1 or 2.
+class TiledAxis {
+ public:
+  TiledAxis(const Layer& layer, int axis, Tiling tiling)
+      : layer_(layer),
+        axis_(axis),
+        tiling_(tiling),
+        slide_(layer.window[axis - 1]),
+        weights_(elements(layer.weights)) {}
+
+  /// `multiply` computes the layer of one point. The result may be longer than the layer's own.
+  Value emit_with(FunctionRef<Value(const Layer&)> multiply) const {
+    Window window = layer_.window;
+    window[axis_ - 1] = {tiling_.pieces(slide_), 1, slide_.dilation};
+    PerAxis<Value> products;
+    for (int point = 0; point < tiling_.points(); ++point)
+      products.push_back(multiply({input_at(point), weights_at(point), window}));
+    return interleaved(outputs_of(products), products[0].shape());
+  }
+
+ private:
+  Value input_at(int point) const {
+    const Value x = layer_.image;
+    const int64_t dilation = slide_.dilation;
+    if (dilation == 1) return transformed(x, axis_, slide_, point);
+    // With the phases of a dilation side by side, the taps are neighbours.
+    const Dim lead = slide_.before.number() % dilation;
+    const Dim rows = ceil_div(lead + x.dim(axis_), dilation);
+    const Value whole = pad_axis(x, axis_, lead, rows * dilation - lead - x.dim(axis_));
+    const Dim across = axis_ == 1 ? x.dim(2) : 1;
+    const Value phases =
+        reshape(whole, {product(x.shape().first(axis_)), rows, across * dilation, x.dim(3)});
+    const Slide plain{slide_.kernel, 1, 1, floor_div(slide_.before, dilation),
+                      ceil_div(slide_.after, dilation)};
+    const Value tiles = transformed(phases, 1, plain, point);
+    return reshape(tiles, x.shape().with(axis_, tiles.dim(1) * dilation));
+  }
+
+  /// The kernels for 3 and 4 taps are the fastest, so factors of 0 are left out where they can be.
+  Value transformed(Value x, int axis, const Slide& slide, int point) const {
+    const PerAxis<double> factors = tiling_.input_factors(point);
+    const int first = factors[0] == 0 && slide.before != 0 ? 1 : 0;
+    const int last = point == tiling_.infinity() ? point : tiling_.infinity() - 1;
+    int step = 2;
+    for (int i = first + 1; i <= last; i += 2) step = factors[i] == 0 ? step : 1;
+    Slide taps{(last - first) / step + 1, tiling_.outputs, step, slide.before - first};
+    // This much gives the same tiles at every length. A known length may need less.
+    taps.after = slide.after + last + 1 + tiling_.taps * (tiling_.pieces(slide) - 1) - slide.kernel;
+    const Dim unread = x.dim(axis) + taps.before + taps.after - taps.extent() -
+                       (taps.positions(x.dim(axis)) - 1) * taps.stride;
+    if (unread.is_known()) taps.after = maximum(taps.after - unread, 0);
+    const Value weights = same_taps(x, axis, static_cast<int>(taps.kernel),
+                                    [&](int i) { return factors[first + i * step]; });
+    return Layer{x, weights, Window::filled(2, {}).with(axis - 1, taps)}.emit_as(kDepthwiseConv2D);
+  }
+
+  Value weights_at(int point) const {
+    const Shape& shape = layer_.weights.shape();
+    const int64_t pieces = tiling_.pieces(slide_);
+    const int64_t run = product(shape.from(axis_ + 1)).number();
+    const double divisor = tiling_.divisor(point);
+    PerAxis<double> powers;
+    for (int i = 0; i < tiling_.taps; ++i) powers.push_back(tiling_.power(point, i, tiling_.taps));
+    const auto element = [&](int64_t index) {
+      const int64_t first_tap = index / run % pieces * tiling_.taps;
+      const int64_t start = (index / run / pieces * slide_.kernel + first_tap) * run + index % run;
+      double sum = 0;
+      // The products are exact in double, so contracting to FMA changes nothing.
+      for (int i = 0; i < tiling_.taps && first_tap + i < slide_.kernel; ++i)
+        sum += powers[i] * weights_.real(start + i * run);
+      return sum / divisor;
+    };
+    return tabulate(layer_.image.graph(), Type::Float32, shape.with(axis_, pieces), element);
+  }
+
+  /// Each output of all tiles, as one row of pixels. The point 0 has a part only in the first, and
+  /// infinity only in the last.
+  PerAxis<Value> outputs_of(PerAxis<Value> products) const {
+    const Shape& shape = products[0].shape();
+    // One open size needs no computed shape, but only the batch of a layer may be empty.
+    const Shape row = try_exclude_empty(layer_.image.graph(), shape[0])
+                          ? Shape{1, 1, product(shape.first(3)), shape[3]}
+                          : Shape{shape[0], 1, shape[1] * shape[2], shape[3]};
+    for (Value& x : products) x = reshape(x, row);
+    const int count = tiling_.points() - 2;
+    const Value inner = concat(products.from(1).first(count), 1);
+    PerAxis<Value> outputs;
+    for (int i = 0; i < tiling_.outputs; ++i) {
+      const Value weights = same_taps(
+          inner, 1, count, [&](int k) { return tiling_.power(k + 1, i, tiling_.outputs); });
+      const Value end = i == 0 ? products[0] : i + 1 == tiling_.outputs ? products.back() : Value();
+      const Value sum = Layer{inner,
+                              weights,
+                              {Slide{count}, Slide{}},
+                              layer_.bias,
+                              end ? Activation::None : layer_.activation}
+                            .emit_as(kDepthwiseConv2D);
+      outputs.push_back(end ? xnnpack::activated_sum({sum, end}, layer_.activation) : sum);
+    }
+    return outputs;
+  }
+
+  /// `tiles` is the shape that each output stands for.
+  Value interleaved(PerAxis<Value> outputs, const Shape& tiles) const {
+    const Dim rows = product(tiles.first(axis_)) * floor_div(tiles[axis_], slide_.dilation);
+    const Dim run = product(tiles.from(axis_ + 1)) * slide_.dilation;
+    for (Value& y : outputs) y = reshape(y, {rows, run});
+    return reshape(concat(outputs, 1), tiles.with(axis_, tiles[axis_] * tiling_.outputs));
+  }
+
+  const Layer& layer_;
+  int axis_;
+  Tiling tiling_;
+  Slide slide_;
+  Array weights_;
+};
+
+/// The layer's result, and more rows and columns up to whole tiles.
+inline Value emit_tiled(const Layer& layer, const Tilings& tilings, int axis = 1) {
+  if (axis > 2) return layer.emit_as(kConv2D);
+  const auto rest = [&](const Layer& part) { return emit_tiled(part, tilings, axis + 1); };
+  const Tiling tiling = tilings[axis - 1];
+  return tiling.is_direct() ? rest(layer) : TiledAxis(layer, axis, tiling).emit_with(rest);
+}
+
+}  // namespace winograd
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/winograd/forms.hpp
+// Estimates the time of a convolution in each of its forms, in multiply-accumulates.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace winograd {
+
+using xnnpack::kCostOfOperator;
+using xnnpack::kCostOfWeight;
+using xnnpack::kCostOfWriting;
+
+/// A smaller gain is within the error of the estimate, and not worth a larger file.
+inline constexpr double kLeastGain = 1.15;
+
+/// Of a tile. With more, an output errs by over 1e-5 of the typical one.
+inline constexpr int kMostProducts = 36;
+
+struct Form {
+  Tilings tilings = Tilings::filled(2, {});
+  double cost = 0;
+  int64_t weights = 0;
+
+  bool is_direct() const { return tilings[0].is_direct() && tilings[1].is_direct(); }
+};
+
+/// `result` is the shape of the layer's result, with a typical number for each open size.
+inline Form form_of(const Layer& layer, const Shape& result, const Tilings& tilings) {
+  const double inputs = to_double(layer.image.dim(3).number());
+  const double outputs = to_double(result[3].number());
+  Form form{tilings, 0, layer.weights.size().number()};
+  double pixels = to_double(known_size(result.first(3)));  // Of each part.
+  double parts = 1;
+  for (const int axis : {1, 2}) {
+    const Tiling tiling = tilings[axis - 1];
+    const Slide& slide = layer.window[axis - 1];
+    if (tiling.is_direct()) continue;
+    const Dim tiles = tiling.tiles(slide, result[axis]);
+    pixels = pixels / to_double(result[axis].number()) * to_double(tiles.number());
+    const int copies =
+        (slide.dilation > 1 ? 1 : 0) + (tiles * tiling.outputs != result[axis] ? 1 : 0);
+    const int transforms = tiling.points() + copies * tiling.outputs;
+    // The inner products are joined, two outputs take a sum, and all are made and interleaved.
+    const int sums = tiling.points() + (2 + copies) * tiling.outputs;
+    form.cost += parts * (pixels * (transforms * inputs + sums * outputs) * kCostOfWriting +
+                          (transforms + sums) * kCostOfOperator);
+    form.weights = form.weights / slide.kernel * tiling.pieces(slide) * tiling.points();
+    parts *= tiling.points();
+  }
+  form.cost += to_double(form.weights) * (pixels + kCostOfWeight);
+  return form;
+}
+
+/// Those that fit a window and take at most so many points, after the direct one.
+inline PerAxis<Tiling> tilings_for(const Slide& slide, int most_points) {
+  constexpr int kMostOutputs = 4;
+  PerAxis<Tiling> tilings{Tiling{}};
+  for (int outputs = 2; outputs <= kMostOutputs && slide.kernel > 1; ++outputs) {
+    if (outputs + slide.kernel - 1 <= most_points)
+      tilings.push_back({outputs, static_cast<int>(slide.kernel)});
+    if (outputs < slide.kernel && 2 * outputs - 1 <= most_points)
+      tilings.push_back({outputs, outputs});
+  }
+  return tilings;
+}
+
+inline Form direct_form(const Layer& layer, const Shape& result) {
+  return form_of(layer, result, Form().tilings);
+}
+
+inline Form fastest_form(const Layer& layer, const Shape& result, int most_points) {
+  Form best = direct_form(layer, result);
+  double least = best.cost / kLeastGain;
+  for (const Tiling down : tilings_for(layer.window[0], most_points)) {
+    for (const Tiling across : tilings_for(layer.window[1], most_points)) {
+      const Form form = form_of(layer, result, {down, across});
+      if (form.cost >= least || down.points() * across.points() > kMostProducts) continue;
+      best = form;
+      least = form.cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace winograd
+
+ONNX2LITE_DETAIL_END
+
+// ---- backends/xnnpack/winograd/winograd.hpp
+// Options::winograd: which layers take the method, and what the summary says of it.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace winograd {
+
+/// The transforms round, and would blur an infinity or a sum of whole numbers.
+inline constexpr Rule kRule{"winograd",
+                            "With --winograd, computes a convolution in tiles, with fewer products",
+                            pattern::op(Builtin::Conv2D).allowing(pattern::kFusedActivation)};
+
+/// The float32 constant that an operand is, or that the model stores as float16. Else null.
+inline Value plain_constant(Value x) {
+  const Node* widening = x.made_by(Builtin::Dequantize);
+  const bool is_half = widening && widening->data().type() == Type::Float16;
+  if (is_half && widening->data().is_constant() && x.graph().options().quantize == Quantize::None)
+    return constant(x.graph(), *x, *widening->data()->constant);
+  return x.is_constant() && x.type() == Type::Float32 && !x->packing ? x : Value();
+}
+
+inline bool is_candidate(const Node& node) {
+  if (!node.is(Builtin::Conv2D) || node.output().type() != Type::Float32) return false;
+  const Dim widest = maximum(node.data().dim(3), node.output().dim(3));
+  return node.option(option::kStrideH) == 1 && node.option(option::kStrideW) == 1 &&
+         node.weights().dim(1) * node.weights().dim(2) != 1 &&
+         surely_at_most(widest, kMostDepthwiseChannels);
+}
+
+class Chooser {
+ public:
+  explicit Chooser(Graph& graph) : graph_(graph), typical_atoms_(graph.scratch) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const Shape& shape = node.output().shape();
+      const double elements = to_double(known_size(typical(shape)));
+      const double per_element = to_double(multiply_accumulates(node)) /
+                                 to_double(std::max<int64_t>(known_size(shape), 1));
+      const bool is_free = node.primitive->axes == AxisRule::Reshape || node.is(Builtin::Pad);
+      total_ += is_free ? 0 : elements * (per_element + kCostOfWriting) + kCostOfOperator;
+      if (const std::optional<Weighted> at = weighted(node))
+        total_ += to_double(known_size(node.inputs[at->weights].shape())) * kCostOfWeight;
+    });
+  }
+
+  /// Counts what the node's fastest form gains, and emits it if that is asked for.
+  Value tiled(const Node& node) {
+    if (!is_candidate(node)) return {};
+    Layer layer = Layer::of(node);
+    layer.weights = plain_constant(layer.weights);
+    layer.bias = plain_constant(layer.bias);
+    if (!layer.weights || !layer.bias) return {};
+    const Shape result = typical(node.output().shape());
+    // More points amplify rounding more, which half precision cannot afford.
+    const Form form = fastest_form(layer, result, graph_.options().allow_float16 ? 4 : kMostPoints);
+    if (form.is_direct() || !is_learned(layer.weights)) return {};
+    ++layers_;
+    spared_ += direct_form(layer, result).cost - form.cost;
+    added_bytes_ += form.weights * size_of(Type::Float32) -
+                    layer.weights.size().number() * (layer.weights == node.weights() ? 4 : 2);
+    if (!graph_.options().winograd) return {};
+    return slice(emit_tiled(layer, form.tilings), zeros(4), node.output().shape());
+  }
+
+  void report() const {
+    constexpr double kNotableGain = 1.1;
+    const double gain = total_ / (total_ - spared_);
+    const auto tenths = static_cast<int64_t>(std::lround(gain * 10));
+    const int64_t growth = (added_bytes_ + 99'999) / 100'000;
+    const std::string_view balance =
+        format(graph_.arena, {"an estimated ", tenths / 10, ".", tenths % 10,
+                              " times the speed for ", growth / 10, ".", growth % 10, " MB more"});
+    if (!graph_.options().winograd) {
+      if (gain > kNotableGain && graph_.conversion.advice.empty())
+        graph_.conversion.advice = format(graph_.arena, {"--winograd would give ", balance});
+    } else if (layers_ > 0) {
+      note_addition(graph_, {"Winograd's method in ", layers_,
+                             layers_ == 1 ? " layer: " : " layers: ", balance,
+                             "; an infinity or NaN spreads over its tile"});
+    }
+  }
+
+  bool has_found_layers() const { return layers_ > 0; }
+
+ private:
+  static constexpr int64_t kTypicalLength = 256;
+
+  int64_t typical(const Atom& atom) {
+    if (atom.is_leaf()) {
+      const bool is_batch = atom.kind == Atom::Kind::Size && atom.index == 0;
+      return std::clamp(is_batch ? 1 : kTypicalLength, atom.bounds.low, atom.bounds.high);
+    }
+    if (atom.id >= typical_atoms_.size()) typical_atoms_.resize(atom.id + 1, {});
+    if (!typical_atoms_[atom.id]) {
+      const int64_t size = number_at(atom, [&](const Atom& part) { return typical(part); });
+      typical_atoms_[atom.id] = size;
+    }
+    return *typical_atoms_[atom.id];
+  }
+
+  /// A sound has far more samples than is typical of a length, so what is made of it counts as
+  /// that.
+  Shape typical(Shape shape) {
+    const bool is_sequence = shape.size() == 4 && (shape[1] == 1 || shape[2] == 1);
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis].is_known()) continue;
+      const int64_t size = number_at(shape[axis], [&](const Atom& atom) { return typical(atom); });
+      shape[axis] =
+          std::clamp<int64_t>(size, is_sequence && axis > 0 ? kTypicalLength : 1, INT32_MAX);
+    }
+    return shape;
+  }
+
+  Graph& graph_;
+  Vector<std::optional<int64_t>> typical_atoms_;
+  double total_ = 0;  ///< The cost of the whole graph.
+  double spared_ = 0;
+  int64_t added_bytes_ = 0;
+  int layers_ = 0;
+};
+
+}  // namespace winograd
+
+namespace passes {
+
+struct Winograd : Pass {
+  static constexpr std::string_view name = "Winograd";
+  static constexpr Slot slot = Slot::Tuning;
+  static constexpr Rules rules = winograd::kRule;
+
+  static void run(Graph& graph) {
+    if (has_node(graph, &winograd::is_candidate)) {
+      winograd::Chooser chooser(graph);
+      apply_rule(graph, winograd::kRule, [&](const Match& m) { return chooser.tiled(m.root()); });
+      chooser.report();
+      if (chooser.has_found_layers()) return;
+    }
+    if (graph.options().winograd)
+      warn(graph, WarningCode::OptionIgnored,
+           {"--winograd found no float convolution of stride 1 that is large enough to gain"});
+  }
+};
+
+}  // namespace passes
+
 ONNX2LITE_DETAIL_END
 
 // ---- backends/xnnpack/backend.hpp
@@ -21299,8 +22335,8 @@ struct Definition {
     return backend;
   }();
   static constexpr const Accelerator* kAccelerator = nullptr;
-  using OwnPasses = Passes<passes::SpareWork, passes::LowerForSpeed, passes::KeepMasksAndFloors,
-                           passes::AllowFloat16>;
+  using OwnPasses = Passes<passes::SpareWork, passes::Winograd, passes::LowerForSpeed,
+                           passes::CacheStrips, passes::KeepMasksAndFloors, passes::AllowFloat16>;
 };
 
 }  // namespace xnnpack
@@ -23741,6 +24777,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.max_arena.has_value(), "FitArena");
   expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
   expect(options.allow_float16, "AllowFloat16");
+  expect(options.winograd, "Winograd");
   const bool quantizes = has_pass(graph, "FuseQuantized") || has_pass(graph, "PackWeights");
   expect(!options.keep_float.empty() && !quantizes, "QuantizeWeights");
   const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
@@ -23784,6 +24821,8 @@ inline void validate_options(Graph& graph) {
     refuse_option(graph, {"--cpu needs --target micro"});
   if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
     refuse_option(graph, {"--allow-float16 needs --target litert"});
+  if (options.winograd && !runs_for<passes::Winograd>(graph))
+    refuse_option(graph, {"--winograd needs --target litert"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && has_pass(graph, "QuantizeWeights");
   if (narrows_weights && !has_narrow_weights(graph))
@@ -31085,7 +32124,7 @@ class Packer {
       return {};
     }
     const KernelForm& form = form_of(weights, gain_before(node));
-    if (form.weights && !may_round_ && *graph_.conversion.advice == 0)
+    if (form.weights && !may_round_ && graph_.conversion.advice.empty())
       graph_.conversion.advice =
           "each 4-bit product takes its input in two rows and its scales in two parts, to be "
           "accurate; --quantize dynamic takes one of each, which is faster";
@@ -33850,10 +34889,12 @@ class Driver {
     model.inputs = describe_ports(kept_, graph.main.inputs, graph.input_ports);
     model.outputs = describe_ports(kept_, graph.main.outputs, graph.output_ports);
     model.operators = count_operators(graph);
-    model.advice = kExplains && graph.options().strip
-                       ? "it is stripped for TFLite Micro, so LiteRT will not load it"
-                       : conversion_.advice;
-    if (kExplains) model.additions = kept_.copy(conversion_.additions);
+    if (kExplains) {
+      model.advice = graph.options().strip
+                         ? "it is stripped for TFLite Micro, so LiteRT will not load it"
+                         : kept_.copy(conversion_.advice);
+      model.additions = kept_.copy(conversion_.additions);
+    }
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }
@@ -44473,6 +45514,7 @@ using Table = TableOf<
     Produces<passes::AvoidLateGpuFaults>,
     Produces<passes::AvoidMicroFaults, B::BroadcastTo, B::Conv2D, B::Equal, B::Minimum, B::Pad,
         B::PadV2, B::ReduceMax, B::SelectV2, B::StridedSlice>,
+    Produces<passes::CacheStrips, B::BroadcastTo, B::Pad, B::PadV2>,
     Produces<passes::CheckPortNames>,
     Produces<passes::ChooseLayout>,
     Produces<passes::ComposeMissing, B::Abs, B::BroadcastTo, B::Dequantize, B::Equal, B::Exp,
@@ -44538,8 +45580,9 @@ using Table = TableOf<
     Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::StridedSlice, B::Sum>,
     Produces<passes::SingleTokenPrefill>,
-    Produces<passes::SpareWork, B::BroadcastTo, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
-        B::Relu, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<passes::SpareWork, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::FullyConnected,
+        B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::ReverseV2, B::SelectV2,
+        B::StridedSlice, B::Sum, B::TransposeConv>,
     Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
     Produces<passes::SplitSignatures>,
     Produces<passes::StoreWeights, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
@@ -44559,7 +45602,8 @@ using Table = TableOf<
     Produces<passes::TuneForMicro, B::AveragePool2D, B::BroadcastTo, B::DepthwiseConv2D,
         B::FullyConnected, B::MaxPool2D, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::SelectV2>,
     Produces<passes::WarnOfFallbacks>,
-    Produces<passes::WatchGrowth>>;
+    Produces<passes::WatchGrowth>,
+    Produces<passes::Winograd, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Pad, B::PadV2>>;
 // clang-format on
 
 }  // namespace produced
@@ -47429,12 +48473,6 @@ inline int64_t label_count(const Graph& graph) {
   return static_cast<int64_t>(plan_of(graph).options.labels.size());
 }
 
-/// Adds a line to Model::additions.
-inline void note(Graph& graph, Message addition) {
-  graph.conversion.additions =
-      format(graph.arena, {graph.conversion.additions, format(graph.arena, addition), "\n"});
-}
-
 /// Refuses a model that is not what the task takes.
 [[noreturn]] inline void refuse_model(Graph& graph, Message cause) {
   refuse(graph.arena, ErrorCode::InvalidOption,
@@ -47522,7 +48560,7 @@ inline void keep_outputs(Graph& graph, Span<const int> positions) {
     if (!contains(positions, i))
       dropped.add({dropped.empty() ? "" : ", ", Quoted{graph.output_ports[i].name}});
   }
-  if (!dropped.empty()) note(graph, {"no output for ", dropped.view()});
+  if (!dropped.empty()) note_addition(graph, {"no output for ", dropped.view()});
   const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
   const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
   for (const int i : positions) {
@@ -47761,7 +48799,8 @@ inline const char* name_of_activation(Scores scores) {
 inline void plan_activation(Graph& graph, int64_t classes) {
   const Scores scores = plan_of(graph).scores = missing_activation(graph, classes);
   if (scores != Scores::Raw)
-    note(graph, {name_of_activation(scores), " after ", Quoted{graph.output_ports[0].name}});
+    note_addition(graph,
+                  {name_of_activation(scores), " after ", Quoted{graph.output_ports[0].name}});
 }
 
 /// The classes are on the last axis.
@@ -47799,7 +48838,8 @@ inline void undo_choice_of_classes(Graph& graph) {
   const Node* best = before_casts_and_rearrangements(y).made_by(Builtin::ArgMax);
   if (graph.main.outputs.size() > 1 || !best) return;
   y = best->data();
-  note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
+  note_addition(graph,
+                {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
 }
 
 /// Where nothing shows it, it is the axis of the input's colours. -1 if it has another size.
@@ -47829,7 +48869,7 @@ inline void prepare_segmenter(Graph& graph) {
   graph.output_ports[0].is_channels_last = axis == 1;
   plan.scores = missing_activation(graph, classes);
   if (plan.scores != Scores::Raw)
-    note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
+    note_addition(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
 }
 
 }  // namespace task
@@ -47875,7 +48915,8 @@ inline int64_t length_for(Graph& graph, const onnx::ValueInfo& input) {
   const int64_t most = plan.options.most_tokens;
   if (length >= 0 || most == 0) return length;
   const bool stays_open = graph.backend().shapes == Shapes::Computed;
-  note(graph, {stays_open ? "a cut of longer texts to " : "a fixed length of ", most, " tokens"});
+  note_addition(graph,
+                {stays_open ? "a cut of longer texts to " : "a fixed length of ", most, " tokens"});
   return stays_open ? -1 : most;
 }
 
@@ -47893,7 +48934,7 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
   plan.text_inputs[role] = graph.main.inputs.size();
   const onnx::Dimension length{length_for(graph, input), "sequence_length"};
   const Value x = add_single_input(graph, shapes, input, Type::Int32, {&length, 1});
-  if (type != Type::Int32) note(graph, {"int32 for ", Quoted{input.name}});
+  if (type != Type::Int32) note_addition(graph, {"int32 for ", Quoted{input.name}});
   if (x.dim(1) != graph.main.inputs[0].dim(1) || surely_less(x.dim(1), 2))
     refuse_model(graph, {"needs one length of 2 or more for all inputs, but ", Quoted{input.name},
                          " is ", x.shape()});
@@ -47912,8 +48953,8 @@ inline void check_vocabulary(Graph& graph) {
   }
   if (options.most_tokens < 0 || options.most_tokens == 1)
     refuse_model(graph, {"needs room for 2 tokens or more, not ", options.most_tokens});
-  note(graph, {"a vocabulary of ", options.vocabulary.size(),
-               " tokens; MediaPipe lowers only A to Z, and keeps accents"});
+  note_addition(graph, {"a vocabulary of ", options.vocabulary.size(),
+                        " tokens; MediaPipe lowers only A to Z, and keeps accents"});
 }
 
 /// MediaPipe pads with the id 0, which a model without a mask reads like any other token.
@@ -47962,7 +49003,8 @@ inline void complete_inputs(Graph& graph) {
     plan.text_inputs[role] = graph.main.inputs.size();
     set_label(new_input(graph, graph.main, {Type::Int32, ids.shape()}), kUsualNames[role]);
     graph.input_ports.push_back({kUsualNames[role]});
-    note(graph, {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
+    note_addition(graph,
+                  {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
   }
 }
 
@@ -48026,7 +49068,7 @@ inline Value places_of(Value map) {
 /// Gives the embedding a node of its own, by which calibration knows its steps.
 inline void set_embedding(Graph& graph, FunctionRef<Value()> pool) {
   const bool normalizes = plan_of(graph).options.normalizes_embedding;
-  if (normalizes) note(graph, {"scaling to a length of 1"});
+  if (normalizes) note_addition(graph, {"scaling to a length of 1"});
   graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
   graph.builder.precision = Precision::Delicate;
   set_outputs(graph, {normalizes ? with_unit_length(pool()) : pool()});
@@ -48039,8 +49081,8 @@ inline void add_pooling(Graph& graph, Pooling pooling) {
                                      {"to pool"})});
   drop_unread_nodes(graph);
   if (takes_text(plan_of(graph).options.task)) text::check_padding(graph);
-  note(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
-               Quoted{graph.output_ports[0].name}});
+  note_addition(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
+                        Quoted{graph.output_ports[0].name}});
   const Value y = graph.main.outputs[0];
   const Value states = y.rank() == 4 ? places_of(y) : y;
   set_embedding(graph, [&] { return reshape(pooled(states, pooling), {1, states.dim(2)}); });
@@ -48232,7 +49274,7 @@ inline Value full_mask(Graph& graph, const onnx::ValueInfo& input) {
     const int64_t own = pinned_size(graph, input, axis);
     return own < 0 ? of_image : own;
   };
-  note(graph, {"ones for ", Quoted{input.name}});
+  note_addition(graph, {"ones for ", Quoted{input.name}});
   return full(graph, element_type(graph, input.element_type),
               {1, size(1, plan.height), size(2, plan.width)}, 1);
 }
@@ -48256,8 +49298,8 @@ inline void expect_normalization(Graph& graph, std::string_view input) {
   } else if (is_meant_for_unit_pixels(*given)) {
     ask_for_flag(graph, {"gets pixels from 0 to 255, but ", kUnitPixels});
   } else {
-    note(graph, {"the normalization (pixel - ", Span<const float>(given->mean), ") / ",
-                 Span<const float>(given->deviation)});
+    note_addition(graph, {"the normalization (pixel - ", Span<const float>(given->mean), ") / ",
+                          Span<const float>(given->deviation)});
   }
 }
 
@@ -48273,7 +49315,7 @@ inline void pin_size(Graph& graph, const onnx::ValueInfo& input, int rows_axis) 
     refuse_model(graph, {"needs the size to scale pictures to, which neither the model nor the "
                          "files beside it fix; give --shape ",
                          input.name, plan.has_channels_last ? ":1,H,W,3" : ":1,3,H,W"});
-  if (is_open) note(graph, {"a height of ", plan.height, " and a width of ", plan.width});
+  if (is_open) note_addition(graph, {"a height of ", plan.height, " and a width of ", plan.width});
 }
 
 inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo& input) {
@@ -48303,7 +49345,7 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
       add_single_input(graph, shapes, input, is_float(type) ? Type::Float32 : type, {sizes, 3});
   graph.input_ports.back().is_channels_last = !plan.has_channels_last;
   if (!plan.options.takes_bgr) return cast(x, type);
-  note(graph, {"a change from RGB to BGR"});
+  note_addition(graph, {"a change from RGB to BGR"});
   const auto colour = [&](int i) { return slice_axis(x, channel_axis, i, 1); };
   return cast(concat({colour(2), colour(1), colour(0)}, channel_axis), type);
 }
@@ -48532,8 +49574,9 @@ inline void prepare(Graph& graph) {
   using Names = Span<const std::string_view>;
   const bool has_overlaps = gives_candidates(plan.head);
   plan.output_names = has_overlaps ? Names(kCandidateNames, 2) : Names(kDetectionNames, 4);
-  note(graph, {"the boxes and scores of ", kNames[static_cast<int>(plan.head)],
-               has_overlaps ? ", whose overlaps MediaPipe suppresses" : ", with the best first"});
+  note_addition(graph,
+                {"the boxes and scores of ", kNames[static_cast<int>(plan.head)],
+                 has_overlaps ? ", whose overlaps MediaPipe suppresses" : ", with the best first"});
 }
 
 }  // namespace task::detector
@@ -49097,7 +50140,7 @@ struct TaskMetadata : Pass {
     if (!graph.conversion.task && labels.names.empty()) return;
     task::add_metadata(graph, labels);
     task::attach_files(graph, labels);
-    if (!labels.names.empty()) task::note(graph, {labels.names.size(), " labels"});
+    if (!labels.names.empty()) note_addition(graph, {labels.names.size(), " labels"});
   }
 };
 

@@ -45,14 +45,16 @@ def pins(inputs: Mapping[str, Array]) -> list[str]:
     return [f"--shape={name}:{','.join(map(str, x.shape))}" for name, x in inputs.items()]
 
 
-def loaded(path: Path, inputs: Sequence[Array] | None = None, keeps_tensors: bool = False) -> Any:
-    """An interpreter on one thread that has run once, on ones unless there are inputs."""
+def loaded(
+    path: Path, inputs: Sequence[Array] | None = None, keeps_tensors: bool = False, threads: int = 1
+) -> Any:
+    """An interpreter that has run once, on ones unless there are inputs."""
     resolver = (
         OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if keeps_tensors else OpResolverType.AUTO
     )
     interpreter = Interpreter(
         str(path),
-        num_threads=1,
+        num_threads=threads,
         experimental_op_resolver_type=resolver,
         experimental_preserve_all_tensors=keeps_tensors,
     )

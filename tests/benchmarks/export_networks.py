@@ -13,7 +13,28 @@ import timm
 import torch
 import transformers
 
-IMAGE = (1, 3, 224, 224)
+
+class UNet(torch.nn.Module):  # type: ignore[misc]
+    """Ronneberger's, with padded convolutions and half his channels."""
+
+    def __init__(self, inputs: int = 3, channels: int = 32, levels: int = 4) -> None:
+        super().__init__()
+        self.down = two_convolutions(inputs, channels)
+        self.inner = UNet(channels, 2 * channels, levels - 1) if levels else None
+        self.enlarge = torch.nn.ConvTranspose2d(2 * channels, channels, 2, stride=2)
+        self.up = two_convolutions(2 * channels, channels)
+
+    def forward(self, image: Any) -> Any:
+        skip = self.down(image)
+        if self.inner is None:
+            return skip
+        coarse = self.inner(torch.nn.functional.max_pool2d(skip, 2))
+        return self.up(torch.cat([skip, self.enlarge(coarse)], 1))
+
+
+def two_convolutions(inputs: int, channels: int) -> Any:
+    first, second = (torch.nn.Conv2d(n, channels, 3, padding=1) for n in (inputs, channels))
+    return torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU())
 
 
 def dinov2() -> Any:
@@ -29,19 +50,26 @@ NETWORKS: dict[str, Callable[[], Any]] = {
     "convnext_atto": partial(timm.create_model, "convnext_atto"),
     "deit_tiny": partial(timm.create_model, "deit_tiny_patch16_224"),
     "mobilevit_xxs": partial(timm.create_model, "mobilevit_xxs"),
+    "mobilenet_v3": partial(timm.create_model, "mobilenetv3_large_100"),
+    "resnet34": partial(timm.create_model, "resnet34"),
+    "repvgg_a0": partial(timm.create_model, "repvgg_a0"),
+    "vgg11": partial(timm.create_model, "vgg11"),
+    "unet": lambda: torch.nn.Sequential(UNet(), torch.nn.Conv2d(32, 2, 1)),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=list(NETWORKS))
+    parser.add_argument("names", nargs="*", default=list(NETWORKS), help="or any of timm's")
     parser.add_argument("--litert-torch", action="store_true", help="also write NAME.tflite")
+    parser.add_argument("--size", type=int, default=224, help="the image's height and width")
     arguments = parser.parse_args()
     arguments.folder.mkdir(exist_ok=True)
     for name in arguments.names:
         torch.manual_seed(0)
-        network, image = NETWORKS[name]().eval(), torch.rand(IMAGE)
+        make = NETWORKS.get(name, partial(timm.create_model, name))
+        network, image = make().eval(), torch.rand(1, 3, arguments.size, arguments.size)
         # An untrained residual branch ends in gains of 0, and a converter may drop it.
         for parameter in network.parameters():
             if not parameter.any():

@@ -132,6 +132,7 @@ Options options_for(std::size_t size) {
   options.strip = size % 28 == 0;
   options.fused_lstm = size % 3 == 1;
   options.allow_float16 = size % 7 == 2;
+  options.winograd = size % 7 == 2 || size % 7 == 3;
   return options;
 }
 

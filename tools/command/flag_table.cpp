@@ -192,6 +192,8 @@ FlagGroup runtime_flags(Options& options) {
           Flag("--no-group-conv", options.group_conv, "Split grouped convolutions"),
           Flag("--allow-float16", options.allow_float16,
                "Let XNNPACK compute in half precision, on Arm cores that can"),
+          Flag("--winograd", options.winograd,
+               "Make large float convolutions faster on a CPU, and the file larger"),
           Flag("--allow-custom", options.allow_custom,
                "Write unknown operators as custom operators"),
           Flag("--allow-narrowing", options.allow_narrowing,

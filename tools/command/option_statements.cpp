@@ -115,6 +115,7 @@ std::vector<std::string> option_statements(const Settings& settings) {
   ONNX2LITE_ASSIGN(options.runtime_version);
   ONNX2LITE_ASSIGN(options.group_conv);
   ONNX2LITE_ASSIGN(options.allow_float16);
+  ONNX2LITE_ASSIGN(options.winograd);
   ONNX2LITE_ASSIGN(options.allow_custom);
   ONNX2LITE_ASSIGN(options.allow_narrowing);
   ONNX2LITE_ASSIGN(options.allow_newer_opset);

@@ -158,6 +158,7 @@ struct Options {
   std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
   bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
+  bool winograd = false;        ///< Makes large convolutions faster, and the file larger.
   bool allow_custom = false;    ///< Writes unknown operators as custom operators.
   /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
   bool allow_narrowing = false;

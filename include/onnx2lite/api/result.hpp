@@ -62,7 +62,7 @@ struct Model {
   std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
   std::string_view advice;         ///< An option that would give a much faster file, or nothing.
   SelfCheckResult self_check;
-  std::string_view additions;  ///< What Options::task has added to the model, a line for each.
+  std::string_view additions;  ///< What options have added to the model, a line for each.
 };
 
 /// A value, or the errors that prevented it. It owns what its views point to.

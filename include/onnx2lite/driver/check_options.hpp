@@ -53,6 +53,7 @@ inline void warn_of_missing_passes(Graph& graph) {
   expect(options.max_arena.has_value(), "FitArena");
   expect(options.cpu != Cpu::Any, "PlanForCmsisNn");
   expect(options.allow_float16, "AllowFloat16");
+  expect(options.winograd, "Winograd");
   const bool quantizes = has_pass(graph, "FuseQuantized") || has_pass(graph, "PackWeights");
   expect(!options.keep_float.empty() && !quantizes, "QuantizeWeights");
   const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
@@ -96,6 +97,8 @@ inline void validate_options(Graph& graph) {
     refuse_option(graph, {"--cpu needs --target micro"});
   if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
     refuse_option(graph, {"--allow-float16 needs --target litert"});
+  if (options.winograd && !runs_for<passes::Winograd>(graph))
+    refuse_option(graph, {"--winograd needs --target litert"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && has_pass(graph, "QuantizeWeights");
   if (narrows_weights && !has_narrow_weights(graph))

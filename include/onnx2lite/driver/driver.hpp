@@ -155,10 +155,12 @@ class Driver {
     model.inputs = describe_ports(kept_, graph.main.inputs, graph.input_ports);
     model.outputs = describe_ports(kept_, graph.main.outputs, graph.output_ports);
     model.operators = count_operators(graph);
-    model.advice = kExplains && graph.options().strip
-                       ? "it is stripped for TFLite Micro, so LiteRT will not load it"
-                       : conversion_.advice;
-    if (kExplains) model.additions = kept_.copy(conversion_.additions);
+    if (kExplains) {
+      model.advice = graph.options().strip
+                         ? "it is stripped for TFLite Micro, so LiteRT will not load it"
+                         : kept_.copy(conversion_.advice);
+      model.additions = kept_.copy(conversion_.additions);
+    }
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }

@@ -514,6 +514,7 @@ using Table = TableOf<
     Produces<passes::AvoidLateGpuFaults>,
     Produces<passes::AvoidMicroFaults, B::BroadcastTo, B::Conv2D, B::Equal, B::Minimum, B::Pad,
         B::PadV2, B::ReduceMax, B::SelectV2, B::StridedSlice>,
+    Produces<passes::CacheStrips, B::BroadcastTo, B::Pad, B::PadV2>,
     Produces<passes::CheckPortNames>,
     Produces<passes::ChooseLayout>,
     Produces<passes::ComposeMissing, B::Abs, B::BroadcastTo, B::Dequantize, B::Equal, B::Exp,
@@ -579,8 +580,9 @@ using Table = TableOf<
     Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::StridedSlice, B::Sum>,
     Produces<passes::SingleTokenPrefill>,
-    Produces<passes::SpareWork, B::BroadcastTo, B::Minimum, B::NotEqual, B::Pad, B::PadV2,
-        B::Relu, B::SelectV2, B::StridedSlice, B::Sum>,
+    Produces<passes::SpareWork, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::FullyConnected,
+        B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::ReverseV2, B::SelectV2,
+        B::StridedSlice, B::Sum, B::TransposeConv>,
     Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
     Produces<passes::SplitSignatures>,
     Produces<passes::StoreWeights, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
@@ -600,7 +602,8 @@ using Table = TableOf<
     Produces<passes::TuneForMicro, B::AveragePool2D, B::BroadcastTo, B::DepthwiseConv2D,
         B::FullyConnected, B::MaxPool2D, B::Minimum, B::Quantize, B::Relu, B::Relu6, B::SelectV2>,
     Produces<passes::WarnOfFallbacks>,
-    Produces<passes::WatchGrowth>>;
+    Produces<passes::WatchGrowth>,
+    Produces<passes::Winograd, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D, B::Pad, B::PadV2>>;
 // clang-format on
 
 }  // namespace produced

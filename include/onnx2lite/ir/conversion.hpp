@@ -114,7 +114,7 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  const char* advice = "";          ///< See Model::advice.
+  std::string_view advice = {};     ///< See Model::advice.
   std::string_view additions = {};  ///< See Model::additions.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.

@@ -68,6 +68,12 @@ inline void warn(Graph& graph, WarningCode code, Cause cause) {
     conversion.warnings.push_back(warning);
 }
 
+/// Adds a line to Model::additions.
+inline void note_addition(Graph& graph, Message addition) {
+  graph.conversion.additions =
+      format(graph.arena, {graph.conversion.additions, format(graph.arena, addition), "\n"});
+}
+
 /// Refuses a model that breaks ONNX's rules.
 inline void require(Graph& graph, bool condition, Cause cause) {
   if (!condition) refuse(graph.arena, ErrorCode::InvalidModel, cause);

@@ -48,6 +48,24 @@ inline int64_t nearest_pixel(int64_t position, int64_t from, int64_t to, Alignme
   return alignment != Alignment::Origin || pixel == in_fixed_point ? pixel : -1;
 }
 
+/// How often a RESIZE_NEAREST_NEIGHBOR of fixed sizes repeats each row or column, or 0 if it does
+/// more than that.
+inline int64_t pixel_repeats(const Node& node, int axis) {
+  const Value x = node.data();
+  if (!all_known(node.output().shape() + x.shape()) || x.size() == 0 ||
+      node.option(option::kAlignCorners) != 0)
+    return 0;
+  const int64_t from = x.dim(axis).number();
+  const int64_t to = node.output().dim(axis).number();
+  const Alignment alignment =
+      node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
+  if (to % from != 0) return 0;
+  for (int64_t position = 0; position < to; ++position) {
+    if (nearest_pixel(position, from, to, alignment) != position / (to / from)) return 0;
+  }
+  return to / from;
+}
+
 inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
 
 /// Keys' cubic convolution.

@@ -207,8 +207,9 @@ inline void prepare(Graph& graph) {
   using Names = Span<const std::string_view>;
   const bool has_overlaps = gives_candidates(plan.head);
   plan.output_names = has_overlaps ? Names(kCandidateNames, 2) : Names(kDetectionNames, 4);
-  note(graph, {"the boxes and scores of ", kNames[static_cast<int>(plan.head)],
-               has_overlaps ? ", whose overlaps MediaPipe suppresses" : ", with the best first"});
+  note_addition(graph,
+                {"the boxes and scores of ", kNames[static_cast<int>(plan.head)],
+                 has_overlaps ? ", whose overlaps MediaPipe suppresses" : ", with the best first"});
 }
 
 }  // namespace task::detector

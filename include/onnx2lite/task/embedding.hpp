@@ -58,7 +58,7 @@ inline Value places_of(Value map) {
 /// Gives the embedding a node of its own, by which calibration knows its steps.
 inline void set_embedding(Graph& graph, FunctionRef<Value()> pool) {
   const bool normalizes = plan_of(graph).options.normalizes_embedding;
-  if (normalizes) note(graph, {"scaling to a length of 1"});
+  if (normalizes) note_addition(graph, {"scaling to a length of 1"});
   graph.builder.origin = graph.arena.make(Origin{"pooling", "Pooling", "onnx2lite"});
   graph.builder.precision = Precision::Delicate;
   set_outputs(graph, {normalizes ? with_unit_length(pool()) : pool()});
@@ -71,8 +71,8 @@ inline void add_pooling(Graph& graph, Pooling pooling) {
                                      {"to pool"})});
   drop_unread_nodes(graph);
   if (takes_text(plan_of(graph).options.task)) text::check_padding(graph);
-  note(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
-               Quoted{graph.output_ports[0].name}});
+  note_addition(graph, {"pooling: ", kNames[static_cast<int>(pooling)], " of ",
+                        Quoted{graph.output_ports[0].name}});
   const Value y = graph.main.outputs[0];
   const Value states = y.rank() == 4 ? places_of(y) : y;
   set_embedding(graph, [&] { return reshape(pooled(states, pooling), {1, states.dim(2)}); });

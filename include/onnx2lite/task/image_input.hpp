@@ -20,7 +20,7 @@ inline Value full_mask(Graph& graph, const onnx::ValueInfo& input) {
     const int64_t own = pinned_size(graph, input, axis);
     return own < 0 ? of_image : own;
   };
-  note(graph, {"ones for ", Quoted{input.name}});
+  note_addition(graph, {"ones for ", Quoted{input.name}});
   return full(graph, element_type(graph, input.element_type),
               {1, size(1, plan.height), size(2, plan.width)}, 1);
 }
@@ -44,8 +44,8 @@ inline void expect_normalization(Graph& graph, std::string_view input) {
   } else if (is_meant_for_unit_pixels(*given)) {
     ask_for_flag(graph, {"gets pixels from 0 to 255, but ", kUnitPixels});
   } else {
-    note(graph, {"the normalization (pixel - ", Span<const float>(given->mean), ") / ",
-                 Span<const float>(given->deviation)});
+    note_addition(graph, {"the normalization (pixel - ", Span<const float>(given->mean), ") / ",
+                          Span<const float>(given->deviation)});
   }
 }
 
@@ -61,7 +61,7 @@ inline void pin_size(Graph& graph, const onnx::ValueInfo& input, int rows_axis) 
     refuse_model(graph, {"needs the size to scale pictures to, which neither the model nor the "
                          "files beside it fix; give --shape ",
                          input.name, plan.has_channels_last ? ":1,H,W,3" : ":1,3,H,W"});
-  if (is_open) note(graph, {"a height of ", plan.height, " and a width of ", plan.width});
+  if (is_open) note_addition(graph, {"a height of ", plan.height, " and a width of ", plan.width});
 }
 
 inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo& input) {
@@ -91,7 +91,7 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
       add_single_input(graph, shapes, input, is_float(type) ? Type::Float32 : type, {sizes, 3});
   graph.input_ports.back().is_channels_last = !plan.has_channels_last;
   if (!plan.options.takes_bgr) return cast(x, type);
-  note(graph, {"a change from RGB to BGR"});
+  note_addition(graph, {"a change from RGB to BGR"});
   const auto colour = [&](int i) { return slice_axis(x, channel_axis, i, 1); };
   return cast(concat({colour(2), colour(1), colour(0)}, channel_axis), type);
 }

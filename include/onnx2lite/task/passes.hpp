@@ -99,7 +99,7 @@ struct TaskMetadata : Pass {
     if (!graph.conversion.task && labels.names.empty()) return;
     task::add_metadata(graph, labels);
     task::attach_files(graph, labels);
-    if (!labels.names.empty()) task::note(graph, {labels.names.size(), " labels"});
+    if (!labels.names.empty()) note_addition(graph, {labels.names.size(), " labels"});
   }
 };
 

@@ -37,12 +37,6 @@ inline int64_t label_count(const Graph& graph) {
   return static_cast<int64_t>(plan_of(graph).options.labels.size());
 }
 
-/// Adds a line to Model::additions.
-inline void note(Graph& graph, Message addition) {
-  graph.conversion.additions =
-      format(graph.arena, {graph.conversion.additions, format(graph.arena, addition), "\n"});
-}
-
 /// Refuses a model that is not what the task takes.
 [[noreturn]] inline void refuse_model(Graph& graph, Message cause) {
   refuse(graph.arena, ErrorCode::InvalidOption,
@@ -130,7 +124,7 @@ inline void keep_outputs(Graph& graph, Span<const int> positions) {
     if (!contains(positions, i))
       dropped.add({dropped.empty() ? "" : ", ", Quoted{graph.output_ports[i].name}});
   }
-  if (!dropped.empty()) note(graph, {"no output for ", dropped.view()});
+  if (!dropped.empty()) note_addition(graph, {"no output for ", dropped.view()});
   const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
   const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
   for (const int i : positions) {

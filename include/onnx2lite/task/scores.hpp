@@ -95,7 +95,8 @@ inline const char* name_of_activation(Scores scores) {
 inline void plan_activation(Graph& graph, int64_t classes) {
   const Scores scores = plan_of(graph).scores = missing_activation(graph, classes);
   if (scores != Scores::Raw)
-    note(graph, {name_of_activation(scores), " after ", Quoted{graph.output_ports[0].name}});
+    note_addition(graph,
+                  {name_of_activation(scores), " after ", Quoted{graph.output_ports[0].name}});
 }
 
 /// The classes are on the last axis.
@@ -133,7 +134,8 @@ inline void undo_choice_of_classes(Graph& graph) {
   const Node* best = before_casts_and_rearrangements(y).made_by(Builtin::ArgMax);
   if (graph.main.outputs.size() > 1 || !best) return;
   y = best->data();
-  note(graph, {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
+  note_addition(graph,
+                {"the scores of which ", Quoted{graph.output_ports[0].name}, " is the best class"});
 }
 
 /// Where nothing shows it, it is the axis of the input's colours. -1 if it has another size.
@@ -163,7 +165,7 @@ inline void prepare_segmenter(Graph& graph) {
   graph.output_ports[0].is_channels_last = axis == 1;
   plan.scores = missing_activation(graph, classes);
   if (plan.scores != Scores::Raw)
-    note(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
+    note_addition(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
 }
 
 }  // namespace task

@@ -42,7 +42,8 @@ inline int64_t length_for(Graph& graph, const onnx::ValueInfo& input) {
   const int64_t most = plan.options.most_tokens;
   if (length >= 0 || most == 0) return length;
   const bool stays_open = graph.backend().shapes == Shapes::Computed;
-  note(graph, {stays_open ? "a cut of longer texts to " : "a fixed length of ", most, " tokens"});
+  note_addition(graph,
+                {stays_open ? "a cut of longer texts to " : "a fixed length of ", most, " tokens"});
   return stays_open ? -1 : most;
 }
 
@@ -60,7 +61,7 @@ inline Value add_input(Graph& graph, InputShapes& shapes, const onnx::ValueInfo&
   plan.text_inputs[role] = graph.main.inputs.size();
   const onnx::Dimension length{length_for(graph, input), "sequence_length"};
   const Value x = add_single_input(graph, shapes, input, Type::Int32, {&length, 1});
-  if (type != Type::Int32) note(graph, {"int32 for ", Quoted{input.name}});
+  if (type != Type::Int32) note_addition(graph, {"int32 for ", Quoted{input.name}});
   if (x.dim(1) != graph.main.inputs[0].dim(1) || surely_less(x.dim(1), 2))
     refuse_model(graph, {"needs one length of 2 or more for all inputs, but ", Quoted{input.name},
                          " is ", x.shape()});
@@ -79,8 +80,8 @@ inline void check_vocabulary(Graph& graph) {
   }
   if (options.most_tokens < 0 || options.most_tokens == 1)
     refuse_model(graph, {"needs room for 2 tokens or more, not ", options.most_tokens});
-  note(graph, {"a vocabulary of ", options.vocabulary.size(),
-               " tokens; MediaPipe lowers only A to Z, and keeps accents"});
+  note_addition(graph, {"a vocabulary of ", options.vocabulary.size(),
+                        " tokens; MediaPipe lowers only A to Z, and keeps accents"});
 }
 
 /// MediaPipe pads with the id 0, which a model without a mask reads like any other token.
@@ -129,7 +130,8 @@ inline void complete_inputs(Graph& graph) {
     plan.text_inputs[role] = graph.main.inputs.size();
     set_label(new_input(graph, graph.main, {Type::Int32, ids.shape()}), kUsualNames[role]);
     graph.input_ports.push_back({kUsualNames[role]});
-    note(graph, {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
+    note_addition(graph,
+                  {"the input ", Quoted{kUsualNames[role]}, ", which the model does not read"});
   }
 }
 

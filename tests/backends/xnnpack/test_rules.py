@@ -12,6 +12,8 @@ DEAL = """r = Reshape(x, parts)  a = Slice(r, at0, at1, at4)  b = Slice(r, at1, 
 SHUFFLE = """c = Conv(x, point)  e = Abs(c)  r = Reshape(e, pairs)
     t = Transpose<perm=[0,2,1,3,4]>(r)  u = Reshape(t, whole)  """
 HALVES = "a = Slice(m, at0, half, at1)  b = Slice(m, half, all, at1)  "
+CHAIN = "a = Conv(x, widen)  b = Relu(a)  c = Conv<group=96, pads=[1,1,1,1]>(b, each)  "
+DOUBLED = 'u = Resize<mode="linear">(x, , twice)  '
 ATTEND = "a = Add(x, mask)  p = Softmax(a)  n = IsNaN(p)  q = Where(n, zero, p)  "
 
 RULES = {
@@ -55,12 +57,13 @@ RULES = {
         "a = Conv<group=8, pads=[3,3,3,3]>(x, seven, bias)  b = Relu(a)  y = Conv<group=8, pads=[8,4,8,4], dilations=[2,1]>(b, nine)",
         [
             "y = Conv<group=8, pads=[2,2,2,2]>(x, five)",
-            "y = Conv<group=8, pads=[3,3,3,3], strides=[2,2]>(x, seven)",
+            "a = Slice(x, at0, at4, at1)  y = Conv<group=4, pads=[3,3,3,3]>(a, few)",
         ],
         inputs="float[1,8,9,10] x",
         constants={
             "five": rand(8, 1, 5, 5),
             "seven": rand(8, 1, 7, 7),
+            "few": rand(4, 1, 7, 7),
             "nine": rand(8, 1, 9, 9) / 9,
             "bias": rand(8),
         },
@@ -120,6 +123,72 @@ RULES = {
         ],
         inputs="float[1,4,32,34] x",
         flags=LAST,
+    ),
+    "pool_before_layer": Rule(
+        "c = Conv(x, many, bias)  p = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)  y = Relu(p)",
+        [
+            "c = Conv(x, many)  r = Relu(c)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(r)",
+            "c = Conv(x, many)  y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(c)",
+            "c = Conv(x, many)  y = AveragePool<kernel_shape=[2,2]>(c)",
+            "c = Conv<strides=[2,2]>(x, many)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)",
+            "c = Conv<pads=[0,0,1,1]>(x, pairs)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)",
+            "c = Conv(x, many)  p = AveragePool<kernel_shape=[6,6]>(c)  y = Add(c, p)",
+        ],
+        flags=LAST,
+        constants={"many": rand(24, 4, 1, 1), "bias": rand(24), "pairs": rand(24, 4, 2, 2)},
+    ),
+    "layer_before_resize": Rule(
+        DOUBLED + "c = Conv(u, point, bias)  y = Relu(c)",
+        [
+            DOUBLED + "r = Abs(u)  y = Conv(r, point)",
+            DOUBLED + "y = Conv<pads=[1,1,1,1]>(u, window)",
+            DOUBLED + "y = Conv<strides=[2,2]>(u, point)",
+            DOUBLED + "y = Conv<group=2>(u, halves)",
+            DOUBLED.replace("twice", "half") + "y = Conv(u, point)",
+            "u = Resize(x, , twice)  y = Conv<pads=[1,1,1,1]>(u, window)",
+        ],
+        inputs="float[1,64,4,6] x",
+        flags=LAST,
+        constants={"twice": f32([1, 1, 2, 2]), "half": f32([1, 1, 0.5, 0.5]), "bias": rand(8)}
+        | {"point": rand(8, 64, 1, 1) / 8, "window": rand(8, 64, 3, 3) / 24}
+        | {"halves": rand(8, 32, 1, 1) / 8},
+    ),
+    "merge_chained_layers": Rule(
+        "a = Conv(x, w1, bias)  b = Conv(a, back)  y = Relu(b)",
+        [
+            "a = Conv(x, w1)  r = Relu(a)  y = Conv(r, back)",
+            "a = Conv(x, narrow)  y = Conv(a, widen)",
+            "a = Conv(x, w1)  b = Conv(a, back)  y = Concat<axis=1>(a, b)",
+            "a = Conv(x, w1, bias)  y = Conv<pads=[1,1,1,1]>(a, back)",
+            "a = Conv(x, w1)  r = Reshape(a, regrouped)  y = Conv(r, back)",
+        ],
+        flags=LAST,
+        constants={"back": rand(4, 8, 1, 1), "bias": rand(8), "regrouped": [2, 8, 3, 6]}
+        | {"narrow": rand(1, 4, 1, 1), "widen": rand(4, 1, 1, 1)},
+    ),
+    "winograd": Rule(
+        "c = Conv<pads=[1,1,1,1]>(x, learned, bias)  y = Relu(c)",
+        [
+            "y = Conv<pads=[1,1,1,1], strides=[2,2]>(x, learned)",
+            "y = Conv<pads=[1,1,1,1]>(x, whole)",
+            "y = Conv<pads=[1,1,1,1]>(x, thin)",
+            "c = Conv<pads=[1,1,1,1]>(x, learned)  y = IsInf(c)",
+        ],
+        inputs="float[1,64,16,16] x",
+        flags=("--winograd",),
+        constants={"learned": rand(64, 64, 3, 3) / 24, "thin": rand(2, 64, 3, 3) / 24}
+        | {"whole": f32(rand(64, 64, 3, 3) > 0.99), "bias": rand(64)},
+    ),
+    "cache_strips": Rule(
+        CHAIN + "y = Conv(c, narrow)",
+        [
+            CHAIN
+            + "d = Conv(c, narrow)  m = ReduceMax(b, at1)  n = ReduceMax(c, at1)  y = Sum(d, m, n)"
+        ],
+        inputs="float[1,4,128,128] x",
+        flags=LAST,
+        constants={"widen": rand(96, 4, 1, 1), "each": rand(96, 1, 3, 3) / 3}
+        | {"narrow": rand(4, 96, 1, 1) / 10},
     ),
     "lengthen_rows": Rule(
         "m = ReduceMax(x, at1)  y = Mul(x, m)",

@@ -162,3 +162,46 @@ def test_random_routes_of_channels(seed):
         images.append(random_step(g, random, images))
     outputs = [layer(g, x, 3, width) for x, width in images[-3:]]
     check(g.model(*outputs), *LAST, dims={"N": [2]}, atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("size", [4, "size"])
+def test_a_head_that_joins_enlarged_images(mode, size):
+    """As in SegFormer: a dense layer on each level, and one on all of them."""
+    g = Builder()
+    x = g.input("x", [1, 8, size, size])
+    twice = np.float32([1, 1, 2, 2])
+    fine = g.Abs(g.Resize(x, None, twice))
+    levels = [g.Resize(layer(g, z, 64, 8), None, twice, mode=mode) for z in (x, g.Abs(x))]
+    joined = g.Concat(levels[0], layer(g, fine, 64, 8), levels[1], axis=1)
+    file = check(g.model(g.Relu(layer(g, joined, 16, 192))), *LAST, dims={"size": [1, 5]})
+    assert file.ops["CONV_2D"] == 3
+
+
+@pytest.mark.parametrize("has_skip", [False, True])
+def test_a_window_over_doubled_pixels(has_skip):
+    g = Builder()
+    x = g.Resize(g.input("x", [2, 16, 17, 16]), None, np.float32([1, 1, 2, 2]))
+    if has_skip:
+        x = g.Concat(g.input("skip", [2, 5, 34, 32]), x, axis=1)
+    file = check(g.model(g.Relu(layer(g, x, 6, 21 if has_skip else 16, 3))), *LAST)
+    assert (file.ops["TRANSPOSE_CONV"], file.ops["CONCATENATION"]) == (1, 0)
+
+
+@pytest.mark.parametrize("size", [[12, 33], ["H", "W"]])
+@pytest.mark.parametrize(
+    ("kernel", "settings"),
+    [
+        ([7, 7], {"pads": [3] * 4, "strides": [2, 2]}),
+        ([7, 7], {}),
+        ([6, 8], {"auto_pad": "SAME_UPPER"}),
+        ([1, 31], {"pads": [0, 30, 0, 0]}),
+        ([13, 13], {"pads": [12, 6, 12, 6], "dilations": [2, 1]}),
+    ],
+)
+def test_large_depthwise_windows(size, kernel, settings):
+    g = Builder()
+    weights = rand(8, 1, *kernel) / 8
+    y = g.Conv(g.input("x", [1, 8, *size]), weights, rand(8), group=8, **settings)
+    file = check(g.model(g.Relu(y)), *LAST, dims={"H": [7, 10], "W": [8, 7]})
+    assert file.ops["DEPTHWISE_CONV_2D"] > 1

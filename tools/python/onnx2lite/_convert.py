@@ -140,6 +140,7 @@ def convert(
     runtime_version: str | None = None,
     group_conv: bool = True,
     allow_float16: bool = False,
+    winograd: bool = False,
     allow_custom: bool = False,
     allow_narrowing: bool = False,
     allow_newer_opset: bool = False,

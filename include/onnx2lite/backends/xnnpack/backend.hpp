@@ -4,8 +4,10 @@
 #include "onnx2lite/backends/accelerator.hpp"
 #include "onnx2lite/backends/litert/runtime.hpp"
 #include "onnx2lite/backends/xnnpack/allow_float16.hpp"
+#include "onnx2lite/backends/xnnpack/cache_strips.hpp"
 #include "onnx2lite/backends/xnnpack/lower_for_speed.hpp"
 #include "onnx2lite/backends/xnnpack/spare_work.hpp"
+#include "onnx2lite/backends/xnnpack/winograd/winograd.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace xnnpack {
@@ -21,8 +23,8 @@ struct Definition {
     return backend;
   }();
   static constexpr const Accelerator* kAccelerator = nullptr;
-  using OwnPasses = Passes<passes::SpareWork, passes::LowerForSpeed, passes::KeepMasksAndFloors,
-                           passes::AllowFloat16>;
+  using OwnPasses = Passes<passes::SpareWork, passes::Winograd, passes::LowerForSpeed,
+                           passes::CacheStrips, passes::KeepMasksAndFloors, passes::AllowFloat16>;
 };
 
 }  // namespace xnnpack

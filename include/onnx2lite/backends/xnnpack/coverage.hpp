@@ -29,6 +29,8 @@ inline constexpr Column kBuiltins{
 };
 // clang-format on
 
+inline constexpr int kMostJoined = 5;
+
 inline bool is_used(const Graph& graph) { return graph.backend().target == Target::LiteRt; }
 
 /// Null if it takes the node.
@@ -50,7 +52,6 @@ inline const char* objection_to(const Node& node) {
       return "an operand that it needs beforehand is computed at run time";
   }
   if (node.is(Builtin::StridedSlice) && !is_all(node.strides(), 1)) return "its steps are not 1";
-  constexpr int kMostJoined = 5;
   const bool joins_too_many = node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined;
   return joins_too_many ? "it joins more than 5 tensors" : nullptr;
 }

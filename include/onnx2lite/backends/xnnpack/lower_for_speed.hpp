@@ -7,6 +7,7 @@
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/mirror_slices.hpp"
+#include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace lower_for_speed {
@@ -64,20 +65,11 @@ inline Value upsample_by_joining(Node& node) {
   constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
   Value x = node.data();
   const Shape& shape = node.output().shape();
-  if (!all_known(shape + x.shape()) || x.size() == 0 || x.type() == Type::Int16 ||
-      node.option(option::kAlignCorners) != 0)
-    return {};
+  if (x.type() == Type::Int16) return {};
   for (const int axis : {1, 2}) {
-    const int64_t from = x.dim(axis).number();
-    const int64_t to = shape[axis].number();
-    const Alignment alignment =
-        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
-    const int64_t factor = to / from;
+    const int64_t factor = pixel_repeats(node, axis);
     const bool takes_two_joins = factor % kMostParts == 0 && factor <= kMostParts * kMostParts;
-    if (to % from != 0 || (factor > kMostParts && !takes_two_joins)) return {};
-    for (int64_t position = 0; position < to; ++position) {
-      if (nearest_pixel(position, from, to, alignment) != position / factor) return {};
-    }
+    if (factor == 0 || (factor > kMostParts && !takes_two_joins)) return {};
   }
   for (const int axis : {2, 1}) {
     while (x.dim(axis) != shape[axis]) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/backends/xnnpack/attention.hpp"
+#include "onnx2lite/backends/xnnpack/chained_layers.hpp"
 #include "onnx2lite/backends/xnnpack/parallel_layers.hpp"
 #include "onnx2lite/backends/xnnpack/pool_padding.hpp"
 #include "onnx2lite/backends/xnnpack/shuffles.hpp"
@@ -24,7 +25,9 @@ inline constexpr Rule kRules[] = {
     {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
      drop_idle_floor},
     fast_attention::kZeroRowsAfterProduct,
-    pool_padding::kPoolWithoutPad};
+    pool_padding::kPoolWithoutPad,
+    chained_layers::kPoolBeforeLayer,
+    chained_layers::kLayerBeforeResize};
 
 }  // namespace spare_work
 
@@ -33,12 +36,14 @@ namespace passes {
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Slot slot = Slot::Restructuring;
-  static constexpr Rules rules[] = {spare_work::kRules, parallel_layers::kSplitLayer,
-                                    parallel_layers::kMergeThinHeads, kFoldShuffles};
+  static constexpr Rules rules[] = {spare_work::kRules, chained_layers::kMergeChainedLayers,
+                                    parallel_layers::kSplitLayer, parallel_layers::kMergeThinHeads,
+                                    kFoldShuffles};
 
   static void run(Graph& graph) {
     using namespace parallel_layers;
     apply_rules(graph, spare_work::kRules);
+    apply_rules(graph, chained_layers::kMergeChainedLayers);
     const SplitLayers split(graph);
     const ThinHeads heads(graph);
     const auto part = [&](const Match& m) { return split.part(m.root()); };

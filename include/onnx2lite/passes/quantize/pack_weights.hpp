@@ -42,7 +42,7 @@ class Packer {
       return {};
     }
     const KernelForm& form = form_of(weights, gain_before(node));
-    if (form.weights && !may_round_ && *graph_.conversion.advice == 0)
+    if (form.weights && !may_round_ && graph_.conversion.advice.empty())
       graph_.conversion.advice =
           "each 4-bit product takes its input in two rows and its scales in two parts, to be "
           "accurate; --quantize dynamic takes one of each, which is faster";

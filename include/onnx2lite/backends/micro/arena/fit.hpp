@@ -77,6 +77,7 @@ class ArenaFitter {
   void add_layer(int position) {
     const Node& node = *nodes_[position];
     layers_[position] = strips::layer_of(node);
+    layers_[position].records = strips::kRecordBytes + micro_kernels::lasting_bytes(node, true);
     for (int k = 0; k < node.inputs.size(); ++k) {
       const Value x = node.inputs[k];
       if (!x || x->constant) continue;
@@ -88,7 +89,7 @@ class ArenaFitter {
     }
   }
 
-  strips::Stretch stretch(int first, int last) const {
+  strips::FittedStretch stretch(int first, int last) const {
     return {layers_.from(first).first(last - first + 1), first};
   }
 
@@ -211,7 +212,7 @@ class ArenaFitter {
         const int first = routes_[ends_[i]].first;
         block.nodes.append(nodes_.first(first).from(done));
         graph_.builder.shared_nodes.clear();
-        const strips::Stretch part = stretch(first, ends_[i] - 1);
+        const strips::FittedStretch part = stretch(first, ends_[i] - 1);
         const int64_t room = peak - load_before(first);
         const auto is_affordable = [&](strips::Rows, strips::Cost so_far) {
           return so_far.records < peak_;
