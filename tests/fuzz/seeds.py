@@ -22,6 +22,7 @@ FLAGS = [
     "--mean=1 --std=2 --fold-normalization --allow-float16 --allow-empty-batch --stop-after=4",
     "--value=image:1 --state=image=scores --disable-rule=fold_columns --kv-cache=8",
     "--task=image-embedder --shape=image:1,3,8,8 --mean=1 --std=2 --pooling=max --input-type=int32",
+    "--winograd --disable-rule=cache_strips",
     "-ois image:1,1,8,8 -onimc scores",
 ]
 QUANTIZING = [
