@@ -100,6 +100,14 @@ def test_only_logits_get_an_activation(tmp_path, end, settings, flags, then):
     assert_allclose(scores_in(found), then(expected) if then else expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("scores", ["softmax", "sigmoid"])
+def test_scores_that_contradict_the_model_are_warned_of(tmp_path, scores):
+    folder = save(tmp_path, models.image_classifier(lambda g, x: g.Softmax(x)), IMAGE_FILES)
+    file = convert(folder, "--task", "image-classifier", "--scores", scores)
+    assert ("holds probabilities already" in file.stderr) == (scores == "sigmoid")
+    assert (file.ops["SOFTMAX"], file.ops["LOGISTIC"]) == (1, 0)
+
+
 def test_one_logit_gets_a_sigmoid(tmp_path):
     case = models.image_classifier(classes=1)
     files = IMAGE_FILES | {"config": {"id2label": {0: "spam"}}}

@@ -188,7 +188,7 @@ FlagGroup runtime_flags(Options& options) {
       {
           Flag("--target", syntax::target(), options.target, "Where the file will run [litert]"),
           Flag("--runtime-version", "2.N", options.runtime_version,
-               "The oldest LiteRT or TensorFlow Lite that must load the file", "str"),
+               "The oldest TensorFlow Lite that must load the file", "str"),
           Flag("--no-group-conv", options.group_conv, "Split grouped convolutions"),
           Flag("--allow-float16", options.allow_float16,
                "Let XNNPACK compute in half precision, on Arm cores that can"),

@@ -155,7 +155,7 @@ struct Options {
 
   // The runtime.
   Target target = Target::LiteRt;
-  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
+  std::string runtime_version;  ///< The oldest TensorFlow Lite to load the file, as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
   bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
   bool winograd = false;        ///< Makes large convolutions faster, and the file larger.

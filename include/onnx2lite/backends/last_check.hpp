@@ -60,8 +60,8 @@ inline void check_node(Graph& graph, const Node& node) {
                         "this with --outputs"});
   if (backend.shapes == Shapes::Resizable && computes_its_shape(node))
     unsupported(graph, {runtime,
-                        " takes no computed shape; pin it with --shape or --fixed-nms, "
-                        "or end before this with --outputs"});
+                        " takes no computed shape; pin it with --shape, or that of detections with "
+                        "--fixed-nms, or end before this with --outputs"});
   for (const Value x : node.inputs) check_tensor(graph, x);
   for (const Block* body : node.bodies) {
     for (const Value y : body->outputs) check_tensor(graph, y);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/task/detector.hpp"
+#include "onnx2lite/task/outputs.hpp"
 #include "onnx2lite/task/schema.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

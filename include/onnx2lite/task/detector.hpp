@@ -5,6 +5,7 @@
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
+#include "onnx2lite/task/outputs.hpp"
 #include "onnx2lite/task/scores.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,6 +1,7 @@
 // The output of an embedder. MediaPipe takes all of its numbers for one vector, so it is pooled.
 #pragma once
 
+#include "onnx2lite/task/outputs.hpp"
 #include "onnx2lite/task/scores.hpp"
 #include "onnx2lite/task/text_inputs.hpp"
 

@@ -6,7 +6,8 @@
 #include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/task/plan.hpp"
+#include "onnx2lite/task/inputs.hpp"
+#include "onnx2lite/task/outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace task::image {

@@ -7,6 +7,7 @@
 #include "onnx2lite/task/embedding.hpp"
 #include "onnx2lite/task/image_input.hpp"
 #include "onnx2lite/task/metadata.hpp"
+#include "onnx2lite/task/outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {

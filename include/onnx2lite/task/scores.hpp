@@ -6,6 +6,7 @@
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
 #include "onnx2lite/task/feature_maps.hpp"
+#include "onnx2lite/task/outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace task {
@@ -68,13 +69,25 @@ inline const Node* squashing_before(Value y) {
   return first;
 }
 
+inline const char* name_of_activation(Scores scores) {
+  return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
+}
+
 /// What the first output needs to hold probabilities of so many classes.
 inline Scores missing_activation(Graph& graph, int64_t classes) {
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
   const std::optional<Scores> given = plan_of(graph).options.scores;
   const Node* squashing = squashing_before(y);
-  if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) return Scores::Raw;
+  if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) {
+    const Scores own =
+        squashing && squashing->is(Builtin::Logistic) ? Scores::Sigmoid : Scores::Softmax;
+    if (squashing && given && given != Scores::Raw && given != own)
+      warn(graph, WarningCode::OptionIgnored,
+           {name_of_activation(*given), " is not added, since ", Quoted{graph.output_ports[0].name},
+            " holds probabilities already"});
+    return Scores::Raw;
+  }
   if (classes == 1 && given == Scores::Softmax)
     refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
   if (given) return *given;
@@ -85,10 +98,6 @@ inline Scores missing_activation(Graph& graph, int64_t classes) {
                          "--scores raw"});
   }
   return classes == 1 ? Scores::Sigmoid : Scores::Softmax;
-}
-
-inline const char* name_of_activation(Scores scores) {
-  return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
 }
 
 /// For a head that applies the activation itself.

@@ -4,7 +4,7 @@
 
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/task/plan.hpp"
+#include "onnx2lite/task/inputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace task::text {

@@ -215,7 +215,7 @@ def convert(
 
     The options are the command's flags with underscores: `io_layout="channels-last"`,
     `integer_only=True`, `shape={"image": (1, 3, 224, 224)}`, `keep_float=["Softmax"]`.
-    `group_conv=False` and `bias_correction=False` stand for the flags that begin with `--no`.
+    A flag that begins with `--no` is a keyword that is false, as in `self_check=False`.
 
     `calibration` is a path as for the command, or an iterable whose items are each an array, a
     tuple of arrays in the order of the inputs, or a dict by input name.
