@@ -69,6 +69,19 @@ def test_convolutions_keep_their_weights(name, hybrids):
     assert hybrid_layers(check(case, rtol=1e-5, atol=0)) == hybrids
 
 
+@pytest.mark.parametrize(("channels", "hybrids"), [(128, 1), (64, 0)])
+@pytest.mark.parametrize("window", [{"pads": [1] * 4}, {"strides": [2, 1], "pads": [2, 0, 1, 1]}])
+def test_a_large_convolution_adds_what_was_clipped(channels, hybrids, window):
+    weights = rand(channels, DEPTH, 3, 3, dtype=u8, low=40, high=160).copy()
+    weights[0, 5, 0, 2], weights[9, 7, 1, 1], weights[9, 8, 2, 0] = 255, 250, 229
+    g, x = Builder(), f32(rand(2, DEPTH, 5, 4) > 0)  # No kernel rounds 0 and 1.
+    integers, step, offset = g.DynamicQuantizeLinear(live(x), outputs=3)
+    sums = g.Cast(g.ConvInteger(integers, weights, offset, u8(100), **window), to=1)
+    y = g.Relu(g.Add(g.Mul(sums, g.Mul(step, SCALE)), rand(channels, 1, 1)))
+    file = check(g.model(y), rtol=1e-5, atol=1e-4)
+    assert hybrid_layers(file) == hybrids and len(file.data) < 1.25 * weights.size
+
+
 def test_the_rounding_of_the_input_does_not_meet_the_zero_points():
     weights, zeros, _, _ = WEIGHTS["seven_bits"]
     x = rand(DEPTH, DEPTH)

@@ -116,12 +116,12 @@ struct QuantizeWeights : Pass {
       count_pattern(node.graph());
       return false;
     }
-    const bool is_dense = hybrid::is_dense(node);
+    if (!symmetric.clipped_channels.empty() && !hybrid::is_worth_fitting(node)) return false;
     if (symmetric.clipped_channels.empty()) {
       hybrid::set_weights(node, symmetric.integers);
-    } else if (const Value y = is_dense ? hybrid::with_remainder(node, symmetric) : Value()) {
+    } else if (const Value y = hybrid::with_remainder(node, symmetric)) {
       replace(node, y);
-    } else if (is_dense && may_round) {
+    } else if (may_round) {
       hybrid::set_weights(node, rounded_weights(weights, axis));
     } else {
       return false;
