@@ -14,6 +14,9 @@ from harness import Builder, check, convert, model, rand, refused, run_litert, s
     ("channels", "outputs", "kernel", "stride", "pads"),
     [
         (3, 64, 7, 2, [3] * 4),
+        (3, 32, 9, 1, [4, 0, 2, 3]),
+        (1, 16, 16, 2, [0, 1, 0, 0]),
+        (1, 16, 3, 1, [1] * 4),
         (3, 8, 3, 2, [0, 0, 1, 1]),
         (1, 5, 3, 1, [1] * 4),
         (2, 4, 5, 3, [0, 4, 2, 1]),
@@ -37,6 +40,8 @@ def test_thin_integer_convolutions_are_folded_exactly(
     folded, plain = check(case, steps=1), convert(case, "--disable-rule", "fold_columns")
     assert folded.data != plain.data
     np.testing.assert_equal(run_litert(folded, case.feed()), run_litert(plain, case.feed()))
+    joins_taps = channels == 1 or outputs >= 32
+    assert ("CONCATENATION" in folded.ops) == joins_taps
 
 
 @pytest.mark.parametrize(
