@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/backends/litert/compute_sizes.hpp"
+#include "onnx2lite/backends/litert/control_edges.hpp"
 #include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/driver/core_passes.hpp"
 #include "onnx2lite/driver/fallbacks.hpp"
@@ -80,7 +81,8 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, TaskMetadata>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, ControlEdges,
+           TaskMetadata>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on

@@ -6,15 +6,40 @@ import pytest
 from harness import check, convert, model, rand, reference, run_litert
 from harness.rules import LAST, POOL, Rule, rule_tests
 
-f32 = np.float32
+f32, i8 = np.float32, np.int8
 DEAL = """r = Reshape(x, parts)  a = Slice(r, at0, at1, at4)  b = Slice(r, at1, at2, at4)
     y = Max(a, b)"""
 SHUFFLE = """c = Conv(x, point)  e = Abs(c)  r = Reshape(e, pairs)
     t = Transpose<perm=[0,2,1,3,4]>(r)  u = Reshape(t, whole)  """
 HALVES = "a = Slice(m, at0, half, at1)  b = Slice(m, half, all, at1)  "
 ATTEND = "a = Add(x, mask)  p = Softmax(a)  n = IsNaN(p)  q = Where(n, zero, p)  "
+AVERAGE = "d = DequantizeLinear(x, s, z)  p = AveragePool<{}>(d)  y = QuantizeLinear(p, s, z)"
+
+
+def layers(count, zero_points="none"):
+    """So many products of x with one matrix of 8-bit weights."""
+    products = "  ".join(f"a{k} = Add(x, y{k})  y{k + 1} = MatMul(a{k}, m)" for k in range(count))
+    return f"""m = DequantizeLinear(steps, scales, {zero_points})  y0 = Abs(x)  {products}
+        y = Identity(y{count})"""
+
 
 RULES = {
+    "widen_in_each_call": Rule(
+        layers(9),
+        [layers(8), layers(9, "some")],
+        inputs="float[2,512] x",
+        constants={"steps": rand(512, 512, dtype=i8), "scales": rand(512, low=0.5) / 4000}
+        | {"none": np.zeros(512, i8), "some": rand(512, dtype=i8, low=-9, high=9)},
+    ),
+    "pool_by_depthwise": Rule(
+        AVERAGE.format("kernel_shape=[3,2], strides=[2,1], pads=[1,0,1,1], count_include_pad=1"),
+        [
+            AVERAGE.format("kernel_shape=[3,3], pads=[1,1,1,1]"),
+            AVERAGE.format("kernel_shape=[6,5]"),
+        ],
+        inputs="int8[2,5,7,6] x",
+        tolerance={"steps": 1},
+    ),
     "zero_rows_after_product": Rule(
         ATTEND + "y = MatMul(q, x)",
         [

@@ -16,7 +16,7 @@ def other(g, x):
     return g.DequantizeLinear(live(every_value(np.int8)[::-1, ::-1].copy()), f32(0.01), np.int8(20))
 
 
-AS_BUILTINS = ("--disable-rule", "upsample_by_joining,pad_by_joining")
+AS_BUILTINS = ("--disable-rule", "upsample_by_joining,pad_by_joining,pool_by_depthwise")
 FUSIONS = {
     "ABS": lambda g, x: g.Abs(x),
     "ELU": lambda g, x: g.Elu(x),
@@ -104,7 +104,7 @@ def test_what_stays_float_is_right_and_says_why(build, scales, reason, tmp_path)
         ("TANH", FUSIONS["TANH"], 1 / 128, 0),
         ("TANH", FUSIONS["TANH"], 1 / 128, -128),
         ("LOG_SOFTMAX", lambda g, x: g.LogSoftmax(x), 1 / 16, 127),
-        ("AVERAGE_POOL_2D", FUSIONS["AVERAGE_POOL_2D"], 0.2, -128),
+        ("DEPTHWISE_CONV_2D", FUSIONS["AVERAGE_POOL_2D"], 0.2, -128),
     ],
 )
 def test_a_kernel_with_a_fixed_scale_stays_within_a_step(builtin, build, step, offset):

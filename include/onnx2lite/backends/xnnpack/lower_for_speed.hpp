@@ -1,9 +1,11 @@
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 #pragma once
 
+#include "onnx2lite/backends/litert/control_edges.hpp"
 #include "onnx2lite/backends/xnnpack/attention.hpp"
 #include "onnx2lite/backends/xnnpack/column_folding.hpp"
 #include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
+#include "onnx2lite/backends/xnnpack/narrow_weights.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/mirror_slices.hpp"
@@ -129,6 +131,30 @@ inline Value lengthen_rows(Node& node) {
   return emit_like(node, {x, repeated}, *y);
 }
 
+/// XNNPACK has no integer average pool, but has depthwise kernels for up to 25 taps.
+inline Value pool_by_depthwise(Node& node) {
+  constexpr int64_t kMostTaps = 25;
+  // The builtin kernel rounds twice (internal/common.cc). Large sums make the first time harmless.
+  constexpr int64_t kWeight = 64;
+  Graph& graph = node.graph();
+  const Value x = node.data();
+  const Dim channels = x.dim(3);
+  const Window window = window_of(node);
+  const int64_t taps = window[0].kernel * window[1].kernel;
+  if (x.type() != Type::Int8 || node.option(option::kPadding) != Padding::Valid) return {};
+  const float scale = 1.0F / static_cast<float>(taps * kWeight);
+  if (taps > kMostTaps || !channels.is_known() || !std::isnormal(scale_of(x) * scale)) return {};
+  const Shape shape{1, window[0].kernel, window[1].kernel, channels};
+  const Value weights =
+      relabel(full(graph, Type::Int8, shape, kWeight), per_tensor(graph.arena, scale, 0));
+  const Value bias = relabel(full(graph, Type::Int32, {channels}, 0),
+                             per_tensor(graph.arena, scale_of(x) * scale, 0));
+  Node& layer =
+      new_convolution(kDepthwiseConv2D, {x, weights, bias}, *node.output(), window, Padding::Valid);
+  set_option(layer, option::kActivation, node.activation());
+  return emit(layer)[0];
+}
+
 inline constexpr Pattern kFloatWeights =
     kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
 
@@ -152,6 +178,8 @@ inline constexpr Rule kRules[] = {
      pad_by_joining},
     {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
      op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
+    {"pool_by_depthwise", "Makes a depthwise layer of an int8 average pool of up to 25 taps",
+     op(Builtin::AveragePool2D).allowing(kAnyLayer), pool_by_depthwise},
     {"split_large_depthwise",
      "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
      float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_large_depthwise},
@@ -171,9 +199,13 @@ namespace passes {
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Slot slot = Slot::Tuning;
-  static constexpr Rules rules = lower_for_speed::kRules;
+  using Needs = Passes<ControlEdges>;
+  static constexpr Rules rules[] = {narrow_weights::kWidenInEachCall, lower_for_speed::kRules};
 
-  static void run(Graph& graph) { apply_rules(graph, rules); }
+  static void run(Graph& graph) {
+    narrow_weights::widen_in_each_call(graph);
+    apply_rules(graph, lower_for_speed::kRules);
+  }
 };
 
 }  // namespace passes

@@ -1,0 +1,107 @@
+"""Float layers whose 8-bit weights are widened in each call, one layer after the other."""
+
+import numpy as np
+import pytest
+
+from harness import Builder, check, rand
+
+f32, i8, u8 = np.float32, np.int8, np.uint8
+WIDTH, LAYERS = 512, 9
+SCALES = rand(WIDTH, low=0.5) / 2000
+GRIDS = {
+    "one_scale": (f32(4e-4), i8(0)),
+    "one_zero_point": (f32(4e-4), u8(131)),
+    "scales": (SCALES, np.zeros(WIDTH, i8)),
+    "zero_points": (SCALES, rand(WIDTH, dtype=u8, low=120, high=136)),
+}
+
+
+def chain(shape, grid, is_convolution=False):
+    """The layers share their weights, and an operator outside XNNPACK stands before each."""
+    g, (scales, zero_points) = Builder(), GRIDS[grid]
+    limits = np.iinfo(zero_points.dtype)
+    steps = rand(WIDTH, WIDTH, dtype=zero_points.dtype, low=limits.min, high=limits.max)
+    steps, axis = (steps[..., None, None], 0) if is_convolution else (steps, 1)
+    weights, y = g.DequantizeLinear(steps, scales, zero_points, axis=axis), g.input("x", shape)
+    for k in range(LAYERS):
+        y, bias = g.Atan(y), rand(WIDTH, seed=k)
+        y = g.Conv(y, weights, bias) if is_convolution else g.Add(g.MatMul(y, weights), bias)
+        y = g.Relu(y) if k % 2 else y
+    return g.model(y)
+
+
+def control_edges(file):
+    """For each subgraph, the pairs of operators of which the second waits for the first."""
+    entry = next(e for e in file.model.metadata if e.name == b"model_control_dependencies")
+    numbers, number, unit = [], 0, 1
+    for byte in bytes(file.model.buffers[entry.buffer].data):
+        number, unit = number + byte % 128 * unit, unit * 128
+        if byte < 128:
+            numbers.append(number)
+            number, unit = 0, 1
+    read = iter(numbers).__next__
+    assert read() == 1
+    return [[(read() // 2, read() // 2) for _ in range(read())] for _ in range(read())]
+
+
+def assert_ordered(file, signatures=1):
+    lists = control_edges(file)
+    assert [len(edges) for edges in lists if edges] == [LAYERS] * signatures
+    for graph, edges in zip(file.model.subgraphs, lists, strict=True):
+        for first, second in edges:
+            operators = graph.operators
+            product = next(
+                op for op in operators[second:] if operators[first].outputs[0] in op.inputs
+            )
+            assert first < second and product.builtinOptions.adjY
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+@pytest.mark.parametrize("shape", [[4, 5, WIDTH], ["N", "T", WIDTH]], ids=["fixed", "open"])
+def test_each_layer_waits_for_its_input(shape, grid):
+    dims = {"N": [2, 1], "T": [3, 40]} if "N" in shape else None
+    file = check(chain(shape, grid), dims=dims, atol=1e-4)
+    assert file.ops["BATCH_MATMUL"] == LAYERS and len(file.data) < 1.2 * WIDTH**2
+    assert_ordered(file)
+
+
+def test_a_pointwise_convolution_is_a_product_too():
+    file = check(chain([1, WIDTH, 2, 3], "scales", is_convolution=True), atol=1e-4)
+    assert "CONV_2D" not in file.ops
+    assert_ordered(file)
+
+
+@pytest.mark.parametrize("size", [[4, 5], ["H", "W"]], ids=["fixed", "open"])
+@pytest.mark.parametrize("grid", ["scales", "zero_points"])
+@pytest.mark.parametrize(
+    ("window", "taps"),
+    [
+        ({"pads": [1] * 4}, 9),
+        ({"pads": [2, 0, 1, 3], "dilations": [1, 2]}, 9),
+        ({"strides": [2, 1]}, 0),
+    ],
+)
+def test_a_convolution_is_a_product_for_each_tap(size, grid, window, taps):
+    g, (scales, zero_points) = Builder(), GRIDS[grid]
+    steps = rand(WIDTH, WIDTH, 3, 3, dtype=zero_points.dtype, low=100, high=127)
+    weights = g.DequantizeLinear(steps, scales, zero_points, axis=0)
+    y = g.Relu(g.Conv(g.input("x", [1, WIDTH, *size]), weights, rand(WIDTH), **window))
+    file = check(g.model(y), dims={"H": [3, 6], "W": [4, 3]}, atol=1e-4)
+    assert file.ops["BATCH_MATMUL"] == taps and len(file.data) < 1.02 * steps.size
+
+
+def test_an_empty_batch():
+    case = chain(["N", WIDTH], "scales")
+    assert_ordered(check(case, "--allow-empty-batch", dims={"N": [0, 2]}, atol=1e-4))
+
+
+def test_the_edges_of_all_subgraphs():
+    case = chain(["N", WIDTH], "scales")
+    assert_ordered(check(case, "--signature=a:N=2", "--signature=b:N=7", atol=1e-4), 2)
+
+
+@pytest.mark.parametrize(
+    ("grid", "flags"), [("one_zero_point", ()), ("scales", ("--allow-float16",))]
+)
+def test_where_it_would_be_slow_or_overflow_they_are_widened_once(grid, flags):
+    assert check(chain(["N", WIDTH], grid), *flags, atol=1e-4).ops["FULLY_CONNECTED"] == LAYERS
