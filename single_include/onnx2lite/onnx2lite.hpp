@@ -448,7 +448,7 @@ struct Options {
 
   // The runtime.
   Target target = Target::LiteRt;
-  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
+  std::string runtime_version;  ///< The oldest TensorFlow Lite to load the file, as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
   bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
   bool winograd = false;        ///< Makes large convolutions faster, and the file larger.
@@ -12161,6 +12161,80 @@ struct ComputeSizes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- backends/litert/control_edges.hpp
+// LiteRT runs each node in the first partition that has its operands (graph_info.cc). All weights
+// that are widened in the call would so be widened at its start, and take their RAM at once.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace control_edges {
+
+/// The RESHAPE with which xnnpack/narrow_weights.hpp begins the weights of a product, or null. If
+/// another node read them too, an edge could close a cycle.
+inline const Node* start_of_weights(const Node& node) {
+  if (!node.is(Builtin::BatchMatMul)) return nullptr;
+  const Node* shift = only_from(node.rhs(), Builtin::Sub);
+  const Node* widening = only_from(shift ? shift->lhs() : node.rhs(), Builtin::Dequantize);
+  const Node* start = widening ? only_from(widening->data(), Builtin::Reshape) : nullptr;
+  return start && start->data()->constant ? start : nullptr;
+}
+
+/// The positions of two nodes for each product: the maker of its input, and what must wait for it.
+inline Span<const int> edges_of(Graph& graph) {
+  TensorMap<int> positions(graph);
+  Vector<int> ends(graph.arena);
+  int position = 0;
+  for (const Node* node : graph.main.nodes) {
+    positions.set(node->outputs, position++);
+    const Node* start = start_of_weights(*node);
+    if (start && node->lhs()->producer)
+      ends.append({positions.get(node->lhs()), positions.get(start->output())});
+  }
+  return ends;
+}
+
+inline void put_varint(Text& text, int number) {
+  for (; number >= 128; number /= 128) text.put(static_cast<char>(number % 128 + 128));
+  text.put(static_cast<char>(number));
+}
+
+}  // namespace control_edges
+
+namespace passes {
+
+/// The format is in converter/experimental/remat/metadata_util.cc: a version, and a list of edges
+/// for each subgraph. A position has its sign in the lowest bit.
+struct ControlEdges : Pass {
+  static constexpr std::string_view name = "ControlEdges";
+
+  static void run(Graph& graph) {
+    using namespace control_edges;
+    Module& module = graph.conversion.module;
+    Text lists(graph.arena);
+    int subgraphs = 0;
+    bool has_edges = false;
+    for (const Signature& signature : module.signatures) {
+      const Span<const int> ends = edges_of(*signature.graph);
+      has_edges |= !ends.empty();
+      put_varint(lists, ends.size() / 2);
+      for (const int position : ends) put_varint(lists, 2 * position);
+      ++subgraphs;
+      for_each_node(signature.graph->main, [&](const Node& node) {
+        for (int i = 0; i < node.bodies.size(); ++i, ++subgraphs) put_varint(lists, 0);
+      });
+    }
+    if (!has_edges) return;
+    Text text(graph.arena);
+    put_varint(text, 1);
+    put_varint(text, subgraphs);
+    module.metadata.push_back(
+        {"model_control_dependencies", text.add({lists.view()}).view(), true});
+    count_pattern(graph);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
 // ---- ir/versions.hpp
 // The operator version that a node needs, and the first release that loads it. A version that is
 // too high keeps a file from loading.
@@ -12432,8 +12506,8 @@ inline void check_node(Graph& graph, const Node& node) {
                         "this with --outputs"});
   if (backend.shapes == Shapes::Resizable && computes_its_shape(node))
     unsupported(graph, {runtime,
-                        " takes no computed shape; pin it with --shape or --fixed-nms, "
-                        "or end before this with --outputs"});
+                        " takes no computed shape; pin it with --shape, or that of detections with "
+                        "--fixed-nms, or end before this with --outputs"});
   for (const Value x : node.inputs) check_tensor(graph, x);
   for (const Block* body : node.bodies) {
     for (const Value y : body->outputs) check_tensor(graph, y);
@@ -18638,6 +18712,11 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace column_folding {
 
+struct Form {
+  int64_t pixels = 0;       ///< Of the result, in one folded column.
+  bool joins_taps = false;  ///< Whether the taps of a row of the window become one.
+};
+
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
 /// for the channels of one column each. That is a reshape on both sides.
 class ColumnFolding {
@@ -18649,59 +18728,110 @@ class ColumnFolding {
     across_ = window[1];
   }
 
-  /// 0 if no folding is worth its copy of the input.
-  int64_t best_pixels() const {
+  /// It has no pixels if no folding is worth its copy of the input.
+  Form best_form() const {
     // Floats may be infinite, so they take no taps of 0.
     const bool fills_taps = across_.stride > 1 && across_.kernel % across_.stride == 0;
-    if (!is_quantized(x_)) return fills_taps && x_.dim(3).number() <= 4 ? 1 : 0;
-    int64_t best = 0;
-    double least = 0.75 * cost(across_.kernel, 1, 1);
-    for (const int64_t pixels : {1, 2, 4}) {
-      if (node_.output().dim(2).number() % pixels != 0) continue;
-      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
-      if (folded >= least) continue;
-      best = pixels;
-      least = folded;
+    if (!is_quantized(x_)) return {fills_taps && x_.dim(3).number() <= 4 ? 1 : 0, false};
+    Form best;
+    int64_t limit = kernel_cost(across_.kernel, 1, 1) * 3 / 4;
+    for (const bool joins_taps : {false, true}) {
+      for (const int64_t pixels : {1, 2, 4}) {
+        const Form form{pixels, joins_taps};
+        if (!is_possible(form) || cost(form) >= limit) continue;
+        best = form;
+        limit = cost(form) * 9 / 10;  // Later forms have more weights or more copies.
+      }
     }
     return best;
   }
 
-  Value emit_folded(int64_t pixels) const {
+  Value emit_folded(Form form) const {
     const Value y = node_.output();
-    const int64_t columns = pixels * across_.stride;
-    const Dim channels = x_.dim(3);
-    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
-    // Whole rows are padded faster than pixels of a few channels.
-    const Value rows =
-        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
-                    {0, down_.before, across_.before * channels},
-                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value image = reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns});
-    const Value weights = folded_weights(pixels);
-    const Value bias = pixels == 1 ? node_.bias() : subpixel::repeated_bias(node_.bias(), pixels);
+    const int64_t pixels = form.pixels;
     const Shape shape{y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels};
+    const Value image = form.joins_taps ? windows(pixels, shape[2])
+                                        : columns_of(padded_rows(pixels, shape[2]), depth(pixels));
+    const Value weights = folded_weights(pixels, image.dim(3));
+    const Value bias = pixels == 1 ? node_.bias() : subpixel::repeated_bias(node_.bias(), pixels);
     const Value folded = emit_like(node_, {image, weights, bias}, shaped_like(y, shape),
                                    {{option::kPadding, Padding::Valid}, {option::kStrideW, 1}});
     return reshape(folded, y.shape());
   }
 
  private:
+  static constexpr int kMostJoinedTaps = 16;
+
   int64_t taps(int64_t pixels) const {
     const int64_t columns = pixels * across_.stride;
     return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
   }
 
-  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
-  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
-    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
-    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
+  /// The channels of a folded column.
+  Dim depth(int64_t pixels) const { return x_.dim(3) * pixels * across_.stride; }
+
+  bool is_possible(Form form) const {
+    return node_.output().dim(2).number() % form.pixels == 0 &&
+           (!form.joins_taps || taps(form.pixels) <= kMostJoinedTaps);
   }
 
-  Value folded_weights(int64_t pixels) const {
+  /// For four pixels of the result, in about a fifth of a nanosecond on AVX2. A kernel reads 8
+  /// channels of a tap at once, and makes 8 or 16 of the result, depending on the processor. To
+  /// begin a tap and to round the sums take time too (qs8-qc8w-igemm/gen/*-3x8c8-*-avx2.c).
+  int64_t kernel_cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
+    constexpr int64_t kPerRead = 3;
+    constexpr int64_t kPerTap = 2;
+    constexpr int64_t kPerRounding = 9;
+    const Dim outputs = weights_.dim(0) * pixels;
+    const int64_t tiles = (ceil_div(outputs, 8) + ceil_div(outputs, 16) * 2).number();
+    const int64_t tap = kPerTap + kPerRead * ceil_div(x_.dim(3) * columns, 8).number();
+    return tiles * (kPerRounding + down_.kernel * tap_count * tap) * 4 / pixels;
+  }
+
+  /// Copies count double, since kernels with dot products make them weigh more.
+  int64_t cost(Form form) const {
+    constexpr int64_t kPerWindow = 48;
+    const int64_t pixels = form.pixels;
+    const int64_t columns = pixels * across_.stride;
+    if (!form.joins_taps) return kernel_cost(taps(pixels), columns, pixels);
+    const int64_t copy = kPerWindow + taps(pixels) * depth(pixels).number();
+    return kernel_cost(1, taps(pixels) * columns, pixels) + down_.stride * copy * 4 / pixels;
+  }
+
+  /// The input under so many folded columns of the result. Whole rows are padded faster than pixels
+  /// of a few channels.
+  Value padded_rows(int64_t pixels, Dim count) const {
+    const Dim length = x_.dim(2) * x_.dim(3);
+    const Dim before = across_.before * x_.dim(3);
+    const Dim after = (count + taps(pixels) - 1) * depth(pixels) - before - length;
+    return pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), length}), {0, down_.before, before},
+                       {0, down_.after, after});
+  }
+
+  static Value columns_of(Value rows, Dim channels) {
+    return reshape(rows, {rows.dim(0), rows.dim(1), floor_div(rows.dim(2), channels), channels});
+  }
+
+  /// Each column holds all its taps. With n taps, every nth window begins where the last one ends,
+  /// so n slices of whole rows hold them all, and each window is copied in one piece.
+  Value windows(int64_t pixels, Dim count) const {
+    const int64_t tap_count = taps(pixels);
+    const Dim length = depth(pixels) * tap_count;
+    const Dim per_slice = ceil_div(count, tap_count);
+    const Value rows = padded_rows(pixels, per_slice * tap_count);
+    const Span<Value> slices = x_.graph().arena.array<Value>(tap_count);
+    for (int i = 0; i < tap_count; ++i)
+      slices[i] = columns_of(slice_axis(rows, 2, depth(pixels) * i, per_slice * length), length);
+    const Value all = reshape(subpixel::side_by_side(slices),
+                              {rows.dim(0), rows.dim(1), per_slice * tap_count, length});
+    return slice_axis(all, 2, 0, count);
+  }
+
+  Value folded_weights(int64_t pixels, Dim tap_depth) const {
     const int64_t outputs = weights_.dim(0).number();
     const int64_t channels = weights_.dim(3).number();
-    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
-                      channels * pixels * across_.stride};
+    const Shape shape{outputs * pixels, down_.kernel,
+                      floor_div(depth(pixels) * taps(pixels), tap_depth), tap_depth};
     if (!is_quantized(weights_)) return reshape(weights_, shape);
     const Array old = elements(weights_);
     const int64_t row_length = (shape[2] * shape[3]).number();
@@ -18733,8 +18863,8 @@ inline Value fold_columns(Node& node) {
   if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1) return {};
   if (x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels) return {};
   const ColumnFolding folding(node);
-  const int64_t pixels = folding.best_pixels();
-  return pixels > 0 ? folding.emit_folded(pixels) : Value();
+  const Form form = folding.best_form();
+  return form.pixels > 0 ? folding.emit_folded(form) : Value();
 }
 
 }  // namespace column_folding
@@ -18990,6 +19120,142 @@ inline Value split_depth_multiplier(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- backends/xnnpack/narrow_weights.hpp
+// XNNPACK widens the 8-bit weights of a float layer once, packs them, and keeps both copies
+// (xnnpack_delegate.cc, static_unpacked_data_). That takes more RAM than the float model does.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace narrow_weights {
+using namespace pattern;
+
+inline Dim rows_of(Value x) { return product(x.shape().first(x.rank() - 1)); }
+
+/// Whether a layer is a large matrix product, or one for each tap of its window.
+inline bool is_large_products(const Node& node) {
+  constexpr int64_t kLeastWeights = 1 << 16;
+  constexpr int64_t kMostPixels = 4096;  // Else copies of the image take more RAM than is saved.
+  const Value x = node.data();
+  const Value weights = node.weights();
+  if ((weights.dim(0) * weights.dim(-1)).number() < kLeastWeights) return false;
+  if (node.is(Builtin::FullyConnected)) return x.rank() > 1 && x.rank() <= 4;
+  if (!node.is(Builtin::Conv2D) || weights.dim(3) != x.dim(3)) return false;
+  // XNNPACK takes no slice with steps.
+  return !surely_less(kMostPixels, rows_of(x)) &&
+         all_of(window_of(node), [](const Slide& slide) { return slide.stride == 1; });
+}
+
+/// Whether an open number of rows is mostly 1.
+inline bool is_decoder(const Graph& graph) {
+  return graph.conversion.has_own_cache || has_node(graph, [](const Node& node) {
+           return node.is(Builtin::Softmax) && fast_attention::is_mostly_one_token(node.output());
+         });
+}
+
+/// Weights with zero points take as long to widen as about so many rows take to multiply.
+inline bool has_few_rows(Value x, bool is_in_decoder) {
+  constexpr int64_t kFewRows = 16;
+  Dim rows = rows_of(x);
+  const auto has_its_batch = [&](Value input) {
+    return input.rank() > 0 && !input.dim(0).is_known() && input.dim(0) == x.dim(0);
+  };
+  if (any_of(x.graph().main.inputs, has_its_batch)) rows = floor_div(rows, x.dim(0));
+  return rows.is_known() ? rows.number() < kFewRows : is_in_decoder;
+}
+
+/// The int8 weights of a large float layer, if widening them in each call costs little time.
+inline Value integers_of(const Node& node, bool is_in_decoder) {
+  const Node* widening = weighted(node) ? node.weights().made_by(Builtin::Dequantize) : nullptr;
+  const Value integers = widening ? widening->data() : Value();
+  if (!integers || !integers.is_constant() || integers.type() != Type::Int8 ||
+      !is_large_products(node))
+    return {};
+  const Quantization& quantization = *integers->quantization;
+  if (quantization.is_per_axis() && quantization.axis != 0) return {};
+  return is_symmetric(integers) || !has_few_rows(node.data(), is_in_decoder) ? integers : Value();
+}
+
+/// XNNPACK multiplies floats with int8 weights as they are if BATCH_MATMUL reads a DEQUANTIZE of
+/// one scale and no zero point (subgraph.c, rewrite_dequant_bmm_at). Else it widens them into
+/// memory that all layers share. The RESHAPE keeps the delegate from taking them for a constant.
+inline Value product_with(Value x, Value integers, Value zero_points) {
+  Graph& graph = x.graph();
+  // The kernel starts anew on each matrix of a batch, so a fixed number of rows may be too few.
+  if (x.dim(-2).is_known()) x = reshape(x, {rows_of(x), x.dim(-1)});
+  const Shape shape = padded_to({integers.dim(0), integers.dim(-1)}, x.rank());
+  const Value weights =
+      dequantize(emit_kept(new_node(graph, kReshape, {flatten(integers), dim_list(graph, shape)},
+                                    {shaped_like(integers, shape)})));
+  return emit(kBatchMatMul, {x, zero_points ? weights - zero_points : weights},
+              {x.type(), x.shape().with(x.rank() - 1, integers.dim(0))}, {{option::kAdjY, true}});
+}
+
+/// A convolution needs its weights beforehand, so it becomes a product for each tap.
+inline Value sum_over_taps(const Node& node, Value integers, Value zero_points) {
+  if (node.is(Builtin::FullyConnected)) return product_with(node.data(), integers, zero_points);
+  const Window window = window_of(node);
+  const Value padded = padded_for(node.data(), window);
+  const Shape shape = node.output().shape().with(3, padded.dim(3));
+  Value total;
+  for (int64_t row = 0; row < window[0].kernel; ++row) {
+    for (int64_t column = 0; column < window[1].kernel; ++column) {
+      const Value cells =
+          slice(padded, {0, row * window[0].dilation, column * window[1].dilation, 0}, shape);
+      const Value tap =
+          slice(integers, {0, row, column, 0}, {integers.dim(0), 1, 1, integers.dim(3)});
+      const Value term = product_with(cells, tap, zero_points);
+      total = total ? total + term : term;
+    }
+  }
+  return total;
+}
+
+/// Scales for each channel are applied to the sums.
+inline Value layer_on(const Node& node, Value integers) {
+  Graph& graph = node.graph();
+  const Quantization& own = *integers->quantization;
+  const Dim channels = integers.dim(0);
+  Value zero_points;
+  if (own.is_per_axis() && !is_symmetric(integers))
+    zero_points = tabulate(graph, Type::Float32, {channels, 1},
+                           [&](int64_t i) { return own.zero_points[i]; });
+  if (own.is_per_axis()) integers = relabel(integers, per_tensor(graph.arena, 1, 0));
+  Value y = sum_over_taps(node, integers, zero_points);
+  if (own.is_per_axis())
+    y = y * tabulate(graph, Type::Float32, {channels}, [&](int64_t i) { return own.scales[i]; });
+  if (node.bias()) y = y + node.bias();
+  const Range bounds = bounds_of(node.activation());
+  return reshape(clamp(y, bounds.low, bounds.high), node.output().shape());
+}
+
+inline constexpr Rule kWidenInEachCall{
+    "widen_in_each_call", "Keeps the 8-bit weights of large float layers at 8 bits in RAM",
+    any_op().allowing(kFusedActivation | kKeptRoundings)};
+
+inline void widen_in_each_call(Graph& graph) {
+  // That saves 16 MB. Smaller models stay in the processor's cache, and would lose more time.
+  constexpr int64_t kLeastSaved = 1 << 21;
+  // Sums of unscaled integers would overflow float16.
+  if (may_compute_in_half(graph) || is_for_old_release(graph)) return;
+  const bool is_in_decoder = is_decoder(graph);
+  int64_t total = 0;
+  int64_t largest = 0;  // The shared memory holds one matrix.
+  for (const Node* node : graph.main.nodes) {
+    const Value integers = integers_of(*node, is_in_decoder);
+    if (!integers) continue;
+    total += integers.size().number();
+    largest = std::max(largest, (integers.dim(0) * integers.dim(-1)).number());
+  }
+  if (total - largest < kLeastSaved) return;
+  rewrite(graph, [&](Node& node) {
+    const Value integers = node.block == &graph.main ? integers_of(node, is_in_decoder) : Value();
+    const auto product = [&](const Match&) { return layer_on(node, integers); };
+    if (integers && try_rule(node, kWidenInEachCall, product)) count_pattern(graph);
+  });
+}
+
+}  // namespace narrow_weights
+ONNX2LITE_DETAIL_END
+
 // ---- passes/fuse/merge_slices.hpp
 // Equal slices of one tensor become one SPLIT.
 
@@ -19196,6 +19462,30 @@ inline Value lengthen_rows(Node& node) {
   return emit_like(node, {x, repeated}, *y);
 }
 
+/// XNNPACK has no integer average pool, but has depthwise kernels for up to 25 taps.
+inline Value pool_by_depthwise(Node& node) {
+  constexpr int64_t kMostTaps = 25;
+  // The builtin kernel rounds twice (internal/common.cc). Large sums make the first time harmless.
+  constexpr int64_t kWeight = 64;
+  Graph& graph = node.graph();
+  const Value x = node.data();
+  const Dim channels = x.dim(3);
+  const Window window = window_of(node);
+  const int64_t taps = window[0].kernel * window[1].kernel;
+  if (x.type() != Type::Int8 || node.option(option::kPadding) != Padding::Valid) return {};
+  const float scale = 1.0F / static_cast<float>(taps * kWeight);
+  if (taps > kMostTaps || !channels.is_known() || !std::isnormal(scale_of(x) * scale)) return {};
+  const Shape shape{1, window[0].kernel, window[1].kernel, channels};
+  const Value weights =
+      relabel(full(graph, Type::Int8, shape, kWeight), per_tensor(graph.arena, scale, 0));
+  const Value bias = relabel(full(graph, Type::Int32, {channels}, 0),
+                             per_tensor(graph.arena, scale_of(x) * scale, 0));
+  Node& layer =
+      new_convolution(kDepthwiseConv2D, {x, weights, bias}, *node.output(), window, Padding::Valid);
+  set_option(layer, option::kActivation, node.activation());
+  return emit(layer)[0];
+}
+
 inline constexpr Pattern kFloatWeights =
     kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
 
@@ -19219,6 +19509,8 @@ inline constexpr Rule kRules[] = {
      pad_by_joining},
     {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
      op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
+    {"pool_by_depthwise", "Makes a depthwise layer of an int8 average pool of up to 25 taps",
+     op(Builtin::AveragePool2D).allowing(kAnyLayer), pool_by_depthwise},
     {"split_large_depthwise",
      "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
      float_layer(Builtin::DepthwiseConv2D), depthwise_shapes::split_large_depthwise},
@@ -19238,9 +19530,13 @@ namespace passes {
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Slot slot = Slot::Tuning;
-  static constexpr Rules rules = lower_for_speed::kRules;
+  using Needs = Passes<ControlEdges>;
+  static constexpr Rules rules[] = {narrow_weights::kWidenInEachCall, lower_for_speed::kRules};
 
-  static void run(Graph& graph) { apply_rules(graph, rules); }
+  static void run(Graph& graph) {
+    narrow_weights::widen_in_each_call(graph);
+    apply_rules(graph, lower_for_speed::kRules);
+  }
 };
 
 }  // namespace passes
@@ -31834,6 +32130,13 @@ inline bool has_fast_kernel(const Node& node) {
   return weights.dim(3) == node.data().dim(3) && weights.dim(0) != 1;
 }
 
+/// Whether weights that do not fit the kernel are worth more layers, or a new rounding. Without dot
+/// products, a small convolution is faster in float, and takes little RAM there.
+inline bool is_worth_fitting(const Node& node) {
+  constexpr int64_t kLeastWeights = 1 << 17;
+  return is_dense(node) || node.weights().size().number() >= kLeastWeights;
+}
+
 /// Gives the node symmetric weights that are not below kLowestWeight.
 inline void set_weights(Node& node, Value integers) {
   const float first = scale_of(integers);
@@ -31849,25 +32152,26 @@ inline void set_weights(Node& node, Value integers) {
   node.weights() = integers;
 }
 
-/// A dense layer whose weights were clipped in a few channels. What they lost goes through two thin
+/// A layer whose weights were clipped in a few channels. What they lost goes through two thin
 /// float layers, one that computes it and one that scatters it. Null if those would add
 /// more than a quarter to the weights' bytes.
 inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrized) {
   Graph& graph = node.graph();
   const Value reals = node.weights();
   const int64_t channels = reals.dim(0).number();
-  const int64_t depth = reals.dim(1).number();
+  const int64_t depth = product(reals.shape().from(1)).number();
   const int64_t count = symmetrized.clipped_channels.size();
   if (count * (channels + depth) * size_of(Type::Float32) > channels * depth / 4) return {};
   const Array kept = elements(symmetrized.integers);
   const Span<float> row = graph.arena.array<float>(depth);
-  const Value remainders = tabulate(graph, Type::Float32, {count, depth}, [&](int64_t i) {
-    const int64_t channel = symmetrized.clipped_channels[i / depth];
-    if (i % depth == 0) read(*reals->constant, channel * depth, array_of(row));
-    const double steps = kept.real(channel * depth + i % depth);
-    return row[i % depth] -
-           static_cast<float>(steps * channel_scale(symmetrized.integers, channel));
-  });
+  const Value remainders =
+      tabulate(graph, Type::Float32, reals.shape().with(0, count), [&](int64_t i) {
+        const int64_t channel = symmetrized.clipped_channels[i / depth];
+        if (i % depth == 0) read(*reals->constant, channel * depth, array_of(row));
+        const double steps = kept.real(channel * depth + i % depth);
+        return row[i % depth] -
+               static_cast<float>(steps * channel_scale(symmetrized.integers, channel));
+      });
   const Value scatter = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
     return symmetrized.clipped_channels[i % count] == i / count ? 1 : 0;
   });
@@ -31875,7 +32179,11 @@ inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrize
   set_option(layer, option::kActivation, Activation::None);
   set_weights(layer, symmetrized.integers);
   const Value most = emit(layer)[0];
-  const Value rest = fully_connected(fully_connected(node.data(), remainders), scatter);
+  const Value bias = node.is(Builtin::Conv2D) ? full(graph, Type::Float32, {count}, 0) : Value();
+  const Value lost = emit_like(node, {node.data(), remainders, bias},
+                               {most.type(), most.shape().with(most.rank() - 1, count)},
+                               {{option::kActivation, Activation::None}});
+  const Value rest = fully_connected(lost, scatter);
   const Range bounds = bounds_of(node.activation());
   return clamp(most + rest, bounds.low, bounds.high);
 }
@@ -32065,12 +32373,12 @@ struct QuantizeWeights : Pass {
       count_pattern(node.graph());
       return false;
     }
-    const bool is_dense = hybrid::is_dense(node);
+    if (!symmetric.clipped_channels.empty() && !hybrid::is_worth_fitting(node)) return false;
     if (symmetric.clipped_channels.empty()) {
       hybrid::set_weights(node, symmetric.integers);
-    } else if (const Value y = is_dense ? hybrid::with_remainder(node, symmetric) : Value()) {
+    } else if (const Value y = hybrid::with_remainder(node, symmetric)) {
       replace(node, y);
-    } else if (is_dense && may_round) {
+    } else if (may_round) {
       hybrid::set_weights(node, rounded_weights(weights, axis));
     } else {
       return false;
@@ -33591,7 +33899,8 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, TaskMetadata>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, ControlEdges,
+           TaskMetadata>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -45527,6 +45836,7 @@ using Table = TableOf<
     Produces<passes::ComputeSizes, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::SelectV2,
         B::StridedSlice>,
+    Produces<passes::ControlEdges>,
     Produces<passes::ConvertInterface, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
         B::Dequantize, B::Minimum, B::Pad, B::Quantize, B::Relu, B::Relu6, B::SelectV2,
         B::SequenceLstm, B::StridedSlice>,
@@ -45560,8 +45870,9 @@ using Table = TableOf<
     Produces<passes::LegalizeTypes, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Quantize,
         B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::SelectV2, B::StridedSlice, B::Sum>,
-    Produces<passes::LowerForSpeed, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
-        B::FullyConnected, B::Minimum, B::Pad, B::PadV2, B::StridedSlice, B::Sum>,
+    Produces<passes::LowerForSpeed, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
+        B::Dequantize, B::FullyConnected, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6,
+        B::StridedSlice, B::Sum>,
     Produces<passes::MergeSlices, B::Split>,
     Produces<passes::NarrowIntegers, B::BroadcastTo>,
     Produces<passes::NextSignature>,
@@ -45569,8 +45880,8 @@ using Table = TableOf<
         B::Minimum, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::StridedSlice, B::Sum>,
     Produces<passes::PlanArena>,
     Produces<passes::PlanForCmsisNn>,
-    Produces<passes::QuantizeWeights, B::Dequantize, B::FullyConnected, B::Minimum, B::Relu,
-        B::Relu6, B::StridedSlice>,
+    Produces<passes::QuantizeWeights, B::BroadcastTo, B::Dequantize, B::FullyConnected,
+        B::Minimum, B::Relu, B::Relu6, B::StridedSlice>,
     Produces<passes::SameLayouts>,
     Produces<passes::SelfCheck, B::Minimum, B::StridedSlice>,
     Produces<passes::Signatures>,
@@ -48439,7 +48750,7 @@ struct TaskOptions {
 #if defined(ONNX2LITE_WITH_TASK)
 
 // ---- task/plan.hpp
-// What the passes of a task have found out, and what they share to choose the outputs.
+// What the passes of a task have found out, and how they refuse a model.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -48488,107 +48799,6 @@ inline void expect_labels(Graph& graph) {
   if (label_count(graph) > 0 || gives_embeddings(plan_of(graph).options.task)) return;
   ask_for_flag(graph, {"needs the names of the classes, which neither the model nor the files "
                        "beside it have; give --labels FILE, with one on each line"});
-}
-
-/// What the options or the model make of an axis of an input. -1 if it stays open.
-inline int64_t pinned_size(const Graph& graph, const onnx::ValueInfo& input, int axis) {
-  const auto* shape = setting_for(graph.options().shapes, input.name);
-  if (shape && axis < static_cast<int>(shape->size()) && shape->data()[axis] >= 0)
-    return shape->data()[axis];
-  if (axis >= input.shape.size()) return -1;
-  const int64_t* size = pinned_dim(graph.options(), input.shape[axis].name);
-  return std::max<int64_t>(size ? *size : input.shape[axis].size, -1);
-}
-
-/// Adds the input with these sizes after its batch, which is 1.
-inline Value add_single_input(Graph& graph, InputShapes& shapes, onnx::ValueInfo input, Type type,
-                              Span<const onnx::Dimension> sizes) {
-  const int64_t batch = pinned_size(graph, input, 0);
-  Vector<onnx::Dimension> shape(graph.arena);
-  shape.push_back({batch < 0 ? 1 : batch, {}});
-  shape.append(sizes);
-  input.has_shape = true;
-  input.shape = shape;
-  const Value x = add_port(graph, shapes, input, type);
-  if (x.dim(0) != 1)
-    refuse_model(graph, {"takes a batch of 1, but ", Quoted{input.name}, " is ", x.shape(),
-                         "; give --batch 1"});
-  return x;
-}
-
-/// Later nodes are then not merged with twins that are gone.
-inline void drop_unread_nodes(Graph& graph) {
-  prune(graph);
-  graph.builder.shared_nodes.clear();
-}
-
-inline std::string_view described_outputs(Graph& graph) {
-  Text list(graph.arena);
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = graph.main.outputs[i];
-    list.add({i > 0 ? ", " : "", Quoted{graph.output_ports[i].name}, " ", y.type(), y.shape()});
-  }
-  return list.view();
-}
-
-template <class Fits>
-bool has_output(const Graph& graph, const Fits& fits) {
-  return any_of(graph.main.outputs, [&](Value y) { return is_float(y.type()) && fits(y); });
-}
-
-/// The position of the float output that fits. Among several, one of the `usual_names` decides.
-template <class Fits>
-int choose_output(Graph& graph, std::string_view usual_names, const Fits& fits, Message wanted) {
-  Vector<int> fitting(graph.arena);
-  Vector<int> usual(graph.arena);
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    if (!is_float(graph.main.outputs[i].type()) || !fits(graph.main.outputs[i])) continue;
-    fitting.push_back(i);
-    if (has_word(usual_names, graph.output_ports[i].name)) usual.push_back(i);
-  }
-  if (fitting.size() == 1) return fitting[0];
-  if (usual.size() == 1) return usual[0];
-  refuse_model(graph,
-               {"needs one float output ", format(graph.arena, wanted), ", but the model gives ",
-                described_outputs(graph), fitting.empty() ? "" : "; choose with --outputs"});
-}
-
-/// Drops all others, and makes these float32.
-inline void keep_outputs(Graph& graph, Span<const int> positions) {
-  Text dropped(graph.arena);
-  for (int i = 0; i < graph.output_ports.size(); ++i) {
-    if (!contains(positions, i))
-      dropped.add({dropped.empty() ? "" : ", ", Quoted{graph.output_ports[i].name}});
-  }
-  if (!dropped.empty()) note_addition(graph, {"no output for ", dropped.view()});
-  const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
-  const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
-  for (const int i : positions) {
-    graph.main.outputs.push_back(cast(outputs[i], Type::Float32));
-    graph.output_ports.push_back(ports[i]);
-  }
-}
-
-/// The integers of a quantized model stand for floats.
-inline void dequantize_outputs(Graph& graph) {
-  drop_unread_nodes(graph);
-  for (Value& y : graph.main.outputs) {
-    const Node* relabel = y.made_by(Builtin::Relabel);
-    if (relabel && is_quantized(relabel->data())) y = dequantize(relabel->data());
-  }
-}
-
-/// What the elements of `x` are copies of, perhaps in another type. A join counts as its first
-/// part.
-inline Value before_copies(Value x) {
-  while (x->producer && (x.made_by(Builtin::Cast) || only_copies(*x->producer)))
-    x = data_of(*x->producer);
-  return x;
-}
-
-inline void set_outputs(Graph& graph, Span<const Value> outputs) {
-  graph.main.outputs.resize(0);
-  graph.main.outputs.append(outputs);
 }
 
 }  // namespace task
@@ -48663,6 +48873,90 @@ inline void check_file(Graph& graph) {
       refuse_model(graph, {"takes float32 or uint8, but ", Quoted{graph.output_ports[i].name},
                            " is ", type});
   }
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/outputs.hpp
+// Chooses among the model's outputs those that a task needs.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+/// Later nodes are then not merged with twins that are gone.
+inline void drop_unread_nodes(Graph& graph) {
+  prune(graph);
+  graph.builder.shared_nodes.clear();
+}
+
+inline std::string_view described_outputs(Graph& graph) {
+  Text list(graph.arena);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    list.add({i > 0 ? ", " : "", Quoted{graph.output_ports[i].name}, " ", y.type(), y.shape()});
+  }
+  return list.view();
+}
+
+template <class Fits>
+bool has_output(const Graph& graph, const Fits& fits) {
+  return any_of(graph.main.outputs, [&](Value y) { return is_float(y.type()) && fits(y); });
+}
+
+/// The position of the float output that fits. Among several, one of the `usual_names` decides.
+template <class Fits>
+int choose_output(Graph& graph, std::string_view usual_names, const Fits& fits, Message wanted) {
+  Vector<int> fitting(graph.arena);
+  Vector<int> usual(graph.arena);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    if (!is_float(graph.main.outputs[i].type()) || !fits(graph.main.outputs[i])) continue;
+    fitting.push_back(i);
+    if (has_word(usual_names, graph.output_ports[i].name)) usual.push_back(i);
+  }
+  if (fitting.size() == 1) return fitting[0];
+  if (usual.size() == 1) return usual[0];
+  refuse_model(graph,
+               {"needs one float output ", format(graph.arena, wanted), ", but the model gives ",
+                described_outputs(graph), fitting.empty() ? "" : "; choose with --outputs"});
+}
+
+/// Drops all others, and makes these float32.
+inline void keep_outputs(Graph& graph, Span<const int> positions) {
+  Text dropped(graph.arena);
+  for (int i = 0; i < graph.output_ports.size(); ++i) {
+    if (!contains(positions, i))
+      dropped.add({dropped.empty() ? "" : ", ", Quoted{graph.output_ports[i].name}});
+  }
+  if (!dropped.empty()) note_addition(graph, {"no output for ", dropped.view()});
+  const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
+  const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
+  for (const int i : positions) {
+    graph.main.outputs.push_back(cast(outputs[i], Type::Float32));
+    graph.output_ports.push_back(ports[i]);
+  }
+}
+
+/// The integers of a quantized model stand for floats.
+inline void dequantize_outputs(Graph& graph) {
+  drop_unread_nodes(graph);
+  for (Value& y : graph.main.outputs) {
+    const Node* relabel = y.made_by(Builtin::Relabel);
+    if (relabel && is_quantized(relabel->data())) y = dequantize(relabel->data());
+  }
+}
+
+/// What the elements of `x` are copies of, perhaps in another type. A join counts as its first
+/// part.
+inline Value before_copies(Value x) {
+  while (x->producer && (x.made_by(Builtin::Cast) || only_copies(*x->producer)))
+    x = data_of(*x->producer);
+  return x;
+}
+
+inline void set_outputs(Graph& graph, Span<const Value> outputs) {
+  graph.main.outputs.resize(0);
+  graph.main.outputs.append(outputs);
 }
 
 }  // namespace task
@@ -48772,13 +49066,25 @@ inline const Node* squashing_before(Value y) {
   return first;
 }
 
+inline const char* name_of_activation(Scores scores) {
+  return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
+}
+
 /// What the first output needs to hold probabilities of so many classes.
 inline Scores missing_activation(Graph& graph, int64_t classes) {
   drop_unread_nodes(graph);
   const Value y = graph.main.outputs[0];
   const std::optional<Scores> given = plan_of(graph).options.scores;
   const Node* squashing = squashing_before(y);
-  if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) return Scores::Raw;
+  if ((are_fractions(y) && (squashing || !given)) || is_spelt_probability(y)) {
+    const Scores own =
+        squashing && squashing->is(Builtin::Logistic) ? Scores::Sigmoid : Scores::Softmax;
+    if (squashing && given && given != Scores::Raw && given != own)
+      warn(graph, WarningCode::OptionIgnored,
+           {name_of_activation(*given), " is not added, since ", Quoted{graph.output_ports[0].name},
+            " holds probabilities already"});
+    return Scores::Raw;
+  }
   if (classes == 1 && given == Scores::Softmax)
     refuse_model(graph, {"has one class, whose softmax is always 1; give --scores sigmoid or raw"});
   if (given) return *given;
@@ -48789,10 +49095,6 @@ inline Scores missing_activation(Graph& graph, int64_t classes) {
                          "--scores raw"});
   }
   return classes == 1 ? Scores::Sigmoid : Scores::Softmax;
-}
-
-inline const char* name_of_activation(Scores scores) {
-  return scores == Scores::Softmax ? "a softmax" : "a sigmoid";
 }
 
 /// For a head that applies the activation itself.
@@ -48870,6 +49172,41 @@ inline void prepare_segmenter(Graph& graph) {
   plan.scores = missing_activation(graph, classes);
   if (plan.scores != Scores::Raw)
     note_addition(graph, {name_of_activation(plan.scores), ", which MediaPipe applies"});
+}
+
+}  // namespace task
+ONNX2LITE_DETAIL_END
+
+// ---- task/inputs.hpp
+// The sizes of the inputs of a task, which takes one sample.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace task {
+
+/// What the options or the model make of an axis of an input. -1 if it stays open.
+inline int64_t pinned_size(const Graph& graph, const onnx::ValueInfo& input, int axis) {
+  const auto* shape = setting_for(graph.options().shapes, input.name);
+  if (shape && axis < static_cast<int>(shape->size()) && shape->data()[axis] >= 0)
+    return shape->data()[axis];
+  if (axis >= input.shape.size()) return -1;
+  const int64_t* size = pinned_dim(graph.options(), input.shape[axis].name);
+  return std::max<int64_t>(size ? *size : input.shape[axis].size, -1);
+}
+
+/// Adds the input with these sizes after its batch, which is 1.
+inline Value add_single_input(Graph& graph, InputShapes& shapes, onnx::ValueInfo input, Type type,
+                              Span<const onnx::Dimension> sizes) {
+  const int64_t batch = pinned_size(graph, input, 0);
+  Vector<onnx::Dimension> shape(graph.arena);
+  shape.push_back({batch < 0 ? 1 : batch, {}});
+  shape.append(sizes);
+  input.has_shape = true;
+  input.shape = shape;
+  const Value x = add_port(graph, shapes, input, type);
+  if (x.dim(0) != 1)
+    refuse_model(graph, {"takes a batch of 1, but ", Quoted{input.name}, " is ", x.shape(),
+                         "; give --batch 1"});
+  return x;
 }
 
 }  // namespace task
