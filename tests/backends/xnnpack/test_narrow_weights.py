@@ -90,6 +90,19 @@ def test_a_convolution_is_a_product_for_each_tap(size, grid, window, taps):
     assert file.ops["BATCH_MATMUL"] == taps and len(file.data) < 1.02 * steps.size
 
 
+@pytest.mark.parametrize(
+    ("grid", "side"), [*((grid, 4) for grid in GRIDS), ("one_scale", 1), ("scales", 1)]
+)
+def test_huge_inputs_do_not_overflow_the_sums(grid, side):
+    """For few rows, XNNPACK's kernel sums the integers before it scales them."""
+    g, (scales, zero_points) = Builder(), GRIDS[grid]
+    steps = rand(WIDTH, WIDTH, 3, 3, dtype=zero_points.dtype, low=0, high=127)
+    weights = g.DequantizeLinear(steps, scales, zero_points, axis=0)
+    case = g.model(g.Conv(g.input("x", [1, WIDTH, side, side]), weights, pads=[1] * 4))
+    file = check(case, inputs={"x": rand(1, WIDTH, side, side) * f32(1e36)}, atol=1e32)
+    assert file.ops["BATCH_MATMUL"] == 9
+
+
 def test_an_empty_batch():
     case = chain(["N", WIDTH], "scales")
     assert_ordered(check(case, "--allow-empty-batch", dims={"N": [0, 2]}, atol=1e-4))
@@ -103,5 +116,5 @@ def test_the_edges_of_all_subgraphs():
 @pytest.mark.parametrize(
     ("grid", "flags"), [("one_zero_point", ()), ("scales", ("--allow-float16",))]
 )
-def test_where_it_would_be_slow_or_overflow_they_are_widened_once(grid, flags):
+def test_where_it_would_be_slow_or_underflow_they_are_widened_once(grid, flags):
     assert check(chain(["N", WIDTH], grid), *flags, atol=1e-4).ops["FULLY_CONNECTED"] == LAYERS

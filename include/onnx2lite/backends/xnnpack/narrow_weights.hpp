@@ -72,10 +72,10 @@ inline Value product_with(Value x, Value integers, Value zero_points) {
 }
 
 /// A convolution needs its weights beforehand, so it becomes a product for each tap.
-inline Value sum_over_taps(const Node& node, Value integers, Value zero_points) {
-  if (node.is(Builtin::FullyConnected)) return product_with(node.data(), integers, zero_points);
+inline Value sum_over_taps(const Node& node, Value x, Value integers, Value zero_points) {
+  if (node.is(Builtin::FullyConnected)) return product_with(x, integers, zero_points);
   const Window window = window_of(node);
-  const Value padded = padded_for(node.data(), window);
+  const Value padded = padded_for(x, window);
   const Shape shape = node.output().shape().with(3, padded.dim(3));
   Value total;
   for (int64_t row = 0; row < window[0].kernel; ++row) {
@@ -91,19 +91,29 @@ inline Value sum_over_taps(const Node& node, Value integers, Value zero_points) 
   return total;
 }
 
-/// Scales for each channel are applied to the sums.
+/// A power of two near the largest scale, and at most 1.
+inline float common_scale(const Quantization& quantization) {
+  const float largest = *std::max_element(quantization.scales.begin(), quantization.scales.end());
+  return std::ldexp(1.0F, std::min(std::ilogb(largest), 0));
+}
+
+/// Scales are applied to the sums, by us for each channel or by XNNPACK's kernel. The input takes
+/// their common part, which rounds nothing, so that the sums are about as large as the results.
 inline Value layer_on(const Node& node, Value integers) {
   Graph& graph = node.graph();
   const Quantization& own = *integers->quantization;
   const Dim channels = integers.dim(0);
+  const float unit = common_scale(own);
   Value zero_points;
   if (own.is_per_axis() && !is_symmetric(integers))
     zero_points = tabulate(graph, Type::Float32, {channels, 1},
                            [&](int64_t i) { return own.zero_points[i]; });
-  if (own.is_per_axis()) integers = relabel(integers, per_tensor(graph.arena, 1, 0));
-  Value y = sum_over_taps(node, integers, zero_points);
-  if (own.is_per_axis())
-    y = y * tabulate(graph, Type::Float32, {channels}, [&](int64_t i) { return own.scales[i]; });
+  integers = relabel(integers, own.is_per_axis() ? per_tensor(graph.arena, 1, 0)
+                                                 : per_tensor(graph.arena, own.scales[0] / unit,
+                                                              own.zero_points[0]));
+  Value y = sum_over_taps(node, node.data() * unit, integers, zero_points);
+  const auto scale_left = [&](int64_t i) { return own.scales[i] / unit; };
+  if (own.is_per_axis()) y = y * tabulate(graph, Type::Float32, {channels}, scale_left);
   if (node.bias()) y = y + node.bias();
   const Range bounds = bounds_of(node.activation());
   return reshape(clamp(y, bounds.low, bounds.high), node.output().shape());
@@ -116,7 +126,7 @@ inline constexpr Rule kWidenInEachCall{
 inline void widen_in_each_call(Graph& graph) {
   // That saves 16 MB. Smaller models stay in the processor's cache, and would lose more time.
   constexpr int64_t kLeastSaved = 1 << 21;
-  // Sums of unscaled integers would overflow float16.
+  // The scaled input would underflow float16.
   if (may_compute_in_half(graph) || is_for_old_release(graph)) return;
   const bool is_in_decoder = is_decoder(graph);
   int64_t total = 0;
