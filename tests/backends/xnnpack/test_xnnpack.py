@@ -110,3 +110,10 @@ def test_a_long_row_of_integers_does_not_wrap(reduction, shape, axes, is_on_inte
     case = model(text, s=0.5, z=np.int8(-128), axes=axes)
     file = check(case, inputs={"x": zeros}, atol=0)
     assert (file.ops["DEQUANTIZE"] == 1) == is_on_integers
+
+
+def test_an_integer_pool_may_have_a_longer_stride_than_a_convolution():
+    g, grid = Builder(), (np.float32(0.1), np.int8(3))
+    x = g.DequantizeLinear(g.input("x", [1, 1, 70000], np.int8), *grid)
+    y = g.QuantizeLinear(g.AveragePool(x, kernel_shape=[2], strides=[40000]), *grid)
+    assert "AVERAGE_POOL_2D" in check(g.model(y), steps=1).ops

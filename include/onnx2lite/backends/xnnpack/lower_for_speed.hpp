@@ -134,6 +134,7 @@ inline Value pool_by_depthwise(Node& node) {
   const Window window = window_of(node);
   const int64_t taps = window[0].kernel * window[1].kernel;
   if (x.type() != Type::Int8 || node.option(option::kPadding) != Padding::Valid) return {};
+  if (std::max(window[0].stride, window[1].stride) > kLongestStep) return {};
   const float scale = 1.0F / static_cast<float>(taps * kWeight);
   if (taps > kMostTaps || !channels.is_known() || !std::isnormal(scale_of(x) * scale)) return {};
   const Shape shape{1, window[0].kernel, window[1].kernel, channels};
