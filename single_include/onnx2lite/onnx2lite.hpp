@@ -4432,8 +4432,9 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  std::string_view advice = {};     ///< See Model::advice.
-  std::string_view additions = {};  ///< See Model::additions.
+  std::string_view advice = {};      ///< See Model::advice.
+  std::string_view additions = {};   ///< See Model::additions.
+  bool is_growth_explained = false;  ///< By one of those.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };
@@ -11534,8 +11535,12 @@ class SampleSizes {
   /// The first step that does not work, and a comparison that fails there.
   struct Misfit {
     int step = 0;
+    int passed = 0;  ///< The step's comparisons before that one.
     Dim larger;
     Dim smaller;
+
+    /// A join of two images fits only once both its height and its width have been repaired.
+    std::pair<int, int> progress() const { return {step, passed}; }
   };
 
   static constexpr int64_t kMostTried = 384;
@@ -11605,13 +11610,13 @@ class SampleSizes {
       const LeafWalk walk(graph_.symbols);
       for (const Dim dim : {misfit.larger, misfit.smaller})
         walk.for_each_leaf(dim, [&](Atom& leaf) { involved.push_back(&leaf); });
-      int furthest = misfit.step;
+      std::pair<int, int> furthest = misfit.progress();
       std::pair<const Atom*, int64_t> change{};
       for (const Atom* input : involved) {
         const int64_t before = samples_[input->id].value;
         for (const int64_t size : sizes_that_mend(misfit, *input)) {
           set(*input, size);
-          const int progress = first_misfit().step;
+          const std::pair<int, int> progress = first_misfit().progress();
           if (progress > furthest) change = {input, size};
           furthest = std::max(furthest, progress);
         }
@@ -11673,9 +11678,12 @@ class SampleSizes {
   int step_count() const { return nodes_.size() + graph_.margins.size(); }
 
   bool works(int step) {
+    int passed = 0;
     const auto at_most = [&](Dim a, Dim b) {
       has_guessed_ = false;
-      if (evaluate(a) <= evaluate(b) || has_guessed_) return true;
+      const bool holds = evaluate(a) <= evaluate(b) || has_guessed_;
+      misfit_.passed = passed++;
+      if (holds) return true;
       misfit_.larger = a;
       misfit_.smaller = b;
       return false;
@@ -13919,7 +13927,7 @@ inline Layer layer_of(const Node& node) {
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
-  static constexpr int kLongest = kMaxRank;
+  static constexpr int kLongest = kMaxRank;  ///< What a PerAxis holds.
 
   /// `start` is the position of the first in its block.
   Stretch(Span<const Layer> layers, int start) : layers_(layers), start_(start) {}
@@ -18935,8 +18943,8 @@ using xnnpack::SlidingLayer;
 /// (operators/convolution-nhwc.c).
 inline constexpr int kMostTaps = 25;
 
-/// Taps along one axis. They lie evenly about the middle of the window, so that SAME pads every
-/// part as it does the whole.
+/// Evenly spaced taps along one axis. Each part reaches over the middle of the window, so that of a
+/// padded layer needs less padding, and no crop.
 struct Taps {
   int64_t first = 0;
   int64_t count = 0;
@@ -19013,7 +19021,7 @@ class WindowCuts {
     Cut& best = cut_of(part) = {cost_of_kernel(part[0].count * part[1].count)};
     for (const int axis : {0, 1}) {
       for (const bool alternates : {false, true}) {
-        if (part[axis].count < 3 || (alternates && part[axis].count % 2 == 0)) continue;
+        if (part[axis].count < 3) continue;
         const auto [one, other] = part[axis].split(alternates);
         const int cost =
             cut_of(part.with(axis, one)).cost + cut_of(part.with(axis, other)).cost + kCostOfSum;
@@ -19043,9 +19051,11 @@ inline int64_t taps_of(const SlidingLayer& layer) {
 
 /// Whether emit_depthwise() gives the layer's window to the fast kernels.
 inline bool has_fast_form(const SlidingLayer& layer) {
-  constexpr int64_t kLargestWindow = 4096;
+  constexpr int64_t kLargestWindow = 1024;
   const auto can_be_cut = [](const Slide& slide) {
-    return slide.extent() <= kLongestStep && all_known({slide.before, slide.after});
+    // A crop copies the whole input for each part, also what a long stride passes over.
+    return slide.stride <= 2 && slide.extent() <= kLongestStep &&
+           all_known({slide.before, slide.after});
   };
   return taps_of(layer) <= kMostTaps ||
          (taps_of(layer) <= kLargestWindow && all_of(layer.window, can_be_cut));
@@ -19489,10 +19499,10 @@ inline Value pool_by_depthwise(Node& node) {
 inline constexpr Pattern kFloatWeights =
     kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
 
-/// The sums of a layer have no order to keep.
+/// The sums of a layer have no order to keep. A depthwise kernel multiplies the next pixel by its
+/// spare taps of 0, and so makes NaN of an infinity.
 constexpr Pattern float_layer(Builtin builtin) {
-  return op(builtin, {kAny, kFloatWeights, kConstant})
-      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+  return op(builtin, {kAny, kFloatWeights, kConstant}).allowing(kFusedActivation | kKeptRoundings);
 }
 
 inline constexpr Rule kRules[] = {
@@ -21592,7 +21602,7 @@ using namespace pattern;
 using parallel_layers::bias_of;
 using xnnpack::kCostOfWriting;
 
-/// Whether a layer mixes all channels, by weights of its own that it has learned.
+/// Whether a layer mixes all channels, by weights that it has learned.
 inline bool is_dense(Value y) {
   const Node* layer = parallel_layers::float_layer(y);
   return layer && !layer->is(Builtin::DepthwiseConv2D) && is_learned_layer(*layer);
@@ -21605,7 +21615,8 @@ inline bool is_pointwise(Value y) {
 
 inline bool has_twice_the_pixels(Value larger, Value smaller) {
   const auto is_at_least = [&](int axis, int factor) {
-    return surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
+    return (factor == 1 || larger.dim(axis) != 1) &&
+           surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
   };
   return (is_at_least(1, 2) && is_at_least(2, 1)) || (is_at_least(1, 1) && is_at_least(2, 2));
 }
@@ -21616,7 +21627,10 @@ inline constexpr Rule kPoolBeforeLayer{
     op(Builtin::AveragePool2D, {op(Builtin::Conv2D).where(is_pointwise).as(X)})
         .root_allowing(kFusedActivation),
     [](const Match& m) {
-      return m[X].dim(3).number() > kCostOfWriting && has_twice_the_pixels(m[X], m.result());
+      // The pool gets more channels, so it must not read each pixel many times.
+      const auto is_short = [](const Slide& slide) { return slide.kernel <= slide.stride + 1; };
+      return m[X].dim(3).number() > kCostOfWriting && all_of(window_of(m.root()), is_short) &&
+             has_twice_the_pixels(m[X], m.result());
     },
     [](const Match& m) {
       const Node& layer = m.node(X);
@@ -21639,14 +21653,15 @@ class EnlargedInputs {
   }
 
   Value emit_sum() const {
-    const auto is_worth = [&](Value x) { return is_worth_moving(x); };
-    if (parts_.size() > kMaxRank - 1 || !any_of(parts_, is_worth)) return {};
-    PerAxis<Value> terms;
+    const auto is_worth = [&](Value x) { return is_worth_moving(x.current()); };
+    if (!any_of(parts_, is_worth)) return {};
+    Arena& scratch = node_.graph().scratch;
+    Vector<Value> terms(scratch);
     // A single term has no sum to take the activation, so its bias comes in one.
     const bool adds_bias = parts_.size() == 1 && node_.activation() != Activation::None;
     const auto bias = [&] { return terms.empty() && !adds_bias ? node_.bias() : Value(); };
-    PerAxis<Value> others;
-    PerAxis<Value> other_weights;
+    Vector<Value> others(scratch);
+    Vector<Value> other_weights(scratch);
     Dim first = 0;
     for (Value x : parts_) {
       x = x.current();
@@ -21678,12 +21693,16 @@ class EnlargedInputs {
                                            })
                                            .allowing(kOtherReaders);
     if (!match(kResize, x) || !has_twice_the_pixels(x, x->producer->data())) return false;
-    // For each pixel: half of the products and the larger image are spared, and a sum is added.
+    // The sum would broadcast at the sizes that the file states, if they are open in only one part.
+    const auto is_alike = [&](Value part) { return part.shape().first(3) == x.shape().first(3); };
+    if (!all_of(parts_, is_alike)) return false;
+    // For each pixel: half of the products and the larger image are spared, and a sum and
+    // some copies are added.
     const int64_t inputs = x.dim(3).number();
     const int64_t outputs = node_.output().dim(3).number();
     const int64_t spared = inputs * outputs * window_[0].kernel * window_[1].kernel / 2 +
                            (x->uses == 1 ? inputs * kCostOfWriting : 0);
-    const bool gains = spared > 2 * outputs * kCostOfWriting;
+    const bool gains = spared > (is_identity(window_) ? 2 : 6) * outputs * kCostOfWriting;
     return gains && (is_identity(window_) || doubles_under_window(*x->producer));
   }
 
@@ -21706,17 +21725,23 @@ class EnlargedInputs {
     return emit_like(resize, {small, resize.input(1)}, *node_.output());
   }
 
-  /// Each tap of the transposed convolution is the sum of those that saw one pixel.
+  /// The four pixels around a corner of the smaller image share their 2x2 inputs, so they are the
+  /// channels of one convolution. Each of its taps is the sum of those that saw one pixel.
   Value spread_out(const Node& resize, Value weights, Value bias) const {
-    for (const int axis : {1, 2}) {
-      const Value mirrored = reverse(weights, axis);
-      const Value earlier = pad_axis(mirrored, axis, 0, 1);
-      weights = earlier + pad_axis(mirrored, axis, 1, 0);
+    for (const int axis : {2, 1}) {
+      const Value outer = slice_axis(weights, axis, 0, 2, 2);
+      const Value middle = slice_axis(weights, axis, 1, 1);
+      const Value earlier = outer + pad_axis(middle, axis, 0, 1);
+      weights = concat({earlier, outer + pad_axis(middle, axis, 1, 0)}, 0);
     }
-    const Value y = node_.output();
-    bias = convolutions::bias_or_zeros(bias, y, y.dim(3));
-    return emit(kTransposeConv, {dim_list(y.graph(), y.shape()), weights, resize.data(), bias}, *y,
-                {{option::kPadding, Padding::Same}, {option::kStrideH, 2}, {option::kStrideW, 2}});
+    const xnnpack::SlidingLayer layer{resize.data(), weights, Window::filled(2, {2, 1, 1, 1, 1}),
+                                      bias ? tile(bias, {4}) : Value()};
+    const Value corners = layer.emit_as(kConv2D);
+    const Shape& shape = node_.output().shape();
+    const Value image = emit(kDepthToSpace, {corners},
+                             {Type::Float32, {shape[0], shape[1] + 2, shape[2] + 2, shape[3]}},
+                             {{option::kBlockSize, 2}});
+    return slice(image, {0, 1, 1, 0}, shape);
   }
 
   const Node& node_;
@@ -21729,6 +21754,17 @@ inline constexpr Rule kLayerBeforeResize{
     op(Builtin::Conv2D).where(is_dense).allowing(kFusedActivation),
     [](Node& node) { return EnlargedInputs(node).emit_sum(); }};
 
+/// Products with short binary fractions are exact, so such a layer may be there to subtract a large
+/// offset without an error. With other weights it errs as much as the merged layer does.
+inline bool rounds_its_products(Value weights) {
+  int64_t short_fractions = 0;
+  all_elements(weights, [&](double weight) {
+    short_fractions += weight * 256 == std::floor(weight * 256) ? 1 : 0;
+    return true;
+  });
+  return 4 * short_fractions < weights.size().number();
+}
+
 inline Value merge_chained_layers(const Match& m) {
   const Node& first = m.node(X);
   const Node& second = m.root();
@@ -21738,16 +21774,18 @@ inline Value merge_chained_layers(const Match& m) {
   const bool has_own_weights = first.weights()->uses == 1 && second.weights()->uses == 1;
   if (second.data().dim(-1) != inner || !has_own_weights ||
       inputs * outputs >= inner * (inputs + outputs) ||
-      saturating_multiply(inputs * outputs, inner) > kFoldedProducts)
+      saturating_multiply(inputs * outputs, inner) > kFoldedProducts ||
+      !rounds_its_products(first.weights()))
     return {};
   const Value later = reshape(second.weights(), {outputs, inner});
   const Value weights = matmul(later, reshape(first.weights(), {inner, inputs}));
   const Value shift = bias_of(first);
   const Value bias = fully_connected(shift, later, bias_of(second));
-  const auto is_finite = [](Value c) {
-    return c.is_constant() && all_elements(c, [](double x) { return std::isfinite(x); });
-  };
-  if (!is_finite(weights) || !is_finite(bias)) return {};
+  const auto is_normal = [](double x) { return std::isnormal(static_cast<float>(x)); };
+  const auto is_finite = [](double x) { return std::isfinite(x); };
+  if (!weights.is_constant() || !all_elements(weights, is_normal) || !bias.is_constant() ||
+      !all_elements(bias, is_finite))
+    return {};
   const Value x =
       reshape(first.data(), second.data().shape().with(second.data().rank() - 1, inputs));
   const Shape& shape = second.weights().shape();
@@ -22293,6 +22331,8 @@ class TiledAxis {
   }
 
   /// The kernels for 3 and 4 taps are the fastest, so factors of 0 are left out where they can be.
+  /// A tile of F(4, 3) with a padding of 1 has the rows -1 to 4. The point 0 reads -1, 1 and 3 of
+  /// them, the inner points read 0 to 3, and infinity reads 0, 2 and 4.
   Value transformed(Value x, int axis, const Slide& slide, int point) const {
     const PerAxis<double> factors = tiling_.input_factors(point);
     const int first = factors[0] == 0 && slide.before != 0 ? 1 : 0;
@@ -22499,7 +22539,8 @@ inline bool is_candidate(const Node& node) {
 
 class Chooser {
  public:
-  explicit Chooser(Graph& graph) : graph_(graph), typical_atoms_(graph.scratch) {
+  explicit Chooser(Graph& graph)
+      : graph_(graph), typical_atoms_(graph.scratch), counted_(graph.scratch) {
     for_each_node(graph.main, [&](const Node& node) {
       const Shape& shape = node.output().shape();
       const double elements = to_double(known_size(typical(shape)));
@@ -22525,8 +22566,13 @@ class Chooser {
     if (form.is_direct() || !is_learned(layer.weights)) return {};
     ++layers_;
     spared_ += direct_form(layer, result).cost - form.cost;
-    added_bytes_ += form.weights * size_of(Type::Float32) -
-                    layer.weights.size().number() * (layer.weights == node.weights() ? 4 : 2);
+    // Shared weights stay shared.
+    if (!contains(counted_, layer.weights->constant->bytes)) {
+      counted_.push_back(layer.weights->constant->bytes);
+      const Type stored = layer.weights == node.weights() ? Type::Float32 : Type::Float16;
+      added_bytes_ +=
+          form.weights * size_of(Type::Float32) - layer.weights.size().number() * size_of(stored);
+    }
     if (!graph_.options().winograd) return {};
     return slice(emit_tiled(layer, form.tilings), zeros(4), node.output().shape());
   }
@@ -22536,13 +22582,16 @@ class Chooser {
     const double gain = total_ / (total_ - spared_);
     const auto tenths = static_cast<int64_t>(std::lround(gain * 10));
     const int64_t growth = (added_bytes_ + 99'999) / 100'000;
+    const std::string_view signature = graph_.conversion.signature;
     const std::string_view balance =
         format(graph_.arena, {"an estimated ", tenths / 10, ".", tenths % 10,
-                              " times the speed for ", growth / 10, ".", growth % 10, " MB more"});
+                              " times the speed for ", growth / 10, ".", growth % 10, " MB more",
+                              signature.empty() ? "" : " in the signature ", signature});
     if (!graph_.options().winograd) {
       if (gain > kNotableGain && graph_.conversion.advice.empty())
         graph_.conversion.advice = format(graph_.arena, {"--winograd would give ", balance});
     } else if (layers_ > 0) {
+      graph_.conversion.is_growth_explained = true;
       note_addition(graph_, {"Winograd's method in ", layers_,
                              layers_ == 1 ? " layer: " : " layers: ", balance,
                              "; an infinity or NaN spreads over its tile"});
@@ -22582,7 +22631,8 @@ class Chooser {
 
   Graph& graph_;
   Vector<std::optional<int64_t>> typical_atoms_;
-  double total_ = 0;  ///< The cost of the whole graph.
+  Vector<const uint8_t*> counted_;  ///< The bytes of the weights in added_bytes_.
+  double total_ = 0;                ///< The cost of the whole graph.
   double spared_ = 0;
   int64_t added_bytes_ = 0;
   int layers_ = 0;
@@ -22604,9 +22654,11 @@ struct Winograd : Pass {
       chooser.report();
       if (chooser.has_found_layers()) return;
     }
+    const std::string_view signature = graph.conversion.signature;
     if (graph.options().winograd)
       warn(graph, WarningCode::OptionIgnored,
-           {"--winograd found no float convolution of stride 1 that is large enough to gain"});
+           {"--winograd found no convolution that it may take and that would gain",
+            signature.empty() ? "" : " in the signature ", signature});
   }
 };
 
@@ -32549,7 +32601,9 @@ struct WatchGrowth : Pass {
     constexpr uint64_t kUsualOverhead = 16 << 10;
     const uint64_t file = graph.conversion.file_bytes;
     const uint64_t model = graph.conversion.model_bytes;
-    if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
+    if (file <= std::max(model * 3 / 2, model + kUsualOverhead) ||
+        graph.conversion.is_growth_explained)
+      return;
     warn(graph, WarningCode::FileGrew,
          {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
           main_cause(graph, static_cast<int64_t>(file - model))});
@@ -45891,9 +45945,9 @@ using Table = TableOf<
     Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::StridedSlice, B::Sum>,
     Produces<passes::SingleTokenPrefill>,
-    Produces<passes::SpareWork, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::FullyConnected,
-        B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::ReverseV2, B::SelectV2,
-        B::StridedSlice, B::Sum, B::TransposeConv>,
+    Produces<passes::SpareWork, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::DepthToSpace,
+        B::FullyConnected, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::SelectV2,
+        B::StridedSlice, B::Sum>,
     Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
     Produces<passes::SplitSignatures>,
     Produces<passes::StoreWeights, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,

@@ -89,8 +89,12 @@ class SampleSizes {
   /// The first step that does not work, and a comparison that fails there.
   struct Misfit {
     int step = 0;
+    int passed = 0;  ///< The step's comparisons before that one.
     Dim larger;
     Dim smaller;
+
+    /// A join of two images fits only once both its height and its width have been repaired.
+    std::pair<int, int> progress() const { return {step, passed}; }
   };
 
   static constexpr int64_t kMostTried = 384;
@@ -160,13 +164,13 @@ class SampleSizes {
       const LeafWalk walk(graph_.symbols);
       for (const Dim dim : {misfit.larger, misfit.smaller})
         walk.for_each_leaf(dim, [&](Atom& leaf) { involved.push_back(&leaf); });
-      int furthest = misfit.step;
+      std::pair<int, int> furthest = misfit.progress();
       std::pair<const Atom*, int64_t> change{};
       for (const Atom* input : involved) {
         const int64_t before = samples_[input->id].value;
         for (const int64_t size : sizes_that_mend(misfit, *input)) {
           set(*input, size);
-          const int progress = first_misfit().step;
+          const std::pair<int, int> progress = first_misfit().progress();
           if (progress > furthest) change = {input, size};
           furthest = std::max(furthest, progress);
         }
@@ -228,9 +232,12 @@ class SampleSizes {
   int step_count() const { return nodes_.size() + graph_.margins.size(); }
 
   bool works(int step) {
+    int passed = 0;
     const auto at_most = [&](Dim a, Dim b) {
       has_guessed_ = false;
-      if (evaluate(a) <= evaluate(b) || has_guessed_) return true;
+      const bool holds = evaluate(a) <= evaluate(b) || has_guessed_;
+      misfit_.passed = passed++;
+      if (holds) return true;
       misfit_.larger = a;
       misfit_.smaller = b;
       return false;

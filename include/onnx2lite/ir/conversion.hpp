@@ -114,8 +114,9 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  std::string_view advice = {};     ///< See Model::advice.
-  std::string_view additions = {};  ///< See Model::additions.
+  std::string_view advice = {};      ///< See Model::advice.
+  std::string_view additions = {};   ///< See Model::additions.
+  bool is_growth_explained = false;  ///< By one of those.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };

@@ -107,3 +107,10 @@ def test_a_name_that_is_pinned_to_two_sizes_pins_no_third():
     case = model("(float[n] a, float[n] b, float[n] c) => (y) { y = Concat<axis=0>(a, b, c) }")
     assert convert(case, "--shape", "a:2").shape("c") == [2]
     assert convert(case, "--shape", "a:2", "--shape", "b:3").shape("c") == [-1]
+
+
+def test_the_stated_sizes_fit_a_join_of_an_enlarged_image_and_another_input():
+    text = """(float[N,4,h,w] a, float[N,3,H,W] b) => (y) {
+      u = Resize(a, , twice)  j = Concat<axis=1>(u, b)  y = Conv(j, k) }"""
+    case = model(text, twice=np.float32([1, 1, 2, 2]), k=rand(5, 7, 1, 1))
+    check(case, dims={"h": 2, "w": 3, "H": 4, "W": 6})

@@ -82,6 +82,8 @@ RULES = {
         "a = Conv<group=8, pads=[3,3,3,3]>(x, seven, bias)  b = Relu(a)  y = Conv<group=8, pads=[8,4,8,4], dilations=[2,1]>(b, nine)",
         [
             "y = Conv<group=8, pads=[2,2,2,2]>(x, five)",
+            "y = Conv<group=8, strides=[3,3]>(x, seven)",
+            "c = Conv<group=8, pads=[3,3,3,3]>(x, seven)  y = IsNaN(c)",
             "a = Slice(x, at0, at4, at1)  y = Conv<group=4, pads=[3,3,3,3]>(a, few)",
         ],
         inputs="float[1,8,9,10] x",
@@ -155,6 +157,8 @@ RULES = {
             "c = Conv(x, many)  r = Relu(c)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(r)",
             "c = Conv(x, many)  y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(c)",
             "c = Conv(x, many)  y = AveragePool<kernel_shape=[2,2]>(c)",
+            "c = Conv(x, many)  y = AveragePool<kernel_shape=[4,4], strides=[2,2]>(c)",
+            "r = Slice(x, at0, at1, at2)  c = Conv(r, many)  y = AveragePool<kernel_shape=[1,2]>(c)",
             "c = Conv<strides=[2,2]>(x, many)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)",
             "c = Conv<pads=[0,0,1,1]>(x, pairs)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)",
             "c = Conv(x, many)  p = AveragePool<kernel_shape=[6,6]>(c)  y = Add(c, p)",
@@ -183,13 +187,17 @@ RULES = {
         [
             "a = Conv(x, w1)  r = Relu(a)  y = Conv(r, back)",
             "a = Conv(x, narrow)  y = Conv(a, widen)",
+            "a = Conv(x, halving, bias)  y = Conv(a, back)",
+            "a = Conv(x, faint)  y = Conv(a, fainter)",
             "a = Conv(x, w1)  b = Conv(a, back)  y = Concat<axis=1>(a, b)",
             "a = Conv(x, w1, bias)  y = Conv<pads=[1,1,1,1]>(a, back)",
             "a = Conv(x, w1)  r = Reshape(a, regrouped)  y = Conv(r, back)",
         ],
         flags=LAST,
         constants={"back": rand(4, 8, 1, 1), "bias": rand(8), "regrouped": [2, 8, 3, 6]}
-        | {"narrow": rand(1, 4, 1, 1), "widen": rand(4, 1, 1, 1)},
+        | {"narrow": rand(1, 4, 1, 1), "widen": rand(4, 1, 1, 1)}
+        | {"halving": np.eye(8, 4, dtype=f32)[..., None, None] / 2}
+        | {"faint": rand(8, 4, 1, 1) * f32(1e-20), "fainter": rand(4, 8, 1, 1) * f32(1e-20)},
     ),
     "winograd": Rule(
         "c = Conv<pads=[1,1,1,1]>(x, learned, bias)  y = Relu(c)",

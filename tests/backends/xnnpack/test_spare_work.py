@@ -181,11 +181,11 @@ def test_a_head_that_joins_enlarged_images(mode, size):
 @pytest.mark.parametrize("has_skip", [False, True])
 def test_a_window_over_doubled_pixels(has_skip):
     g = Builder()
-    x = g.Resize(g.input("x", [2, 16, 17, 16]), None, np.float32([1, 1, 2, 2]))
+    x = g.Resize(g.input("x", [2, 32, 17, 16]), None, np.float32([1, 1, 2, 2]))
     if has_skip:
         x = g.Concat(g.input("skip", [2, 5, 34, 32]), x, axis=1)
-    file = check(g.model(g.Relu(layer(g, x, 6, 21 if has_skip else 16, 3))), *LAST)
-    assert (file.ops["TRANSPOSE_CONV"], file.ops["CONCATENATION"]) == (1, 0)
+    file = check(g.model(g.Relu(layer(g, x, 6, 37 if has_skip else 32, 3))), *LAST)
+    assert (file.ops["DEPTH_TO_SPACE"], file.ops["CONCATENATION"]) == (1, 0)
 
 
 @pytest.mark.parametrize("size", [[12, 33], ["H", "W"]])
@@ -205,3 +205,10 @@ def test_large_depthwise_windows(size, kernel, settings):
     y = g.Conv(g.input("x", [1, 8, *size]), weights, rand(8), group=8, **settings)
     file = check(g.model(g.Relu(y)), *LAST, dims={"H": [7, 10], "W": [8, 7]})
     assert file.ops["DEPTHWISE_CONV_2D"] > 1
+
+
+def test_an_open_image_that_is_enlarged_to_join_a_fixed_one():
+    g = Builder()
+    x = g.Resize(g.input("x", [1, 96, "h", "w"]), None, np.float32([1, 1, 2, 2]))
+    joined = g.Concat(x, g.input("skip", [1, 32, 8, 8]), axis=1)
+    check(g.model(layer(g, joined, 32, 128)), dims={"h": 4, "w": 4})

@@ -101,6 +101,23 @@ def test_the_summary_names_the_flag_and_its_cost():
     assert promise[1] in tiled.stdout
     assert float(promise[2]) == pytest.approx((len(tiled.data) - len(plain.data)) / 1e6, abs=0.1)
     assert "note:" not in tiled.stdout
+    assert tiled.stderr == ""
+
+
+def test_shared_weights_count_once():
+    g = Builder()
+    x, weights = g.input("x", [1, 192, 24, 24]), rand(192, 192, 3, 3) / 40
+    case = g.model(g.Conv(g.Relu(g.Conv(x, weights, pads=[1] * 4)), weights, pads=[1] * 4))
+    first, second = case.proto.graph.node[::2]
+    second.input[1] = first.input[1]
+    assert "for 4.0 MB more" in convert(case, "--winograd").stdout
+
+
+def test_each_signature_tells_its_own():
+    case = convolution([1, 96, "n", "n"], (3, 3), pads=[1] * 4)
+    file = convert(case, "--winograd", "--signature=tiny:n=1", "--signature=large:n=32")
+    assert "MB more in the signature large" in file.stdout
+    assert "would gain in the signature tiny" in file.stderr
 
 
 def test_no_advice_where_little_is_gained():

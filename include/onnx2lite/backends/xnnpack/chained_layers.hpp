@@ -15,7 +15,7 @@ using namespace pattern;
 using parallel_layers::bias_of;
 using xnnpack::kCostOfWriting;
 
-/// Whether a layer mixes all channels, by weights of its own that it has learned.
+/// Whether a layer mixes all channels, by weights that it has learned.
 inline bool is_dense(Value y) {
   const Node* layer = parallel_layers::float_layer(y);
   return layer && !layer->is(Builtin::DepthwiseConv2D) && is_learned_layer(*layer);
@@ -28,7 +28,8 @@ inline bool is_pointwise(Value y) {
 
 inline bool has_twice_the_pixels(Value larger, Value smaller) {
   const auto is_at_least = [&](int axis, int factor) {
-    return surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
+    return (factor == 1 || larger.dim(axis) != 1) &&
+           surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
   };
   return (is_at_least(1, 2) && is_at_least(2, 1)) || (is_at_least(1, 1) && is_at_least(2, 2));
 }
@@ -39,7 +40,10 @@ inline constexpr Rule kPoolBeforeLayer{
     op(Builtin::AveragePool2D, {op(Builtin::Conv2D).where(is_pointwise).as(X)})
         .root_allowing(kFusedActivation),
     [](const Match& m) {
-      return m[X].dim(3).number() > kCostOfWriting && has_twice_the_pixels(m[X], m.result());
+      // The pool gets more channels, so it must not read each pixel many times.
+      const auto is_short = [](const Slide& slide) { return slide.kernel <= slide.stride + 1; };
+      return m[X].dim(3).number() > kCostOfWriting && all_of(window_of(m.root()), is_short) &&
+             has_twice_the_pixels(m[X], m.result());
     },
     [](const Match& m) {
       const Node& layer = m.node(X);
@@ -62,14 +66,15 @@ class EnlargedInputs {
   }
 
   Value emit_sum() const {
-    const auto is_worth = [&](Value x) { return is_worth_moving(x); };
-    if (parts_.size() > kMaxRank - 1 || !any_of(parts_, is_worth)) return {};
-    PerAxis<Value> terms;
+    const auto is_worth = [&](Value x) { return is_worth_moving(x.current()); };
+    if (!any_of(parts_, is_worth)) return {};
+    Arena& scratch = node_.graph().scratch;
+    Vector<Value> terms(scratch);
     // A single term has no sum to take the activation, so its bias comes in one.
     const bool adds_bias = parts_.size() == 1 && node_.activation() != Activation::None;
     const auto bias = [&] { return terms.empty() && !adds_bias ? node_.bias() : Value(); };
-    PerAxis<Value> others;
-    PerAxis<Value> other_weights;
+    Vector<Value> others(scratch);
+    Vector<Value> other_weights(scratch);
     Dim first = 0;
     for (Value x : parts_) {
       x = x.current();
@@ -101,12 +106,16 @@ class EnlargedInputs {
                                            })
                                            .allowing(kOtherReaders);
     if (!match(kResize, x) || !has_twice_the_pixels(x, x->producer->data())) return false;
-    // For each pixel: half of the products and the larger image are spared, and a sum is added.
+    // The sum would broadcast at the sizes that the file states, if they are open in only one part.
+    const auto is_alike = [&](Value part) { return part.shape().first(3) == x.shape().first(3); };
+    if (!all_of(parts_, is_alike)) return false;
+    // For each pixel: half of the products and the larger image are spared, and a sum and
+    // some copies are added.
     const int64_t inputs = x.dim(3).number();
     const int64_t outputs = node_.output().dim(3).number();
     const int64_t spared = inputs * outputs * window_[0].kernel * window_[1].kernel / 2 +
                            (x->uses == 1 ? inputs * kCostOfWriting : 0);
-    const bool gains = spared > 2 * outputs * kCostOfWriting;
+    const bool gains = spared > (is_identity(window_) ? 2 : 6) * outputs * kCostOfWriting;
     return gains && (is_identity(window_) || doubles_under_window(*x->producer));
   }
 
@@ -129,17 +138,23 @@ class EnlargedInputs {
     return emit_like(resize, {small, resize.input(1)}, *node_.output());
   }
 
-  /// Each tap of the transposed convolution is the sum of those that saw one pixel.
+  /// The four pixels around a corner of the smaller image share their 2x2 inputs, so they are the
+  /// channels of one convolution. Each of its taps is the sum of those that saw one pixel.
   Value spread_out(const Node& resize, Value weights, Value bias) const {
-    for (const int axis : {1, 2}) {
-      const Value mirrored = reverse(weights, axis);
-      const Value earlier = pad_axis(mirrored, axis, 0, 1);
-      weights = earlier + pad_axis(mirrored, axis, 1, 0);
+    for (const int axis : {2, 1}) {
+      const Value outer = slice_axis(weights, axis, 0, 2, 2);
+      const Value middle = slice_axis(weights, axis, 1, 1);
+      const Value earlier = outer + pad_axis(middle, axis, 0, 1);
+      weights = concat({earlier, outer + pad_axis(middle, axis, 1, 0)}, 0);
     }
-    const Value y = node_.output();
-    bias = convolutions::bias_or_zeros(bias, y, y.dim(3));
-    return emit(kTransposeConv, {dim_list(y.graph(), y.shape()), weights, resize.data(), bias}, *y,
-                {{option::kPadding, Padding::Same}, {option::kStrideH, 2}, {option::kStrideW, 2}});
+    const xnnpack::SlidingLayer layer{resize.data(), weights, Window::filled(2, {2, 1, 1, 1, 1}),
+                                      bias ? tile(bias, {4}) : Value()};
+    const Value corners = layer.emit_as(kConv2D);
+    const Shape& shape = node_.output().shape();
+    const Value image = emit(kDepthToSpace, {corners},
+                             {Type::Float32, {shape[0], shape[1] + 2, shape[2] + 2, shape[3]}},
+                             {{option::kBlockSize, 2}});
+    return slice(image, {0, 1, 1, 0}, shape);
   }
 
   const Node& node_;
@@ -152,6 +167,17 @@ inline constexpr Rule kLayerBeforeResize{
     op(Builtin::Conv2D).where(is_dense).allowing(kFusedActivation),
     [](Node& node) { return EnlargedInputs(node).emit_sum(); }};
 
+/// Products with short binary fractions are exact, so such a layer may be there to subtract a large
+/// offset without an error. With other weights it errs as much as the merged layer does.
+inline bool rounds_its_products(Value weights) {
+  int64_t short_fractions = 0;
+  all_elements(weights, [&](double weight) {
+    short_fractions += weight * 256 == std::floor(weight * 256) ? 1 : 0;
+    return true;
+  });
+  return 4 * short_fractions < weights.size().number();
+}
+
 inline Value merge_chained_layers(const Match& m) {
   const Node& first = m.node(X);
   const Node& second = m.root();
@@ -161,16 +187,18 @@ inline Value merge_chained_layers(const Match& m) {
   const bool has_own_weights = first.weights()->uses == 1 && second.weights()->uses == 1;
   if (second.data().dim(-1) != inner || !has_own_weights ||
       inputs * outputs >= inner * (inputs + outputs) ||
-      saturating_multiply(inputs * outputs, inner) > kFoldedProducts)
+      saturating_multiply(inputs * outputs, inner) > kFoldedProducts ||
+      !rounds_its_products(first.weights()))
     return {};
   const Value later = reshape(second.weights(), {outputs, inner});
   const Value weights = matmul(later, reshape(first.weights(), {inner, inputs}));
   const Value shift = bias_of(first);
   const Value bias = fully_connected(shift, later, bias_of(second));
-  const auto is_finite = [](Value c) {
-    return c.is_constant() && all_elements(c, [](double x) { return std::isfinite(x); });
-  };
-  if (!is_finite(weights) || !is_finite(bias)) return {};
+  const auto is_normal = [](double x) { return std::isnormal(static_cast<float>(x)); };
+  const auto is_finite = [](double x) { return std::isfinite(x); };
+  if (!weights.is_constant() || !all_elements(weights, is_normal) || !bias.is_constant() ||
+      !all_elements(bias, is_finite))
+    return {};
   const Value x =
       reshape(first.data(), second.data().shape().with(second.data().rank() - 1, inputs));
   const Shape& shape = second.weights().shape();

@@ -11,8 +11,8 @@ using xnnpack::SlidingLayer;
 /// (operators/convolution-nhwc.c).
 inline constexpr int kMostTaps = 25;
 
-/// Taps along one axis. They lie evenly about the middle of the window, so that SAME pads every
-/// part as it does the whole.
+/// Evenly spaced taps along one axis. Each part reaches over the middle of the window, so that of a
+/// padded layer needs less padding, and no crop.
 struct Taps {
   int64_t first = 0;
   int64_t count = 0;
@@ -89,7 +89,7 @@ class WindowCuts {
     Cut& best = cut_of(part) = {cost_of_kernel(part[0].count * part[1].count)};
     for (const int axis : {0, 1}) {
       for (const bool alternates : {false, true}) {
-        if (part[axis].count < 3 || (alternates && part[axis].count % 2 == 0)) continue;
+        if (part[axis].count < 3) continue;
         const auto [one, other] = part[axis].split(alternates);
         const int cost =
             cut_of(part.with(axis, one)).cost + cut_of(part.with(axis, other)).cost + kCostOfSum;
@@ -119,9 +119,11 @@ inline int64_t taps_of(const SlidingLayer& layer) {
 
 /// Whether emit_depthwise() gives the layer's window to the fast kernels.
 inline bool has_fast_form(const SlidingLayer& layer) {
-  constexpr int64_t kLargestWindow = 4096;
+  constexpr int64_t kLargestWindow = 1024;
   const auto can_be_cut = [](const Slide& slide) {
-    return slide.extent() <= kLongestStep && all_known({slide.before, slide.after});
+    // A crop copies the whole input for each part, also what a long stride passes over.
+    return slide.stride <= 2 && slide.extent() <= kLongestStep &&
+           all_known({slide.before, slide.after});
   };
   return taps_of(layer) <= kMostTaps ||
          (taps_of(layer) <= kLargestWindow && all_of(layer.window, can_be_cut));

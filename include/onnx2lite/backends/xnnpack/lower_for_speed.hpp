@@ -150,10 +150,10 @@ inline Value pool_by_depthwise(Node& node) {
 inline constexpr Pattern kFloatWeights =
     kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
 
-/// The sums of a layer have no order to keep.
+/// The sums of a layer have no order to keep. A depthwise kernel multiplies the next pixel by its
+/// spare taps of 0, and so makes NaN of an infinity.
 constexpr Pattern float_layer(Builtin builtin) {
-  return op(builtin, {kAny, kFloatWeights, kConstant})
-      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+  return op(builtin, {kAny, kFloatWeights, kConstant}).allowing(kFusedActivation | kKeptRoundings);
 }
 
 inline constexpr Rule kRules[] = {

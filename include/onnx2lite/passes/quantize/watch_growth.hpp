@@ -14,7 +14,9 @@ struct WatchGrowth : Pass {
     constexpr uint64_t kUsualOverhead = 16 << 10;
     const uint64_t file = graph.conversion.file_bytes;
     const uint64_t model = graph.conversion.model_bytes;
-    if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
+    if (file <= std::max(model * 3 / 2, model + kUsualOverhead) ||
+        graph.conversion.is_growth_explained)
+      return;
     warn(graph, WarningCode::FileGrew,
          {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
           main_cause(graph, static_cast<int64_t>(file - model))});

@@ -111,7 +111,7 @@ inline Layer layer_of(const Node& node) {
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
-  static constexpr int kLongest = kMaxRank;
+  static constexpr int kLongest = kMaxRank;  ///< What a PerAxis holds.
 
   /// `start` is the position of the first in its block.
   Stretch(Span<const Layer> layers, int start) : layers_(layers), start_(start) {}

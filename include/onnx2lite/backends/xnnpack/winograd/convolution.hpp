@@ -56,6 +56,8 @@ class TiledAxis {
   }
 
   /// The kernels for 3 and 4 taps are the fastest, so factors of 0 are left out where they can be.
+  /// A tile of F(4, 3) with a padding of 1 has the rows -1 to 4. The point 0 reads -1, 1 and 3 of
+  /// them, the inner points read 0 to 3, and infinity reads 0, 2 and 4.
   Value transformed(Value x, int axis, const Slide& slide, int point) const {
     const PerAxis<double> factors = tiling_.input_factors(point);
     const int first = factors[0] == 0 && slide.before != 0 ? 1 : 0;

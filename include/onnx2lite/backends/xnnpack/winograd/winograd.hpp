@@ -32,7 +32,8 @@ inline bool is_candidate(const Node& node) {
 
 class Chooser {
  public:
-  explicit Chooser(Graph& graph) : graph_(graph), typical_atoms_(graph.scratch) {
+  explicit Chooser(Graph& graph)
+      : graph_(graph), typical_atoms_(graph.scratch), counted_(graph.scratch) {
     for_each_node(graph.main, [&](const Node& node) {
       const Shape& shape = node.output().shape();
       const double elements = to_double(known_size(typical(shape)));
@@ -58,8 +59,13 @@ class Chooser {
     if (form.is_direct() || !is_learned(layer.weights)) return {};
     ++layers_;
     spared_ += direct_form(layer, result).cost - form.cost;
-    added_bytes_ += form.weights * size_of(Type::Float32) -
-                    layer.weights.size().number() * (layer.weights == node.weights() ? 4 : 2);
+    // Shared weights stay shared.
+    if (!contains(counted_, layer.weights->constant->bytes)) {
+      counted_.push_back(layer.weights->constant->bytes);
+      const Type stored = layer.weights == node.weights() ? Type::Float32 : Type::Float16;
+      added_bytes_ +=
+          form.weights * size_of(Type::Float32) - layer.weights.size().number() * size_of(stored);
+    }
     if (!graph_.options().winograd) return {};
     return slice(emit_tiled(layer, form.tilings), zeros(4), node.output().shape());
   }
@@ -69,13 +75,16 @@ class Chooser {
     const double gain = total_ / (total_ - spared_);
     const auto tenths = static_cast<int64_t>(std::lround(gain * 10));
     const int64_t growth = (added_bytes_ + 99'999) / 100'000;
+    const std::string_view signature = graph_.conversion.signature;
     const std::string_view balance =
         format(graph_.arena, {"an estimated ", tenths / 10, ".", tenths % 10,
-                              " times the speed for ", growth / 10, ".", growth % 10, " MB more"});
+                              " times the speed for ", growth / 10, ".", growth % 10, " MB more",
+                              signature.empty() ? "" : " in the signature ", signature});
     if (!graph_.options().winograd) {
       if (gain > kNotableGain && graph_.conversion.advice.empty())
         graph_.conversion.advice = format(graph_.arena, {"--winograd would give ", balance});
     } else if (layers_ > 0) {
+      graph_.conversion.is_growth_explained = true;
       note_addition(graph_, {"Winograd's method in ", layers_,
                              layers_ == 1 ? " layer: " : " layers: ", balance,
                              "; an infinity or NaN spreads over its tile"});
@@ -115,7 +124,8 @@ class Chooser {
 
   Graph& graph_;
   Vector<std::optional<int64_t>> typical_atoms_;
-  double total_ = 0;  ///< The cost of the whole graph.
+  Vector<const uint8_t*> counted_;  ///< The bytes of the weights in added_bytes_.
+  double total_ = 0;                ///< The cost of the whole graph.
   double spared_ = 0;
   int64_t added_bytes_ = 0;
   int layers_ = 0;
@@ -137,9 +147,11 @@ struct Winograd : Pass {
       chooser.report();
       if (chooser.has_found_layers()) return;
     }
+    const std::string_view signature = graph.conversion.signature;
     if (graph.options().winograd)
       warn(graph, WarningCode::OptionIgnored,
-           {"--winograd found no float convolution of stride 1 that is large enough to gain"});
+           {"--winograd found no convolution that it may take and that would gain",
+            signature.empty() ? "" : " in the signature ", signature});
   }
 };
 
