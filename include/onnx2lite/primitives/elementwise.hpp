@@ -2,7 +2,8 @@
 #pragma once
 
 #include "onnx2lite/ir/dim_limit.hpp"
-#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -245,6 +246,10 @@ inline Value bitcast(Value x, Type type) {
   const Node* inner = x.made_by(Builtin::Bitcast);
   if (inner && inner->data().rank() == x.rank()) x = inner->data().current();
   return x.type() == type ? x : emit(kBitcast, {x}, {type, x.shape()});
+}
+
+inline bool has_bitcast(const Graph& graph) {
+  return KernelLimits(kBitcast, graph).exists() && runtime_has(graph, kBitcast);
 }
 
 /// Whether `wide` holds every value of `narrow`.

@@ -176,11 +176,7 @@ class Replacer {
   }
 
   Value in_parts(Value x, Parts parts, FunctionRef<Value(Value)> function) const {
-    const Shape shape = x.shape().with(parts.axis, x.dim(parts.axis).number() / parts.count);
-    Node& split = new_node(graph_, kSplit, {dim_scalar(graph_, parts.axis), x},
-                           graph_.arena.array(parts.count, shaped_like(x, shape)),
-                           {{option::kNumSplits, parts.count}});
-    return concat(graph_.arena.map(emit(split), function), parts.axis);
+    return concat(graph_.arena.map(equal_parts(x, parts.axis, parts.count), function), parts.axis);
   }
 
   Graph& graph_;

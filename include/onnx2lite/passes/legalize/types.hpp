@@ -62,7 +62,7 @@ inline void legalize(Node& node) {
     return requantize_through_int8(node);
   if (!lacks_kernel_for_type(node)) return;
   // The guards against empty tensors come after ComposeWideTypes.
-  if (type == Type::Float64 && only_copies(node) && wide::has_bitcast(graph))
+  if (type == Type::Float64 && only_copies(node) && has_bitcast(graph))
     return replace(node, wide::on_bits(node));
   const std::optional<Type> exact = exact_carrier(node);
   const Type carrier = exact.value_or(narrower_carrier(kernel, type));

@@ -317,7 +317,7 @@ class Rebuilder {
     if (node.is(Builtin::Cast))
       return cast(cast(twin_of(x, type), is_float(type) ? Type::Int64 : type),
                   node.output().type());
-    if (type == Type::Float64 && !wide::has_bitcast(graph_))
+    if (type == Type::Float64 && !has_bitcast(graph_))
       unsupported(graph_, {"half precision would change its index or threshold, and avoiding that "
                            "needs --runtime-version 2.13 or later"});
     if (is_rounding(node))

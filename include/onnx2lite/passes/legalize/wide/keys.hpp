@@ -1,7 +1,6 @@
 // No kernel orders uint32, uint64 or float64. Each has a key in int64 with the same order.
 #pragma once
 
-#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
@@ -38,11 +37,6 @@ inline Value key_of(Value x, bool is_nan_largest) {
 inline Value from_key(Value key, Type type) {
   if (type == Type::Uint32) return cast(key, type);
   return bitcast(type == Type::Uint64 ? key + sign_bit(key.graph()) : resigned(key), type);
-}
-
-/// Whether the runtime can take the bits of a 64-bit type for an int64.
-inline bool has_bitcast(const Graph& graph) {
-  return KernelLimits(kBitcast, graph).exists() && runtime_has(graph, kBitcast, When::Always);
 }
 
 inline Span<Value> on_bits(const Node& node) {
