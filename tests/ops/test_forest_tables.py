@@ -1,10 +1,10 @@
-"""A forest's file grows with the model: many targets, sets of categories, and deep trees."""
+"""A forest's file and work grow with the model: many targets, sets, and uneven trees."""
 
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from harness import check, rand, reference, single
+from harness import check, convert, rand, reference, refused, single
 
 ML = "ai.onnx.ml."
 X = rand(5, 4)
@@ -80,20 +80,21 @@ def test_an_open_batch_is_sized_before_the_call(votes, flags):
 
 
 def ensemble(x, splits, if_true, if_false, leaves, targets=1, **attributes):
-    """A TreeEnsemble on feature 0. In `if_true` and `if_false`, ~k is the leaf k."""
-    lists = {"tree_roots": [0], "nodes_modes": np.zeros(len(splits), np.uint8)} | attributes
-    lists |= {
-        "nodes_splits": np.float32(splits),
+    """A TreeEnsemble, by default on feature 0. In `if_true` and `if_false`, ~k is the leaf k."""
+    lists = {
+        "tree_roots": [0],
+        "nodes_modes": np.zeros(len(splits), np.uint8),
         "nodes_featureids": [0] * len(splits),
+        "nodes_splits": np.float32(splits),
         "leaf_weights": np.arange(1, leaves + 1, dtype=np.float32),
         "leaf_targetids": [7 * leaf % targets for leaf in range(leaves)],
-    }
+    } | attributes
     for side, nodes in (("true", if_true), ("false", if_false)):
         lists[f"nodes_{side}leafs"] = [int(node < 0) for node in nodes]
         lists[f"nodes_{side}nodeids"] = [max(node, ~node) for node in nodes]
     for name, value in lists.items():
         lists[name] = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-    case = single(ML + "TreeEnsemble", np.float32(x)[:, None], n_targets=targets, **lists)
+    case = single(ML + "TreeEnsemble", np.float32(np.c_[x]), n_targets=targets, **lists)
     case.proto.opset_import[1].version = 5
     return case
 
@@ -104,14 +105,98 @@ def chain(depth, x, targets=1):
 
 
 @pytest.mark.parametrize("flags", [[], MICRO], ids=["litert", "micro"])
-@pytest.mark.parametrize("x", [[-1, 2.5], [0, 63.5, 998.5, 2000, np.nan]], ids=["early", "late"])
-def test_a_deep_tree_of_many_targets_is_a_loop(x, flags):
-    file = check(chain(1000, x, targets=300), *flags)
-    assert file.ops["WHILE"] == 1 and len(file.data) < 50_000
+def test_a_deep_tree_is_cut_into_parts(flags):
+    file = check(chain(1000, [-1, 0, 2.5, 63.5, 998.5, 2000, np.nan], targets=300), *flags)
+    assert file.ops["LESS_EQUAL"] <= 16 and len(file.data) < 80_000
 
 
-def test_a_shallow_tree_is_no_loop():
-    assert "WHILE" not in check(chain(64, [-1, 31, 62.5, 70])).ops
+@pytest.mark.parametrize("depth", [1, 2, 24, 25, 32, 33, 48, 49, 64, 65, 128, 129])
+def test_every_leaf_of_a_chain_is_reached(depth):
+    check(chain(depth, np.arange(depth + 1) - 0.5))
+
+
+EDGES = np.float32([-np.inf, -1, -0.0, 1e-30, 1, np.nextafter(np.float32(1), 2), 2049.5, np.inf])
+
+
+def uneven(depths, rows=200):
+    """Thin trees with splits of every mode, and a target for each tree. Most samples get far."""
+    draw = np.random.default_rng(0)
+    x = draw.choice([*EDGES, np.nan], (rows, 5))
+    nodes, roots, owners = [], [], []
+    expected = np.zeros((rows, len(depths)), np.float32)
+    tests = np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal
+
+    def grow(tree, depth, arrives):
+        if depth == 0:
+            owners.append(tree)
+            expected[arrives, tree] = len(owners)
+            return ~(len(owners) - 1)
+        number = len(nodes)
+        nodes.append(None)
+        mode, feature, tracks = draw.integers(6), draw.integers(5), draw.integers(2)
+        split = draw.choice(EDGES)
+        is_true = tests[mode](x[:, feature], split) | np.isnan(x[:, feature]) & bool(tracks)
+        sides = arrives & is_true, arrives & ~is_true
+        short = draw.integers(min(depth, 3))
+        below = (depth - 1, short) if sides[0].sum() > sides[1].sum() else (short, depth - 1)
+        after = [grow(tree, *side) for side in zip(below, sides, strict=True)]
+        nodes[number] = split, *after, mode, feature, tracks
+        return number
+
+    for tree, depth in enumerate(depths):
+        roots.append(grow(tree, depth, np.ones(rows, bool)))
+    splits, if_true, if_false, modes, features, tracks = zip(*nodes, strict=True)
+    lists = {"nodes_modes": np.uint8(modes), "nodes_featureids": features, "tree_roots": roots}
+    lists |= {"nodes_missing_value_tracks_true": tracks, "leaf_targetids": owners}
+    return ensemble(x, splits, if_true, if_false, len(owners), len(depths), **lists), expected
+
+
+DEPTHS = [*[3, 1, 7, 2] * 15, 150, 12, 40]
+FLAGS = {
+    "litert": [],
+    "micro": MICRO,
+    "old": OLD,
+    "gpu": ["--target", "gpu"],
+    "half": ["--allow-float16"],
+    "dynamic": ["--quantize", "dynamic"],
+    "float16": ["--quantize", "float16"],
+}
+
+
+@pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
+def test_trees_of_uneven_depth(flags):
+    case, expected = uneven(DEPTHS)
+    check(case, *flags, expected=[expected], rtol=0, atol=0)
+
+
+def test_trees_of_uneven_depth_in_an_open_batch():
+    case, expected = uneven(DEPTHS)
+    (name, x), *_ = case.samples.items()
+    case.proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "N"
+    inputs = [{name: x[:rows]} for rows in (1, 200, 0, 3)]
+    file = check(case, inputs=inputs, expected=lambda feed: [expected[: len(feed[name])]])
+    assert "sized_by_data" not in file.stderr and file.ops["LESS_EQUAL"] <= 32
+
+
+def test_a_level_takes_two_lookups():
+    ops = convert(forest("Regressor", VOTES["all"])).ops
+    assert ops["LESS_EQUAL"] == 3 and ops["GATHER"] == 6 and ops["TRANSPOSE"] >= 2
+
+
+def test_trees_may_share_their_nodes():
+    x = np.arange(201) - 0.5
+    sides = [~k for k in range(200)], [*range(1, 200), ~200]
+    roots = [136, 0, 8, 199, 184]
+    expected = np.float32(np.maximum(np.arange(201)[:, None], roots) + 1).sum(1, keepdims=True)
+    check(ensemble(x, range(200), *sides, 201, tree_roots=roots), expected=[expected])
+
+
+def test_an_old_runtime_cannot_keep_thresholds_from_half_precision():
+    refused(chain(2, [0]), "--allow-float16", "--allow-narrowing", *OLD, match="2.13 or later")
+
+
+def test_a_forest_without_features_is_refused():
+    refused(ensemble(np.zeros((2, 0)), [0], [~0], [~1], 2), match="it has no features")
 
 
 @pytest.mark.parametrize("tracks_true", [0, 1])

@@ -131,6 +131,15 @@ def test_a_forest_on_the_gpu(preprocessing):
     assert_same(run_gpu(file, case.samples, half=True)[0], case)
 
 
+def test_a_forest_on_the_gpu_at_a_batch_of_one():
+    x = np.float32([[0.1], [0.10001], [0.10002], [0.10003]])
+    trees = RandomForestClassifier(2, bootstrap=False, random_state=0).fit(x, [0, 1, 0, 1])
+    case = Case(to_onnx(trees, x[:1], options={"zipmap": False}), {"X": x[:1]})
+    file = check(case, "--target", "gpu", "--batch", "1")
+    labels = [run_gpu(file, {"X": row[None]}, half=True)[0]["label"].item() for row in x]
+    assert labels == [0, 1, 0, 1]
+
+
 def test_in_xnnpack_on_arm():
     cases = [*map(case_of, GRAPHS), forest()]
     answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])

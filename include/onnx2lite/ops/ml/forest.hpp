@@ -1,10 +1,10 @@
-// Decision trees as tables. All trees go down one level at a time, so the operators that a forest
-// takes grow with its depth alone.
+// Decision trees, with every kind of split written as steps that ask "at most".
 #pragma once
 
 #include "onnx2lite/ops/ml/feature_scaling.hpp"
 #include "onnx2lite/ops/ml/labels_and_scores.hpp"
-#include "onnx2lite/primitives/control_flow.hpp"
+#include "onnx2lite/ops/ml/walks.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -78,16 +78,20 @@ class Forest {
     return graph_.scratch.map(roots_, [&](int root) { return numbers[root]; });
   }
 
-  /// The leaf that each sample reaches in each tree, as int32.
+  /// The leaf that each sample reaches in each tree, as int32 [trees, samples].
   Value leaves_for(const Call& call) const {
     // A forest only compares its features, which can be done in float64 too.
     const bool is_wide = call.input(0).type() == Type::Float64;
     const FeatureScaling scaling(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
-    const Value samples = before_jump(scaling.raw_features());
+    const Value raw = before_jump(scaling.raw_features());
+    if (may_compute_in_half(graph_) && !has_bitcast(graph_))
+      unsupported(graph_, {"half precision would change its thresholds, and avoiding that needs "
+                           "--runtime-version 2.13 or later"});
+    // No accelerator takes float64, so none rounds it to half precision.
+    const Value samples = may_compute_in_half(graph_) ? cast(raw, Type::Float64) : raw;
     keep_tested_nans(graph_);
-    // The tables are floats, since TFLite Micro gathers no integers.
-    if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
     const int64_t features = fixed(samples.dim(1));
+    require(graph_, features > 0, {"it has no features"});
     PerAxis<Variant> variants;
     for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
       require(graph_, step.feature >= 0 && step.feature < features,
@@ -96,54 +100,19 @@ class Forest {
     }
     PerAxis<Value> parts;
     for (const Variant variant : variants) parts.push_back(variant.of(samples));
-    const Value columns = parts.empty() ? samples : concat(parts, 1);
-    const Shape shape{samples.dim(0), roots_.size()};
-    const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
-    const Value starts = for_each_walk(positions_along(graph_, shape, 0) * columns.dim(1));
-    const auto table = [&](FunctionRef<double(const Step&)> field, Type type = Type::Float32) {
-      return tabulate(graph_, type, {steps_.size()},
-                      [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
-    };
-    const Value column = table([&](const Step& step) {
-      return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
-                                 step.feature);
+    const Span<const Fork> forks = graph_.scratch.map(steps_, [&](const Step& step) {
+      const double threshold = is_wide
+                                   ? step.threshold
+                                   : scaling.raw_threshold(step.feature, step.variant.is_negated,
+                                                           at_most(step.threshold));
+      const int part = std::max(index_of(variants, step.variant), 0);
+      return Fork{part * features + step.feature, threshold, step.if_yes, step.if_no};
     });
-    const Value threshold = table(
-        [&](const Step& step) -> double {
-          if (is_wide) return step.threshold;
-          return scaling.raw_threshold(step.feature, step.variant.is_negated,
-                                       at_most(step.threshold));
-        },
-        samples.type());
-    const Value if_yes = table([](const Step& step) { return step.if_yes; });
-    const Value if_no = table([](const Step& step) { return step.if_no; });
-
-    Value nodes = for_each_walk(unsqueeze(constant_list(graph_, Type::Int32, roots_), 0));
-    const auto next_of = [&](Value at) {
-      const Value values =
-          gather(flatten(columns), cast(gather(column, at, 0), Type::Int32) + starts, 0);
-      return select(values <= gather(threshold, at, 0), gather(if_yes, at, 0),
-                    gather(if_no, at, 0));
-    };
-    const Span<const int64_t> depths = over_trees(
-        [](int) { return int64_t{0}; }, [](int64_t a, int64_t b) { return std::max(a, b) + 1; });
-    const int64_t depth = *std::max_element(depths.begin(), depths.end());
-    if (depth > kUnrolledLevels && !graph_.backend().has(Flaw::Missing, Builtin::While)) {
-      nodes = emit_while(dim_scalar(graph_, depth), {}, {nodes}, [&](Value, Values state) {
-        const Value next = next_of(state[0]);
-        return Iteration{
-            graph_.arena.array(1, cast(next, Type::Int32)), {}, reduce_max(next, {0}) >= leaves_};
-      })[0];
-    } else {
-      for (int64_t level = 0; level < depth; ++level) nodes = cast(next_of(nodes), Type::Int32);
-    }
-    return reshape(nodes, shape);
+    const Walks walks = Walks::cheapest(graph_, forks, from_the_roots(), roots_);
+    return walks.leaves_for(parts.empty() ? samples : concat(parts, 1));
   }
 
  private:
-  /// A deeper forest is a loop, which ends once every walk has reached a leaf.
-  static constexpr int64_t kUnrolledLevels = 64;
-
   /// A copy of the features on which "at most" answers another question.
   struct Variant {
     bool is_negated = false;

@@ -5,6 +5,7 @@
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/ops/ml/forest.hpp"
+#include "onnx2lite/primitives/scatter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {
@@ -24,7 +25,7 @@ struct Tally {
 
   bool is_sum() const { return neutral == 0; }
   double of(const Vote& vote) const { return counts ? 1 : vote.weight; }
-  Value along(Value x, int axis) const { return squeeze(reduce(x, {axis}), {axis}); }
+  Value over_trees(Value x) const { return squeeze(reduce(x, {0}), {0}); }
   Value joined(Value a, Value b) const { return a ? combine(a, b) : b; }
 
   static Tally named(std::string_view function) {
@@ -51,11 +52,12 @@ class Votes {
     choose_longest_list();
   }
 
-  /// The scores, [samples, targets]. A target with no vote gets `absent`.
+  /// The scores, [samples, targets], of leaves [trees, samples]. A target with no vote gets
+  /// `absent`.
   Value aggregated(Value leaves, double absent = 0) const {
     const Tally tally = Tally::named(function_);
     Value scores = tallied(leaves, tally);
-    if (function_ == "AVERAGE") scores = scores / leaves.dim(1);
+    if (function_ == "AVERAGE") scores = scores / leaves.dim(0);
     if (tally.is_sum() && absent == 0) return scores;
     Tally counting = Tally::named("SUM");
     counting.counts = true;
@@ -159,15 +161,15 @@ class Votes {
       return count_of(leaf) == 0 ? tally.neutral : tally.of(votes_of(leaf)[0]);
     });
     Value of_trees = gather(weights, leaves, 0);
-    const int64_t spare = leaves.dim(1).number();
+    const int64_t spare = leaves.dim(0).number();
     if (any_of(groups_, [&](const Vector<int>& group) { return group.size() < widest_group_; }))
-      of_trees = pad_axis(of_trees, 1, 0, 1, scalar_like(of_trees, tally.neutral));
+      of_trees = pad_axis(of_trees, 0, 0, 1, scalar_like(of_trees, tally.neutral));
     const Value order = tabulate(graph_, Type::Int32, {widest_group_ * targets_}, [&](int64_t i) {
       const Vector<int>& group = groups_[i % targets_];
       return i / targets_ < group.size() ? group[static_cast<int>(i / targets_)] : spare;
     });
-    return tally.along(
-        reshape(gather(of_trees, order, 1), {leaves.dim(0), widest_group_, targets_}), 1);
+    return transpose_matrices(tally.over_trees(
+        reshape(gather(of_trees, order, 0), {widest_group_, targets_, leaves.dim(1)})));
   }
 
   bool has_row(int leaf) const { return longest_list_ == 0 || count_of(leaf) > longest_list_; }
@@ -190,7 +192,7 @@ class Votes {
           table(leaves_, [&](int leaf) { return rows[leaf] < 0 ? count : rows[leaf]; });
       leaves = cast(gather(row_of, leaves, 0), Type::Int32);
     }
-    return tally.along(gather(constant(graph_, Type::Float32, shape, numbers), leaves, 0), 1);
+    return tally.over_trees(gather(constant(graph_, Type::Float32, shape, numbers), leaves, 0));
   }
 
   /// The votes of the leaves that have no row, end to end, and a neutral one.
@@ -217,7 +219,7 @@ class Votes {
         longest_list_ == 1 ? Value() : table(starts.size(), [&](int i) { return starts[i]; })};
   }
 
-  /// Where the votes of these ranks lie, [samples, trees, ranks].
+  /// Where the votes of these ranks lie, [trees, samples, ranks].
   static Value places_of(const Lists& lists, Value leaves, Value ranks) {
     const Value at = unsqueeze(leaves, 2);
     if (!lists.starts) return at;
@@ -239,8 +241,8 @@ class Votes {
     const auto targets_at = [&](Value at) { return cast(gather(all.targets, at, 0), Type::Int32); };
     if (tally.is_sum() && may_scatter()) {
       const Value at = places_of(all, leaves, table(longest_list_, [](int rank) { return rank; }));
-      const Value ids = targets_at(at) + positions_along(graph_, at.shape(), 0) * Dim(targets_);
-      const Shape shape{leaves.dim(0), targets_};
+      const Value ids = targets_at(at) + positions_along(graph_, at.shape(), 1) * Dim(targets_);
+      const Shape shape{leaves.dim(1), targets_};
       const Value weights = flatten(gather(all.weights, at, 0));
       return reshape(segment_sum(weights, flatten(ids), product(shape)), shape);
     }
@@ -250,7 +252,7 @@ class Votes {
       const Value at = places_of(all, leaves, scalar(graph_, Type::Float32, rank));
       const Value is_meant = equal(targets_at(at), iota(graph_, targets_));
       scores = tally.joined(
-          scores, tally.along(select(is_meant, gather(all.weights, at, 0), tally.neutral), 1));
+          scores, tally.over_trees(select(is_meant, gather(all.weights, at, 0), tally.neutral)));
     }
     return scores;
   }
