@@ -140,6 +140,35 @@ def test_a_forest_on_the_gpu_at_a_batch_of_one():
     assert labels == [0, 1, 0, 1]
 
 
+THRESHOLDS = {
+    "list": "t = Gather(list, n)",
+    "rows": "r = Gather(rows, n)  t = Gather<axis=2>(r, zero)",
+    "elements": "t = GatherElements<axis=1>(row, n)",
+    "choice": "b = Cast<to=9>(n)  t = Where(b, list, root)",
+    # The root decides between thresholds that are far from the features.
+    "root": "b = LessOrEqual(v, root)  i = Cast<to=7>(b)  t = Gather(far, i)",
+}
+
+
+@pytest.mark.parametrize("lines", THRESHOLDS.values(), ids=THRESHOLDS)
+def test_a_tree_of_plain_operators_on_the_gpu(lines):
+    numbers = np.float32([0.100015, 0.100012])
+    case = model(
+        "(float[1,3] x, int64[1,2] n) => (y)"
+        f"{{ v = Gather<axis=1>(x, features)  {lines}  y = LessOrEqual(v, t) }}",
+        features=[2, 0],
+        zero=0,
+        root=numbers[0],
+        far=np.float32([-1, 1]),
+        list=numbers,
+        row=numbers[None],
+        rows=np.c_[numbers, numbers + 1],
+    )
+    case.samples |= {"x": np.float32([[0.10002, 0, 0.10001]]), "n": np.int64([[0, 1]])}
+    file = check(case, "--target", "gpu")
+    assert run_gpu(file, case.samples, half=True)[0]["y"].tolist() == [[True, False]]
+
+
 def test_in_xnnpack_on_arm():
     cases = [*map(case_of, GRAPHS), forest()]
     answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])

@@ -38,10 +38,13 @@ class Rebuilder {
     }
     const Span<bool> is_needed = graph_.arena.array<bool>(graph_.tensor_count);
     const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
-    bool has_work = false;
     for_each_node(graph_.main, [&](const Node& node) {
       if (node.output().type() == Type::Float32) facts_.set({node.output()}, facts_of(node));
-      if (!would_change(node)) return;
+    });
+    const Span<const bool> chooses_threshold = choosers_of_thresholds();
+    bool has_work = false;
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (!would_change(node, chooses_threshold[node.output()->id])) return;
       has_work = is_at_stake[node.output()->id] = true;
       for (const Value x : node.inputs) is_needed[x->id] = true;
     });
@@ -69,7 +72,7 @@ class Rebuilder {
     Kind kind = Kind::Rounded;
     bool is_fragile = false;    ///< Half precision would move it by enough to matter.
     bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
-    bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
+    bool is_looked_up = false;  ///< Picked from constants, as the thresholds of a tree are.
     bool is_clamped = false;    ///< Its twin comes from a float, and ends at kFiniteLimit.
     Value twin{};               ///< The same numbers in an exact type.
     // A quotient of whole numbers has no twin. It is dividend / divisor + addend.
@@ -166,7 +169,7 @@ class Rebuilder {
         (node.is(Builtin::FloorMod) && !bounds_.of(node.rhs()).includes(0));
     if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
     Facts result{Kind::Whole, false, true};
-    result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
+    result.is_looked_up = picks;
     bool are_bounded = has_integer_twin(y);
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (carries_data(node, i) && is_rounded(node.inputs[i])) return {};
@@ -176,6 +179,7 @@ class Rebuilder {
       const Facts operand = of(node.inputs[i]);
       if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
       if (operand.kind == Kind::Given) result.kind = Kind::Given;
+      result.is_looked_up &= operand.is_looked_up || node.inputs[i].is_constant();
       result.is_fragile |= operand.is_fragile;
       result.is_clamped |= operand.is_clamped;
       are_bounded &= has_integer_twin(node.inputs[i]);
@@ -199,8 +203,35 @@ class Rebuilder {
     return largest > kLargestWholeHalf && largest <= kLargestWholeFloat;
   }
 
+  /// The operand of a comparison that is one of many thresholds, of which some always lie close to
+  /// a feature; else null.
+  Value looked_up_threshold(const Node& node) {
+    if (!is_comparison(node) || node.lhs() == node.rhs()) return {};
+    for (const int side : {0, 1}) {
+      const Value threshold = node.inputs[side];
+      const Value feature = node.inputs[1 - side];
+      if (threshold->constant || feature->constant) continue;
+      if (of(threshold).is_looked_up && of(feature).kind != Kind::Whole) return threshold;
+    }
+    return {};
+  }
+
+  /// Marks what such thresholds are chosen by, back to the comparisons. That finds the root of a
+  /// tree, whose own threshold is a plain constant.
+  Span<const bool> choosers_of_thresholds() {
+    const Span<bool> marks = graph_.arena.array<bool>(graph_.tensor_count);
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (const Value threshold = looked_up_threshold(node)) marks[threshold->id] = true;
+    });
+    mark_sources(graph_, marks, [&](const Node& node, int operand) {
+      const Value x = node.inputs[operand];
+      return !is_comparison(node) && (!is_float(x.type()) || facts_.get(x).is_looked_up);
+    });
+    return marks;
+  }
+
   /// Whether half precision could change an index or a comparison that the node gives.
-  bool would_change(const Node& node) {
+  bool would_change(const Node& node, bool chooses_threshold) {
     const Value a = node.input(0);
     if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
     if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
@@ -211,11 +242,8 @@ class Rebuilder {
     if (picks_positions(node)) return is_integral(a) && of(a).is_fragile && !of(a).is_clamped;
     if (!is_comparison(node)) return splits_positions(node);
     const Value b = node.rhs();
-    // Of the many thresholds of a forest, some always lie close to a feature.
-    const auto meets_list = [&](Value x, Value list) {
-      return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
-    };
-    if (meets_list(a, b) || meets_list(b, a)) return true;
+    if (looked_up_threshold(node)) return true;
+    if (chooses_threshold && (of(a).kind != Kind::Whole || of(b).kind != Kind::Whole)) return true;
     if (is_rounded(a) || is_rounded(b)) return false;
     // Rounding keeps a number on its side of a sound constant, unless it was computed.
     const auto is_sound_constant = [&](Value x) { return x.is_constant() && !of(x).is_fragile; };
