@@ -105,12 +105,31 @@ def chain(depth, x, targets=1):
 
 
 @pytest.mark.parametrize("flags", [[], MICRO], ids=["litert", "micro"])
-def test_a_deep_tree_is_cut_into_parts(flags):
-    file = check(chain(1000, [-1, 0, 2.5, 63.5, 998.5, 2000, np.nan], targets=300), *flags)
-    assert file.ops["LESS_EQUAL"] <= 16 and len(file.data) < 80_000
+@pytest.mark.parametrize("x", [[-1, 2.5], [0, 63.5, 998.5, 2000, np.nan]], ids=["early", "late"])
+def test_a_deep_tree_of_many_targets_is_a_loop(x, flags):
+    file = check(chain(1000, x, targets=300), *flags)
+    assert file.ops["WHILE"] == 1 and len(file.data) < 50_000
 
 
-@pytest.mark.parametrize("depth", [1, 2, 24, 25, 32, 33, 48, 49, 64, 65, 128, 129])
+@pytest.mark.parametrize("flags", [[], MICRO], ids=["litert", "micro"])
+def test_a_shallow_tree_is_no_loop(flags):
+    assert "WHILE" not in check(chain(64, [-1, 31, 62.5, 70]), *flags).ops
+
+
+def test_a_deep_tree_is_cut_into_parts():
+    file = check(chain(5000, [-1, 0, 2.5, 63.5, 4998.5, 6000, np.nan]))
+    assert "WHILE" not in file.ops and file.ops["LESS_EQUAL"] <= 32
+
+
+@pytest.mark.parametrize("depth", [5, 100])
+def test_a_forest_of_a_constant_is_folded(depth):
+    case = chain(depth, [1, 2.5, 300])
+    name = case.proto.graph.input.pop().name
+    case.proto.graph.initializer.append(numpy_helper.from_array(case.samples.pop(name), name))
+    assert check(case, expected=[np.float32([[2], [4], [depth + 1]])]).ops.total() == 1
+
+
+@pytest.mark.parametrize("depth", [1, 2, 24, 25, 32, 33, 48, 49, 64, 65, 96, 97, 128, 129, 161])
 def test_every_leaf_of_a_chain_is_reached(depth):
     check(chain(depth, np.arange(depth + 1) - 0.5))
 

@@ -73,7 +73,7 @@ def test_a_forest_of_100_trees_runs_on_a_microcontroller():
     file.assert_warns("ZipMap.*interface_changed")
     labels, _ = run_micro(file, {"X": x[1200:]}).values()
     np.testing.assert_array_equal(labels, forest.predict(x[1200:]))
-    assert file.ops.total() < 12 * max(one.get_depth() for one in forest.estimators_) + 20
+    assert file.ops.total() < 10 * max(one.get_depth() for one in forest.estimators_) + 20
 
 
 def test_text_labels_become_indices():

@@ -118,9 +118,14 @@ inline Value equal_part(Value x, int axis, int64_t index, int64_t count) {
   return slice_axis(x, axis, size * index, size);
 }
 
-/// All `count` equal parts, from one node. It is not folded, and no layout passes through it.
+/// All `count` equal parts, from one node. No layout passes through it.
 inline Span<const Value> equal_parts(Value x, int axis, int count) {
   Graph& graph = x.graph();
+  if (x.is_constant()) {
+    const Span<Value> parts = graph.arena.array<Value>(count);
+    for (int i = 0; i < count; ++i) parts[i] = equal_part(x, axis, i, count);
+    return parts;
+  }
   const TensorInfo part = shaped_like(x, x.shape().with(axis, floor_div(x.dim(axis), count)));
   return emit(new_node(graph, kSplit, {dim_scalar(graph, axis), x}, graph.arena.array(count, part),
                        {{option::kNumSplits, count}}));

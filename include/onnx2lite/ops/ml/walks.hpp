@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
@@ -78,6 +79,16 @@ class Walks {
   /// In `order`, each fork comes after all that lead to it.
   static Walks cheapest(Graph& graph, Span<const Fork> forks, Span<const int> order,
                         Span<const int> roots) {
+    const Walks whole(graph, forks, order, roots, forks.size());
+    const bool may_loop =
+        whole.levels_ > kMostLevels && !graph.backend().has(Flaw::Missing, Builtin::While);
+    // Each part takes as much memory as a tree.
+    if (graph.backend().is_short_of_ram) return may_loop ? whole.as_loop() : whole;
+    if (may_loop && forks.size() < kFewForks) {
+      // In a loop no walk joins late, so few of them may be short.
+      const Walks cut(graph, forks, order, roots, kLoopedLevels);
+      if (cut.walks_.size() * kLoopedLevels <= 2 * cut.steps()) return cut.as_loop();
+    }
     Walks best(graph, forks, order, roots, kMostLevels);
     // Cutting adds steps, which is all that counts in a large batch.
     const int64_t most_steps = 2 * best.steps();
@@ -93,24 +104,18 @@ class Walks {
     const Span<const Fork> forks = forks_with_stand_ins();
     const ForkTables tables(*graph_, forks, columns.type());
     const Value row_starts = iota(*graph_, columns.dim(0)) * columns.dim(1);
-    const Value seconds = after_first_step(forks, columns);
-    // All walks end together, so the short ones join late.
-    Value nodes;
-    int waiting = walks_.size();
-    for (int left = levels() - 1; left >= 0; --left) {
-      if (const int first = first_to_join(left, waiting); first < waiting) {
-        const Value joining = flatten(slice_axis(seconds, 0, first, waiting - first));
-        nodes = nodes ? concat({joining, nodes}, 0) : joining;
-        waiting = first;
-      }
-      if (left > 0)
-        nodes = tables.step(nodes, columns, tile(row_starts, {walks_.size() - waiting}));
-    }
-    return followed_to_leaves(reshape(nodes, seconds.shape()));
+    const bool is_folded = columns.is_constant() && levels_ <= kMostLevels;
+    const Value ends = is_loop_ && !is_folded ? looped(tables, columns, row_starts)
+                                              : unrolled(tables, columns, row_starts,
+                                                         after_first_step(forks, columns));
+    return followed_to_leaves(reshape(ends, {walks_.size(), columns.dim(0)}));
   }
 
  private:
   static constexpr int kMostLevels = 64;
+  /// The operators of a deep forest with fewer forks would be much of its file.
+  static constexpr int kFewForks = 4096;
+  static constexpr int kLoopedLevels = 32;
   /// The fixed cost of a level's operators, and of those that let walks join, in steps of one walk.
   static constexpr int kCostOfLevel = 70;
   static constexpr int kCostOfJoining = 40;
@@ -140,23 +145,73 @@ class Walks {
     Vector<Walk> walks(graph.scratch);
     for (const int root : roots) {
       walks.push_back({root, std::max(levels[root], 1), walks.size()});
-      while (cuts[root] >> doublings_ > 0) ++doublings_;
+      levels_ = std::max(levels_, walks.back().levels);
+      most_cuts_ = std::max(most_cuts_, cuts[root]);
     }
     for (const int node : order) {
-      if (is_cut[node]) walks.push_back({node, most_levels});
+      if (!is_cut[node]) continue;
+      walks.push_back({node, most_levels});
+      levels_ = most_levels;
     }
-    stable_sort(graph.scratch, Span<Walk>(walks),
-                [](const Walk& a, const Walk& b) { return a.levels < b.levels; });
+    if (joins_late()) {
+      stable_sort(graph.scratch, Span<Walk>(walks),
+                  [](const Walk& a, const Walk& b) { return a.levels < b.levels; });
+    }
     walks_ = walks;
   }
 
-  int levels() const { return walks_.back().levels; }
+  Walks as_loop() const {
+    Walks loop = *this;
+    loop.is_loop_ = true;
+    return loop;
+  }
+
+  /// It takes more operators, and each has its record in the arena.
+  bool joins_late() const { return !graph_->backend().is_short_of_ram; }
+
+  /// About how many levels it costs to link the parts.
+  int links() const {
+    int count = 0;
+    while (most_cuts_ >> count > 0) ++count;
+    return count;
+  }
   int64_t steps() const {
-    int64_t sum = 0;
-    for (const Walk& walk : walks_) sum += walk.levels + doublings_;
+    int64_t sum = int64_t{links()} * walks_.size();
+    for (const Walk& walk : walks_) sum += walk.levels;
     return sum;
   }
-  int64_t cost() const { return steps() + int64_t{kCostOfLevel} * (levels() + doublings_); }
+  int64_t cost() const { return steps() + int64_t{kCostOfLevel} * (levels_ + links()); }
+
+  /// All walks end together, so the short ones join late. `seconds` follow the first step.
+  Value unrolled(const ForkTables& tables, Value columns, Value row_starts, Value seconds) const {
+    Value nodes;
+    int waiting = walks_.size();
+    for (int left = levels_ - 1; left >= 0; --left) {
+      if (const int first = joins_late() ? first_to_join(left, waiting) : 0; first < waiting) {
+        const Value joining = flatten(slice_axis(seconds, 0, first, waiting - first));
+        nodes = nodes ? concat({joining, nodes}, 0) : joining;
+        waiting = first;
+      }
+      if (left > 0)
+        nodes = tables.step(nodes, columns, tile(row_starts, {walks_.size() - waiting}));
+    }
+    return nodes;
+  }
+
+  /// A long loop ends once no walk moves.
+  Value looped(const ForkTables& tables, Value columns, Value row_starts) const {
+    const Value starts = tile(row_starts, {walks_.size()});
+    const Value firsts = tabulate(*graph_, Type::Int32, {walks_.size(), 1},
+                                  [&](int64_t i) { return walks_[i].start; });
+    const Value nodes = flatten(broadcast_to(firsts, {walks_.size(), columns.dim(0)}));
+    return emit_while(dim_scalar(*graph_, levels_), {}, {nodes}, [&](Value, Values state) {
+      const Value next = tables.step(state[0], columns, starts);
+      Iteration iteration{graph_->arena.array(1, next), {}, {}};
+      if (levels_ > kMostLevels)
+        iteration.keep_going = reduce_max(cast(not_equal(next, state[0]), Type::Float32), {0}) > 0;
+      return iteration;
+    })[0];
+  }
 
   /// The walks that need all steps that are left, and those that would gain too little by waiting.
   int first_to_join(int left, int waiting) const {
@@ -171,7 +226,7 @@ class Walks {
 
   /// After the forks comes a leaf for each walk, which stands in for the part that it takes.
   Span<const Fork> forks_with_stand_ins() const {
-    if (doublings_ == 0) return forks_;
+    if (most_cuts_ == 0) return forks_;
     const Span<int> replaced = graph_->scratch.array<int>(forks_.size());
     std::iota(replaced.begin(), replaced.end(), 0);
     Vector<Fork> forks(graph_->scratch);
@@ -199,28 +254,31 @@ class Walks {
     return passes * (list(Type::Int32, &Fork::if_yes) - if_no) + if_no;
   }
 
-  /// `ends` has a row for each walk. One that ended at a stand-in takes the end of that walk, which
-  /// is a later one, and so each round doubles the number of cuts that are crossed.
+  /// `ends` has a row for each walk. One that ended at a stand-in points to the end of that walk,
+  /// which is a later one, and any other to itself. Each round doubles how far they point.
   Value followed_to_leaves(Value ends) const {
-    const auto look_up = [&](Value x, Value positions) {
-      return cast(gather(cast(x, type_of_nodes(*graph_)), positions, 0), Type::Int32);
-    };
-    for (int round = 0; round < doublings_; ++round) {
-      const Value walk = maximum(ends - forks_.size(), positions_along(*graph_, ends.shape(), 0));
-      ends = look_up(flatten(ends), walk * ends.dim(1) + iota(*graph_, ends.dim(1)));
-    }
     const Span<int> walk_of_tree = graph_->scratch.array<int>(trees_);
     for (int i = 0; i < walks_.size(); ++i) {
       if (walks_[i].tree >= 0) walk_of_tree[walks_[i].tree] = i;
     }
-    return look_up(ends, constant_list(*graph_, Type::Int32, walk_of_tree));
+    const Value trees = constant_list(*graph_, Type::Int32, walk_of_tree);
+    if (most_cuts_ == 0) return gather(ends, trees, 0);
+    const Value walk = maximum(ends - forks_.size(), positions_along(*graph_, ends.shape(), 0));
+    const Value rows = walk * ends.dim(1);
+    Value pointers = flatten(rows + iota(*graph_, ends.dim(1)));
+    for (int reach = 1; reach < most_cuts_; reach *= 2) pointers = gather(pointers, pointers, 0);
+    const Value lasts = gather(reshape(pointers, ends.shape()), trees, 0);
+    return gather(flatten(ends), lasts, 0);
   }
 
   Graph* graph_;
   Span<const Fork> forks_;
   int trees_;
-  Span<const Walk> walks_;  ///< The shortest first. A part comes after those that lead to it.
-  int doublings_ = 0;
+  /// If they join late, the shortest first. A part comes after those that lead to it.
+  Span<const Walk> walks_;
+  int levels_ = 0;
+  int most_cuts_ = 0;  ///< Between a root and a leaf.
+  bool is_loop_ = false;
 };
 
 }  // namespace classical
