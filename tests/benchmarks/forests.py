@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import lightgbm
@@ -20,6 +21,7 @@ from common import COMMAND, Array, loaded, medians_in_turns, pins, run
 
 TREES, FEATURES, TRAINING_ROWS = 100, 30, 4000
 BATCHES = 1, 1000
+REPEATS = 100
 X, CLASSES = datasets.make_classification(
     TRAINING_ROWS + max(BATCHES), FEATURES, n_informative=12, n_classes=3, random_state=0
 )
@@ -97,32 +99,67 @@ def in_litert(path: Path, x: Array) -> Callable[[], object]:
     return call
 
 
-def measure(model: Path, x: Array, seconds: float) -> list[str]:
+def calls(model: Path, x: Array) -> dict[str, Callable[[], object]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model, options)
     tasks: dict[str, Callable[[], object]] = {"theirs": partial(session.run, None, {"X": x})}
     for name, flags in ("open", []), ("pinned", pins({"X": x})):
-        path = model.with_name(f"{name}-{len(x)}.tflite")
+        path = model.with_name(f"{model.stem}-{name}-{len(x)}.tflite")
         run(COMMAND, model, "-o", path, *flags)
         tasks[name] = in_litert(path, x)
-    theirs, *ours = medians_in_turns(tasks, 15, seconds).values()
-    return [f"{1e6 * theirs / len(x):.1f}", *(f"{time / theirs:.1f}" for time in ours)]
+    return tasks
+
+
+def idle(model: Path) -> Path:
+    """A model with as many outputs that does next to nothing. Its time is that of the call."""
+    proto, path = onnx.load(model), model.with_name("idle.onnx")
+    names = [output.name for output in proto.graph.output]
+    proto.graph.ClearField("node")
+    proto.graph.ClearField("initializer")
+    proto.graph.ClearField("output")
+    for name, op_type in zip(names, ("Neg", "Abs"), strict=False):
+        proto.graph.node.append(onnx.helper.make_node(op_type, ["X"], [name]))
+        proto.graph.output.append(onnx.ValueInfoProto(name=name, type=proto.graph.input[0].type))
+    proto.ClearField("opset_import")
+    proto.opset_import.append(onnx.helper.make_opsetid("", 13))
+    onnx.save(proto, path)
+    return path
+
+
+def figures(theirs: float, *ours: float) -> list[str]:
+    return [f"{1e6 * theirs:.1f}", *(f"{time / theirs:.1f}" for time in ours)]
+
+
+def measure(model: Path, x: Array, seconds: float) -> list[str]:
+    times = medians_in_turns(calls(model, x), 15, seconds)
+    return figures(*(time / len(x) for time in times.values()))
+
+
+def measure_less_the_call(model: Path, seconds: float) -> list[str]:
+    """The difference is small, so each call is repeated until the caches are warm."""
+    full, empty = calls(model, X[-1:]), calls(idle(model), X[-1:])
+    tasks = full | {f"idle {name}": call for name, call in empty.items()}
+    repeated = {name: partial(timeit, call, number=REPEATS) for name, call in tasks.items()}
+    times = medians_in_turns(repeated, 15, seconds)
+    return figures(*((times[name] - times[f"idle {name}"]) / REPEATS for name in full))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1, help="for each forest and batch")
     arguments = parser.parse_args()
-    columns = (f"{batch}: ONNX Runtime, us a sample | open over that | pinned" for batch in BATCHES)
+    cases = *BATCHES, "1, less the call"
+    columns = (f"{batch}: ONNX Runtime, us a sample | open over that | pinned" for batch in cases)
     print("forest", *columns, "size over ONNX's", sep=" | ")
     for name, build in MODELS.items():
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / "forest.onnx"
             onnx.save(build(), model)
             times = [t for n in BATCHES for t in measure(model, X[-n:], arguments.seconds)]
-            size = model.with_name("open-1.tflite").stat().st_size / model.stat().st_size
+            times += measure_less_the_call(model, arguments.seconds)
+            size = model.with_name("forest-open-1.tflite").stat().st_size / model.stat().st_size
             print(name, *times, f"{size:.2f}", sep=" | ", flush=True)
 
 
