@@ -4432,8 +4432,9 @@ struct Conversion {
   // Results.
   Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
-  std::string_view advice = {};     ///< See Model::advice.
-  std::string_view additions = {};  ///< See Model::additions.
+  std::string_view advice = {};      ///< See Model::advice.
+  std::string_view additions = {};   ///< See Model::additions.
+  bool is_growth_explained = false;  ///< By one of those.
   const SelfCheckResult* self_check = nullptr;
   uint64_t file_bytes = 0;  ///< Known once it is written.
 };
@@ -6574,6 +6575,126 @@ class SizeLimit {
 
 ONNX2LITE_DETAIL_END
 
+// ---- ir/versions.hpp
+// The operator version that a node needs, and the first release that loads it. A version that is
+// too high keeps a file from loading.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether a node is what a rule of its kernel speaks of.
+inline bool is_case_of(const Node& node, When when) {
+  const Value x = data_of(node);
+  const Value y = node.output();
+  const Value second = node.input(1);
+  const auto is_per_channel = [](Value v) {
+    return is_quantized(v) && v->quantization->is_per_axis();
+  };
+  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
+  const auto scale = [](Value v) { return v->quantization->scales[0]; };
+  switch (when) {
+    case When::Never:
+      return false;
+    case When::Always:
+      return true;
+    case When::Bool:
+      return x.type() == Type::Bool;
+    case When::Int8:
+      return x.type() == Type::Int8;
+    case When::Int16:
+      return x.type() == Type::Int16;
+    case When::Int32:
+      return x.type() == Type::Int32;
+    case When::Int64:
+      return x.type() == Type::Int64;
+    case When::Float16:
+      return x.type() == Type::Float16;
+    case When::Float32:
+      return x.type() == Type::Float32;
+    case When::GivesBool:
+      return y.type() == Type::Bool;
+    case When::GivesInt16:
+      return y.type() == Type::Int16;
+    case When::GivesShortIntegers:
+      return size_of(y.type()) < 4;
+    case When::Uint8WithoutInt8:
+      return casts(Type::Uint8) && !casts(Type::Int8);
+    case When::OnConstants:
+      return x.is_constant();
+    case When::AboveRank4:
+      return highest_rank(node) > 4;
+    case When::AboveRank5:
+      return highest_rank(node) > 5;
+    case When::PerChannel:
+      return is_per_channel(x);
+    case When::WeightsPerChannel:
+      return is_per_channel(second);
+    case When::Hybrid:
+      return x.type() == Type::Float32 && is_quantized(second);
+    case When::HybridPerChannel:
+      return x.type() == Type::Float32 && is_per_channel(second);
+    case When::FourBits:
+      return x->packing != nullptr;
+    case When::Blockwise:
+      return second->packing && second->packing->scales;
+    case When::Grouped:
+      return x.dim(3) != second.dim(3);
+    case When::Dilated:
+      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
+    case When::KeepsDims:
+      return node.option(option::kKeepNumDims) != 0;
+    case When::Activated:
+      return node.activation() != Activation::None;
+    case When::ProductOfScalesGrows:
+      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
+    case When::HalfPixelCenters:
+      return node.option(option::kHalfPixelCenters) != 0;
+    case When::AlignedCorners:
+      return node.option(option::kAlignCorners) != 0;
+    case When::CastsInt8:
+      return casts(Type::Int8);
+    case When::CastsUint16:
+      return casts(Type::Uint16);
+    case When::CastsUint32:
+      return casts(Type::Uint32);
+    case When::CastsFloat16Or64:
+      return casts(Type::Float16) || casts(Type::Float64);
+    case When::CastsBfloat16:
+      return casts(Type::Bfloat16);
+  }
+  return false;
+}
+
+struct OperatorVersion {
+  int number = 1;
+  int release = kFirstKnownRelease.minor;
+};
+
+inline OperatorVersion version_of(const Node& node) {
+  OperatorVersion needed;
+  for (const Kernel::VersionRule& rule : node.kernel().versions) {
+    if (!is_case_of(node, rule.when)) continue;
+    needed.number = std::max<int>(needed.number, rule.version);
+    needed.release = std::max<int>(needed.release, rule.release.minor);
+  }
+  return needed;
+}
+
+inline bool is_too_new(const Node& node) {
+  return version_of(node).release > node.graph().conversion.oldest_release;
+}
+
+/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
+inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
+  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
+    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
+  }
+  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
+    return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- ir/constant_view.hpp
 // Rearranges a constant by changing its walk, axis by axis.
 
@@ -7109,6 +7230,10 @@ inline Value bitcast(Value x, Type type) {
   return x.type() == type ? x : emit(kBitcast, {x}, {type, x.shape()});
 }
 
+inline bool has_bitcast(const Graph& graph) {
+  return KernelLimits(kBitcast, graph).exists() && runtime_has(graph, kBitcast);
+}
+
 /// Whether `wide` holds every value of `narrow`.
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;
@@ -7606,6 +7731,19 @@ inline Value part_at(Value x, int axis, Dim position) {
 inline Value equal_part(Value x, int axis, int64_t index, int64_t count) {
   const Dim size = floor_div(x.dim(axis), count);
   return slice_axis(x, axis, size * index, size);
+}
+
+/// All `count` equal parts, from one node. No layout passes through it.
+inline Span<const Value> equal_parts(Value x, int axis, int count) {
+  Graph& graph = x.graph();
+  if (x.is_constant()) {
+    const Span<Value> parts = graph.arena.array<Value>(count);
+    for (int i = 0; i < count; ++i) parts[i] = equal_part(x, axis, i, count);
+    return parts;
+  }
+  const TensorInfo part = shaped_like(x, x.shape().with(axis, floor_div(x.dim(axis), count)));
+  return emit(new_node(graph, kSplit, {dim_scalar(graph, axis), x}, graph.arena.array(count, part),
+                       {{option::kNumSplits, count}}));
 }
 
 inline Value reverse(Value x, int axis) {
@@ -11534,8 +11672,12 @@ class SampleSizes {
   /// The first step that does not work, and a comparison that fails there.
   struct Misfit {
     int step = 0;
+    int passed = 0;  ///< The step's comparisons before that one.
     Dim larger;
     Dim smaller;
+
+    /// A join of two images fits only once both its height and its width have been repaired.
+    std::pair<int, int> progress() const { return {step, passed}; }
   };
 
   static constexpr int64_t kMostTried = 384;
@@ -11605,13 +11747,13 @@ class SampleSizes {
       const LeafWalk walk(graph_.symbols);
       for (const Dim dim : {misfit.larger, misfit.smaller})
         walk.for_each_leaf(dim, [&](Atom& leaf) { involved.push_back(&leaf); });
-      int furthest = misfit.step;
+      std::pair<int, int> furthest = misfit.progress();
       std::pair<const Atom*, int64_t> change{};
       for (const Atom* input : involved) {
         const int64_t before = samples_[input->id].value;
         for (const int64_t size : sizes_that_mend(misfit, *input)) {
           set(*input, size);
-          const int progress = first_misfit().step;
+          const std::pair<int, int> progress = first_misfit().progress();
           if (progress > furthest) change = {input, size};
           furthest = std::max(furthest, progress);
         }
@@ -11673,9 +11815,12 @@ class SampleSizes {
   int step_count() const { return nodes_.size() + graph_.margins.size(); }
 
   bool works(int step) {
+    int passed = 0;
     const auto at_most = [&](Dim a, Dim b) {
       has_guessed_ = false;
-      if (evaluate(a) <= evaluate(b) || has_guessed_) return true;
+      const bool holds = evaluate(a) <= evaluate(b) || has_guessed_;
+      misfit_.passed = passed++;
+      if (holds) return true;
       misfit_.larger = a;
       misfit_.smaller = b;
       return false;
@@ -12233,126 +12378,6 @@ struct ControlEdges : Pass {
 };
 
 }  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- ir/versions.hpp
-// The operator version that a node needs, and the first release that loads it. A version that is
-// too high keeps a file from loading.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether a node is what a rule of its kernel speaks of.
-inline bool is_case_of(const Node& node, When when) {
-  const Value x = data_of(node);
-  const Value y = node.output();
-  const Value second = node.input(1);
-  const auto is_per_channel = [](Value v) {
-    return is_quantized(v) && v->quantization->is_per_axis();
-  };
-  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
-  const auto scale = [](Value v) { return v->quantization->scales[0]; };
-  switch (when) {
-    case When::Never:
-      return false;
-    case When::Always:
-      return true;
-    case When::Bool:
-      return x.type() == Type::Bool;
-    case When::Int8:
-      return x.type() == Type::Int8;
-    case When::Int16:
-      return x.type() == Type::Int16;
-    case When::Int32:
-      return x.type() == Type::Int32;
-    case When::Int64:
-      return x.type() == Type::Int64;
-    case When::Float16:
-      return x.type() == Type::Float16;
-    case When::Float32:
-      return x.type() == Type::Float32;
-    case When::GivesBool:
-      return y.type() == Type::Bool;
-    case When::GivesInt16:
-      return y.type() == Type::Int16;
-    case When::GivesShortIntegers:
-      return size_of(y.type()) < 4;
-    case When::Uint8WithoutInt8:
-      return casts(Type::Uint8) && !casts(Type::Int8);
-    case When::OnConstants:
-      return x.is_constant();
-    case When::AboveRank4:
-      return highest_rank(node) > 4;
-    case When::AboveRank5:
-      return highest_rank(node) > 5;
-    case When::PerChannel:
-      return is_per_channel(x);
-    case When::WeightsPerChannel:
-      return is_per_channel(second);
-    case When::Hybrid:
-      return x.type() == Type::Float32 && is_quantized(second);
-    case When::HybridPerChannel:
-      return x.type() == Type::Float32 && is_per_channel(second);
-    case When::FourBits:
-      return x->packing != nullptr;
-    case When::Blockwise:
-      return second->packing && second->packing->scales;
-    case When::Grouped:
-      return x.dim(3) != second.dim(3);
-    case When::Dilated:
-      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
-    case When::KeepsDims:
-      return node.option(option::kKeepNumDims) != 0;
-    case When::Activated:
-      return node.activation() != Activation::None;
-    case When::ProductOfScalesGrows:
-      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
-    case When::HalfPixelCenters:
-      return node.option(option::kHalfPixelCenters) != 0;
-    case When::AlignedCorners:
-      return node.option(option::kAlignCorners) != 0;
-    case When::CastsInt8:
-      return casts(Type::Int8);
-    case When::CastsUint16:
-      return casts(Type::Uint16);
-    case When::CastsUint32:
-      return casts(Type::Uint32);
-    case When::CastsFloat16Or64:
-      return casts(Type::Float16) || casts(Type::Float64);
-    case When::CastsBfloat16:
-      return casts(Type::Bfloat16);
-  }
-  return false;
-}
-
-struct OperatorVersion {
-  int number = 1;
-  int release = kFirstKnownRelease.minor;
-};
-
-inline OperatorVersion version_of(const Node& node) {
-  OperatorVersion needed;
-  for (const Kernel::VersionRule& rule : node.kernel().versions) {
-    if (!is_case_of(node, rule.when)) continue;
-    needed.number = std::max<int>(needed.number, rule.version);
-    needed.release = std::max<int>(needed.release, rule.release.minor);
-  }
-  return needed;
-}
-
-inline bool is_too_new(const Node& node) {
-  return version_of(node).release > node.graph().conversion.oldest_release;
-}
-
-/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
-inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
-  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
-    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
-  }
-  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
-    return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
-  });
-}
-
 ONNX2LITE_DETAIL_END
 
 // ---- backends/accelerator.hpp
@@ -13919,7 +13944,7 @@ inline Layer layer_of(const Node& node) {
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
-  static constexpr int kLongest = kMaxRank;
+  static constexpr int kLongest = kMaxRank;  ///< What a PerAxis holds.
 
   /// `start` is the position of the first in its block.
   Stretch(Span<const Layer> layers, int start) : layers_(layers), start_(start) {}
@@ -14927,11 +14952,7 @@ class Replacer {
   }
 
   Value in_parts(Value x, Parts parts, FunctionRef<Value(Value)> function) const {
-    const Shape shape = x.shape().with(parts.axis, x.dim(parts.axis).number() / parts.count);
-    Node& split = new_node(graph_, kSplit, {dim_scalar(graph_, parts.axis), x},
-                           graph_.arena.array(parts.count, shaped_like(x, shape)),
-                           {{option::kNumSplits, parts.count}});
-    return concat(graph_.arena.map(emit(split), function), parts.axis);
+    return concat(graph_.arena.map(equal_parts(x, parts.axis, parts.count), function), parts.axis);
   }
 
   Graph& graph_;
@@ -18935,8 +18956,8 @@ using xnnpack::SlidingLayer;
 /// (operators/convolution-nhwc.c).
 inline constexpr int kMostTaps = 25;
 
-/// Taps along one axis. They lie evenly about the middle of the window, so that SAME pads every
-/// part as it does the whole.
+/// Evenly spaced taps along one axis. Each part reaches over the middle of the window, so that of a
+/// padded layer needs less padding, and no crop.
 struct Taps {
   int64_t first = 0;
   int64_t count = 0;
@@ -19013,7 +19034,7 @@ class WindowCuts {
     Cut& best = cut_of(part) = {cost_of_kernel(part[0].count * part[1].count)};
     for (const int axis : {0, 1}) {
       for (const bool alternates : {false, true}) {
-        if (part[axis].count < 3 || (alternates && part[axis].count % 2 == 0)) continue;
+        if (part[axis].count < 3) continue;
         const auto [one, other] = part[axis].split(alternates);
         const int cost =
             cut_of(part.with(axis, one)).cost + cut_of(part.with(axis, other)).cost + kCostOfSum;
@@ -19043,9 +19064,11 @@ inline int64_t taps_of(const SlidingLayer& layer) {
 
 /// Whether emit_depthwise() gives the layer's window to the fast kernels.
 inline bool has_fast_form(const SlidingLayer& layer) {
-  constexpr int64_t kLargestWindow = 4096;
+  constexpr int64_t kLargestWindow = 1024;
   const auto can_be_cut = [](const Slide& slide) {
-    return slide.extent() <= kLongestStep && all_known({slide.before, slide.after});
+    // A crop copies the whole input for each part, also what a long stride passes over.
+    return slide.stride <= 2 && slide.extent() <= kLongestStep &&
+           all_known({slide.before, slide.after});
   };
   return taps_of(layer) <= kMostTaps ||
          (taps_of(layer) <= kLargestWindow && all_of(layer.window, can_be_cut));
@@ -19489,10 +19512,10 @@ inline Value pool_by_depthwise(Node& node) {
 inline constexpr Pattern kFloatWeights =
     kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; });
 
-/// The sums of a layer have no order to keep.
+/// The sums of a layer have no order to keep. A depthwise kernel multiplies the next pixel by its
+/// spare taps of 0, and so makes NaN of an infinity.
 constexpr Pattern float_layer(Builtin builtin) {
-  return op(builtin, {kAny, kFloatWeights, kConstant})
-      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+  return op(builtin, {kAny, kFloatWeights, kConstant}).allowing(kFusedActivation | kKeptRoundings);
 }
 
 inline constexpr Rule kRules[] = {
@@ -20053,11 +20076,6 @@ inline Value from_key(Value key, Type type) {
   return bitcast(type == Type::Uint64 ? key + sign_bit(key.graph()) : resigned(key), type);
 }
 
-/// Whether the runtime can take the bits of a 64-bit type for an int64.
-inline bool has_bitcast(const Graph& graph) {
-  return KernelLimits(kBitcast, graph).exists() && runtime_has(graph, kBitcast, When::Always);
-}
-
 inline Span<Value> on_bits(const Node& node) {
   const Type type = data_of(node).type();
   return in_carrier(
@@ -20332,10 +20350,13 @@ class Rebuilder {
     }
     const Span<bool> is_needed = graph_.arena.array<bool>(graph_.tensor_count);
     const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
-    bool has_work = false;
     for_each_node(graph_.main, [&](const Node& node) {
       if (node.output().type() == Type::Float32) facts_.set({node.output()}, facts_of(node));
-      if (!would_change(node)) return;
+    });
+    const Span<const bool> chooses_threshold = choosers_of_thresholds();
+    bool has_work = false;
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (!would_change(node, chooses_threshold[node.output()->id])) return;
       has_work = is_at_stake[node.output()->id] = true;
       for (const Value x : node.inputs) is_needed[x->id] = true;
     });
@@ -20363,7 +20384,7 @@ class Rebuilder {
     Kind kind = Kind::Rounded;
     bool is_fragile = false;    ///< Half precision would move it by enough to matter.
     bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
-    bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
+    bool is_looked_up = false;  ///< Picked from constants, as the thresholds of a tree are.
     bool is_clamped = false;    ///< Its twin comes from a float, and ends at kFiniteLimit.
     Value twin{};               ///< The same numbers in an exact type.
     // A quotient of whole numbers has no twin. It is dividend / divisor + addend.
@@ -20460,7 +20481,7 @@ class Rebuilder {
         (node.is(Builtin::FloorMod) && !bounds_.of(node.rhs()).includes(0));
     if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
     Facts result{Kind::Whole, false, true};
-    result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
+    result.is_looked_up = picks;
     bool are_bounded = has_integer_twin(y);
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (carries_data(node, i) && is_rounded(node.inputs[i])) return {};
@@ -20470,6 +20491,7 @@ class Rebuilder {
       const Facts operand = of(node.inputs[i]);
       if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
       if (operand.kind == Kind::Given) result.kind = Kind::Given;
+      result.is_looked_up &= operand.is_looked_up || node.inputs[i].is_constant();
       result.is_fragile |= operand.is_fragile;
       result.is_clamped |= operand.is_clamped;
       are_bounded &= has_integer_twin(node.inputs[i]);
@@ -20493,8 +20515,35 @@ class Rebuilder {
     return largest > kLargestWholeHalf && largest <= kLargestWholeFloat;
   }
 
+  /// The operand of a comparison that is one of many thresholds, of which some always lie close to
+  /// a feature; else null.
+  Value looked_up_threshold(const Node& node) {
+    if (!is_comparison(node) || node.lhs() == node.rhs()) return {};
+    for (const int side : {0, 1}) {
+      const Value threshold = node.inputs[side];
+      const Value feature = node.inputs[1 - side];
+      if (threshold->constant || feature->constant) continue;
+      if (of(threshold).is_looked_up && of(feature).kind != Kind::Whole) return threshold;
+    }
+    return {};
+  }
+
+  /// Marks what such thresholds are chosen by, back to the comparisons. That finds the root of a
+  /// tree, whose own threshold is a plain constant.
+  Span<const bool> choosers_of_thresholds() {
+    const Span<bool> marks = graph_.arena.array<bool>(graph_.tensor_count);
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (const Value threshold = looked_up_threshold(node)) marks[threshold->id] = true;
+    });
+    mark_sources(graph_, marks, [&](const Node& node, int operand) {
+      const Value x = node.inputs[operand];
+      return !is_comparison(node) && (!is_float(x.type()) || facts_.get(x).is_looked_up);
+    });
+    return marks;
+  }
+
   /// Whether half precision could change an index or a comparison that the node gives.
-  bool would_change(const Node& node) {
+  bool would_change(const Node& node, bool chooses_threshold) {
     const Value a = node.input(0);
     if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
     if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
@@ -20505,11 +20554,8 @@ class Rebuilder {
     if (picks_positions(node)) return is_integral(a) && of(a).is_fragile && !of(a).is_clamped;
     if (!is_comparison(node)) return splits_positions(node);
     const Value b = node.rhs();
-    // Of the many thresholds of a forest, some always lie close to a feature.
-    const auto meets_list = [&](Value x, Value list) {
-      return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
-    };
-    if (meets_list(a, b) || meets_list(b, a)) return true;
+    if (looked_up_threshold(node)) return true;
+    if (chooses_threshold && (of(a).kind != Kind::Whole || of(b).kind != Kind::Whole)) return true;
     if (is_rounded(a) || is_rounded(b)) return false;
     // Rounding keeps a number on its side of a sound constant, unless it was computed.
     const auto is_sound_constant = [&](Value x) { return x.is_constant() && !of(x).is_fragile; };
@@ -20611,7 +20657,7 @@ class Rebuilder {
     if (node.is(Builtin::Cast))
       return cast(cast(twin_of(x, type), is_float(type) ? Type::Int64 : type),
                   node.output().type());
-    if (type == Type::Float64 && !wide::has_bitcast(graph_))
+    if (type == Type::Float64 && !has_bitcast(graph_))
       unsupported(graph_, {"half precision would change its index or threshold, and avoiding that "
                            "needs --runtime-version 2.13 or later"});
     if (is_rounding(node))
@@ -21178,7 +21224,7 @@ inline constexpr Rule kRule{"cache_strips",
                             "Runs layers with large inner tensors in strips that fit the cache"};
 
 /// A stretch is cut if one of its inner tensors has so many bytes.
-inline constexpr int64_t kLarge = 3 << 20;
+inline constexpr int64_t kLarge = 4 << 20;
 /// What its largest tensor has in each strip, at the least. Thinner ones are slow on two threads.
 inline constexpr int64_t kStripBytes = 1 << 20;
 /// Tensors below this stay in the cache as they are.
@@ -21265,21 +21311,21 @@ class Planner {
     routes_ = graph.scratch.array<Route>(nodes_.size() + 1);
     for (int last = 0; last < nodes_.size(); ++last) {
       ends_.set(nodes_[last]->outputs, last + 1);
-      routes_[last + 1] = {routes_[last].gain};
+      routes_[last + 1] = {routes_[last].gain, last};
       if (!can_run_in_strips(*nodes_[last])) continue;
       add_layer(last);
       for (int first = last - 1; is_stretch(first, last); --first) consider(first, last);
     }
-    for (int end = nodes_.size(); end > 0;
-         end = routes_[end].strips > 0 ? routes_[end].first : end - 1)
-      routes_[end].is_taken = routes_[end].strips > 0;
+    // Follows the best route back from the end.
+    for (int end = nodes_.size(); end > 0; end = routes_[end].first) routes_[end].is_taken = true;
   }
 
   /// Null unless the node ends a stretch.
   Value in_strips(const Node& node) const {
     const int end = ends_.get(node.output());
     const Route& route = routes_[end];
-    return route.is_taken ? emit_strips(stretch(route.first, end - 1), route.strips) : Value();
+    if (!route.is_taken || route.strips == 1) return {};
+    return emit_strips(stretch(route.first, end - 1), route.strips);
   }
 
  private:
@@ -21287,7 +21333,7 @@ class Planner {
   struct Route {
     int64_t gain = 0;
     int first = 0;
-    int64_t strips = 0;
+    int64_t strips = 1;
     bool is_taken = false;
   };
 
@@ -21328,6 +21374,7 @@ class Planner {
     if (largest < kLarge || strips::is_pad(*nodes_[last])) return;
     const int64_t count =
         std::min({largest / kStripBytes, kMostStrips, layers_[last].result.height / 2});
+    // The estimate is rough, so it must clear a margin.
     const int64_t gain = count > 1 ? gain_of(part, count) - largest : 0;
     if (routes_[first].gain + gain > routes_[last + 1].gain)
       routes_[last + 1] = {routes_[first].gain + gain, first, count};
@@ -21592,7 +21639,7 @@ using namespace pattern;
 using parallel_layers::bias_of;
 using xnnpack::kCostOfWriting;
 
-/// Whether a layer mixes all channels, by weights of its own that it has learned.
+/// Whether a layer mixes all channels, by weights that it has learned.
 inline bool is_dense(Value y) {
   const Node* layer = parallel_layers::float_layer(y);
   return layer && !layer->is(Builtin::DepthwiseConv2D) && is_learned_layer(*layer);
@@ -21605,7 +21652,8 @@ inline bool is_pointwise(Value y) {
 
 inline bool has_twice_the_pixels(Value larger, Value smaller) {
   const auto is_at_least = [&](int axis, int factor) {
-    return surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
+    return (factor == 1 || larger.dim(axis) != 1) &&
+           surely_at_most(smaller.dim(axis) * factor, larger.dim(axis) + factor - 1);
   };
   return (is_at_least(1, 2) && is_at_least(2, 1)) || (is_at_least(1, 1) && is_at_least(2, 2));
 }
@@ -21616,7 +21664,10 @@ inline constexpr Rule kPoolBeforeLayer{
     op(Builtin::AveragePool2D, {op(Builtin::Conv2D).where(is_pointwise).as(X)})
         .root_allowing(kFusedActivation),
     [](const Match& m) {
-      return m[X].dim(3).number() > kCostOfWriting && has_twice_the_pixels(m[X], m.result());
+      // The pool gets more channels, so it must not read each pixel many times.
+      const auto is_short = [](const Slide& slide) { return slide.kernel <= slide.stride + 1; };
+      return m[X].dim(3).number() > kCostOfWriting && all_of(window_of(m.root()), is_short) &&
+             has_twice_the_pixels(m[X], m.result());
     },
     [](const Match& m) {
       const Node& layer = m.node(X);
@@ -21639,14 +21690,15 @@ class EnlargedInputs {
   }
 
   Value emit_sum() const {
-    const auto is_worth = [&](Value x) { return is_worth_moving(x); };
-    if (parts_.size() > kMaxRank - 1 || !any_of(parts_, is_worth)) return {};
-    PerAxis<Value> terms;
+    const auto is_worth = [&](Value x) { return is_worth_moving(x.current()); };
+    if (!any_of(parts_, is_worth)) return {};
+    Arena& scratch = node_.graph().scratch;
+    Vector<Value> terms(scratch);
     // A single term has no sum to take the activation, so its bias comes in one.
     const bool adds_bias = parts_.size() == 1 && node_.activation() != Activation::None;
     const auto bias = [&] { return terms.empty() && !adds_bias ? node_.bias() : Value(); };
-    PerAxis<Value> others;
-    PerAxis<Value> other_weights;
+    Vector<Value> others(scratch);
+    Vector<Value> other_weights(scratch);
     Dim first = 0;
     for (Value x : parts_) {
       x = x.current();
@@ -21678,12 +21730,16 @@ class EnlargedInputs {
                                            })
                                            .allowing(kOtherReaders);
     if (!match(kResize, x) || !has_twice_the_pixels(x, x->producer->data())) return false;
-    // For each pixel: half of the products and the larger image are spared, and a sum is added.
+    // The sum would broadcast at the sizes that the file states, if they are open in only one part.
+    const auto is_alike = [&](Value part) { return part.shape().first(3) == x.shape().first(3); };
+    if (!all_of(parts_, is_alike)) return false;
+    // For each pixel: half of the products and the larger image are spared, and a sum and
+    // some copies are added.
     const int64_t inputs = x.dim(3).number();
     const int64_t outputs = node_.output().dim(3).number();
     const int64_t spared = inputs * outputs * window_[0].kernel * window_[1].kernel / 2 +
                            (x->uses == 1 ? inputs * kCostOfWriting : 0);
-    const bool gains = spared > 2 * outputs * kCostOfWriting;
+    const bool gains = spared > (is_identity(window_) ? 2 : 6) * outputs * kCostOfWriting;
     return gains && (is_identity(window_) || doubles_under_window(*x->producer));
   }
 
@@ -21706,17 +21762,23 @@ class EnlargedInputs {
     return emit_like(resize, {small, resize.input(1)}, *node_.output());
   }
 
-  /// Each tap of the transposed convolution is the sum of those that saw one pixel.
+  /// The four pixels around a corner of the smaller image share their 2x2 inputs, so they are the
+  /// channels of one convolution. Each of its taps is the sum of those that saw one pixel.
   Value spread_out(const Node& resize, Value weights, Value bias) const {
-    for (const int axis : {1, 2}) {
-      const Value mirrored = reverse(weights, axis);
-      const Value earlier = pad_axis(mirrored, axis, 0, 1);
-      weights = earlier + pad_axis(mirrored, axis, 1, 0);
+    for (const int axis : {2, 1}) {
+      const Value outer = slice_axis(weights, axis, 0, 2, 2);
+      const Value middle = slice_axis(weights, axis, 1, 1);
+      const Value earlier = outer + pad_axis(middle, axis, 0, 1);
+      weights = concat({earlier, outer + pad_axis(middle, axis, 1, 0)}, 0);
     }
-    const Value y = node_.output();
-    bias = convolutions::bias_or_zeros(bias, y, y.dim(3));
-    return emit(kTransposeConv, {dim_list(y.graph(), y.shape()), weights, resize.data(), bias}, *y,
-                {{option::kPadding, Padding::Same}, {option::kStrideH, 2}, {option::kStrideW, 2}});
+    const xnnpack::SlidingLayer layer{resize.data(), weights, Window::filled(2, {2, 1, 1, 1, 1}),
+                                      bias ? tile(bias, {4}) : Value()};
+    const Value corners = layer.emit_as(kConv2D);
+    const Shape& shape = node_.output().shape();
+    const Value image = emit(kDepthToSpace, {corners},
+                             {Type::Float32, {shape[0], shape[1] + 2, shape[2] + 2, shape[3]}},
+                             {{option::kBlockSize, 2}});
+    return slice(image, {0, 1, 1, 0}, shape);
   }
 
   const Node& node_;
@@ -21729,6 +21791,17 @@ inline constexpr Rule kLayerBeforeResize{
     op(Builtin::Conv2D).where(is_dense).allowing(kFusedActivation),
     [](Node& node) { return EnlargedInputs(node).emit_sum(); }};
 
+/// Products with short binary fractions are exact, so such a layer may be there to subtract a large
+/// offset without an error. With other weights it errs as much as the merged layer does.
+inline bool rounds_its_products(Value weights) {
+  int64_t short_fractions = 0;
+  all_elements(weights, [&](double weight) {
+    short_fractions += weight * 256 == std::floor(weight * 256) ? 1 : 0;
+    return true;
+  });
+  return 4 * short_fractions < weights.size().number();
+}
+
 inline Value merge_chained_layers(const Match& m) {
   const Node& first = m.node(X);
   const Node& second = m.root();
@@ -21738,16 +21811,18 @@ inline Value merge_chained_layers(const Match& m) {
   const bool has_own_weights = first.weights()->uses == 1 && second.weights()->uses == 1;
   if (second.data().dim(-1) != inner || !has_own_weights ||
       inputs * outputs >= inner * (inputs + outputs) ||
-      saturating_multiply(inputs * outputs, inner) > kFoldedProducts)
+      saturating_multiply(inputs * outputs, inner) > kFoldedProducts ||
+      !rounds_its_products(first.weights()))
     return {};
   const Value later = reshape(second.weights(), {outputs, inner});
   const Value weights = matmul(later, reshape(first.weights(), {inner, inputs}));
   const Value shift = bias_of(first);
   const Value bias = fully_connected(shift, later, bias_of(second));
-  const auto is_finite = [](Value c) {
-    return c.is_constant() && all_elements(c, [](double x) { return std::isfinite(x); });
-  };
-  if (!is_finite(weights) || !is_finite(bias)) return {};
+  const auto is_normal = [](double x) { return std::isnormal(static_cast<float>(x)); };
+  const auto is_finite = [](double x) { return std::isfinite(x); };
+  if (!weights.is_constant() || !all_elements(weights, is_normal) || !bias.is_constant() ||
+      !all_elements(bias, is_finite))
+    return {};
   const Value x =
       reshape(first.data(), second.data().shape().with(second.data().rank() - 1, inputs));
   const Shape& shape = second.weights().shape();
@@ -22293,6 +22368,8 @@ class TiledAxis {
   }
 
   /// The kernels for 3 and 4 taps are the fastest, so factors of 0 are left out where they can be.
+  /// A tile of F(4, 3) with a padding of 1 has the rows -1 to 4. The point 0 reads -1, 1 and 3 of
+  /// them, the inner points read 0 to 3, and infinity reads 0, 2 and 4.
   Value transformed(Value x, int axis, const Slide& slide, int point) const {
     const PerAxis<double> factors = tiling_.input_factors(point);
     const int first = factors[0] == 0 && slide.before != 0 ? 1 : 0;
@@ -22499,7 +22576,8 @@ inline bool is_candidate(const Node& node) {
 
 class Chooser {
  public:
-  explicit Chooser(Graph& graph) : graph_(graph), typical_atoms_(graph.scratch) {
+  explicit Chooser(Graph& graph)
+      : graph_(graph), typical_atoms_(graph.scratch), counted_(graph.scratch) {
     for_each_node(graph.main, [&](const Node& node) {
       const Shape& shape = node.output().shape();
       const double elements = to_double(known_size(typical(shape)));
@@ -22525,8 +22603,13 @@ class Chooser {
     if (form.is_direct() || !is_learned(layer.weights)) return {};
     ++layers_;
     spared_ += direct_form(layer, result).cost - form.cost;
-    added_bytes_ += form.weights * size_of(Type::Float32) -
-                    layer.weights.size().number() * (layer.weights == node.weights() ? 4 : 2);
+    // Shared weights stay shared.
+    if (!contains(counted_, layer.weights->constant->bytes)) {
+      counted_.push_back(layer.weights->constant->bytes);
+      const Type stored = layer.weights == node.weights() ? Type::Float32 : Type::Float16;
+      added_bytes_ +=
+          form.weights * size_of(Type::Float32) - layer.weights.size().number() * size_of(stored);
+    }
     if (!graph_.options().winograd) return {};
     return slice(emit_tiled(layer, form.tilings), zeros(4), node.output().shape());
   }
@@ -22536,13 +22619,16 @@ class Chooser {
     const double gain = total_ / (total_ - spared_);
     const auto tenths = static_cast<int64_t>(std::lround(gain * 10));
     const int64_t growth = (added_bytes_ + 99'999) / 100'000;
+    const std::string_view signature = graph_.conversion.signature;
     const std::string_view balance =
         format(graph_.arena, {"an estimated ", tenths / 10, ".", tenths % 10,
-                              " times the speed for ", growth / 10, ".", growth % 10, " MB more"});
+                              " times the speed for ", growth / 10, ".", growth % 10, " MB more",
+                              signature.empty() ? "" : " in the signature ", signature});
     if (!graph_.options().winograd) {
       if (gain > kNotableGain && graph_.conversion.advice.empty())
         graph_.conversion.advice = format(graph_.arena, {"--winograd would give ", balance});
     } else if (layers_ > 0) {
+      graph_.conversion.is_growth_explained = true;
       note_addition(graph_, {"Winograd's method in ", layers_,
                              layers_ == 1 ? " layer: " : " layers: ", balance,
                              "; an infinity or NaN spreads over its tile"});
@@ -22582,7 +22668,8 @@ class Chooser {
 
   Graph& graph_;
   Vector<std::optional<int64_t>> typical_atoms_;
-  double total_ = 0;  ///< The cost of the whole graph.
+  Vector<const uint8_t*> counted_;  ///< The bytes of the weights in added_bytes_.
+  double total_ = 0;                ///< The cost of the whole graph.
   double spared_ = 0;
   int64_t added_bytes_ = 0;
   int layers_ = 0;
@@ -22604,9 +22691,11 @@ struct Winograd : Pass {
       chooser.report();
       if (chooser.has_found_layers()) return;
     }
+    const std::string_view signature = graph.conversion.signature;
     if (graph.options().winograd)
       warn(graph, WarningCode::OptionIgnored,
-           {"--winograd found no float convolution of stride 1 that is large enough to gain"});
+           {"--winograd found no convolution that it may take and that would gain",
+            signature.empty() ? "" : " in the signature ", signature});
   }
 };
 
@@ -31406,7 +31495,7 @@ inline void legalize(Node& node) {
     return requantize_through_int8(node);
   if (!lacks_kernel_for_type(node)) return;
   // The guards against empty tensors come after ComposeWideTypes.
-  if (type == Type::Float64 && only_copies(node) && wide::has_bitcast(graph))
+  if (type == Type::Float64 && only_copies(node) && has_bitcast(graph))
     return replace(node, wide::on_bits(node));
   const std::optional<Type> exact = exact_carrier(node);
   const Type carrier = exact.value_or(narrower_carrier(kernel, type));
@@ -32549,7 +32638,9 @@ struct WatchGrowth : Pass {
     constexpr uint64_t kUsualOverhead = 16 << 10;
     const uint64_t file = graph.conversion.file_bytes;
     const uint64_t model = graph.conversion.model_bytes;
-    if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
+    if (file <= std::max(model * 3 / 2, model + kUsualOverhead) ||
+        graph.conversion.is_growth_explained)
+      return;
     warn(graph, WarningCode::FileGrew,
          {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
           main_cause(graph, static_cast<int64_t>(file - model))});
@@ -42579,9 +42670,291 @@ class FeatureScaling {
 }  // namespace classical
 ONNX2LITE_DETAIL_END
 
+// ---- ops/ml/walks.hpp
+// How samples go down a forest. Many walks take each step together, since operators have a high
+// fixed cost. The rest of the time goes to GATHER, which costs as much for a number as for a row.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace classical {
+
+/// Asks whether a column is at most a threshold. A leaf leads to itself.
+struct Fork {
+  int64_t column = 0;
+  double threshold = 0;
+  int if_yes = 0;
+  int if_no = 0;
+};
+
+/// TFLite Micro gathers no integers.
+inline Type type_of_nodes(const Graph& graph) {
+  return KernelLimits(kGather, graph).takes(Type::Int32) ? Type::Int32 : Type::Float32;
+}
+
+/// The forks in the form that the runtime reads fastest.
+class ForkTables {
+ public:
+  ForkTables(Graph& graph, Span<const Fork> forks, Type type) {
+    // Floats hold no larger whole numbers.
+    if (forks.size() >= 1 << 24) unsupported(graph, {"a forest may have up to 2^24 nodes"});
+    const auto field = [&](int64_t node, int64_t index) {
+      const Fork& fork = forks[node];
+      if (index == kThreshold) return fork.threshold;
+      return to_double(index == kColumn ? fork.column : index == kIfYes ? fork.if_yes : fork.if_no);
+    };
+    if (type == Type::Float32 && has_bitcast(graph)) {
+      rows_ = tabulate(graph, Type::Int32, {forks.size(), kFields}, [&](int64_t i) {
+        const double number = field(i / kFields, i % kFields);
+        return i % kFields == kThreshold ? bits_as<int32_t>(static_cast<float>(number))
+                                         : static_cast<int32_t>(number);
+      });
+      return;
+    }
+    lists_ = graph.scratch.array<Value>(kFields);
+    for (int index = 0; index < kFields; ++index) {
+      lists_[index] = tabulate(graph, index == kThreshold ? type : type_of_nodes(graph),
+                               {forks.size()}, [&](int64_t node) { return field(node, index); });
+    }
+  }
+
+  /// The nodes after `nodes`. For each, `starts` says where in `columns` its sample begins.
+  Value step(Value nodes, Value columns, Value starts) const {
+    // Slices would do, but the layout pass would drop their transpose and so double the time.
+    const Span<const Value> fields =
+        rows_
+            ? equal_parts(transpose_matrices(gather(rows_, nodes, 0)), 0, kFields)
+            : nodes.graph().scratch.map(lists_, [&](Value list) { return gather(list, nodes, 0); });
+    // Reshaping floats would call XNNPACK at each level, so the columns take the fields' rank.
+    const int rank = fields[kColumn].rank();
+    const Value places = flatten(cast(fields[kColumn], Type::Int32)) + starts;
+    const Value values = gather(with_rank(flatten(columns), rank), places, rank - 1);
+    const Value passes = values <= bitcast(fields[kThreshold], columns.type());
+    return flatten(cast(select(passes, fields[kIfYes], fields[kIfNo]), Type::Int32));
+  }
+
+ private:
+  enum Field : uint8_t { kColumn, kThreshold, kIfYes, kIfNo, kFields };
+
+  Value rows_;  ///< With the bits of the thresholds. Null if each field has a list instead.
+  Span<Value> lists_;
+};
+
+/// A walk for each tree, and one for each part that is cut off a deep tree. The parts are walked at
+/// the same time as their tops, so a tree that is deep and thin takes few levels.
+class Walks {
+ public:
+  /// In `order`, each fork comes after all that lead to it.
+  static Walks cheapest(Graph& graph, Span<const Fork> forks, Span<const int> order,
+                        Span<const int> roots) {
+    const Walks whole(graph, forks, order, roots, forks.size());
+    const bool may_loop =
+        whole.levels_ > kMostLevels && !graph.backend().has(Flaw::Missing, Builtin::While);
+    // Each part takes as much memory as a tree.
+    if (graph.backend().is_short_of_ram) return may_loop ? whole.as_loop() : whole;
+    if (may_loop && forks.size() < kFewForks) {
+      // In a loop no walk joins late, so few of them may be short.
+      const Walks cut(graph, forks, order, roots, kLoopedLevels);
+      if (cut.walks_.size() * kLoopedLevels <= 2 * cut.steps()) return cut.as_loop();
+    }
+    Walks best(graph, forks, order, roots, kMostLevels);
+    // Cutting adds steps, which is all that counts in a large batch.
+    const int64_t most_steps = 2 * best.steps();
+    for (const int levels : {32, 24, 16, 12, 8, 6, 4}) {
+      const Walks cut(graph, forks, order, roots, levels);
+      if (cut.steps() <= most_steps && cut.cost() < best.cost()) best = cut;
+    }
+    return best;
+  }
+
+  /// The leaf that each row of `columns` reaches in each tree, as int32 [trees, samples].
+  Value leaves_for(Value columns) const {
+    const Span<const Fork> forks = forks_with_stand_ins();
+    const ForkTables tables(*graph_, forks, columns.type());
+    const Value row_starts = iota(*graph_, columns.dim(0)) * columns.dim(1);
+    const bool is_folded = columns.is_constant() && levels_ <= kMostLevels;
+    const Value ends = is_loop_ && !is_folded ? looped(tables, columns, row_starts)
+                                              : unrolled(tables, columns, row_starts,
+                                                         after_first_step(forks, columns));
+    return followed_to_leaves(reshape(ends, {walks_.size(), columns.dim(0)}));
+  }
+
+ private:
+  static constexpr int kMostLevels = 64;
+  /// The operators of a deep forest with fewer forks would be much of its file.
+  static constexpr int kFewForks = 4096;
+  static constexpr int kLoopedLevels = 32;
+  /// The fixed cost of a level's operators, and of those that let walks join, in steps of one walk.
+  static constexpr int kCostOfLevel = 70;
+  static constexpr int kCostOfJoining = 40;
+
+  struct Walk {
+    int start = 0;
+    int levels = 0;
+    int tree = -1;  ///< None for a part.
+  };
+
+  /// Cuts off each part that reaches `most_levels`, from the leaves upwards.
+  Walks(Graph& graph, Span<const Fork> forks, Span<const int> order, Span<const int> roots,
+        int most_levels)
+      : graph_(&graph), forks_(forks), trees_(roots.size()) {
+    const Span<int> levels = graph.scratch.array<int>(forks.size());
+    const Span<int> cuts = graph.scratch.array<int>(forks.size());
+    const Span<bool> is_cut = graph.scratch.array<bool>(forks.size());
+    for (int i = order.size(); i-- > 0;) {
+      const int node = order[i];
+      for (const int next : {forks[node].if_yes, forks[node].if_no}) {
+        if (next == node) continue;
+        is_cut[next] = levels[next] == most_levels;
+        levels[node] = std::max(levels[node], is_cut[next] ? 1 : levels[next] + 1);
+        cuts[node] = std::max(cuts[node], cuts[next] + (is_cut[next] ? 1 : 0));
+      }
+    }
+    Vector<Walk> walks(graph.scratch);
+    for (const int root : roots) {
+      walks.push_back({root, std::max(levels[root], 1), walks.size()});
+      levels_ = std::max(levels_, walks.back().levels);
+      most_cuts_ = std::max(most_cuts_, cuts[root]);
+    }
+    for (const int node : order) {
+      if (!is_cut[node]) continue;
+      walks.push_back({node, most_levels});
+      levels_ = most_levels;
+    }
+    if (joins_late()) {
+      stable_sort(graph.scratch, Span<Walk>(walks),
+                  [](const Walk& a, const Walk& b) { return a.levels < b.levels; });
+    }
+    walks_ = walks;
+  }
+
+  Walks as_loop() const {
+    Walks loop = *this;
+    loop.is_loop_ = true;
+    return loop;
+  }
+
+  /// It takes more operators, and each has its record in the arena.
+  bool joins_late() const { return !graph_->backend().is_short_of_ram; }
+
+  /// About how many levels it costs to link the parts.
+  int links() const {
+    int count = 0;
+    while (most_cuts_ >> count > 0) ++count;
+    return count;
+  }
+  int64_t steps() const {
+    int64_t sum = int64_t{links()} * walks_.size();
+    for (const Walk& walk : walks_) sum += walk.levels;
+    return sum;
+  }
+  int64_t cost() const { return steps() + int64_t{kCostOfLevel} * (levels_ + links()); }
+
+  /// All walks end together, so the short ones join late. `seconds` follow the first step.
+  Value unrolled(const ForkTables& tables, Value columns, Value row_starts, Value seconds) const {
+    Value nodes;
+    int waiting = walks_.size();
+    for (int left = levels_ - 1; left >= 0; --left) {
+      if (const int first = joins_late() ? first_to_join(left, waiting) : 0; first < waiting) {
+        const Value joining = flatten(slice_axis(seconds, 0, first, waiting - first));
+        nodes = nodes ? concat({joining, nodes}, 0) : joining;
+        waiting = first;
+      }
+      if (left > 0)
+        nodes = tables.step(nodes, columns, tile(row_starts, {walks_.size() - waiting}));
+    }
+    return nodes;
+  }
+
+  /// A long loop ends once no walk moves.
+  Value looped(const ForkTables& tables, Value columns, Value row_starts) const {
+    const Value starts = tile(row_starts, {walks_.size()});
+    const Value firsts = tabulate(*graph_, Type::Int32, {walks_.size(), 1},
+                                  [&](int64_t i) { return walks_[i].start; });
+    const Value nodes = flatten(broadcast_to(firsts, {walks_.size(), columns.dim(0)}));
+    return emit_while(dim_scalar(*graph_, levels_), {}, {nodes}, [&](Value, Values state) {
+      const Value next = tables.step(state[0], columns, starts);
+      Iteration iteration{graph_->arena.array(1, next), {}, {}};
+      if (levels_ > kMostLevels)
+        iteration.keep_going = reduce_max(cast(not_equal(next, state[0]), Type::Float32), {0}) > 0;
+      return iteration;
+    })[0];
+  }
+
+  /// The walks that need all steps that are left, and those that would gain too little by waiting.
+  int first_to_join(int left, int waiting) const {
+    const auto saved_by_waiting = [&](int count) {
+      return int64_t{count} * (left + 1 - walks_[count - 1].levels);
+    };
+    int first = waiting;
+    if (first == 0 || saved_by_waiting(first) > 0) return first;
+    while (first > 0 && saved_by_waiting(first) < kCostOfJoining) --first;
+    return first;
+  }
+
+  /// After the forks comes a leaf for each walk, which stands in for the part that it takes.
+  Span<const Fork> forks_with_stand_ins() const {
+    if (most_cuts_ == 0) return forks_;
+    const Span<int> replaced = graph_->scratch.array<int>(forks_.size());
+    std::iota(replaced.begin(), replaced.end(), 0);
+    Vector<Fork> forks(graph_->scratch);
+    forks.append(forks_);
+    for (const Walk& walk : walks_) {
+      if (walk.tree < 0) replaced[walk.start] = forks.size();
+      forks.push_back({0, 0, forks.size(), forks.size()});
+    }
+    for (Fork& fork : Span<Fork>(forks).first(forks_.size()))
+      fork = {fork.column, fork.threshold, replaced[fork.if_yes], replaced[fork.if_no]};
+    return forks;
+  }
+
+  /// [walks, samples]. All samples start at the same fork, so nothing is looked up for each.
+  Value after_first_step(Span<const Fork> forks, Value columns) const {
+    const auto list = [&](Type type, auto Fork::*field) {
+      return tabulate(*graph_, type, {walks_.size(), 1},
+                      [&](int64_t i) { return forks[walks_[i].start].*field; });
+    };
+    const Value values =
+        gather(transpose_matrices(columns), flatten(list(Type::Int32, &Fork::column)), 0);
+    const Value passes = cast(values <= list(columns.type(), &Fork::threshold), Type::Int32);
+    const Value if_no = list(Type::Int32, &Fork::if_no);
+    // A SELECT_V2 that broadcasts takes five times as long.
+    return passes * (list(Type::Int32, &Fork::if_yes) - if_no) + if_no;
+  }
+
+  /// `ends` has a row for each walk. One that ended at a stand-in points to the end of that walk,
+  /// which is a later one, and any other to itself. Each round doubles how far they point.
+  Value followed_to_leaves(Value ends) const {
+    const Span<int> walk_of_tree = graph_->scratch.array<int>(trees_);
+    for (int i = 0; i < walks_.size(); ++i) {
+      if (walks_[i].tree >= 0) walk_of_tree[walks_[i].tree] = i;
+    }
+    const Value trees = constant_list(*graph_, Type::Int32, walk_of_tree);
+    if (most_cuts_ == 0) return gather(ends, trees, 0);
+    const Value walk = maximum(ends - forks_.size(), positions_along(*graph_, ends.shape(), 0));
+    const Value rows = walk * ends.dim(1);
+    Value pointers = flatten(rows + iota(*graph_, ends.dim(1)));
+    for (int reach = 1; reach < most_cuts_; reach *= 2) pointers = gather(pointers, pointers, 0);
+    const Value lasts = gather(reshape(pointers, ends.shape()), trees, 0);
+    return gather(flatten(ends), lasts, 0);
+  }
+
+  Graph* graph_;
+  Span<const Fork> forks_;
+  int trees_;
+  /// If they join late, the shortest first. A part comes after those that lead to it.
+  Span<const Walk> walks_;
+  int levels_ = 0;
+  int most_cuts_ = 0;  ///< Between a root and a leaf.
+  bool is_loop_ = false;
+};
+
+}  // namespace classical
+
+ONNX2LITE_DETAIL_END
+
 // ---- ops/ml/forest.hpp
-// Decision trees as tables. All trees go down one level at a time, so the operators that a forest
-// takes grow with its depth alone.
+// Decision trees, with every kind of split written as steps that ask "at most".
 
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {
@@ -42654,16 +43027,20 @@ class Forest {
     return graph_.scratch.map(roots_, [&](int root) { return numbers[root]; });
   }
 
-  /// The leaf that each sample reaches in each tree, as int32.
+  /// The leaf that each sample reaches in each tree, as int32 [trees, samples].
   Value leaves_for(const Call& call) const {
     // A forest only compares its features, which can be done in float64 too.
     const bool is_wide = call.input(0).type() == Type::Float64;
     const FeatureScaling scaling(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
-    const Value samples = before_jump(scaling.raw_features());
+    const Value raw = before_jump(scaling.raw_features());
+    if (may_compute_in_half(graph_) && !has_bitcast(graph_))
+      unsupported(graph_, {"half precision would change its thresholds, and avoiding that needs "
+                           "--runtime-version 2.13 or later"});
+    // No accelerator takes float64, so none rounds it to half precision.
+    const Value samples = may_compute_in_half(graph_) ? cast(raw, Type::Float64) : raw;
     keep_tested_nans(graph_);
-    // The tables are floats, since TFLite Micro gathers no integers.
-    if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
     const int64_t features = fixed(samples.dim(1));
+    require(graph_, features > 0, {"it has no features"});
     PerAxis<Variant> variants;
     for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
       require(graph_, step.feature >= 0 && step.feature < features,
@@ -42672,54 +43049,19 @@ class Forest {
     }
     PerAxis<Value> parts;
     for (const Variant variant : variants) parts.push_back(variant.of(samples));
-    const Value columns = parts.empty() ? samples : concat(parts, 1);
-    const Shape shape{samples.dim(0), roots_.size()};
-    const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
-    const Value starts = for_each_walk(positions_along(graph_, shape, 0) * columns.dim(1));
-    const auto table = [&](FunctionRef<double(const Step&)> field, Type type = Type::Float32) {
-      return tabulate(graph_, type, {steps_.size()},
-                      [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
-    };
-    const Value column = table([&](const Step& step) {
-      return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
-                                 step.feature);
+    const Span<const Fork> forks = graph_.scratch.map(steps_, [&](const Step& step) {
+      const double threshold = is_wide
+                                   ? step.threshold
+                                   : scaling.raw_threshold(step.feature, step.variant.is_negated,
+                                                           at_most(step.threshold));
+      const int part = std::max(index_of(variants, step.variant), 0);
+      return Fork{part * features + step.feature, threshold, step.if_yes, step.if_no};
     });
-    const Value threshold = table(
-        [&](const Step& step) -> double {
-          if (is_wide) return step.threshold;
-          return scaling.raw_threshold(step.feature, step.variant.is_negated,
-                                       at_most(step.threshold));
-        },
-        samples.type());
-    const Value if_yes = table([](const Step& step) { return step.if_yes; });
-    const Value if_no = table([](const Step& step) { return step.if_no; });
-
-    Value nodes = for_each_walk(unsqueeze(constant_list(graph_, Type::Int32, roots_), 0));
-    const auto next_of = [&](Value at) {
-      const Value values =
-          gather(flatten(columns), cast(gather(column, at, 0), Type::Int32) + starts, 0);
-      return select(values <= gather(threshold, at, 0), gather(if_yes, at, 0),
-                    gather(if_no, at, 0));
-    };
-    const Span<const int64_t> depths = over_trees(
-        [](int) { return int64_t{0}; }, [](int64_t a, int64_t b) { return std::max(a, b) + 1; });
-    const int64_t depth = *std::max_element(depths.begin(), depths.end());
-    if (depth > kUnrolledLevels && !graph_.backend().has(Flaw::Missing, Builtin::While)) {
-      nodes = emit_while(dim_scalar(graph_, depth), {}, {nodes}, [&](Value, Values state) {
-        const Value next = next_of(state[0]);
-        return Iteration{
-            graph_.arena.array(1, cast(next, Type::Int32)), {}, reduce_max(next, {0}) >= leaves_};
-      })[0];
-    } else {
-      for (int64_t level = 0; level < depth; ++level) nodes = cast(next_of(nodes), Type::Int32);
-    }
-    return reshape(nodes, shape);
+    const Walks walks = Walks::cheapest(graph_, forks, from_the_roots(), roots_);
+    return walks.leaves_for(parts.empty() ? samples : concat(parts, 1));
   }
 
  private:
-  /// A deeper forest is a loop, which ends once every walk has reached a leaf.
-  static constexpr int64_t kUnrolledLevels = 64;
-
   /// A copy of the features on which "at most" answers another question.
   struct Variant {
     bool is_negated = false;
@@ -42824,7 +43166,7 @@ struct Tally {
 
   bool is_sum() const { return neutral == 0; }
   double of(const Vote& vote) const { return counts ? 1 : vote.weight; }
-  Value along(Value x, int axis) const { return squeeze(reduce(x, {axis}), {axis}); }
+  Value over_trees(Value x) const { return squeeze(reduce(x, {0}), {0}); }
   Value joined(Value a, Value b) const { return a ? combine(a, b) : b; }
 
   static Tally named(std::string_view function) {
@@ -42851,11 +43193,12 @@ class Votes {
     choose_longest_list();
   }
 
-  /// The scores, [samples, targets]. A target with no vote gets `absent`.
+  /// The scores, [samples, targets], of leaves [trees, samples]. A target with no vote gets
+  /// `absent`.
   Value aggregated(Value leaves, double absent = 0) const {
     const Tally tally = Tally::named(function_);
     Value scores = tallied(leaves, tally);
-    if (function_ == "AVERAGE") scores = scores / leaves.dim(1);
+    if (function_ == "AVERAGE") scores = scores / leaves.dim(0);
     if (tally.is_sum() && absent == 0) return scores;
     Tally counting = Tally::named("SUM");
     counting.counts = true;
@@ -42959,15 +43302,15 @@ class Votes {
       return count_of(leaf) == 0 ? tally.neutral : tally.of(votes_of(leaf)[0]);
     });
     Value of_trees = gather(weights, leaves, 0);
-    const int64_t spare = leaves.dim(1).number();
+    const int64_t spare = leaves.dim(0).number();
     if (any_of(groups_, [&](const Vector<int>& group) { return group.size() < widest_group_; }))
-      of_trees = pad_axis(of_trees, 1, 0, 1, scalar_like(of_trees, tally.neutral));
+      of_trees = pad_axis(of_trees, 0, 0, 1, scalar_like(of_trees, tally.neutral));
     const Value order = tabulate(graph_, Type::Int32, {widest_group_ * targets_}, [&](int64_t i) {
       const Vector<int>& group = groups_[i % targets_];
       return i / targets_ < group.size() ? group[static_cast<int>(i / targets_)] : spare;
     });
-    return tally.along(
-        reshape(gather(of_trees, order, 1), {leaves.dim(0), widest_group_, targets_}), 1);
+    return transpose_matrices(tally.over_trees(
+        reshape(gather(of_trees, order, 0), {widest_group_, targets_, leaves.dim(1)})));
   }
 
   bool has_row(int leaf) const { return longest_list_ == 0 || count_of(leaf) > longest_list_; }
@@ -42990,7 +43333,7 @@ class Votes {
           table(leaves_, [&](int leaf) { return rows[leaf] < 0 ? count : rows[leaf]; });
       leaves = cast(gather(row_of, leaves, 0), Type::Int32);
     }
-    return tally.along(gather(constant(graph_, Type::Float32, shape, numbers), leaves, 0), 1);
+    return tally.over_trees(gather(constant(graph_, Type::Float32, shape, numbers), leaves, 0));
   }
 
   /// The votes of the leaves that have no row, end to end, and a neutral one.
@@ -43017,7 +43360,7 @@ class Votes {
         longest_list_ == 1 ? Value() : table(starts.size(), [&](int i) { return starts[i]; })};
   }
 
-  /// Where the votes of these ranks lie, [samples, trees, ranks].
+  /// Where the votes of these ranks lie, [trees, samples, ranks].
   static Value places_of(const Lists& lists, Value leaves, Value ranks) {
     const Value at = unsqueeze(leaves, 2);
     if (!lists.starts) return at;
@@ -43039,8 +43382,8 @@ class Votes {
     const auto targets_at = [&](Value at) { return cast(gather(all.targets, at, 0), Type::Int32); };
     if (tally.is_sum() && may_scatter()) {
       const Value at = places_of(all, leaves, table(longest_list_, [](int rank) { return rank; }));
-      const Value ids = targets_at(at) + positions_along(graph_, at.shape(), 0) * Dim(targets_);
-      const Shape shape{leaves.dim(0), targets_};
+      const Value ids = targets_at(at) + positions_along(graph_, at.shape(), 1) * Dim(targets_);
+      const Shape shape{leaves.dim(1), targets_};
       const Value weights = flatten(gather(all.weights, at, 0));
       return reshape(segment_sum(weights, flatten(ids), product(shape)), shape);
     }
@@ -43050,7 +43393,7 @@ class Votes {
       const Value at = places_of(all, leaves, scalar(graph_, Type::Float32, rank));
       const Value is_meant = equal(targets_at(at), iota(graph_, targets_));
       scores = tally.joined(
-          scores, tally.along(select(is_meant, gather(all.weights, at, 0), tally.neutral), 1));
+          scores, tally.over_trees(select(is_meant, gather(all.weights, at, 0), tally.neutral)));
     }
     return scores;
   }
@@ -45796,18 +46139,18 @@ using Table = TableOf<
     Produces<ops::ml::TreeEnsemble, B::Abs, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
         B::DynamicUpdateSlice, B::Equal, B::Floor, B::LogicalAnd, B::LogicalNot, B::LogicalOr,
         B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
-        B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::Sqrt, B::Square,
-        B::StridedSlice, B::Sum, B::While>,
+        B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2, B::Softmax, B::Split, B::Sqrt,
+        B::Square, B::StridedSlice, B::Sum, B::While>,
     Produces<ops::ml::TreeEnsembleClassifier, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo,
         B::Conv2D, B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Floor, B::LogicalAnd,
         B::LogicalNot, B::LogicalOr, B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad,
         B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2,
-        B::Softmax, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
+        B::Softmax, B::Split, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
     Produces<ops::ml::TreeEnsembleRegressor, B::Abs, B::BroadcastTo, B::Conv2D,
         B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Floor, B::LogicalAnd,
         B::LogicalNot, B::LogicalOr, B::Logistic, B::Mean, B::Minimum, B::NotEqual, B::Pad,
         B::PadV2, B::ReduceMax, B::ReduceMin, B::Relu, B::Relu6, B::Round, B::SelectV2,
-        B::Softmax, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
+        B::Softmax, B::Split, B::Sqrt, B::Square, B::StridedSlice, B::Sum, B::While>,
     Produces<ops::ml::ZipMap>,
     Produces<passes::AllowFloat16, B::Abs, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::ReduceMax,
@@ -45891,16 +46234,16 @@ using Table = TableOf<
     Produces<passes::SimplifyProducts, B::BatchMatMul, B::BroadcastTo, B::FullyConnected,
         B::Minimum, B::StridedSlice, B::Sum>,
     Produces<passes::SingleTokenPrefill>,
-    Produces<passes::SpareWork, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::FullyConnected,
-        B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::ReverseV2, B::SelectV2,
-        B::StridedSlice, B::Sum, B::TransposeConv>,
+    Produces<passes::SpareWork, B::BatchMatMul, B::BroadcastTo, B::Conv2D, B::DepthToSpace,
+        B::FullyConnected, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::Relu, B::SelectV2,
+        B::StridedSlice, B::Sum>,
     Produces<passes::SplitGroups, B::Conv2D, B::StridedSlice>,
     Produces<passes::SplitSignatures>,
     Produces<passes::StoreWeights, B::BroadcastTo, B::Dequantize, B::Minimum, B::Quantize,
         B::Relu, B::Relu6, B::SelectV2>,
     Produces<passes::SubpixelConvolutions, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Pad,
         B::PadV2, B::StridedSlice>,
-    Produces<passes::TabulateActivations, B::Split, B::Tanh>,
+    Produces<passes::TabulateActivations, B::Split, B::StridedSlice, B::Tanh>,
     Produces<passes::TaskHead>,
     Produces<passes::TaskInputs, B::BroadcastTo, B::Minimum, B::StridedSlice>,
     Produces<passes::TaskMetadata, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Dequantize, B::Floor,

@@ -18,7 +18,7 @@ inline constexpr Rule kRule{"cache_strips",
                             "Runs layers with large inner tensors in strips that fit the cache"};
 
 /// A stretch is cut if one of its inner tensors has so many bytes.
-inline constexpr int64_t kLarge = 3 << 20;
+inline constexpr int64_t kLarge = 4 << 20;
 /// What its largest tensor has in each strip, at the least. Thinner ones are slow on two threads.
 inline constexpr int64_t kStripBytes = 1 << 20;
 /// Tensors below this stay in the cache as they are.
@@ -105,21 +105,21 @@ class Planner {
     routes_ = graph.scratch.array<Route>(nodes_.size() + 1);
     for (int last = 0; last < nodes_.size(); ++last) {
       ends_.set(nodes_[last]->outputs, last + 1);
-      routes_[last + 1] = {routes_[last].gain};
+      routes_[last + 1] = {routes_[last].gain, last};
       if (!can_run_in_strips(*nodes_[last])) continue;
       add_layer(last);
       for (int first = last - 1; is_stretch(first, last); --first) consider(first, last);
     }
-    for (int end = nodes_.size(); end > 0;
-         end = routes_[end].strips > 0 ? routes_[end].first : end - 1)
-      routes_[end].is_taken = routes_[end].strips > 0;
+    // Follows the best route back from the end.
+    for (int end = nodes_.size(); end > 0; end = routes_[end].first) routes_[end].is_taken = true;
   }
 
   /// Null unless the node ends a stretch.
   Value in_strips(const Node& node) const {
     const int end = ends_.get(node.output());
     const Route& route = routes_[end];
-    return route.is_taken ? emit_strips(stretch(route.first, end - 1), route.strips) : Value();
+    if (!route.is_taken || route.strips == 1) return {};
+    return emit_strips(stretch(route.first, end - 1), route.strips);
   }
 
  private:
@@ -127,7 +127,7 @@ class Planner {
   struct Route {
     int64_t gain = 0;
     int first = 0;
-    int64_t strips = 0;
+    int64_t strips = 1;
     bool is_taken = false;
   };
 
@@ -168,6 +168,7 @@ class Planner {
     if (largest < kLarge || strips::is_pad(*nodes_[last])) return;
     const int64_t count =
         std::min({largest / kStripBytes, kMostStrips, layers_[last].result.height / 2});
+    // The estimate is rough, so it must clear a margin.
     const int64_t gain = count > 1 ? gain_of(part, count) - largest : 0;
     if (routes_[first].gain + gain > routes_[last + 1].gain)
       routes_[last + 1] = {routes_[first].gain + gain, first, count};
