@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/backends/litert/compute_sizes.hpp"
-#include "onnx2lite/backends/litert/control_edges.hpp"
 #include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/driver/core_passes.hpp"
 #include "onnx2lite/driver/fallbacks.hpp"
@@ -81,8 +80,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, ControlEdges,
-           TaskMetadata>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, TaskMetadata>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on

@@ -30,30 +30,19 @@ def chain(shape, grid, is_convolution=False):
     return g.model(y)
 
 
-def control_edges(file):
-    """For each subgraph, the pairs of operators of which the second waits for the first."""
-    entry = next(e for e in file.model.metadata if e.name == b"model_control_dependencies")
-    numbers, number, unit = [], 0, 1
-    for byte in bytes(file.model.buffers[entry.buffer].data):
-        number, unit = number + byte % 128 * unit, unit * 128
-        if byte < 128:
-            numbers.append(number)
-            number, unit = 0, 1
-    read = iter(numbers).__next__
-    assert read() == 1
-    return [[(read() // 2, read() // 2) for _ in range(read())] for _ in range(read())]
-
-
 def assert_ordered(file, signatures=1):
-    lists = control_edges(file)
-    assert [len(edges) for edges in lists if edges] == [LAYERS] * signatures
-    for graph, edges in zip(file.model.subgraphs, lists, strict=True):
-        for first, second in edges:
-            operators = graph.operators
-            product = next(
-                op for op in operators[second:] if operators[first].outputs[0] in op.inputs
-            )
-            assert first < second and product.builtinOptions.adjY
+    """The weights of each product depend on the one before, so LiteRT cannot widen them earlier."""
+    waiting = 0
+    for graph in file.model.subgraphs:
+        sources, last = {}, None
+        for op in graph.operators:
+            before = set(op.inputs).union(*(sources.get(x, ()) for x in op.inputs))
+            sources |= dict.fromkeys(op.outputs, before)
+            if getattr(op.builtinOptions, "adjY", False):
+                waiting += last in sources[op.inputs[1]]
+                last = op.outputs[0]
+    assert waiting == (LAYERS - 1) * signatures
+    assert "sized_by_data" not in file.stderr
 
 
 @pytest.mark.parametrize("grid", GRIDS)
@@ -108,7 +97,7 @@ def test_an_empty_batch():
     assert_ordered(check(case, "--allow-empty-batch", dims={"N": [0, 2]}, atol=1e-4))
 
 
-def test_the_edges_of_all_subgraphs():
+def test_each_signature_waits():
     case = chain(["N", WIDTH], "scales")
     assert_ordered(check(case, "--signature=a:N=2", "--signature=b:N=7", atol=1e-4), 2)
 

@@ -1,7 +1,6 @@
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 #pragma once
 
-#include "onnx2lite/backends/litert/control_edges.hpp"
 #include "onnx2lite/backends/xnnpack/attention.hpp"
 #include "onnx2lite/backends/xnnpack/column_folding.hpp"
 #include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
@@ -192,7 +191,6 @@ namespace passes {
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Slot slot = Slot::Tuning;
-  using Needs = Passes<ControlEdges>;
   static constexpr Rules rules[] = {narrow_weights::kWidenInEachCall, lower_for_speed::kRules};
 
   static void run(Graph& graph) {

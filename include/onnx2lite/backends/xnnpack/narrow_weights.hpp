@@ -56,6 +56,17 @@ inline Value integers_of(const Node& node, bool is_in_decoder) {
   return is_symmetric(integers) || !has_few_rows(node.data(), is_in_decoder) ? integers : Value();
 }
 
+/// LiteRT runs each node in the first partition that has its operands (graph_info.cc), and so would
+/// widen all weights at once. A shape that reads that of `x`, only to drop it, makes them wait.
+inline Value shape_after(Value x, const Shape& shape) {
+  Graph& graph = x.graph();
+  const Value both = concat({dim_list(graph, shape), runtime_shape(x)}, 0);
+  // Unlike SLICE, it is computed while LiteRT prepares.
+  return emit(kStridedSlice,
+              {both, dim_list(graph, {0}), dim_list(graph, {shape.size()}), dim_list(graph, {1})},
+              {Type::Int32, {shape.size()}});
+}
+
 /// XNNPACK multiplies floats with int8 weights as they are if BATCH_MATMUL reads a DEQUANTIZE of
 /// one scale and no zero point (subgraph.c, rewrite_dequant_bmm_at). Else it widens them into
 /// memory that all layers share. The RESHAPE keeps the delegate from taking them for a constant.
@@ -64,9 +75,9 @@ inline Value product_with(Value x, Value integers, Value zero_points) {
   // The kernel starts anew on each matrix of a batch, so a fixed number of rows may be too few.
   if (x.dim(-2).is_known()) x = reshape(x, {rows_of(x), x.dim(-1)});
   const Shape shape = padded_to({integers.dim(0), integers.dim(-1)}, x.rank());
-  const Value weights =
-      dequantize(emit_kept(new_node(graph, kReshape, {flatten(integers), dim_list(graph, shape)},
-                                    {shaped_like(integers, shape)})));
+  const Value sizes = shape_after(x, shape);
+  const Value weights = dequantize(emit_kept(
+      new_node(graph, kReshape, {flatten(integers), sizes}, {shaped_like(integers, shape)})));
   return emit(kBatchMatMul, {x, zero_points ? weights - zero_points : weights},
               {x.type(), x.shape().with(x.rank() - 1, integers.dim(0))}, {{option::kAdjY, true}});
 }
