@@ -12306,80 +12306,6 @@ struct ComputeSizes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- backends/litert/control_edges.hpp
-// LiteRT runs each node in the first partition that has its operands (graph_info.cc). All weights
-// that are widened in the call would so be widened at its start, and take their RAM at once.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace control_edges {
-
-/// The RESHAPE with which xnnpack/narrow_weights.hpp begins the weights of a product, or null. If
-/// another node read them too, an edge could close a cycle.
-inline const Node* start_of_weights(const Node& node) {
-  if (!node.is(Builtin::BatchMatMul)) return nullptr;
-  const Node* shift = only_from(node.rhs(), Builtin::Sub);
-  const Node* widening = only_from(shift ? shift->lhs() : node.rhs(), Builtin::Dequantize);
-  const Node* start = widening ? only_from(widening->data(), Builtin::Reshape) : nullptr;
-  return start && start->data()->constant ? start : nullptr;
-}
-
-/// The positions of two nodes for each product: the maker of its input, and what must wait for it.
-inline Span<const int> edges_of(Graph& graph) {
-  TensorMap<int> positions(graph);
-  Vector<int> ends(graph.arena);
-  int position = 0;
-  for (const Node* node : graph.main.nodes) {
-    positions.set(node->outputs, position++);
-    const Node* start = start_of_weights(*node);
-    if (start && node->lhs()->producer)
-      ends.append({positions.get(node->lhs()), positions.get(start->output())});
-  }
-  return ends;
-}
-
-inline void put_varint(Text& text, int number) {
-  for (; number >= 128; number /= 128) text.put(static_cast<char>(number % 128 + 128));
-  text.put(static_cast<char>(number));
-}
-
-}  // namespace control_edges
-
-namespace passes {
-
-/// The format is in converter/experimental/remat/metadata_util.cc: a version, and a list of edges
-/// for each subgraph. A position has its sign in the lowest bit.
-struct ControlEdges : Pass {
-  static constexpr std::string_view name = "ControlEdges";
-
-  static void run(Graph& graph) {
-    using namespace control_edges;
-    Module& module = graph.conversion.module;
-    Text lists(graph.arena);
-    int subgraphs = 0;
-    bool has_edges = false;
-    for (const Signature& signature : module.signatures) {
-      const Span<const int> ends = edges_of(*signature.graph);
-      has_edges |= !ends.empty();
-      put_varint(lists, ends.size() / 2);
-      for (const int position : ends) put_varint(lists, 2 * position);
-      ++subgraphs;
-      for_each_node(signature.graph->main, [&](const Node& node) {
-        for (int i = 0; i < node.bodies.size(); ++i, ++subgraphs) put_varint(lists, 0);
-      });
-    }
-    if (!has_edges) return;
-    Text text(graph.arena);
-    put_varint(text, 1);
-    put_varint(text, subgraphs);
-    module.metadata.push_back(
-        {"model_control_dependencies", text.add({lists.view()}).view(), true});
-    count_pattern(graph);
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
 // ---- backends/accelerator.hpp
 // What a device takes over from the CPU, and where a file changes between the two.
 
@@ -19197,6 +19123,17 @@ inline Value integers_of(const Node& node, bool is_in_decoder) {
   return is_symmetric(integers) || !has_few_rows(node.data(), is_in_decoder) ? integers : Value();
 }
 
+/// LiteRT runs each node in the first partition that has its operands (graph_info.cc), and so would
+/// widen all weights at once. A shape that reads that of `x`, only to drop it, makes them wait.
+inline Value shape_after(Value x, const Shape& shape) {
+  Graph& graph = x.graph();
+  const Value both = concat({dim_list(graph, shape), runtime_shape(x)}, 0);
+  // Unlike SLICE, it is computed while LiteRT prepares.
+  return emit(kStridedSlice,
+              {both, dim_list(graph, {0}), dim_list(graph, {shape.size()}), dim_list(graph, {1})},
+              {Type::Int32, {shape.size()}});
+}
+
 /// XNNPACK multiplies floats with int8 weights as they are if BATCH_MATMUL reads a DEQUANTIZE of
 /// one scale and no zero point (subgraph.c, rewrite_dequant_bmm_at). Else it widens them into
 /// memory that all layers share. The RESHAPE keeps the delegate from taking them for a constant.
@@ -19205,18 +19142,18 @@ inline Value product_with(Value x, Value integers, Value zero_points) {
   // The kernel starts anew on each matrix of a batch, so a fixed number of rows may be too few.
   if (x.dim(-2).is_known()) x = reshape(x, {rows_of(x), x.dim(-1)});
   const Shape shape = padded_to({integers.dim(0), integers.dim(-1)}, x.rank());
-  const Value weights =
-      dequantize(emit_kept(new_node(graph, kReshape, {flatten(integers), dim_list(graph, shape)},
-                                    {shaped_like(integers, shape)})));
+  const Value sizes = shape_after(x, shape);
+  const Value weights = dequantize(emit_kept(
+      new_node(graph, kReshape, {flatten(integers), sizes}, {shaped_like(integers, shape)})));
   return emit(kBatchMatMul, {x, zero_points ? weights - zero_points : weights},
               {x.type(), x.shape().with(x.rank() - 1, integers.dim(0))}, {{option::kAdjY, true}});
 }
 
 /// A convolution needs its weights beforehand, so it becomes a product for each tap.
-inline Value sum_over_taps(const Node& node, Value integers, Value zero_points) {
-  if (node.is(Builtin::FullyConnected)) return product_with(node.data(), integers, zero_points);
+inline Value sum_over_taps(const Node& node, Value x, Value integers, Value zero_points) {
+  if (node.is(Builtin::FullyConnected)) return product_with(x, integers, zero_points);
   const Window window = window_of(node);
-  const Value padded = padded_for(node.data(), window);
+  const Value padded = padded_for(x, window);
   const Shape shape = node.output().shape().with(3, padded.dim(3));
   Value total;
   for (int64_t row = 0; row < window[0].kernel; ++row) {
@@ -19232,19 +19169,29 @@ inline Value sum_over_taps(const Node& node, Value integers, Value zero_points) 
   return total;
 }
 
-/// Scales for each channel are applied to the sums.
+/// A power of two near the largest scale, and at most 1.
+inline float common_scale(const Quantization& quantization) {
+  const float largest = *std::max_element(quantization.scales.begin(), quantization.scales.end());
+  return std::ldexp(1.0F, std::min(std::ilogb(largest), 0));
+}
+
+/// Scales are applied to the sums, by us for each channel or by XNNPACK's kernel. The input takes
+/// their common part, which rounds nothing, so that the sums are about as large as the results.
 inline Value layer_on(const Node& node, Value integers) {
   Graph& graph = node.graph();
   const Quantization& own = *integers->quantization;
   const Dim channels = integers.dim(0);
+  const float unit = common_scale(own);
   Value zero_points;
   if (own.is_per_axis() && !is_symmetric(integers))
     zero_points = tabulate(graph, Type::Float32, {channels, 1},
                            [&](int64_t i) { return own.zero_points[i]; });
-  if (own.is_per_axis()) integers = relabel(integers, per_tensor(graph.arena, 1, 0));
-  Value y = sum_over_taps(node, integers, zero_points);
-  if (own.is_per_axis())
-    y = y * tabulate(graph, Type::Float32, {channels}, [&](int64_t i) { return own.scales[i]; });
+  integers = relabel(integers, own.is_per_axis() ? per_tensor(graph.arena, 1, 0)
+                                                 : per_tensor(graph.arena, own.scales[0] / unit,
+                                                              own.zero_points[0]));
+  Value y = sum_over_taps(node, node.data() * unit, integers, zero_points);
+  const auto scale_left = [&](int64_t i) { return own.scales[i] / unit; };
+  if (own.is_per_axis()) y = y * tabulate(graph, Type::Float32, {channels}, scale_left);
   if (node.bias()) y = y + node.bias();
   const Range bounds = bounds_of(node.activation());
   return reshape(clamp(y, bounds.low, bounds.high), node.output().shape());
@@ -19257,7 +19204,7 @@ inline constexpr Rule kWidenInEachCall{
 inline void widen_in_each_call(Graph& graph) {
   // That saves 16 MB. Smaller models stay in the processor's cache, and would lose more time.
   constexpr int64_t kLeastSaved = 1 << 21;
-  // Sums of unscaled integers would overflow float16.
+  // The scaled input would underflow float16.
   if (may_compute_in_half(graph) || is_for_old_release(graph)) return;
   const bool is_in_decoder = is_decoder(graph);
   int64_t total = 0;
@@ -19496,6 +19443,7 @@ inline Value pool_by_depthwise(Node& node) {
   const Window window = window_of(node);
   const int64_t taps = window[0].kernel * window[1].kernel;
   if (x.type() != Type::Int8 || node.option(option::kPadding) != Padding::Valid) return {};
+  if (std::max(window[0].stride, window[1].stride) > kLongestStep) return {};
   const float scale = 1.0F / static_cast<float>(taps * kWeight);
   if (taps > kMostTaps || !channels.is_known() || !std::isnormal(scale_of(x) * scale)) return {};
   const Shape shape{1, window[0].kernel, window[1].kernel, channels};
@@ -19553,7 +19501,6 @@ namespace passes {
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Slot slot = Slot::Tuning;
-  using Needs = Passes<ControlEdges>;
   static constexpr Rules rules[] = {narrow_weights::kWidenInEachCall, lower_for_speed::kRules};
 
   static void run(Graph& graph) {
@@ -21223,12 +21170,10 @@ using strips::Stretch;
 inline constexpr Rule kRule{"cache_strips",
                             "Runs layers with large inner tensors in strips that fit the cache"};
 
-/// A stretch is cut if one of its inner tensors has so many bytes.
+/// Only an inner tensor of more bytes counts as leaving the cache. Below, strips gained nothing.
 inline constexpr int64_t kLarge = 4 << 20;
-/// What its largest tensor has in each strip, at the least. Thinner ones are slow on two threads.
-inline constexpr int64_t kStripBytes = 1 << 20;
-/// Tensors below this stay in the cache as they are.
-inline constexpr int64_t kSmall = 1 << 19;
+/// What the largest tensor has in each strip, at the least. Thinner ones lose on two threads.
+inline constexpr int64_t kStripBytes = 3 << 19;
 inline constexpr int64_t kMostStrips = 25;
 /// Of a byte that leaves the cache and comes back, and of one that is copied.
 inline constexpr int64_t kCostOfMiss = 3;
@@ -21263,7 +21208,7 @@ inline int64_t gain_of(const Stretch& stretch, int64_t count) {
   int64_t gain =
       -bytes_of(layers.back().result) * kCostOfCopy * (count > xnnpack::kMostJoined ? 2 : 1);
   for (const Layer& layer : layers) {
-    const bool is_missed = is_inner_image(stretch, layer) && bytes_of(layer.result) > kSmall;
+    const bool is_missed = is_inner_image(stretch, layer) && bytes_of(layer.result) > kLarge;
     gain += layer.work_per_row * layer.result.height +
             (is_missed ? bytes_of(layer.result) * kCostOfMiss : 0);
   }
@@ -21371,7 +21316,7 @@ class Planner {
       if (follows_pad && part.maker_of(layer.operands[0]) < 0) return;
       if (is_inner_image(part, layer)) largest = std::max(largest, bytes_of(layer.result));
     }
-    if (largest < kLarge || strips::is_pad(*nodes_[last])) return;
+    if (largest <= kLarge || strips::is_pad(*nodes_[last])) return;
     const int64_t count =
         std::min({largest / kStripBytes, kMostStrips, layers_[last].result.height / 2});
     // The estimate is rough, so it must clear a margin.
@@ -33990,8 +33935,7 @@ using Order = Join<
 
     Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
     BackendPasses<Slot::Inspection>,
-    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, ControlEdges,
-           TaskMetadata>,
+    Passes<SelfCheck, SplitSignatures, SingleTokenPrefill, NextSignature, TaskMetadata>,
 
     Passes<Begin<Phase::Report>, WatchGrowth>>;
 // clang-format on
@@ -46179,7 +46123,6 @@ using Table = TableOf<
     Produces<passes::ComputeSizes, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::SelectV2,
         B::StridedSlice>,
-    Produces<passes::ControlEdges>,
     Produces<passes::ConvertInterface, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
         B::Dequantize, B::Minimum, B::Pad, B::Quantize, B::Relu, B::Relu6, B::SelectV2,
         B::SequenceLstm, B::StridedSlice>,

@@ -527,7 +527,6 @@ using Table = TableOf<
     Produces<passes::ComputeSizes, B::BroadcastTo, B::Conv2D, B::DepthToSpace, B::Equal,
         B::FloorMod, B::LogicalAnd, B::Minimum, B::NotEqual, B::Pad, B::PadV2, B::SelectV2,
         B::StridedSlice>,
-    
     Produces<passes::ConvertInterface, B::BroadcastTo, B::Conv2D, B::DepthwiseConv2D,
         B::Dequantize, B::Minimum, B::Pad, B::Quantize, B::Relu, B::Relu6, B::SelectV2,
         B::SequenceLstm, B::StridedSlice>,

@@ -26,7 +26,7 @@ RECENT = {"REVERSE_V2", "REDUCE_MIN", "REDUCE_ALL", "DYNAMIC_UPDATE_SLICE"}
 
 def check_replaced(case, *flags, steps=1):
     """The file for Micro, whose integer kernels would be wrong as they are written for LiteRT."""
-    assert wrong_forms(convert(case, *flags))
+    assert wrong_forms(convert(case, *flags, "--disable-rule", "pool_by_depthwise"))
     file = check(case, *MICRO, *flags, atol=1.01 * steps * STEP)
     assert file.ops["DEQUANTIZE"] == 1
     return file

@@ -17,12 +17,10 @@ using strips::Stretch;
 inline constexpr Rule kRule{"cache_strips",
                             "Runs layers with large inner tensors in strips that fit the cache"};
 
-/// A stretch is cut if one of its inner tensors has so many bytes.
+/// Only an inner tensor of more bytes counts as leaving the cache. Below, strips gained nothing.
 inline constexpr int64_t kLarge = 4 << 20;
-/// What its largest tensor has in each strip, at the least. Thinner ones are slow on two threads.
-inline constexpr int64_t kStripBytes = 1 << 20;
-/// Tensors below this stay in the cache as they are.
-inline constexpr int64_t kSmall = 1 << 19;
+/// What the largest tensor has in each strip, at the least. Thinner ones lose on two threads.
+inline constexpr int64_t kStripBytes = 3 << 19;
 inline constexpr int64_t kMostStrips = 25;
 /// Of a byte that leaves the cache and comes back, and of one that is copied.
 inline constexpr int64_t kCostOfMiss = 3;
@@ -57,7 +55,7 @@ inline int64_t gain_of(const Stretch& stretch, int64_t count) {
   int64_t gain =
       -bytes_of(layers.back().result) * kCostOfCopy * (count > xnnpack::kMostJoined ? 2 : 1);
   for (const Layer& layer : layers) {
-    const bool is_missed = is_inner_image(stretch, layer) && bytes_of(layer.result) > kSmall;
+    const bool is_missed = is_inner_image(stretch, layer) && bytes_of(layer.result) > kLarge;
     gain += layer.work_per_row * layer.result.height +
             (is_missed ? bytes_of(layer.result) * kCostOfMiss : 0);
   }
@@ -165,7 +163,7 @@ class Planner {
       if (follows_pad && part.maker_of(layer.operands[0]) < 0) return;
       if (is_inner_image(part, layer)) largest = std::max(largest, bytes_of(layer.result));
     }
-    if (largest < kLarge || strips::is_pad(*nodes_[last])) return;
+    if (largest <= kLarge || strips::is_pad(*nodes_[last])) return;
     const int64_t count =
         std::min({largest / kStripBytes, kMostStrips, layers_[last].result.height / 2});
     // The estimate is rough, so it must clear a margin.
