@@ -1,6 +1,7 @@
 """Models, timing and process helpers that the benchmarks share."""
 
 import os
+import random
 import statistics
 import subprocess
 import time
@@ -20,11 +21,15 @@ COMMAND = os.environ.get("ONNX2LITE", str(Path(__file__).parents[2] / "build" / 
 def medians_in_turns(
     tasks: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0
 ) -> dict[str, float]:
-    """Seconds for each task. They take turns, so that a busy machine slows all alike."""
+    """Seconds for each task. They take turns, so that a busy machine slows all alike.
+
+    The order changes, since each finds the caches as the one before has left them.
+    """
+    draw = random.Random(0)
     times: dict[str, list[float]] = {name: [] for name in tasks}
     deadline = time.perf_counter() + seconds
     while min(map(len, times.values())) < rounds or time.perf_counter() < deadline:
-        for name, task in tasks.items():
+        for name, task in draw.sample(list(tasks.items()), len(tasks)):
             start = time.perf_counter()
             task()
             times[name].append(time.perf_counter() - start)

@@ -41,6 +41,11 @@ def dinov2() -> Any:
     return transformers.AutoModel.from_pretrained("facebook/dinov2-small")
 
 
+def segformer() -> Any:
+    config = transformers.SegformerConfig(num_labels=150)
+    return transformers.SegformerForSemanticSegmentation(config)
+
+
 # Weights do not change the speed, so only those that are also quantized are trained ones.
 NETWORKS: dict[str, Callable[[], Any]] = {
     "resnet18": partial(timm.create_model, "resnet18.a1_in1k", pretrained=True),
@@ -51,9 +56,7 @@ NETWORKS: dict[str, Callable[[], Any]] = {
     "deit_tiny": partial(timm.create_model, "deit_tiny_patch16_224"),
     "mobilevit_xxs": partial(timm.create_model, "mobilevit_xxs"),
     "mobilenet_v3": partial(timm.create_model, "mobilenetv3_large_100"),
-    "resnet34": partial(timm.create_model, "resnet34"),
-    "repvgg_a0": partial(timm.create_model, "repvgg_a0"),
-    "vgg11": partial(timm.create_model, "vgg11"),
+    "segformer_b0": segformer,
     "unet": lambda: torch.nn.Sequential(UNet(), torch.nn.Conv2d(32, 2, 1)),
 }
 
@@ -61,7 +64,7 @@ NETWORKS: dict[str, Callable[[], Any]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=list(NETWORKS), help="or any of timm's")
+    parser.add_argument("names", nargs="+", help=f"any of timm's, or {', '.join(NETWORKS)}")
     parser.add_argument("--litert-torch", action="store_true", help="also write NAME.tflite")
     parser.add_argument("--size", type=int, default=224, help="the image's height and width")
     arguments = parser.parse_args()
