@@ -42699,7 +42699,7 @@ class Walks {
     if (may_loop && forks.size() < kFewForks) {
       // In a loop no walk joins late, so few of them may be short.
       const Walks cut(graph, forks, order, roots, kLoopedLevels);
-      if (cut.walks_.size() * kLoopedLevels <= 2 * cut.steps()) return cut.as_loop();
+      if (int64_t{cut.walks_.size()} * kLoopedLevels <= 2 * cut.steps()) return cut.as_loop();
     }
     Walks best(graph, forks, order, roots, kMostLevels);
     // Cutting adds steps, which is all that counts in a large batch.
