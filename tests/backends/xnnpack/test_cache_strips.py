@@ -34,6 +34,7 @@ def assert_same_bits(case, *flags):
     return cut.data != whole.data
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "settings",
     [
@@ -61,10 +62,12 @@ def test_many_strips_stay_in_xnnpack():
     assert "1 XNNPACK partition\n" in file.stdout
 
 
+@pytest.mark.full
 def test_float16_weights():
     assert assert_same_bits(inverted_residual([1, 4, 171, 90]), "--quantize", "float16")
 
 
+@pytest.mark.full
 def test_a_hybrid_kernel_sees_the_whole_image():
     assert_same_bits(inverted_residual([1, 16, 171, 90], stride=2), "--quantize", "dynamic")
 

@@ -45,6 +45,7 @@ def assert_ordered(file, signatures=1):
     assert "sized_by_data" not in file.stderr
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("grid", GRIDS)
 @pytest.mark.parametrize("shape", [[4, 5, WIDTH], ["N", "T", WIDTH]], ids=["fixed", "open"])
 def test_each_layer_waits_for_its_input(shape, grid):
@@ -60,6 +61,7 @@ def test_a_pointwise_convolution_is_a_product_too():
     assert_ordered(file)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("size", [[4, 5], ["H", "W"]], ids=["fixed", "open"])
 @pytest.mark.parametrize("grid", ["scales", "zero_points"])
 @pytest.mark.parametrize(
@@ -79,6 +81,7 @@ def test_a_convolution_is_a_product_for_each_tap(size, grid, window, taps):
     assert file.ops["BATCH_MATMUL"] == taps and len(file.data) < 1.02 * steps.size
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("grid", "side"), [*((grid, 4) for grid in GRIDS), ("one_scale", 1), ("scales", 1)]
 )

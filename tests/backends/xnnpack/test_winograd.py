@@ -23,6 +23,7 @@ def is_tiled(file):
     return "Winograd's method in 1 layer:" in file.stdout and file.ops["CONV_2D"] > 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("size", [(16, 16), (13, 18), (15, 7), (1, 150), (2, 99), (41, 43)])
 @pytest.mark.parametrize("pads", [[1, 1, 1, 1], [2, 0, 0, 2], [3, 1, 4, 0]])
 def test_any_size_and_padding(size, pads):
@@ -47,6 +48,7 @@ def test_other_windows(kernel, settings):
     assert is_tiled(check(convolution([1, 192, 23, 22], kernel, **settings), *FLAGS))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("length", [301, "length"])
 @pytest.mark.parametrize(
     ("kernel", "dilation", "pads"),
