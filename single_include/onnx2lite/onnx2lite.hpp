@@ -17280,10 +17280,7 @@ inline Value gather_halves(const Node& node) {
       surely_at_most(table.size(), node.output().size()))
     return {};
   Graph& graph = node.graph();
-  const bool has_kernels = KernelLimits(node).takes(Type::Int16) &&
-                           KernelLimits(kBitcast, graph).exists() &&
-                           runtime_has(graph, kBitcast, When::Always);
-  if (!has_kernels) return {};
+  if (!KernelLimits(node).takes(Type::Int16) || !has_bitcast(graph)) return {};
   Constant bits = *table->constant;
   bits.stored = Type::Int16;
   const Shape& shape = node.output().shape();
@@ -19434,7 +19431,6 @@ inline Value lengthen_rows(Node& node) {
 
 /// XNNPACK has no integer average pool, but has depthwise kernels for up to 25 taps.
 inline Value pool_by_depthwise(Node& node) {
-  constexpr int64_t kMostTaps = 25;
   // The builtin kernel rounds twice (internal/common.cc). Large sums make the first time harmless.
   constexpr int64_t kWeight = 64;
   Graph& graph = node.graph();
@@ -19445,7 +19441,9 @@ inline Value pool_by_depthwise(Node& node) {
   if (x.type() != Type::Int8 || node.option(option::kPadding) != Padding::Valid) return {};
   if (std::max(window[0].stride, window[1].stride) > kLongestStep) return {};
   const float scale = 1.0F / static_cast<float>(taps * kWeight);
-  if (taps > kMostTaps || !channels.is_known() || !std::isnormal(scale_of(x) * scale)) return {};
+  if (taps > large_windows::kMostTaps || !channels.is_known() ||
+      !std::isnormal(scale_of(x) * scale))
+    return {};
   const Shape shape{1, window[0].kernel, window[1].kernel, channels};
   const Value weights =
       relabel(full(graph, Type::Int8, shape, kWeight), per_tensor(graph.arena, scale, 0));

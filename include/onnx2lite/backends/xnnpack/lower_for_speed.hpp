@@ -124,7 +124,6 @@ inline Value lengthen_rows(Node& node) {
 
 /// XNNPACK has no integer average pool, but has depthwise kernels for up to 25 taps.
 inline Value pool_by_depthwise(Node& node) {
-  constexpr int64_t kMostTaps = 25;
   // The builtin kernel rounds twice (internal/common.cc). Large sums make the first time harmless.
   constexpr int64_t kWeight = 64;
   Graph& graph = node.graph();
@@ -135,7 +134,9 @@ inline Value pool_by_depthwise(Node& node) {
   if (x.type() != Type::Int8 || node.option(option::kPadding) != Padding::Valid) return {};
   if (std::max(window[0].stride, window[1].stride) > kLongestStep) return {};
   const float scale = 1.0F / static_cast<float>(taps * kWeight);
-  if (taps > kMostTaps || !channels.is_known() || !std::isnormal(scale_of(x) * scale)) return {};
+  if (taps > large_windows::kMostTaps || !channels.is_known() ||
+      !std::isnormal(scale_of(x) * scale))
+    return {};
   const Shape shape{1, window[0].kernel, window[1].kernel, channels};
   const Value weights =
       relabel(full(graph, Type::Int8, shape, kWeight), per_tensor(graph.arena, scale, 0));

@@ -79,10 +79,7 @@ inline Value gather_halves(const Node& node) {
       surely_at_most(table.size(), node.output().size()))
     return {};
   Graph& graph = node.graph();
-  const bool has_kernels = KernelLimits(node).takes(Type::Int16) &&
-                           KernelLimits(kBitcast, graph).exists() &&
-                           runtime_has(graph, kBitcast, When::Always);
-  if (!has_kernels) return {};
+  if (!KernelLimits(node).takes(Type::Int16) || !has_bitcast(graph)) return {};
   Constant bits = *table->constant;
   bits.stored = Type::Int16;
   const Shape& shape = node.output().shape();
