@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import Builder, check, convert, live, rand, refused, run_litert, single
+from harness import Builder, check, convert, live, model, rand, refused, run_litert, single
 from harness.quantized import every_value, sandwich, weights
 
 LAST = ("--io-layout", "channels-last")
@@ -257,6 +257,18 @@ def test_integer_only_folds_the_chain_and_warns():
 def test_integer_only_centres_weights_that_have_a_zero_point_for_each_channel():
     case = sandwich(lambda g, x: g.MatMul(x, weights(g, 8, 3, axis=1, offset=-40)))
     check(case, "--integer-only", steps=1).assert_warns("not symmetric")
+
+
+@pytest.mark.parametrize("function", ["Sqrt(f)", "Sin(f)", "Pow(f, power)", "Pow(power, f)"])
+def test_integer_only_has_no_table_for_a_function_of_an_open_size(function):
+    case = model(
+        f"""(int8[N,3] x) => (y) {{ n = Shape<end=1>(x)  f = Cast<to=1>(n)  r = {function}
+          d = DequantizeLinear(x, s)  m = Mul(d, r)  y = QuantizeLinear(m, s, z) }}""",
+        power=1.5,
+        s=0.1,
+        z=np.int8(0),
+    )
+    refused(case, "--integer-only", match="'r' .* stays float, .* the range of an input is unknown")
 
 
 def test_integer_only_names_what_is_in_the_way():

@@ -92,7 +92,7 @@ class IntegerKernels : NodeQuantizer {
   }
 
   Value looked_up() const {
-    const Value x = operand(node.lhs()->constant ? node.rhs() : node.lhs());
+    const Value x = operand(looked_up_operand(node));
     const QParams qparams = x ? result() : QParams();
     if (!qparams) return {};
     const bool is_int8 = x.type() == Type::Int8 && qparams.type == Type::Int8;

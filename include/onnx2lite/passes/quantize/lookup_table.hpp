@@ -16,14 +16,21 @@ inline bool needs_lookup_table(const Node& node) {
   return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
 }
 
-/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
+/// The operand that a table is looked up with. Any other is one number.
+inline Value looked_up_operand(const Node& node) {
+  const bool is_first_a_number = node.lhs().is_constant() && node.lhs().size() == 1;
+  return is_first_a_number ? node.inputs[node.inputs.size() - 1] : node.lhs();
+}
+
+/// `x` is that operand as int8. What has no real result gives 0.
 inline Value lookup_table(const Node& node, Value x, QParams qparams) {
   const Range bounds = bounds_of(node.activation());
   const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
     const auto operand = [&](Value given) {
       if (!given) return 0.0;
-      return given->constant ? elements(given).real(0)
-                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
+      return given != looked_up_operand(node)
+                 ? elements(given).real(0)
+                 : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
     };
     const double y = node.primitive->element->real(operand(node.lhs()), operand(node.input(1)));
     return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
