@@ -138,6 +138,9 @@ class SampleSizes {
       choose(start.batch, start.size);
       if (repair()) return true;
     }
+    choose(1, 1);
+    if (grow()) return true;
+    choose(best.batch, best.size);
     return false;
   }
 
@@ -179,6 +182,31 @@ class SampleSizes {
       if (!change.first) return false;
       set(*change.first, change.second);
     }
+    return false;
+  }
+
+  /// For sizes that must change together, as those of a pyramid of images do. Each step raises the
+  /// short side of the first comparison that fails, even if an earlier one then fails again.
+  bool grow() {
+    for (int i = 0; i < kMostTried; ++i) {
+      const Misfit misfit = first_misfit();
+      if (misfit.step == step_count()) return true;
+      bool has_grown = false;
+      LeafWalk(graph_.symbols).for_each_leaf(misfit.smaller, [&](Atom& leaf) {
+        has_grown = has_grown || (samples_[leaf.id].is_chosen && grow_to_fit(leaf, misfit));
+      });
+      if (!has_grown) return false;
+    }
+    return false;
+  }
+
+  bool grow_to_fit(const Atom& input, const Misfit& misfit) {
+    const int64_t before = samples_[input.id].value;
+    for (int64_t size = before + 1; size <= before + kMostTried; ++size) {
+      set(input, size);
+      if (evaluate(misfit.larger) <= evaluate(misfit.smaller)) return true;
+    }
+    set(input, before);
     return false;
   }
 

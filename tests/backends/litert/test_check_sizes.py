@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from harness import check, convert, model, rand, refused, run_litert
+from harness import Builder, check, convert, model, rand, refused, run_litert
 
 
 def test_the_stated_sizes_allocate_where_no_power_of_two_would():
@@ -107,6 +107,21 @@ def test_a_name_that_is_pinned_to_two_sizes_pins_no_third():
     case = model("(float[n] a, float[n] b, float[n] c) => (y) { y = Concat<axis=0>(a, b, c) }")
     assert convert(case, "--shape", "a:2").shape("c") == [2]
     assert convert(case, "--shape", "a:2", "--shape", "b:3").shape("c") == [-1]
+
+
+@pytest.mark.parametrize("join", ["Concat", "Sum"])
+@pytest.mark.parametrize("factors", [(1, 1, 2), (1, 2, 4), (2, 3), (4, 3, 1, 2)], ids=str)
+def test_the_stated_sizes_fit_a_pyramid(join, factors):
+    g = Builder()
+    levels, dims = [], {}
+    for k, factor in enumerate(factors):
+        x = g.input(f"x{k}", [1, 2, f"h{k}", f"w{k}"])
+        levels.append(g.Resize(x, None, np.float32([1, 1, factor, factor])))
+        dims |= {f"h{k}": 12 // factor, f"w{k}": 24 // factor}
+    file = check(
+        g.model(g.Concat(*levels, axis=1) if join == "Concat" else g.Sum(*levels)), dims=dims
+    )
+    assert all(0 not in x.shape for x in file.inputs.values())
 
 
 def test_the_stated_sizes_fit_a_join_of_an_enlarged_image_and_another_input():
