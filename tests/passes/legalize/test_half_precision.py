@@ -169,6 +169,59 @@ def test_a_tree_of_plain_operators_on_the_gpu(lines):
     assert run_gpu(file, case.samples, half=True)[0]["y"].tolist() == [[True, False]]
 
 
+PICKS = {
+    "gather": "v = Gather<axis=1>(x, features)  y = Less(v, list)",
+    "product": "v = MatMul(x, columns)  y = Less(v, list)",
+    "product from the left": "v = Gemm<transB=1>(rows, x)  y = Less(v, column)",
+}
+
+
+def stumps(lines, batch=3):
+    rows = np.eye(5, 4, dtype=np.float32)[[2, 0, 0, 4]]
+    thresholds = np.float32([0.100015, 0.100012, 70000, 0])
+    case = model(
+        f"(float[{batch},4] x) => (y) {{ {lines} }}",
+        features=[2, 0, 0, 1],
+        rows=rows,
+        columns=rows.T,
+        list=thresholds,
+        column=thresholds[:, None],
+    )
+    close = [[0.10002, 1, 0.10001, 9e4], [0.10001, -1, 0.10002, 0], [69999, 0, 0, 0]]
+    case.samples["x"] = np.float32(close)
+    return case
+
+
+@pytest.mark.parametrize("lines", PICKS.values(), ids=PICKS)
+def test_features_against_a_table_of_thresholds_on_the_gpu(lines):
+    case = stumps(lines)
+    assert_same(run_gpu(check(case, "--target", "gpu"), case.samples, half=True)[0], case)
+
+
+@pytest.mark.parametrize("lines", PICKS.values(), ids=PICKS)
+def test_a_feature_that_is_not_finite_spoils_what_multiplies_it(lines):
+    x = np.float32([[-np.inf, 0, 0, 0], [0, 0, 0, np.nan], [np.inf, 0, -np.inf, 0], [0, 0, 0, 0]])
+    check(stumps(lines, "N"), "--allow-float16", inputs={"x": x})
+
+
+@pytest.mark.parametrize("weights", [[[1, 0], [1, 1]], [[2, 0], [0, 1]], [[0, -1], [1, 0]]])
+def test_a_product_that_does_more_than_pick_stays_one(weights):
+    text = "(float[9,2] x) => (y) { v = MatMul(x, w)  y = Less(v, t) }"
+    file = check(model(text, w=np.float32(weights), t=[0.1, 0.2]), "--allow-float16")
+    assert file.ops["FULLY_CONNECTED"] == 1
+
+
+def test_pixels_are_not_summed_before_a_layer_has_made_them_small():
+    case = model(
+        "(float[1,4,6,6] x) => (y)"
+        "{ c = Conv(x, w)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c) }",
+        w=rand(24, 4, 1, 1, low=0.5) / 64,
+    )
+    feed = {"x": np.full([1, 4, 6, 6], 30000, np.float32)}
+    [(_, outputs)] = run_on_arm([(check(case, "--allow-float16"), feed)])
+    np.testing.assert_allclose(outputs["y"], reference(case, feed)["y"], rtol=4e-3)
+
+
 def test_in_xnnpack_on_arm():
     cases = [*map(case_of, GRAPHS), forest()]
     answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])

@@ -6,6 +6,7 @@
 
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/passes/legalize/half/angles.hpp"
+#include "onnx2lite/passes/legalize/half/selections.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
 
@@ -160,6 +161,9 @@ class Rebuilder {
       return {Kind::Whole, is_large(y), true};
     if (const std::optional<Facts> quotient = facts_of_quotient(node)) return *quotient;
     if (is_rounding(node)) return facts_of_rounding(node);
+    if (node.is(Builtin::FullyConnected) && of(x).kind == Kind::Given &&
+        half_selections::picked_features(node))
+      return {Kind::Given, false, true};
     const bool picks = only_copies(node) || is_activation(node) ||
                        is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
                        (wide::only_orders(node) && node.has(Trait::kSelects));
@@ -210,7 +214,10 @@ class Rebuilder {
     for (const int side : {0, 1}) {
       const Value threshold = node.inputs[side];
       const Value feature = node.inputs[1 - side];
-      if (threshold->constant || feature->constant) continue;
+      if (feature->constant) continue;
+      const bool is_table = threshold.is_constant() && !uniform_number(threshold);
+      if (is_table && of(feature).kind == Kind::Given) return threshold;
+      if (threshold->constant) continue;
       if (of(threshold).is_looked_up && of(feature).kind != Kind::Whole) return threshold;
     }
     return {};
@@ -350,6 +357,8 @@ class Rebuilder {
                            "needs --runtime-version 2.13 or later"});
     if (is_rounding(node))
       return is_float(type) ? rounded_float64(node, finite(twin_of(x, type))) : twin_of(x, type);
+    if (node.is(Builtin::FullyConnected))
+      return half_selections::picked_from(twin_of(x, type), node);
     if (node.is(Builtin::Square)) return square(twin_of(x, type));
     if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
     if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
