@@ -207,6 +207,15 @@ def test_large_depthwise_windows(size, kernel, settings):
     assert file.ops["DEPTHWISE_CONV_2D"] > 1
 
 
+def test_taps_whose_sum_would_overflow_stay_apart():
+    weights = rand(8, 64, 3, 3) / 24
+    weights[0, 0, 1, :2] = 2e38
+    g = Builder()
+    x = g.Resize(g.input("x", [1, 64, 16, 16]), None, np.float32([1, 1, 2, 2]))
+    case = g.model(g.Conv(x, weights, pads=[1] * 4))
+    assert "DEPTH_TO_SPACE" not in check(case, inputs={"x": rand(1, 64, 16, 16, low=0.1) / 8}).ops
+
+
 def test_an_open_image_that_is_enlarged_to_join_a_fixed_one():
     g = Builder()
     x = g.Resize(g.input("x", [1, 96, "h", "w"]), None, np.float32([1, 1, 2, 2]))

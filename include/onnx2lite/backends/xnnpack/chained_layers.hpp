@@ -40,10 +40,11 @@ inline constexpr Rule kPoolBeforeLayer{
     op(Builtin::AveragePool2D, {op(Builtin::Conv2D).where(is_pointwise).as(X)})
         .root_allowing(kFusedActivation),
     [](const Match& m) {
-      // The pool gets more channels, so it must not read each pixel many times.
+      // The pool gets more channels, so it must not read each pixel many times. In half precision
+      // its sums could overflow where the weights made them small.
       const auto is_short = [](const Slide& slide) { return slide.kernel <= slide.stride + 1; };
       return m[X].dim(3).number() > kCostOfWriting && all_of(window_of(m.root()), is_short) &&
-             has_twice_the_pixels(m[X], m.result());
+             has_twice_the_pixels(m[X], m.result()) && !may_compute_in_half(m[X].graph());
     },
     [](const Match& m) {
       const Node& layer = m.node(X);
@@ -127,9 +128,11 @@ class EnlargedInputs {
     const auto is_plain = [](const Slide& slide) {
       return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1 && slide.before == 1;
     };
+    const auto can_be_summed = [](double weight) { return std::fabs(weight) < 0x1p125; };
     return resize.is(Builtin::ResizeNearestNeighbor) && all_of(window_, is_plain) &&
            pixel_repeats(resize, 1) == 2 && pixel_repeats(resize, 2) == 2 &&
-           (y.dim(1) * y.dim(2)).number() >= kLeastPixels;
+           (y.dim(1) * y.dim(2)).number() >= kLeastPixels &&
+           all_elements(node_.weights(), can_be_summed);
   }
 
   Value resized(const Node& resize, Value weights, Value bias) const {
