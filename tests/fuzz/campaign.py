@@ -14,13 +14,12 @@ from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
 
-from fuzz.seeds import write_command_seeds
+from fuzz.seeds import write_command_seeds, write_model_seeds
 from harness import COMMAND
-from harness.corpus import write_corpus
 
 LOADED_SHARE = 8
 MOST_ELEMENTS = 1 << 28
-LONGEST_INPUT = {"models": 8192, "command": 65536}
+LONGEST_INPUT = {"models": 200_000, "command": 65536}
 
 
 def verify(path):
@@ -79,7 +78,7 @@ def campaign(name, folder, flags):
     for part in ("corpus", "written", "faulty"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     if name == "models":
-        write_corpus(folder / "corpus")
+        write_model_seeds(folder)
     else:
         write_command_seeds(folder)
     fuzzer = COMMAND.parent / "tests" / f"fuzz_{name}"

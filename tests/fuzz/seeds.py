@@ -1,4 +1,4 @@
-"""What the fuzzer of the command starts from; command.cpp gives the form."""
+"""What the fuzzers start from. command.cpp gives the form of its inputs."""
 
 import io
 import json
@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from harness import ROOT, convert, rand, run, task_models
+from harness import ROOT, Builder, convert, rand, run, task_models
+from harness.corpus import write_corpus
 from harness.decoders import tokenizer
 
 MODEL = ROOT / "examples" / "digits" / "digits.onnx"
@@ -90,6 +91,36 @@ def _statistics(folder):
     flags = ["--calibration=samples.npy", "--save-calibration=samples.json", "--dry-run"]
     run(MODEL, INT8, *flags, cwd=folder, check=True)
     return json.dumps(json.loads((folder / "samples.json").read_text())).encode()
+
+
+def _large_layers():
+    """Layers that are worth tiles or strips, which no small model has."""
+
+    def conv(g, x, outputs, inputs, *kernel, **settings):
+        weights = rand(outputs, inputs, *kernel)
+        return g.Relu(g.Conv(x, weights, pads=[side // 2 for side in kernel] * 2, **settings))
+
+    for depth, *size in ([64, 17, 18], [64, "H", "W"], [128, 1001], [128, "L"]):
+        g = Builder()
+        x = g.input("x", [1, depth, *size])
+        yield g.model(conv(g, x, depth, depth, *[3] * len(size)))
+    for stride in (1, 2):
+        g = Builder()
+        wide = conv(g, g.input("x", [1, 4, 171, 90]), 128, 4, 1, 1)
+        wide = conv(g, wide, 128, 1, 3, 3, group=128, strides=[stride] * 2)
+        yield g.model(conv(g, wide, 4, 128, 1, 1))
+    g = Builder()
+    large = g.Resize(g.input("x", [1, 64, 16, 18]), None, np.float32([1, 1, 2, 2]))
+    yield g.model(conv(g, large, 8, 64, 3, 3))
+
+
+def write_model_seeds(folder):
+    write_corpus(folder / "corpus")
+    for number, case in enumerate(_large_layers()):
+        # The size of an input chooses the options.
+        for padding in range(1, 8):
+            case.proto.doc_string = " " * padding
+            onnx.save(case.proto, folder / "corpus" / f"large-{number}-{padding}.onnx")
 
 
 def write_command_seeds(folder):
