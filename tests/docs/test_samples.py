@@ -77,7 +77,7 @@ def test_page(page, python, readers_files, tmp_path):
     for sample in blocks(page, "cpp"):
         (tmp_path / "sample.cpp").write_text(sample)
         subprocess.run(
-            ["g++", "-std=c++17", "-pthread", f"-I{ROOT / 'include'}", "sample.cpp"],
+            ["clang++", "-std=c++17", "-pthread", f"-I{ROOT / 'include'}", "sample.cpp"],
             cwd=tmp_path,
             check=True,
         )

@@ -127,4 +127,6 @@ def test_the_command_compiles_for_windows(tmp_path):
     for name in ("flatbuffers", "nlohmann", "CLI", "stb", "minizip"):
         (tmp_path / name).symlink_to(f"/usr/include/{name}")
     compiler = "x86_64-w64-mingw32-g++-posix -std=c++17 -municode -fsyntax-only -I. -Istb -Iminizip"
-    shell(f"{compiler} -I'{ROOT}/include' '{ROOT}'/tools/command/*.cpp", tmp_path)
+    sources = sorted((ROOT / "tools" / "command").glob("*.cpp"))
+    (tmp_path / "all.cpp").write_text("".join(f'#include "{path}"\n' for path in sources))
+    shell(f"{compiler} -I'{ROOT}/include' all.cpp", tmp_path)

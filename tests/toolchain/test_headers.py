@@ -17,6 +17,10 @@ STRICT = ["-fno-exceptions", "-fno-rtti", "-Wall", "-Wextra", "-Wconversion", "-
 LIBRARY = ROOT / "include" / "onnx2lite"
 HEADERS = sorted(path.relative_to(LIBRARY.parent) for path in LIBRARY.rglob("*.hpp"))
 ALONE = ["-std=c++17", f"-I{LIBRARY.parent}"]
+# The largest come first. Parsing them once saves minutes.
+WIDELY_INCLUDED = """driver/driver.hpp driver/backends.hpp language/settings_folder.hpp
+    primitives/functions.hpp primitives/slice.hpp ir/emit.hpp ir/graph.hpp
+    support/arena.hpp""".split()  # noqa: SIM905
 ALL_PARTS = " ".join(f"-DONNX2LITE_WITH_{part}" for part in ("JSON", "LANGUAGE", "AUDIO", "TASK"))
 WHOLE = """#include <onnx2lite/onnx2lite.hpp>
 bool converts(onnx2lite::Bytes model) { return onnx2lite::convert(model).ok(); }"""
@@ -51,22 +55,24 @@ def reached_from(name):
     return frozenset().union(*({other} | reached_from(other) for other in includes_of(name)))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def precompiled(tmp_path_factory):
-    """Headers that most others include, the largest first. Parsing them once saves minutes."""
-    files = {}
-    for name in ("primitives/slice.hpp", "ir/emit.hpp", "support/arena.hpp"):
-        files[name] = tmp_path_factory.mktemp("precompiled") / "header.pch"
-        command = ["clang++", *ALONE, *STRICT, "-xc++-header", "-", "-o", files[name]]
+    @cache
+    def file_of(name):
+        file = tmp_path_factory.mktemp("precompiled") / "header.pch"
+        command = ["clang++", *ALONE, *STRICT, "-xc++-header", "-", "-o", file]
         subprocess.run(command, input=f'#include "onnx2lite/{name}"', text=True, check=True)
-    return files
+        return file
+
+    return file_of
 
 
 @pytest.mark.parametrize("header", HEADERS, ids=str)
 def test_each_header_compiles_alone(header, precompiled):
     reached = reached_from(header.relative_to("onnx2lite").as_posix())
-    usable = [["-include-pch", file] for name, file in precompiled.items() if name in reached]
-    compile_source("clang++", f'#include "{header}"', *ALONE, *(usable[0] if usable else []))
+    shared = next((name for name in WIDELY_INCLUDED if name in reached), None)
+    flags = ["-include-pch", precompiled(shared)] if shared else []
+    compile_source("clang++", f'#include "{header}"', *ALONE, *flags)
 
 
 @pytest.mark.parametrize(
