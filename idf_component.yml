@@ -1,5 +1,5 @@
 description: "Converts ONNX models to TFLite: exact or refused"
-version: "0.2.0"
+version: "0.3.0"
 license: MIT
 dependencies:
   idf: ">=5.0"

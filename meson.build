@@ -1,7 +1,7 @@
 project(
   'onnx2lite',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>=1.3',
   default_options: ['cpp_std=c++17', 'debug=false', 'optimization=2', 'warning_level=2'],

@@ -11721,6 +11721,9 @@ class SampleSizes {
       choose(start.batch, start.size);
       if (repair()) return true;
     }
+    choose(1, 1);
+    if (grow()) return true;
+    choose(best.batch, best.size);
     return false;
   }
 
@@ -11762,6 +11765,31 @@ class SampleSizes {
       if (!change.first) return false;
       set(*change.first, change.second);
     }
+    return false;
+  }
+
+  /// For sizes that must change together, as those of a pyramid of images do. Each step raises the
+  /// short side of the first comparison that fails, even if an earlier one then fails again.
+  bool grow() {
+    for (int i = 0; i < kMostTried; ++i) {
+      const Misfit misfit = first_misfit();
+      if (misfit.step == step_count()) return true;
+      bool has_grown = false;
+      LeafWalk(graph_.symbols).for_each_leaf(misfit.smaller, [&](Atom& leaf) {
+        has_grown = has_grown || (samples_[leaf.id].is_chosen && grow_to_fit(leaf, misfit));
+      });
+      if (!has_grown) return false;
+    }
+    return false;
+  }
+
+  bool grow_to_fit(const Atom& input, const Misfit& misfit) {
+    const int64_t before = samples_[input.id].value;
+    for (int64_t size = before + 1; size <= before + kMostTried; ++size) {
+      set(input, size);
+      if (evaluate(misfit.larger) <= evaluate(misfit.smaller)) return true;
+    }
+    set(input, before);
     return false;
   }
 
@@ -19728,6 +19756,51 @@ inline Value wave_of_positions(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- passes/legalize/half/selections.hpp
+// A product with rows of zeros and at most one 1 only picks features, as in decision trees that are
+// written as matrices. Half precision would round them, so this is the same without arithmetic.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace half_selections {
+
+/// For each output the feature that it is, or one past the last for a row of zeros. Null if the
+/// node does anything else.
+inline Value picked_features(const Node& node) {
+  if (!node.is(Builtin::FullyConnected) || node.activation() != Activation::None) return {};
+  const Value weights = node.weights();
+  const auto is_bit = [](double weight) { return weight == 0 || weight == 1; };
+  if (!weights.is_constant() || weights.type() != Type::Float32 ||
+      weights.dim(1) != node.data().dim(-1) || (node.bias() && uniform_number(node.bias()) != 0) ||
+      !all_elements(weights, is_bit))
+    return {};
+  const int64_t count = weights.dim(1).number();
+  const Array bits = elements(weights);
+  bool is_sum = false;
+  const Value features = tabulate(node.graph(), Type::Int32, {weights.dim(0)}, [&](int64_t row) {
+    int64_t feature = count;
+    for (int64_t i = 0; i < count; ++i) {
+      if (bits.real(row * count + i) == 1) is_sum |= std::exchange(feature, i) != count;
+    }
+    return feature;
+  });
+  return is_sum ? Value() : features;
+}
+
+/// The node's result for `x`, which may be of another float type. A feature that is not finite
+/// makes NaN of all the others, which multiply it by 0.
+inline Value picked_from(Value x, const Node& node) {
+  const int axis = x.rank() - 1;
+  const Value features = picked_features(node);
+  const Value padded = pad_axis(x, axis, 0, 1);
+  const Value faults = 1 - cast(abs(padded) < HUGE_VAL, Type::Int32);
+  const Value is_spoilt = gather(faults, features, axis) < reduce_sum(faults, {axis});
+  const Value picked = select(is_spoilt, scalar_like(x, NAN), gather(padded, features, axis));
+  return reshape(picked, node.output().shape());
+}
+
+}  // namespace half_selections
+ONNX2LITE_DETAIL_END
+
 // ---- analysis/graph_ranges.hpp
 // The range analysis for a pass over a whole graph, which also sees how loops and tables use
 // values.
@@ -20417,6 +20490,9 @@ class Rebuilder {
       return {Kind::Whole, is_large(y), true};
     if (const std::optional<Facts> quotient = facts_of_quotient(node)) return *quotient;
     if (is_rounding(node)) return facts_of_rounding(node);
+    if (node.is(Builtin::FullyConnected) && of(x).kind == Kind::Given &&
+        half_selections::picked_features(node))
+      return {Kind::Given, false, true};
     const bool picks = only_copies(node) || is_activation(node) ||
                        is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
                        (wide::only_orders(node) && node.has(Trait::kSelects));
@@ -20467,7 +20543,10 @@ class Rebuilder {
     for (const int side : {0, 1}) {
       const Value threshold = node.inputs[side];
       const Value feature = node.inputs[1 - side];
-      if (threshold->constant || feature->constant) continue;
+      if (feature->constant) continue;
+      const bool is_table = threshold.is_constant() && !uniform_number(threshold);
+      if (is_table && of(feature).kind == Kind::Given) return threshold;
+      if (threshold->constant) continue;
       if (of(threshold).is_looked_up && of(feature).kind != Kind::Whole) return threshold;
     }
     return {};
@@ -20607,6 +20686,8 @@ class Rebuilder {
                            "needs --runtime-version 2.13 or later"});
     if (is_rounding(node))
       return is_float(type) ? rounded_float64(node, finite(twin_of(x, type))) : twin_of(x, type);
+    if (node.is(Builtin::FullyConnected))
+      return half_selections::picked_from(twin_of(x, type), node);
     if (node.is(Builtin::Square)) return square(twin_of(x, type));
     if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
     if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
@@ -21607,10 +21688,11 @@ inline constexpr Rule kPoolBeforeLayer{
     op(Builtin::AveragePool2D, {op(Builtin::Conv2D).where(is_pointwise).as(X)})
         .root_allowing(kFusedActivation),
     [](const Match& m) {
-      // The pool gets more channels, so it must not read each pixel many times.
+      // The pool gets more channels, so it must not read each pixel many times. In half precision
+      // its sums could overflow where the weights made them small.
       const auto is_short = [](const Slide& slide) { return slide.kernel <= slide.stride + 1; };
       return m[X].dim(3).number() > kCostOfWriting && all_of(window_of(m.root()), is_short) &&
-             has_twice_the_pixels(m[X], m.result());
+             has_twice_the_pixels(m[X], m.result()) && !may_compute_in_half(m[X].graph());
     },
     [](const Match& m) {
       const Node& layer = m.node(X);
@@ -21694,9 +21776,11 @@ class EnlargedInputs {
     const auto is_plain = [](const Slide& slide) {
       return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1 && slide.before == 1;
     };
+    const auto can_be_summed = [](double weight) { return std::fabs(weight) < 0x1p125; };
     return resize.is(Builtin::ResizeNearestNeighbor) && all_of(window_, is_plain) &&
            pixel_repeats(resize, 1) == 2 && pixel_repeats(resize, 2) == 2 &&
-           (y.dim(1) * y.dim(2)).number() >= kLeastPixels;
+           (y.dim(1) * y.dim(2)).number() >= kLeastPixels &&
+           all_elements(node_.weights(), can_be_summed);
   }
 
   Value resized(const Node& resize, Value weights, Value bias) const {
@@ -25909,14 +25993,21 @@ inline bool needs_lookup_table(const Node& node) {
   return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
 }
 
-/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
+/// The operand that a table is looked up with. Any other is one number.
+inline Value looked_up_operand(const Node& node) {
+  const bool is_first_a_number = node.lhs().is_constant() && node.lhs().size() == 1;
+  return is_first_a_number ? node.inputs[node.inputs.size() - 1] : node.lhs();
+}
+
+/// `x` is that operand as int8. What has no real result gives 0.
 inline Value lookup_table(const Node& node, Value x, QParams qparams) {
   const Range bounds = bounds_of(node.activation());
   const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
     const auto operand = [&](Value given) {
       if (!given) return 0.0;
-      return given->constant ? elements(given).real(0)
-                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
+      return given != looked_up_operand(node)
+                 ? elements(given).real(0)
+                 : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
     };
     const double y = node.primitive->element->real(operand(node.lhs()), operand(node.input(1)));
     return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
@@ -28978,7 +29069,7 @@ class IntegerKernels : NodeQuantizer {
   }
 
   Value looked_up() const {
-    const Value x = operand(node.lhs()->constant ? node.rhs() : node.lhs());
+    const Value x = operand(looked_up_operand(node));
     const QParams qparams = x ? result() : QParams();
     if (!qparams) return {};
     const bool is_int8 = x.type() == Type::Int8 && qparams.type == Type::Int8;
@@ -34914,9 +35005,9 @@ ONNX2LITE_DETAIL_END
 // The library's version, for the preprocessor and for messages.
 
 #define ONNX2LITE_VERSION_MAJOR 0
-#define ONNX2LITE_VERSION_MINOR 2
+#define ONNX2LITE_VERSION_MINOR 3
 #define ONNX2LITE_VERSION_PATCH 0
-#define ONNX2LITE_VERSION_STRING "0.2.0"
+#define ONNX2LITE_VERSION_STRING "0.3.0"
 
 // ---- tflite/writer.hpp
 // Writes a module of finished graphs as one file: the tables, and after them the constants.
@@ -46142,8 +46233,9 @@ using Table = TableOf<
     Produces<passes::GuardLateBroadcasts, B::BroadcastTo, B::Pad, B::PadV2, B::StridedSlice>,
     Produces<passes::ImportModel>,
     Produces<passes::KeepImportedGraph>,
-    Produces<passes::KeepIndicesExact, B::Abs, B::Equal, B::FloorMod, B::LogicalAnd, B::Minimum,
-        B::Relu, B::Relu6, B::SelectV2, B::Square>,
+    Produces<passes::KeepIndicesExact, B::Abs, B::BroadcastTo, B::Equal, B::FloorMod,
+        B::LogicalAnd, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::SelectV2, B::Square,
+        B::StridedSlice, B::Sum>,
     Produces<passes::KeepMasksAndFloors, B::Abs, B::Equal, B::Minimum, B::Relu, B::SelectV2>,
     Produces<passes::KvCache, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Conv2D, B::DepthToSpace,
         B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Exp, B::FloorMod, B::HardSwish,
