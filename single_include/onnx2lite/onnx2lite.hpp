@@ -11608,7 +11608,7 @@ class SampleSizes {
   /// are then of no use.
   bool choose_from(int64_t least, int64_t batch) {
     least_ = 1;
-    for (int64_t size = least; size <= 1024; size += size < kMostTried ? 1 : 64) {
+    for (int64_t size = least; size <= kLargestUsual; size += size < kMostTried ? 1 : 64) {
       for (const int64_t rows : {batch, int64_t{1}, size}) {
         choose(rows, size);
         if (first_misfit().step == step_count()) return true;
@@ -11681,6 +11681,7 @@ class SampleSizes {
   };
 
   static constexpr int64_t kMostTried = 384;
+  static constexpr int64_t kLargestUsual = 1024;
   static constexpr int kMostRepairs = 32;
   /// Larger bounds only say what int32 holds.
   static constexpr int64_t kNoBound = 1 << 24;
@@ -11774,6 +11775,7 @@ class SampleSizes {
     for (int i = 0; i < kMostTried; ++i) {
       const Misfit misfit = first_misfit();
       if (misfit.step == step_count()) return true;
+      if (evaluate(misfit.larger) > kLargestUsual) return false;
       bool has_grown = false;
       LeafWalk(graph_.symbols).for_each_leaf(misfit.smaller, [&](Atom& leaf) {
         has_grown = has_grown || (samples_[leaf.id].is_chosen && grow_to_fit(leaf, misfit));
@@ -19763,10 +19765,10 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace half_selections {
 
-/// For each output the feature that it is, or one past the last for a row of zeros. Null if the
-/// node does anything else.
+/// For each output the feature that it is, or -1 for a row of zeros. Null if the product does
+/// anything else.
 inline Value picked_features(const Node& node) {
-  if (!node.is(Builtin::FullyConnected) || node.activation() != Activation::None) return {};
+  if (!node.is(Builtin::FullyConnected)) return {};
   const Value weights = node.weights();
   const auto is_bit = [](double weight) { return weight == 0 || weight == 1; };
   if (!weights.is_constant() || weights.type() != Type::Float32 ||
@@ -19777,25 +19779,30 @@ inline Value picked_features(const Node& node) {
   const Array bits = elements(weights);
   bool is_sum = false;
   const Value features = tabulate(node.graph(), Type::Int32, {weights.dim(0)}, [&](int64_t row) {
-    int64_t feature = count;
+    int64_t feature = -1;
     for (int64_t i = 0; i < count; ++i) {
-      if (bits.real(row * count + i) == 1) is_sum |= std::exchange(feature, i) != count;
+      if (bits.real(row * count + i) == 1) is_sum |= std::exchange(feature, i) >= 0;
     }
     return feature;
   });
   return is_sum ? Value() : features;
 }
 
-/// The node's result for `x`, which may be of another float type. A feature that is not finite
+/// The product for `x`, which may be of another float type. A feature that is not finite
 /// makes NaN of all the others, which multiply it by 0.
 inline Value picked_from(Value x, const Node& node) {
   const int axis = x.rank() - 1;
   const Value features = picked_features(node);
-  const Value padded = pad_axis(x, axis, 0, 1);
-  const Value faults = 1 - cast(abs(padded) < HUGE_VAL, Type::Int32);
-  const Value is_spoilt = gather(faults, features, axis) < reduce_sum(faults, {axis});
-  const Value picked = select(is_spoilt, scalar_like(x, NAN), gather(padded, features, axis));
-  return reshape(picked, node.output().shape());
+  const Value positions = maximum(features, 0);
+  const Value faults = 1 - cast(abs(x) < HUGE_VAL, Type::Int32);
+  const Value own_faults = gather(faults, positions, axis);
+  // A constant condition would have to be broadcast, which a GPU cannot do over an open batch.
+  const Value is_zero = own_faults < cast(features < 0, Type::Int32) * 2;
+  const Value picked = select(is_zero, scalar_like(x, 0), gather(x, positions, axis));
+  const Value is_spoilt =
+      own_faults * cast(features >= 0, Type::Int32) < reduce_sum(faults, {axis});
+  const Value product = select(is_spoilt, scalar_like(x, NAN), picked);
+  return reshape(product, node.output().shape());
 }
 
 }  // namespace half_selections
@@ -20687,7 +20694,7 @@ class Rebuilder {
     if (is_rounding(node))
       return is_float(type) ? rounded_float64(node, finite(twin_of(x, type))) : twin_of(x, type);
     if (node.is(Builtin::FullyConnected))
-      return half_selections::picked_from(twin_of(x, type), node);
+      return activated(half_selections::picked_from(twin_of(x, type), node), node.activation());
     if (node.is(Builtin::Square)) return square(twin_of(x, type));
     if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
     if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
@@ -46234,8 +46241,8 @@ using Table = TableOf<
     Produces<passes::ImportModel>,
     Produces<passes::KeepImportedGraph>,
     Produces<passes::KeepIndicesExact, B::Abs, B::BroadcastTo, B::Equal, B::FloorMod,
-        B::LogicalAnd, B::Minimum, B::Pad, B::PadV2, B::Relu, B::Relu6, B::SelectV2, B::Square,
-        B::StridedSlice, B::Sum>,
+        B::LogicalAnd, B::Minimum, B::Relu, B::Relu6, B::SelectV2, B::Square, B::StridedSlice,
+        B::Sum>,
     Produces<passes::KeepMasksAndFloors, B::Abs, B::Equal, B::Minimum, B::Relu, B::SelectV2>,
     Produces<passes::KvCache, B::ArgMax, B::ArgMin, B::BroadcastTo, B::Conv2D, B::DepthToSpace,
         B::DepthwiseConv2D, B::DynamicUpdateSlice, B::Equal, B::Exp, B::FloorMod, B::HardSwish,

@@ -25,7 +25,7 @@ class SampleSizes {
   /// are then of no use.
   bool choose_from(int64_t least, int64_t batch) {
     least_ = 1;
-    for (int64_t size = least; size <= 1024; size += size < kMostTried ? 1 : 64) {
+    for (int64_t size = least; size <= kLargestUsual; size += size < kMostTried ? 1 : 64) {
       for (const int64_t rows : {batch, int64_t{1}, size}) {
         choose(rows, size);
         if (first_misfit().step == step_count()) return true;
@@ -98,6 +98,7 @@ class SampleSizes {
   };
 
   static constexpr int64_t kMostTried = 384;
+  static constexpr int64_t kLargestUsual = 1024;
   static constexpr int kMostRepairs = 32;
   /// Larger bounds only say what int32 holds.
   static constexpr int64_t kNoBound = 1 << 24;
@@ -191,6 +192,7 @@ class SampleSizes {
     for (int i = 0; i < kMostTried; ++i) {
       const Misfit misfit = first_misfit();
       if (misfit.step == step_count()) return true;
+      if (evaluate(misfit.larger) > kLargestUsual) return false;
       bool has_grown = false;
       LeafWalk(graph_.symbols).for_each_leaf(misfit.smaller, [&](Atom& leaf) {
         has_grown = has_grown || (samples_[leaf.id].is_chosen && grow_to_fit(leaf, misfit));

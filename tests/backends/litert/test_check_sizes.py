@@ -124,6 +124,16 @@ def test_the_stated_sizes_fit_a_pyramid(join, factors):
     assert all(0 not in x.shape for x in file.inputs.values())
 
 
+def test_the_stated_sizes_stay_small_where_only_huge_images_or_empty_ones_fit():
+    g = Builder()
+    images = [
+        g.Resize(g.input(f"x{k}", [1, 2, f"h{k}", f"w{k}"]), None, np.float32([1, 1, k, k]))
+        for k in (31, 37)
+    ]
+    file = convert(g.model(g.Concat(*images, axis=1)))
+    assert all(0 in x.shape for x in file.inputs.values())
+
+
 def test_the_stated_sizes_fit_a_join_of_an_enlarged_image_and_another_input():
     text = """(float[N,4,h,w] a, float[N,3,H,W] b) => (y) {
       u = Resize(a, , twice)  j = Concat<axis=1>(u, b)  y = Conv(j, k) }"""

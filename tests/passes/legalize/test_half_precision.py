@@ -172,6 +172,7 @@ def test_a_tree_of_plain_operators_on_the_gpu(lines):
 PICKS = {
     "gather": "v = Gather<axis=1>(x, features)  y = Less(v, list)",
     "product": "v = MatMul(x, columns)  y = Less(v, list)",
+    "product with an activation": "p = MatMul(x, columns)  v = Relu(p)  y = Less(v, list)",
     "product from the left": "v = Gemm<transB=1>(rows, x)  y = Less(v, column)",
 }
 
@@ -193,8 +194,9 @@ def stumps(lines, batch=3):
 
 
 @pytest.mark.parametrize("lines", PICKS.values(), ids=PICKS)
-def test_features_against_a_table_of_thresholds_on_the_gpu(lines):
-    case = stumps(lines)
+@pytest.mark.parametrize("batch", [3, "N"])
+def test_features_against_a_table_of_thresholds_on_the_gpu(lines, batch):
+    case = stumps(lines, batch)
     assert_same(run_gpu(check(case, "--target", "gpu"), case.samples, half=True)[0], case)
 
 

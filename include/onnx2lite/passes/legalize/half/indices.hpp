@@ -358,7 +358,7 @@ class Rebuilder {
     if (is_rounding(node))
       return is_float(type) ? rounded_float64(node, finite(twin_of(x, type))) : twin_of(x, type);
     if (node.is(Builtin::FullyConnected))
-      return half_selections::picked_from(twin_of(x, type), node);
+      return activated(half_selections::picked_from(twin_of(x, type), node), node.activation());
     if (node.is(Builtin::Square)) return square(twin_of(x, type));
     if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
     if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
