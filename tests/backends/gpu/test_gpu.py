@@ -97,7 +97,9 @@ ON_THE_GPU = {
     "largest_of_negative_scores": single("ArgMax", -rand(2, 5, low=1, high=2), axis=1),
     "log_softmax_of_low_scores": single("LogSoftmax", rand(2, 5) - 200),
     "reversed_channels": single("Slice", rand(2, 5), [-1], [-9], [1], [-1]),
-    "constant_bounds": single("Greater", TABLE, rand(5, 4, seed=1)),
+    "constant_bounds": model(
+        "(float[5,4] x) => (y) { t = Tanh(x)  y = Greater(t, bounds) }", bounds=rand(5, 4, seed=1)
+    ),
     "constant_integer_bounds": single("GreaterOrEqual", COUNTS, COUNTS[0]),
     "pad_of_integers": single("Pad", COUNTS, [1, 1, 0, 2], np.int32(7)),
     "larger_bytes": single("Max", rand(3, 5, dtype=i8), rand(3, 5, dtype=i8, seed=1)),
