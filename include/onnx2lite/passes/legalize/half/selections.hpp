@@ -4,6 +4,7 @@
 
 #include "onnx2lite/primitives/gather.hpp"
 
+#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
