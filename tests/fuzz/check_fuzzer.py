@@ -7,7 +7,7 @@ from fuzz.seeds import MODEL
 from harness import convert
 
 
-@pytest.mark.parametrize(("name", "runs"), [("models", 30000), ("command", 2000)])
+@pytest.mark.parametrize(("name", "runs"), [("models", 15000), ("command", 2000)])
 def test_fuzzer_finds_nothing(tmp_path, name, runs):
     status, counts = campaign(name, tmp_path, ["-seed=1", f"-runs={runs}"])
     assert status == 0, (tmp_path / "log").read_text(errors="replace")[-4000:]

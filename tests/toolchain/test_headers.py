@@ -60,7 +60,8 @@ def precompiled(tmp_path_factory):
     @cache
     def file_of(name):
         file = tmp_path_factory.mktemp("precompiled") / "header.pch"
-        command = ["clang++", *ALONE, *STRICT, "-xc++-header", "-", "-o", file]
+        command = ["clang++", *ALONE, *STRICT, "-fpch-instantiate-templates", "-xc++-header"]
+        command += ["-", "-o", file]
         subprocess.run(command, input=f'#include "onnx2lite/{name}"', text=True, check=True)
         return file
 
