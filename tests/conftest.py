@@ -12,7 +12,12 @@ pytest.register_assert_rewrite("harness")
 
 # These cannot even be imported with the set-up of the quick tests.
 if "ONNX2LITE_CPU_ONLY" in os.environ:
-    collect_ignore = ["test_units.py", "toolchain/test_web.py"]
+    collect_ignore = [
+        "test_units.py",
+        "docs/test_samples.py",
+        "task/test_text_tasks.py",
+        "toolchain/test_web.py",
+    ]
 
 
 @pytest.fixture(scope="session")
